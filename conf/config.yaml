@@ -1,0 +1,14 @@
+defaults:
+  - settings
+  - ppo: default
+  - network: mlp
+  - physics: auto
+  - robot: quadruped  # each task overrides this with its own default
+  - task: walking
+  - terrain: flat
+  - realism: none
+  - debug: none
+  - render: auto
+  - tracking: mlflow
+  - launcher: local
+  - _self_

@@ -1,0 +1,2 @@
+defaults: [local, _self_]
+kind: slurm

@@ -1,0 +1,17 @@
+rollout_steps: 24
+epochs: 4
+minibatches: 8
+gamma: 0.97
+gae_lambda: 0.95
+clip: 0.2
+entropy: 0.005
+value_weight: 1.0
+max_grad_norm: 1.0
+lr: 1.0e-3
+schedule: adaptive  # adaptive (to target_kl), linear (down to zero) or constant
+target_kl: 0.015
+min_lr: 1.0e-5      # the adaptive rule stays between these two
+max_lr: 3.0e-3
+init_std: 0.6
+min_std: 0.02
+symmetry: false     # also learn from each sample's left-right mirror image

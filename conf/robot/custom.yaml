@@ -1,0 +1,37 @@
+# Every null is inferred from the model. `rlpipe check` writes the guesses to a file like this.
+name: custom
+path: null            # an MJCF or URDF file
+builtin: null         # ... or a model that ships with rlpipe
+menagerie: null       # ... or a robot of MuJoCo Menagerie
+packages: {}          # URDF: folder of each package://NAME, where it is not near the file
+
+base: null            # body
+feet: null            # bodies
+end_effector: null    # site or body
+joints: null          # those that the policy moves; the others hold the default pose
+agents: null          # for two agents in one world: the prefix of each one's names
+keyframe: null        # where the default pose comes from
+default_pose: {}      # joint: rad or m. Here and below, a name may be a regular expression
+height: null          # m, of the base when it stands
+gait_period: null     # s
+swing_height: null    # m
+steps_factor: null    # on the task's default total_steps
+
+control: position     # position (PD servos), or direct (the action scales the model's own ctrl)
+kp: null              # N m/rad: a number, {joint: number}, or "model" to keep the file's servos
+kd: null              # N m s/rad
+action_scale: null    # rad per unit of action
+sensors: []           # sensors that terms read; the others are not computed
+
+collisions: null      # feet, floor, all or none; null is feet for walking and all otherwise
+meshes: keep          # keep, or primitives: colliding meshes become capsules and boxes
+cylinders: keep       # keep, or capsules: colliding cylinders and ellipsoids become capsules
+max_hull_vertices: null
+# For the next six, "model" keeps what the file says.
+cone: pyramidal
+integrator: implicitfast
+solver_iterations: 4
+line_search_iterations: 8
+margin: 0             # m, of contacts; MJX has none for meshes and height fields
+foot_condim: 3
+substeps: 4           # physics steps per control step

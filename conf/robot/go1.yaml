@@ -1,0 +1,8 @@
+defaults: [custom, _self_]
+name: go1
+menagerie: unitree_go1
+kp: 35
+kd: 0.5
+action_scale: 0.3
+gait_period: 0.5
+swing_height: 0.07

@@ -1,0 +1,7 @@
+defaults: [custom, _self_]
+name: wrestlers
+builtin: wrestlers
+agents: [red_, blue_]
+control: direct
+action_scale: 1
+substeps: 4

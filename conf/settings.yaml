@@ -1,0 +1,71 @@
+exp_dir: null          # the run folder; null makes a new one under outputs/
+seed: 0
+device: auto           # auto, cpu or gpu
+num_envs: null         # null takes it from `sizes`
+total_steps: null      # likewise, times robot.steps_factor
+init_from: null        # a run or checkpoint folder whose policy this run starts from
+accept_changes: false  # resume although the training config differs from the run's
+agent: policy          # for play: policy, zero or random
+incident: null         # for replay: an incident's folder; null takes the run's latest NaN
+
+sizes:  # what fills the nulls above and in `network`, by device; tasks adjust these
+  cpu: {num_envs: 512, total_steps: 4_000_000, layers: [128, 128, 64]}
+  gpu: {num_envs: 4096, total_steps: 200_000_000, layers: [512, 256, 128]}
+
+checkpoint:
+  every_s: 60
+  keep: 3              # the latest ones; the best is kept besides
+  load: latest         # for eval, play, export and init_from: latest, best or a step
+
+eval:
+  every: 100           # iterations between evaluations during training; 0 turns them off
+  episodes: 16
+  sweep: []            # for eval: any of friction, payload, push, latency
+  friction: [0.05, 0.1, 0.2, 0.4, 0.8, 1.2]
+  payload: [0, 0.25, 0.5, 0.75, 1.0, 1.5]      # share of the robot's mass, added to its base
+  push: [0, 0.5, 1.0, 1.5, 2.0, 3.0]           # m/s, every 3 s
+  latency: [0, 0.02, 0.04, 0.06, 0.08, 0.12]   # s
+
+play:
+  viewer: auto         # window, browser or video; auto is a window if there is a display
+  port: 8080
+
+ui:
+  port: 5000
+
+watchdog:
+  stall_s: 120         # no phase is called stalled sooner than this
+  slowdown: 10         # ... nor before it took this many times its longest time so far
+  first_time: 30       # a phase's first time may take this many stall_s while it uses the CPU
+  max_restarts: 3      # in a row, without a new checkpoint between them
+
+guards:
+  max_state: 1.0e5     # larger joint positions, velocities or actions are absurd
+  max_reward: 1.0e6
+  max_observation: 1.0e9
+  max_bad_share: 0.01  # of an iteration's transitions
+  patience: 5          # iterations in a row above that share, or rejected, that stop the run
+  max_incidents: 5     # NaN reports per run; later faults are only counted
+  check_memory: true   # refuse a run that is estimated not to fit
+  collapse_drop: 0.5   # share of the return whose sudden loss is a collapse; null turns it off
+  rollbacks: 0         # how often a collapse is answered by going back to the best checkpoint
+  rollback_lr: 0.3     # factor on the learning rate at each rollback
+
+xla:
+  matmul_precision: highest  # highest is full float32; high and default allow TF32
+  triton_gemm: true
+  preallocate: false
+  cache: true          # keep compiled programs on disk
+  clear_cache: false
+  cpu_devices: 1       # split the CPU into this many devices, to try sharding
+
+debug:  # what the profiles in debug/ switch on
+  stop_on_nan: false
+  phase_timings: false
+  memory: false
+  statistics: false
+  carry: false
+  profile: false
+  no_jit: []           # any of loop, update, rollout, terms
+  num_envs: null       # these two make a small trial run
+  iterations: null

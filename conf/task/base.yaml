@@ -1,0 +1,21 @@
+# What every task starts from. A term set to null is left out.
+name: ???
+body: plain       # what to look for in the robot: legged, arm or plain
+control_dt: 0.02  # s
+episode_s: 20
+action_clip: 5
+actuation:
+  latency: [0, 0]   # s, drawn for each episode
+  drop_share: 0     # of the commands; the one before is held
+  encoder_bias: 0   # rad, largest, drawn for each joint and episode
+opponent: null
+commands: {}
+observations:
+  actor: {}
+  critic: {}      # what the critic sees besides the actor's terms, which it gets without noise
+rewards: {}       # per second: a step earns weight * term * control_dt
+terminations: {}
+events: {}
+metrics: {}
+markers: {}
+curriculum: {}

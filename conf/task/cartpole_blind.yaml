@@ -1,0 +1,14 @@
+# @package _global_
+# Cartpole for an actor that sees no velocities: it takes memory to solve.
+defaults: [cartpole, _self_]
+
+sizes:
+  cpu: {total_steps: 1_000_000}
+
+task:
+  name: cartpole_blind
+  observations:
+    actor:
+      velocity: null
+    critic:
+      velocity: {_target_: rlpipe.tasks.cartpole.velocity}

@@ -1,0 +1,40 @@
+# @package _global_
+defaults:
+  - base@task
+  - override /robot: wrestlers
+  - _self_
+
+sizes:
+  cpu: {total_steps: 6_000_000, layers: [64, 64]}
+  gpu: {total_steps: 50_000_000, layers: [128, 128]}
+ppo:
+  gamma: 0.98
+guards:
+  collapse_drop: null  # the return falls whenever the opponents get better
+
+task:
+  name: sumo
+  control_dt: 0.05
+  episode_s: 12
+  action_clip: 1
+  opponent:
+    kind: league          # shared, scripted, run or league
+    script: {_target_: rlpipe.tasks.sumo.charge}
+    run: null             # for kind=run: a run or checkpoint folder
+    league_size: 8
+    scripted_share: 0.25  # of the league's worlds
+    promote_at: 0.7       # share of wins against the league at which the learner joins it
+    promote_every: 20     # iterations, at least
+    win: won              # the termination that counts as a win
+  observations:
+    actor:
+      own: {_target_: rlpipe.tasks.sumo.own_motion}
+      rival: {_target_: rlpipe.tasks.sumo.rival_motion}
+  rewards:
+    outcome: {_target_: rlpipe.tasks.sumo.outcome, weight: 40.0}
+    ground: {_target_: rlpipe.tasks.sumo.ground_gained, weight: 0.5}
+  terminations:
+    won: {_target_: rlpipe.tasks.sumo.won}
+    lost: {_target_: rlpipe.tasks.sumo.lost}
+  events:
+    start: {_target_: rlpipe.tasks.sumo.face_off, mode: reset}

@@ -1,0 +1,78 @@
+# @package _global_
+defaults:
+  - base@task
+  - override /robot: quadruped
+  - _self_
+
+task:
+  name: walking
+  body: legged
+  commands:
+    velocity:
+      _target_: rlpipe.tasks.walking.velocity_command
+      every_s: 5
+      vx: [-1.0, 1.0]
+      vy: [-0.5, 0.5]
+      yaw: [-1.0, 1.0]
+  observations:
+    actor:
+      base_lin_vel: {_target_: rlpipe.env.observations.base_lin_vel, noise: 0.1, mirror: vector}
+      base_ang_vel: {_target_: rlpipe.env.observations.base_ang_vel, noise: 0.2, mirror: axial}
+      projected_gravity:
+        {_target_: rlpipe.env.observations.projected_gravity, noise: 0.05, mirror: vector}
+      joint_pos: {_target_: rlpipe.env.observations.joint_pos, noise: 0.02, mirror: joints}
+      joint_vel: {_target_: rlpipe.env.observations.joint_vel, noise: 1.5, mirror: joints}
+      last_action: {_target_: rlpipe.env.observations.last_action, mirror: joints}
+      command: {_target_: rlpipe.env.observations.command, mirror: planar}
+      gait_phase: {_target_: rlpipe.tasks.walking.gait_phase, mirror: negate}
+    critic:
+      base_height: {_target_: rlpipe.env.observations.base_height, mirror: same}
+      foot_height: {_target_: rlpipe.tasks.walking.foot_height, mirror: feet}
+  rewards:
+    velocity: {_target_: rlpipe.tasks.walking.track_velocity, weight: 2.0, width: 0.4}
+    yaw_rate: {_target_: rlpipe.tasks.walking.track_yaw_rate, weight: 1.2, width: 0.5}
+    # These two make the gait: without a clock to follow, robots learn to shuffle.
+    contact_timing: {_target_: rlpipe.tasks.walking.contact_timing, weight: 1.0}
+    foot_height: {_target_: rlpipe.tasks.walking.foot_height_error, weight: -1.5}
+    foot_slip: {_target_: rlpipe.tasks.walking.foot_slip, weight: -1.0}
+    tilt: {_target_: rlpipe.tasks.walking.tilt, weight: -5.0}
+    height: {_target_: rlpipe.tasks.walking.height_error, weight: -10.0}
+    bounce: {_target_: rlpipe.tasks.walking.bounce, weight: -0.5}
+    wobble: {_target_: rlpipe.tasks.walking.wobble, weight: -0.03}
+    pose: {_target_: rlpipe.env.rewards.pose_error, weight: -1.5}
+    action_rate: {_target_: rlpipe.env.rewards.action_rate, weight: -0.2}
+    effort: {_target_: rlpipe.env.rewards.effort, weight: -0.5}
+    # Keeps the sum positive, so that falling is never a way out of the penalties.
+    alive: {_target_: rlpipe.env.rewards.alive, weight: 1.5}
+  terminations:
+    tipped: {_target_: rlpipe.tasks.walking.tipped, angle: 1.0}
+    collapsed: {_target_: rlpipe.tasks.walking.collapsed, share: 0.5}
+  events:
+    base: {_target_: rlpipe.env.events.reset_base, mode: reset, speed: 0.3}
+    joints: {_target_: rlpipe.env.events.reset_joints, mode: reset, offset: 0.1, speed: 0.5}
+    push: {_target_: rlpipe.env.events.push, mode: interval, every_s: 6, speed: 0.5}
+    friction:
+      _target_: rlpipe.env.events.randomize
+      mode: startup
+      field: geom_friction
+      names: feet
+      columns: [0]
+      operation: set
+      range: [0.4, 1.2]
+      shared: true
+    link_mass:
+      {_target_: rlpipe.env.events.randomize, mode: startup, field: body_mass, range: [0.9, 1.1]}
+    payload: {_target_: rlpipe.env.events.payload, mode: startup, share: [-0.08, 0.08]}
+    centre_of_mass:
+      _target_: rlpipe.env.events.randomize
+      mode: startup
+      field: body_ipos
+      names: base
+      operation: add
+      range: [-0.03, 0.03]
+  metrics:
+    velocity_error: {_target_: rlpipe.tasks.walking.velocity_error}
+    yaw_error: {_target_: rlpipe.tasks.walking.yaw_error}
+  markers:
+    commanded: {_target_: rlpipe.tasks.walking.commanded_arrow, rgba: [0.1, 0.75, 0.3, 1]}
+    actual: {_target_: rlpipe.tasks.walking.actual_arrow, rgba: [0.15, 0.45, 1, 1]}

@@ -1,0 +1,4 @@
+from rlpipe.cli.main import main
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,101 @@
+"""Defaults that depend on the device. They are chosen without importing JAX."""
+
+import math
+import os
+import shutil
+import subprocess
+from functools import cache
+from importlib import metadata
+from typing import Any, Literal
+
+from rlpipe.config.schema import Config
+from rlpipe.config.validate import flatten, updated
+from rlpipe.errors import UserError
+
+SIZED = (
+    "num_envs",
+    "total_steps",
+    "network.actor_layers",
+    "network.critic_layers",
+    "physics.engine",
+)
+
+
+@cache
+def visible_gpus() -> list[str]:
+    """The NVIDIA GPUs that this process may use, as CUDA_VISIBLE_DEVICES would name them."""
+    if not shutil.which("nvidia-smi"):
+        return []
+    try:
+        query = ["nvidia-smi", "--query-gpu=index", "--format=csv,noheader"]
+        found = subprocess.run(query, capture_output=True, text=True, timeout=30, check=True)
+    except subprocess.SubprocessError:
+        return []
+    chosen = os.environ.get("CUDA_VISIBLE_DEVICES")
+    if chosen is None:
+        return found.stdout.split()
+    return [gpu for gpu in chosen.split(",") if gpu not in ("", "-1")]
+
+
+def accelerator_plugins() -> dict[str, str]:
+    """The installed JAX plug-ins and their versions."""
+    entries = metadata.entry_points(group="jax_plugins")
+    return {entry.dist.name: entry.dist.version for entry in entries if entry.dist}
+
+
+def usable_cores() -> list[int]:
+    """The cores of this process, cut down to a Slurm allocation that is not enforced."""
+    if hasattr(os, "sched_getaffinity"):
+        cores = sorted(os.sched_getaffinity(0))
+    else:
+        cores = list(range(os.cpu_count() or 1))
+    return cores[: int(os.environ.get("SLURM_CPUS_PER_TASK", len(cores)))]
+
+
+def choose_device(config: Config) -> Literal["cpu", "gpu"]:
+    if config.device != "auto":
+        return config.device
+    if config.launcher.kind == "slurm":
+        return "gpu" if config.launcher.gpus else "cpu"
+    allowed = os.environ.get("JAX_PLATFORMS") != "cpu"
+    return "gpu" if allowed and visible_gpus() and accelerator_plugins() else "cpu"
+
+
+def inherit_sizes(config: Config, frozen: Config) -> Config:
+    """Whatever `config` leaves to the device stays as the run first chose it."""
+    asked, kept = flatten(config.to_dict()), flatten(frozen.to_dict())
+    return updated(config, {key: kept[key] for key in SIZED if asked[key] in (None, "auto")})
+
+
+def sized(config: Config, steps_factor: float = 1) -> Config:
+    """The config with its device named and the sizes that were left open filled in."""
+    device = choose_device(config)
+    size = config.sizes[device]
+    worlds = config.num_envs or config.debug.num_envs or size.num_envs
+    steps = round(size.total_steps * steps_factor)
+    if config.debug.iterations:
+        steps = config.debug.iterations * worlds * config.ppo.rollout_steps
+    changes: dict[str, Any] = {
+        "device": device,
+        "num_envs": worlds,
+        "total_steps": config.total_steps or steps,
+        "network.actor_layers": config.network.actor_layers or size.layers,
+        "network.critic_layers": config.network.critic_layers or size.layers,
+    }
+    if config.debug.num_envs:
+        changes["ppo.minibatches"] = math.gcd(worlds, config.ppo.minibatches)
+    config = updated(config, changes)
+    unit = config.ppo.minibatches // math.gcd(config.ppo.minibatches, config.ppo.rollout_steps)
+    require_multiple(
+        worlds,
+        unit,
+        f"{worlds} worlds x {config.ppo.rollout_steps} steps (ppo.rollout_steps) do not divide "
+        f"into {config.ppo.minibatches} ppo.minibatches",
+    )
+    return config
+
+
+def require_multiple(worlds: int, unit: int, reason: str) -> None:
+    if worlds % unit:
+        nearest = max(unit, round(worlds / unit) * unit)
+        raise UserError(f"num_envs={worlds}: {reason}. The nearest that works is num_envs={nearest}.")

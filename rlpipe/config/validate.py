@@ -1,0 +1,87 @@
+"""From plain values to a typed config, with every fault named by its key."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import yaml
+from pydantic import BaseModel, ValidationError
+
+from rlpipe.config.schema import Config
+from rlpipe.errors import UserError, suggest
+
+
+def validate(values: Mapping[str, Any]) -> Config:
+    try:
+        return Config.model_validate(values)
+    except ValidationError as error:
+        faults: dict[str, list[str]] = {}
+        for fault in error.errors():
+            key, advice = _explain(fault, values)
+            faults.setdefault(key, []).append(advice)
+        lines = [f"{key}: {'; or '.join(advice)}" for key, advice in faults.items()]
+        raise UserError("\n".join(lines)) from None
+
+
+def read_config(path: Path) -> Config:
+    try:
+        return validate(yaml.safe_load(path.read_bytes()))
+    except (OSError, yaml.YAMLError) as error:
+        raise UserError(f"Cannot read {path}: {error}") from None
+
+
+def to_yaml(config: Config) -> str:
+    return yaml.safe_dump(config.to_dict(), sort_keys=False, allow_unicode=True)
+
+
+def updated(config: Config, changes: Mapping[str, Any]) -> Config:
+    """A copy with the given dotted keys set."""
+    values = config.to_dict()
+    for key, value in changes.items():
+        *parents, last = key.split(".")
+        section = values
+        for parent in parents:
+            section = section[parent]
+        section[last] = value
+    return validate(values)
+
+
+def flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Nested mappings as one mapping with dotted keys."""
+    flat = {}
+    for key, value in values.items():
+        if isinstance(value, Mapping):
+            flat.update(flatten(value, f"{prefix}{key}."))
+        else:
+            flat[f"{prefix}{key}"] = value
+    return flat
+
+
+def _explain(fault: Mapping[str, Any], values: Mapping[str, Any]) -> tuple[str, str]:
+    path: list[str] = []
+    node: Any = values
+    for part in fault["loc"]:  # pydantic mixes the names of a union's members into the path
+        if isinstance(node, Mapping) and (part in node or fault["type"] == "missing"):
+            path.append(str(part))
+            node = node.get(part)
+    key = ".".join(path) or "config"
+    message = fault["msg"].removeprefix("Value error, ").removeprefix("Input ")
+    if fault["type"] == "missing":
+        return key, "is missing; give it a value"
+    if fault["type"] == "extra_forbidden":
+        return key, f"no such key. {suggest(path[-1], _fields_at(path[:-1]))}"
+    if fault["type"] == "literal_error":
+        choices = re.findall(r"'([^']+)'", message)
+        if len(choices) > 1 and isinstance(fault["input"], str):
+            message = f"not a valid choice. {suggest(fault['input'], choices)}"
+    return (key if isinstance(node, Mapping) else f"{key}={node}"), message
+
+
+def _fields_at(path: list[str]) -> list[str]:
+    section: Any = Config
+    for part in path:
+        section = section.model_fields[part].annotation
+        if not (isinstance(section, type) and issubclass(section, BaseModel)):
+            return []
+    return list(section.model_fields)

@@ -1,0 +1,1 @@
+"""Starting runs: the supervisor, sweeps and Slurm. Nothing here imports JAX."""

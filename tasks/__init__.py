@@ -1,0 +1,1 @@
+"""What is particular to each task: its terms, and the built-in robots' MJCF."""
