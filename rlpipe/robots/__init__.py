@@ -1,0 +1,1 @@
+"""Loading, adapting and checking MJCF and URDF models. Nothing here imports JAX."""

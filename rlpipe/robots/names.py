@@ -1,0 +1,39 @@
+"""Picking parts of a model by name or regular expression."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+
+import mujoco
+
+from rlpipe.errors import UserError, suggest
+
+
+def names_of(model: mujoco.MjModel, kind: str) -> list[str]:
+    counts = {"joint": "njnt", "actuator": "nu", "equality": "neq"}
+    count = getattr(model, counts.get(kind, f"n{kind}"))
+    return [getattr(model, kind)(index).name for index in range(count)]
+
+
+def matching(patterns: Iterable[str], names: Sequence[str], key: str) -> list[str]:
+    """The names that the patterns match, in the patterns' order. Each must match something."""
+    found = []
+    for pattern in patterns:
+        try:
+            hits = [pattern] if pattern in names else [n for n in names if re.fullmatch(pattern, n)]
+        except re.error as error:
+            raise UserError(f"{key}: '{pattern}' is no regular expression: {error}") from None
+        if not hits:
+            raise UserError(f"{key}: nothing is called '{pattern}'. {suggest(pattern, names)}")
+        found += hits
+    return list(dict.fromkeys(found))
+
+
+def by_name(setting: object, names: Sequence[str], key: str) -> dict[str, float]:
+    """A number for all names, or a mapping of patterns in which later entries win."""
+    if isinstance(setting, Mapping):
+        return {
+            name: value
+            for pattern, value in setting.items()
+            for name in matching([pattern], names, key)
+        }
+    return dict.fromkeys(names, float(setting)) if isinstance(setting, int | float) else {}
