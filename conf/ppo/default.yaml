@@ -13,5 +13,6 @@ target_kl: 0.015
 min_lr: 1.0e-5      # the adaptive rule stays between these two
 max_lr: 3.0e-3
 init_std: 0.6
-min_std: 0.02
+min_std: 0.02       # without rewards to go by, the std would vanish or run away
+max_std: 3.0
 symmetry: false     # also learn from each sample's left-right mirror image

@@ -80,12 +80,15 @@ class Ppo(Section):
     max_lr: PositiveFloat
     init_std: PositiveFloat
     min_std: PositiveFloat
+    max_std: PositiveFloat
     symmetry: bool
 
     @model_validator(mode="after")
     def _bounds_are_ordered(self) -> Self:
         if self.min_lr > self.max_lr:
             raise ValueError("min_lr is above max_lr")
+        if not self.min_std <= self.init_std <= self.max_std:
+            raise ValueError("init_std must lie between min_std and max_std")
         return self
 
 

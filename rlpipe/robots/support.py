@@ -7,6 +7,7 @@ from importlib.util import find_spec
 import mujoco
 import numpy as np
 
+from rlpipe.config.schema import PhysicsConfig
 from rlpipe.errors import UserError
 from rlpipe.robots import geometry
 from rlpipe.robots.adapt import INTEGRATORS, some
@@ -89,3 +90,12 @@ def choose_engine(model: mujoco.MjModel, wanted: str, device: str) -> tuple[str,
             return engine, reasons
         reasons += [f"Not using {engine}: {cause} (fix: {fix})." for cause, fix in found.items()]
     return "native", reasons
+
+
+def warp_buffers(model: mujoco.MjModel, config: PhysicsConfig) -> tuple[int, int]:
+    """Room for contacts and for constraint rows, per world."""
+    per_pair = 8 if model.nhfield else 4
+    contacts = config.contacts_per_world or int(np.clip(per_pair * len(collision_pairs(model)), 4, 64))
+    rows_per_contact = 2 * max(1, model.geom_condim.max() - 1)
+    others = model.nv + model.njnt + 6 * model.neq + 2 * model.ntendon
+    return contacts, config.constraints_per_world or int(contacts * rows_per_contact + others)

@@ -1,0 +1,71 @@
+"""Curricula: each moves a level between 0 and 1, which sets one config value from start to end."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from rlpipe.config.terms import Task
+from rlpipe.config.validate import flatten
+from rlpipe.env.terms import Knobs
+from rlpipe.errors import UserError, suggest
+
+
+class Progress(NamedTuple):
+    steps: jax.Array  # environment steps so far, as a float
+    metrics: Mapping[str, jax.Array]  # of the latest rollout, named as in metrics.jsonl
+
+
+def by_steps(level: jax.Array, progress: Progress, until: float, after: float = 0) -> jax.Array:
+    """Rise in a line between two step counts."""
+    return (progress.steps - float(after)) / max(float(until - after), 1.0)
+
+
+def by_performance(
+    level: jax.Array,
+    progress: Progress,
+    metric: str,
+    above: float | None = None,
+    below: float | None = None,
+    rate: float = 0.02,
+) -> jax.Array:
+    """Rise by `rate` in each iteration whose metric is above, or below, a threshold."""
+    if metric not in progress.metrics:
+        raise UserError(f"there is no metric {metric}. {suggest(metric, progress.metrics)}")
+    if (above is None) == (below is None):
+        raise UserError("set either above or below.")
+    value = progress.metrics[metric]
+    return level + rate * (value < below if above is None else value > above)
+
+
+def knobs_at(task: Task, levels: Mapping[str, jax.Array | float]) -> Knobs:
+    knobs = {}
+    for name, term in task.curriculum.items():
+        start, end = np.array(term.start, np.float32), np.array(term.end, np.float32)
+        knobs[term.key] = jnp.asarray(start + (end - start) * levels[name])
+    return knobs
+
+
+def final_knobs(task: Task) -> Knobs:
+    """Evaluation is at full difficulty, so that its scores can be compared along a run."""
+    return knobs_at(task, dict.fromkeys(task.curriculum, 1.0))
+
+
+def check_keys(task: Task) -> None:
+    values = flatten(task.model_dump(mode="json", exclude={"curriculum", "opponent"}), "task.")
+    fixed = ("every_s", "history", "delay", "columns", "rgba", "size")
+    adjustable = {
+        key: value
+        for key, value in values.items()
+        if key.count(".") >= 2 and not key.endswith(fixed) and np.asarray(value).dtype.kind in "if"
+    }
+    for name, term in task.curriculum.items():
+        if term.key not in adjustable:
+            advice = suggest(term.key, adjustable)
+            raise UserError(f"task.curriculum.{name}.key: {term.key} cannot be ramped. {advice}")
+        if not np.shape(term.start) == np.shape(term.end) == np.shape(adjustable[term.key]):
+            raise UserError(
+                f"task.curriculum.{name}: start and end must look like {adjustable[term.key]}."
+            )

@@ -1,0 +1,139 @@
+"""Events for any robot: resets, pushes and randomisation. Each returns a changed state."""
+
+from collections.abc import Sequence
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from rlpipe.env import kinematics
+from rlpipe.env.state import State
+from rlpipe.errors import UserError, suggest
+from rlpipe.robots.names import matching, names_of
+
+Range = Sequence[float]
+# What the rows of a model field stand for, by the field's prefix.
+ROWS = {"jnt": "joint", "dof": "joint", "eq": "equality"}
+
+
+def uniform(key: jax.Array, bounds: Range, shape: tuple[int, ...] = ()) -> jax.Array:
+    low, high = bounds
+    return low + (high - low) * jax.random.uniform(key, shape)
+
+
+def reset_base(state: State, key: jax.Array, speed: float) -> State:
+    """A random heading, and up to `speed` in m/s and rad/s on each axis."""
+    position, velocity = state.robot.root
+    draws = uniform(key, (-1, 1), (7,))
+    heading = kinematics.about(jnp.array([0.0, 0.0, 1.0]), jnp.pi * draws[6])
+    quat = kinematics.multiply(heading, state.base_quat)
+    return state.with_physics(
+        qpos=state.qpos.at[position + 3 : position + 7].set(quat),
+        qvel=state.qvel.at[velocity : velocity + 6].set(speed * draws[:6]),
+    )
+
+
+def reset_joints(state: State, key: jax.Array, offset: float, speed: float) -> State:
+    """Up to `offset` from the default pose, within the joints' limits."""
+    robot, model = state.robot, state.scene.model
+    limited, bounds = model.jnt_limited[robot.joint_ids, None], model.jnt_range[robot.joint_ids]
+    low, high = np.where(limited, bounds, [-np.inf, np.inf]).T
+    draws = uniform(key, (-1, 1), (2, len(robot.joints)))
+    angles = jnp.clip(state.joint_pos + offset * draws[0], low, high)
+    return state.with_physics(
+        qpos=state.qpos.at[robot.qpos_ids].set(angles),
+        qvel=state.qvel.at[robot.dof_ids].set(speed * draws[1]),
+    )
+
+
+def push(state: State, key: jax.Array, speed: float) -> State:
+    """Add up to `speed` m/s to the base, along x and along y."""
+    start = state.robot.root[1]
+    kick = speed * uniform(key, (-1, 1), (2,))
+    return state.with_physics(qvel=state.qvel.at[start : start + 2].add(kick))
+
+
+def randomize(
+    state: State,
+    key: jax.Array,
+    field: str,
+    range: Range,
+    operation: str = "scale",
+    names: str | Sequence[str] | None = None,
+    columns: Sequence[int] | None = None,
+    shared: bool = False,
+) -> State:
+    """Scale, add to or set any real-valued field of MjModel, uniformly within `range`.
+
+    `names` picks rows: patterns, or "base", "feet" or "joints". `shared` draws one number for all.
+    """
+    value = state.field(field)
+    table = value.reshape(1, -1) if field.startswith("opt.") else value.reshape(len(value), -1)
+    chosen = np.zeros(table.shape, bool)
+    rows = np.arange(len(table)) if names is None else _rows(state, field, names)
+    chosen[np.ix_(rows, np.arange(table.shape[1]) if columns is None else columns)] = True
+    draws = uniform(key, range, () if shared else table.shape)
+    results = {"scale": table * draws, "add": table + draws, "set": draws}
+    if operation not in results:
+        raise UserError(f"operation={operation} is unknown. {suggest(operation, results)}")
+    return state.with_field(field, jnp.where(chosen, results[operation], table).reshape(value.shape))
+
+
+def _rows(state: State, field: str, names: str | Sequence[str]) -> np.ndarray:
+    model, about = state.scene.model, state.robot.about
+    prefix = field.split("_")[0]
+    kind = ROWS.get(prefix, prefix)
+    roles = {
+        ("base", "body"): [about.base],
+        ("feet", "body"): [foot.body for foot in about.feet],
+        ("feet", "geom"): [geom for foot in about.feet for geom in foot.geoms],
+        ("joints", "joint"): about.joints,
+        ("joints", "actuator"): about.actuators,
+    }
+    patterns = roles.get((names, kind), [names]) if isinstance(names, str) else names
+    known = names_of(model, kind)
+    ids = [known.index(name) for name in matching(patterns, known, "names")]
+    return np.flatnonzero(np.isin(model.dof_jntid, ids)) if prefix == "dof" else np.array(ids, int)
+
+
+def payload(state: State, key: jax.Array, share: Range) -> State:
+    """Add a share of the robot's mass to its base, which keeps at least half of its own."""
+    model, base = state.scene.model, state.robot.base
+    base = max(np.flatnonzero(model.body_weldid == model.body_weldid[base]), key=model.body_mass.item)
+    masses = state.field("body_mass")
+    added = uniform(key, share) * model.body_subtreemass[state.robot.base]
+    return state.with_field("body_mass", masses.at[base].add(jnp.maximum(added, -masses[base] / 2)))
+
+
+def randomize_gains(state: State, key: jax.Array, kp: Range, kd: Range) -> State:
+    """Scale each servo's gains."""
+    ids = state.robot.actuator_ids
+    kp_key, kd_key = jax.random.split(key)
+    stiffness, damping = uniform(kp_key, kp, ids.shape), uniform(kd_key, kd, ids.shape)
+    gain = state.field("actuator_gainprm").at[ids, 0].multiply(stiffness)
+    bias = state.field("actuator_biasprm").at[ids, 1].multiply(stiffness)
+    state = state.with_field("actuator_gainprm", gain)
+    return state.with_field("actuator_biasprm", bias.at[ids, 2].multiply(damping))
+
+
+def motor_strength(state: State, key: jax.Array, range: Range) -> State:
+    """Scale each motor's torque limit."""
+    ids = _limited_actuators(state)
+    limits = state.field("actuator_forcerange").at[ids].multiply(uniform(key, range, (len(ids), 1)))
+    return state.with_field("actuator_forcerange", limits)
+
+
+def torque_speed_limit(state: State, key: jax.Array, no_load_speed: float) -> State:
+    """A DC motor's envelope: driving torque falls in a line to zero at `no_load_speed` rad/s."""
+    ids = _limited_actuators(state)
+    speed = state.joint_vel[:, None] / no_load_speed
+    left = jnp.clip(1 + speed * np.array([1, -1]), 1e-3, 1)
+    limits = state.field("actuator_forcerange").at[ids].multiply(left)
+    return state.with_field("actuator_forcerange", limits)
+
+
+def _limited_actuators(state: State) -> np.ndarray:
+    ids = state.robot.actuator_ids
+    if not state.scene.model.actuator_forcelimited[ids].all():
+        raise UserError("every actuator needs a forcerange. Add them, or set this event to null.")
+    return ids

@@ -1,0 +1,222 @@
+"""One world as a term sees it. docs/tasks.md lists the public part."""
+
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import struct
+from jax.scipy.ndimage import map_coordinates
+
+from rlpipe.env import kinematics
+from rlpipe.env.kinematics import Motion
+from rlpipe.physics.fields import nominal
+from rlpipe.physics.interface import Fields, Physics
+from rlpipe.robots.scene import Robot, Scene
+
+
+class Feet(NamedTuple):
+    """One row per foot, for the point of its sole that is nearest to the ground."""
+
+    pos: jax.Array  # m, world frame
+    vel: jax.Array  # m/s, world frame
+    height: jax.Array  # m above the ground
+    contact: jax.Array
+
+
+@struct.dataclass
+class AgentState:
+    action: jax.Array
+    previous_action: jax.Array
+    commands: dict[str, jax.Array]
+    sent: jax.Array  # the latest actions that reached the motors, newest first
+    latency: jax.Array  # in control steps
+    encoder_bias: jax.Array
+    frames: dict[str, jax.Array]  # past observations, for delay and history
+    delay: jax.Array  # in [0, 1): this episode's place in each observation's range of delays
+    episode_return: jax.Array
+
+
+@struct.dataclass
+class Lasting:
+    """The part of a world that outlives its episodes."""
+
+    key: jax.Array
+    fields: Fields  # as the start-up events left the fields that later events change
+    level: jax.Array  # of the terrain
+    origin: jax.Array  # where the episode began
+    # How the episode before this one ended.
+    fell: jax.Array
+    distance: jax.Array
+
+
+@struct.dataclass
+class State:
+    physics: Physics
+    fields: Fields
+    agents: tuple[AgentState, ...]
+    lasting: Lasting
+    memory: dict[str, jax.Array]
+    step: jax.Array  # the episode's clock, in control steps
+    age: jax.Array  # steps since the reset; less than `step` in a staggered first episode
+    phase: jax.Array  # in [0, 1): shifts this episode's interval events
+    terminated: jax.Array
+    scene: Scene = struct.field(pytree_node=False)
+    index: int = struct.field(pytree_node=False, default=0)
+
+    @property
+    def qpos(self) -> jax.Array:
+        return self.physics.qpos
+
+    @property
+    def qvel(self) -> jax.Array:
+        return self.physics.qvel
+
+    @property
+    def time(self) -> jax.Array:
+        return self.step * self.scene.control_dt
+
+    @property
+    def robot(self) -> Robot:
+        return self.scene.robots[self.index]
+
+    @property
+    def agent(self) -> AgentState:
+        return self.agents[self.index]
+
+    @property
+    def opponent(self) -> "State":
+        """The same world, as the other agent sees it."""
+        return self.replace(index=1 - self.index)
+
+    @property
+    def action(self) -> jax.Array:
+        return self.agent.action
+
+    @property
+    def previous_action(self) -> jax.Array:
+        return self.agent.previous_action
+
+    @property
+    def commands(self) -> dict[str, jax.Array]:
+        return self.agent.commands
+
+    @property
+    def command(self) -> jax.Array:
+        """All commands, joined in the order of their names."""
+        return jnp.concatenate([self.commands[name] for name in sorted(self.commands)])
+
+    @property
+    def joint_pos(self) -> jax.Array:
+        return self.qpos[self.robot.qpos_ids]
+
+    @property
+    def joint_vel(self) -> jax.Array:
+        return self.qvel[self.robot.dof_ids]
+
+    @property
+    def actuator_force(self) -> jax.Array:
+        return self.physics.actuator_force[self.robot.actuator_ids]
+
+    @property
+    def base_pos(self) -> jax.Array:
+        return self.qpos[self.robot.root[0] :][:3]
+
+    @property
+    def base_quat(self) -> jax.Array:
+        return self.qpos[self.robot.root[0] :][3:7]
+
+    @property
+    def base_lin_vel(self) -> jax.Array:
+        """m/s, base frame."""
+        return kinematics.unrotate(self.base_quat, self.qvel[self.robot.root[1] :][:3])
+
+    @property
+    def base_ang_vel(self) -> jax.Array:
+        """rad/s, base frame."""
+        return self.qvel[self.robot.root[1] :][3:6]
+
+    @property
+    def projected_gravity(self) -> jax.Array:
+        """Unit vector, base frame."""
+        return kinematics.unrotate(self.base_quat, jnp.array([0.0, 0.0, -1.0]))
+
+    @property
+    def base_height(self) -> jax.Array:
+        """m above the ground."""
+        return self.base_pos[2] - self.ground_height(self.base_pos[:2])
+
+    @cached_property
+    def feet(self) -> Feet:
+        feet = self.robot.about.feet
+        count = max(len(foot.spheres) for foot in feet)
+        spheres = np.array([np.resize(foot.spheres, (count, 4)) for foot in feet], np.float32)
+        frames = Motion(*(part[:, None] for part in self.bodies([foot.body for foot in feet])))
+        centres = frames.shifted(spheres[..., :3])
+        down = spheres[..., 3:] * np.array([0, 0, -1], np.float32)
+        pos, vel = centres.pos + down, centres.lin_vel + jnp.cross(centres.ang_vel, down)
+        heights = pos[..., 2] - self.ground_height(pos[..., :2])
+        lowest = jax.nn.one_hot(heights.argmin(axis=1), count)[..., None]
+        height = heights.min(axis=1)
+        # A soft contact carries load from the first millimetre of overlap.
+        return Feet((pos * lowest).sum(1), (vel * lowest).sum(1), height, height < 0.002)
+
+    @cached_property
+    def tip(self) -> Motion:
+        """The end effector."""
+        assert self.robot.about.hand, "the task has no end effector: set task.body=arm"
+        return self.body(self.robot.about.hand).shifted(np.array(self.robot.about.tip, np.float32))
+
+    def bodies(self, names: list[str]) -> Motion:
+        ids = [self.scene.model.body(name).id for name in names]
+        return kinematics.body_motion(self.scene.model, self.field, self.qpos, self.qvel, ids)
+
+    def body(self, name: str) -> Motion:
+        return Motion(*(part[0] for part in self.bodies([name])))
+
+    def sensor(self, name: str) -> jax.Array:
+        """A sensor that robot.sensors lists, as of the last substep."""
+        sensor = self.scene.model.sensor(name)
+        return self.physics.sensordata[sensor.adr[0] :][: sensor.dim[0]]
+
+    def ground_height(self, xy: jax.Array) -> jax.Array:
+        """m, at points of shape (..., 2)."""
+        model, ground = self.scene.model, self.scene.ground
+        centre = model.geom_pos[ground]
+        if self.scene.terrain.kind == "flat":
+            return jnp.full(xy.shape[:-1], centre[2], jnp.float32)
+        field = model.hfield(model.geom_dataid[ground])
+        cells = ((xy - centre[:2]) / field.size[:2] + 1) / 2 * (np.array(field.data.shape[::-1]) - 1)
+        relief = map_coordinates(field.data, [cells[..., 1], cells[..., 0]], 1, mode="nearest")
+        return centre[2] + field.size[2] * relief
+
+    def field(self, name: str) -> jax.Array:
+        """This world's value of an MjModel field."""
+        if name in self.fields:
+            return self.fields[name]
+        return jnp.asarray(nominal(self.scene.model, name))
+
+    def recall(self, name: str, shape: tuple[int, ...] = ()) -> jax.Array:
+        """What an event last remembered under this name. It is zero when an episode starts."""
+        return self.memory.get(name, jnp.zeros(shape))
+
+    def remember(self, name: str, value: jax.Array) -> "State":
+        return self.replace(memory={**self.memory, name: jnp.asarray(value, jnp.float32)})
+
+    def with_field(self, name: str, value: jax.Array) -> "State":
+        value = jnp.broadcast_to(value, self.field(name).shape).astype(jnp.float32)
+        return self.replace(fields={**self.fields, name: value})
+
+    def with_physics(self, **changes: jax.Array) -> "State":
+        return self.replace(physics=self.physics.replace(**changes))
+
+    def with_agent(self, **changes: Any) -> "State":
+        agents = list(self.agents)
+        agents[self.index] = self.agent.replace(**changes)
+        return self.replace(agents=tuple(agents))
+
+    def views(self) -> list["State"]:
+        """The world as each agent sees it."""
+        indices = range(len(self.agents))
+        return [self if index == self.index else self.replace(index=index) for index in indices]

@@ -1,0 +1,45 @@
+"""What goes into an engine and what comes out."""
+
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+import mujoco
+from flax import struct
+
+
+@struct.dataclass
+class Physics:
+    """All that a world carries from one step to the next, named as in MjData."""
+
+    qpos: jax.Array
+    qvel: jax.Array
+    act: jax.Array
+    qacc_warmstart: jax.Array
+    # Results of the last substep. They are zero right after a reset.
+    actuator_force: jax.Array
+    sensordata: jax.Array
+    overflow: jax.Array  # 1 if contacts or constraints were dropped for want of room
+
+
+# Per-world values of MjModel fields, by name; options are named like "opt.gravity".
+Fields = dict[str, jax.Array]
+
+# (physics, ctrl, fields) -> physics one control step later. The first axis is the world.
+Engine = Callable[[Physics, jax.Array, Fields], Physics]
+
+CARRIED = ("qpos", "qvel", "act", "qacc_warmstart")
+RESULTS = (*CARRIED, "actuator_force", "sensordata")
+
+
+def at_home(model: mujoco.MjModel) -> Physics:
+    """One world, at rest in the keyframe `home`."""
+    return Physics(
+        qpos=jnp.asarray(model.key("home").qpos, jnp.float32),
+        qvel=jnp.zeros(model.nv),
+        act=jnp.zeros(model.na),
+        qacc_warmstart=jnp.zeros(model.nv),
+        actuator_force=jnp.zeros(model.nu),
+        sensordata=jnp.zeros(model.nsensordata),
+        overflow=jnp.zeros(()),
+    )

@@ -1,0 +1,106 @@
+"""MJX, in its two implementations: pure JAX, and NVIDIA Warp."""
+
+import contextlib
+import io
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import mujoco
+
+from rlpipe.config.schema import PhysicsConfig
+from rlpipe.errors import UserError
+from rlpipe.physics.interface import CARRIED, RESULTS, Engine, Fields, Physics
+from rlpipe.robots.support import warp_buffers
+
+with contextlib.redirect_stdout(io.StringIO()):  # it prints a line when Warp is not installed
+    from mujoco import mjx
+
+
+def mjx_engine(model: mujoco.MjModel, substeps: int) -> Engine:
+    with _unsupported("mjx"):
+        device_model = mjx.put_model(model, impl="jax")
+        blank = mjx.make_data(model, impl="jax")
+
+    def step(physics: Physics, ctrl: jax.Array, fields: Fields) -> Physics:
+        return _advance(device_model, blank, substeps, physics, ctrl, fields, lambda data: 0.0)
+
+    return step
+
+
+def warp_engine(model: mujoco.MjModel, substeps: int, config: PhysicsConfig) -> Engine:
+    import warp
+    from mujoco.mjx.third_party.mujoco_warp import OverflowType
+    from mujoco.mjx.warp import types
+
+    warp.config.log_level = warp.LOG_WARNING
+    # Staging gives the CUDA graph fixed addresses, so it is captured once and not whenever XLA
+    # moves a buffer. The inputs, per-world fields among them, are copied in at every call.
+    on_gpu = jax.default_backend() == "gpu"
+    mode = types.GraphMode.WARP_STAGED if on_gpu else types.GraphMode.NONE
+    with _unsupported("warp"):
+        device_model = mjx.put_model(model, impl="warp", graph_mode=mode)
+    # Overflow is counted and reported once; Warp would print a line per world and step.
+    device_model = device_model.tree_replace({"opt._impl.warn_overflow": 0})
+    harmless = OverflowType.ITERATIONS | OverflowType.LS_ITERATIONS | OverflowType.BADQACC
+    contacts, constraints = warp_buffers(model, config)
+
+    def overflowed(data: Any) -> jax.Array:
+        return (data._impl.overflow & ~int(harmless)) != 0
+
+    def step(physics: Physics, ctrl: jax.Array, fields: Fields) -> Physics:
+        with jax.ensure_compile_time_eval():
+            blank = mjx.make_data(
+                model, impl="warp", naconmax=contacts * len(ctrl), njmax=constraints
+            )
+        return _advance(device_model, blank, substeps, physics, ctrl, fields, overflowed)
+
+    return step
+
+
+def _advance(
+    model: Any,
+    blank: Any,
+    substeps: int,
+    physics: Physics,
+    ctrl: jax.Array,
+    fields: Fields,
+    overflowed: Callable[[Any], Any],
+) -> Physics:
+    """Only `Physics` is carried, not mjx.Data: resets stay cheap, and XLA drops what is unused."""
+
+    def one_world(physics: Physics, ctrl: jax.Array, fields: Fields) -> Physics:
+        data = blank.replace(ctrl=ctrl, **{name: getattr(physics, name) for name in CARRIED})
+        data = mjx.step(_with_fields(model, fields), data)
+        return Physics(
+            **{name: getattr(data, name) for name in RESULTS},
+            overflow=jnp.maximum(physics.overflow, overflowed(data)),
+        )
+
+    physics = physics.replace(overflow=jnp.zeros_like(physics.overflow))
+    return jax.lax.fori_loop(
+        0, substeps, lambda _, physics: jax.vmap(one_world)(physics, ctrl, fields), physics
+    )
+
+
+def _with_fields(model: Any, fields: Fields) -> Any:
+    for name, value in fields.items():
+        owner = model.opt if name.startswith("opt.") else model
+        current = getattr(owner, name.removeprefix("opt."), None)
+        if isinstance(current, jax.Array):
+            model = model.tree_replace({name: value.reshape(current.shape)})
+        elif name not in ("geom_rbound", "geom_aabb"):  # MJX-JAX has no use for these bounds
+            raise UserError(f"MJX cannot vary '{name}' between worlds. Use physics=native.")
+    return model
+
+
+@contextlib.contextmanager
+def _unsupported(engine: str) -> Any:
+    try:
+        yield
+    except NotImplementedError as error:
+        raise UserError(
+            f"physics={engine} cannot simulate this model: {error}. Remove that from the model "
+            "or from robot.sensors, or use physics=native."
+        ) from None

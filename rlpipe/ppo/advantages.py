@@ -1,0 +1,42 @@
+"""Generalised advantage estimation (Schulman et al., 2016)."""
+
+import jax
+import jax.numpy as jnp
+
+
+def gae(
+    reward: jax.Array,
+    value: jax.Array,
+    final_value: jax.Array,
+    terminated: jax.Array,
+    done: jax.Array,
+    valid: jax.Array,
+    gamma: float,
+    gae_lambda: float,
+) -> jax.Array:
+    """Arrays are [time, row]. `final_value` is of the state that a step led to, before any reset.
+
+    A time-out bootstraps from it and a termination does not. Neither looks past the episode.
+    """
+    errors = jnp.where(valid, reward + gamma * jnp.where(terminated, 0, final_value) - value, 0)
+
+    def earlier(later: jax.Array, step: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
+        error, ended = step
+        advantage = error + gamma * gae_lambda * jnp.where(ended, 0, later)
+        return advantage, advantage
+
+    return jax.lax.scan(earlier, jnp.zeros_like(errors[0]), (errors, done), reverse=True)[1]
+
+
+def masked_mean(values: jax.Array, valid: jax.Array) -> jax.Array:
+    return jnp.where(valid, values, 0).sum() / jnp.maximum(valid.sum(), 1)
+
+
+def masked_var(values: jax.Array, valid: jax.Array) -> jax.Array:
+    return masked_mean(jnp.square(values - masked_mean(values, valid)), valid)
+
+
+def standardize(advantage: jax.Array, valid: jax.Array) -> jax.Array:
+    """Equal advantages, as in a long stretch without reward, give zeros."""
+    std = jnp.sqrt(masked_var(advantage, valid))
+    return (advantage - masked_mean(advantage, valid)) / jnp.maximum(std, 1e-4)

@@ -1,0 +1,100 @@
+"""From a rollout to training samples, and from those to minibatches."""
+
+from collections.abc import Mapping
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from rlpipe.config.schema import Ppo
+from rlpipe.ppo.advantages import gae, masked_var, standardize
+from rlpipe.ppo.loss import Samples
+from rlpipe.ppo.normalizer import Normalizer
+from rlpipe.ppo.policy import Networks, Params, log_prob
+from rlpipe.ppo.rollout import Transition
+
+Mirrors = Mapping[str, tuple[np.ndarray, np.ndarray]]  # for "actor", "critic" and "action"
+
+
+def make_samples(
+    params: Params,
+    normalizers: Mapping[str, Normalizer],
+    rollout: Transition,
+    networks: Networks,
+    config: Ppo,
+    mirrors: Mirrors | None,
+) -> tuple[Samples, jax.Array]:
+    """The samples, and the share of the returns' variance that the critic explains."""
+    outcome = rollout.outcome
+    valid = ~outcome.fault.found
+    critic_obs = normalizers["critic"](rollout.critic_obs)
+    value = networks.value(params["critic"], critic_obs)
+    final_value = networks.value(params["critic"], normalizers["critic"](outcome.final_critic))
+    advantage = gae(
+        *(outcome.reward, value, final_value, outcome.terminated, outcome.done, valid),
+        *(config.gamma, config.gae_lambda),
+    )
+
+    def clean(values: jax.Array) -> jax.Array:
+        """A weight of zero is not enough for a faulty step: zero times NaN is NaN."""
+        return jnp.where(valid[..., None], values, 0)
+
+    action, mean = clean(rollout.action), clean(rollout.mean)
+    samples = Samples(
+        actor_obs=clean(normalizers["actor"](rollout.actor_obs)),
+        critic_obs=clean(critic_obs),
+        carry=rollout.carry,
+        done=outcome.done,
+        valid=valid,
+        acted=jnp.ones_like(valid),
+        action=action,
+        old_mean=mean,
+        old_log_prob=log_prob(action, mean, params["log_std"]),
+        advantage=standardize(advantage, valid),
+        target=value + advantage,
+    )
+    explained = 1 - masked_var(advantage, valid) / (masked_var(samples.target, valid) + 1e-12)
+    if mirrors:
+        # A mirror image keeps its original's probability (Mittal et al., 2024).
+        flip = {name: _signed_permutation(*mirror) for name, mirror in mirrors.items()}
+        images = samples.replace(
+            actor_obs=clean(normalizers["actor"](rollout.actor_obs @ flip["actor"])),
+            critic_obs=clean(normalizers["critic"](rollout.critic_obs @ flip["critic"])),
+            action=action @ flip["action"],
+            acted=jnp.zeros_like(valid),
+        )
+        samples = jax.tree.map(lambda *parts: jnp.concatenate(parts), samples, images)
+    return samples, explained
+
+
+def _signed_permutation(order: np.ndarray, sign: np.ndarray) -> np.ndarray:
+    return (np.eye(len(order))[:, order] * sign).astype(np.float32)
+
+
+def into_groups(samples: Samples, minibatches: int, recurrent: bool) -> Samples:
+    """Axes: time, group, member. Each minibatch takes one member of every group.
+
+    Members are neighbouring steps of one world, or neighbouring worlds when sequences must stay
+    whole. So a minibatch covers the batch evenly, and no sample leaves its device.
+    """
+
+    def regroup(values: jax.Array) -> jax.Array:
+        steps, rows, *rest = values.shape
+        if recurrent:
+            return values.reshape(steps, rows // minibatches, minibatches, *rest)
+        return values.swapaxes(0, 1).reshape(1, steps * rows // minibatches, minibatches, *rest)
+
+    grouped = jax.tree.map(regroup, samples)
+    return grouped.replace(carry=grouped.carry[:1])
+
+
+def draw_members(key: jax.Array, groups: int, config: Ppo) -> jax.Array:
+    """For each update and group, the member to use. An epoch uses every member once."""
+    starts = jax.random.randint(key, (config.epochs, 1, groups), 0, config.minibatches)
+    members = (starts + jnp.arange(config.minibatches)[:, None]) % config.minibatches
+    return members.reshape(-1, groups)
+
+
+def take_members(grouped: Samples, members: jax.Array) -> Samples:
+    take = jax.vmap(lambda group, member: group[:, member], in_axes=(1, 0), out_axes=1)
+    return jax.tree.map(lambda values: take(values, members), grouped)

@@ -1,0 +1,63 @@
+"""Terms for moving an arm's end effector to commanded points."""
+
+from functools import cache
+
+import jax
+import jax.numpy as jnp
+import mujoco
+import numpy as np
+
+from rlpipe.env.state import State
+from rlpipe.errors import UserError
+from rlpipe.robots import geometry, pose
+from rlpipe.robots.scene import Robot
+
+TARGETS = 2048
+
+
+def reachable_point(state: State, key: jax.Array, spread: float) -> jax.Array:
+    """Where the tip would be in a random pose, up to `spread` rad from the default on each joint."""
+    points = jnp.asarray(_reachable_points(state.robot, spread))
+    return points[jax.random.randint(key, (), 0, len(points))]
+
+
+@cache
+def _reachable_points(robot: Robot, spread: float) -> np.ndarray:
+    model, rng = robot.model, np.random.default_rng(0)
+    data = geometry.posed(model, model.key("home").qpos)
+    contacts_at_home = data.ncon
+    low, high = pose.limits(model, robot.joint_ids.tolist())
+    low = np.maximum(robot.default_pose - spread, low)
+    high = np.minimum(robot.default_pose + spread, high)
+    hand, points = data.body(robot.about.hand), []
+    for angles in rng.uniform(low, high, (TARGETS, len(low))):
+        data.qpos[robot.qpos_ids] = angles
+        mujoco.mj_kinematics(model, data)
+        mujoco.mj_collision(model, data)
+        if data.ncon <= contacts_at_home:
+            points.append(hand.xpos + hand.xmat.reshape(3, 3) @ robot.about.tip)
+    if len(points) < TARGETS / 20:
+        raise UserError(
+            "nearly every pose around the default one collides. Set robot.default_pose to one "
+            "with more room, or robot.collisions=floor."
+        )
+    return np.array(points, np.float32)
+
+
+def target_offset(state: State) -> jax.Array:
+    """m, from the tip to the target, world frame."""
+    return state.commands["target"] - state.tip.pos
+
+
+def distance(state: State) -> jax.Array:
+    return jnp.linalg.norm(target_offset(state))
+
+
+def closeness(state: State, width: float) -> jax.Array:
+    return jnp.exp(-distance(state) / width)
+
+
+def final_distance(state: State, every_s: float, last_s: float) -> jax.Array:
+    """Scaled so that its mean over an episode is the mean distance in each target's last moments."""
+    period, window = (max(1, round(span / state.scene.control_dt)) for span in (every_s, last_s))
+    return distance(state) * ((state.step - 1) % period >= period - window) * period / window

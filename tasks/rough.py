@@ -1,0 +1,55 @@
+"""Terms for rough ground: the height scan, and each world's way through the levels."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from rlpipe.env import kinematics
+from rlpipe.env.events import Range
+from rlpipe.env.state import State
+from rlpipe.robots.terrain import KINDS
+
+
+def height_scan(state: State, points: int = 7, spacing: float = 0.15) -> jax.Array:
+    """The ground on a square grid around the base, in m above where level ground would be.
+
+    The grid turns with the heading. Its rows run from right to left, each from back to front.
+    """
+    ahead = kinematics.rotate(state.base_quat, jnp.array([1.0, 0, 0]))[:2]
+    ahead /= jnp.linalg.norm(ahead) + 1e-6
+    left = jnp.stack([-ahead[1], ahead[0]])
+    offsets = (np.arange(points, dtype=np.float32) - (points - 1) / 2) * spacing
+    grid = state.base_pos[:2] + offsets[:, None, None] * left + offsets[None, :, None] * ahead
+    return state.ground_height(grid) - state.base_pos[2] + state.robot.about.height
+
+
+def place(state: State, key: jax.Array, levels: Range, promote_m: float) -> State:
+    """Move down a level after a fall and up after a good walk, onto a tile of a random kind."""
+    terrain, lasting = state.scene.terrain, state.lasting
+    draws = jax.random.uniform(key, (2,))
+    lowest, highest = jnp.round(jnp.asarray(levels) * (terrain.levels - 1)).astype(int)
+    level = lasting.level + jnp.where(lasting.fell, -1, lasting.distance > promote_m)
+    # Worlds that master the top go to any level, so that the easy ones are not forgotten.
+    anywhere = lowest + (draws[0] * (highest - lowest + 1)).astype(int)
+    level = jnp.where(level > highest, anywhere, jnp.maximum(level, lowest))
+    kind = (draws[1] * len(KINDS)).astype(int) - (len(KINDS) // 2 - 1)
+    origin = jnp.stack([level, kind]) * _tile_side(state)
+    shift = jnp.append(origin, state.ground_height(origin) - state.ground_height(jnp.zeros(2)))
+    start = state.robot.root[0]
+    state = state.with_physics(qpos=state.qpos.at[start : start + 3].add(shift))
+    return state.replace(lasting=lasting.replace(level=level, origin=origin))
+
+
+def off_map(state: State) -> jax.Array:
+    model, ground = state.scene.model, state.scene.ground
+    half = model.hfield_size[model.geom_dataid[ground], :2]
+    return jnp.any(jnp.abs(state.base_pos[:2] - model.geom_pos[ground, :2]) > half - 0.7)
+
+
+def level(state: State) -> jax.Array:
+    return state.lasting.level
+
+
+def _tile_side(state: State) -> float:
+    terrain = state.scene.terrain
+    return round(terrain.tile_m / terrain.cell_m) * terrain.cell_m

@@ -1,0 +1,63 @@
+"""Terms for two wrestlers, each trying to push the other's centre out of the ring."""
+
+import jax
+import jax.numpy as jnp
+
+from rlpipe.env.events import uniform
+from rlpipe.env.state import State
+
+
+def face_off(state: State, key: jax.Array) -> State:
+    """The first agent starts anywhere on a circle, and the second one roughly opposite."""
+    draws = uniform(key, (-1, 1), (3,))
+    angle = jnp.pi * draws[0]
+    place = 0.6 * jnp.stack([jnp.cos(angle), jnp.sin(angle)])
+    if state.index:
+        place = 0.15 * draws[1:] - state.opponent.joint_pos
+    return state.with_physics(qpos=state.qpos.at[state.robot.qpos_ids].set(place))
+
+
+def own_motion(state: State) -> jax.Array:
+    return jnp.concatenate([state.joint_pos, state.joint_vel, _radius(state)[None]])
+
+
+def rival_motion(state: State) -> jax.Array:
+    """Relative to this agent, but for its distance from the centre."""
+    rival = state.opponent
+    return jnp.concatenate(
+        [rival.joint_pos - state.joint_pos, rival.joint_vel - state.joint_vel, _radius(rival)[None]]
+    )
+
+
+def lost(state: State) -> jax.Array:
+    return (_radius(state) > 1) & (_radius(state) >= _radius(state.opponent))
+
+
+def won(state: State) -> jax.Array:
+    return lost(state.opponent) & ~lost(state)
+
+
+def outcome(state: State) -> jax.Array:
+    return 1.0 * won(state) - lost(state)
+
+
+def ground_gained(state: State) -> jax.Array:
+    """How much nearer to the edge the rival is."""
+    return _radius(state.opponent) - _radius(state)
+
+
+def charge(state: State) -> jax.Array:
+    """The scripted opponent: full force straight at the rival, and brake before the edge."""
+    towards = state.opponent.joint_pos - state.joint_pos
+    heading_out = jnp.linalg.norm(state.joint_pos + 0.3 * state.joint_vel) > 0.9 * _ring(state)
+    direction = jnp.where(heading_out, -state.joint_pos, towards)
+    return direction / (jnp.abs(direction).max() + 1e-6)
+
+
+def _ring(state: State) -> float:
+    return float(state.scene.model.geom("ring").size[0])
+
+
+def _radius(state: State) -> jax.Array:
+    """From the centre, as a share of the ring's radius."""
+    return jnp.linalg.norm(state.joint_pos) / _ring(state)
