@@ -1,20 +1,18 @@
-"""Importing MuJoCo in a process that draws nothing."""
+"""Keeping MUJOCO_GL from processes that draw nothing.
 
-import importlib
+MuJoCo loads the library that the variable names at import, and fails if it is missing. So the
+command line moves the user's wish to another variable, which only the renderer reads.
+"""
+
 import os
 
+WISH = "RLPIPE_GL"
 
-def import_mujoco() -> None:
-    """MuJoCo loads the GL library that MUJOCO_GL names at import, and fails if it is missing.
 
-    The variable is put back, since the process that renders has to respect it.
-    """
-    wanted = os.environ.get("MUJOCO_GL")
+def set_gl_aside() -> None:
+    os.environ.setdefault(WISH, os.environ.get("MUJOCO_GL", ""))
     os.environ["MUJOCO_GL"] = "disable"
-    try:
-        importlib.import_module("mujoco")
-    finally:
-        if wanted is None:
-            del os.environ["MUJOCO_GL"]
-        else:
-            os.environ["MUJOCO_GL"] = wanted
+
+
+def wished_gl() -> str:
+    return os.environ.get(WISH, os.environ.get("MUJOCO_GL", "")).lower()

@@ -1,10 +1,15 @@
-"""Terms for two wrestlers, each trying to push the other's centre out of the ring."""
+"""Terms for two wrestlers, each trying to push the other's centre out of the ring.
+
+The ring shrinks to nothing, since equal bodies could otherwise lean on each other for ever.
+"""
 
 import jax
 import jax.numpy as jnp
 
 from rlpipe.env.events import uniform
 from rlpipe.env.state import State
+
+BOUT_S = 10
 
 
 def face_off(state: State, key: jax.Array) -> State:
@@ -18,7 +23,7 @@ def face_off(state: State, key: jax.Array) -> State:
 
 
 def own_motion(state: State) -> jax.Array:
-    return jnp.concatenate([state.joint_pos, state.joint_vel, _radius(state)[None]])
+    return jnp.hstack([state.joint_pos, state.joint_vel, _radius(state), _ring(state)])
 
 
 def rival_motion(state: State) -> jax.Array:
@@ -30,7 +35,7 @@ def rival_motion(state: State) -> jax.Array:
 
 
 def lost(state: State) -> jax.Array:
-    return (_radius(state) > 1) & (_radius(state) >= _radius(state.opponent))
+    return (_radius(state) > _ring(state)) & (_radius(state) >= _radius(state.opponent))
 
 
 def won(state: State) -> jax.Array:
@@ -49,15 +54,21 @@ def ground_gained(state: State) -> jax.Array:
 def charge(state: State) -> jax.Array:
     """The scripted opponent: full force straight at the rival, and brake before the edge."""
     towards = state.opponent.joint_pos - state.joint_pos
-    heading_out = jnp.linalg.norm(state.joint_pos + 0.3 * state.joint_vel) > 0.9 * _ring(state)
+    heading_out = jnp.linalg.norm(state.joint_pos + 0.3 * state.joint_vel) > _ring(state)
     direction = jnp.where(heading_out, -state.joint_pos, towards)
     return direction / (jnp.abs(direction).max() + 1e-6)
 
 
-def _ring(state: State) -> float:
-    return float(state.scene.model.geom("ring").size[0])
+def ring_disc(state: State) -> jax.Array:
+    return jnp.array([0, 0, 0.035, _ring(state)])
+
+
+def _ring(state: State) -> jax.Array:
+    """m."""
+    left = 1 - state.age * state.scene.control_dt / BOUT_S
+    return state.scene.model.geom("ring").size[0] * left
 
 
 def _radius(state: State) -> jax.Array:
-    """From the centre, as a share of the ring's radius."""
-    return jnp.linalg.norm(state.joint_pos) / _ring(state)
+    """m from the centre."""
+    return jnp.linalg.norm(state.joint_pos)

@@ -27,11 +27,13 @@ collisions: null      # feet, floor, all or none; null is feet for walking and a
 meshes: keep          # keep, or primitives: colliding meshes become capsules and boxes
 cylinders: keep       # keep, or capsules: colliding cylinders and ellipsoids become capsules
 max_hull_vertices: null
-# For the next six, "model" keeps what the file says.
+# For the next eight, "model" keeps what the file says.
 cone: pyramidal
 integrator: implicitfast
-solver_iterations: 4
+solver_iterations: 20  # at most; cutting the solver short lets stiff contacts diverge
+solver_tolerance: 1.0e-4
 line_search_iterations: 8
 margin: 0             # m, of contacts; MJX has none for meshes and height fields
 foot_condim: 3
+foot_solimp: model
 substeps: 4           # physics steps per control step

@@ -5,7 +5,7 @@ defaults:
   - _self_
 
 sizes:
-  cpu: {total_steps: 6_000_000, layers: [64, 64]}
+  cpu: {total_steps: 4_000_000, layers: [64, 64]}
   gpu: {total_steps: 50_000_000, layers: [128, 128]}
 ppo:
   gamma: 0.98
@@ -15,7 +15,7 @@ guards:
 task:
   name: sumo
   control_dt: 0.05
-  episode_s: 12
+  episode_s: 11
   action_clip: 1
   opponent:
     kind: league          # shared, scripted, run or league
@@ -38,3 +38,5 @@ task:
     lost: {_target_: rlpipe.tasks.sumo.lost}
   events:
     start: {_target_: rlpipe.tasks.sumo.face_off, mode: reset}
+  markers:
+    ring: {_target_: rlpipe.tasks.sumo.ring_disc, rgba: [1, 0.97, 0.88, 1]}

@@ -51,9 +51,11 @@ class RobotConfig(Section):
     cone: Literal["pyramidal", "elliptic", "model"]
     integrator: Literal["implicitfast", "implicit", "euler", "rk4", "model"]
     solver_iterations: PositiveInt | Keep
+    solver_tolerance: NonNegativeFloat | Keep
     line_search_iterations: PositiveInt | Keep
     margin: NonNegativeFloat | Keep
     foot_condim: Literal[3, 4, 6, "model"]
+    foot_solimp: tuple[Share, Share, PositiveFloat] | Keep
     substeps: PositiveInt
 
     @model_validator(mode="after")

@@ -98,4 +98,6 @@ def sized(config: Config, steps_factor: float = 1) -> Config:
 def require_multiple(worlds: int, unit: int, reason: str) -> None:
     if worlds % unit:
         nearest = max(unit, round(worlds / unit) * unit)
-        raise UserError(f"num_envs={worlds}: {reason}. The nearest that works is num_envs={nearest}.")
+        raise UserError(
+            f"num_envs={worlds}: {reason}. The nearest that works is num_envs={nearest}."
+        )

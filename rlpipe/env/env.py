@@ -70,7 +70,12 @@ class Env:
         self.metrics = bind_all("metrics", task.metrics)
         self.markers = bind_all("markers", task.markers)
         self.commands = bind_all("commands", task.commands, positional=2)
-        self.events: dict[str, list[Bound]] = {"startup": [], "reset": [], "interval": [], "step": []}
+        self.events: dict[str, list[Bound]] = {
+            "startup": [],
+            "reset": [],
+            "interval": [],
+            "step": [],
+        }
         for event in bind_all("events", task.events, positional=2).values():
             self.events[event.config.mode].append(event)
         self.causes = list(dict.fromkeys([*self.terminations, TIME_OUT]))
@@ -96,8 +101,7 @@ class Env:
             state = episode.apply_events(self.events["startup"], state, knobs)
             kept = {name: state.fields[name] for name in state.lasting.fields}
             state = state.replace(lasting=state.lasting.replace(fields=kept))
-            state = episode.begin_episode(state, self.events["reset"], self.task, knobs)
-            state = episode.draw_commands(self.commands, state, self.task, knobs)
+            state = self.restart(state, knobs)
             clock = jax.random.uniform(clock_key) * self.episode_steps * stagger
             return state.replace(step=clock.astype(jnp.int32))
 
@@ -110,15 +114,25 @@ class Env:
         self, state: State, action: jax.Array, seen: Fault, knobs: Knobs
     ) -> tuple[State, Outcome]:
         """`seen` is the fault of the observation that led to `action`."""
-        state = self.simulate(state, action, knobs)
+        return self.conclude(self.simulate(state, action, knobs), action, seen, knobs)
+
+    def conclude(
+        self, state: State, action: jax.Array, seen: Fault, knobs: Knobs
+    ) -> tuple[State, Outcome]:
         return self.over_worlds(functools.partial(self._conclude, knobs=knobs))(state, action, seen)
 
     def simulate(self, state: State, action: jax.Array, knobs: Knobs) -> State:
-        state, ctrl, fields = self.over_worlds(functools.partial(self.act, knobs=knobs))(state, action)
+        state, ctrl, fields = self.over_worlds(functools.partial(self.act, knobs=knobs))(
+            state, action
+        )
         physics = self.engine(state.physics, ctrl, fields)
         return state.replace(physics=physics, step=state.step + 1, age=state.age + 1)
 
     # From here on, each method is about one world.
+
+    def restart(self, state: State, knobs: Knobs) -> State:
+        state = episode.begin_episode(state, self.events["reset"], self.task, knobs)
+        return episode.draw_commands(self.commands, state, self.task, knobs)
 
     def sense(self, state: State, knobs: Knobs) -> Quantities:
         """Physics, commands and true observations, by config key, with one row per agent."""
@@ -138,7 +152,9 @@ class Env:
         }
         clock = jnp.full(len(state.agents), state.step >= self.episode_steps)
         ended[TIME_OUT] = ended.get(TIME_OUT, False) | clock
-        fatal = [ended[name] for name, term in self.terminations.items() if not term.config.time_out]
+        fatal = [
+            ended[name] for name, term in self.terminations.items() if not term.config.time_out
+        ]
         state = state.replace(terminated=jnp.any(jnp.array(fatal, bool)))
         views = state.views()
         found = self.sense(state, knobs)
@@ -146,9 +162,7 @@ class Env:
             found[term.key] = term.setting("weight", knobs) * _per_agent(term, views, knobs)
         return state, found, jnp.stack([ended[name] for name in self.causes], axis=-1)
 
-    def act(
-        self, state: State, action: jax.Array, knobs: Knobs
-    ) -> tuple[State, jax.Array, Fields]:
+    def act(self, state: State, action: jax.Array, knobs: Knobs) -> tuple[State, jax.Array, Fields]:
         """Before physics: events and actuation. Gives the state, ctrl and this step's fields."""
         intervals = self.events["interval"]
         state, keys = episode.next_keys(state, len(intervals) + len(state.agents))

@@ -60,16 +60,16 @@ def apply_events(events: list[Bound], state: State, knobs: Knobs) -> State:
     return state
 
 
-def draw_commands(
-    commands: Mapping[str, Bound], state: State, task: Task, knobs: Knobs
-) -> State:
+def draw_commands(commands: Mapping[str, Bound], state: State, task: Task, knobs: Knobs) -> State:
     """A new command at the start of an episode, and then every `every_s`."""
     if not commands:
         return state
     state, keys = next_keys(state, len(commands) * len(state.agents))
     for index in range(len(state.agents)):
         state = state.replace(index=index)
-        for (name, term), key in zip(commands.items(), keys[index :: len(state.agents)], strict=True):
+        for (name, term), key in zip(
+            commands.items(), keys[index :: len(state.agents)], strict=True
+        ):
             due = state.age == 0
             if term.config.every_s:
                 due |= state.step % task.steps(term.config.every_s) == 0

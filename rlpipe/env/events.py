@@ -76,7 +76,9 @@ def randomize(
     results = {"scale": table * draws, "add": table + draws, "set": draws}
     if operation not in results:
         raise UserError(f"operation={operation} is unknown. {suggest(operation, results)}")
-    return state.with_field(field, jnp.where(chosen, results[operation], table).reshape(value.shape))
+    return state.with_field(
+        field, jnp.where(chosen, results[operation], table).reshape(value.shape)
+    )
 
 
 def _rows(state: State, field: str, names: str | Sequence[str]) -> np.ndarray:
@@ -99,7 +101,9 @@ def _rows(state: State, field: str, names: str | Sequence[str]) -> np.ndarray:
 def payload(state: State, key: jax.Array, share: Range) -> State:
     """Add a share of the robot's mass to its base, which keeps at least half of its own."""
     model, base = state.scene.model, state.robot.base
-    base = max(np.flatnonzero(model.body_weldid == model.body_weldid[base]), key=model.body_mass.item)
+    base = max(
+        np.flatnonzero(model.body_weldid == model.body_weldid[base]), key=model.body_mass.item
+    )
     masses = state.field("body_mass")
     added = uniform(key, share) * model.body_subtreemass[state.robot.base]
     return state.with_field("body_mass", masses.at[base].add(jnp.maximum(added, -masses[base] / 2)))

@@ -31,7 +31,9 @@ class Motion(NamedTuple):
     def shifted(self, offset: jax.Array | np.ndarray) -> "Motion":
         """The motion of a point that is fixed at `offset` in the frame."""
         arm = rotate(self.quat, jnp.asarray(offset))
-        return self._replace(pos=self.pos + arm, lin_vel=self.lin_vel + jnp.cross(self.ang_vel, arm))
+        return self._replace(
+            pos=self.pos + arm, lin_vel=self.lin_vel + jnp.cross(self.ang_vel, arm)
+        )
 
 
 def rotate(quat: jax.Array, vector: jax.Array) -> jax.Array:

@@ -19,7 +19,9 @@ def mirror_maps(env: Env) -> dict[str, Signed]:
             "ppo.symmetry needs a legged robot whose joints mirror each other in the default "
             "pose, and this one's do not. Set ppo.symmetry=false."
         )
-    frames = {name: _of_term(term, env.sizes[name], about) for name, term in env.observations.items()}
+    frames = {
+        name: _of_term(term, env.sizes[name], about) for name, term in env.observations.items()
+    }
     actor = [frames[n] for n, term in env.actor_terms.items() for _ in range(term.config.history)]
     return {"actor": _join(actor), "critic": _join(list(frames.values())), "action": _joints(about)}
 
@@ -49,5 +51,7 @@ def _of_term(term: Bound, size: int, about: Agent) -> Signed:
 
 def _join(parts: list[Signed]) -> Signed:
     starts = np.cumsum([0, *(len(order) for order, _ in parts)])
-    order = np.concatenate([start + order for start, (order, _) in zip(starts, parts, strict=False)])
+    order = np.concatenate(
+        [start + order for start, (order, _) in zip(starts, parts, strict=False)]
+    )
     return order, np.concatenate([sign for _, sign in parts])

@@ -187,7 +187,9 @@ class State:
         if self.scene.terrain.kind == "flat":
             return jnp.full(xy.shape[:-1], centre[2], jnp.float32)
         field = model.hfield(model.geom_dataid[ground])
-        cells = ((xy - centre[:2]) / field.size[:2] + 1) / 2 * (np.array(field.data.shape[::-1]) - 1)
+        cells = (
+            ((xy - centre[:2]) / field.size[:2] + 1) / 2 * (np.array(field.data.shape[::-1]) - 1)
+        )
         relief = map_coordinates(field.data, [cells[..., 1], cells[..., 0]], 1, mode="nearest")
         return centre[2] + field.size[2] * relief
 

@@ -44,7 +44,9 @@ def import_target(key: str, target: str) -> Any:
 
 def describe(error: BaseException) -> str:
     """An exception in a line, with the innermost place outside the libraries."""
-    frames = [f for f in traceback.extract_tb(error.__traceback__)[1:] if not is_library(f.filename)]
+    frames = [
+        f for f in traceback.extract_tb(error.__traceback__)[1:] if not is_library(f.filename)
+    ]
     place = f" ({frames[-1].filename}, line {frames[-1].lineno})" if frames else ""
     return f"{type(error).__name__}: {(str(error).splitlines() or [''])[0]}{place}"
 
@@ -61,7 +63,9 @@ class Bound:
         return knobs.get(f"{self.key}.{name}", getattr(self.config, name))
 
     def __call__(self, knobs: Knobs, *args: Any) -> Any:
-        params = {name: knobs.get(f"{self.key}.{name}", v) for name, v in self.config.params.items()}
+        params = {
+            name: knobs.get(f"{self.key}.{name}", v) for name, v in self.config.params.items()
+        }
         try:
             result = self.function(*args, **params)
         except bdb.BdbQuit:

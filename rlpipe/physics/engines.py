@@ -32,4 +32,6 @@ def make_engine(
     if mesh is None or mesh.size == 1:
         return jax.jit(step)
     worlds = PartitionSpec(mesh.axis_names)
-    return jax.jit(jax.shard_map(step, mesh=mesh, in_specs=worlds, out_specs=worlds, check_vma=False))
+    return jax.jit(
+        jax.shard_map(step, mesh=mesh, in_specs=worlds, out_specs=worlds, check_vma=False)
+    )

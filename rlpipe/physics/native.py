@@ -20,6 +20,10 @@ class NativeEngine:
 
     def __init__(self, model: mujoco.MjModel, substeps: int, threads: int) -> None:
         self.model, self.substeps, self.threads = model, substeps, threads
+        # The guards report a diverged world. MuJoCo would print it and write MUJOCO_LOG.TXT.
+        log = mujoco.MjLogConfig.get()
+        log.logto_console = log.logto_file = False
+        log.set()
         self.batches: dict[tuple[int, tuple[str, ...]], Batch] = {}
         self.lock = threading.Lock()  # several CPU devices call at once
 

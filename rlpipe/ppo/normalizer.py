@@ -20,13 +20,14 @@ class Normalizer:
     origin: jax.Array
     mean: jax.Array
     var: jax.Array
-    count: jax.Array
+    count: jax.Array  # a `counter` per channel: a warm start adds channels that have seen nothing
 
     @classmethod
     def around(cls, samples: jax.Array) -> "Normalizer":
         """`samples` are rows of observations. They set the origin and nothing else."""
         origin = samples[0] + jnp.mean(samples - samples[0], axis=0)
-        return cls(origin, jnp.zeros_like(origin), jnp.ones_like(origin), jnp.zeros(2, jnp.uint32))
+        count = jnp.zeros((2, len(origin)), jnp.uint32)
+        return cls(origin, jnp.zeros_like(origin), jnp.ones_like(origin), count)
 
     def __call__(self, values: jax.Array) -> jax.Array:
         std = jnp.maximum(jnp.sqrt(self.var), MIN_STD)

@@ -37,7 +37,9 @@ class Networks:
     def critic(self) -> nn.Module:
         return Layers(self.critic_layers, 1, 0.1)
 
-    def init(self, key: jax.Array, actor_obs: jax.Array, critic_obs: jax.Array, std: float) -> Params:
+    def init(
+        self, key: jax.Array, actor_obs: jax.Array, critic_obs: jax.Array, std: float
+    ) -> Params:
         actor_key, critic_key = jax.random.split(key)
         carry = jnp.zeros((len(actor_obs), self.carry_size))
         (_, mean), actor = self.actor.init_with_output(actor_key, carry, actor_obs)
@@ -83,5 +85,7 @@ def entropy(log_std: jax.Array) -> jax.Array:
 def kl_divergence(
     old_mean: jax.Array, old_log_std: jax.Array, mean: jax.Array, log_std: jax.Array
 ) -> jax.Array:
-    spread = jnp.exp(2 * (old_log_std - log_std)) + jnp.square((old_mean - mean) * jnp.exp(-log_std))
+    spread = jnp.exp(2 * (old_log_std - log_std)) + jnp.square(
+        (old_mean - mean) * jnp.exp(-log_std)
+    )
     return jnp.sum(log_std - old_log_std + (spread - 1) / 2, axis=-1)

@@ -17,7 +17,9 @@ class Worlds(Protocol):
 
     def observe(self, worlds: Any, context: Any) -> tuple[Any, Observation]: ...
 
-    def step(self, worlds: Any, action: jax.Array, seen: Fault, context: Any) -> tuple[Any, Outcome]: ...
+    def step(
+        self, worlds: Any, action: jax.Array, seen: Fault, context: Any
+    ) -> tuple[Any, Outcome]: ...
 
     def trace(self, worlds: Any) -> dict[str, jax.Array]:
         """What to keep of each step, as evidence in case something goes wrong."""

@@ -114,8 +114,12 @@ def descend(
     steps, optimizer = ADAM.update(jax.tree.map(lambda g: g * shrink, grads), learner.optimizer)
     lr_gain, lr = learning_rate(learner, metrics["ppo/kl"], pace, config)
     params = jax.tree.map(lambda value, step: value - lr * step, learner.params, steps)
-    params["log_std"] = jnp.clip(params["log_std"], *jnp.log(jnp.array([config.min_std, config.max_std])))
-    finite = jnp.isfinite(jnp.append(jnp.stack([metrics[name] for name in CHECKED_LOSSES]), squares))
+    params["log_std"] = jnp.clip(
+        params["log_std"], *jnp.log(jnp.array([config.min_std, config.max_std]))
+    )
+    finite = jnp.isfinite(
+        jnp.append(jnp.stack([metrics[name] for name in CHECKED_LOSSES]), squares)
+    )
     metrics |= {"ppo/grad_norm": norm, "ppo/lr": lr, "finite": finite}
     return learner.replace(params=params, optimizer=optimizer, lr_gain=lr_gain), metrics
 
@@ -127,7 +131,9 @@ def learning_rate(
     base = pace.lr * learner.lr_cut
     if config.schedule != "adaptive":
         return learner.lr_gain, base * (pace.remaining if config.schedule == "linear" else 1)
-    change = jnp.where(kl > 2 * config.target_kl, 1 / 1.5, jnp.where(kl < config.target_kl / 2, 1.5, 1))
+    change = jnp.where(
+        kl > 2 * config.target_kl, 1 / 1.5, jnp.where(kl < config.target_kl / 2, 1.5, 1)
+    )
     low, high = jnp.minimum(config.min_lr / pace.lr, 1), jnp.maximum(config.max_lr / pace.lr, 1)
     gain = jnp.clip(learner.lr_gain * change, low, high)
     return gain, base * gain

@@ -33,6 +33,7 @@ def tune_solver(
     numbers = {
         "timestep": (control_dt / config.substeps, "substeps"),
         "iterations": (config.solver_iterations, "solver_iterations"),
+        "tolerance": (config.solver_tolerance, "solver_tolerance"),
         "ls_iterations": (config.line_search_iterations, "line_search_iterations"),
     }
     if config.cone == "pyramidal":  # a large ratio suits elliptic cones only
@@ -42,7 +43,9 @@ def tune_solver(
         numbers["noslip_iterations"] = (0, "solver_iterations")
     for field, (value, key) in numbers.items():
         if value != "model" and value != getattr(option, field):
-            changes.append(f"{field}: {float(getattr(option, field)):g} -> {value:g} (robot.{key}).")
+            changes.append(
+                f"{field}: {float(getattr(option, field)):g} -> {value:g} (robot.{key})."
+            )
             setattr(option, field, value)
     if option.enableflags & int(mujoco.mjtEnableBit.mjENBL_SLEEP):
         option.enableflags &= ~int(mujoco.mjtEnableBit.mjENBL_SLEEP)
@@ -82,9 +85,15 @@ def tune_feet(
 ) -> None:
     geoms = [spec.geom(name) for name in soles]
     if config.foot_condim != "model" and any(g.condim != config.foot_condim for g in geoms):
-        changes.append(f"Feet: condim {geoms[0].condim} -> {config.foot_condim} (robot.foot_condim).")
+        changes.append(
+            f"Feet: condim {geoms[0].condim} -> {config.foot_condim} (robot.foot_condim)."
+        )
         for geom in geoms:
             geom.condim = config.foot_condim
+    if config.foot_solimp != "model":
+        for geom in geoms:
+            geom.solimp[:3] = config.foot_solimp
+        changes.append(f"Feet: solimp -> {list(config.foot_solimp)} (robot.foot_solimp).")
     ground = max(geom.priority for geom in spec.worldbody.geoms)
     if config.foot_condim != "model" and any(geom.priority <= ground for geom in geoms):
         for geom in geoms:
@@ -113,7 +122,9 @@ def simplify_shapes(
     if config.max_hull_vertices and spec.meshes:
         for mesh in spec.meshes:
             mesh.maxhullvert = config.max_hull_vertices
-        changes.append(f"Hulls have at most {config.max_hull_vertices} vertices (robot.max_hull_vertices).")
+        changes.append(
+            f"Hulls have at most {config.max_hull_vertices} vertices (robot.max_hull_vertices)."
+        )
 
 
 def set_margins(

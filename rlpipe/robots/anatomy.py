@@ -39,7 +39,9 @@ def find_feet(
 ) -> list[int]:
     """The ends of the limbs that reach lowest."""
     if config.feet:
-        feet = [model.body(n).id for n in matching(config.feet, names_of(model, "body"), "robot.feet")]
+        feet = [
+            model.body(n).id for n in matching(config.feet, names_of(model, "body"), "robot.feet")
+        ]
         for foot in feet:
             if not geometry.colliders(model, welded_to(model, foot)):
                 raise UserError(f"robot.feet: {model.body(foot).name} has no geom that collides.")

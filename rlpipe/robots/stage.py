@@ -101,4 +101,6 @@ def add_imu(spec: mujoco.MjSpec, base: str) -> None:
         ("base_accelerometer", mujoco.mjtSensor.mjSENS_ACCELEROMETER),
     ):
         if not spec.sensor(name):
-            spec.add_sensor(name=name, type=kind, objtype=mujoco.mjtObj.mjOBJ_SITE, objname="base_imu")
+            spec.add_sensor(
+                name=name, type=kind, objtype=mujoco.mjtObj.mjOBJ_SITE, objname="base_imu"
+            )

@@ -34,7 +34,9 @@ def collision_pairs(model: mujoco.MjModel) -> list[tuple[int, int]]:
     weld = model.body_weldid
     parent = weld[model.body_parentid[weld]]
     contype, affinity = model.geom_contype, model.geom_conaffinity
-    for first, second in itertools.combinations(geometry.colliders(model, list(range(model.nbody))), 2):
+    for first, second in itertools.combinations(
+        geometry.colliders(model, list(range(model.nbody))), 2
+    ):
         a, b = int(model.geom_bodyid[first]), int(model.geom_bodyid[second])
         related = weld[a] and weld[b] and (weld[a] == parent[b] or weld[b] == parent[a])
         allowed = contype[first] & affinity[second] or contype[second] & affinity[first]
@@ -50,7 +52,7 @@ def problems(model: mujoco.MjModel, engine: str) -> dict[str, str]:
         found["Warp is not installed: pip install 'mujoco-mjx[warp]'"] = "physics=mjx"
     if engine != "native":
         if model.opt.solver == int(mujoco.mjtSolver.mjSOL_PGS):
-            found["the PGS solver is not supported"] = "robot.solver_iterations=4"
+            found["the PGS solver is not supported"] = "robot.solver_iterations=20"
         if model.nplugin:
             found["plug-ins are not supported"] = "physics=native"
     if engine != "mjx":
@@ -65,7 +67,9 @@ def problems(model: mujoco.MjModel, engine: str) -> dict[str, str]:
         shapes = (shape(model, pair[0]), shape(model, pair[1]))
         faults = []
         if shapes in MJX_GAPS:
-            faults.append((f"{shapes[0]} cannot collide with {shapes[1]}", "robot.cylinders=capsules"))
+            faults.append(
+                (f"{shapes[0]} cannot collide with {shapes[1]}", "robot.cylinders=capsules")
+            )
         if {"mesh", "hfield"} & set(shapes) and np.any(model.geom_margin[list(pair)]):
             faults.append(("meshes and height fields cannot have a margin", "robot.margin=0"))
         if model.opt.cone and model.geom_condim[list(pair)].max() == 1:
@@ -95,7 +99,9 @@ def choose_engine(model: mujoco.MjModel, wanted: str, device: str) -> tuple[str,
 def warp_buffers(model: mujoco.MjModel, config: PhysicsConfig) -> tuple[int, int]:
     """Room for contacts and for constraint rows, per world."""
     per_pair = 8 if model.nhfield else 4
-    contacts = config.contacts_per_world or int(np.clip(per_pair * len(collision_pairs(model)), 4, 64))
+    contacts = config.contacts_per_world or int(
+        np.clip(per_pair * len(collision_pairs(model)), 4, 64)
+    )
     rows_per_contact = 2 * max(1, model.geom_condim.max() - 1)
     others = model.nv + model.njnt + 6 * model.neq + 2 * model.ntendon
     return contacts, config.constraints_per_world or int(contacts * rows_per_contact + others)

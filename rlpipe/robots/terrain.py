@@ -19,7 +19,10 @@ def heights(config: Terrain) -> np.ndarray:
     rng = np.random.default_rng(config.seed)
     return np.block(
         [
-            [_tile(kind, level / (config.levels - 1), config, rng) for level in range(config.levels)]
+            [
+                _tile(kind, level / (config.levels - 1), config, rng)
+                for level in range(config.levels)
+            ]
             for kind in KINDS
         ]
     )
@@ -41,7 +44,9 @@ def _tile(kind: str, difficulty: float, config: Terrain, rng: np.random.Generato
     if kind == "blocks":
         relief = config.max_step * np.kron(coarse, np.ones((patch, patch)))[:cells, :cells]
     else:
-        weights = np.maximum(0, 1 - np.abs(np.arange(cells)[:, None] / patch - np.arange(len(coarse))))
+        weights = np.maximum(
+            0, 1 - np.abs(np.arange(cells)[:, None] / patch - np.arange(len(coarse)))
+        )
         relief = config.max_bump * weights @ coarse @ weights.T
     return difficulty * relief * (from_centre > PLATFORM_M) * (from_rim > 0)
 

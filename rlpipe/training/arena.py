@@ -65,13 +65,17 @@ class Arena:
             script = self.script
             moves = self.env.over_worlds(lambda one: script(context.knobs, one.opponent))(state)
             chosen = self.scripted(len(moves))[:, None, None]
-            match = match.replace(rival_action=jnp.where(chosen, moves[:, None], match.rival_action))
+            match = match.replace(
+                rival_action=jnp.where(chosen, moves[:, None], match.rival_action)
+            )
         return match, seen.replace(actor=self._rows(seen.actor), critic=self._rows(seen.critic))
 
     def step(
         self, match: Match, action: jax.Array, seen: Fault, context: Context
     ) -> tuple[Match, Outcome]:
-        state, outcome = self.env.step(match.state, self.actions(match, action), seen, context.knobs)
+        state, outcome = self.env.step(
+            match.state, self.actions(match, action), seen, context.knobs
+        )
         carry = jnp.where(outcome.done[:, :1], 0, match.rival_carry)
         rested = jnp.zeros_like(match.rival_action)
         return Match(state, rested, carry), jax.tree.map(self._rows, outcome)

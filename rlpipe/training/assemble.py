@@ -55,7 +55,9 @@ def make_arena(config: Config, env: Env, networks: Networks, rival: Rival | None
     if opponent is None or opponent.kind == "shared":
         return Arena(env)
     if opponent.win not in env.causes:
-        raise UserError(f"task.opponent.win: no such termination. {suggest(opponent.win, env.causes)}")
+        raise UserError(
+            f"task.opponent.win: no such termination. {suggest(opponent.win, env.causes)}"
+        )
     if rival:
         return Arena(env, rival=rival[0])
     script = bind("task.opponent.script", opponent.script)

@@ -41,7 +41,7 @@ class TrainState:
     experience: Experience
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Trainer:
     config: Config
     arena: Arena
@@ -55,7 +55,7 @@ class Trainer:
         world_key, learner_key, noise_key = jax.random.split(key, 3)
         levels = {name: jnp.zeros(()) for name in self.curricula}
         knobs = curricula.knobs_at(config.task, levels)
-        match = self.arena.start(world_key, config.worlds, knobs, stagger=True)
+        match = self.arena.start(world_key, config.worlds, knobs, stagger=opponent is None)
         _, seen = self.arena.env.observe(match.state, knobs)
         learner = new_learner(
             learner_key, seen.actor[:, 0], seen.critic[:, 0], self.networks, config.ppo

@@ -35,7 +35,9 @@ class League:
         slots = jnp.arange(self.slots) % jnp.minimum(self.joined, self.slots)
         return jax.tree.map(lambda leaf: leaf[slots], self.members)
 
-    def after(self, wins: jax.Array, bouts: jax.Array, learner: Policy, config: Opponent) -> "League":
+    def after(
+        self, wins: jax.Array, bouts: jax.Array, learner: Policy, config: Opponent
+    ) -> "League":
         """Count an iteration's bouts, and admit the learner if it wins enough of them."""
         wins, bouts, waited = 0.9 * self.wins + wins, 0.9 * self.bouts + bouts, self.waited + 1
         admit = (waited >= config.promote_every) & (wins > config.promote_at * bouts)

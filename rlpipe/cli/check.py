@@ -1,0 +1,98 @@
+"""`rlpipe check`: everything that can be known about a robot and a task without training."""
+
+import os
+import re
+import shlex
+import tempfile
+from pathlib import Path
+
+import mujoco
+import numpy as np
+import yaml
+
+from rlpipe.cli.request import Request
+from rlpipe.config.schema import Config
+from rlpipe.config.sizing import sized
+from rlpipe.config.validate import updated
+from rlpipe.diagnose.memory import estimate
+from rlpipe.launch.environment import jax_environment
+from rlpipe.render.clips import render_clip, save_clip
+from rlpipe.robots import support
+from rlpipe.robots.build import build_model
+from rlpipe.robots.inferred import describe_robot, inferred_config
+from rlpipe.robots.scene import open_scene
+from rlpipe.runs.folder import RunFolder
+
+
+def run(request: Request) -> int:
+    """Exit 2 if the config as given would not train, and 0 otherwise."""
+    config = request.training_config()
+    name = (
+        re.sub(r"\W", "_", Path(config.robot.path).stem) if config.robot.path else config.robot.name
+    )
+    place = Path(config.exp_dir or f"outputs/check/{name}").expanduser()
+    place = place / "check" if RunFolder(place).holds_run() else place
+    with tempfile.TemporaryDirectory() as scratch:
+        model = Path(scratch, "model")
+        description = build_model(config, model)
+        config = sized(config, description.steps_factor)
+        scene = open_scene(model, config)
+        print(describe_robot(scene), "\nChanges to the model:", sep="\n")
+        print("\n".join(f"  {change}" for change in description.changes or ["none"]))
+        config, blocked = _check_engines(scene.model, config)
+
+        file = place / "robot" / f"my_{name}.yaml"
+        file.parent.mkdir(parents=True, exist_ok=True)
+        text = yaml.safe_dump(
+            inferred_config(scene, config.robot, name),
+            sort_keys=False,
+            allow_unicode=True,
+            default_flow_style=None,
+        )
+        if (
+            file.exists() and file.read_text(encoding="utf-8") != text
+        ):  # it may hold the user's edits
+            file = file.with_stem(f"{file.stem}_new")
+        file.write_text(text, encoding="utf-8")
+        print(f"\nThe inferred robot, to keep and edit: {file}")
+        print(
+            f"  rlpipe task={config.task.name} --config-dir {shlex.quote(str(place))} robot={file.stem}",
+            flush=True,
+        )
+        clip = save_clip(place / "pose", config, np.array(scene.model.key("home").qpos)[None], {})
+        if picture := render_clip(clip, model, config, print, ".png"):
+            print(f"The default pose, with colliders in red: {picture}", flush=True)
+
+        config = updated(config, {"physics.engine": "native", "device": "cpu"})  # compiles soonest
+        os.environ.update(jax_environment(config))
+        from rlpipe.training.term_check import check_terms
+
+        report, faults = check_terms(config, model)
+    print(f"\n{report}")
+    problems = blocked + faults
+    print("\nProblems:" if problems else "\nNo problems found.", *problems, sep="\n  ")
+    return 2 if problems else 0
+
+
+def _check_engines(model: mujoco.MjModel, config: Config) -> tuple[Config, list[str]]:
+    """Report on all engines. Gives the config on its own engine, and what stops that one."""
+    chosen = config.physics.engine
+    if chosen == "auto":
+        chosen = support.choose_engine(model, chosen, config.device)[0]
+    blocked = []
+    for engine in ("native", "mjx", "warp"):
+        need = estimate(model, updated(config, {"physics.engine": engine}))
+        found = support.problems(model, engine)
+        if need.problem:
+            found[need.problem] = " ".join(need.overrides)
+        lines = [f"{cause}. Fix: {fix}" for cause, fix in found.items()]
+        print(
+            f"\nphysics={engine}{' (chosen)' * (engine == chosen)}: {'cannot train this' if found else 'fine'}"
+        )
+        print("\n".join(f"  {line}" for line in [*lines, *need.report().splitlines()]))
+        if found:
+            fixes = dict.fromkeys(" ".join(found.values()).split())
+            print(f"  Proposed: {' '.join(fixes)}")
+        if engine == chosen:
+            blocked = lines
+    return updated(config, {"physics.engine": chosen}), blocked

@@ -1,0 +1,31 @@
+"""`rlpipe eval`."""
+
+from tabulate import tabulate
+
+from rlpipe.cli.inspection import opened_run
+from rlpipe.cli.request import Request
+from rlpipe.launch.summary import scores_line
+from rlpipe.runs.files import write_json
+
+
+def run(request: Request) -> int:
+    with opened_run(request) as subject:
+        config, folder, checkpoint = subject.config, subject.folder, subject.checkpoint()
+        print(
+            f"Evaluating step {checkpoint.step:,} with physics={config.physics.engine}.", flush=True
+        )
+        from rlpipe.training import robustness
+        from rlpipe.training.exam import Exam
+
+        exam = Exam.of(config, subject.model, checkpoint, subject.rival())
+        record = exam.score().record(config, checkpoint.step)
+        print(f"Over {config.eval.episodes} episodes: {scores_line(record)}")
+        if wins := exam.against_league(checkpoint):
+            record["league"] = wins
+            print(tabulate(wins, "keys", floatfmt=".2f"))
+        if config.eval.sweep:
+            record["sweep"] = robustness.sweep(config, subject.model, checkpoint)
+            print(robustness.report(record["sweep"], folder.path / "eval_sweep.png"))
+    write_json(folder.eval_file, record | {"overrides": request.typed})
+    print(f"Wrote {folder.eval_file}")
+    return 0

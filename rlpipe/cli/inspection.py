@@ -1,0 +1,59 @@
+"""What the commands that run JAX in their own process share: a config, a model and a policy."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from rlpipe.cli.request import Request
+from rlpipe.config.changes import MODEL, differences, under
+from rlpipe.config.schema import Config
+from rlpipe.config.sizing import choose_device
+from rlpipe.config.validate import updated
+from rlpipe.launch.environment import jax_environment
+from rlpipe.launch.prepare import planned, with_engine
+from rlpipe.runs import checkpoints
+from rlpipe.runs.checkpoints import Checkpoint
+from rlpipe.runs.folder import RunFolder
+
+
+@dataclass(frozen=True)
+class Subject:
+    config: Config
+    model: Path
+    folder: RunFolder
+    is_as_trained: bool
+
+    def checkpoint(self) -> Checkpoint:
+        return checkpoints.find(self.folder.path, self.config.checkpoint.load)
+
+    def rival(self) -> Path:
+        opponent, trained = self.config.task.opponent, self.folder.config().task.opponent
+        if opponent and opponent.run and not (trained and trained.run == opponent.run):
+            return checkpoints.find(opponent.run, "latest").path
+        return self.folder.opponent
+
+
+@contextmanager
+def opened_run(request: Request) -> Iterator[Subject]:
+    """A run, set up for this machine's device, whichever it was trained on."""
+    config, folder = request.run()
+    frozen = folder.config()
+    changes: dict[str, object] = {}
+    if not request.names("device"):
+        changes["device"] = choose_device(updated(config, {"device": "auto"}))
+        if changes["device"] != frozen.device and not request.names("physics", "physics.engine"):
+            changes["physics.engine"] = "auto"
+    # Rough ground brings a height scan along, which a flat-ground policy has no input for.
+    added = set(config.task.observations.actor) - set(frozen.task.observations.actor)
+    config = updated(config, changes | {f"task.observations.actor.{name}": None for name in added})
+    config = updated(config, {"device": choose_device(config)})
+    os.environ.update(jax_environment(config))
+    changed = differences(frozen, config)
+    if any(under(key, MODEL) for key in changed):
+        with planned(config) as plan:
+            yield Subject(plan.config, plan.model, folder, False)
+    else:
+        as_trained = not set(changed) - {"physics.engine"}
+        yield Subject(with_engine(config, folder.model)[0], folder.model, folder, as_trained)

@@ -1,0 +1,64 @@
+"""`rlpipe [COMMAND] key=value ...`"""
+
+import importlib
+import os
+import sys
+
+from rlpipe.errors import RunFailed, UserError, suggest
+from rlpipe.headless import set_gl_aside
+
+COMMANDS = {
+    "train": "train, or resume when exp_dir holds a run (the default)",
+    "eval": "score a checkpoint, on any engine; eval.sweep=[...] finds where it breaks",
+    "play": "video or viewer; agent=policy|zero|random",
+    "export": "write policy.onnx, policy.json and scene.xml",
+    "check": "examine robot, task and memory need without training",
+    "replay": "run a NaN incident's iteration again and find the line that caused it",
+    "status": "state of a run, a sweep, or all runs under outputs/",
+    "compare": "results across seeds, as table, CSV and plot",
+    "sync": "fill MLflow from run folders",
+    "ui": "open the MLflow UI on loopback",
+    "doctor": "report devices, versions, renderers and Slurm, with fixes",
+}
+
+
+def run(arguments: list[str]) -> int:
+    command = "train"
+    if arguments and "=" not in arguments[0] and not arguments[0].startswith(("-", "~")):
+        command, *arguments = arguments
+        if command not in COMMANDS:
+            raise UserError(f"There is no command '{command}'. {suggest(command, COMMANDS)}")
+    from rlpipe.cli.request import parse, usage
+
+    request = parse(arguments)
+    if request.help:
+        print(usage(COMMANDS, request.sources))
+        return 0
+    if request.multirun and command not in ("train", "status", "compare", "sync"):
+        raise UserError(f"-m sweeps over training runs; `{command}` takes one run.")
+    if request.show:
+        print(request.shown_config())
+        return 0
+    return importlib.import_module(f"rlpipe.cli.{command}").run(request)
+
+
+def main() -> None:
+    set_gl_aside()
+    try:
+        status = run(sys.argv[1:])
+        sys.stdout.flush()
+    except (UserError, RunFailed) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        status = error.exit_code
+    except KeyboardInterrupt:
+        status = 130
+    except BrokenPipeError:  # as after `| head`
+        os._exit(141)
+    except OSError as error:
+        from rlpipe.runs.files import is_disk_full
+
+        if not is_disk_full(error):
+            raise
+        print(f"Error: the disk is full ({error}). Make room and run this again.", file=sys.stderr)
+        status = 1
+    sys.exit(status)

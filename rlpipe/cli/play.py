@@ -1,0 +1,57 @@
+"""`rlpipe play`."""
+
+import os
+import sys
+from pathlib import Path
+
+from rlpipe.cli.inspection import opened_run
+from rlpipe.cli.request import Request
+from rlpipe.config.schema import Config
+from rlpipe.errors import RunFailed, UserError
+from rlpipe.launch.environment import jax_environment
+from rlpipe.launch.prepare import planned
+from rlpipe.render.backends import has_display
+from rlpipe.render.clips import render_clip, save_clip
+from rlpipe.runs.checkpoints import Checkpoint
+from rlpipe.runs.folder import RunFolder
+
+
+def run(request: Request) -> int:
+    config = request.training_config()
+    if config.agent != "policy" and not (config.exp_dir and RunFolder(config.exp_dir).holds_run()):
+        with planned(config) as plan:
+            os.environ.update(jax_environment(plan.config))
+            place = Path(config.exp_dir or f"outputs/play/{config.task.name}-{config.robot.name}")
+            _play(plan.config, plan.model, None, place, place / "videos" / config.agent)
+        return 0
+    with opened_run(request) as subject:
+        checkpoint = subject.checkpoint() if config.agent == "policy" else None
+        stem = subject.folder.videos / (f"play_{checkpoint.step}" if checkpoint else config.agent)
+        _play(subject.config, subject.model, checkpoint, subject.rival(), stem)
+    return 0
+
+
+def _play(
+    config: Config, model: Path, checkpoint: Checkpoint | None, rival: Path, stem: Path
+) -> None:
+    viewer = config.play.viewer
+    if viewer == "auto":
+        viewer = "window" if has_display() and sys.stdout.isatty() else "video"
+    if viewer == "window" and not has_display():
+        raise UserError("play.viewer=window needs a display. Use play.viewer=browser or video.")
+    if viewer == "video" and config.render.backend == "none":
+        raise UserError("render=none makes no video. Use render=auto, or play.viewer=browser.")
+    print(f"Compiling the simulation for agent={config.agent}.", flush=True)
+    from rlpipe.render import viewers
+    from rlpipe.training.exam import Exam
+
+    exam = Exam.of(config, model, checkpoint, rival)
+    if viewer == "window":
+        viewers.show_in_window(exam.live())
+    elif viewer == "browser":
+        viewers.show_in_browser(exam.live(), config.play.port)
+    else:
+        video = render_clip(save_clip(stem, config, *exam.film()), model, config, print)
+        if not video:
+            raise RunFailed("There is no video. play.viewer=browser needs no renderer.")
+        print(f"Wrote {video}\nTo steer it live, add play.viewer=browser or play.viewer=window.")

@@ -1,0 +1,96 @@
+"""A sudden loss of return, and what moved before it. Both are read from the logged metrics."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from rlpipe.runs.metrics import Row
+from rlpipe.runs.plots import panels, series
+
+RETURN = "episode/return"
+MIN_EPISODES = 24
+SUSPECTS = (
+    *("ppo/kl", "ppo/entropy", "ppo/lr", "policy/", "loss/value", "ppo/grad_norm", "obs_scale/"),
+    *("reward/", "termination/", "curriculum/"),
+)
+
+
+class Drop(NamedTuple):
+    peak_step: int
+    peak: float
+    now: float
+
+
+class Move(NamedTuple):
+    step: int
+    key: str
+    before: float
+    after: float
+    surprise: float  # in units of the metric's usual change
+
+
+def smoothed(rows: Sequence[Row]) -> list[tuple[int, float]]:
+    """Mean returns of consecutive blocks, counted back from now, each with enough episodes."""
+    blocks, total, count, length = [], 0.0, 0.0, 0
+    for row in reversed(rows):
+        total += row.get(RETURN, 0) * row["episode/count"]
+        count, length = count + row["episode/count"], length + 1
+        if count >= MIN_EPISODES and length >= 2:
+            blocks.append((int(row["step"]), total / count))
+            total, count, length = 0, 0, 0
+    return blocks[::-1]
+
+
+def find_drop(rows: Sequence[Row], lowest: float, share: float) -> Drop | None:
+    """`lowest` is the worst return of the run so far: what has been learnt is measured from it."""
+    blocks = smoothed(rows)
+    if len(blocks) < 3:
+        return None
+    values = np.array([value for _, value in blocks])
+    top = int(values.argmax())
+    noise = np.median(np.abs(np.diff(values[: top + 1]))) if top else 0
+    scale = max(abs(values[top]), values[top] - lowest)
+    if values[top] - values[-1] > max(share * scale, 5 * noise):
+        return Drop(blocks[top][0], values[top], values[-1])
+    return None
+
+
+def what_moved(rows: Sequence[Row], since_step: int) -> list[Move]:
+    """For each metric, its first jump out of its recent range. The earliest come first."""
+    moves = []
+    keys = {key for row in rows for key in row if key.startswith(SUSPECTS)} - {"reward/total"}
+    for key in keys:
+        steps, values = series(rows, key)
+        for index in range(3, len(values)):
+            if steps[index] < since_step:
+                continue
+            recent = np.array(values[max(0, index - 10) : index])
+            usual = float(np.median(recent))
+            floor = 0.05 if key.startswith(("termination/", "policy/saturation")) else 1e-6
+            spread = np.abs(recent - usual).max() + 0.05 * abs(usual) + floor
+            surprise = abs(values[index] - usual) / spread
+            if surprise > 4:
+                moves.append(Move(int(steps[index]), key, usual, values[index], surprise))
+                break
+    return sorted(moves, key=lambda move: (move.step, -move.surprise))
+
+
+def plot_moves(rows: Sequence[Row], moves: Sequence[Move], file: Path) -> None:
+    usual = [
+        "ppo/kl",
+        "ppo/entropy",
+        "policy/std",
+        "policy/saturation",
+        "loss/value",
+        "ppo/grad_norm",
+    ]
+    keys = list(dict.fromkeys([RETURN, *(move.key for move in moves[:5]), *usual]))
+    figure, axes = panels(keys, "environment steps")
+    onsets = {move.key: move.step for move in moves}
+    for axis, key in zip(axes, keys, strict=True):
+        axis.plot(*series(rows, key))
+        if key in onsets:
+            axis.axvline(onsets[key], color="tab:red", linestyle=":")
+    figure.savefig(file, dpi=80)

@@ -1,0 +1,50 @@
+"""The environment variables that set JAX up. They take effect only before it is imported."""
+
+import os
+import shutil
+from pathlib import Path
+
+import platformdirs
+
+from rlpipe.config.schema import Config
+
+CACHE_BYTES = 2 * 10**9
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("RLPIPE_CACHE") or platformdirs.user_cache_path("rlpipe")) / "xla"
+
+
+def clear_cache() -> None:
+    shutil.rmtree(cache_folder(), ignore_errors=True)
+
+
+def jax_environment(config: Config) -> dict[str, str]:
+    """What to add to the user's environment. Where that sets a flag itself, it wins."""
+    xla, flags = config.xla, []
+    if not xla.triton_gemm:
+        flags.append("--xla_gpu_enable_triton_gemm=false")
+    if xla.cpu_devices > 1:
+        flags.append(f"--xla_force_host_platform_device_count={xla.cpu_devices}")
+    own = os.environ.get("XLA_FLAGS", "")
+    flags = [flag for flag in flags if flag.partition("=")[0] not in own]
+    defaults = {
+        "XLA_PYTHON_CLIENT_PREALLOCATE": str(xla.preallocate).lower(),
+        "TF_CPP_MIN_LOG_LEVEL": "2",
+        # NumPy does little here, and its idle threads would spin against MuJoCo's.
+        "OPENBLAS_NUM_THREADS": "1",
+    }
+    if xla.cache:
+        defaults |= {
+            "JAX_COMPILATION_CACHE_DIR": str(cache_folder()),
+            # With a size limit JAX also locks the cache, which parallel jobs need.
+            "JAX_COMPILATION_CACHE_MAX_SIZE": str(CACHE_BYTES),
+            "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0.3",
+        }
+    return {key: os.environ.get(key, value) for key, value in defaults.items()} | {
+        "XLA_FLAGS": " ".join([*flags, own]).strip(),
+        "JAX_DEFAULT_MATMUL_PRECISION": xla.matmul_precision,
+        # Named outright, so that a missing GPU is an error and not a silent fall back to the CPU.
+        "JAX_PLATFORMS": "cuda,cpu" if config.device == "gpu" else "cpu",
+        "JAX_ENABLE_X64": "0",
+    }

@@ -1,0 +1,74 @@
+"""What runs on a Slurm node. submitit's own signal handling would exit in mid-iteration."""
+
+import os
+import signal
+import subprocess
+import sys
+
+from rlpipe.errors import RunFailed, UserError
+from rlpipe.launch.queue import job_states
+from rlpipe.launch.ranks import Rendezvous
+from rlpipe.launch.supervisor import Supervisor
+from rlpipe.runs import checkpoints
+from rlpipe.runs.folder import RunFolder
+
+
+def run_job(path: str) -> None:
+    import submitit
+
+    job, folder = submitit.JobEnvironment(), RunFolder(path)
+    start = f"{job.job_id}-{os.environ.get('SLURM_RESTART_COUNT', 0)}"
+    ranks = Rendezvous(folder, start) if job.num_nodes > 1 else None
+    status = 0
+    if ranks and job.global_rank:
+        ranks.follow(job.global_rank)
+    else:
+        try:
+            status = _lead(folder, job.job_id, ranks)
+        except (UserError, RunFailed) as error:
+            folder.say(f"Error: {error}", error=True)
+            status = 1
+        finally:
+            if ranks:
+                ranks.dismiss()
+    sys.stdout.flush()
+    os._exit(status)  # submitit would end with 0, and Slurm would record a failure as COMPLETED
+
+
+def _lead(folder: RunFolder, job_id: str, ranks: Rendezvous | None) -> int:
+    with folder.locked(wait_s=60) as lock:  # the job before a requeue may still be ending
+        if folder.status()["state"] == "finished":  # it finished while being preempted
+            return 0
+        _stop_crash_loop(folder)
+        supervisor = Supervisor(folder, lock, ranks)
+        status = supervisor.run()
+    if status > 128 and _should_requeue(job_id, supervisor.signals):
+        folder.say(f"Requeueing job {job_id}.")
+        # Not $SLURM_JOB_ID: in an array's last task, that names the whole array.
+        subprocess.run(["scontrol", "requeue", job_id], check=False)
+    return status
+
+
+def _should_requeue(job_id: str, signals: list[int]) -> bool:
+    """SIGTERM has several meanings, which only the job's state tells apart.
+
+    RUNNING is preemption with grace time, or the warning before the time limit. After scancel,
+    or when Slurm requeues the job by itself, it is no longer RUNNING.
+    """
+    return (
+        bool({signal.SIGUSR2, signal.SIGTERM} & set(signals))
+        and job_states().get(job_id) == "RUNNING"
+    )
+
+
+def _stop_crash_loop(folder: RunFolder) -> None:
+    status, saved = folder.status(), max(checkpoints.steps_in(folder.checkpoints), default=0)
+    fruitless = status["fruitless_starts"] + 1 if saved == status["saved_at_start"] else 0
+    folder.update_status(fruitless_starts=fruitless, saved_at_start=saved)
+    if fruitless > folder.launch_config().watchdog.max_restarts:
+        reason = (
+            f"The job was started {fruitless} times in a row without saving any progress "
+            "(watchdog.max_restarts). Look at its log, or raise launcher.timeout_min."
+        )
+        folder.update_status(state="failed", error=reason)
+        raise RunFailed(reason)

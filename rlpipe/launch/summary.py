@@ -1,0 +1,41 @@
+"""What the user reads when a run has finished."""
+
+import shlex
+from collections.abc import Mapping
+from typing import Any
+
+from rlpipe.runs.files import read_json
+from rlpipe.runs.folder import RunFolder
+
+
+def scores_line(record: Mapping[str, Any]) -> str:
+    plain = ("format", "step", "episodes", "return_std", "terminated")
+    return ", ".join(
+        f"{key} {value:.4g}"
+        for key, value in record.items()
+        if key not in plain and isinstance(value, float) and (value or key == "return")
+    )
+
+
+def summarize(folder: RunFolder) -> str:
+    record, tracking = read_json(folder.eval_file), folder.launch_config().tracking
+    step, run = record["step"], folder.argument
+    files = {
+        "Run": folder.path,
+        "Video": folder.videos / f"step_{step}.mp4",
+        "Curve": folder.path / "curve.png",
+        "Export": folder.export,
+        "Incidents": folder.incidents,
+    }
+    commands = {f"play {run}": "watch it", f"{run} total_steps={2 * step}": "train it further"}
+    if tracking.enabled:
+        store = f" {shlex.quote(f'tracking.uri={tracking.uri}')}" if tracking.uri else ""
+        commands[f"ui{store}"] = "open MLflow"
+    return "\n".join(
+        [
+            f"\nFinished at step {step:,}. Over {record['episodes']} episodes: {scores_line(record)}",
+            *(f"  {name + ':':<11}{path}" for name, path in files.items() if path.exists()),
+            "Next:",
+            *(f"  rlpipe {command}  # {purpose}" for command, purpose in commands.items()),
+        ]
+    )

@@ -1,0 +1,188 @@
+"""The supervisor: starts the worker, watches it, names the cause of its death and restarts it."""
+
+import contextlib
+import os
+import select
+import signal
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from typing import IO, Literal
+
+import psutil
+
+from rlpipe.diagnose import deaths
+from rlpipe.diagnose.memory import kernel_kills
+from rlpipe.launch.environment import jax_environment
+from rlpipe.launch.prepare import describe
+from rlpipe.launch.ranks import Rendezvous
+from rlpipe.launch.summary import summarize
+from rlpipe.launch.watchdog import Deadlines
+from rlpipe.render.clips import SUFFIX, render_clip
+from rlpipe.runs import checkpoints
+from rlpipe.runs.folder import RunFolder
+from rlpipe.runs.pulse import EXPLAINED, LOST_PEER, RENDER, STOPPED
+from rlpipe.runs.tracking import mirrored
+
+TICK_S = 0.2
+Ending = Literal["finished", "interrupted", "failed", "refused", "died"]
+
+
+class Supervisor:
+    def __init__(self, folder: RunFolder, lock: IO[str], ranks: Rendezvous | None = None) -> None:
+        self.folder, self.lock, self.ranks = folder, lock, ranks
+        self.config = folder.launch_config()
+        self.deadlines = Deadlines(self.config.watchdog)
+        self.signals: list[int] = []
+        self.renderer = ThreadPoolExecutor(1)
+
+    def run(self) -> int:
+        """Gives the exit status."""
+        folder = self.folder
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGUSR2, signal.SIGHUP):
+            if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup
+                signal.signal(number, lambda number, _: self.signals.append(number))
+        folder.say(describe(self.config))
+        with mirrored(folder, self.config.tracking, on_cluster="SLURM_JOB_ID" in os.environ):
+            ending = self._keep_going()
+            if self.ranks:
+                self.ranks.dismiss()
+            if ending != "interrupted":
+                self.renderer.submit(self._render_clips)
+            self.renderer.shutdown(cancel_futures=ending == "interrupted")
+            state = ending if ending in ("finished", "interrupted") else "failed"
+            folder.update_status(state=state, worker_pid=None)
+        if ending == "finished":
+            folder.say(summarize(folder))
+        elif ending == "interrupted":
+            saved = max(checkpoints.steps_in(folder.checkpoints), default=0)
+            folder.say(
+                f"Stopped; saved up to step {saved:,}. Resume with: rlpipe {folder.argument}"
+            )
+            return 128 + (self.signals or [signal.SIGINT])[0]
+        return {"finished": 0, "refused": 2}.get(ending, 1)
+
+    def _keep_going(self) -> Ending:
+        folder, failures, saved = self.folder, 0, None
+        for attempt in range(sys.maxsize):
+            ending = self._attempt(attempt)
+            if ending != "died":
+                return ending
+            newest = max(checkpoints.steps_in(folder.checkpoints), default=None)
+            failures, saved = failures + 1 if newest == saved else 1, newest
+            if failures > self.config.watchdog.max_restarts:
+                reason = f"Giving up after {failures - 1} restarts without progress (watchdog.max_restarts)."
+                folder.say(reason, error=True)
+                folder.update_status(error=reason)
+                return "failed"
+            folder.say(
+                f"Restarting the worker ({failures} of {self.config.watchdog.max_restarts})."
+            )
+        raise AssertionError("unreachable")
+
+    def _attempt(self, attempt: int) -> Ending:
+        folder, status = self.folder, self.folder.status()
+        folder.stacks_file.write_bytes(b"")
+        environment = os.environ | jax_environment(self.config)
+        environment |= self.ranks.call(attempt) if self.ranks else {}
+        kills, (heard, told) = kernel_kills(), os.pipe()
+        # The worker shares the lock, so the run counts as live for as long as either exists.
+        worker = subprocess.Popen(
+            [sys.executable, "-m", "rlpipe.training.worker", str(folder.path), str(told)],
+            env=environment,
+            pass_fds=[told, self.lock.fileno()],
+        )
+        os.close(told)
+        try:
+            restarts = status["restarts"] + bool(status.get("started"))
+            folder.update_status(
+                state="running", worker_pid=worker.pid, restarts=restarts, started=True, error=None
+            )
+            stalled = self._watch(worker, heard, attempt)
+        finally:
+            worker.kill()
+            worker.wait()
+            os.close(heard)
+        return "died" if stalled and not self.signals else self._ending(worker.returncode, kills)
+
+    def _watch(self, worker: "subprocess.Popen[bytes]", heard: int, attempt: int) -> bool:
+        """Until the worker ends, or has to be ended, which gives True."""
+        process, deadlines, forwarded = psutil.Process(worker.pid), self.deadlines, False
+        deadlines.restart()
+        last, dead_since = time.monotonic(), None
+        while worker.poll() is None:
+            lines = (
+                os.read(heard, 65536).decode().split()
+                if select.select([heard], [], [], TICK_S)[0]
+                else None
+            )
+            if lines == []:  # it closed the pipe and is about to be gone
+                time.sleep(0.01)
+            now = time.monotonic()
+            with contextlib.suppress(psutil.Error):
+                # Capped, so that time in which this process was suspended too does not count.
+                deadlines.tick(min(now - last, 5 * TICK_S), sum(process.cpu_times()[:2]))
+            last = now
+            for line in lines or []:
+                if line == RENDER:
+                    self.renderer.submit(self._render_clips)
+                else:
+                    deadlines.enter(line)
+            if self.signals and not forwarded:
+                forwarded = True
+                self.folder.say("Finishing this iteration and saving. Ctrl-C again stops at once.")
+                worker.terminate()
+            if self.signals.count(signal.SIGINT) > 1:
+                return True
+            if self.ranks and not self.signals and (rank := self.ranks.dead_rank(attempt)):
+                dead_since = dead_since or now
+                if now - dead_since > 3:  # if the cause is common to all, this worker will tell it
+                    deaths.report_crash(self.folder, deadlines.phase, f"rank {rank} died")
+                    return True
+            if deadlines.overdue and not self.config.debug.no_jit:
+                self._report_stall(process)
+                return True
+        return False
+
+    def _report_stall(self, process: psutil.Process) -> None:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            state = process.status()
+            process.send_signal(signal.SIGUSR1)  # faulthandler dumps the stacks, without the GIL
+            process.resume()
+            time.sleep(0.5)
+            process.kill()
+            deaths.report_hang(self.folder, self.deadlines.phase, self.deadlines.waited_s, state)
+        self.deadlines.patience *= 2  # in case it was only slow
+
+    def _ending(self, code: int, kills_before: int | None) -> Ending:
+        known: dict[int, Ending] = {
+            0: "finished",
+            2: "refused",
+            EXPLAINED: "failed",
+            STOPPED: "interrupted",
+        }
+        if code in known:
+            return known[code]
+        if code == -signal.SIGTERM:
+            time.sleep(0.5)  # Slurm signals every process of a job, in any order
+        if self.signals:
+            return "interrupted"
+        phase = self.deadlines.phase
+        if code == -signal.SIGKILL and (kills_before is None or kernel_kills() != kills_before):
+            deaths.report_memory(self.folder, phase, "the kernel killed the worker.")
+            return "failed"
+        cause = signal.Signals(-code).name if code < 0 else f"exit status {code}"
+        deaths.report_crash(
+            self.folder, phase, "another rank was lost" if code == LOST_PEER else cause
+        )
+        return "died"
+
+    def _render_clips(self) -> None:
+        folder = self.folder
+        for clip in sorted(
+            [*folder.videos.glob(f"*{SUFFIX}"), *folder.incidents.glob(f"*/*{SUFFIX}")]
+        ):
+            if self.config.render.backend != "none":
+                folder.say(f"Rendering {clip.parent.name}/{clip.name.removesuffix(SUFFIX)}.mp4.")
+            render_clip(clip, folder.model, self.config, folder.say)

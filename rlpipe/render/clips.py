@@ -1,0 +1,51 @@
+"""A clip is a stretch of poses and markers on disk, waiting to become a video or a picture."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+
+from rlpipe.config.schema import Config
+from rlpipe.render.backends import NoRenderer, run_with_gl
+
+SUFFIX = ".clip.npz"
+
+
+def save_clip(
+    stem: Path, config: Config, qpos: np.ndarray, markers: dict[str, np.ndarray], speed: float = 1
+) -> Path:
+    """One row per control step. A marker is a point (3,), a disc (4,) or an arrow (2, 3)."""
+    step = speed / config.render.fps / config.task.control_dt
+    frames = np.arange(0, len(qpos), step).astype(int)
+    arrays = {"qpos": qpos[frames]}
+    for name, path in markers.items():
+        style = config.task.markers[name]
+        arrays |= {
+            f"marker.{name}": path[frames],
+            f"style.{name}": np.append(style.rgba, style.size),
+        }
+    stem.parent.mkdir(parents=True, exist_ok=True)
+    file = stem.with_name(stem.name + SUFFIX)
+    with file.open("wb") as stream:
+        np.savez(stream, allow_pickle=False, **arrays)
+    return file
+
+
+def render_clip(
+    clip: Path, model: Path, config: Config, say: Callable[[str], None], suffix: str = ".mp4"
+) -> Path | None:
+    """An mp4, or a png that shows the colliders. A failure is told, and is no error."""
+    output = clip.with_name(clip.name.removesuffix(SUFFIX) + suffix)
+    render = config.render
+    try:
+        if render.backend == "none":
+            return None
+        arguments = [str(clip), str(model), str(output), render.model_dump_json()]
+        timeout_s = max(config.watchdog.stall_s, 60) + 2 * render.fps * render.seconds
+        run_with_gl(render.backend, arguments, timeout_s)
+    except NoRenderer as error:
+        say(f"{output.name} was not made; nothing else is affected. {error}")
+        return None
+    finally:
+        clip.unlink()
+    return output

@@ -1,0 +1,106 @@
+"""The process that renders a clip. Without arguments it only tries its GL back end."""
+
+import sys
+from collections.abc import Generator
+from pathlib import Path
+
+import imageio_ffmpeg
+import mujoco
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+
+from rlpipe.config.schema import Render
+from rlpipe.render.overlay import aim_camera, draw_marker
+from rlpipe.robots import geometry, store
+
+
+def frames(
+    clip: dict[str, np.ndarray], folder: Path, config: Render, colliders: bool
+) -> Generator[Image.Image, None, None]:
+    model, agent = store.load_spec(folder).compile(), store.load_description(folder).agents[0]
+    model.vis.global_.offwidth, model.vis.global_.offheight = config.width, config.height
+    model.vis.quality.offsamples = 4 if colliders or config.shadows else 0
+    model.vis.quality.shadowsize = 2048
+    model.vis.quality.numslices, model.vis.quality.numstacks = 18, 8
+    model.stat.extent = min(model.stat.extent, 3)  # a large terrain would clip the robot away
+    options, camera, data = mujoco.MjvOption(), mujoco.MjvCamera(), mujoco.MjData(model)
+    if colliders:
+        _tint_colliders(model)
+    names = [key.removeprefix("marker.") for key in clip if key.startswith("marker.")]
+    with mujoco.Renderer(model, config.height, config.width) as renderer:
+        shadows = config.shadows if config.shadows is not None else not _in_software()
+        for index, qpos in enumerate(clip["qpos"]):
+            data.qpos[:] = qpos
+            mujoco.mj_kinematics(model, data)
+            mujoco.mj_comPos(model, data)
+            if agent.feet:  # shadows reach only a few metres from the light
+                model.light_pos[model.light_bodyid == 0, :2] = data.body(agent.base).xpos[:2]
+            mujoco.mj_camlight(model, data)
+            if index == 0:
+                aim_camera(camera, model, data, agent)
+                offset = camera.lookat - data.body(agent.base).xpos
+            if agent.feet:
+                camera.lookat += 0.25 * (data.body(agent.base).xpos + offset - camera.lookat)
+            renderer.update_scene(data, camera, options)
+            renderer.scene.flags[mujoco.mjtRndFlag.mjRND_SHADOW] = shadows
+            renderer.scene.flags[mujoco.mjtRndFlag.mjRND_REFLECTION] = False
+            for name in names:
+                draw_marker(renderer.scene, clip[f"marker.{name}"][index], clip[f"style.{name}"])
+            yield _with_legend(renderer.render(), {name: clip[f"style.{name}"] for name in names})
+
+
+def _in_software() -> bool:
+    from OpenGL import GL
+
+    return any(word in GL.glGetString(GL.GL_RENDERER) for word in (b"llvmpipe", b"softpipe"))
+
+
+def _tint_colliders(model: mujoco.MjModel) -> None:
+    robot = model.geom_bodyid > 0
+    model.geom_matid[robot] = -1
+    model.geom_rgba[robot] = [0.85, 0.85, 0.9, 0.35]
+    solid = geometry.colliders(model, list(range(1, model.nbody)))
+    model.geom_rgba[solid], model.geom_group[solid] = [1, 0.25, 0.1, 0.9], 0
+
+
+def _with_legend(pixels: np.ndarray, styles: dict[str, np.ndarray]) -> Image.Image:
+    image = Image.fromarray(pixels)
+    draw, font = ImageDraw.Draw(image), ImageFont.load_default(16)
+    for line, (name, style) in enumerate(styles.items()):
+        top = 10 + 22 * line
+        draw.rectangle((10, top + 3, 24, top + 17), fill=tuple(int(255 * c) for c in style[:3]))
+        draw.text((32, top), name, fill=(25, 30, 40), font=font)
+    return image
+
+
+def main() -> None:
+    if len(sys.argv) == 1:
+        with mujoco.Renderer(mujoco.MjModel.from_xml_string("<mujoco/>"), 16, 16) as renderer:
+            renderer.render()
+        return
+    clip, folder, output = map(Path, sys.argv[1:4])
+    config = Render.model_validate_json(sys.argv[4])
+    images = frames(dict(np.load(clip)), folder, config, colliders=output.suffix == ".png")
+    first = next(images)  # a back end that does not work fails here, before any file is made
+    if output.suffix == ".png":
+        first.save(output)
+        images.close()
+        return
+    draft = output.with_name(f".{output.name}")
+    writer = imageio_ffmpeg.write_frames(
+        str(draft),
+        first.size,
+        fps=config.fps,
+        macro_block_size=2,
+        output_params=["-preset", "veryfast", "-movflags", "+faststart"],
+    )
+    writer.send(None)
+    writer.send(first.tobytes())
+    for image in images:
+        writer.send(image.tobytes())
+    writer.close()
+    draft.replace(output)
+
+
+if __name__ == "__main__":
+    main()

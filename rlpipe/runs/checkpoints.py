@@ -1,0 +1,151 @@
+"""Checkpoints: named arrays in Orbax's format, and a manifest that vouches for every byte.
+
+Orbax alone would restore a flipped bit without a word, and list a truncated checkpoint as its
+latest. So a checkpoint counts only if its files match the manifest.
+"""
+
+import hashlib
+import json
+import logging
+import shutil
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rlpipe.errors import UserError
+from rlpipe.runs.files import read_json, sync_to_disk, write_json
+
+FORMAT = 1
+MANIFEST = "manifest.json"
+
+
+class Damaged(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    path: Path
+    step: int
+    notes: dict[str, Any]
+
+    @classmethod
+    def verified(cls, path: Path) -> "Checkpoint":
+        try:
+            manifest = read_json(path / MANIFEST)
+            if manifest.pop("digest") != _digest(manifest):
+                raise Damaged(f"{MANIFEST} does not match its checksum")
+            found = _checksums(path)
+        except (OSError, ValueError, KeyError, AttributeError, TypeError) as error:
+            raise Damaged(f"{MANIFEST} cannot be read: {error}") from None
+        if manifest["format"] > FORMAT:
+            raise UserError(f"{path} was written by a newer rlpipe. Upgrade to open it.")
+        for name, checksum in manifest["files"].items():
+            if found.get(name) != checksum:
+                raise Damaged(f"{name} is missing or does not match its checksum")
+        return cls(path, manifest["step"], manifest["notes"])
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        return _orbax().restore(self.path.resolve() / "state")
+
+
+def steps_in(directory: Path) -> list[int]:
+    return sorted(int(path.name) for path in directory.glob("*") if path.name.isdigit())
+
+
+def write(
+    path: Path, step: int, arrays: Mapping[str, np.ndarray], notes: Mapping[str, Any]
+) -> None:
+    """The checkpoint appears whole or not at all."""
+    draft = path.with_name(".draft")
+    shutil.rmtree(draft, ignore_errors=True)
+    draft.mkdir(parents=True)
+    try:
+        # Orbax refuses empty arrays.
+        _orbax().save(draft / "state", {name: a for name, a in arrays.items() if a.size})
+        manifest = {"format": FORMAT, "step": step, "notes": notes, "files": _checksums(draft)}
+        write_json(draft / MANIFEST, manifest | {"digest": _digest(manifest)})
+        for item in draft.rglob("*"):
+            sync_to_disk(item)
+        if path.exists():  # the same arrays, with newer notes
+            old = read_json(path / MANIFEST) | {"notes": notes}
+            del old["digest"]
+            write_json(path / MANIFEST, old | {"digest": _digest(old)})
+        else:
+            draft.rename(path)
+        sync_to_disk(path.parent)
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+
+
+def prune(directory: Path, keep: int, best: int | None) -> None:
+    for step in steps_in(directory)[:-keep]:
+        if step != best:
+            # Renamed first: a kill must not leave half a checkpoint under a step's name.
+            shutil.rmtree(directory / ".old", ignore_errors=True)
+            shutil.rmtree((directory / str(step)).rename(directory / ".old"))
+
+
+def latest(
+    directory: Path, say: Callable[[str], None], set_aside: bool = False
+) -> Checkpoint | None:
+    """The newest checkpoint that is intact."""
+    for step in reversed(steps_in(directory)):
+        path = directory / str(step)
+        try:
+            return Checkpoint.verified(path)
+        except Damaged as damage:
+            action = "Passing it over"
+            if set_aside:
+                aside = path.rename(directory / f"damaged-{step}-{time.time_ns()}")
+                action = f"Set it aside as {aside.name}"
+            say(f"The checkpoint of step {step} is damaged: {damage}. {action}.")
+    return None
+
+
+def find(source: str | Path, which: str | int, say: Callable[[str], None] = print) -> Checkpoint:
+    """`source` is a run's or a checkpoint's folder; `which` is latest, best or a step."""
+    path = Path(source).expanduser()
+    if not (path / MANIFEST).exists():
+        directory = path / "checkpoints"
+        newest = latest(directory, say)
+        if newest is None:
+            raise UserError(f"{path} holds no checkpoint. Name a run that has trained for a while.")
+        if which == "best":
+            which = newest.notes["best_step"] if newest.notes["best_step"] is not None else "latest"
+        if which == "latest":
+            return newest
+        if which not in steps_in(directory):
+            raise UserError(f"checkpoint.load: {path} has only the steps {steps_in(directory)}.")
+        path = directory / str(which)
+    try:
+        return Checkpoint.verified(path)
+    except Damaged as damage:
+        raise UserError(f"{path} is damaged: {damage}. Choose another checkpoint.") from None
+
+
+def _checksums(path: Path) -> dict[str, str]:
+    files = sorted(file for file in (path / "state").rglob("*") if file.is_file())
+    return {str(f.relative_to(path)): hashlib.sha256(f.read_bytes()).hexdigest() for f in files}
+
+
+def _digest(manifest: Mapping[str, Any]) -> str:
+    return hashlib.sha256(json.dumps(manifest, sort_keys=True).encode()).hexdigest()
+
+
+def _orbax() -> Any:
+    """A checkpointer that acts alone: of several ranks, only one writes, and each reads."""
+    import jax
+    import orbax.checkpoint as ocp
+
+    logging.getLogger("absl").setLevel(logging.ERROR)
+    rank = jax.process_index()
+    alone = ocp.options.MultiprocessingOptions(
+        primary_host=rank, active_processes={rank}, barrier_sync_key_prefix=f"rank{rank}"
+    )
+    handler = ocp.PyTreeCheckpointHandler(multiprocessing_options=alone)
+    return ocp.Checkpointer(handler, multiprocessing_options=alone)

@@ -1,0 +1,71 @@
+"""The devices of a run, on one node or several. Worlds are split among them; the rest is copied."""
+
+import os
+from typing import Any
+
+import jax
+import numpy as np
+from jax.experimental import multihost_utils
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+from rlpipe.config.schema import Config
+from rlpipe.errors import UserError
+from rlpipe.training.iteration import TrainState
+
+
+class Devices:
+    def __init__(self, config: Config) -> None:
+        if "RLPIPE_COORDINATOR" in os.environ:
+            address = os.environ["RLPIPE_COORDINATOR"]
+            jax.distributed.initialize(
+                address,
+                config.launcher.nodes,
+                int(os.environ["RLPIPE_RANK"]),
+                cluster_detection_method="deactivate",  # it would give each rank a single GPU
+                coordinator_bind_address=address,
+            )
+        try:
+            self.mesh = Mesh(np.array(jax.devices()), ("worlds",))
+        except (RuntimeError, AssertionError) as error:
+            raise UserError(
+                f"This run asked for a {config.device.upper()}, but JAX finds none here: {error}\n"
+                "Install the extra `cuda` and run `rlpipe doctor`, or set device=cpu."
+            ) from None
+        self.copied = NamedSharding(self.mesh, PartitionSpec())
+        self.split = NamedSharding(self.mesh, PartitionSpec("worlds"))
+        self.split_rollout = NamedSharding(self.mesh, PartitionSpec(None, "worlds"))
+        self.leads = jax.process_index() == 0
+        self.alone = jax.process_count() == 1
+        self._gather = jax.jit(lambda tree: tree, out_shardings=self.copied)
+
+    def names(self) -> list[str]:
+        return [
+            f"{device.platform}:{device.id} {device.device_kind}" for device in self.mesh.devices
+        ]
+
+    def layout(self, state: TrainState) -> TrainState:
+        """The sharding of each leaf."""
+        layout = jax.tree.map(lambda _: self.copied, state)
+        actors = layout.experience.actors
+        worlds = jax.tree.map(lambda _: self.split, actors.worlds)
+        actors = actors.replace(worlds=worlds, carry=self.split)
+        return layout.replace(experience=layout.experience.replace(actors=actors))
+
+    def place(self, state: TrainState) -> TrainState:
+        """From whole arrays, which every rank has."""
+
+        def put(leaf: Any, sharding: NamedSharding) -> jax.Array:
+            whole = np.asarray(leaf)
+            return jax.make_array_from_callback(whole.shape, sharding, whole.__getitem__)
+
+        return jax.tree.map(put, state, self.layout(state))
+
+    def to_host(self, tree: Any) -> Any:
+        """Whole arrays. Every rank must call this at the same point."""
+        return jax.device_get(tree if self.alone else self._gather(tree))
+
+    def agree(self, *wishes: bool) -> list[bool]:
+        """For each wish, whether any rank has it. Clocks and signals differ between ranks."""
+        if self.alone:
+            return list(wishes)
+        return np.asarray(multihost_utils.process_allgather(np.array(wishes))).any(axis=0).tolist()

@@ -1,0 +1,99 @@
+"""What the debug profiles measure in the training loop. None of it changes what is learnt."""
+
+import functools
+from typing import Any
+
+import jax
+import psutil
+from tabulate import tabulate
+
+from rlpipe.diagnose.memory import estimate, size
+from rlpipe.diagnose.statistics import deep_statistics
+from rlpipe.ppo.rollout import Transition
+from rlpipe.runs.files import write_text
+from rlpipe.runs.metrics import Row
+from rlpipe.training.iteration import TrainState
+from rlpipe.training.session import Session
+
+TRACED = (2, 4)  # the first iteration of a start warms up; these two bound the trace
+
+
+class Probes:
+    def __init__(self, session: Session) -> None:
+        self.session, self.debug, self.iterations = session, session.config.debug, 0
+        self.folder, self.tracing = session.folder.path / "debug", False
+        trainer = session.trainer
+        self.statistics = jax.jit(
+            functools.partial(deep_statistics, trainer.networks, trainer.arena.env.sizes)
+        )
+
+    def measure(self, before: TrainState, rollout: Transition, row: Row) -> None:
+        session, debug = self.session, self.debug
+        self.iterations += 1
+        if debug.statistics:
+            found = self.statistics(before.learner, session.state.learner, rollout)
+            row |= {key: float(value) for key, value in jax.device_get(found).items()}
+        if not session.devices.leads:
+            return
+        if debug.phase_timings:
+            times = f"rollout {row['perf/rollout_s']:.3f} s, update {row['perf/update_s']:.3f} s"
+            session.say(f"step {session.step:,}: {times}")
+        if debug.memory and self.iterations == 1:
+            self._report_memory()
+        if debug.profile and self.iterations + 1 == TRACED[0]:
+            options = jax.profiler.ProfileOptions()
+            options.python_tracer_level = 0
+            jax.profiler.start_trace(
+                self.folder / "trace", create_perfetto_trace=True, profiler_options=options
+            )
+            self.tracing = True
+        elif self.iterations + 1 == TRACED[1]:
+            self._end_trace()
+
+    def close(self) -> None:
+        self._end_trace()
+        if (self.debug.profile or self.debug.phase_timings) and self.session.devices.leads:
+            spent = self.session.pulse.spent
+            rows = [
+                (phase, time, 100 * time / sum(spent.values())) for phase, time in spent.items()
+            ]
+            self._tell("phases.txt", tabulate(rows, ["phase", "seconds", "%"], floatfmt=".2f"))
+
+    def _end_trace(self) -> None:
+        if self.tracing:
+            self.tracing = False
+            self.session.pulse.enter("profile")
+            jax.profiler.stop_trace()
+            self.session.say(f"A trace for Perfetto or XProf is in {self.folder / 'trace'}.")
+
+    def _report_memory(self) -> None:
+        session = self.session
+        programs: dict[str, Any] = {
+            "rollout": session.programs.collect,
+            "update": session.programs.learn,
+        }
+        parts = ("argument", "output", "temp", "generated_code")
+        rows = [
+            [
+                name,
+                *(
+                    size(getattr(program.memory_analysis(), f"{part}_size_in_bytes"))
+                    for part in parts
+                ),
+            ]
+            for name, program in programs.items()
+            if hasattr(program, "memory_analysis")
+        ]
+        lines = [estimate(session.trainer.arena.env.scene.model, session.config).report()]
+        lines += ["XLA's analysis, per device:", tabulate(rows, ["program", *parts])]
+        lines.append(f"The worker holds {size(psutil.Process().memory_info().rss)} of host memory.")
+        for device in jax.local_devices():
+            if stats := device.memory_stats():
+                lines.append(f"{device} has peaked at {size(stats['peak_bytes_in_use'])}.")
+        self._tell("memory.txt", "\n".join([*lines, f"For pprof: {self.folder / 'memory.prof'}"]))
+        jax.profiler.save_device_memory_profile(str(self.folder / "memory.prof"))
+
+    def _tell(self, name: str, text: str) -> None:
+        self.folder.mkdir(exist_ok=True)
+        write_text(self.folder / name, text + "\n")
+        self.session.say(text)

@@ -1,0 +1,88 @@
+"""The compiled programs of a run, or their eager forms for debugging."""
+
+import functools
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from rlpipe.env.env import no_breakpoints
+from rlpipe.training.devices import Devices
+from rlpipe.training.iteration import Trainer, TrainState
+
+KEY = jax.ShapeDtypeStruct((2,), np.uint32)
+
+
+class Programs(NamedTuple):
+    collect: Any
+    learn: Any
+    fresh: TrainState | None
+
+
+def seed_key(seed: int) -> np.ndarray:
+    return np.array([0, seed], np.uint32)
+
+
+def state_shapes(trainer: Trainer) -> TrainState:
+    with no_breakpoints():
+        return jax.eval_shape(_starter(trainer), KEY)
+
+
+@functools.cache
+def _starter(trainer: Trainer) -> Any:
+    return jax.jit(trainer.start)
+
+
+def compile_programs(trainer: Trainer, devices: Devices, start: bool) -> Programs:
+    """Each program compiles in the background while the next one is traced."""
+    config, no_jit = trainer.config, set(trainer.config.debug.no_jit)
+    shapes = state_shapes(trainer)
+    layout = devices.layout(shapes)
+    collect: Any = jax.jit(
+        trainer.collect,
+        in_shardings=(layout.learner, layout.experience),
+        out_shardings=(layout.experience, devices.split_rollout, devices.copied),
+    )
+    learn: Any = jax.jit(
+        trainer.learn,
+        in_shardings=(layout.learner, devices.split_rollout, devices.copied),
+        out_shardings=devices.copied,
+    )
+    with ThreadPoolExecutor(3) as pool, no_breakpoints():
+        starting = pool.submit(_starter(trainer).lower(KEY).compile) if start else None
+        rollout = collect.lower(shapes.learner, shapes.experience)
+        collecting = None if no_jit - {"update"} else pool.submit(rollout.compile)
+        update = learn.lower(shapes.learner, rollout.out_info[1], trainer.pace(0))
+        learning = None if "update" in no_jit else pool.submit(update.compile)
+    if collecting:
+        collect = collecting.result()
+    else:
+        loop = functools.partial(python_repeat, compiled=not no_jit & {"rollout", "terms"})
+        collect = functools.partial(trainer.collect, repeat=loop)
+    learn = learning.result() if learning else jax.disable_jit()(trainer.learn)
+    return Programs(collect, learn, starting.result()(seed_key(config.seed)) if starting else None)
+
+
+def python_repeat(step: Callable[[Any], Any], carry: Any, times: int, compiled: bool) -> Any:
+    step, outputs = jax.jit(step) if compiled else step, []
+    for _ in range(times):
+        carry, output = step(carry)
+        outputs.append(output)
+    return carry, _stack(outputs)
+
+
+def world_by_world(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Like `jax.vmap`, but in a Python loop, so that a term sees plain arrays."""
+
+    def looped(*arguments: Any) -> Any:
+        worlds = range(len(jax.tree.leaves(arguments)[0]))
+        return _stack([function(*jax.tree.map(lambda a, i=i: a[i], arguments)) for i in worlds])
+
+    return looped
+
+
+def _stack(trees: list[Any]) -> Any:
+    return jax.tree.map(lambda *leaves: jnp.stack(leaves), *trees)

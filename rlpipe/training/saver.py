@@ -1,0 +1,42 @@
+"""Writing checkpoints in the background, while training goes on."""
+
+import copy
+import time
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
+
+from rlpipe.config.schema import Checkpointing
+from rlpipe.runs import checkpoints
+from rlpipe.runs.files import sync_to_disk
+from rlpipe.runs.folder import RunFolder
+
+
+class Saver:
+    def __init__(self, folder: RunFolder, config: Checkpointing) -> None:
+        self.folder, self.config = folder, config
+        self.pool = ThreadPoolExecutor(1)
+        self.writing: Future[None] | None = None
+        self.last = time.monotonic()
+
+    @property
+    def due(self) -> bool:
+        if self.writing and self.writing.done():
+            self.wait()  # so that a full disk is told at once
+        return time.monotonic() - self.last >= self.config.every_s
+
+    def save(self, step: int, arrays: dict[str, np.ndarray], notes: dict[str, Any]) -> None:
+        self.wait()
+        self.last = time.monotonic()
+        self.writing = self.pool.submit(self._write, step, arrays, copy.deepcopy(notes))
+
+    def wait(self) -> None:
+        if self.writing:
+            writing, self.writing = self.writing, None
+            writing.result()
+
+    def _write(self, step: int, arrays: dict[str, np.ndarray], notes: dict[str, Any]) -> None:
+        sync_to_disk(self.folder.metrics_file)  # a checkpoint must not outlast its metrics
+        checkpoints.write(self.folder.checkpoints / str(step), step, arrays, notes)
+        checkpoints.prune(self.folder.checkpoints, self.config.keep, notes["best_step"])

@@ -1,0 +1,86 @@
+"""The process that trains. Its supervisor starts it with a run folder and a pipe to report to."""
+
+import bdb
+import contextlib
+import faulthandler
+import os
+import signal
+import sys
+import threading
+import traceback
+
+from rlpipe.errors import RunFailed, UserError
+from rlpipe.runs.files import is_disk_full
+from rlpipe.runs.folder import RunFolder
+from rlpipe.runs.pulse import EXPLAINED, LOST_PEER, STOPPED, Pulse, die_with_parent
+
+
+def work(folder: RunFolder, pulse: Pulse) -> int:
+    config = folder.launch_config()
+    from rlpipe.diagnose.memory import require_room
+    from rlpipe.robots.scene import open_scene
+
+    require_room(open_scene(folder.active_model, config).model, config)
+    from rlpipe.training.loop import train
+    from rlpipe.training.session import open_session
+
+    session = open_session(folder, config, pulse)
+    # Until here a signal simply ends the process: there is nothing to save yet.
+    stop = threading.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: stop.set())
+    return 0 if train(session, stop) else STOPPED
+
+
+def explain(folder: RunFolder, phase: str, error: BaseException) -> int:
+    """Say why the worker ends, and give its exit status."""
+    from rlpipe.diagnose import deaths
+
+    if is_disk_full(error):
+        folder.reserve_file.unlink(missing_ok=True)
+        error = RunFailed(
+            f"The disk that holds {folder.path} is full, or its quota is used up. What was saved "
+            "before is intact. Make room, then run the same command to resume."
+        )
+    elif is_out_of_memory(error):
+        deaths.report_memory(folder, phase, (str(error) or "MemoryError").splitlines()[0][:300])
+        return EXPLAINED
+    if isinstance(error, UserError | RunFailed):
+        folder.say(f"Error: {error}", error=True)
+        folder.update_status(error=str(error))
+        return error.exit_code if isinstance(error, UserError) else EXPLAINED
+    if "RLPIPE_COORDINATOR" in os.environ and "Runtime" in type(error).__name__:
+        return LOST_PEER
+    cause = f"{type(error).__name__}: {(str(error).splitlines() or [''])[-1][:200]}"
+    deaths.report_crash(folder, phase, cause, "".join(traceback.format_exception(error)))
+    return EXPLAINED
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    signs = ("RESOURCE_EXHAUSTED", "out of memory", "Out of memory", "bad_alloc", "MemoryError")
+    text = f"{type(error).__name__} {error}"
+    return any(sign in text for sign in (*signs, "Could not allocate memory"))
+
+
+def main() -> None:
+    folder, pulse = RunFolder(sys.argv[1]), Pulse(int(sys.argv[2]))
+    die_with_parent()
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    signal.signal(signal.SIGUSR2, signal.SIG_IGN)  # Slurm's warning is for the supervisor
+    stacks = folder.stacks_file.open("a")
+    faulthandler.enable(stacks)
+    faulthandler.register(signal.SIGUSR1, stacks)
+    pulse.enter("startup")
+    try:
+        status = work(folder, pulse)
+    except bdb.BdbQuit:
+        status = STOPPED
+    except Exception as error:
+        status = explain(folder, pulse.phase, error)
+    with contextlib.suppress(OSError):
+        sys.stdout.flush()
+    os._exit(status)  # at a normal exit, JAX would wait for ranks that may be gone
+
+
+if __name__ == "__main__":
+    main()
