@@ -27,10 +27,9 @@ task:
       gait_phase: {_target_: rlpipe.tasks.walking.gait_phase, mirror: negate}
     critic:
       base_height: {_target_: rlpipe.env.observations.base_height, mirror: same}
-      foot_height: {_target_: rlpipe.tasks.walking.foot_height, mirror: feet}
   rewards:
     velocity: {_target_: rlpipe.tasks.walking.track_velocity, weight: 2.0, width: 0.4}
-    yaw_rate: {_target_: rlpipe.tasks.walking.track_yaw_rate, weight: 1.2, width: 0.5}
+    yaw_rate: {_target_: rlpipe.tasks.walking.track_yaw_rate, weight: 1.6, width: 0.5}
     # These two make the gait: without a clock to follow, robots learn to shuffle.
     contact_timing: {_target_: rlpipe.tasks.walking.contact_timing, weight: 1.0}
     foot_height: {_target_: rlpipe.tasks.walking.foot_height_error, weight: -1.5}

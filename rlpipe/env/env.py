@@ -14,6 +14,7 @@ from rlpipe.config.schema import Guards
 from rlpipe.config.terms import Task
 from rlpipe.env import actuation, episode, sensing
 from rlpipe.env.faults import Fault, first_fault
+from rlpipe.env.keys import split, states
 from rlpipe.env.state import State
 from rlpipe.env.terms import Bound, Knobs, bind_all
 from rlpipe.errors import UserError
@@ -90,7 +91,7 @@ class Env:
         """Staggered clocks spread the worlds' time-outs over all iterations."""
 
         def one_world(key: jax.Array) -> State:
-            key, clock_key = jax.random.split(key)
+            key, (clock_key,) = split(key, 1)
             state = jax.tree.map(lambda leaf: jnp.zeros(leaf.shape, leaf.dtype), self._template)
             blank = episode.blank_state(self.scene, self.task)
             state = state.replace(
@@ -105,7 +106,7 @@ class Env:
             clock = jax.random.uniform(clock_key) * self.episode_steps * stagger
             return state.replace(step=clock.astype(jnp.int32))
 
-        return self.over_worlds(one_world)(jax.random.split(key, worlds))
+        return self.over_worlds(one_world)(states(key, worlds))
 
     def observe(self, state: State, knobs: Knobs) -> tuple[State, Observation]:
         return self.over_worlds(functools.partial(self._observe, knobs=knobs))(state)

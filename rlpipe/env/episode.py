@@ -7,6 +7,7 @@ import jax.numpy as jnp
 
 from rlpipe.config.terms import Task
 from rlpipe.env import actuation
+from rlpipe.env.keys import split
 from rlpipe.env.state import AgentState, Lasting, State
 from rlpipe.env.terms import Bound, Knobs
 from rlpipe.errors import UserError
@@ -37,8 +38,8 @@ def blank_state(scene: Scene, task: Task) -> State:
 
 
 def next_keys(state: State, count: int) -> tuple[State, jax.Array]:
-    keys = jax.random.split(state.lasting.key, count + 1)
-    return state.replace(lasting=state.lasting.replace(key=keys[0])), keys[1:]
+    advanced, keys = split(state.lasting.key, count)
+    return state.replace(lasting=state.lasting.replace(key=advanced)), keys
 
 
 def apply_event(event: Bound, state: State, key: jax.Array, knobs: Knobs) -> State:

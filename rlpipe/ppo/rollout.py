@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 from flax import struct
 
+from rlpipe.env import keys
 from rlpipe.env.env import Observation, Outcome
 from rlpipe.env.faults import Fault
 from rlpipe.ppo.policy import Networks, Policy
@@ -48,7 +49,7 @@ class Actors:
 def act_once(
     arena: Worlds, networks: Networks, policy: Policy, context: Any, actors: Actors
 ) -> tuple[Actors, Transition]:
-    key, noise_key = jax.random.split(actors.key)
+    key, (noise_key,) = keys.split(actors.key, 1)
     worlds, seen = arena.observe(actors.worlds, context)
     carry, mean = networks.act(policy, actors.carry, seen.actor)
     action = mean + jnp.exp(policy.log_std) * jax.random.normal(noise_key, mean.shape)

@@ -8,6 +8,7 @@ import optax
 from flax import struct
 
 from rlpipe.config.schema import Ppo
+from rlpipe.env import keys
 from rlpipe.ppo.loss import Samples, ppo_loss
 from rlpipe.ppo.normalizer import Normalizer
 from rlpipe.ppo.policy import Networks, Params, Policy
@@ -43,7 +44,7 @@ class Pace:
 def new_learner(
     key: jax.Array, actor_obs: jax.Array, critic_obs: jax.Array, networks: Networks, config: Ppo
 ) -> Learner:
-    key, init_key = jax.random.split(key)
+    key, (init_key,) = keys.split(key, 1)
     params = networks.init(init_key, actor_obs, critic_obs, config.init_std)
     normalizers = {"actor": Normalizer.around(actor_obs), "critic": Normalizer.around(critic_obs)}
     return Learner(params, ADAM.init(params), normalizers, jnp.ones(()), jnp.ones(()), key)
@@ -64,7 +65,7 @@ def update(
     config: Ppo,
     mirrors: Mirrors | None = None,
 ) -> tuple[Learner, dict[str, jax.Array]]:
-    key, order_key = jax.random.split(learner.key)
+    key, (order_key,) = keys.split(learner.key, 1)
     samples, explained = make_samples(
         learner.params, learner.normalizers, rollout, networks, config, mirrors
     )

@@ -9,11 +9,13 @@ import jax.numpy as jnp
 import numpy as np
 
 from rlpipe.config.schema import Config
+from rlpipe.env import keys
 from rlpipe.env.env import Env, Outcome
 from rlpipe.env.terms import bind
 from rlpipe.ppo.policy import Networks, Policy
 from rlpipe.ppo.rollout import Actors
 from rlpipe.training.arena import Arena, Context
+from rlpipe.training.compiling import quick_options
 
 KEY = np.array([0x5EED, 0], np.uint32)  # no training seed gives this key
 
@@ -43,10 +45,11 @@ class Player:
 
     arena: Arena
     networks: Networks | None
+    engine: str
     noise: float = 0
 
     def start(self, worlds: int, context: Context) -> Actors:
-        world_key, noise_key = jax.random.split(KEY)
+        world_key, noise_key = keys.states(KEY, 2)
         match = self.arena.start(world_key, worlds, context.knobs, stagger=False)
         carry = jnp.zeros((worlds, self.networks.carry_size if self.networks else 0))
         return Actors(match, carry, noise_key)
@@ -59,7 +62,7 @@ class Player:
         if self.networks and policy:
             carry, action = self.networks.act(policy, carry, seen.actor)
         else:
-            key, noise_key = jax.random.split(key)
+            key, (noise_key,) = keys.split(key, 1)
             shape = (len(carry), self.arena.env.action_size)
             action = self.noise * jax.random.uniform(noise_key, shape, minval=-1)
         match, outcome = self.arena.step(match, action, seen.fault, context)
@@ -70,8 +73,13 @@ class Player:
         markers = self.arena.env.markers
         return state.qpos, {name: term(context.knobs, state) for name, term in markers.items()}
 
-    @functools.partial(jax.jit, static_argnums=(0, 1, 2))
-    def play(self, worlds: int, steps: int, policy: Policy | None, context: Context) -> Any:
+    @functools.cached_property
+    def play(self) -> Any:
+        """(worlds, steps, policy, context) -> every step's outcome, and world 0's picture."""
+        options = quick_options(self.engine)
+        return jax.jit(self._play, static_argnums=(0, 1), compiler_options=options)
+
+    def _play(self, worlds: int, steps: int, policy: Policy | None, context: Context) -> Any:
         def step(actors: Actors, _: None) -> Any:
             after, outcome = self.step(policy, context, actors)
             return after, (outcome.replace(final_critic=None), self.picture(actors, context))

@@ -11,7 +11,7 @@ import numpy as np
 from flax import struct
 
 from rlpipe.config.schema import Config
-from rlpipe.env import curricula
+from rlpipe.env import curricula, keys
 from rlpipe.env.terms import Bound
 from rlpipe.ppo import counter
 from rlpipe.ppo.policy import Networks, Policy
@@ -52,7 +52,7 @@ class Trainer:
 
     def start(self, key: jax.Array) -> TrainState:
         config, opponent = self.config, self.config.task.opponent
-        world_key, learner_key, noise_key = jax.random.split(key, 3)
+        world_key, learner_key, noise_key = keys.states(key, 3)
         levels = {name: jnp.zeros(()) for name in self.curricula}
         knobs = curricula.knobs_at(config.task, levels)
         match = self.arena.start(world_key, config.worlds, knobs, stagger=opponent is None)

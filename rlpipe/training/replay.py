@@ -9,6 +9,7 @@ import numpy as np
 from rlpipe.config.schema import Config
 from rlpipe.diagnose.nans import Culprit, first_culprit
 from rlpipe.diagnose.origin import Origin, find_origin
+from rlpipe.env import keys
 from rlpipe.env.faults import limit_of
 from rlpipe.errors import UserError
 from rlpipe.ppo.loss import ppo_loss
@@ -95,7 +96,7 @@ def _replay_update(
         learner.params, learner.normalizers, rollout, networks, config, trainer.mirrors
     )
     grouped = into_groups(samples, config.minibatches, networks.carry_size > 0)
-    order = draw_members(jax.random.split(learner.key)[1], grouped.valid.shape[1], config)
+    order = draw_members(keys.split(learner.key, 1)[1][0], grouped.valid.shape[1], config)
     old_log_std = learner.params["log_std"]
     take_step = jax.jit(functools.partial(descend, networks=networks, config=config))
     for number, members in enumerate(order):

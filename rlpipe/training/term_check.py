@@ -10,10 +10,12 @@ from tabulate import tabulate
 
 from rlpipe.config.schema import Config
 from rlpipe.diagnose.nans import first_culprit
+from rlpipe.env import keys
 from rlpipe.env.curricula import final_knobs
 from rlpipe.env.env import Env
 from rlpipe.env.state import State
 from rlpipe.training.assemble import make_env
+from rlpipe.training.compiling import quick_options
 
 WORLDS, STEPS = 16, 100  # for each agent
 HUGE = 1e3
@@ -24,7 +26,7 @@ AGENTS = {"zero": slice(WORLDS), "random": slice(WORLDS, None)}
 def check_terms(config: Config, model: Path) -> tuple[str, list[str]]:
     """A report, and the findings that would stop training."""
     env = make_env(config, model)
-    values, outcome = jax.device_get(jax.jit(lambda: _try_agents(env))())
+    values, outcome = jax.device_get(jax.jit(lambda: _try_agents(env), compiler_options=quick_options("native"))())
     rewards = [term.key for term in env.rewards.values()]
     total = sum(
         np.nan_to_num(np.abs(values[key].astype(float)), posinf=0).mean() for key in rewards
@@ -74,7 +76,7 @@ def check_terms(config: Config, model: Path) -> tuple[str, list[str]]:
 
 def _try_agents(env: Env) -> Any:
     knobs, agents = final_knobs(env.task), len(env.scene.robots)
-    start_key, action_key = jax.random.split(jax.random.PRNGKey(0))
+    start_key, (action_key,) = keys.split(np.zeros(2, np.uint32), 1)
     actions = jax.random.uniform(
         action_key, (STEPS, 2 * WORLDS, agents, env.action_size), minval=-1
     )

@@ -1,0 +1,108 @@
+"""Score an exported walking policy in plain MuJoCo. It uses nothing of rlpipe.
+
+    python benchmarks/walking_test.py RUN/export
+
+16 episodes of 20 s from the keyframe `home`, with a new command every 5 s.
+"""
+
+import json
+import sys
+from pathlib import Path
+
+import mujoco
+import numpy as np
+import onnxruntime
+
+EPISODES, SECONDS, COMMAND_S = 16, 20, 5
+COMMAND_LIMITS = np.array([1.0, 0.5, 1.0])
+
+
+class Walker:
+    def __init__(self, export: Path) -> None:
+        self.info = json.loads((export / "policy.json").read_bytes())
+        self.model = mujoco.MjModel.from_xml_path(str(export / "scene.xml"))
+        self.data = mujoco.MjData(self.model)
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = 1
+        self.policy = onnxruntime.InferenceSession(export / "policy.onnx", options)
+        joints = [self.model.joint(name) for name in self.info["joints"]]
+        self.angles = [joint.qposadr[0] for joint in joints]
+        self.speeds = [joint.dofadr[0] for joint in joints]
+        self.feet = [self.model.body(name).weldid[0] for name in self.info["feet"]]
+        self.reset()
+
+    def reset(self) -> None:
+        mujoco.mj_resetDataKeyframe(self.model, self.data, self.model.key("home").id)
+        self.memory = {
+            "last_action": np.zeros(len(self.angles)),
+            "carry": np.zeros(self.info["inputs"].get("carry", 0)),
+        }
+
+    def observe(self) -> dict[str, np.ndarray]:
+        data, rotation = self.data, np.zeros(9)
+        mujoco.mju_quat2Mat(rotation, data.qpos[3:7])
+        to_base = rotation.reshape(3, 3).T
+        phase = 2 * np.pi * data.time / self.info["gait_period"]
+        return {
+            "base_lin_vel": to_base @ data.qvel[:3],
+            "base_ang_vel": data.qvel[3:6].copy(),
+            "projected_gravity": to_base @ [0, 0, -1],
+            "joint_pos": data.qpos[self.angles] - self.info["default_pose"],
+            "joint_vel": data.qvel[self.speeds],
+            "gait_phase": np.array([np.sin(phase), np.cos(phase)]),
+        }
+
+    def step(self, command: np.ndarray) -> None:
+        values = self.observe() | self.memory | {"command": command}
+        feed = {name: values[name][None].astype(np.float32) for name in self.info["inputs"]}
+        action, ctrl, *carry = (output[0] for output in self.policy.run(None, feed))
+        self.memory |= {"last_action": action, "carry": np.array(carry).ravel()}
+        self.data.ctrl[:] = ctrl
+        mujoco.mj_step(self.model, self.data, round(self.info["control_dt"] / self.model.opt.timestep))
+        mujoco.mj_step1(self.model, self.data)  # contacts and velocities of the new state
+
+    def contacts(self) -> list[tuple[int, float]]:
+        """For each contact with the ground, the foot's body and its sliding speed there."""
+        found, jacobian = [], np.zeros((3, self.model.nv))
+        for contact in self.data.contact:
+            ground, body = sorted(self.model.geom_bodyid[contact.geom])
+            if ground == 0:
+                mujoco.mj_jac(self.model, self.data, jacobian, None, contact.pos, body)
+                speed = float(np.linalg.norm((jacobian @ self.data.qvel)[:2]))
+                found.append((self.model.body_weldid[body], speed))
+        return found
+
+
+def walking_test(export: Path) -> dict[str, float]:
+    walker, rng = Walker(export), np.random.default_rng(0)
+    dt, standing = walker.info["control_dt"], walker.data.qpos[2]
+    velocity_errors, yaw_errors, swings, slips, falls = [], [], [], [], 0
+    for _ in range(EPISODES):
+        walker.reset()
+        commands = rng.uniform(-COMMAND_LIMITS, COMMAND_LIMITS, (SECONDS // COMMAND_S, 3))
+        in_air = dict.fromkeys(walker.feet, 0)
+        for command in np.repeat(commands, round(COMMAND_S / dt), axis=0):
+            walker.step(command)
+            seen, contacts = walker.observe(), walker.contacts()
+            velocity_errors.append(np.linalg.norm(seen["base_lin_vel"][:2] - command[:2]))
+            yaw_errors.append(abs(seen["base_ang_vel"][2] - command[2]))
+            slips += [speed for _, speed in contacts]
+            for foot, steps in in_air.items():
+                down = any(body == foot for body, _ in contacts)
+                swings += [steps * dt] if down and steps else []
+                in_air[foot] = 0 if down else steps + 1
+            if seen["projected_gravity"][2] > -0.5 or walker.data.qpos[2] < standing / 2:
+                falls += 1
+                break
+    return {
+        "velocity_error": round(float(np.mean(velocity_errors)), 3),
+        "yaw_error": round(float(np.mean(yaw_errors)), 3),
+        "falls": falls,
+        "swing_s": round(float(np.median(swings or [0])), 3),
+        "slip": round(float(np.mean(slips)), 3),
+    }
+
+
+if __name__ == "__main__":
+    for folder in sys.argv[1:]:
+        print(folder, json.dumps(walking_test(Path(folder))))

@@ -1,0 +1,66 @@
+"""Random keys that are cheap to compile. They work with all of `jax.random`.
+
+On a CPU, XLA turns every use of JAX's default generator into a loop of its own. A task draws
+in dozens of places, which made up most of its compile time. This generator is a few integer
+operations that fuse with their surroundings: a Feistel network over the 64-bit key and a
+counter, with MurmurHash3's finaliser as its round function. It is fit for simulation, and not
+for secrets.
+"""
+
+import math
+from collections.abc import Sequence
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.extend.random import define_prng_impl
+
+GOLDEN = np.uint32(0x9E3779B9)
+SPLIT, FOLD, BITS = (np.uint32(tag) for tag in (0x243F6A88, 0x85A308D3, 0x13198A2E))
+
+
+def _mix(value: jax.Array) -> jax.Array:
+    value = (value ^ (value >> 16)) * np.uint32(0x85EBCA6B)
+    value = (value ^ (value >> 13)) * np.uint32(0xC2B2AE35)
+    return value ^ (value >> 16)
+
+
+def _hash(key: jax.Array, counter: jax.Array, purpose: np.uint32) -> tuple[jax.Array, jax.Array]:
+    left = key[0] + _mix(key[1] + purpose + counter * GOLDEN)
+    right = key[1] + _mix(left ^ counter)
+    return left + _mix(right + GOLDEN), right
+
+
+def _counters(shape: Sequence[int]) -> jax.Array:
+    return jnp.arange(math.prod(shape), dtype=jnp.uint32).reshape(shape)
+
+
+def _derive(key: jax.Array, counter: jax.Array, purpose: np.uint32) -> jax.Array:
+    left, right = _hash(key, counter[..., None], purpose)
+    return jnp.where(np.array([True, False]), left, right)
+
+
+def _bits(key: jax.Array, width: int, shape: Sequence[int]) -> jax.Array:
+    return _hash(key, _counters(shape), BITS)[0].astype(f"uint{width}")
+
+
+GENERATOR = define_prng_impl(
+    key_shape=(2,),
+    seed=lambda seed: jnp.array([0, seed], jnp.uint32),
+    split=jax.jit(lambda key, shape: _derive(key, _counters(shape), SPLIT), static_argnums=1),
+    fold_in=jax.jit(lambda key, data: _derive(key, jnp.uint32(data), FOLD)),
+    random_bits=jax.jit(_bits, static_argnums=(1, 2)),
+    name="rlpipe",
+    tag="rlpipe",
+)
+
+
+def split(state: jax.Array | np.ndarray, count: int) -> tuple[jax.Array, jax.Array]:
+    """Advance a generator's state, two uint32 that a checkpoint can hold. Gives `count` keys."""
+    keys = jax.random.split(jax.random.wrap_key_data(state, impl=GENERATOR), count + 1)
+    return jax.random.key_data(keys[0]), keys[1:]
+
+
+def states(state: jax.Array | np.ndarray, count: int) -> jax.Array:
+    """The states of `count` independent generators."""
+    return jax.random.key_data(split(state, count)[1])
