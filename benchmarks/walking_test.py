@@ -58,7 +58,9 @@ class Walker:
         action, ctrl, *carry = (output[0] for output in self.policy.run(None, feed))
         self.memory |= {"last_action": action, "carry": np.array(carry).ravel()}
         self.data.ctrl[:] = ctrl
-        mujoco.mj_step(self.model, self.data, round(self.info["control_dt"] / self.model.opt.timestep))
+        mujoco.mj_step(
+            self.model, self.data, round(self.info["control_dt"] / self.model.opt.timestep)
+        )
         mujoco.mj_step1(self.model, self.data)  # contacts and velocities of the new state
 
     def contacts(self) -> list[tuple[int, float]]:

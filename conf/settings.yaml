@@ -9,7 +9,7 @@ agent: policy          # for play: policy, zero or random
 incident: null         # for replay: an incident's folder; null takes the run's latest NaN
 
 sizes:  # what fills the nulls above and in `network`, by device; tasks adjust these
-  cpu: {num_envs: 512, total_steps: 4_000_000, layers: [128, 128, 64]}
+  cpu: {num_envs: 256, total_steps: 1_500_000, layers: [128, 128, 64]}
   gpu: {num_envs: 4096, total_steps: 200_000_000, layers: [512, 256, 128]}
 
 checkpoint:

@@ -5,7 +5,7 @@ defaults:
   - _self_
 
 sizes:
-  cpu: {total_steps: 1_200_000}
+  cpu: {total_steps: 1_000_000}
   gpu: {total_steps: 50_000_000}
 ppo:
   gamma: 0.9  # a reach takes under a second

@@ -5,7 +5,7 @@ defaults:
   - _self_
 
 sizes:
-  cpu: {total_steps: 4_000_000, layers: [64, 64]}
+  cpu: {num_envs: 512, total_steps: 3_000_000, layers: [64, 64]}
   gpu: {total_steps: 50_000_000, layers: [128, 128]}
 ppo:
   gamma: 0.98

@@ -4,6 +4,12 @@ defaults:
   - override /robot: quadruped
   - _self_
 
+ppo:  # tuned for the shortest wall time to a good gait on a CPU
+  gamma: 0.96
+  entropy: 0.002
+  target_kl: 0.03
+  init_std: 0.5
+
 task:
   name: walking
   body: legged

@@ -6,7 +6,7 @@ defaults:
 terrain:
   kind: rough
 sizes:
-  cpu: {total_steps: 8_000_000}
+  cpu: {total_steps: 4_000_000}
 
 task:
   observations:

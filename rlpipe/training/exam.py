@@ -37,7 +37,10 @@ class Exam:
         arena = evaluation_arena(config, env, other[0] if other else None)
         context = Context(final_knobs(config.task), League.of(other[1], 1) if other else None)
         return cls(
-            config, Player(arena, networks, config.physics.engine, float(config.agent == "random")), policy, context
+            config,
+            Player(arena, networks, config.physics.engine, float(config.agent == "random")),
+            policy,
+            context,
         )
 
     def score(self, **knobs: Any) -> Result:
@@ -52,7 +55,10 @@ class Exam:
         shapes = League.of(self.policy, opponent.league_size)
         league = from_arrays(shapes, checkpoint.arrays(), "experience.league.")
         env, networks = self.player.arena.env, self.player.networks
-        player, results = replace(self.player, arena=evaluation_arena(self.config, env, networks)), []
+        player, results = (
+            replace(self.player, arena=evaluation_arena(self.config, env, networks)),
+            [],
+        )
         for number in range(max(0, league.joined - league.slots), league.joined):
             context = self.context._replace(
                 league=League.of(league.member(number % league.slots), 1)

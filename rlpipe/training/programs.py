@@ -53,7 +53,11 @@ def compile_programs(trainer: Trainer, devices: Devices, start: bool) -> Program
         out_shardings=devices.copied,
     )
     with ThreadPoolExecutor(3) as pool, no_breakpoints():
-        starting = pool.submit(_starter(trainer).lower(KEY).compile, quick_options("native")) if start else None
+        starting = (
+            pool.submit(_starter(trainer).lower(KEY).compile, quick_options("native"))
+            if start
+            else None
+        )
         rollout = collect.lower(shapes.learner, shapes.experience)
         collecting = None if no_jit - {"update"} else pool.submit(rollout.compile, quick)
         update = learn.lower(shapes.learner, rollout.out_info[1], trainer.pace(0))

@@ -85,7 +85,9 @@ class Session:
         if self.devices.mesh.size > 1 or self.config.debug.no_jit:
             env = make_env(self.config, self.folder.model)
         rival = trainer.arena.rival if trainer.rival else None
-        return Player(evaluation_arena(self.config, env, rival), trainer.networks, self.config.physics.engine)
+        return Player(
+            evaluation_arena(self.config, env, rival), trainer.networks, self.config.physics.engine
+        )
 
 
 def open_session(folder: RunFolder, config: Config, pulse: Pulse) -> Session:

@@ -26,7 +26,9 @@ AGENTS = {"zero": slice(WORLDS), "random": slice(WORLDS, None)}
 def check_terms(config: Config, model: Path) -> tuple[str, list[str]]:
     """A report, and the findings that would stop training."""
     env = make_env(config, model)
-    values, outcome = jax.device_get(jax.jit(lambda: _try_agents(env), compiler_options=quick_options("native"))())
+    values, outcome = jax.device_get(
+        jax.jit(lambda: _try_agents(env), compiler_options=quick_options("native"))()
+    )
     rewards = [term.key for term in env.rewards.values()]
     total = sum(
         np.nan_to_num(np.abs(values[key].astype(float)), posinf=0).mean() for key in rewards

@@ -1,0 +1,84 @@
+"""Train and score every row of the table in docs/results.md.
+
+    python benchmarks/results.py [NAME ...]
+
+Runs go to outputs/results/NAME. Finished ones are only scored, and partial ones resume.
+"""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+from walking_test import walking_test
+
+ROBOTS = Path(os.environ.get("MENAGERIE_ROOT", "../shared/robots"))
+OUTPUT = Path("outputs/results")
+
+
+def custom(file: str) -> list[str]:
+    return ["robot=custom", f"robot.path={ROBOTS / file}"]
+
+
+RUNS = {
+    **{
+        f"{robot}-{seed}": ["task=walking", f"robot={robot}", f"seed={seed}"]
+        for seed in range(3)
+        for robot in ("quadruped", "go1")
+    },
+    "go1-path": ["task=walking", *custom("unitree_go1/scene.xml")],
+    "humanoid": ["task=walking", "robot=humanoid"],
+    "g1": ["task=walking", "robot=g1"],
+    "gru": ["task=walking", "network=gru"],
+    "hardware": ["task=walking", "realism=hardware", "ppo.symmetry=true"],
+    "curriculum": [
+        *("task=walking", f"init_from={OUTPUT / 'quadruped-0'}", "total_steps=6e5"),
+        "task.commands.velocity.vx=[-1.6,1.6]",
+        "+task.curriculum.speed={_target_:rlpipe.env.curricula.by_performance,"
+        "key:task.commands.velocity.vx,start:[-1,1],end:[-1.6,1.6],"
+        "metric:task/velocity_error,below:0.25,rate:0.04}",
+    ],
+    "rough": ["task=walking", "terrain=rough"],
+    "reach-arm": ["task=reach"],
+    "reach-ur5e": ["task=reach", *custom("ur5e_gripper/ur5e_gripper.xml")],
+    "reach-panda": ["task=reach", *custom("panda_description/urdf/panda_arm_hand.urdf")],
+    "blind-mlp": ["task=cartpole_blind"],
+    "blind-gru": ["task=cartpole_blind", "network=gru"],
+    "sumo": ["task=sumo"],
+}
+ON_ROUGH = ["terrain=rough", "task.events.terrain.levels=[0.6,1]", "eval.episodes=64"]
+EVALUATIONS = {
+    "quadruped-0": [ON_ROUGH, ["task.commands.velocity.vx=[-1.6,1.6]"]],
+    "go1-0": [["physics=mjx"], ["physics=warp"]],
+    "rough": [ON_ROUGH],
+    "sumo": [["eval.episodes=200"]],
+}
+
+
+def rlpipe(*arguments: str) -> None:
+    subprocess.run([sys.executable, "-m", "rlpipe", *arguments], check=True, stdout=sys.stderr)
+
+
+def scores(run: Path) -> str:
+    record = json.loads((run / "eval.json").read_bytes())
+    return json.dumps({k: round(v, 3) if isinstance(v, float) else v for k, v in record.items()})
+
+
+def main() -> None:
+    for name in sys.argv[1:] or RUNS:
+        run = OUTPUT / name
+        rlpipe(*RUNS[name], f"exp_dir={run}", "render=none", "tracking=none")
+        print(f"{name}: {scores(run)}")
+        if "task=walking" in RUNS[name] and name != "rough":
+            print(f"  walking test: {json.dumps(walking_test(run / 'export'))}")
+        as_trained = (run / "eval.json").read_bytes()
+        for overrides in EVALUATIONS.get(name, []):
+            rlpipe("eval", f"exp_dir={run}", *overrides)
+            print(f"  {scores(run)}")
+        (run / "eval.json").write_bytes(as_trained)
+        sys.stdout.flush()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,104 @@
+import pytest
+from support import cli, config_of
+
+from rlpipe.config.changes import differences
+from rlpipe.config.compose import Sources, compose
+from rlpipe.config.overrides import expand
+from rlpipe.config.sizing import sized
+from rlpipe.errors import UserError
+from rlpipe.launch.environment import jax_environment
+
+
+def test_debug_nan_parses_as_typed():
+    assert config_of("task=walking", "debug=nan").debug.stop_on_nan
+    both = config_of("debug=[nan,hang]").debug
+    assert both.stop_on_nan and both.phase_timings
+    swept = [compose(lines).debug for lines in expand(["debug=nan,hang"], multirun=True)]
+    assert [debug.stop_on_nan for debug in swept] == [True, False]
+
+
+@pytest.mark.parametrize("text", ["1e6", "1_000_000", "1000000"])
+def test_counts_may_be_written_in_any_usual_way(text):
+    assert config_of(f"total_steps={text}").total_steps == 10**6
+
+
+@pytest.mark.parametrize(
+    ("override", "words"),
+    [
+        ("ppo.lrr=1", ["ppo.lrr", "ppo.lr?"]),
+        ("+ppo.gama=1", ["ppo.gama", "gamma?"]),
+        ("task=walkin", ["task=walkin", "walking?"]),
+        ("robot=quadrupd", ["quadruped?"]),
+        ("ppo.schedule=linar", ["ppo.schedule", "linear?"]),
+        ("seed=abc", ["seed=abc", "integer"]),
+        ("num_envs=1.5", ["num_envs", "integer"]),
+        ("ppo.gamma=1.2", ["ppo.gamma", "1"]),
+        ("ppo.lr=nan", ["ppo.lr", "finite"]),
+        ("robot=custom", ["robot.path"]),
+        ("seed=1,2", ["-m"]),
+        ("+task.rewards.new={_target_:a.b}", ["task.rewards.new.weight", "missing"]),
+        ("launcher.partition='a --uid=0'", ["launcher.partition"]),
+    ],
+)
+def test_a_fault_is_named_with_its_key(override, words):
+    with pytest.raises(UserError) as error:
+        config_of(override)
+    assert all(word in str(error.value) for word in words), error.value
+
+
+def test_a_batch_must_divide():
+    with pytest.raises(UserError, match=r"ppo\.minibatches.*num_envs=98"):
+        sized(config_of("num_envs=100", "ppo.minibatches=7"))
+
+
+def test_sizes_suit_the_device_unless_given():
+    cpu, gpu = (sized(config_of(f"device={device}")) for device in ("cpu", "gpu"))
+    assert cpu.worlds <= 512 and cpu.steps <= 5e6
+    assert (gpu.worlds, gpu.network.actor_layers) == (4096, [512, 256, 128])
+    assert sized(config_of("device=gpu", "num_envs=64")).worlds == 64
+
+
+@pytest.mark.parametrize("path", ["my run/é (1)", "a,b=c", "it's", "2024"])
+def test_paths_need_no_quoting(path):
+    assert config_of(f"exp_dir={path}").exp_dir == path
+
+
+def test_each_task_picks_its_robot_and_the_user_overrules_it():
+    assert config_of("task=reach").robot.name == "arm"
+    assert config_of("task=walking", "robot=go1").robot.menagerie == "unitree_go1"
+    assert config_of("robot=go2").robot.menagerie == "unitree_go2"
+
+
+def test_a_windows_yaml_file_in_the_users_own_folder(tmp_path):
+    folder = tmp_path / "mes tâches" / "task"
+    folder.mkdir(parents=True)
+    text = "# @package _global_\ndefaults: [cartpole, _self_]\ntotal_steps: 1e5\n"
+    (folder / "mine.yaml").write_text(text, encoding="utf-8-sig", newline="\r\n")
+    config = compose(["task=mine"], Sources(str(folder.parent)))
+    assert (config.total_steps, config.robot.name) == (100_000, "cartpole")
+
+
+def test_only_training_keys_count_as_differences():
+    free = ["debug=[nan,hang]", "render=none", "tracking=none", "checkpoint.every_s=1"]
+    assert differences(config_of(), config_of(*free, "launcher=slurm")) == {}
+    assert differences(config_of(), config_of("ppo.lr=0.1")) == {"ppo.lr": (1e-3, 0.1)}
+
+
+def test_xla_switches_merge_with_the_users_flags(monkeypatch):
+    monkeypatch.setenv("XLA_FLAGS", "--xla_dump_to=x")
+    environment = jax_environment(config_of("xla.triton_gemm=false"))
+    assert environment["XLA_FLAGS"] == "--xla_gpu_enable_triton_gemm=false --xla_dump_to=x"
+    assert environment["JAX_DEFAULT_MATMUL_PRECISION"] == "highest"
+
+
+def test_help_and_cfg(tmp_path):
+    assert "cartpole" in cli("--help", cwd=tmp_path)
+    assert "lr: 0.25" in cli("ppo.lr=0.25", "--cfg", "job", "-p", "ppo", cwd=tmp_path)
+    assert "Did you mean status?" in cli("stauts", cwd=tmp_path, status=2)
+
+
+def test_a_term_that_does_not_import_leaves_nothing_behind(tmp_path):
+    term = "+task.rewards.x={_target_:user_terms.stay_tal,weight:1}"
+    output = cli("task=cartpole", term, "exp_dir=run", cwd=tmp_path, status=2)
+    assert "task.rewards.x" in output and "stay_tall?" in output
+    assert "Compiling" not in output and not (tmp_path / "run").exists()

@@ -1,0 +1,20 @@
+import os
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from rlpipe.headless import set_gl_aside
+
+os.environ.pop("MUJOCO_GL", None)
+os.environ.pop("MLFLOW_TRACKING_URI", None)
+set_gl_aside()
+os.environ.setdefault(
+    "RLPIPE_CACHE", str(Path(tempfile.gettempdir(), f"rlpipe-tests-{os.getuid()}"))
+)
+os.environ |= {
+    "JAX_PLATFORMS": "cpu",
+    "MLFLOW_DISABLE_TELEMETRY": "true",
+    "MENAGERIE_ROOT": str(Path(__file__).parents[2] / "shared" / "robots"),
+}
+pytest.register_assert_rewrite("support")

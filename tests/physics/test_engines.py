@@ -1,0 +1,127 @@
+import copy
+from importlib.util import find_spec
+
+import jax
+import jax.numpy as jnp
+import mujoco
+import numpy as np
+import pytest
+from support import config_of, env_of, require
+
+from rlpipe.physics.engines import make_engine
+from rlpipe.physics.interface import at_home
+from rlpipe.robots.support import choose_engine
+
+WORLDS, SUBSTEPS, STEPS = 3, 4, 5
+
+
+def engine_for(model, name, *overrides):
+    require(name != "warp" or find_spec("warp"), "needs the extra `warp`")
+    return make_engine(model, SUBSTEPS, config_of(f"physics={name}", *overrides).physics)
+
+
+def worlds_at_home(model):
+    return jax.tree.map(lambda leaf: jnp.stack([leaf] * WORLDS), at_home(model))
+
+
+def random_fields(model, rng):
+    def scaled(value, spread):
+        return value * rng.uniform(1 - spread, 1 + spread, (WORLDS, *value.shape))
+
+    fields = {
+        name: scaled(getattr(model, name), 0.5)
+        for name in ("body_mass", "geom_friction", "dof_armature")
+    }
+    fields["body_ipos"] = model.body_ipos + rng.uniform(-0.02, 0.02, (WORLDS, model.nbody, 3))
+    fields["actuator_forcerange"] = scaled(model.actuator_forcerange / 4, 0.5)
+    fields["opt.gravity"] = scaled(model.opt.gravity, 0.3)
+    return {name: value.astype(np.float32) for name, value in fields.items()}
+
+
+def plain_mujoco(model, qvel, ctrl, fields):
+    """With the world's fields written into a model of its own."""
+    model = copy.copy(model)
+    for name, value in fields.items():
+        getattr(model.opt if name.startswith("opt.") else model, name.split(".")[-1])[:] = value
+    model.body_sameframe[:] = 0
+    model.body_subtreemass[:] = model.body_mass
+    for body in range(model.nbody - 1, 0, -1):
+        model.body_subtreemass[model.body_parentid[body]] += model.body_subtreemass[body]
+    data = mujoco.MjData(model)
+    mujoco.mj_resetDataKeyframe(model, data, 0)
+    data.qvel[:], data.ctrl[:] = qvel, ctrl
+    mujoco.mj_step(model, data, SUBSTEPS * STEPS)
+    return data
+
+
+@pytest.mark.parametrize(
+    ("name", "tolerance"),
+    [("native", 1e-5), ("mjx", 5e-4), pytest.param("warp", 5e-4, marks=pytest.mark.slow)],
+)
+def test_each_engine_matches_plain_mujoco(name, tolerance):
+    model = env_of(
+        "task=walking", "robot.sensors=[base_gyro]", "robot.solver_tolerance=1e-7"
+    ).scene.model
+    engine, rng = engine_for(model, name), np.random.default_rng(0)
+    qvel = rng.uniform(-0.5, 0.5, (WORLDS, model.nv)).astype(np.float32)
+    ctrl = (model.key_ctrl[0] + rng.uniform(-0.2, 0.2, (WORLDS, model.nu))).astype(np.float32)
+    for _ in range(2):  # the second time, fields from the first must not linger
+        fields, physics = (
+            random_fields(model, rng),
+            worlds_at_home(model).replace(qvel=jnp.array(qvel)),
+        )
+        for _ in range(STEPS):
+            physics = engine(physics, ctrl, fields)
+        for world in range(WORLDS):
+            own = {key: value[world] for key, value in fields.items()}
+            expected = plain_mujoco(model, qvel[world], ctrl[world], own)
+            assert expected.ncon
+            np.testing.assert_allclose(physics.qpos[world], expected.qpos, atol=tolerance)
+            np.testing.assert_allclose(
+                physics.sensordata[world], expected.sensordata, atol=50 * tolerance
+            )
+            nominal = plain_mujoco(model, qvel[world], ctrl[world], {})
+            assert np.abs(nominal.qpos - expected.qpos).max() > 0.01
+    assert not physics.overflow.any()
+
+
+def test_native_does_not_hide_a_diverged_world(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    model = env_of("task=walking").scene.model
+    physics = worlds_at_home(model)
+    physics = physics.replace(qvel=physics.qvel.at[1, 7].set(jnp.nan))
+    after = engine_for(model, "native")(physics, np.tile(model.key_ctrl, (WORLDS, 1)), {})
+    assert np.isfinite(after.qvel).all(axis=1).tolist() == [True, False, True]
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.slow
+def test_warp_reports_overflow():
+    model = env_of("task=walking").scene.model
+    engine = engine_for(model, "warp", "physics.contacts_per_world=1")
+    physics = worlds_at_home(model)
+    physics = physics.replace(qpos=physics.qpos.at[:, 2].add(-0.005))
+    assert engine(physics, np.tile(model.key_ctrl, (WORLDS, 1)), {}).overflow.any()
+
+
+@pytest.mark.slow
+def test_warp_computes_sensors_with_high_type_numbers():
+    require(find_spec("warp"), "needs the extra `warp`")
+    model = mujoco.MjModel.from_xml_string(
+        """<mujoco><worldbody><body name="ball"><freejoint/><geom size="0.1"/></body></worldbody>
+        <sensor><framelinvel objtype="body" objname="ball"/></sensor>
+        <keyframe><key name="home"/></keyframe></mujoco>"""
+    )
+    after = engine_for(model, "warp")(worlds_at_home(model), np.zeros((WORLDS, 0)), {})
+    np.testing.assert_allclose(
+        after.sensordata[0], [0, 0, -9.81 * 0.002 * (SUBSTEPS - 1)], atol=1e-5
+    )
+
+
+def test_auto_picks_the_fastest_engine_that_fits():
+    model = copy.copy(env_of("task=walking").scene.model)
+    assert choose_engine(model, "auto", "cpu")[0] == "native"
+    assert choose_engine(model, "auto", "gpu")[0] == ("warp" if find_spec("warp") else "mjx")
+    model.opt.solver = mujoco.mjtSolver.mjSOL_PGS
+    engine, reasons = choose_engine(model, "auto", "gpu")
+    assert engine == "native" and "PGS" in reasons[-1]

@@ -1,0 +1,202 @@
+import shutil
+from pathlib import Path
+
+import mujoco
+import numpy as np
+import pytest
+import yaml
+from support import ROBOTS, config_of, plan_of, real_robot
+
+from rlpipe import tasks
+from rlpipe.config.compose import Sources, compose
+from rlpipe.errors import UserError
+from rlpipe.robots import store, support
+from rlpipe.robots.build import build_model
+from rlpipe.robots.inferred import inferred_config
+from rlpipe.robots.scene import open_scene
+
+MODELS = Path(tasks.__file__).parent / "models"
+UR5E, PANDA = "ur5e_gripper/ur5e_gripper.xml", "panda_description/urdf/panda_arm_hand.urdf"
+
+
+def scene_of(*overrides):
+    config, model = plan_of(*overrides)
+    return open_scene(model, config)
+
+
+def settled(scene, seconds):
+    data = mujoco.MjData(scene.model)
+    mujoco.mj_resetDataKeyframe(scene.model, data, scene.model.key("home").id)
+    mujoco.mj_step(scene.model, data, round(seconds / scene.model.opt.timestep))
+    return data
+
+
+def hexapod_urdf():
+    """Six legs with meaningless names, knees that cannot be straight, and a massless link."""
+    inertial = '<inertial><mass value="{}"/><inertia ixx="{i}" iyy="{i}" izz="{i}" ixy="0" ixz="0" iyz="0"/></inertial>'
+    rod = '<collision><origin xyz="0 0 -0.1"/><geometry><cylinder radius="0.01" length="0.16"/></geometry></collision>'
+    joint = (
+        '<joint name="j{0}" type="revolute"><parent link="{1}"/><child link="{0}"/><origin xyz="{2}"/>'
+        '<axis xyz="{3}"/><limit effort="25" velocity="20" lower="{4}" upper="{5}"/></joint>'
+    )
+    parts = [f'<link name="hull">{inertial.format(6, i=0.1)}</link>']
+    for n, (x, y) in enumerate((x, y) for x in (0.3, 0, -0.3) for y in (0.12, -0.12)):
+        parts += [
+            f'<link name="a{n}"/>',
+            f'<link name="b{n}">{inertial.format(0.6, i=0.003)}{rod}</link>',
+            f'<link name="c{n}">{inertial.format(0.2, i=0.002)}{rod}</link>',
+            f'<link name="d{n}"><collision><geometry><sphere radius="0.02"/></geometry></collision></link>',
+            joint.format(f"a{n}", "hull", f"{x} {y} 0", "1 0 0", -0.7, 0.7),
+            joint.format(f"b{n}", f"a{n}", "0 0 0", "0 1 0", -1, 3),
+            joint.format(f"c{n}", f"b{n}", "0 0 -0.2", "0 1 0", -2.7, -0.8),
+            f'<joint name="f{n}" type="fixed"><parent link="c{n}"/><child link="d{n}"/><origin xyz="0 0 -0.2"/></joint>',
+        ]
+    return f'<robot name="six">{"".join(parts)}</robot>'
+
+
+def test_the_quadruped_is_a_12_kg_robot_that_stands():
+    scene = scene_of("task=walking")
+    assert scene.model.body_mass.sum() == pytest.approx(12)
+    assert set(scene.robots[0].effort_limits) == {24, 36}
+    assert settled(scene, 2).qpos[2] > 0.85 * scene.robots[0].about.height
+
+
+@pytest.mark.parametrize(
+    ("file", "base", "feet", "joints"),
+    [
+        ("unitree_go1/scene.xml", "trunk", 4, 12),
+        ("unitree_g1/scene.xml", "pelvis", 2, 12),
+        ("unitree_g1/scene_mjx.xml", "pelvis", 2, 12),
+        ("ant/ant.xml", "torso", 4, 8),
+    ],
+)
+def test_real_legged_robots_need_only_a_path(file, base, feet, joints):
+    scene = scene_of("task=walking", *real_robot(file))
+    robot, model = scene.robots[0], scene.model
+    assert (robot.about.base, len(robot.about.feet), len(robot.joints)) == (base, feet, joints)
+    assert model.actuator_trnid[robot.actuator_ids, 0].tolist() == robot.joint_ids.tolist()
+    assert sorted(foot.offset for foot in robot.about.feet) == [0] * (feet // 2) + [0.5] * (
+        feet // 2
+    )
+    assert not support.problems(model, "mjx") and robot.about.mirror
+    assert settled(scene, 0.4).qpos[2] > 0.8 * robot.about.height
+
+
+@pytest.mark.parametrize(
+    ("file", "hand", "joints"), [(UR5E, "g_base", 6), (PANDA, "panda_hand", 7)]
+)
+def test_real_arms_need_only_a_path(file, hand, joints):
+    scene = scene_of("task=reach", *real_robot(file))
+    robot = scene.robots[0]
+    assert (robot.about.hand, len(robot.joints)) == (hand, joints)
+    np.testing.assert_allclose(
+        settled(scene, 2).qpos[robot.qpos_ids], robot.default_pose, atol=0.06
+    )
+
+
+def test_primitives_replace_meshes_without_changing_the_mass():
+    stock = scene_of("task=reach", *real_robot(UR5E)).model
+    fixes = ["robot.meshes=primitives", "robot.collisions=floor"]
+    model = scene_of("task=reach", *real_robot(UR5E), *fixes).model
+    np.testing.assert_allclose(model.body_mass, stock.body_mass)
+    assert {support.shape(model, geom) for _, geom in support.collision_pairs(model)} == {
+        "capsule",
+        "box",
+    }
+
+
+def test_what_mjx_rejects_is_listed_with_names_and_fixes():
+    stock = [
+        "task=walking",
+        *real_robot("unitree_go1/scene.xml"),
+        "robot.collisions=all",
+        "robot.cone=model",
+    ]
+    found = support.problems(scene_of(*stock).model, "mjx")
+    assert set(found.values()) == {"robot.cylinders=capsules", "robot.cone=pyramidal"}
+    assert all("trunk_geom" in cause for cause in found)
+    assert not support.problems(scene_of(*stock, *found.values()).model, "mjx")
+
+
+def test_a_urdf_is_understood_by_its_structure(tmp_path):
+    file = tmp_path / "six pattes é.urdf"
+    file.write_text(hexapod_urdf(), encoding="utf-8-sig")
+    scene = scene_of("task=walking", "robot=custom", f"robot.path={file}")
+    about = scene.robots[0].about
+    assert [foot.body for foot in about.feet] == [f"c{n}" for n in range(6)]
+    assert [foot.offset for foot in about.feet] == [0.5, 0, 0, 0.5, 0.5, 0]  # a tripod gait
+    assert settled(scene, 2).qpos[2] > 0.85 * about.height > 0.2
+
+
+def test_the_stored_model_outlives_its_source(tmp_path):
+    real_robot(PANDA)
+    source = shutil.copytree(ROBOTS / "panda_description", tmp_path / "renamed päckage")
+    config = config_of(
+        "task=reach", "robot=custom", f"robot.path={source / 'urdf/panda_arm_hand.urdf'}"
+    )
+    changes = build_model(config, tmp_path / "model").changes
+    source.rename(tmp_path / "gone")
+    assert store.load_spec((tmp_path / "model").rename(tmp_path / "mövéd")).compile().nmesh
+    assert any("PD servos" in change for change in changes)
+
+
+@pytest.mark.parametrize(("task", "file"), [("walking", "ant/ant.xml"), ("reach", PANDA)])
+def test_the_inferred_yaml_gives_the_same_robot(tmp_path, task, file):
+    config, model = plan_of(f"task={task}", *real_robot(file))
+    scene = open_scene(model, config)
+    (tmp_path / "robot").mkdir()
+    (tmp_path / "robot/mine.yaml").write_text(
+        yaml.safe_dump(inferred_config(scene, config.robot, "mine"))
+    )
+    config = compose([f"task={task}", "robot=mine"], Sources(str(tmp_path)))
+    build_model(config, tmp_path / "model")
+    again = open_scene(tmp_path / "model", config)
+    assert again.robots[0].joints == scene.robots[0].joints
+    np.testing.assert_allclose(again.model.key_qpos, scene.model.key_qpos, atol=1e-3)
+    np.testing.assert_allclose(again.model.actuator_biasprm, scene.model.actuator_biasprm)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("<mujoco><worldbody></mujoco>", "not well-formed.*line 1"),
+        ("<sdf/>", "starts with <sdf>"),
+        ('<robot xmlns:xacro="http://ros.org/wiki/xacro"><xacro:macro/></robot>', "xacro template"),
+        (
+            '<mujoco><asset><mesh file="a.stl"/><mesh file="b.stl"/></asset></mujoco>',
+            r"(?s)a\.stl.*b\.stl",
+        ),
+        (
+            '<robot name="r"><link name="l"><collision><geometry><mesh filename="package://p/m.stl"/></geometry></collision></link></robot>',
+            r"(?s)link l: package://p/m\.stl is missing.*robot\.packages",
+        ),
+        ("<mujoco><worldbody><bodi/></worldbody></mujoco>", "bodi"),
+        (
+            "<mujoco><worldbody>"
+            + "<body><freejoint/><geom size='1'/></body>" * 40
+            + "</worldbody></mujoco>",
+            "limits are 200",
+        ),
+        ((MODELS / "arm.xml").read_text(), r"robot\.feet.*task=reach"),
+    ],
+    ids=lambda value: value[:20],
+)
+def test_a_file_that_cannot_work_names_its_cause(tmp_path, text, message):
+    (tmp_path / "robot.xml").write_text(text)
+    with pytest.raises(UserError, match=message):
+        build_model(
+            config_of("robot=custom", f"robot.path={tmp_path / 'robot.xml'}"), tmp_path / "model"
+        )
+
+
+def test_guesses_can_be_overridden_and_typos_in_them_are_caught():
+    robot = scene_of(
+        "robot=humanoid",
+        "robot.joints=['.*']",
+        "robot.default_pose={left_elbow:-0.4}",
+        "robot.kp=77",
+    ).robots[0]
+    assert dict(zip(robot.joints, robot.default_pose, strict=True))["left_elbow"] == -0.4
+    assert set(robot.model.actuator_gainprm[:, 0]) == {77}
+    with pytest.raises(UserError, match=r"robot\.feet.*left_foot\?"):
+        scene_of("robot=humanoid", "robot.feet=[left_fot]")

@@ -1,0 +1,155 @@
+"""What many tests share: running the command line, and building an env in this process."""
+
+import functools
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from rlpipe.config.compose import compose
+from rlpipe.config.overrides import expand
+from rlpipe.launch.prepare import planned
+from rlpipe.render import backends
+from rlpipe.runs import checkpoints
+from rlpipe.runs.metrics import read_rows
+
+TESTS = Path(__file__).parent
+ROBOTS = TESTS.parents[1] / "shared" / "robots"
+SCRATCH = tempfile.TemporaryDirectory()
+BATCH = 16 * 8
+SMALL = [
+    *("task=cartpole", "num_envs=16", "ppo.rollout_steps=8", "ppo.minibatches=2", "ppo.epochs=2"),
+    *("task.episode_s=1", "eval.every=0", "eval.episodes=2", "render=none"),
+]
+TINY = [*SMALL, "tracking=none"]
+
+
+def require(available, reason):
+    """Users may lack Slurm, a GL library or the real robots. CI may not."""
+    if not available:
+        (pytest.fail if os.environ.get("RLPIPE_NO_SKIPS") else pytest.skip)(reason)
+
+
+def real_robot(name):
+    require(ROBOTS.exists(), "needs the real robot files in ../shared/robots")
+    return ["robot=custom", f"robot.path={ROBOTS / name}"]
+
+
+@functools.cache
+def has_gl(backend="auto"):
+    try:
+        return backends.run_with_gl(backend, [], 60)
+    except backends.NoRenderer:
+        return None
+
+
+def require_gl(backend="auto"):
+    require(has_gl(backend), f"needs a renderer: {backends.PACKAGES.get(backend, 'libosmesa6')}")
+
+
+def start(*arguments, cwd, env=None, **options):
+    return subprocess.Popen(
+        [sys.executable, "-m", "rlpipe", *map(str, arguments)],
+        cwd=cwd,
+        env=os.environ | {"PYTHONPATH": str(TESTS)} | (env or {}),
+        stdin=options.pop("stdin", subprocess.DEVNULL),
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        **options,
+    )
+
+
+def finish(process, status=0, typed=None):
+    try:
+        output = process.communicate(typed, timeout=600)[0]
+    finally:
+        process.kill()
+    assert process.returncode == status, output
+    assert "Traceback" not in output, output
+    return output
+
+
+def cli(*arguments, cwd, status=0, **options):
+    return finish(start(*arguments, cwd=cwd, **options), status)
+
+
+def wait_for(condition, what, seconds=300):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, f"gave up waiting for {what}"
+        time.sleep(0.02)
+    return result
+
+
+def status_of(run):
+    file = run / "status.json"
+    return json.loads(file.read_text()) if file.exists() else {}
+
+
+def rows_of(run):
+    """The metrics that do not depend on the clock or on a debug profile."""
+    rows = read_rows(run / "metrics.jsonl")
+    return [{k: v for k, v in r.items() if not k.startswith(("perf/", "debug/"))} for r in rows]
+
+
+def wait_for_rows(run, count):
+    wait_for(lambda: len(rows_of(run)) >= count, f"{count} iterations of {run.name}")
+
+
+def arrays_of(run):
+    return checkpoints.find(run, "latest").arrays()
+
+
+def assert_same_run(one, other):
+    assert rows_of(one) == rows_of(other)
+    ours, theirs = arrays_of(one), arrays_of(other)
+    assert ours.keys() == theirs.keys()
+    for name in ours:
+        np.testing.assert_array_equal(ours[name], theirs[name], err_msg=name)
+
+
+def incidents_of(run):
+    files = sorted(run.glob("incidents/*/incident.json"))
+    return [json.loads(file.read_text()) | {"folder": file.parent} for file in files]
+
+
+def config_of(*overrides):
+    return compose(expand(list(overrides), multirun=False)[0])
+
+
+@functools.cache
+def plan_of(*overrides):
+    """A sized config and the folder of its model."""
+    with planned(config_of("device=cpu", *overrides)) as plan:
+        return plan.config, Path(
+            shutil.copytree(plan.model, Path(tempfile.mkdtemp(dir=SCRATCH.name), "model"))
+        )
+
+
+def env_of(*overrides):
+    from rlpipe.training.assemble import make_env
+
+    return make_env(*plan_of(*overrides))
+
+
+def trainer_of(*overrides):
+    from rlpipe.training.assemble import make_trainer
+
+    return make_trainer(plan_of(*overrides)[0], env_of(*overrides))
+
+
+def quick(function, **options):
+    """`jax.jit`, for code that is run once."""
+    import jax
+
+    from rlpipe.training.compiling import quick_options
+
+    return jax.jit(function, compiler_options=quick_options("native"), **options)
