@@ -4,6 +4,7 @@ import functools
 import json
 import os
 import shutil
+import socket
 import subprocess
 import sys
 import tempfile
@@ -153,3 +154,24 @@ def quick(function, **options):
     from rlpipe.training.compiling import quick_options
 
     return jax.jit(function, compiler_options=quick_options("native"), **options)
+
+
+def mlflow_at(file):
+    from mlflow import MlflowClient
+
+    return MlflowClient(f"sqlite:///{file}")
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def steps(iterations):
+    return f"total_steps={iterations * BATCH}"
+
+
+def reward(term, **params):
+    listed = "".join(f",{key}:'{value}'" for key, value in params.items())
+    return f"+task.rewards.mine={{_target_:user_terms.{term},weight:1{listed}}}"

@@ -62,10 +62,6 @@ def always_nan(state):
     return jnp.log(-1.0 - state.age)
 
 
-def fling(state, key):
-    return state.with_physics(qvel=state.qvel.at[1].set(9e4))
-
-
 def wrong_shape(state):
     return state.qpos
 

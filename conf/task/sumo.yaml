@@ -8,7 +8,7 @@ sizes:
   cpu: {num_envs: 512, total_steps: 3_000_000, layers: [64, 64]}
   gpu: {total_steps: 50_000_000, layers: [128, 128]}
 ppo:
-  gamma: 0.98
+  gamma: 0.99
 guards:
   collapse_drop: null  # the return falls whenever the opponents get better
 
@@ -22,7 +22,7 @@ task:
     script: {_target_: rlpipe.tasks.sumo.charge}
     run: null             # for kind=run: a run or checkpoint folder
     league_size: 8
-    scripted_share: 0.25  # of the league's worlds
+    scripted_share: 0.5   # of the league's worlds
     promote_at: 0.7       # share of wins against the league at which the learner joins it
     promote_every: 20     # iterations, at least
     win: won              # the termination that counts as a win

@@ -1,5 +1,6 @@
 """Hydra's composition, with its errors turned into advice."""
 
+import codecs
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -54,6 +55,12 @@ def compose(
         folder = Path(sources.directory).resolve()
         if not folder.is_dir():
             raise UserError(f"--config-dir: there is no folder {folder}.")
+        for file in (*folder.glob("*.yaml"), *folder.glob("*/*.yaml")):
+            if file.read_bytes().startswith(codecs.BOM_UTF8 + b"# @package"):
+                raise UserError(
+                    f"{file} starts with a byte order mark, which hides a `# @package` line from "
+                    "Hydra. Save it as UTF-8 without BOM."
+                )
         overrides.append(f"hydra.searchpath=[{quote(f'file://{folder}')}]")
     with hydra.initialize_config_dir(str(CONF), version_base="1.3"):
         try:

@@ -113,5 +113,6 @@ def _mend_inertia(spec: mujoco.MjSpec, changes: list[str]) -> None:
             raise
         spec.compiler.balanceinertia = True
         spec.compiler.boundmass, spec.compiler.boundinertia = 1e-3, 1e-7
+        spec.compile()
         cause = " ".join(str(error).split())
         changes.append(f"Balanced impossible inertias and gave massless links 1 g ({cause}).")

@@ -2,13 +2,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from rlpipe.tasks import rough
 from support import env_of, quick
 
 from rlpipe.env import actuation, events
 from rlpipe.env.episode import blank_state
 from rlpipe.env.mirror import mirror_maps
 from rlpipe.errors import UserError
-from rlpipe.tasks import rough
 
 KEY = np.array([0, 1], np.uint32)
 FIVE_STEPS = ("task=cartpole", "task.episode_s=0.2")

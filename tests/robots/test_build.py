@@ -108,13 +108,13 @@ def test_primitives_replace_meshes_without_changing_the_mass():
 def test_what_mjx_rejects_is_listed_with_names_and_fixes():
     stock = [
         "task=walking",
-        *real_robot("unitree_go1/scene.xml"),
+        *real_robot("unitree_g1/scene.xml"),
         "robot.collisions=all",
-        "robot.cone=model",
+        "robot.integrator=implicit",
     ]
     found = support.problems(scene_of(*stock).model, "mjx")
-    assert set(found.values()) == {"robot.cylinders=capsules", "robot.cone=pyramidal"}
-    assert all("trunk_geom" in cause for cause in found)
+    assert set(found.values()) == {"robot.cylinders=capsules", "robot.integrator=implicitfast"}
+    assert any("cylinder cannot collide with mesh (left_shoulder" in cause for cause in found)
     assert not support.problems(scene_of(*stock, *found.values()).model, "mjx")
 
 

@@ -1,0 +1,41 @@
+import re
+
+import pytest
+from support import TINY, cli, real_robot, require_gl, rows_of, steps
+
+
+def test_check_flags_each_kind_of_bad_term(tmp_path):
+    require_gl()
+    terms = [
+        "+task.rewards.flat={_target_:user_terms.constant,weight:1}",
+        "+task.rewards.big={_target_:user_terms.clock,weight:1e4}",
+        "+task.observations.critic.bad={_target_:user_terms.nan_root}",
+        "+task.events.mark={_target_:user_terms.mark,mode:startup,share:0.1}",
+        "+task.terminations.soon={_target_:user_terms.after,steps:5}",
+    ]
+    output = cli("check", "task=cartpole", *terms, "exp_dir=out", cwd=tmp_path, status=2)
+    for line in (
+        "flat .* constant",
+        "big .* 100% +HUGE",
+        "bad .* NON-FINITE",
+        r"end at once \(\d+ soon",
+    ):
+        assert re.search(line, output), output
+    assert (tmp_path / "out/pose.png").exists() and (
+        tmp_path / "out/robot/my_cartpole.yaml"
+    ).exists()
+
+
+@pytest.mark.slow
+def test_what_check_proposes_gets_an_arm_through_mjx(tmp_path):
+    arm = ["task=reach", *real_robot("ur5e_gripper/ur5e_gripper.xml"), "physics=mjx", "render=none"]
+    proposed = re.search("Proposed: (.*)", cli("check", *arm, cwd=tmp_path, status=2))[1].split()
+    cli(*TINY[1:], *arm, *proposed, steps(2), "exp_dir=run", cwd=tmp_path)
+    assert [row["guard/bad_steps"] for row in rows_of(tmp_path / "run")] == [0, 0]
+
+
+def test_doctor(tmp_path):
+    output = cli("doctor", cwd=tmp_path)
+    assert re.search(r"ok +cpu:0 .* in float32", output)
+    assert all(title in output for title in ("Versions", "Renderers", "Compile cache", "Slurm"))
+    assert "FAULT" in cli("doctor", cwd=tmp_path, status=1, env={"JAX_PLATFORMS": "absent"})

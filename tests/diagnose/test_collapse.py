@@ -1,0 +1,33 @@
+import numpy as np
+import pytest
+
+from rlpipe.diagnose.collapse import find_drop, what_moved
+
+
+def rows_with(returns, **others):
+    columns = {
+        "episode/return": returns,
+        **{key.replace("_", "/", 1): v for key, v in others.items()},
+    }
+    return [
+        {"step": i, "episode/count": 12, **{k: v[i] for k, v in columns.items()}}
+        for i in range(len(returns))
+    ]
+
+
+@pytest.mark.parametrize(("low", "high"), [(0, 100), (-1000, -100), (-5, 5)])
+def test_noisy_learning_is_no_collapse_but_losing_it_is(low, high):
+    noise = np.random.default_rng(0).normal(0, 0.05 * (high - low), 100)
+    returns = np.append(np.linspace(low, high, 90), [low] * 10) + noise
+    drops = [find_drop(rows_with(returns[:end]), returns[:end].min(), 0.5) for end in range(1, 101)]
+    assert not any(drops[:90]) and drops[93]
+
+
+def test_what_moved_first_is_named_first():
+    def jump(at):
+        return np.where(np.arange(30) < at, 1.0, 9.0)
+
+    rows = rows_with(
+        np.ones(30), ppo_kl=jump(22), reward_slip=jump(20), loss_value=np.linspace(1, 2, 30)
+    )
+    assert [move.key for move in what_moved(rows, since_step=10)] == ["reward/slip", "ppo/kl"]

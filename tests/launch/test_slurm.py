@@ -1,0 +1,168 @@
+"""Real training on a real Slurm. slurm/local-cluster.sh starts one and prints SLURM_CONF."""
+
+import os
+import signal
+import subprocess
+
+import psutil
+import pytest
+from support import (
+    TINY,
+    assert_same_run,
+    cli,
+    finish,
+    incidents_of,
+    require,
+    rows_of,
+    start,
+    status_of,
+    steps,
+    wait_for,
+    wait_for_rows,
+)
+
+pytestmark = pytest.mark.xdist_group("slurm")
+SLURM = ["launcher=slurm", "launcher.cpus=2", "launcher.mem_gb=4"]
+
+
+def slurm(*command):
+    return subprocess.check_output(command, text=True).strip()
+
+
+def field_of(job, field):
+    return slurm("squeue", "-h", "--states=all", "-j", job, "-O", f"{field}:100")
+
+
+@pytest.fixture
+def cluster():
+    require(
+        os.environ.get("RLPIPE_TEST_SLURM"), "needs the throw-away cluster: slurm/local-cluster.sh"
+    )
+    yield
+    subprocess.run(["scancel", "--me"], check=True)  # the cluster is the tests' own
+    wait_for(lambda: not slurm("squeue", "-h"), "the queue to empty")
+
+
+def test_the_script_can_be_seen_without_submitting(tmp_path):
+    options = [
+        "launcher.partition=gpu",
+        "launcher.account=lab",
+        "launcher.gpus=2",
+        "launcher.parallel=2",
+    ]
+    setup = "launcher.setup=['module load cuda']"
+    script = cli(
+        "-m",
+        *TINY,
+        *SLURM,
+        *options,
+        setup,
+        "seed=0,1,2",
+        "launcher.dry_run=true",
+        "exp_dir=a b;c",
+        cwd=tmp_path,
+    )
+    wanted = [
+        "--partition=gpu",
+        "--account=lab",
+        "--gpus-per-node=2",
+        "--array=0-2%2",
+        "\nmodule load cuda\n",
+    ]
+    assert all(part in script for part in wanted) and f"'{tmp_path}/a b;c/slurm'" in script
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.slow
+def test_time_limit_preemptions_and_cancellation_lose_nothing(cluster, tmp_path):
+    """The job's run is far longer than the test, so every event meets it in mid-training."""
+    command, run = (
+        [*TINY, *SLURM, steps(10**6), "exp_dir=on slurm", "launcher.signal_s=60"],
+        tmp_path / "on slurm",
+    )
+    cli(*command, "launcher.wait=false", "launcher.partition=grace", cwd=tmp_path)
+    job = status_of(run)["slurm_job"]
+    launcher = start(*command, cwd=tmp_path)  # it must find the job, and wait for it
+
+    def survives(event):
+        restarts = status_of(run)["restarts"]
+        event()
+        wait_for(lambda: status_of(run)["restarts"] > restarts, "the job to start again")
+        wait_for_rows(run, len(rows_of(run)) + 5)
+
+    def preempt():
+        slurm("sbatch", "-p", "high", "-N", "2", "--exclusive", "-o", "/dev/null", "--wrap", "true")
+
+    def move_and_preempt():
+        slurm("scontrol", "requeuehold", job)
+        wait_for(lambda: field_of(job, "State") == "PENDING", "the job to leave its node")
+        slurm("scontrol", "update", f"JobId={job}", "Partition=low")
+        slurm("scontrol", "release", job)
+
+    wait_for_rows(run, 5)
+    survives(preempt)  # with grace time
+    survives(move_and_preempt)  # scontrol requeue
+    survives(preempt)  # without
+    survives(lambda: slurm("scontrol", "update", f"JobId={job}", "TimeLimit=1"))
+    slurm("scancel", job)
+    output = finish(launcher, 1)
+    assert "already" in output and "CANCELLED" in output and not slurm("squeue", "-h")
+    log = (run / "train.log").read_text()
+    assert log.count("Resuming") == 4 and log.count("Stopped; saved") == 5 and not incidents_of(run)
+    cli(*TINY, f"total_steps={status_of(run)['step']}", "exp_dir=calm", cwd=tmp_path)
+    assert_same_run(run, tmp_path / "calm")
+
+
+@pytest.mark.slow
+def test_an_array_with_a_failing_trial(cluster, tmp_path):
+    term = "+task.rewards.x={_target_:user_terms.constant,weight:1,value:0}"
+    grid = [term, "task.rewards.x.value=0,1e30", "tracking=mlflow"]
+    output = cli(
+        "-m", *TINY[:-1], *SLURM, steps(10), *grid, "exp_dir=sweep", cwd=tmp_path, status=1
+    )
+    statuses = [status_of(file.parent) for file in tmp_path.glob("sweep/*/status.json")]
+    states = {status["state"]: field_of(status["slurm_job"], "State") for status in statuses}
+    assert states == {"finished": "COMPLETED", "failed": "FAILED"}, output
+    assert all("_" in status["slurm_job"] and status["mlflow_run_id"] for status in statuses)
+
+
+@pytest.mark.slow
+def test_a_missing_gpu_fails_at_once_and_a_bad_term_is_never_submitted(cluster, tmp_path):
+    output = cli(
+        *TINY, *SLURM, "device=gpu", "physics=native", "exp_dir=run", cwd=tmp_path, status=1
+    )
+    assert "asked for a GPU" in output
+    assert field_of(status_of(tmp_path / "run")["slurm_job"], "State") == "FAILED"
+    term = "+task.rewards.x={_target_:user_terms.raises,weight:1}"
+    assert "Nothing was submitted" in cli(*TINY, *SLURM, term, cwd=tmp_path, status=2)
+
+
+@pytest.mark.slow
+def test_two_nodes_survive_a_dead_rank_and_a_requeue(cluster, tmp_path):
+    command = [*TINY, *SLURM, "launcher.nodes=2", "checkpoint.every_s=1", "exp_dir=run"]
+    run, loopback = tmp_path / "run", {"RLPIPE_HOST": "127.0.0.1"}
+    launcher = start(*command, steps(10**6), cwd=tmp_path, env=loopback)
+    wait_for_rows(run, 20)
+    workers = [
+        p
+        for p in psutil.process_iter(["cmdline"])
+        if {"rlpipe.training.worker", str(run)} <= set(p.info["cmdline"] or [])
+    ]
+    (other,) = [worker for worker in workers if worker.pid != status_of(run)["worker_pid"]]
+    other.send_signal(signal.SIGKILL)
+    wait_for(lambda: status_of(run)["restarts"] == 1, "a restart")
+    wait_for_rows(run, len(rows_of(run)) + 20)
+    slurm("scontrol", "requeue", status_of(run)["slurm_job"])
+    wait_for(lambda: status_of(run)["restarts"] == 2, "the requeue")
+    wait_for_rows(run, len(rows_of(run)) + 20)
+    slurm("scancel", status_of(run)["slurm_job"])
+    finish(launcher, 1)
+    rows = rows_of(run)
+    assert [i["kind"] for i in incidents_of(run)] == ["crash"] and status_of(run)["step"] == rows[
+        -1
+    ]["step"]
+    length = f"total_steps={rows[-1]['step']}"
+    cli(*TINY, length, "xla.cpu_devices=2", "exp_dir=calm", cwd=tmp_path)
+    assert_same_run(run, tmp_path / "calm")
+    cli("exp_dir=run", steps(len(rows) + 2), "accept_changes=true", cwd=tmp_path)  # on one device
+    assert rows_of(run)[:-2] == rows

@@ -1,0 +1,58 @@
+import ast
+import subprocess
+import sys
+import sysconfig
+import zipfile
+from pathlib import Path
+
+import pytest
+from support import TINY, status_of, steps
+
+ROOT = Path(__file__).parents[1]
+LAYERS = [
+    "cli",
+    "launch",
+    "training",
+    "diagnose",
+    "render",
+    "runs",
+    "ppo",
+    "env",
+    "physics",
+    "robots",
+    "config",
+]
+
+
+def test_imports_point_down_the_layers():
+    for rank, layer in enumerate(LAYERS):
+        for file in (ROOT / "rlpipe" / layer).glob("*.py"):
+            nodes = ast.walk(ast.parse(file.read_text(encoding="utf-8")))
+            imported = {node.module for node in nodes if isinstance(node, ast.ImportFrom)}
+            upwards = [
+                m for m in imported for above in LAYERS[:rank] if m.startswith(f"rlpipe.{above}")
+            ]
+            assert not upwards, file
+
+
+@pytest.mark.slow
+def test_the_wheel_trains_outside_the_checkout(tmp_path):
+    def run(*command):
+        return subprocess.check_output(list(map(str, command)), cwd=tmp_path, text=True)
+
+    run(sys.executable, "-m", "build", "--outdir", "dist", ROOT)
+    (wheel,) = tmp_path.glob("dist/*.whl")
+    assert {name.split("/")[0].split("-")[0] for name in zipfile.ZipFile(wheel).namelist()} == {
+        "rlpipe"
+    }
+    run(sys.executable, "-m", "venv", "--without-pip", "env")
+    python = tmp_path / "env/bin/python"
+    run(sys.executable, "-m", "pip", "--python", python, "install", "--no-deps", wheel)
+    # The dependencies are borrowed. A path file does not bring along the editable install.
+    (site,) = tmp_path.glob("env/lib/*/site-packages")
+    (site / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
+    assert run(python, "-c", "import rlpipe.conf; print(rlpipe.conf.__file__)").startswith(
+        str(site)
+    )
+    run(tmp_path / "env/bin/rlpipe", *TINY, steps(2), "exp_dir=run")
+    assert status_of(tmp_path / "run")["state"] == "finished"
