@@ -5,12 +5,14 @@ own. The last line of output is one JSON object.
 """
 
 import argparse
+import contextlib
 import functools
 import json
 import os
 import resource
 import time
 from pathlib import Path
+from typing import Any
 
 LAUNCH = time.monotonic()
 
@@ -36,14 +38,14 @@ def link_menagerie() -> None:
     link.symlink_to(Path(os.environ["MENAGERIE_ROOT"]).resolve())
 
 
-def velocity_errors(env, make_policy, snapshots) -> list[float]:
+def velocity_errors(env: Any, make_policy: Any, snapshots: list[Any]) -> list[float]:
     """The walking test's commands and velocity error, in the peer's own simulator."""
     commands = np.random.default_rng(0).uniform([-1, -0.5, -1], [1, 0.5, 1], (16, 4, 3))
 
-    def episode(params, key, schedule):
+    def episode(params: Any, key: jax.Array, schedule: jax.Array) -> jax.Array:
         policy = make_policy(params, deterministic=True)
 
-        def step(state, command):
+        def step(state: Any, command: jax.Array) -> tuple[Any, jax.Array]:
             state.info["command"] = command
             state.info["steps_until_next_cmd"] = jnp.full((), 1000, jnp.int32)
             state = env.step(state, policy(state.obs, key)[0])
@@ -68,14 +70,14 @@ def main() -> None:
     env = mujoco_playground.registry.load(TASK, config_overrides={"impl": "jax"})
     history = []
 
-    def record(step, make_policy, params):
+    def record(step: int, make_policy: Any, params: Any) -> None:
         if step:
             history.append((time.monotonic() - LAUNCH, int(step), jax.device_get(params)))
             record.make_policy = make_policy
             if history[-1][0] - history[0][0] > args.seconds and len(history) > 5:
                 raise TimeIsUp
 
-    try:
+    with contextlib.suppress(TimeIsUp):
         train.train(
             env,
             num_timesteps=WORLDS * UNROLL * 10_000,
@@ -102,8 +104,6 @@ def main() -> None:
             wrap_env_fn=mujoco_playground.wrapper.wrap_for_brax_training,
             policy_params_fn=record,
         )
-    except TimeIsUp:
-        pass
 
     times = [entry[0] for entry in history]
     result = {

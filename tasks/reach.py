@@ -16,7 +16,7 @@ TARGETS = 2048
 
 
 def reachable_point(state: State, key: jax.Array, spread: float) -> jax.Array:
-    """Where the tip would be in a random pose, up to `spread` rad from the default on each joint."""
+    """Where the tip would be with each joint up to `spread` rad from its default."""
     points = jnp.asarray(_reachable_points(state.robot, spread))
     return points[jax.random.randint(key, (), 0, len(points))]
 
@@ -58,6 +58,6 @@ def closeness(state: State, width: float) -> jax.Array:
 
 
 def final_distance(state: State, every_s: float, last_s: float) -> jax.Array:
-    """Scaled so that its mean over an episode is the mean distance in each target's last moments."""
+    """Scaled so that its mean is the mean distance in each target's last moments."""
     period, window = (max(1, round(span / state.scene.control_dt)) for span in (every_s, last_s))
     return distance(state) * ((state.step - 1) % period >= period - window) * period / window

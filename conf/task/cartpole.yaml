@@ -5,7 +5,7 @@ defaults:
   - _self_
 
 sizes:
-  cpu: {total_steps: 500_000, layers: [64, 64]}
+  cpu: {total_steps: 800_000, layers: [64, 64]}
   gpu: {num_envs: 1024, total_steps: 4_000_000, layers: [64, 64]}
 ppo:
   gamma: 0.98

@@ -55,10 +55,8 @@ def run(request: Request) -> int:
             file = file.with_stem(f"{file.stem}_new")
         file.write_text(text, encoding="utf-8")
         print(f"\nThe inferred robot, to keep and edit: {file}")
-        print(
-            f"  rlpipe task={config.task.name} --config-dir {shlex.quote(str(place))} robot={file.stem}",
-            flush=True,
-        )
+        usage = [f"task={config.task.name}", "--config-dir", str(place), f"robot={file.stem}"]
+        print(f"  rlpipe {shlex.join(usage)}", flush=True)
         clip = save_clip(place / "pose", config, np.array(scene.model.key("home").qpos)[None], {})
         if picture := render_clip(clip, model, config, print, ".png"):
             print(f"The default pose, with colliders in red: {picture}", flush=True)
@@ -76,7 +74,7 @@ def run(request: Request) -> int:
 
 def _check_engines(model: mujoco.MjModel, config: Config) -> tuple[Config, list[str]]:
     """Report on all engines. Gives the config on its own engine, and what stops that one."""
-    chosen = config.physics.engine
+    chosen: str = config.physics.engine
     if chosen == "auto":
         chosen = support.choose_engine(model, chosen, config.device)[0]
     blocked = []
@@ -86,9 +84,8 @@ def _check_engines(model: mujoco.MjModel, config: Config) -> tuple[Config, list[
         if need.problem:
             found[need.problem] = " ".join(need.overrides)
         lines = [f"{cause}. Fix: {fix}" for cause, fix in found.items()]
-        print(
-            f"\nphysics={engine}{' (chosen)' * (engine == chosen)}: {'cannot train this' if found else 'fine'}"
-        )
+        verdict = "cannot train this" if found else "fine"
+        print(f"\nphysics={engine}{' (chosen)' * (engine == chosen)}: {verdict}")
         print("\n".join(f"  {line}" for line in [*lines, *need.report().splitlines()]))
         if found:
             fixes = dict.fromkeys(" ".join(found.values()).split())

@@ -45,14 +45,14 @@ def _versions() -> Iterator[Finding]:
         if "cuda" in name and version != found["jaxlib"]:
             yield (
                 "FAULT",
-                f"{name} {version} does not match jaxlib. Fix: pip install '{name}=={found['jaxlib']}'",
+                f"{name} {version} does not match jaxlib. Fix: install {found['jaxlib']}",
             )
 
 
 def _devices(config: Config) -> Iterator[Finding]:
     yield (
         "ok",
-        f"{len(usable_cores())} CPU cores; training uses {config.xla.matmul_precision} matmul precision",
+        f"{len(usable_cores())} CPU cores; xla.matmul_precision={config.xla.matmul_precision}",
     )
     environment = os.environ | {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
     command, limit = [sys.executable, "-m", "rlpipe.diagnose.device_check"], config.watchdog.stall_s
@@ -69,8 +69,8 @@ def _devices(config: Config) -> Iterator[Finding]:
     devices = [json.loads(line) for line in answer.stdout.splitlines() if line.startswith("{")]
     for device in devices:
         text = (
-            f"{device['platform']}:{device['id']} {device['kind']}: error {device['highest']:.0e} in "
-            f"float32, {device['default']:.0e} at JAX's default precision"
+            f"{device['platform']}:{device['id']} {device['kind']}: error {device['highest']:.0e}"
+            f" in float32, {device['default']:.0e} at JAX's default precision"
         )
         yield ("ok", text) if device["highest"] < 1e-4 else ("FAULT", f"{text}. {fix}")
     if not any(device["platform"] == "gpu" for device in devices):

@@ -14,13 +14,13 @@ from hydra.errors import HydraException, MissingConfigException
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from rlpipe import conf
+import rlpipe.conf
 from rlpipe.config.overrides import key_of, quote
 from rlpipe.config.schema import Config
 from rlpipe.config.validate import flatten, validate
 from rlpipe.errors import UserError, suggest
 
-CONF = Path(conf.__file__).parent
+CONF = Path(rlpipe.conf.__file__).parent
 GROUPS = sorted(path.name for path in CONF.iterdir() if any(path.glob("*.yaml")))
 # Mappings whose keys users choose: setting a new key there needs no leading plus.
 OPEN_KEYS = re.compile(

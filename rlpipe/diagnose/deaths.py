@@ -3,6 +3,7 @@
 import re
 import sysconfig
 from pathlib import Path
+from typing import Any
 
 from rlpipe.config.sizing import accelerator_plugins, visible_gpus
 from rlpipe.diagnose.incidents import fenced, file_incident
@@ -88,7 +89,7 @@ def _step(folder: RunFolder) -> int:
     return int(max((row["step"] for row in read_rows(folder.metrics_file)), default=0))
 
 
-def _machine(folder: RunFolder) -> dict[str, object]:
+def _machine(folder: RunFolder) -> dict[str, Any]:
     about = read_json(folder.about_file) if folder.about_file.exists() else {}
     return {
         "devices": about.get("devices", visible_gpus()),

@@ -40,7 +40,10 @@ class Estimate:
 
     @property
     def per_world(self) -> float:
-        return self.physics + self.training + sum(self.pairs.values())
+        # XLA reuses the large buffers of one pair of hulls for the next.
+        costs = list(self.pairs.values())
+        collisions = sum(costs[:2]) + sum(min(cost, 100e3) for cost in costs[2:])
+        return self.physics + self.training + collisions
 
     @property
     def total(self) -> float:
@@ -59,7 +62,7 @@ class Estimate:
     @property
     def problem(self) -> str | None:
         if self.too_intricate:
-            return "MJX tests every edge of a mesh against every edge of the other: these collisions would not finish compiling"
+            return "MJX would not finish compiling these mesh collisions"
         return "the run would not fit in memory" if self.total > self.available else None
 
     @property

@@ -28,7 +28,8 @@ class Origin(NamedTuple):
 
     def __str__(self) -> str:
         code = linecache.getline(self.file, self.line).strip()
-        return f'File "{self.file}", line {self.line}, in {self.function}\n    {code}\n  (operation: {self.operation})'
+        place = f'File "{self.file}", line {self.line}, in {self.function}'
+        return f"{place}\n    {code}\n  (operation: {self.operation})"
 
 
 def find_origin(function: Callable[[], jax.Array], limit: float) -> Origin | None:

@@ -23,7 +23,7 @@ def deep_statistics(
     for (path, weights), earlier in zip(jax.tree.leaves_with_path(after.params), old, strict=True):
         metrics[f"debug/layer/{_name(path)}/rms"] = _rms(weights)
         metrics[f"debug/layer/{_name(path)}/change"] = _rms(weights - earlier)
-    inputs = {
+    inputs: dict[str, tuple[Any, ...]] = {
         "actor": (
             networks.actor,
             rollout.carry[0],

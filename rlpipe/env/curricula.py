@@ -34,10 +34,11 @@ def by_performance(
     """Rise by `rate` in each iteration whose metric is above, or below, a threshold."""
     if metric not in progress.metrics:
         raise UserError(f"there is no metric {metric}. {suggest(metric, progress.metrics)}")
-    if (above is None) == (below is None):
-        raise UserError("set either above or below.")
+    if above is None and below is None:
+        raise UserError("set above or below.")
     value = progress.metrics[metric]
-    return level + rate * (value < below if above is None else value > above)
+    low, high = -np.inf if above is None else above, np.inf if below is None else below
+    return level + rate * ((value > low) & (value < high))
 
 
 def knobs_at(task: Task, levels: Mapping[str, jax.Array | float]) -> Knobs:

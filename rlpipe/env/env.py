@@ -25,8 +25,7 @@ Quantities = dict[str, jax.Array]
 TIME_OUT = "time_out"
 
 
-@struct.dataclass
-class Observation:
+class Observation(struct.PyTreeNode):
     """Axes: world, agent, feature. A world with a fault sees zeros."""
 
     actor: jax.Array
@@ -34,8 +33,7 @@ class Observation:
     fault: Fault
 
 
-@struct.dataclass
-class Outcome:
+class Outcome(struct.PyTreeNode):
     """One step's result. Axes: world, agent and, for the last three, term."""
 
     reward: jax.Array

@@ -9,6 +9,7 @@ import numpy as np
 from rlpipe.env import kinematics
 from rlpipe.env.state import State
 from rlpipe.errors import UserError, suggest
+from rlpipe.robots.anatomy import welded_to
 from rlpipe.robots.names import matching, names_of
 
 Range = Sequence[float]
@@ -71,7 +72,7 @@ def randomize(
     table = value.reshape(1, -1) if field.startswith("opt.") else value.reshape(len(value), -1)
     chosen = np.zeros(table.shape, bool)
     rows = np.arange(len(table)) if names is None else _rows(state, field, names)
-    chosen[np.ix_(rows, np.arange(table.shape[1]) if columns is None else columns)] = True
+    chosen[np.ix_(rows, np.arange(table.shape[1]) if columns is None else np.array(columns))] = True
     draws = uniform(key, range, () if shared else table.shape)
     results = {"scale": table * draws, "add": table + draws, "set": draws}
     if operation not in results:
@@ -100,10 +101,8 @@ def _rows(state: State, field: str, names: str | Sequence[str]) -> np.ndarray:
 
 def payload(state: State, key: jax.Array, share: Range) -> State:
     """Add a share of the robot's mass to its base, which keeps at least half of its own."""
-    model, base = state.scene.model, state.robot.base
-    base = max(
-        np.flatnonzero(model.body_weldid == model.body_weldid[base]), key=model.body_mass.item
-    )
+    model = state.scene.model
+    base = max(welded_to(model, state.robot.base), key=model.body_mass.item)
     masses = state.field("body_mass")
     added = uniform(key, share) * model.body_subtreemass[state.robot.base]
     return state.with_field("body_mass", masses.at[base].add(jnp.maximum(added, -masses[base] / 2)))

@@ -10,8 +10,7 @@ from flax import struct
 from rlpipe.config.schema import Guards
 
 
-@struct.dataclass
-class Fault:
+class Fault(struct.PyTreeNode):
     quantity: jax.Array  # an index into the env's list of quantities, or -1 if all is well
     element: jax.Array
     value: jax.Array

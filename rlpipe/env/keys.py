@@ -57,7 +57,7 @@ GENERATOR = define_prng_impl(
 
 def split(state: jax.Array | np.ndarray, count: int) -> tuple[jax.Array, jax.Array]:
     """Advance a generator's state, two uint32 that a checkpoint can hold. Gives `count` keys."""
-    keys = jax.random.split(jax.random.wrap_key_data(state, impl=GENERATOR), count + 1)
+    keys = jax.random.split(jax.random.wrap_key_data(jnp.asarray(state), impl=GENERATOR), count + 1)
     return jax.random.key_data(keys[0]), keys[1:]
 
 

@@ -25,8 +25,7 @@ class Feet(NamedTuple):
     contact: jax.Array
 
 
-@struct.dataclass
-class AgentState:
+class AgentState(struct.PyTreeNode):
     action: jax.Array
     previous_action: jax.Array
     commands: dict[str, jax.Array]
@@ -38,8 +37,7 @@ class AgentState:
     episode_return: jax.Array
 
 
-@struct.dataclass
-class Lasting:
+class Lasting(struct.PyTreeNode):
     """The part of a world that outlives its episodes."""
 
     key: jax.Array
@@ -51,8 +49,7 @@ class Lasting:
     distance: jax.Array
 
 
-@struct.dataclass
-class State:
+class State(struct.PyTreeNode):
     physics: Physics
     fields: Fields
     agents: tuple[AgentState, ...]

@@ -64,9 +64,7 @@ def _claim(trial: Trial) -> Path:
 def _make_ready(trial: Trial, among_others: bool) -> bool:
     folder = trial.folder
     if folder.holds_run() and (state := queued_state(folder)):
-        print(
-            f"{folder.path.name} is already {state} in Slurm, as job {folder.status()['slurm_job']}."
-        )
+        print(f"{folder.path.name} is already {state} as job {folder.status()['slurm_job']}.")
         return False
     try:
         with folder.locked(wait_s=0.2):

@@ -1,4 +1,4 @@
-"""Running on this machine: one run in this process, or a sweep's trials in processes of their own."""
+"""Running on this machine: one run in this process, or a sweep's trials beside each other."""
 
 import contextlib
 import os
@@ -45,7 +45,7 @@ def run_trials(folders: list[RunFolder], config: Config) -> int | None:
             if waiting and not signals:
                 folder = waiting.pop(0)
                 print(
-                    f"--- Trial {len(folders) - len(waiting)} of {len(folders)}: {folder.status()['name']}",
+                    f"--- Starting {folder.status()['name']} ({len(waiting)} more wait)",
                     flush=True,
                 )
                 running[slot] = folder, _start_trial(folder, slot, slots, gpus)

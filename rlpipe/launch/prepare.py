@@ -114,7 +114,7 @@ def _create(plan: Plan, folder: RunFolder) -> None:
     folder.adopt()
     folder.config_file.unlink(missing_ok=True)
     _replace(folder.model, plan.model)
-    _replace(folder.parent, parent and parent.path)
+    _replace(folder.parent, parent.path if parent else None)
     _replace(folder.opponent, rival)
     lineage = {}
     if parent:

@@ -49,7 +49,7 @@ def script(launcher: Launcher, logs: Path, trials: int) -> str:
     from submitit.slurm.slurm import _make_sbatch_string
 
     command = shlex.join([sys.executable, "-u", "-m", "submitit.core._submit", str(logs)])
-    array = {"map_count": trials} if trials > 1 else {}
+    array: dict[str, Any] = {"map_count": trials} if trials > 1 else {}
     return _make_sbatch_string(command, logs, **parameters(launcher, trials), **array)
 
 

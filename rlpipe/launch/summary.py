@@ -33,7 +33,8 @@ def summarize(folder: RunFolder) -> str:
         commands[f"ui{store}"] = "open MLflow"
     return "\n".join(
         [
-            f"\nFinished at step {step:,}. Over {record['episodes']} episodes: {scores_line(record)}",
+            f"\nFinished at step {step:,}.",
+            f"Over {record['episodes']} episodes: {scores_line(record)}",
             *(f"  {name + ':':<11}{path}" for name, path in files.items() if path.exists()),
             "Next:",
             *(f"  rlpipe {command}  # {purpose}" for command, purpose in commands.items()),

@@ -72,7 +72,7 @@ class Supervisor:
             newest = max(checkpoints.steps_in(folder.checkpoints), default=None)
             failures, saved = failures + 1 if newest == saved else 1, newest
             if failures > self.config.watchdog.max_restarts:
-                reason = f"Giving up after {failures - 1} restarts without progress (watchdog.max_restarts)."
+                reason = f"Giving up after {failures - 1} restarts in vain (watchdog.max_restarts)."
                 folder.say(reason, error=True)
                 folder.update_status(error=reason)
                 return "failed"

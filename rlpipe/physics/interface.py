@@ -8,8 +8,7 @@ import mujoco
 from flax import struct
 
 
-@struct.dataclass
-class Physics:
+class Physics(struct.PyTreeNode):
     """All that a world carries from one step to the next, named as in MjData."""
 
     qpos: jax.Array

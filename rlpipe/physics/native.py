@@ -48,8 +48,8 @@ class NativeEngine:
         for name, value in fields.items():
             batch.expand(name)[...] = np.asarray(value)
         columns = np.split(packed, np.cumsum(list(widths.values()))[:-1], axis=1)
-        for name, value in zip(widths, columns, strict=True):
-            batch.bind(name)[...] = value
+        for name, column in zip(widths, columns, strict=True):
+            batch.bind(name)[...] = column
         batch.bind("time")[...] = 0
         batch.warning[...] = 0
         with contextlib.suppress(SimulationError):

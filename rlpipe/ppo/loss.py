@@ -9,8 +9,7 @@ from rlpipe.ppo.advantages import masked_mean
 from rlpipe.ppo.policy import Networks, Params, entropy, kl_divergence, log_prob
 
 
-@struct.dataclass
-class Samples:
+class Samples(struct.PyTreeNode):
     """Axes: time, row. Without a carry, every step is a sequence of its own."""
 
     actor_obs: jax.Array  # normalised

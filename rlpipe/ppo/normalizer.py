@@ -10,8 +10,7 @@ MIN_STD = 1e-4  # a constant channel gives zeros, not amplified rounding errors
 CLIP = 10.0
 
 
-@struct.dataclass
-class Normalizer:
+class Normalizer(struct.PyTreeNode):
     """The mean is kept relative to `origin`, a typical value.
 
     In float32, the mean of a channel that hovers around 1e6 could not take small updates.

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import flax.linen as nn
 import jax
 import jax.numpy as jnp
 from flax import struct
@@ -15,8 +14,7 @@ from rlpipe.ppo.normalizer import Normalizer
 Params = dict[str, Any]  # "actor", "critic" and "log_std"
 
 
-@struct.dataclass
-class Policy:
+class Policy(struct.PyTreeNode):
     """All that it takes to act."""
 
     actor: Any
@@ -26,7 +24,7 @@ class Policy:
 
 @dataclass(frozen=True)
 class Networks:
-    actor: nn.Module
+    actor: Any  # a Flax module
     critic_layers: Sequence[int]
 
     @property
@@ -34,7 +32,7 @@ class Networks:
         return getattr(self.actor, "carry_size", 0)
 
     @property
-    def critic(self) -> nn.Module:
+    def critic(self) -> Any:
         return Layers(self.critic_layers, 1, 0.1)
 
     def init(

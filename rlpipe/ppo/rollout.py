@@ -26,8 +26,7 @@ class Worlds(Protocol):
         """What to keep of each step, as evidence in case something goes wrong."""
 
 
-@struct.dataclass
-class Transition:
+class Transition(struct.PyTreeNode):
     actor_obs: jax.Array
     critic_obs: jax.Array
     carry: jax.Array  # before the step
@@ -37,8 +36,7 @@ class Transition:
     trace: dict[str, jax.Array]
 
 
-@struct.dataclass
-class Actors:
+class Actors(struct.PyTreeNode):
     """What a rollout carries along."""
 
     worlds: Any

@@ -19,8 +19,7 @@ ADAM = optax.scale_by_adam()
 CHECKED_LOSSES = ("loss/policy", "loss/value", "ppo/entropy")
 
 
-@struct.dataclass
-class Learner:
+class Learner(struct.PyTreeNode):
     params: Params
     optimizer: Any
     normalizers: dict[str, Normalizer]  # "actor" and "critic"
@@ -33,12 +32,11 @@ class Learner:
         return Policy(self.params["actor"], self.params["log_std"], self.normalizers["actor"])
 
 
-@struct.dataclass
-class Pace:
+class Pace(struct.PyTreeNode):
     """Arguments rather than constants, so that runs which differ in them share one compilation."""
 
-    lr: jax.Array
-    remaining: jax.Array  # share of the run
+    lr: Any
+    remaining: Any  # share of the run
 
 
 def new_learner(

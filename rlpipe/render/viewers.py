@@ -100,7 +100,8 @@ def show_in_browser(live: Live, port: int) -> None:
     server.initial_camera.look_at = (0, 0, agent.height or 0.4)
     port = server.get_port()
     print(
-        f"Open http://127.0.0.1:{port} (Ctrl-C ends). From elsewhere: ssh -L {port}:127.0.0.1:{port} HOST",
+        f"Open http://127.0.0.1:{port} (Ctrl-C ends).\n"
+        f"From another machine, first run: ssh -L {port}:127.0.0.1:{port} HOST",
         flush=True,
     )
     data = mujoco.MjData(model)
@@ -134,7 +135,7 @@ def _add_marker(server: Any, name: str, marker: np.ndarray, style: MarkerTerm) -
 
 def _add_bodies(server: Any, model: mujoco.MjModel) -> dict[int, Any]:
     frames = {b: server.scene.add_frame(f"/world/{b}", show_axes=False) for b in range(model.nbody)}
-    for geom in np.flatnonzero(model.geom_group < 3):
+    for geom in np.flatnonzero(model.geom_group < 3).tolist():
         name = f"/world/{model.geom_bodyid[geom]}/{geom}"
         place = {"position": model.geom_pos[geom], "wxyz": model.geom_quat[geom]}
         if model.geom_type[geom] == int(Geom.mjGEOM_PLANE):

@@ -13,7 +13,7 @@ from rlpipe.robots.scene import Scene
 def describe_robot(scene: Scene) -> str:
     model, about = scene.model, scene.robots[0].about
     lines = [
-        f"Robot: {model.body_mass.sum():.1f} kg, {model.nv} degrees of freedom, base '{about.base}'",
+        f"Robot: {model.body_mass.sum():.1f} kg, {model.nv} DoF, base '{about.base}'",
         f"  The policy moves {len(about.joints)} joints: {', '.join(about.joints)}",
     ]
     if about.feet:

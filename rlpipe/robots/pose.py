@@ -20,7 +20,7 @@ def find_keyframe(model: mujoco.MjModel, config: RobotConfig) -> int | None:
 def inside_limits(model: mujoco.MjModel, qpos: np.ndarray) -> np.ndarray:
     """Joints that start outside their range move to its middle."""
     qpos = qpos.copy()
-    for joint in np.flatnonzero(model.jnt_limited):
+    for joint in np.flatnonzero(model.jnt_limited).tolist():
         low, high = model.jnt_range[joint]
         address = model.jnt_qposadr[joint]
         if geometry.is_scalar(model, joint) and not low <= qpos[address] <= high:
@@ -118,7 +118,7 @@ def ready_to_reach(
         )
 
     samples = np.random.default_rng(0).uniform(-0.7, 0.7, (4000, len(joints)))
-    contacts = []
+    contacts: list[tuple[int, int, np.ndarray]] = []
     for offsets in sorted(samples, key=cost)[:20]:
         data.qpos[addresses] = np.round(middle + half * offsets, 2)
         mujoco.mj_fwdPosition(model, data)

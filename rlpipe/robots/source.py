@@ -7,7 +7,7 @@ from typing import Any
 
 import mujoco
 
-from rlpipe import tasks
+import rlpipe.tasks
 from rlpipe.config.schema import RobotConfig
 from rlpipe.errors import UserError, suggest
 from rlpipe.robots.urdf import read_urdf
@@ -24,7 +24,9 @@ def locate(config: RobotConfig) -> Path:
             raise UserError(f"robot.path: there is no file {path}. {suggest(path.name, beside)}")
         return path.resolve()
     if config.builtin:
-        models = {path.stem: path for path in Path(tasks.__file__).parent.glob("models/*.xml")}
+        models = {
+            path.stem: path for path in Path(rlpipe.tasks.__file__).parent.glob("models/*.xml")
+        }
         if config.builtin not in models:
             raise UserError(f"robot.builtin: no such model. {suggest(config.builtin, models)}")
         return models[config.builtin]

@@ -1,5 +1,6 @@
 """What a run was made with: library versions, the git commit and the host."""
 
+import contextlib
 import platform
 import subprocess
 from importlib import metadata
@@ -17,7 +18,8 @@ LIBRARIES = (
 def versions() -> dict[str, str]:
     found = {"python": platform.python_version(), **accelerator_plugins()}
     for name in LIBRARIES:
-        found |= {name: package.version for package in metadata.distributions(name=name)}
+        with contextlib.suppress(metadata.PackageNotFoundError):
+            found[name] = metadata.version(name)
     return found
 
 

@@ -23,8 +23,7 @@ class Context(NamedTuple):
     league: League | None
 
 
-@struct.dataclass
-class Match:
+class Match(struct.PyTreeNode):
     state: State
     rival_action: jax.Array  # chosen when observing, played when stepping
     rival_carry: jax.Array

@@ -68,4 +68,4 @@ class Devices:
         """For each wish, whether any rank has it. Clocks and signals differ between ranks."""
         if self.alone:
             return list(wishes)
-        return np.asarray(multihost_utils.process_allgather(np.array(wishes))).any(axis=0).tolist()
+        return [any(ranks) for ranks in multihost_utils.process_allgather(np.array(wishes)).T]

@@ -31,7 +31,7 @@ def deployed(env: Env, networks: Networks, policy: Policy, *inputs: jax.Array) -
             frame, start = jnp.concatenate([carry[:, start:end], frame], axis=1), end
             pasts.append(frame[:, env.sizes[name] :])
         rows.append(frame)
-    own = carry[:, : networks.carry_size] if networks.carry_size else np.zeros((1, 0), np.float32)
+    own = carry[:, : networks.carry_size]
     own, mean = networks.act(policy, own, jnp.concatenate(rows, axis=1))
     action, robot = jnp.clip(mean, -env.task.action_clip, env.task.action_clip), env.scene.robots[0]
     home = env.scene.model.key("home").ctrl.astype(np.float32)

@@ -153,7 +153,8 @@ class NumberGuards:
     def _compare_carries(self, before: TrainState, rollout: Transition, limit: float) -> None:
         session = self.session
         pairs = self._recompute(before.learner.policy, rollout)
-        found = carry.first_mismatch(*session.devices.to_host((pairs, rollout.outcome.done)), limit)
+        pairs, done = session.devices.to_host((pairs, rollout.outcome.done))
+        found = carry.first_mismatch(pairs, done, limit)
         if found is None:
             return
         source = f"{self.config.network.actor.target}: {found.what}[{found.element}]"

@@ -25,8 +25,7 @@ from rlpipe.training.statistics import summarize
 Metrics = dict[str, jax.Array]
 
 
-@struct.dataclass
-class Experience:
+class Experience(struct.PyTreeNode):
     """The part of training that a rollout changes."""
 
     actors: Actors
@@ -35,8 +34,7 @@ class Experience:
     league: League | None
 
 
-@struct.dataclass
-class TrainState:
+class TrainState(struct.PyTreeNode):
     learner: Learner
     experience: Experience
 

@@ -8,8 +8,7 @@ from rlpipe.config.terms import Opponent
 from rlpipe.ppo.policy import Policy
 
 
-@struct.dataclass
-class League:
+class League(struct.PyTreeNode):
     members: Policy  # stacked along a first axis
     joined: jax.Array  # snapshots so far
     # Since the last snapshot. Older bouts fade, so that the win rate is the recent one.

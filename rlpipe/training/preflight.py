@@ -1,4 +1,4 @@
-"""The process that traces runs' terms and networks, without compiling, before they are submitted."""
+"""The process that traces runs' terms and networks before they are submitted to Slurm."""
 
 import sys
 

@@ -43,7 +43,7 @@ def replay(config: Config, folder: RunFolder, before: Checkpoint) -> str | None:
             at_fault = state.replace(experience=state.experience.replace(actors=actors))
             origin = _origin_in_step(trainer, at_fault, transition, culprit)
             world = culprit.row // trainer.arena.learners
-            what = f"{culprit.source} = {culprit.value:g} in world {world}, at step {time} of the rollout"
+            what = f"{culprit.source} = {culprit.value:g} in world {world}, rollout step {time}"
             return _finding(what, origin, culprit.source)
         actors = after
         transitions.append(transition)
@@ -99,7 +99,7 @@ def _replay_update(
     order = draw_members(keys.split(learner.key, 1)[1][0], grouped.valid.shape[1], config)
     old_log_std = learner.params["log_std"]
     take_step = jax.jit(functools.partial(descend, networks=networks, config=config))
-    for number, members in enumerate(order):
+    for members in order:
         minibatch = take_members(grouped, members)
         after, metrics = take_step(learner, minibatch, old_log_std, trainer.pace(step))
         if not metrics["finite"].all():
@@ -117,9 +117,7 @@ def _replay_update(
 
     source = checked_names(learner.params)[index]
     # The square of anything larger overflows.
-    return _finding(
-        f"{source} is not finite in minibatch {number}", find_origin(quantity, 1e19), source
-    )
+    return _finding(f"{source} is not finite in the update", find_origin(quantity, 1e19), source)
 
 
 def _finding(what: str, origin: Origin | None, source: str) -> str:
@@ -127,7 +125,7 @@ def _finding(what: str, origin: Origin | None, source: str) -> str:
         return f"Reproduced: {what}.\nThe first bad value was made here:\n  {origin}"
     if source.startswith("physics."):
         return (
-            f"Reproduced: {what}.\nState and controls were sound when they went into the engine, so "
+            f"Reproduced: {what}.\nState and controls were sound going into the engine, so "
             "no line of Python made it: the physics diverged. Raise robot.substeps or "
             "robot.solver_iterations, or lower robot.kp."
         )

@@ -32,7 +32,8 @@ BROKEN = 0.25  # share of episodes that end in a termination
 
 
 def sweep(config: Config, model: Path, checkpoint: Checkpoint) -> Results:
-    results = {}
+    results: Results = {}
+    changes: dict[str, Any]
     for name in config.eval.sweep:
         values = getattr(config.eval, name)
         if name == "latency":

@@ -70,8 +70,8 @@ def check_terms(config: Config, model: Path) -> tuple[str, list[str]]:
         lines.append(f"Episodes of the {agent} agent, in {STEPS} steps: {ended}")
         if done.sum() >= WORLDS and np.median(length[done]) <= AT_ONCE and causes:
             faults.append(
-                f"With the {agent} agent, episodes end at once ({causes}). Check task.terminations, "
-                "robot.default_pose and robot.height."
+                f"With the {agent} agent, episodes end at once ({causes}). Check "
+                "task.terminations, robot.default_pose and robot.height."
             )
     return "\n".join(lines), faults
 

@@ -99,4 +99,4 @@ def _input_axes(trainer: Trainer, inputs: Mapping[str, Any]) -> dict[str, int]:
 
 
 def _describe(network: Mapping[str, Any]) -> str:
-    return f"{network['actor']}, actor_layers {network['actor_layers']}, critic_layers {network['critic_layers']}"
+    return ", ".join(f"{key} {value}" for key, value in network.items())

@@ -199,7 +199,7 @@ def test_meshes_that_mjx_would_never_compile_are_refused_with_advice(tmp_path):
     output = cli(*arm, "tracking=none", cwd=tmp_path, status=2)
     assert all(
         part in output
-        for part in ("per world", "_col / ", "largest num_envs", "robot.meshes=primitives")
+        for part in ("per world", " / g_", "largest num_envs", "robot.meshes=primitives")
     )
     assert "Compiling" not in output
 

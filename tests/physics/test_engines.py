@@ -33,7 +33,7 @@ def random_fields(model, rng):
         for name in ("body_mass", "geom_friction", "dof_armature")
     }
     fields["body_ipos"] = model.body_ipos + rng.uniform(-0.02, 0.02, (WORLDS, model.nbody, 3))
-    fields["actuator_forcerange"] = scaled(model.actuator_forcerange / 4, 0.5)
+    fields["actuator_biasprm"] = scaled(model.actuator_biasprm, 0.1)
     fields["opt.gravity"] = scaled(model.opt.gravity, 0.3)
     return {name: value.astype(np.float32) for name, value in fields.items()}
 
@@ -83,6 +83,18 @@ def test_each_engine_matches_plain_mujoco(name, tolerance):
             nominal = plain_mujoco(model, qvel[world], ctrl[world], {})
             assert np.abs(nominal.qpos - expected.qpos).max() > 0.01
     assert not physics.overflow.any()
+
+
+@pytest.mark.parametrize("name", ["native", "mjx"])
+def test_each_world_has_its_own_torque_limit(name):
+    model = mujoco.MjModel.from_xml_string(
+        """<mujoco><worldbody><body><joint name="j"/><geom size="0.1"/></body></worldbody>
+        <actuator><position joint="j" kp="99" forcerange="-9 9"/></actuator>
+        <keyframe><key name="home"/></keyframe></mujoco>"""
+    )
+    limits = {"actuator_forcerange": np.float32([[[-1, 1]], [[-2, 2]], [[-3, 3]]])}
+    after = engine_for(model, name)(worlds_at_home(model), np.ones((WORLDS, 1)), limits)
+    assert after.actuator_force.tolist() == [[1], [2], [3]]
 
 
 def test_native_does_not_hide_a_diverged_world(tmp_path, monkeypatch):

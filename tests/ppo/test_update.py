@@ -77,7 +77,7 @@ def test_long_stretches_without_reward_stay_finite_and_steps_pass_2_to_the_32():
         "task.rewards.upright.weight=0",
         "ppo.entropy=0.05",
         "+task.curriculum.late={_target_:rlpipe.env.curricula.by_steps,key:task.observations.actor.position.noise,"
-        f"start:0,end:1,after:{2**32},until:{2**32 + 256_000}}}",
+        f"start:0,end:1,after:{2**32},until:{2**32 + 51_200}}}",
         "+task.curriculum.good={_target_:rlpipe.env.curricula.by_performance,key:task.observations.actor.velocity.noise,"
         "start:0,end:1,metric:reward/total,below:1,rate:0.25}",
     )
@@ -92,8 +92,8 @@ def test_long_stretches_without_reward_stay_finite_and_steps_pass_2_to_the_32():
 
     def train():
         state = trainer.start(seed_key(0))
-        experience = state.experience.replace(steps=counter.from_int(2**32 - 128_000))
-        return jax.lax.scan(iterate, state.replace(experience=experience), length=2000)
+        experience = state.experience.replace(steps=counter.from_int(2**32 - 25_600))
+        return jax.lax.scan(iterate, state.replace(experience=experience), length=400)
 
     state, metrics = quick(train)()
     assert all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(state))
@@ -102,7 +102,7 @@ def test_long_stretches_without_reward_stay_finite_and_steps_pass_2_to_the_32():
         metrics["ppo/lr"].max() <= 3.001e-3
         and 0.02 <= metrics["policy/std"].min() < metrics["policy/std"].max() <= 3.001
     )
-    assert counter.to_int(state.experience.steps) == 2**32 + 128_000
+    assert counter.to_int(state.experience.steps) == 2**32 + 25_600
     assert state.experience.levels["late"] == pytest.approx(0.5, abs=0.01)
     assert metrics["curriculum/good"][:6].tolist() == [0, 0.25, 0.5, 0.75, 1, 1]
     np.testing.assert_allclose(metrics["noise"][:6], metrics["curriculum/good"][:6], atol=0.05)

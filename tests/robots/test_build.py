@@ -33,11 +33,18 @@ def settled(scene, seconds):
 
 def hexapod_urdf():
     """Six legs with meaningless names, knees that cannot be straight, and a massless link."""
-    inertial = '<inertial><mass value="{}"/><inertia ixx="{i}" iyy="{i}" izz="{i}" ixy="0" ixz="0" iyz="0"/></inertial>'
-    rod = '<collision><origin xyz="0 0 -0.1"/><geometry><cylinder radius="0.01" length="0.16"/></geometry></collision>'
+    inertial = (
+        '<inertial><mass value="{}"/><inertia ixx="{i}" iyy="{i}" izz="{i}" '
+        'ixy="0" ixz="0" iyz="0"/></inertial>'
+    )
+    rod = (
+        '<collision><origin xyz="0 0 -0.1"/>'
+        '<geometry><cylinder radius="0.01" length="0.16"/></geometry></collision>'
+    )
     joint = (
-        '<joint name="j{0}" type="revolute"><parent link="{1}"/><child link="{0}"/><origin xyz="{2}"/>'
-        '<axis xyz="{3}"/><limit effort="25" velocity="20" lower="{4}" upper="{5}"/></joint>'
+        '<joint name="j{0}" type="revolute"><parent link="{1}"/><child link="{0}"/>'
+        '<origin xyz="{2}"/><axis xyz="{3}"/>'
+        '<limit effort="25" velocity="20" lower="{4}" upper="{5}"/></joint>'
     )
     parts = [f'<link name="hull">{inertial.format(6, i=0.1)}</link>']
     for n, (x, y) in enumerate((x, y) for x in (0.3, 0, -0.3) for y in (0.12, -0.12)):
@@ -45,11 +52,13 @@ def hexapod_urdf():
             f'<link name="a{n}"/>',
             f'<link name="b{n}">{inertial.format(0.6, i=0.003)}{rod}</link>',
             f'<link name="c{n}">{inertial.format(0.2, i=0.002)}{rod}</link>',
-            f'<link name="d{n}"><collision><geometry><sphere radius="0.02"/></geometry></collision></link>',
+            f'<link name="d{n}"><collision><geometry><sphere radius="0.02"/>'
+            "</geometry></collision></link>",
             joint.format(f"a{n}", "hull", f"{x} {y} 0", "1 0 0", -0.7, 0.7),
             joint.format(f"b{n}", f"a{n}", "0 0 0", "0 1 0", -1, 3),
             joint.format(f"c{n}", f"b{n}", "0 0 -0.2", "0 1 0", -2.7, -0.8),
-            f'<joint name="f{n}" type="fixed"><parent link="c{n}"/><child link="d{n}"/><origin xyz="0 0 -0.2"/></joint>',
+            f'<joint name="f{n}" type="fixed"><parent link="c{n}"/><child link="d{n}"/>'
+            '<origin xyz="0 0 -0.2"/></joint>',
         ]
     return f'<robot name="six">{"".join(parts)}</robot>'
 
