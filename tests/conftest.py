@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from rlpipe.headless import set_gl_aside
+from rlpipe.launch.environment import CACHE_BYTES, cache_folder
 
 os.environ.pop("MUJOCO_GL", None)
 os.environ.pop("MLFLOW_TRACKING_URI", None)
@@ -13,7 +14,10 @@ os.environ.setdefault(
     "RLPIPE_CACHE", str(Path(tempfile.gettempdir(), f"rlpipe-tests-{os.getuid()}"))
 )
 os.environ |= {
-    "JAX_PLATFORMS": "cpu",
+    "JAX_PLATFORMS": os.environ.get("RLPIPE_TEST_PLATFORMS", "cpu"),
+    "JAX_DEFAULT_MATMUL_PRECISION": "highest",
+    "JAX_COMPILATION_CACHE_DIR": str(cache_folder()),
+    "JAX_COMPILATION_CACHE_MAX_SIZE": str(CACHE_BYTES),
     "MLFLOW_DISABLE_TELEMETRY": "true",
     "MENAGERIE_ROOT": str(Path(__file__).parents[2] / "shared" / "robots"),
 }

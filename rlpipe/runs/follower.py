@@ -14,6 +14,7 @@ BLOCKED_S = 4
 
 def main() -> None:
     folder, uri = RunFolder(sys.argv[1]), os.environ["MLFLOW_TRACKING_URI"]
+    os.nice(10)
     ending, in_store = threading.Event(), threading.Event()
 
     def give_up(cause: str) -> None:

@@ -1,0 +1,45 @@
+# make train   set up, then teach the quadruped to walk (ARGS="robot=go1" adds overrides)
+# make test    set up, then run the tests
+PYTHON ?= python3
+# On a machine with an NVIDIA GPU: make train EXTRAS=cuda,warp
+EXTRAS ?= viewer
+comma := ,
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+USER_SETUP := .venv/.with-$(subst $(comma),-,$(EXTRAS))
+PYTEST := $(BIN)/python -m pytest --numprocesses 2 --dist loadgroup
+
+.PHONY: train test test-slow lint constraints
+
+train: $(USER_SETUP)
+	$(BIN)/python -m rlpipe task=walking $(ARGS)
+
+test: .venv/.for-tests
+	$(PYTEST) -m "not slow" $(ARGS)
+
+test-slow: .venv/.for-tests
+	$(PYTEST) -m slow $(ARGS)
+
+lint: .venv/.for-tests
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+constraints:
+	{ head -n 1 constraints.txt; uv pip compile --quiet --universal --python-version 3.11 --no-header \
+		--no-annotate --extra dev --extra warp --extra viewer pyproject.toml; } > constraints.new
+	mv constraints.new constraints.txt
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(None if (3, 11) <= sys.version_info < (3, 14) else "rlpipe needs Python 3.11 to 3.13. Name one: make PYTHON=python3.12")'
+	$(PYTHON) -m venv .venv
+
+$(USER_SETUP): pyproject.toml constraints.txt | $(BIN)/python
+	@echo "Installing rlpipe into .venv; this takes a minute or two."
+	$(INSTALL) '.[$(EXTRAS)]'
+	touch $@
+
+.venv/.for-tests: pyproject.toml constraints.txt | $(BIN)/python
+	@echo "Installing rlpipe and its test tools into .venv; this takes a minute or two."
+	$(INSTALL) '.[dev,warp,viewer]'
+	touch $@
