@@ -24,7 +24,7 @@ def bare_steps_per_s(run: Measured) -> float:
 
 
 def time_to_walk(folder: Path, overrides: list[str]) -> str:
-    """Seconds from launch to the first checkpoint that tracks within 0.15 m/s and falls at most once."""
+    """From launch to the first checkpoint that tracks within 0.15 m/s, with at most one fall."""
     often = ["checkpoint.every_s=10", "checkpoint.keep=1000"]
     run = measure(folder, [*overrides, *QUIET, *often], cache=folder.with_suffix(".cache"))
     for row in run.rows:
@@ -66,7 +66,7 @@ def main() -> None:
                 bare = bare_steps_per_s(run)
                 print(
                     f"{engine}, {worlds} worlds: training {run.steps_per_s:,.0f} steps/s, bare "
-                    f"{bare:,.0f} ({run.steps_per_s / bare:.0%} kept), {run.peak_gb:.2f} GB on the host",
+                    f"{bare:,.0f} ({run.steps_per_s / bare:.0%} kept), {run.peak_gb:.2f} GB",
                     flush=True,
                 )
         for engine in [] if args.no_walk else args.engines if gpu else ["native"]:

@@ -62,9 +62,7 @@ def main() -> None:
         assert [(m.step, m.value) for m in history] == [
             (r["step"], r["loss/total"]) for r in rows[0]
         ]
-        print(
-            f"After {kills} kills: the same {len(ours)} arrays and {len(rows[0])} rows, once each in MLflow."
-        )
+        print(f"{kills} kills: the same {len(ours)} arrays and {len(rows[0])} rows, in MLflow too.")
 
 
 if __name__ == "__main__":

@@ -25,6 +25,7 @@ if __name__ == "__main__":
             run, folder = measure(Path(scratch), [*overrides, *QUIET], 2), RunFolder(scratch)
             need = estimate(open_scene(folder.model, folder.config()).model, folder.config())
             print(
-                f"{' '.join(overrides)}: estimated {need.total / 1e9:.2f} GB, measured {run.worker_peak_gb:.2f} GB",
+                f"{' '.join(overrides)}: estimated {need.total / 1e9:.2f} GB, "
+                f"measured {run.worker_peak_gb:.2f} GB",
                 flush=True,
             )

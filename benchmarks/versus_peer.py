@@ -58,7 +58,8 @@ def main() -> None:
             folder = Path(tempfile.mkdtemp(dir=scratch))
             run = measure(folder, [*SAME, *overrides], iterations, Path(scratch, cache))
             print(
-                f"{name}: {run.steps_per_s:,.0f} steps/s ({run.steps_per_s / peer['steps_per_s']:.2f}x), "
+                f"{name}: {run.steps_per_s:,.0f} steps/s "
+                f"({run.steps_per_s / peer['steps_per_s']:.2f}x), "
                 f"first update after {run.first_update_s:.1f} s "
                 f"({run.first_update_s / peer['first_update_s']:.2f}x), {run.peak_gb:.2f} GB, "
                 f"{sum(row['guard/bad_steps'] for row in run.rows):.0f} diverged steps",

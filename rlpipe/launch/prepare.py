@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 from rlpipe.config.changes import MODEL, differences, under
@@ -124,7 +125,14 @@ def _create(plan: Plan, folder: RunFolder) -> None:
     folder.update_status(lineage=lineage, state="interrupted", restarts=0, started=False)
     write_text(folder.config_file, to_yaml(config))
     for remark in plan.remarks:
-        folder.say(remark)
+        folder.log(remark)
+        _print_once(remark)
+
+
+@cache
+def _print_once(remark: str) -> None:
+    """A sweep's trials mostly share their model."""
+    print(remark, flush=True)
 
 
 def _continue(asked: Config, folder: RunFolder) -> Config | None:

@@ -80,8 +80,10 @@ def submit(folders: list[RunFolder], launcher: Launcher, logs: Path) -> None:
     executor.update_parameters(**parameters(launcher, len(folders)))
     for folder in folders:
         folder.update_status(state="interrupted", fruitless_starts=0, saved_at_start=-1, error=None)
+    cluster = {key: os.environ[key] for key in ("SLURM_CONF",) if key in os.environ}
     try:
-        with submitit.helpers.clean_env():
+        with submitit.helpers.clean_env():  # of a job that this command may itself run in
+            os.environ.update(cluster)
             jobs = executor.map_array(job.run_job, [str(folder.path) for folder in folders])
     except submitit.core.utils.FailedJobError as error:
         raise UserError(f"Slurm refused the job: {error}\nCheck the launcher.* settings.") from None

@@ -153,6 +153,9 @@ class RunFolder:
             stream = sys.stderr if error else sys.stdout
             tqdm.write(text, file=stream)
             stream.flush()
+        self.log(text)
+
+    def log(self, text: str) -> None:
         with contextlib.suppress(OSError), self.log_file.open("a", encoding="utf-8") as log:
             log.write(f"{time.strftime('%Y-%m-%d %H:%M:%S')} {text}\n")
 
