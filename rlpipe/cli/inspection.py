@@ -40,15 +40,12 @@ def opened_run(request: Request) -> Iterator[Subject]:
     """A run, set up for this machine's device, whichever it was trained on."""
     config, folder = request.run()
     frozen = folder.config()
-    changes: dict[str, object] = {}
-    if not request.names("device"):
-        changes["device"] = choose_device(updated(config, {"device": "auto"}))
-        if changes["device"] != frozen.device and not request.names("physics", "physics.engine"):
-            changes["physics.engine"] = "auto"
+    changes: dict[str, object] = {"device": choose_device(config)}
+    if changes["device"] != frozen.device and not request.names("physics", "physics.engine"):
+        changes["physics.engine"] = "auto"
     # Rough ground brings a height scan along, which a flat-ground policy has no input for.
     added = set(config.task.observations.actor) - set(frozen.task.observations.actor)
     config = updated(config, changes | {f"task.observations.actor.{name}": None for name in added})
-    config = updated(config, {"device": choose_device(config)})
     os.environ.update(jax_environment(config))
     changed = differences(frozen, config)
     if any(under(key, MODEL) for key in changed):

@@ -28,7 +28,7 @@ def run(request: Request) -> int:
     path, facts = found[name]
     before = checkpoints.find(path / "before", "latest")
     config = validate(before.notes["config"])  # as it was then
-    config = updated(config, {"device": choose_device(updated(config, {"device": "auto"}))})
+    config = updated(config, {"device": choose_device(asked)})
     os.environ.update(jax_environment(config))
     print(f"Replaying {name}: {facts['summary']}", flush=True)
     from rlpipe.training.replay import replay

@@ -48,13 +48,15 @@ class Request:
         if self.exp_dir:
             folder = RunFolder.existing(self.exp_dir)
         elif runs := find_runs("outputs"):
-            folder = max(runs, key=lambda run: run.launch_file.stat().st_mtime)
+            folder = max(runs, key=lambda run: run.status_file.stat().st_mtime)
             print(f"No exp_dir was given, so this is about the latest run: {folder.argument}")
         else:
             raise UserError("There is no run under outputs/. Name one with exp_dir=FOLDER.")
         frozen = folder.config()
         same = (f"task={frozen.task.name}", f"robot={frozen.robot.name}")
         overrides = [line for line in self.overrides if line not in same]
+        if frozen.render.backend == "none" and not self.names("render"):
+            overrides.insert(0, "render.backend=auto")  # that choice was about training
         if any(key_of(line) == "task" for line in overrides):
             raise UserError(f"{folder.path} is a run of task={frozen.task.name}. Leave task= out.")
         return compose(overrides, self.sources, frozen), folder

@@ -70,7 +70,9 @@ def _close(trials: list[Trial], stopped_by: int | None) -> int:
         print(f"Next: rlpipe status {place}")
     if stopped_by:
         return 128 + stopped_by
+    if all(folder.status().get("refused") for folder in existing):
+        return 2
     if len(existing) < len(folders):
-        return 1 if existing else 2
+        return 1
     well = [f.status()["state"] == "finished" or f.is_live() or queued_state(f) for f in existing]
     return 0 if all(well) else 1

@@ -22,6 +22,8 @@ from rlpipe.errors import UserError, suggest
 
 CONF = Path(rlpipe.conf.__file__).parent
 GROUPS = sorted(path.name for path in CONF.iterdir() if any(path.glob("*.yaml")))
+# What a run does not inherit from its own earlier starts.
+ONE_START = ("debug", "launcher", "accept_changes", "xla", "watchdog", "device")
 # Mappings whose keys users choose: setting a new key there needs no leading plus.
 OPEN_KEYS = re.compile(
     r"robot\.(default_pose|kp|kd|action_scale|packages)\b"
@@ -84,7 +86,7 @@ def _values(name: str, overrides: list[str]) -> dict[str, Any]:
 def _register(frozen: Config) -> str:
     """Make a run's config the base that groups and overrides are merged into."""
     values = frozen.to_dict()
-    for key in ("debug", "launcher", "accept_changes", "xla", "watchdog"):  # of one start only
+    for key in ONE_START:
         del values[key]
     choices: Mapping[str, str] = {"debug": "none", "launcher": "local"}
     groups = [{group: choices.get(group)} for group in GROUPS]

@@ -70,7 +70,7 @@ def _make_ready(trial: Trial, among_others: bool) -> bool:
         with folder.locked(wait_s=0.2):
             if not prepare(trial.config, folder):
                 return False
-            folder.update_status(state="interrupted", slurm_job=None)
+            folder.update_status(state="interrupted", slurm_job=None, refused=False)
             return True
     except Busy:
         if not trial.name:

@@ -159,6 +159,8 @@ def _continue(asked: Config, folder: RunFolder) -> Config | None:
         return None
     if changed:
         folder.say(f"Accepted changes, from step {status['step']:,} on:{lines}")
+    if config.device != frozen.device:
+        folder.say(f"This run began with device={frozen.device}, and goes on with {config.device}.")
     if not folder.model.exists() and folder.next_model.exists():  # killed between the two
         folder.next_model.rename(folder.model)
     _replace(folder.next_model, None)

@@ -44,6 +44,7 @@ class Supervisor:
             if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup
                 signal.signal(number, lambda number, _: self.signals.append(number))
         folder.say(describe(self.config))
+        was_finished = folder.status()["state"] == "finished"
         with mirrored(folder, self.config.tracking, on_cluster="SLURM_JOB_ID" in os.environ):
             ending = self._keep_going()
             if self.ranks:
@@ -52,7 +53,9 @@ class Supervisor:
                 self.renderer.submit(self._render_clips)
             self.renderer.shutdown(cancel_futures=ending == "interrupted")
             state = ending if ending in ("finished", "interrupted") else "failed"
-            folder.update_status(state=state, worker_pid=None)
+            if ending == "refused" and was_finished:  # an extension that never began
+                state = "finished"
+            folder.update_status(state=state, worker_pid=None, refused=ending == "refused")
         if ending == "finished":
             folder.say(summarize(folder))
         elif ending == "interrupted":
@@ -60,7 +63,7 @@ class Supervisor:
             folder.say(
                 f"Stopped; saved up to step {saved:,}. Resume with: rlpipe {folder.argument}"
             )
-            return 128 + (self.signals or [signal.SIGINT])[0]
+            return 128 + (self.signals or [signal.SIGTERM])[0]
         return {"finished": 0, "refused": 2}.get(ending, 1)
 
     def _keep_going(self) -> Ending:

@@ -26,9 +26,10 @@ def save_clip(
         }
     stem.parent.mkdir(parents=True, exist_ok=True)
     file = stem.with_name(stem.name + SUFFIX)
-    with file.open("wb") as stream:
+    draft = file.with_suffix(".draft")  # the renderer takes up any clip that it finds
+    with draft.open("wb") as stream:
         np.savez(stream, allow_pickle=False, **arrays)
-    return file
+    return draft.replace(file)
 
 
 def render_clip(

@@ -61,25 +61,26 @@ def write(
     path: Path, step: int, arrays: Mapping[str, np.ndarray], notes: Mapping[str, Any]
 ) -> None:
     """The checkpoint appears whole or not at all."""
+    if path.exists():  # the same arrays, with newer notes
+        _write_manifest(path, step, notes)
+        return
     draft = path.with_name(".draft")
     shutil.rmtree(draft, ignore_errors=True)
     draft.mkdir(parents=True)
     try:
         # Orbax refuses empty arrays.
         _orbax().save(draft / "state", {name: a for name, a in arrays.items() if a.size})
-        manifest = {"format": FORMAT, "step": step, "notes": notes, "files": _checksums(draft)}
-        write_json(draft / MANIFEST, manifest | {"digest": _digest(manifest)})
+        _write_manifest(draft, step, notes)
         for item in draft.rglob("*"):
             sync_to_disk(item)
-        if path.exists():  # the same arrays, with newer notes
-            old = read_json(path / MANIFEST) | {"notes": notes}
-            del old["digest"]
-            write_json(path / MANIFEST, old | {"digest": _digest(old)})
-        else:
-            draft.rename(path)
-        sync_to_disk(path.parent)
+        sync_to_disk(draft.rename(path).parent)
     finally:
         shutil.rmtree(draft, ignore_errors=True)
+
+
+def _write_manifest(path: Path, step: int, notes: Mapping[str, Any]) -> None:
+    manifest = {"format": FORMAT, "step": step, "notes": notes, "files": _checksums(path)}
+    write_json(path / MANIFEST, manifest | {"digest": _digest(manifest)})
 
 
 def prune(directory: Path, keep: int, best: int | None) -> None:

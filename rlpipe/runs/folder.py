@@ -79,7 +79,7 @@ class RunFolder:
         return read_config(self.config_file)
 
     def launch_config(self) -> Config:
-        return read_config(self.launch_file)
+        return read_config(self.launch_file if self.launch_file.exists() else self.config_file)
 
     def status(self) -> dict[str, Any]:
         status = read_json(self.status_file)

@@ -2,6 +2,7 @@
 
 import functools
 import shlex
+import shutil
 from typing import Any
 
 import jax
@@ -105,6 +106,7 @@ class NumberGuards:
             return
         path = incident_folder(session.folder, "nan", session.step)
         session.saver.wait()
+        shutil.rmtree(path / "before", ignore_errors=True)
         checkpoints.write(
             path / "before", session.step - self.config.batch_steps, arrays, session.notes
         )

@@ -236,7 +236,7 @@ def test_a_breakpoint_in_a_term_shows_numbers(tmp_path):
     ]
     process = start(*command, cwd=tmp_path, stdin=subprocess.PIPE)
     assert "angle is 3" in finish(
-        process, 130, typed="print('angle is', round(float(angle) / 3) * 3)\nq\n"
+        process, 143, typed="print('angle is', round(float(angle) / 3) * 3)\nq\n"
     )
 
 

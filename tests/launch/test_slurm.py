@@ -129,7 +129,7 @@ def test_an_array_with_a_failing_trial(cluster, tmp_path):
 @pytest.mark.slow
 def test_a_missing_gpu_fails_at_once_and_a_bad_term_is_never_submitted(cluster, tmp_path):
     output = cli(
-        *TINY, *SLURM, "device=gpu", "physics=native", "exp_dir=run", cwd=tmp_path, status=1
+        *TINY, *SLURM, "device=gpu", "physics=native", "exp_dir=run", cwd=tmp_path, status=2
     )
     assert "asked for a GPU" in output
     assert field_of(status_of(tmp_path / "run")["slurm_job"], "State") == "FAILED"
