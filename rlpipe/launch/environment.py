@@ -44,7 +44,6 @@ def jax_environment(config: Config) -> dict[str, str]:
     return {key: os.environ.get(key, value) for key, value in defaults.items()} | {
         "XLA_FLAGS": " ".join([*flags, own]).strip(),
         "JAX_DEFAULT_MATMUL_PRECISION": xla.matmul_precision,
-        # Named outright, so that a missing GPU is an error and not a silent fall back to the CPU.
         "JAX_PLATFORMS": "cuda,cpu" if config.device == "gpu" else "cpu",
         "JAX_ENABLE_X64": "0",
     }

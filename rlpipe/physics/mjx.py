@@ -43,6 +43,11 @@ def warp_engine(model: mujoco.MjModel, substeps: int, config: PhysicsConfig) -> 
         device_model = mjx.put_model(model, impl="warp", graph_mode=mode)
     # Overflow is counted and reported once; Warp would print a line per world and step.
     device_model = device_model.tree_replace({"opt._impl.warn_overflow": 0})
+    # These bit masks overflow JAX's int32 for sensor types from 31 on. A float holds one exactly,
+    # and Warp turns that back into an integer by itself.
+    for mask in ("sensor_plain_types", "sensor_maybe_plain_types"):
+        exact = float(getattr(device_model._impl, mask))
+        device_model = device_model.tree_replace({f"_impl.{mask}": exact})
     harmless = OverflowType.ITERATIONS | OverflowType.LS_ITERATIONS | OverflowType.BADQACC
     contacts, constraints = warp_buffers(model, config)
 

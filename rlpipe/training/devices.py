@@ -25,7 +25,7 @@ class Devices:
                 coordinator_bind_address=address,
             )
         try:
-            self.mesh = Mesh(np.array(jax.devices()), ("worlds",))
+            self.mesh = Mesh(np.array(jax.devices(config.device)), ("worlds",))
         except (RuntimeError, AssertionError) as error:
             raise UserError(
                 f"This run asked for a {config.device.upper()}, but JAX finds none here: {error}\n"
