@@ -36,7 +36,7 @@ ui:
 watchdog:
   stall_s: 120         # no phase is called stalled sooner than this
   slowdown: 10         # ... nor before it took this many times its longest time so far
-  first_time: 30       # a phase's first time may take this many stall_s while it uses the CPU
+  first_time: 30       # stall_s that a phase of unknown pace may take while it uses the CPU
   max_restarts: 3      # in a row, without a new checkpoint between them
 
 guards:

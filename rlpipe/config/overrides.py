@@ -30,6 +30,11 @@ def expand(typed: list[str], multirun: bool) -> list[list[str]]:
     for text in typed:
         if "=" not in text and not text.startswith("~"):
             raise UserError(f"Cannot read '{text}'. Write overrides as key=value, without spaces.")
+        if key_of(text).startswith(("hydra.", "hydra/")) and key_of(text) != "hydra.searchpath":
+            raise UserError(
+                f"{key_of(text)} would have no effect: rlpipe names run folders with exp_dir, and "
+                "submits to Slurm with launcher=slurm."
+            )
         line = _protect(text, multirun)
         try:
             override = OverridesParser.create().parse_override(line)

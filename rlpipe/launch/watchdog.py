@@ -3,6 +3,8 @@
 from rlpipe.config.schema import Watchdog
 
 BUSY = 0.02  # share of a core below which a process is only waiting
+# These do more at some times than at others: a compilation, a report, a first checkpoint.
+UNEVEN = ("startup", "compile", "evaluate", "inspect", "save")
 
 
 class Deadlines:
@@ -13,8 +15,7 @@ class Deadlines:
         self.patience = 1.0
 
     def restart(self) -> None:
-        """A new worker compiles again, so its phases are all first times."""
-        self.longest.clear()
+        """A new worker is held to the pace of the one before."""
         self.phase, self.waited_s, self.idle_s, self.cpu_mark = "startup", 0, 0, 0
 
     def enter(self, phase: str) -> None:
@@ -31,7 +32,7 @@ class Deadlines:
     @property
     def overdue(self) -> bool:
         stall_s = self.config.stall_s * self.patience
-        # These phases do more at some times than at others: a first report, a first checkpoint.
-        if self.phase not in self.longest or self.phase in ("inspect", "save"):
-            return self.idle_s > stall_s or self.waited_s > self.config.first_time * stall_s
+        busy_limit = self.config.first_time * self.config.stall_s
+        if self.phase not in self.longest or self.phase in UNEVEN:
+            return self.idle_s > stall_s or self.waited_s > busy_limit
         return self.waited_s > max(stall_s, self.config.slowdown * self.longest[self.phase])

@@ -36,6 +36,7 @@ def test_counts_may_be_written_in_any_usual_way(text):
         ("ppo.lr=nan", ["ppo.lr", "finite"]),
         ("robot=custom", ["robot.path"]),
         ("seed=1,2", ["-m"]),
+        ("hydra/launcher=submitit_slurm", ["launcher=slurm"]),
         ("+task.rewards.new={_target_:a.b}", ["task.rewards.new.weight", "missing"]),
         ("launcher.partition='a --uid=0'", ["launcher.partition"]),
     ],

@@ -9,6 +9,7 @@ from support import (
     BATCH,
     SMALL,
     TINY,
+    arrays_of,
     assert_same_run,
     cli,
     finish,
@@ -117,6 +118,12 @@ def test_an_extended_run_with_a_league_is_the_longer_run(tmp_path):
     )
     assert_same_run(tmp_path / "whole", tmp_path / "parts")
     assert rows_of(tmp_path / "whole")[-1]["league/snapshots"] > 2
+    against = ["task.opponent.kind=run", "task.opponent.run=whole", "network=gru"]
+    cli(*command, *against, steps(40), "exp_dir=challenger", cwd=tmp_path)
+    assert any("win_rate/run" in row for row in rows_of(tmp_path / "challenger"))
+    theirs, frozen = arrays_of(tmp_path / "whole"), arrays_of(tmp_path / "challenger")
+    for ours, name in (("log_std", "params.log_std"), ("normalizer.var", "normalizers.actor.var")):
+        assert (frozen[f"experience.league.members.{ours}"] == theirs[f"learner.{name}"]).all()
 
 
 def test_a_live_run_is_refused_and_sigterm_saves(tmp_path):

@@ -74,6 +74,16 @@ def test_the_script_can_be_seen_without_submitting(tmp_path):
 
 
 @pytest.mark.slow
+def test_a_crash_loop_stops(cluster, tmp_path):
+    run = tmp_path / "run"
+    launcher = start(*TINY, *SLURM, "watchdog.max_restarts=0", "exp_dir=run", cwd=tmp_path)
+    wait_for(lambda: status_of(run).get("worker_pid"), "the job to start")
+    slurm("scontrol", "requeue", status_of(run)["slurm_job"])
+    assert "without saving any progress" in finish(launcher, 1)
+    assert field_of(status_of(run)["slurm_job"], "State") == "FAILED"
+
+
+@pytest.mark.slow
 def test_time_limit_preemptions_and_cancellation_lose_nothing(cluster, tmp_path):
     """The job's run is far longer than the test, so every event meets it in mid-training."""
     command, run = (
