@@ -28,8 +28,8 @@ RUNS = {
         for robot in ("quadruped", "go1")
     },
     "go1-path": ["task=walking", *custom("unitree_go1/scene.xml")],
-    "humanoid": ["task=walking", "robot=humanoid"],
-    "g1": ["task=walking", "robot=g1"],
+    "humanoid": ["task=walking", "robot=humanoid", "total_steps=4.5e6"],
+    "g1": ["task=walking", "robot=g1", "total_steps=4.5e6"],
     "gru": ["task=walking", "network=gru"],
     "hardware": ["task=walking", "realism=hardware", "ppo.symmetry=true"],
     "curriculum": [
@@ -47,7 +47,7 @@ RUNS = {
     "blind-gru": ["task=cartpole_blind", "network=gru"],
     "sumo": ["task=sumo"],
 }
-ON_ROUGH = ["terrain=rough", "task.events.terrain.levels=[0.6,1]", "eval.episodes=64"]
+ON_ROUGH = ["terrain=rough", "eval.episodes=128"]
 EVALUATIONS = {
     "quadruped-0": [ON_ROUGH, ["task.commands.velocity.vx=[-1.6,1.6]"]],
     "go1-0": [["physics=mjx"], ["physics=warp"]],

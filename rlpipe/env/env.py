@@ -85,7 +85,9 @@ class Env:
         with no_breakpoints():
             self._learn_shapes()
 
-    def start(self, key: jax.Array, worlds: int, knobs: Knobs, stagger: bool) -> State:
+    def start(
+        self, key: jax.Array, worlds: int, knobs: Knobs, stagger: bool, level: int = 0
+    ) -> State:
         """Staggered clocks spread the worlds' time-outs over all iterations."""
 
         def one_world(key: jax.Array) -> State:
@@ -95,7 +97,7 @@ class Env:
             state = state.replace(
                 physics=blank.physics,
                 fields={name: blank.field(name) for name in state.fields},
-                lasting=state.lasting.replace(key=key),
+                lasting=state.lasting.replace(key=key, level=jnp.int32(level)),
             )
             state = episode.apply_events(self.events["startup"], state, knobs)
             kept = {name: state.fields[name] for name in state.lasting.fields}

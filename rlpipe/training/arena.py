@@ -47,10 +47,12 @@ class Arena:
         golden = (np.arange(worlds) * 0.6180339887) % 1
         return golden < (self.scripted_share if self.rival else bool(self.script))
 
-    def start(self, key: jax.Array, worlds: int, knobs: Knobs, stagger: bool) -> Match:
+    def start(
+        self, key: jax.Array, worlds: int, knobs: Knobs, stagger: bool, level: int = 0
+    ) -> Match:
         frozen = len(self.env.scene.robots) - self.learners
         return Match(
-            self.env.start(key, worlds, knobs, stagger),
+            self.env.start(key, worlds, knobs, stagger, level),
             jnp.zeros((worlds, frozen, self.env.action_size)),
             jnp.zeros((worlds, self.rival.carry_size if self.rival else 0)),
         )

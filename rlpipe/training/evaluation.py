@@ -50,7 +50,8 @@ class Player:
 
     def start(self, worlds: int, context: Context) -> Actors:
         world_key, noise_key = keys.states(KEY, 2)
-        match = self.arena.start(world_key, worlds, context.knobs, stagger=False)
+        past_the_top = self.arena.env.scene.terrain.levels  # from there, a world goes to any level
+        match = self.arena.start(world_key, worlds, context.knobs, False, past_the_top)
         carry = jnp.zeros((worlds, self.networks.carry_size if self.networks else 0))
         return Actors(match, carry, noise_key)
 
