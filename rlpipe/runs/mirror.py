@@ -81,7 +81,8 @@ class Mirror:
         if found:
             return found.experiment_id
         location = (self.file.parent / "mlflow-artifacts").as_uri() if self.file else None
-        return self.client.create_experiment(name, location)
+        kind = {"mlflow.experimentKind": "custom_model_development"}  # else the UI opens on GenAI
+        return self.client.create_experiment(name, location, kind)
 
     def _run(self, experiment: str, uid: str, name: str) -> Any:
         query = f"tags.`rlpipe.uid` = '{int(uid, 16):032x}'"

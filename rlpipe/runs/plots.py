@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from rlpipe.runs.metrics import Row
 
 
@@ -36,9 +38,13 @@ def learning_curve(rows: Sequence[Row], file: Path) -> None:
     keys = headline_keys(rows)
     figure, axes = panels(keys, "environment steps")
     for axis, key in zip(axes, keys, strict=True):
-        axis.plot(*series(rows, key), label="training")
+        steps, values = series(rows, key)
+        axis.plot(steps, values, color="C0", alpha=0.25)
+        width = max(1, len(values) // 25)
+        means = [np.mean(values[max(0, i - width) : i + width]) for i in range(len(values))]
+        axis.plot(steps, means, color="C0", label="training")
         steps, values = series(rows, f"eval/{key.split('/')[1]}")
         if steps:
-            axis.plot(steps, values, "o", label="evaluation")
+            axis.plot(steps, values, "o", color="C1", label="evaluation")
             axis.legend()
     figure.savefig(file, dpi=90)
