@@ -10,7 +10,8 @@ WISH = "RLPIPE_GL"
 
 
 def set_gl_aside() -> None:
-    os.environ.setdefault(WISH, os.environ.get("MUJOCO_GL", ""))
+    if os.environ.get("MUJOCO_GL") != "disable":
+        os.environ[WISH] = os.environ.get("MUJOCO_GL", "")
     os.environ["MUJOCO_GL"] = "disable"
 
 

@@ -31,30 +31,52 @@ class Move(NamedTuple):
     surprise: float  # in units of the metric's usual change
 
 
-def smoothed(rows: Sequence[Row]) -> list[tuple[int, float]]:
-    """Mean returns of consecutive blocks, counted back from now, each with enough episodes."""
-    blocks, total, count, length = [], 0.0, 0.0, 0
+def into_blocks(rows: Sequence[Row]) -> list[list[Row]]:
+    """Consecutive blocks, counted back from now, each with enough episodes to average over."""
+    blocks: list[list[Row]] = [[]]
     for row in reversed(rows):
-        total += row.get(RETURN, 0) * row["episode/count"]
-        count, length = count + row["episode/count"], length + 1
-        if count >= MIN_EPISODES and length >= 2:
-            blocks.append((int(row["step"]), total / count))
-            total, count, length = 0, 0, 0
-    return blocks[::-1]
+        blocks[0].insert(0, row)
+        if len(blocks[0]) >= 2 and sum(r["episode/count"] for r in blocks[0]) >= MIN_EPISODES:
+            blocks.insert(0, [])
+    return blocks[1:]
 
 
-def find_drop(rows: Sequence[Row], lowest: float, share: float) -> Drop | None:
-    """`lowest` is the worst return of the run so far: what has been learnt is measured from it."""
-    blocks = smoothed(rows)
+def mean_return(block: Sequence[Row]) -> float:
+    counts = [row["episode/count"] for row in block]
+    return float(np.average([row.get(RETURN, 0) for row in block], weights=counts))
+
+
+def outlook(block: Sequence[Row], full_episodes: float) -> float:
+    """The reward rate, times the share of an episode that the rate of early endings leaves.
+
+    Returns come in waves, with the worlds that were reset together. This does not.
+    """
+    early = sum(r["episode/count"] * (1 - r.get("termination/time_out", 1)) for r in block)
+    hazard = max(early / (len(block) * full_episodes), 1e-6)
+    rate = np.mean([row.get("reward/total", 0) for row in block])
+    return float(rate * -np.expm1(-hazard) / hazard)
+
+
+def find_drop(
+    rows: Sequence[Row], lowest: float, share: float, full_episodes: float
+) -> Drop | None:
+    """`lowest` is the run's worst return so far, from which what it has learnt is measured.
+
+    `full_episodes` is how many episodes of full length an iteration's steps would make.
+    """
+    blocks = into_blocks(rows)
     if len(blocks) < 3:
         return None
-    values = np.array([value for _, value in blocks])
+    values = np.array([mean_return(block) for block in blocks])
     top = int(values.argmax())
     noise = np.median(np.abs(np.diff(values[: top + 1]))) if top else 0
     scale = max(abs(values[top]), values[top] - lowest)
-    if values[top] - values[-1] > max(share * scale, 5 * noise):
-        return Drop(blocks[top][0], values[top], values[-1])
-    return None
+    if values[top] - values[-1] <= max(share * scale, 5 * noise):
+        return None
+    outlooks = [outlook(block, full_episodes) for block in blocks]
+    if max(outlooks) - outlooks[-1] <= share * abs(max(outlooks)):
+        return None
+    return Drop(int(blocks[top][-1]["step"]), values[top], values[-1])
 
 
 def what_moved(rows: Sequence[Row], since_step: int) -> list[Move]:

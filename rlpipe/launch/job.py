@@ -6,9 +6,9 @@ import subprocess
 import sys
 
 from rlpipe.errors import RunFailed, UserError
+from rlpipe.headless import set_gl_aside
 from rlpipe.launch.queue import job_states
 from rlpipe.launch.ranks import Rendezvous
-from rlpipe.launch.supervisor import Supervisor
 from rlpipe.runs import checkpoints
 from rlpipe.runs.folder import RunFolder
 
@@ -16,6 +16,7 @@ from rlpipe.runs.folder import RunFolder
 def run_job(path: str) -> None:
     import submitit
 
+    set_gl_aside()  # the job's set-up lines may have set MUJOCO_GL
     job, folder = submitit.JobEnvironment(), RunFolder(path)
     start = f"{job.job_id}-{os.environ.get('SLURM_RESTART_COUNT', 0)}"
     ranks = Rendezvous(folder, start) if job.num_nodes > 1 else None
@@ -36,6 +37,8 @@ def run_job(path: str) -> None:
 
 
 def _lead(folder: RunFolder, job_id: str, ranks: Rendezvous | None) -> int:
+    from rlpipe.launch.supervisor import Supervisor  # it imports MuJoCo
+
     with folder.locked(wait_s=60) as lock:  # the job before a requeue may still be ending
         if folder.status()["state"] == "finished":  # it finished while being preempted
             return 0

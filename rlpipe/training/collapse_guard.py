@@ -22,6 +22,7 @@ class CollapseGuard:
         self.session, self.config = session, session.config
         episode = session.trainer.arena.env.episode_steps
         self.lag = math.ceil(episode / self.config.ppo.rollout_steps)  # iterations in an episode
+        self.full_episodes = self.config.batch_steps / episode
         self.rows: deque[Row] = deque(read_rows(session.folder.metrics_file), 2 * self.lag + 40)
 
     def inspect(self, row: Row) -> None:
@@ -35,7 +36,8 @@ class CollapseGuard:
             notes["lowest_return"] = min(row[collapse.RETURN], math.inf if known is None else known)
         if share is None or notes["lowest_return"] is None:
             return
-        drop = collapse.find_drop(watched, notes["lowest_return"], share) or self._lost_parent(row)
+        drop = collapse.find_drop(watched, notes["lowest_return"], share, self.full_episodes)
+        drop = drop or self._lost_parent(row)
         (found,) = self.session.devices.agree(drop is not None)
         if found:
             self._respond(drop)

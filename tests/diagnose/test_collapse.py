@@ -7,6 +7,7 @@ from rlpipe.diagnose.collapse import find_drop, what_moved
 def rows_with(returns, **others):
     columns = {
         "episode/return": returns,
+        "reward/total": returns,
         **{key.replace("_", "/", 1): v for key, v in others.items()},
     }
     return [
@@ -19,8 +20,17 @@ def rows_with(returns, **others):
 def test_noisy_learning_is_no_collapse_but_losing_it_is(low, high):
     noise = np.random.default_rng(0).normal(0, 0.05 * (high - low), 100)
     returns = np.append(np.linspace(low, high, 90), [low] * 10) + noise
-    drops = [find_drop(rows_with(returns[:end]), returns[:end].min(), 0.5) for end in range(1, 101)]
+    drops = [
+        find_drop(rows_with(returns[:end]), returns[:end].min(), 0.5, 12) for end in range(1, 101)
+    ]
     assert not any(drops[:90]) and drops[93]
+
+
+def test_a_wave_of_short_episodes_is_a_collapse_only_if_they_have_become_frequent():
+    returns, timed_out = np.repeat([100, 30], 20), np.repeat([1, 0], 20)
+    rows = rows_with(returns, reward_total=np.full(40, 5), termination_time_out=timed_out)
+    assert find_drop(rows, 0, 0.5, full_episodes=3)
+    assert not find_drop(rows, 0, 0.5, full_episodes=24)
 
 
 def test_what_moved_first_is_named_first():
