@@ -196,7 +196,6 @@ class Render(Section):
     height: Annotated[int, Field(ge=16, le=4096, multiple_of=2)]
     fps: PositiveInt
     seconds: PositiveFloat
-    shadows: bool | None
 
 
 class Tracking(Section):

@@ -18,7 +18,7 @@ SUSPECTS = (
 
 
 class Drop(NamedTuple):
-    peak_step: int
+    peak_step: int  # the last one near the peak
     peak: float
     now: float
 
@@ -76,7 +76,8 @@ def find_drop(
     outlooks = [outlook(block, full_episodes) for block in blocks]
     if max(outlooks) - outlooks[-1] <= share * abs(max(outlooks)):
         return None
-    return Drop(int(blocks[top][-1]["step"]), values[top], values[-1])
+    last_good = np.flatnonzero(values >= values[top] - 0.1 * (values[top] - values[-1]))[-1]
+    return Drop(int(blocks[last_good][-1]["step"]), values[top], values[-1])
 
 
 def what_moved(rows: Sequence[Row], since_step: int) -> list[Move]:

@@ -19,8 +19,7 @@ def frames(
 ) -> Generator[Image.Image, None, None]:
     model, agent = store.load_spec(folder).compile(), store.load_description(folder).agents[0]
     model.vis.global_.offwidth, model.vis.global_.offheight = config.width, config.height
-    model.vis.quality.offsamples = 4 if colliders or config.shadows else 0
-    model.vis.quality.shadowsize = 2048
+    model.vis.quality.offsamples = 4 if colliders else 0
     model.vis.quality.numslices, model.vis.quality.numstacks = 18, 8
     model.stat.extent = min(model.stat.extent, 3)  # a large terrain would clip the robot away
     options, camera, data = mujoco.MjvOption(), mujoco.MjvCamera(), mujoco.MjData(model)
@@ -28,13 +27,10 @@ def frames(
         _tint_colliders(model)
     names = [key.removeprefix("marker.") for key in clip if key.startswith("marker.")]
     with mujoco.Renderer(model, config.height, config.width) as renderer:
-        shadows = config.shadows if config.shadows is not None else not _in_software()
         for index, qpos in enumerate(clip["qpos"]):
             data.qpos[:] = qpos
             mujoco.mj_kinematics(model, data)
             mujoco.mj_comPos(model, data)
-            if agent.feet:  # shadows reach only a few metres from the light
-                model.light_pos[model.light_bodyid == 0, :2] = data.body(agent.base).xpos[:2]
             mujoco.mj_camlight(model, data)
             if index == 0:
                 aim_camera(camera, model, data, agent)
@@ -42,17 +38,12 @@ def frames(
             if agent.feet:
                 camera.lookat += 0.25 * (data.body(agent.base).xpos + offset - camera.lookat)
             renderer.update_scene(data, camera, options)
-            renderer.scene.flags[mujoco.mjtRndFlag.mjRND_SHADOW] = shadows
+            # In software, these two make a frame ten times as costly.
+            renderer.scene.flags[mujoco.mjtRndFlag.mjRND_SHADOW] = False
             renderer.scene.flags[mujoco.mjtRndFlag.mjRND_REFLECTION] = False
             for name in names:
                 draw_marker(renderer.scene, clip[f"marker.{name}"][index], clip[f"style.{name}"])
             yield _with_legend(renderer.render(), {name: clip[f"style.{name}"] for name in names})
-
-
-def _in_software() -> bool:
-    from OpenGL import GL
-
-    return any(word in GL.glGetString(GL.GL_RENDERER) for word in (b"llvmpipe", b"softpipe"))
 
 
 def _tint_colliders(model: mujoco.MjModel) -> None:

@@ -33,7 +33,7 @@ ARTIFACTS = (
 class Mirror:
     def __init__(self, uri: str) -> None:
         self.uri, self.file = uri, tracking.sqlite_file(uri)
-        self.offsets: dict[Path, tuple[int, int]] = {}
+        self.offsets: dict[Path, int] = {}
 
     def turn(self) -> contextlib.AbstractContextManager[Any]:
         """Processes that create or write one SQLite store at the same moment crash."""
@@ -65,7 +65,7 @@ class Mirror:
         if run.info.lifecycle_stage != "active":  # the user deleted it there
             return
         self._log_config(run, config, tags)
-        self._log_rows(run, folder, status["restarts"])
+        self._log_rows(run, folder)
         self._log_artifacts(run, folder)
         state = status["state"]
         if state == "running" and not (folder.is_live() or status["slurm_job"]):
@@ -111,13 +111,16 @@ class Mirror:
         if params or changed:
             self.client.log_batch(run.info.run_id, params=params, tags=changed)
 
-    def _log_rows(self, run: Any, folder: RunFolder, restarts: int) -> None:
+    def _log_rows(self, run: Any, folder: RunFolder) -> None:
         logged, now = run.data.metrics.get(CURSOR, -1), int(time.time() * 1000)
-        seen_restarts, offset = self.offsets.get(folder.path, (restarts, 0))
-        offset *= seen_restarts == restarts  # a restart rewrites the end of the file
+        # Go on from the last row read, unless a resumed run has rewritten the file up to there.
+        start = offset = self.offsets.get(folder.path, 0)
+        last = next(rows_from(folder.metrics_file, offset), None)
+        if last is None or last[0]["step"] > logged:
+            start = offset = 0
         batch: list[Metric] = []
         for row, end in rows_from(folder.metrics_file, offset):
-            offset, step = end, int(row.pop("step"))
+            start, offset, step = offset, end, int(row.pop("step"))
             if step <= logged:
                 continue
             if batch and len(batch) + len(row) >= 999:  # MLflow's limit for one transaction
@@ -129,7 +132,7 @@ class Mirror:
             ]
         if batch:
             self.client.log_batch(run.info.run_id, batch)
-        self.offsets[folder.path] = (restarts, offset)
+        self.offsets[folder.path] = start
 
     def _log_artifacts(self, run: Any, folder: RunFolder) -> None:
         files = sorted(f for glob in ARTIFACTS for f in folder.path.glob(glob) if f.name[0] != ".")

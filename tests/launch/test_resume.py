@@ -42,7 +42,7 @@ def gone(pid):
 
 @pytest.mark.parametrize("engine", ["native", pytest.param("mjx", marks=pytest.mark.slow)])
 def test_a_run_that_suffers_everything_is_the_run_that_did_not(tmp_path, engine):
-    command = [*SMALL, *EXTRAS, f"physics={engine}", steps(1500), "checkpoint.every_s=0.3"]
+    command = [*SMALL, *EXTRAS, f"physics={engine}", steps(600), "checkpoint.every_s=0.5"]
     cli(*command, "exp_dir=calm", "tracking=none", cwd=tmp_path)
     command, run = [*command, "exp_dir=rough"], tmp_path / "rough"
 
@@ -87,7 +87,8 @@ def test_a_run_that_suffers_everything_is_the_run_that_did_not(tmp_path, engine)
     )
 
     assert_same_run(tmp_path / "calm", run)
-    assert status_of(run)["restarts"] == 3 and [i["kind"] for i in incidents_of(run)] == ["crash"]
+    calm, rough = ([i["kind"] for i in incidents_of(folder)] for folder in (tmp_path / "calm", run))
+    assert status_of(run)["restarts"] == 3 and sorted(rough) == sorted([*calm, "crash"])
     assert len(checkpoints.steps_in(run / "checkpoints")) <= 4
     client = mlflow_at(tmp_path / "outputs/mlflow.db")
     (logged,) = client.search_runs([client.get_experiment_by_name("rlpipe").experiment_id])

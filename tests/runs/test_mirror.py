@@ -8,19 +8,25 @@ from support import cli, config_of, mlflow_at, status_of
 from rlpipe.config.sizing import sized
 from rlpipe.config.validate import to_yaml, updated
 from rlpipe.runs.folder import RunFolder
-from rlpipe.runs.metrics import append_row
+from rlpipe.runs.metrics import append_row, drop_rows_after
+from rlpipe.runs.mirror import Mirror
 from rlpipe.runs.tracking import mirrored
 
 CONFIG = sized(config_of("robot=g1"))  # its keys hold characters that MLflow refuses
 
 
-def logged_run(path, uri, rows=3):
-    """A run folder, mirrored as a supervisor would while the rows are written."""
+def new_run(path, uri):
     folder, config = RunFolder(path), updated(CONFIG, {"tracking.uri": uri})
     folder.path.mkdir()
     folder.adopt()
     for file in (folder.config_file, folder.launch_file):
         file.write_text(to_yaml(config))
+    return folder, config
+
+
+def logged_run(path, uri, rows=3):
+    """A run folder, mirrored as a supervisor would while the rows are written."""
+    folder, config = new_run(path, uri)
     with mirrored(folder, config.tracking):
         for step in range(1, rows + 1):
             append_row(folder.metrics_file, {"step": step, "loss/total": step / 2})
@@ -65,3 +71,14 @@ def test_a_silent_server_and_a_locked_store_are_given_up_on_and_synced_later(tmp
         2,
         3,
     ]
+
+
+def test_rows_that_a_resumed_run_rewrites_are_logged_once(tmp_path):
+    folder, store = new_run(tmp_path / "run", None)[0], tmp_path / "store.db"
+    mirror = Mirror(f"sqlite:///{store}")
+    for saved, last, seconds in ((0, 5, 0.5), (2, 4, 0.123456), (4, 8, 0.123456), (8, 9, 1)):
+        drop_rows_after(folder.metrics_file, saved)
+        for step in range(saved + 1, last + 1):
+            append_row(folder.metrics_file, {"step": step, "loss/total": 0, "perf/s": seconds})
+        mirror.sync(folder)
+    assert logged_steps(store, folder) == list(range(1, 10))
