@@ -31,9 +31,9 @@ RUNS = {
     "humanoid": ["task=walking", "robot=humanoid", "total_steps=4.5e6"],
     "g1": ["task=walking", "robot=g1", "total_steps=4.5e6"],
     "gru": ["task=walking", "network=gru"],
-    "hardware": ["task=walking", "realism=hardware", "ppo.symmetry=true"],
+    "hardware": ["task=walking", "realism=hardware", "ppo.symmetry=true", "total_steps=1e6"],
     "curriculum": [
-        *("task=walking", f"init_from={OUTPUT / 'quadruped-0'}", "total_steps=6e5"),
+        *("task=walking", f"init_from={OUTPUT / 'quadruped-0'}", "total_steps=4e5"),
         "task.commands.velocity.vx=[-1.6,1.6]",
         "+task.curriculum.speed={_target_:rlpipe.env.curricula.by_performance,"
         "key:task.commands.velocity.vx,start:[-1,1],end:[-1.6,1.6],"

@@ -67,8 +67,10 @@ class Networks:
         return jax.lax.scan(step, carry, (obs, done))[1]
 
     def value(self, critic: Any, obs: jax.Array) -> jax.Array:
-        rows = obs.reshape(-1, obs.shape[-1])
-        return jnp.reshape(self.critic.apply({"params": critic}, rows), obs.shape[:-1])
+        """Of [time, row, feature]. Rows go first when flattening, to stay on their devices."""
+        steps, rows, features = obs.shape
+        values = self.critic.apply({"params": critic}, obs.swapaxes(0, 1).reshape(-1, features))
+        return values.reshape(rows, steps).T
 
 
 def log_prob(action: jax.Array, mean: jax.Array, log_std: jax.Array) -> jax.Array:

@@ -150,7 +150,7 @@ def test_a_folder_that_holds_something_else_is_left_alone(tmp_path, name):
 def test_a_full_disk_spares_what_was_saved(tmp_path):
     disk = tmp_path / "disk"
     disk.mkdir()
-    mount = ["mount", "-t", "tmpfs", "-o", "size=3m", "tmpfs", str(disk)]
+    mount = ["mount", "-t", "tmpfs", "-o", "size=1500k", "tmpfs", str(disk)]
     require(subprocess.run(mount, capture_output=True).returncode == 0, "needs to mount a tmpfs")
     try:
         command, run = [*TINY, "exp_dir=disk/run", "checkpoint.every_s=0.5"], disk / "run"
