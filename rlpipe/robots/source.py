@@ -1,5 +1,6 @@
 """Finding a robot's file and reading it into an editable MjSpec."""
 
+import contextlib
 import xml.etree.ElementTree as ET
 from collections.abc import Iterator
 from pathlib import Path
@@ -50,8 +51,11 @@ def load(path: Path, config: RobotConfig, scratch: Path, changes: list[str]) -> 
     try:
         if root.tag == "robot":
             spec = read_urdf(root, path, config.packages, scratch, changes)
-        else:
+        elif path.suffix == ".xml":
             spec = mujoco.MjSpec.from_file(str(path))
+        else:  # MuJoCo picks its reader by the suffix, and knows neither .mjcf nor .XML
+            with contextlib.chdir(path.parent):
+                spec = mujoco.MjSpec.from_string(ET.tostring(root, encoding="unicode"))
     except ValueError as error:
         raise UserError(f"MuJoCo cannot read {path}: {error}") from None
     _find_assets(spec, path)

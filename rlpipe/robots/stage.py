@@ -70,6 +70,7 @@ def dress(spec: mujoco.MjSpec, base: str, size: float) -> None:
             pos=[0, 0, 4],
             dir=[-0.3, 0.4, -1],
             diffuse=[0.55] * 3,
+            castshadow=False,  # shadows reach only a metre or so from a light
         )
     if not any(texture.type == mujoco.mjtTexture.mjTEXTURE_SKYBOX for texture in spec.textures):
         spec.add_texture(

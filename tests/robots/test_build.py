@@ -137,6 +137,12 @@ def test_a_urdf_is_understood_by_its_structure(tmp_path):
     assert settled(scene, 2).qpos[2] > 0.85 * about.height > 0.2
 
 
+def test_an_mjcf_file_may_have_any_suffix(tmp_path):
+    shutil.copy(MODELS / "quadruped.xml", tmp_path)
+    (tmp_path / "SCENE.MJCF").write_text('<mujoco><include file="quadruped.xml"/></mujoco>')
+    assert scene_of("robot=custom", f"robot.path={tmp_path / 'SCENE.MJCF'}").model.nu == 12
+
+
 def test_the_stored_model_outlives_its_source(tmp_path):
     real_robot(PANDA)
     source = shutil.copytree(ROBOTS / "panda_description", tmp_path / "renamed päckage")
