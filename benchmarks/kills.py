@@ -16,7 +16,7 @@ from timing import launch, measure, read_rows
 
 from rlpipe.runs import checkpoints
 
-RUN = ["task=cartpole", "num_envs=64", "total_steps=1e6", "render=none", "checkpoint.every_s=0.2"]
+RUN = ["task=cartpole", "num_envs=64", "total_steps=4e5", "render=none", "checkpoint.every_s=0.2"]
 
 
 def main() -> None:
