@@ -16,7 +16,7 @@ CASES = [
     ["robot=go1", "num_envs=512"],
     ["robot=go1", "num_envs=5120"],
     ["robot=g1", "num_envs=1024"],
-    ["task=reach", "physics=mjx", "num_envs=1024"],
+    ["task=walking", "physics=mjx", "num_envs=512"],
 ]
 
 if __name__ == "__main__":

@@ -27,7 +27,7 @@ RUNS = {
         for seed in range(3)
         for robot in ("quadruped", "go1")
     },
-    "go1-path": ["task=walking", *custom("unitree_go1/scene.xml")],
+    "go1-path": ["task=walking", *custom("unitree_go1/scene.xml"), "total_steps=8e5"],
     "humanoid": ["task=walking", "robot=humanoid", "total_steps=4.5e6"],
     "g1": ["task=walking", "robot=g1", "total_steps=4.5e6"],
     "gru": ["task=walking", "network=gru"],

@@ -19,7 +19,7 @@ from rlpipe.errors import UserError
 from rlpipe.robots.support import collision_pairs, shape, warp_buffers
 
 # The worker with its libraries and compiled programs, before any world.
-FIXED_BYTES = {"native": 0.8e9, "mjx": 1.5e9, "warp": 1.3e9}
+FIXED_BYTES = {"native": 1.05e9, "mjx": 1.5e9, "warp": 1.3e9}
 # Past this much per world, MJX's collision step takes hours to compile, whatever the memory.
 MAX_COLLISION_BYTES = 20e6
 CONTACTS = {"sphere": 1, "ellipsoid": 1, "capsule": 2, "cylinder": 3}  # per pair; otherwise 4
