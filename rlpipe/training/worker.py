@@ -4,6 +4,7 @@ import bdb
 import contextlib
 import faulthandler
 import os
+import re
 import signal
 import sys
 import threading
@@ -49,11 +50,16 @@ def explain(folder: RunFolder, phase: str, error: BaseException) -> int:
         folder.say(f"Error: {error}", error=True)
         folder.update_status(error=str(error))
         return error.exit_code if isinstance(error, UserError) else EXPLAINED
-    if "RLPIPE_COORDINATOR" in os.environ and "Runtime" in type(error).__name__:
+    if "RLPIPE_COORDINATOR" in os.environ and is_from_xla(error):
         return LOST_PEER
     cause = f"{type(error).__name__}: {(str(error).splitlines() or [''])[-1][:200]}"
     deaths.report_crash(folder, phase, cause, "".join(traceback.format_exception(error)))
     return EXPLAINED
+
+
+def is_from_xla(error: BaseException) -> bool:
+    """A failed exchange between ranks comes as a JaxRuntimeError or a ValueError, by its timing."""
+    return "Runtime" in type(error).__name__ or bool(re.match(r"[A-Z_]{7,}: ", str(error)))
 
 
 def is_out_of_memory(error: BaseException) -> bool:

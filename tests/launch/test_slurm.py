@@ -21,6 +21,8 @@ from support import (
     wait_for_rows,
 )
 
+from rlpipe.training.worker import is_from_xla
+
 pytestmark = pytest.mark.xdist_group("slurm")
 SLURM = ["launcher=slurm", "launcher.cpus=2", "launcher.mem_gb=4"]
 
@@ -145,6 +147,11 @@ def test_a_missing_gpu_fails_at_once_and_a_bad_term_is_never_submitted(cluster, 
     assert field_of(status_of(tmp_path / "run")["slurm_job"], "State") == "FAILED"
     term = "+task.rewards.x={_target_:user_terms.raises,weight:1}"
     assert "Nothing was submitted" in cli(*TINY, *SLURM, term, cwd=tmp_path, status=2)
+
+
+def test_a_lost_rank_is_told_from_a_bug():
+    assert is_from_xla(ValueError("UNKNOWN: Gloo AllGather failed: Connection reset by peer"))
+    assert not is_from_xla(ValueError("operands could not be broadcast together"))
 
 
 @pytest.mark.slow
