@@ -4,9 +4,11 @@ Orbax alone would restore a flipped bit without a word, and list a truncated che
 latest. So a checkpoint counts only if its files match the manifest.
 """
 
+import errno
 import hashlib
 import json
 import logging
+import os
 import shutil
 import time
 from collections.abc import Callable, Mapping
@@ -68,6 +70,7 @@ def write(
     shutil.rmtree(draft, ignore_errors=True)
     draft.mkdir(parents=True)
     try:
+        _require_space(draft, arrays)
         # Orbax refuses empty arrays.
         _orbax().save(draft / "state", {name: a for name, a in arrays.items() if a.size})
         _write_manifest(draft, step, notes)
@@ -76,6 +79,13 @@ def write(
         sync_to_disk(draft.rename(path).parent)
     finally:
         shutil.rmtree(draft, ignore_errors=True)
+
+
+def _require_space(path: Path, arrays: Mapping[str, np.ndarray]) -> None:
+    """When the disk fills up under Orbax, its threads bury the cause in their own tracebacks."""
+    needed = 2**16 + sum(array.nbytes + 2**12 for array in arrays.values())
+    if shutil.disk_usage(path).free < needed:
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(path))
 
 
 def _write_manifest(path: Path, step: int, notes: Mapping[str, Any]) -> None:
@@ -143,7 +153,8 @@ def _orbax() -> Any:
     import jax
     import orbax.checkpoint as ocp
 
-    logging.getLogger("absl").setLevel(logging.ERROR)
+    # Its threads log a traceback for each error that it also raises, such as a full quota.
+    logging.getLogger("absl").setLevel(logging.CRITICAL)
     rank = jax.process_index()
     alone = ocp.options.MultiprocessingOptions(
         primary_host=rank, active_processes={rank}, barrier_sync_key_prefix=f"rank{rank}"
