@@ -17,7 +17,9 @@ def make_engine(
     """With a mesh of several devices, each one steps its own share of the worlds."""
     engine: Engine
     if config.engine == "native":
-        engine = NativeEngine(model, substeps, config.threads or len(usable_cores()))
+        callers = len(mesh.local_devices) if mesh else 1
+        threads = max(1, (config.threads or len(usable_cores())) // callers)
+        engine = NativeEngine(model, substeps, threads)
     else:
         from rlpipe.physics import mjx  # slow to import
 

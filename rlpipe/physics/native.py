@@ -2,12 +2,15 @@
 
 import contextlib
 import copy
-import threading
+from collections import defaultdict
+from collections.abc import Callable
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import mujoco
 import numpy as np
+from jax.experimental.buffer_callback import buffer_callback
 from mujoco.batch import Batch, SimulationError
 
 from rlpipe.physics.interface import CARRIED, RESULTS, Fields, Physics
@@ -24,8 +27,8 @@ class NativeEngine:
         log = mujoco.MjLogConfig.get()
         log.logto_console = log.logto_file = False
         log.set()
-        self.batches: dict[tuple[int, tuple[str, ...]], Batch] = {}
-        self.lock = threading.Lock()  # several CPU devices call at once
+        # By size and fields. Several devices call at once, and each takes a batch for itself.
+        self.idle: dict[tuple[int, tuple[str, ...]], list[Batch]] = defaultdict(list)
 
     def __call__(self, physics: Physics, ctrl: jax.Array, fields: Fields) -> Physics:
         # Each array that crosses the callback has a fixed cost, so they travel as one.
@@ -34,17 +37,25 @@ class NativeEngine:
         ends = np.cumsum([getattr(physics, name).shape[1] for name in RESULTS])
         shape = jax.ShapeDtypeStruct((len(ctrl), int(ends[-1]) + 1), jnp.float32)
 
-        def callback(packed: jax.Array, fields: Fields) -> np.ndarray:
-            with self.lock, np.errstate(all="ignore"):
-                return self._step(np.asarray(packed), widths, fields)
+        def step(packed: Any, fields: dict[str, Any]) -> np.ndarray:
+            idle = self.idle[shape.shape[0], tuple(fields)]
+            try:
+                batch = idle.pop()
+            except IndexError:
+                batch = self._new_batch(shape.shape[0], tuple(fields))
+            with np.errstate(all="ignore"):
+                results = self._step(batch, np.asarray(packed), widths, fields)
+            idle.append(batch)
+            return results
 
-        packed = jax.pure_callback(callback, shape, jnp.hstack(list(inputs.values())), fields)
+        packed = _on_host(step, shape, jnp.hstack(list(inputs.values())), fields)
         *results, overflow = jnp.split(packed, ends, axis=1)
         return Physics(**dict(zip(RESULTS, results, strict=True)), overflow=overflow[:, 0])
 
-    def _step(self, packed: np.ndarray, widths: dict[str, int], fields: Fields) -> np.ndarray:
+    def _step(
+        self, batch: Batch, packed: np.ndarray, widths: dict[str, int], fields: dict[str, Any]
+    ) -> np.ndarray:
         """Runs on the host, where calling JAX would deadlock."""
-        batch = self._batch(len(packed), tuple(fields))
         for name, value in fields.items():
             batch.expand(name)[...] = np.asarray(value)
         columns = np.split(packed, np.cumsum(list(widths.values()))[:-1], axis=1)
@@ -59,13 +70,26 @@ class NativeEngine:
         results[batch.status != 0, :-1] = np.nan  # MuJoCo gave up on these: let the guard see it
         return results
 
-    def _batch(self, worlds: int, fields: tuple[str, ...]) -> Batch:
-        if (worlds, fields) not in self.batches:
-            batch = Batch(_without_shortcuts(self.model, fields), worlds, self.threads)
-            for name in RESULTS:  # an output is filled only by calls that come after its binding
-                batch.bind(name)
-            self.batches[worlds, fields] = batch
-        return self.batches[worlds, fields]
+    def _new_batch(self, worlds: int, fields: tuple[str, ...]) -> Batch:
+        batch = Batch(_without_shortcuts(self.model, fields), worlds, self.threads)
+        for name in RESULTS:  # an output is filled only by calls that come after its binding
+            batch.bind(name)
+        return batch
+
+
+def _on_host(function: Callable[..., np.ndarray], shape: Any, *arguments: Any) -> jax.Array:
+    """On a CPU, the function gets XLA's own buffers.
+
+    `pure_callback` would copy large ones on XLA's thread pool, and wait for ever once every
+    thread of that pool is inside a callback.
+    """
+    if jax.default_backend() != "cpu":
+        return jax.pure_callback(function, shape, *arguments)
+
+    def fill(_: object, result: Any, *buffers: Any) -> None:
+        np.asarray(result)[...] = function(*buffers)
+
+    return buffer_callback(fill, shape)(*arguments)
 
 
 def _without_shortcuts(model: mujoco.MjModel, fields: tuple[str, ...]) -> mujoco.MjModel:
