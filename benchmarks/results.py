@@ -27,9 +27,12 @@ RUNS = {
         for seed in range(3)
         for robot in ("quadruped", "go1")
     },
-    "go1-path": ["task=walking", *custom("unitree_go1/scene.xml"), "total_steps=8e5"],
+    "go1-path": ["task=walking", *custom("unitree_go1/scene.xml")],
+    "go1-mjx": ["task=walking", "robot=go1", "physics=mjx"],
+    "ant-path": ["task=walking", *custom("ant/ant.xml")],
+    "g1-path": ["task=walking", *custom("unitree_g1/scene.xml")],
     "humanoid": ["task=walking", "robot=humanoid", "total_steps=4.5e6"],
-    "g1": ["task=walking", "robot=g1", "total_steps=4.5e6"],
+    "g1": ["task=walking", "robot=g1"],
     "gru": ["task=walking", "network=gru"],
     "hardware": ["task=walking", "realism=hardware", "ppo.symmetry=true", "total_steps=1e6"],
     "curriculum": [
@@ -51,6 +54,7 @@ ON_ROUGH = ["terrain=rough", "eval.episodes=128"]
 EVALUATIONS = {
     "quadruped-0": [ON_ROUGH, ["task.commands.velocity.vx=[-1.6,1.6]"]],
     "go1-0": [["physics=mjx"], ["physics=warp"]],
+    "go1-mjx": [["physics=native"], ["physics=warp"]],
     "rough": [ON_ROUGH],
     "sumo": [["eval.episodes=200"]],
 }

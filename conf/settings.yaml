@@ -57,7 +57,7 @@ xla:
   preallocate: false
   cache: true          # keep compiled programs on disk
   clear_cache: false
-  cpu_devices: 1       # split the CPU into this many devices, to try sharding
+  cpu_devices: null    # devices that the CPU is split into; null is one, or one per core for mjx
 
 debug:  # what the profiles in debug/ switch on
   stop_on_nan: false

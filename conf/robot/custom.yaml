@@ -30,10 +30,10 @@ max_hull_vertices: null
 # For the next eight, "model" keeps what the file says.
 cone: pyramidal
 integrator: implicitfast
-solver_iterations: 20  # at most; cutting the solver short lets stiff contacts diverge
+solver_iterations: null       # at most; null is 20, and 3 with physics=mjx
 solver_tolerance: 1.0e-4
-line_search_iterations: 8
+line_search_iterations: null  # null is 8, and 2 with physics=mjx
 margin: 0             # m, of contacts; MJX has none for meshes and height fields
 foot_condim: 3
-foot_solimp: model
+foot_solimp: null     # null firms up feet that are softer than MuJoCo's default, since they slip
 substeps: 4           # physics steps per control step

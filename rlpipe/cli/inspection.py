@@ -23,7 +23,6 @@ class Subject:
     config: Config
     model: Path
     folder: RunFolder
-    is_as_trained: bool
 
     def checkpoint(self) -> Checkpoint:
         return checkpoints.find(self.folder.path, self.config.checkpoint.load)
@@ -50,7 +49,9 @@ def opened_run(request: Request) -> Iterator[Subject]:
     changed = differences(frozen, config)
     if any(under(key, MODEL) for key in changed):
         with planned(config) as plan:
-            yield Subject(plan.config, plan.model, folder, False)
+            yield Subject(plan.config, plan.model, folder)
     else:
-        as_trained = not set(changed) - {"physics.engine"}
-        yield Subject(with_engine(config, folder.model)[0], folder.model, folder, as_trained)
+        config, remarks = with_engine(config, folder.model)
+        for remark in remarks:
+            print(remark)
+        yield Subject(config, folder.model, folder)

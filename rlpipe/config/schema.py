@@ -50,12 +50,12 @@ class RobotConfig(Section):
     max_hull_vertices: Annotated[int, Field(ge=4)] | None
     cone: Literal["pyramidal", "elliptic", "model"]
     integrator: Literal["implicitfast", "implicit", "euler", "rk4", "model"]
-    solver_iterations: PositiveInt | Keep
+    solver_iterations: PositiveInt | Keep | None
     solver_tolerance: NonNegativeFloat | Keep
-    line_search_iterations: PositiveInt | Keep
+    line_search_iterations: PositiveInt | Keep | None
     margin: NonNegativeFloat | Keep
     foot_condim: Literal[3, 4, 6, "model"]
-    foot_solimp: tuple[Share, Share, PositiveFloat] | Keep
+    foot_solimp: tuple[Share, Share, PositiveFloat] | Keep | None
     substeps: PositiveInt
 
     @model_validator(mode="after")
@@ -175,7 +175,7 @@ class Xla(Section):
     preallocate: bool
     cache: bool
     clear_cache: bool
-    cpu_devices: PositiveInt
+    cpu_devices: PositiveInt | None
 
 
 class Debug(Section):

@@ -7,8 +7,10 @@ from pathlib import Path
 import platformdirs
 
 from rlpipe.config.schema import Config
+from rlpipe.config.sizing import usable_cores
 
 CACHE_BYTES = 2 * 10**9
+MIN_WORLDS_PER_DEVICE = 32
 
 
 def cache_folder() -> Path:
@@ -19,13 +21,23 @@ def clear_cache() -> None:
     shutil.rmtree(cache_folder(), ignore_errors=True)
 
 
+def cpu_devices(config: Config) -> int:
+    """XLA spreads MJX's many small operations poorly over cores, so each core gets a share."""
+    if config.xla.cpu_devices or (config.physics.engine, config.device) != ("mjx", "cpu"):
+        return config.xla.cpu_devices or 1
+    worlds = config.worlds // config.launcher.nodes
+    most = min(len(usable_cores()), worlds // MIN_WORLDS_PER_DEVICE)
+    return max((count for count in range(1, most + 1) if worlds % count == 0), default=1)
+
+
 def jax_environment(config: Config) -> dict[str, str]:
     """What to add to the user's environment. Where that sets a flag itself, it wins."""
     xla, flags = config.xla, []
     if not xla.triton_gemm:
         flags.append("--xla_gpu_enable_triton_gemm=false")
-    if xla.cpu_devices > 1:
-        flags.append(f"--xla_force_host_platform_device_count={xla.cpu_devices}")
+    devices = cpu_devices(config)
+    if devices > 1:
+        flags.append(f"--xla_force_host_platform_device_count={devices}")
     own = os.environ.get("XLA_FLAGS", "")
     flags = [flag for flag in flags if flag.partition("=")[0] not in own]
     defaults = {
@@ -34,6 +46,10 @@ def jax_environment(config: Config) -> dict[str, str]:
         # NumPy does little here, and its idle threads would spin against MuJoCo's.
         "OPENBLAS_NUM_THREADS": "1",
     }
+    if config.physics.engine == "mjx" and config.device == "cpu":
+        # A batched Cholesky blocks a thread of XLA's pool while it waits for the others. With
+        # one thread per core, two of them at once deadlock.
+        defaults["PJRT_NPROC"] = str(max(4 * devices, len(usable_cores())))
     if xla.cache:
         defaults |= {
             "JAX_COMPILATION_CACHE_DIR": str(cache_folder()),

@@ -16,7 +16,7 @@ from rlpipe.config.validate import to_yaml, updated
 from rlpipe.errors import UserError
 from rlpipe.robots import store
 from rlpipe.robots.build import build_model
-from rlpipe.robots.support import choose_engine
+from rlpipe.robots.support import choose_engine, solver_limits
 from rlpipe.runs import checkpoints
 from rlpipe.runs.files import write_text
 from rlpipe.runs.folder import RunFolder
@@ -45,14 +45,19 @@ def planned(config: Config) -> Iterator[Plan]:
 
 
 def with_engine(config: Config, model: Path) -> tuple[Config, list[str]]:
-    if config.physics.engine == "native" or (config.physics.engine, config.device) == (
-        "auto",
-        "cpu",
-    ):
+    wanted = config.physics.engine
+    if wanted == "native" or (wanted == "auto" and config.device == "cpu"):
         return updated(config, {"physics.engine": "native"}), []
     compiled = store.load_spec(model).compile()
-    engine, remarks = choose_engine(compiled, config.physics.engine, config.device)
-    return updated(config, {"physics.engine": engine}), remarks
+    engine, remarks = choose_engine(compiled, wanted, config.device)
+    config = updated(config, {"physics.engine": engine})
+    if limits := solver_limits(config):
+        listed = ", ".join(f"{option}={limit}" for option, limit in limits.items())
+        remarks.append(
+            f"With physics={engine} the solver is cut short, to {listed} "
+            "(robot.solver_iterations, robot.line_search_iterations)."
+        )
+    return config, remarks
 
 
 def has_begun(folder: RunFolder) -> bool:

@@ -2,12 +2,14 @@
 
 import contextlib
 import io
+import math
 from collections.abc import Callable
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import mujoco
+import numpy as np
 
 from rlpipe.config.schema import PhysicsConfig
 from rlpipe.errors import UserError
@@ -17,6 +19,8 @@ from rlpipe.robots.support import warp_buffers
 with contextlib.redirect_stdout(io.StringIO()):  # it prints a line when Warp is not installed
     from mujoco import mjx
 
+CHUNK = 32  # worlds that a CPU steps together
+
 
 def mjx_engine(model: mujoco.MjModel, substeps: int) -> Engine:
     with _unsupported("mjx"):
@@ -24,7 +28,41 @@ def mjx_engine(model: mujoco.MjModel, substeps: int) -> Engine:
         blank = mjx.make_data(model, impl="jax")
 
     def step(physics: Physics, ctrl: jax.Array, fields: Fields) -> Physics:
-        return _advance(device_model, blank, substeps, physics, ctrl, fields, lambda data: 0.0)
+        return _advance(device_model, substep, blank, substeps, physics, ctrl, fields)
+
+    def substep(model: Any, data: Any) -> tuple[Any, float]:
+        return _consistent_step(model, data), 0.0
+
+    return _in_chunks(step) if jax.default_backend() == "cpu" else step
+
+
+def _consistent_step(model: Any, data: Any) -> Any:
+    """`mjx.step`, made safe for a solver that is cut short.
+
+    These integrators start from the constraint force. Before convergence that force can be far
+    off while the acceleration is already close, so it is derived from the acceleration here.
+    """
+    integrators = {
+        mjx.IntegratorType.EULER: mjx.euler,
+        mjx.IntegratorType.IMPLICITFAST: mjx.implicit,
+    }
+    if model.opt.integrator not in integrators:
+        return mjx.step(model, data)
+    data = mjx.forward(model, data)
+    force = mjx.mul_m(model, data, data.qacc) - data.qfrc_smooth
+    return integrators[model.opt.integrator](model, data.replace(qfrc_constraint=force))
+
+
+def _in_chunks(engine: Engine) -> Engine:
+    """A few worlds stay in the processor's cache, and wait only for the slowest among them."""
+
+    def step(physics: Physics, ctrl: jax.Array, fields: Fields) -> Physics:
+        worlds = len(ctrl)
+        chunks = math.ceil(worlds / CHUNK)
+        rows = np.resize(np.arange(worlds), (chunks, math.ceil(worlds / chunks)))
+        inputs = jax.tree.map(lambda leaf: leaf[rows], (physics, ctrl, fields))
+        results = jax.lax.map(lambda chunk: engine(*chunk), inputs)
+        return jax.tree.map(lambda leaf: leaf.reshape(rows.size, *leaf.shape[2:])[:worlds], results)
 
     return step
 
@@ -51,36 +89,37 @@ def warp_engine(model: mujoco.MjModel, substeps: int, config: PhysicsConfig) -> 
     harmless = OverflowType.ITERATIONS | OverflowType.LS_ITERATIONS | OverflowType.BADQACC
     contacts, constraints = warp_buffers(model, config)
 
-    def overflowed(data: Any) -> jax.Array:
-        return (data._impl.overflow & ~int(harmless)) != 0
+    def substep(model: Any, data: Any) -> tuple[Any, jax.Array]:
+        data = mjx.step(model, data)
+        return data, (data._impl.overflow & ~int(harmless)) != 0
 
     def step(physics: Physics, ctrl: jax.Array, fields: Fields) -> Physics:
         with jax.ensure_compile_time_eval():
             blank = mjx.make_data(
                 model, impl="warp", naconmax=contacts * len(ctrl), njmax=constraints
             )
-        return _advance(device_model, blank, substeps, physics, ctrl, fields, overflowed)
+        return _advance(device_model, substep, blank, substeps, physics, ctrl, fields)
 
     return step
 
 
 def _advance(
     model: Any,
+    substep: Callable[[Any, Any], tuple[Any, Any]],  # gives the data, and whether it overflowed
     blank: Any,
     substeps: int,
     physics: Physics,
     ctrl: jax.Array,
     fields: Fields,
-    overflowed: Callable[[Any], Any],
 ) -> Physics:
     """Only `Physics` is carried, not mjx.Data: resets stay cheap, and XLA drops what is unused."""
 
     def one_world(physics: Physics, ctrl: jax.Array, fields: Fields) -> Physics:
         data = blank.replace(ctrl=ctrl, **{name: getattr(physics, name) for name in CARRIED})
-        data = mjx.step(_with_fields(model, fields), data)
+        data, overflowed = substep(_with_fields(model, fields), data)
         return Physics(
             **{name: getattr(data, name) for name in RESULTS},
-            overflow=jnp.maximum(physics.overflow, overflowed(data)),
+            overflow=jnp.maximum(physics.overflow, overflowed),
         )
 
     physics = physics.replace(overflow=jnp.zeros_like(physics.overflow))

@@ -11,6 +11,7 @@ from rlpipe.robots.geometry import Geom
 
 ROBOT_BIT = 1 << 15  # a contype bit that model authors leave alone
 INTEGRATORS = {"euler": 0, "rk4": 1, "implicit": 2, "implicitfast": 3}
+FIRM = (0.9, 0.95)  # MuJoCo's default impedance. Softer feet sink in and creep along the ground
 CONES = {"pyramidal": 0, "elliptic": 1}
 
 
@@ -32,9 +33,9 @@ def tune_solver(
             changes.append(f"{field}: {was} -> {wanted} (robot.{key}).")
     numbers = {
         "timestep": (control_dt / config.substeps, "substeps"),
-        "iterations": (config.solver_iterations, "solver_iterations"),
+        "iterations": (config.solver_iterations or 20, "solver_iterations"),
         "tolerance": (config.solver_tolerance, "solver_tolerance"),
-        "ls_iterations": (config.line_search_iterations, "line_search_iterations"),
+        "ls_iterations": (config.line_search_iterations or 8, "line_search_iterations"),
     }
     if config.cone == "pyramidal":  # a large ratio suits elliptic cones only
         numbers["impratio"] = (1, "cone")
@@ -90,10 +91,13 @@ def tune_feet(
         )
         for geom in geoms:
             geom.condim = config.foot_condim
-    if config.foot_solimp != "model":
+    before = geoms[0].solimp[:3].tolist()
+    soft = any(geom.solimp[0] < FIRM[0] for geom in geoms)
+    solimp = config.foot_solimp or ((*FIRM, before[2]) if soft else "model")
+    if solimp != "model":
         for geom in geoms:
-            geom.solimp[:3] = config.foot_solimp
-        changes.append(f"Feet: solimp -> {list(config.foot_solimp)} (robot.foot_solimp).")
+            geom.solimp[:3] = solimp
+        changes.append(f"Feet: solimp {before} -> {list(solimp)} (robot.foot_solimp).")
     ground = max(geom.priority for geom in spec.worldbody.geoms)
     if config.foot_condim != "model" and any(geom.priority <= ground for geom in geoms):
         for geom in geoms:

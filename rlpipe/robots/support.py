@@ -7,7 +7,7 @@ from importlib.util import find_spec
 import mujoco
 import numpy as np
 
-from rlpipe.config.schema import PhysicsConfig
+from rlpipe.config.schema import Config, PhysicsConfig
 from rlpipe.errors import UserError
 from rlpipe.robots import geometry
 from rlpipe.robots.adapt import INTEGRATORS, some
@@ -94,6 +94,22 @@ def choose_engine(model: mujoco.MjModel, wanted: str, device: str) -> tuple[str,
             return engine, reasons
         reasons += [f"Not using {engine}: {cause} (fix: {fix})." for cause, fix in found.items()]
     return "native", reasons
+
+
+def solver_limits(config: Config) -> dict[str, int]:
+    """The model's options that this run's engine overrules.
+
+    MJX-JAX iterates until the slowest of its worlds has converged, and always runs the whole line
+    search. The other engines stop world by world, so a high limit costs them nothing.
+    """
+    robot = config.robot
+    limits = {
+        "iterations": (3, robot.solver_iterations),
+        "ls_iterations": (2, robot.line_search_iterations),
+    }
+    if config.physics.engine != "mjx":
+        return {}
+    return {option: limit for option, (limit, chosen) in limits.items() if chosen is None}
 
 
 def warp_buffers(model: mujoco.MjModel, config: PhysicsConfig) -> tuple[int, int]:

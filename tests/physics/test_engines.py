@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import mujoco
 import numpy as np
 import pytest
-from support import config_of, env_of, require
+from support import config_of, env_of, finish, incidents_of, require, start, wait_for_rows
 
 from rlpipe.physics.engines import make_engine
 from rlpipe.physics.interface import at_home
@@ -20,8 +20,8 @@ def engine_for(model, name, *overrides):
     return make_engine(model, SUBSTEPS, config_of(f"physics={name}", *overrides).physics)
 
 
-def worlds_at_home(model):
-    return jax.tree.map(lambda leaf: jnp.stack([leaf] * WORLDS), at_home(model))
+def worlds_at_home(model, worlds=WORLDS):
+    return jax.tree.map(lambda leaf: jnp.stack([leaf] * worlds), at_home(model))
 
 
 def random_fields(model, rng):
@@ -59,7 +59,7 @@ def plain_mujoco(model, qvel, ctrl, fields):
     [("native", 1e-5), ("mjx", 5e-4), pytest.param("warp", 5e-4, marks=pytest.mark.slow)],
 )
 def test_each_engine_matches_plain_mujoco(name, tolerance):
-    model = env_of(
+    model = env_of(  # with the native engine's solver limits, under which all converge
         "task=walking", "robot.sensors=[base_gyro]", "robot.solver_tolerance=1e-7"
     ).scene.model
     engine, rng = engine_for(model, name), np.random.default_rng(0)
@@ -83,6 +83,46 @@ def test_each_engine_matches_plain_mujoco(name, tolerance):
             nominal = plain_mujoco(model, qvel[world], ctrl[world], {})
             assert np.abs(nominal.qpos - expected.qpos).max() > 0.01
     assert not physics.overflow.any()
+
+
+def test_mjx_stays_close_with_its_solver_cut_short():
+    """More worlds than one chunk, dropped onto their feet with flailing legs."""
+    short, whole = (
+        env_of("task=walking", f"physics={name}").scene.model for name in ("mjx", "native")
+    )
+    assert short.opt.iterations < whole.opt.iterations
+    engine, rng, worlds = engine_for(short, "mjx"), np.random.default_rng(0), 35
+    qvel = rng.uniform(-1, 1, (worlds, whole.nv)).astype(np.float32)
+    ctrl = (whole.key_ctrl[0] + rng.uniform(-0.2, 0.2, (worlds, whole.nu))).astype(np.float32)
+    physics = worlds_at_home(short, worlds).replace(qvel=jnp.array(qvel))
+    for _ in range(STEPS):
+        physics = engine(physics, ctrl, {})
+    expected = [plain_mujoco(whole, *inputs, {}).qpos for inputs in zip(qvel, ctrl, strict=True)]
+    customary = copy.copy(whole)  # as models that are tuned for MJX have it
+    customary.opt.iterations, customary.opt.integrator = 1, mujoco.mjtIntegrator.mjINT_EULER
+    customary.opt.disableflags |= int(mujoco.mjtDisableBit.mjDSBL_EULERDAMP)
+    rough = [plain_mujoco(customary, *inputs, {}).qpos for inputs in zip(qvel, ctrl, strict=True)]
+    ours, theirs = (np.abs(np.subtract(q, expected)).max(axis=1) for q in (physics.qpos, rough))
+    assert np.median(ours) < np.median(theirs) / 5 and ours.max() < 0.05
+
+
+def test_solver_limits_that_the_user_sets_hold_for_mjx_too():
+    model = env_of("task=walking", "physics=mjx", "robot.solver_iterations=30").scene.model
+    assert model.opt.iterations == 30
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("setting", ["physics=mjx", "xla.cpu_devices=2"])
+def test_large_batches_do_not_deadlock_xlas_threads(tmp_path, setting):
+    """Only arrays of this size are handed to XLA's thread pool."""
+    command = ["task=walking", "num_envs=2048", "ppo.rollout_steps=2", "total_steps=1e9", setting]
+    process = start(*command, "render=none", "tracking=none", "exp_dir=run", cwd=tmp_path)
+    try:
+        wait_for_rows(tmp_path / "run", 3)
+    finally:
+        process.terminate()
+    finish(process, 143)
+    assert not incidents_of(tmp_path / "run")
 
 
 @pytest.mark.parametrize("name", ["native", "mjx"])

@@ -103,6 +103,12 @@ def test_real_arms_need_only_a_path(file, hand, joints):
     )
 
 
+def test_soft_feet_are_firmed_up_unless_the_user_keeps_them():
+    for overrides, impedance in (([], 0.9), (["robot.foot_solimp=model"], 0.015)):
+        scene = scene_of("task=walking", *real_robot("unitree_go1/scene.xml"), *overrides)
+        assert scene.model.geom("FR").solimp[0] == impedance
+
+
 def test_primitives_replace_meshes_without_changing_the_mass():
     stock = scene_of("task=reach", *real_robot(UR5E)).model
     fixes = ["robot.meshes=primitives", "robot.collisions=floor"]
