@@ -20,6 +20,7 @@ steps_factor: null    # on the task's default total_steps
 control: position     # position (PD servos), or direct (the action scales the model's own ctrl)
 kp: null              # N m/rad: a number, {joint: number}, or "model" to keep the file's servos
 kd: null              # N m s/rad
+armature: null        # kg m^2, of the rotors; null adds it only where a servo would be unstable
 action_scale: null    # rad per unit of action
 sensors: []           # sensors that terms read; the others are not computed
 

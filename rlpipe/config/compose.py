@@ -26,7 +26,7 @@ GROUPS = sorted(path.name for path in CONF.iterdir() if any(path.glob("*.yaml"))
 ONE_START = ("debug", "launcher", "accept_changes", "xla", "watchdog", "device")
 # Mappings whose keys users choose: setting a new key there needs no leading plus.
 OPEN_KEYS = re.compile(
-    r"robot\.(default_pose|kp|kd|action_scale|packages)\b"
+    r"robot\.(default_pose|kp|kd|armature|action_scale|packages)\b"
     r"|task\.observations\.\w+\.\w+\.(noise|history|delay|mirror)$"
 )
 

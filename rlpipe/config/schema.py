@@ -42,6 +42,7 @@ class RobotConfig(Section):
     control: Literal["position", "direct"]
     kp: PositiveFloat | dict[str, PositiveFloat] | Keep | None
     kd: NonNegativeFloat | dict[str, NonNegativeFloat] | None
+    armature: NonNegativeFloat | dict[str, NonNegativeFloat] | Keep | None
     action_scale: PositiveFloat | dict[str, PositiveFloat] | None
     sensors: Annotated[list[str], Listed]
     collisions: Literal["feet", "floor", "all", "none"] | None

@@ -1,24 +1,17 @@
 """Named changes that fit a model's collisions and solver to batched simulation."""
 
-from collections.abc import Iterable
-
 import mujoco
 import numpy as np
 
 from rlpipe.config.schema import RobotConfig
 from rlpipe.robots import geometry
 from rlpipe.robots.geometry import Geom
+from rlpipe.robots.names import some
 
 ROBOT_BIT = 1 << 15  # a contype bit that model authors leave alone
 INTEGRATORS = {"euler": 0, "rk4": 1, "implicit": 2, "implicitfast": 3}
 FIRM = (0.9, 0.95)  # MuJoCo's default impedance. Softer feet sink in and creep along the ground
 CONES = {"pyramidal": 0, "elliptic": 1}
-
-
-def some(names: Iterable[str]) -> str:
-    """A list of names that fits a line."""
-    names = list(names)
-    return ", ".join(names[:4]) + (f" and {len(names) - 4} more" if len(names) > 4 else "")
 
 
 def tune_solver(

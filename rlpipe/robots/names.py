@@ -37,3 +37,9 @@ def by_name(setting: object, names: Sequence[str], key: str) -> dict[str, float]
             for name in matching([pattern], names, key)
         }
     return dict.fromkeys(names, float(setting)) if isinstance(setting, int | float) else {}
+
+
+def some(names: Iterable[str]) -> str:
+    """A list of names that fits a line."""
+    names = list(names)
+    return ", ".join(names[:4]) + (f" and {len(names) - 4} more" if len(names) > 4 else "")

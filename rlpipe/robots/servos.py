@@ -8,9 +8,10 @@ import numpy as np
 from rlpipe.config.schema import RobotConfig
 from rlpipe.errors import UserError
 from rlpipe.robots import geometry
-from rlpipe.robots.names import by_name
+from rlpipe.robots.names import by_name, some
 
 BANDWIDTH = 20.0  # rad/s, of a servo that moves only its own link
+MAX_KICK = 10.0  # rad/s that one step at full torque may add
 
 
 class Gains(NamedTuple):
@@ -94,6 +95,42 @@ def install_servos(
         changes.append(f"The servos' kd replaces the damping of {len(undamped)} joints.")
 
 
+def add_armature(
+    spec: mujoco.MjSpec,
+    model: mujoco.MjModel,
+    data: mujoco.MjData,
+    config: RobotConfig,
+    changes: list[str],
+) -> None:
+    """Rotor inertia for links so light that their servo would shake them apart.
+
+    At its torque limit a servo's damping is integrated explicitly, which overshoots once the
+    inertia is below kd * timestep / 2. URDF has no way to state a rotor's inertia.
+    """
+    drives = {model.joint(joint).name: (joint, a) for joint, a in joint_actuators(model).items()}
+    wanted = {}
+    for name, (joint, actuator) in drives.items() if config.armature != "model" else ():
+        dof = model.jnt_dofadr[joint]
+        safe = -model.actuator_biasprm[actuator, 2] * model.opt.timestep
+        inertia = _swinging_inertia(model, data, dof)
+        kick = effort_limit(model, joint, actuator) * model.opt.timestep / inertia
+        if inertia < safe / 2 and MAX_KICK < kick < np.inf:
+            wanted[name] = float(f"{model.dof_armature[dof] + safe - inertia:.2g}")
+    wanted |= by_name(config.armature, list(drives), "robot.armature")
+    for name, armature in wanted.items():
+        spec.joint(name).armature = armature
+    if wanted:
+        listed = some(f"{name} {armature:g}" for name, armature in wanted.items())
+        changes.append(f"Rotor inertia: {listed} (robot.armature).")
+
+
+def _swinging_inertia(model: mujoco.MjModel, data: mujoco.MjData, dof: int) -> float:
+    """What a torque on the joint meets while the other joints are free."""
+    response = np.zeros((1, model.nv))
+    mujoco.mj_solveM(model, data, response, np.eye(model.nv)[dof][None])
+    return 1 / response[0, dof]
+
+
 def _independent_joints(model: mujoco.MjModel, bodies: list[int]) -> list[int]:
     mimics = model.eq_obj1id[model.eq_type == int(mujoco.mjtEq.mjEQ_JOINT)]
     return [
@@ -126,8 +163,7 @@ def _derive(
         kp = kp or min(wanted, effort / (0.01 if slides else 0.1))
         damping_ratio = 1.0
     else:
-        mujoco.mj_solveM(model, data, response[None], unit[None])
-        inertia = 1 / response[dof]  # with the other joints free, as a swinging leg's are
+        inertia = _swinging_inertia(model, data, dof)
         # The weight's moment at standing height per radian; at full torque 0.6 rad off.
         toppling = model.body_subtreemass[base] * 9.81 * height
         kp = kp or min(max(toppling, inertia * BANDWIDTH**2), effort / 0.6)

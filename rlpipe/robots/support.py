@@ -10,7 +10,8 @@ import numpy as np
 from rlpipe.config.schema import Config, PhysicsConfig
 from rlpipe.errors import UserError
 from rlpipe.robots import geometry
-from rlpipe.robots.adapt import INTEGRATORS, some
+from rlpipe.robots.adapt import INTEGRATORS
+from rlpipe.robots.names import some
 
 # The pairs of shapes for which MJX-JAX has no collision function.
 MJX_GAPS = {

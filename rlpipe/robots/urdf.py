@@ -9,6 +9,7 @@ from pathlib import Path
 import mujoco
 
 from rlpipe.errors import UserError
+from rlpipe.robots.names import some
 
 VISUAL_GROUP, HIDDEN_GROUP = 2, 3
 
@@ -18,6 +19,8 @@ def read_urdf(
 ) -> mujoco.MjSpec:
     dropped, missing = [], []
     staged: dict[Path, Path | None] = {}
+    _drop_empty_shapes(root, changes)
+    _keep_massless(root)
     for link in root.findall("link"):
         for shape in (*link.findall("visual"), *link.findall("collision")):
             mesh = shape.find("geometry/mesh")
@@ -25,6 +28,8 @@ def read_urdf(
                 continue
             written = mesh.get("filename", "")
             file = _resolve(written, path, packages)
+            if file and file.suffix.lower() == ".dae" and shape.tag == "visual":
+                file = None  # these are slow to convert, and often too fine to draw in software
             if file and file not in staged:
                 staged[file] = _stage(file, scratch / f"{file.stem}_{len(staged)}")
             if file and staged[file]:
@@ -55,6 +60,41 @@ def read_urdf(
     return spec
 
 
+def _drop_empty_shapes(root: ET.Element, changes: list[str]) -> None:
+    """A shape of size zero is a common placeholder, which MuJoCo refuses."""
+    emptied = []
+    for link in root.findall("link"):
+        for shape in (*link.findall("visual"), *link.findall("collision")):
+            sizes = [
+                number
+                for primitive in shape.findall("geometry/*")
+                for key in ("size", "radius", "length")
+                for number in primitive.get(key, "").split()
+            ]
+            if any(float(number) == 0 for number in sizes):
+                link.remove(shape)
+                emptied.append(link.get("name", ""))
+    if emptied:
+        changes.append(f"Left out the shapes of size zero in {some(dict.fromkeys(emptied))}.")
+
+
+def _keep_massless(root: ET.Element) -> None:
+    """In URDF a link without <inertial> has no mass. MuJoCo would fill its shapes with water.
+
+    That guess is left to links that move, which need a mass, and to files that state none at all.
+    """
+    if root.find("link/inertial") is None:
+        return
+    joints = [joint for joint in root.findall("joint") if joint.get("type") != "fixed"]
+    moving = {child.get("link") for joint in joints for child in joint.findall("child")}
+    for link in root.findall("link"):
+        if link.find("inertial") is None and link.get("name") not in moving:
+            inertial = ET.SubElement(link, "inertial")
+            ET.SubElement(inertial, "mass", value="0")
+            moments = dict.fromkeys(("ixx", "ixy", "ixz", "iyy", "iyz", "izz"), "0")
+            ET.SubElement(inertial, "inertia", moments)
+
+
 def _resolve(written: str, urdf: Path, packages: Mapping[str, str]) -> Path | None:
     written = written.replace("\\", "/").removeprefix("file://")
     if written.startswith(("package://", "model://")):
@@ -77,7 +117,7 @@ def _stage(file: Path, stem: Path) -> Path | None:
     import trimesh
 
     converted = Path(f"{stem}_converted.stl")
-    try:  # ASCII STL, PLY and GLB convert; DAE does where pycollada is installed
+    try:  # ASCII STL, PLY, GLB and DAE
         trimesh.load(file, force="mesh").export(converted)
     except Exception:  # each of trimesh's loaders fails in its own way
         return None

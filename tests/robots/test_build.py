@@ -4,6 +4,7 @@ from pathlib import Path
 import mujoco
 import numpy as np
 import pytest
+import trimesh
 import yaml
 from support import ROBOTS, config_of, plan_of, real_robot
 
@@ -141,6 +142,40 @@ def test_a_urdf_is_understood_by_its_structure(tmp_path):
     assert [foot.body for foot in about.feet] == [f"c{n}" for n in range(6)]
     assert [foot.offset for foot in about.feet] == [0.5, 0, 0, 0.5, 0.5, 0]  # a tripod gait
     assert settled(scene, 2).qpos[2] > 0.85 * about.height > 0.2
+
+
+def test_urdf_links_without_inertia_or_size_weigh_nothing(tmp_path):
+    placeholder = '<visual><geometry><box size="0 0 0"/></geometry></visual></link>'
+    (tmp_path / "six.urdf").write_text(hexapod_urdf().replace("</link>", placeholder, 1))
+    model = scene_of("robot=custom", f"robot.path={tmp_path / 'six.urdf'}").model
+    assert model.body_mass.sum() == pytest.approx(6 + 6 * 0.8, abs=0.02)
+
+
+def test_a_collider_may_be_a_dae_file(tmp_path):
+    trimesh.creation.box([0.7, 0.2, 0.1]).export(tmp_path / "hull.DAE", "dae")
+    collider = '<collision><geometry><mesh filename="hull.DAE"/></geometry></collision></link>'
+    (tmp_path / "six.urdf").write_text(hexapod_urdf().replace("</link>", collider, 1))
+    model = scene_of("robot=custom", f"robot.path={tmp_path / 'six.urdf'}").model
+    assert np.ptp(model.mesh_vert, axis=0).max() == pytest.approx(0.7)
+
+
+def test_a_strong_servo_on_a_light_link_gets_rotor_inertia(tmp_path):
+    link = '<body pos="0 0 .05"><joint axis="{}" actuatorfrcrange="-10 10"/>'
+    link += '<geom size=".01" pos="0 0 .03" mass=".02" contype="0" conaffinity="0"/>'
+    chain = "".join(link.format(axis) for axis in ("0 0 1", "0 1 0", "1 0 0")) + "</body>" * 3
+    (tmp_path / "arm.xml").write_text(f"<mujoco><worldbody>{chain}</worldbody></mujoco>")
+
+    def top_speed(*overrides):
+        path = f"robot.path={tmp_path / 'arm.xml'}"
+        model = scene_of("task=reach", "robot=custom", path, *overrides).model
+        model.opt.disableflags |= int(mujoco.mjtDisableBit.mjDSBL_AUTORESET)
+        data = mujoco.MjData(model)
+        mujoco.mj_resetDataKeyframe(model, data, 0)
+        data.ctrl += 1
+        mujoco.mj_step(model, data, 2)
+        return np.abs(data.qvel).max()
+
+    assert top_speed() < 100 < top_speed("robot.armature=model")
 
 
 def test_an_mjcf_file_may_have_any_suffix(tmp_path):
