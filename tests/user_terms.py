@@ -164,3 +164,7 @@ class Forgetful(Gru):
 
     def unroll(self, carry, obs, done):
         return Gru.unroll(self, carry, obs, jnp.zeros_like(done))
+
+
+def remembers_infinity(state, key):
+    return state.remember("closest", jnp.inf)

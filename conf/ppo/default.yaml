@@ -11,7 +11,7 @@ lr: 1.0e-3
 schedule: adaptive  # adaptive (to target_kl), linear (down to zero) or constant
 target_kl: 0.015
 min_lr: 1.0e-5      # the adaptive rule stays between these two
-max_lr: 3.0e-3
+max_lr: null        # null is three times lr
 init_std: 0.6
 min_std: 0.02       # without rewards to go by, the std would vanish or run away
 max_std: 3.0

@@ -41,6 +41,7 @@ def run(request: Request) -> int:
         print("\n".join(f"  {change}" for change in description.changes or ["none"]))
         config, blocked = _check_engines(scene.model, config)
 
+        RunFolder(place).note_preview()
         file = place / "robot" / f"my_{name}.yaml"
         file.parent.mkdir(parents=True, exist_ok=True)
         text = yaml.safe_dump(
@@ -49,9 +50,8 @@ def run(request: Request) -> int:
             allow_unicode=True,
             default_flow_style=None,
         )
-        if (
-            file.exists() and file.read_text(encoding="utf-8") != text
-        ):  # it may hold the user's edits
+        # It may hold the user's edits.
+        if file.exists() and file.read_bytes() != text.encode():
             file = file.with_stem(f"{file.stem}_new")
         file.write_text(text, encoding="utf-8")
         print(f"\nThe inferred robot, to keep and edit: {file}")

@@ -24,7 +24,7 @@ def run(request: Request) -> int:
             record["league"] = wins
             print(tabulate(wins, "keys", floatfmt=".2f"))
         if config.eval.sweep:
-            record["sweep"] = robustness.sweep(config, subject.model, checkpoint)
+            record["sweep"] = robustness.sweep(config, subject.model, checkpoint, subject.rival())
             print(robustness.report(record["sweep"], folder.path / "eval_sweep.png"))
     write_json(folder.eval_file, record | {"overrides": request.typed})
     print(f"Wrote {folder.eval_file}")

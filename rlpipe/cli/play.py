@@ -22,6 +22,7 @@ def run(request: Request) -> int:
         with planned(config) as plan:
             os.environ.update(jax_environment(plan.config))
             place = Path(config.exp_dir or f"outputs/play/{config.task.name}-{config.robot.name}")
+            RunFolder(place).note_preview()
             _play(plan.config, plan.model, None, place, place / "videos" / config.agent)
         return 0
     with opened_run(request) as subject:

@@ -57,6 +57,7 @@ class Request:
         overrides = [line for line in self.overrides if line not in same]
         if frozen.render.backend == "none" and not self.names("render"):
             overrides.insert(0, "render.backend=auto")  # that choice was about training
+        overrides.insert(0, "checkpoint.load=latest")  # the run's own value was about init_from
         if any(key_of(line) == "task" for line in overrides):
             raise UserError(f"{folder.path} is a run of task={frozen.task.name}. Leave task= out.")
         return compose(overrides, self.sources, frozen), folder
@@ -91,6 +92,8 @@ def parse(arguments: list[str]) -> Request:
     parser.add_argument("-cd", "--config-dir")
     parser.add_argument("-cn", "--config-name", default="config")
     flags = parser.parse_intermixed_args(arguments)
+    if flags.multirun and flags.cfg:
+        raise UserError("--cfg shows the config of one run. Leave -m out, and give single values.")
     sources = Sources(flags.config_dir, flags.config_name)
     return Request(flags.overrides, sources, flags.multirun, flags.help, flags.cfg, flags.package)
 

@@ -8,7 +8,6 @@ from tabulate import tabulate
 from rlpipe.cli.request import Request
 from rlpipe.diagnose.incidents import list_incidents
 from rlpipe.launch.queue import ENDED, job_state, job_states
-from rlpipe.runs.files import read_json
 from rlpipe.runs.folder import RunFolder
 
 
@@ -24,14 +23,14 @@ def status_table(folders: Sequence[RunFolder], never_started: Sequence[str] = ()
     for folder in folders:
         status, incidents = folder.status(), list_incidents(folder)
         name, total = status.get("name") or folder.path.name, folder.config().steps
-        scored = status["state"] == "finished" and folder.eval_file.exists()
+        scored = status["state"] == "finished" and "final_return" in status
         last = incidents[-1][1] if incidents else None
         rows.append(
             [
                 name,
                 _state(folder, job_state(folder, jobs)),
                 f"{status['step']:,} ({min(1, status['step'] / total):.0%})",
-                f"{read_json(folder.eval_file)['return']:.4g}" if scored else "",
+                f"{status['final_return']:.4g}" if scored else "",
                 status["restarts"],
                 f"{last['kind']}: {last['source'][:60]}" if last else "",
             ]

@@ -2,7 +2,6 @@
 
 import codecs
 import re
-from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,6 +14,7 @@ from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 import rlpipe.conf
+from rlpipe.config.inheritance import inherit
 from rlpipe.config.overrides import key_of, quote
 from rlpipe.config.schema import Config
 from rlpipe.config.validate import flatten, validate
@@ -22,8 +22,6 @@ from rlpipe.errors import UserError, suggest
 
 CONF = Path(rlpipe.conf.__file__).parent
 GROUPS = sorted(path.name for path in CONF.iterdir() if any(path.glob("*.yaml")))
-# What a run does not inherit from its own earlier starts.
-ONE_START = ("debug", "launcher", "accept_changes", "xla", "watchdog", "device")
 # Mappings whose keys users choose: setting a new key there needs no leading plus.
 OPEN_KEYS = re.compile(
     r"robot\.(default_pose|kp|kd|armature|action_scale|packages)\b"
@@ -51,7 +49,12 @@ def compose(
     overrides: list[str], sources: Sources = DEFAULT_SOURCES, frozen: Config | None = None
 ) -> Config:
     """The config that the overrides make of the defaults, or of a run's frozen config."""
-    name = sources.name if frozen is None else _register(frozen)
+    name = sources.name
+    if frozen:
+        name, (values, overrides) = "frozen_run", inherit(frozen, overrides)
+        choices = {"debug": "none", "launcher": None if "launcher" in values else "local"}
+        defaults = ["settings", "_self_", *({group: choices.get(group)} for group in GROUPS)]
+        ConfigStore.instance().store(name, {"defaults": defaults, **values})
     overrides = [line for typed in overrides for line in _spell_out(typed, sources)]
     if sources.directory:
         folder = Path(sources.directory).resolve()
@@ -81,18 +84,6 @@ def _values(name: str, overrides: list[str]) -> dict[str, Any]:
     )
     assert isinstance(values, dict)
     return {str(key): value for key, value in values.items()}
-
-
-def _register(frozen: Config) -> str:
-    """Make a run's config the base that groups and overrides are merged into."""
-    values = frozen.to_dict()
-    for key in ONE_START:
-        del values[key]
-    choices: Mapping[str, str] = {"debug": "none", "launcher": "local"}
-    groups = [{group: choices.get(group)} for group in GROUPS]
-    defaults = ["settings", "_self_", *groups]
-    ConfigStore.instance().store("frozen_run", {"defaults": defaults, **values})
-    return "frozen_run"
 
 
 def _spell_out(override: str, sources: Sources) -> list[str]:

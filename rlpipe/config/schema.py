@@ -80,7 +80,7 @@ class Ppo(Section):
     schedule: Literal["adaptive", "linear", "constant"]
     target_kl: PositiveFloat
     min_lr: PositiveFloat
-    max_lr: PositiveFloat
+    max_lr: PositiveFloat | None
     init_std: PositiveFloat
     min_std: PositiveFloat
     max_std: PositiveFloat
@@ -88,7 +88,7 @@ class Ppo(Section):
 
     @model_validator(mode="after")
     def _bounds_are_ordered(self) -> Self:
-        if self.min_lr > self.max_lr:
+        if self.max_lr and self.min_lr > self.max_lr:
             raise ValueError("min_lr is above max_lr")
         if not self.min_std <= self.init_std <= self.max_std:
             raise ValueError("init_std must lie between min_std and max_std")

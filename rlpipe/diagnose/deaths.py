@@ -28,7 +28,11 @@ def report_hang(folder: RunFolder, phase: str, waited_s: float, state: str) -> N
     summary += f"; it was in {place}." if place else "."
     machine = _machine(folder)
     file_incident(
-        *(folder, "hang", _step(folder), f"{phase}: {place}" if place else phase, summary),
+        folder,
+        "hang",
+        _step(folder),
+        f"{phase}: {place}" if place else phase,
+        summary,
         [
             "If this phase is only slow, raise `watchdog.stall_s`. If none of your own code shows "
             "in the stacks, suspect the accelerator's driver or plug-in, which `doctor` tests.",
@@ -49,7 +53,11 @@ def report_crash(folder: RunFolder, phase: str, cause: str, trace: str | None = 
     place = None if trace else users_line(stacks)
     source = f"{cause} in {phase}" + (f": {place}" if place else "")
     file_incident(
-        *(folder, "crash", _step(folder), source, f"The worker died: {source}."),
+        folder,
+        "crash",
+        _step(folder),
+        source,
+        f"The worker died: {source}.",
         ["## Stacks", fenced(stacks)],
         f"{folder.argument} debug=eager" if place or trace else "doctor",
         phase=phase,
@@ -61,7 +69,10 @@ def report_memory(folder: RunFolder, phase: str, cause: str) -> None:
     config = folder.launch_config()
     need = estimate(open_scene(folder.active_model, config).model, config)
     file_incident(
-        *(folder, "memory", _step(folder), f"{phase}: {cause}"),
+        folder,
+        "memory",
+        _step(folder),
+        f"{phase}: {cause}",
         f"Out of memory in the phase '{phase}': {cause}\n{need.advice()}",
         [
             "If the estimate is far below what is available, a term of your own or another process "

@@ -66,6 +66,12 @@ def check_keys(task: Task) -> None:
         if term.key not in adjustable:
             advice = suggest(term.key, adjustable)
             raise UserError(f"task.curriculum.{name}.key: {term.key} cannot be ramped. {advice}")
+        _, group, owner, *_ = term.key.split(".")
+        if group == "events" and task.events[owner].mode == "startup":
+            raise UserError(
+                f"task.curriculum.{name}.key: a start-up event runs only once, so it cannot be "
+                f"ramped. Set task.events.{owner}.mode=reset."
+            )
         if not np.shape(term.start) == np.shape(term.end) == np.shape(adjustable[term.key]):
             raise UserError(
                 f"task.curriculum.{name}: start and end must look like {adjustable[term.key]}."

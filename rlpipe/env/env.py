@@ -209,8 +209,17 @@ class Env:
             lambda value: jnp.broadcast_to(value, reward.shape), shared
         )
         outcome = Outcome(
-            *(reward, terminated, dones, final_critic, faults, overflow, returns, length),
-            *(rewards, causes, metrics),
+            reward=reward,
+            terminated=terminated,
+            done=dones,
+            final_critic=final_critic,
+            fault=faults,
+            overflow=overflow,
+            episode_return=returns,
+            episode_length=length,
+            rewards=rewards,
+            causes=causes,
+            metrics=metrics,
         )
         agents = zip(state.agents, returns, strict=True)
         state = state.replace(agents=tuple(a.replace(episode_return=r) for a, r in agents))

@@ -2,12 +2,11 @@
 
 import os
 import signal
-import subprocess
 import sys
 
 from rlpipe.errors import RunFailed, UserError
 from rlpipe.headless import set_gl_aside
-from rlpipe.launch.queue import job_states
+from rlpipe.launch.queue import ask_slurm, job_states
 from rlpipe.launch.ranks import Rendezvous
 from rlpipe.runs import checkpoints
 from rlpipe.runs.folder import RunFolder
@@ -48,7 +47,7 @@ def _lead(folder: RunFolder, job_id: str, ranks: Rendezvous | None) -> int:
     if status > 128 and _should_requeue(job_id, supervisor.signals):
         folder.say(f"Requeueing job {job_id}.")
         # Not $SLURM_JOB_ID: in an array's last task, that names the whole array.
-        subprocess.run(["scontrol", "requeue", job_id], check=False)
+        ask_slurm(["scontrol", "requeue", job_id], tries=5)
     return status
 
 
@@ -60,7 +59,7 @@ def _should_requeue(job_id: str, signals: list[int]) -> bool:
     """
     return (
         bool({signal.SIGUSR2, signal.SIGTERM} & set(signals))
-        and job_states().get(job_id) == "RUNNING"
+        and job_states(tries=5).get(job_id) == "RUNNING"
     )
 
 

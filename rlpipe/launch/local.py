@@ -3,7 +3,6 @@
 import contextlib
 import os
 import shutil
-import signal
 import subprocess
 import sys
 import time
@@ -13,7 +12,7 @@ from rlpipe.config.sizing import usable_cores, visible_gpus
 from rlpipe.errors import UserError
 from rlpipe.launch.prepare import has_begun, prepare
 from rlpipe.launch.queue import queued_state
-from rlpipe.launch.supervisor import Supervisor
+from rlpipe.launch.supervisor import Supervisor, note_signals
 from rlpipe.runs.folder import Busy, RunFolder
 from rlpipe.runs.pulse import die_with_parent
 
@@ -36,8 +35,7 @@ def run_trials(folders: list[RunFolder], config: Config) -> int | None:
     gpus = visible_gpus() if config.device == "gpu" else []
     slots = min(len(folders), config.launcher.parallel or len(gpus) or 1)
     signals: list[int] = []
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda number, _: signals.append(number))
+    note_signals(signals)
     waiting, running = list(folders), dict[int, tuple[RunFolder, subprocess.Popen[bytes]]]()
     forwarded = 0
     while running or (waiting and not signals):
@@ -56,7 +54,7 @@ def run_trials(folders: list[RunFolder], config: Config) -> int | None:
                 process.send_signal(received)
             if process.poll() is not None:
                 del running[slot]
-                if slots > 1:
+                if slots > 1 and not signals:  # the terminal may be gone
                     print(f"--- {folder.status()['name']}: {folder.status()['state']}", flush=True)
     return signals[0] if signals else None
 

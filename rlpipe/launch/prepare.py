@@ -36,12 +36,25 @@ def planned(config: Config) -> Iterator[Plan]:
     """The model is built in a temporary folder, so that a fault leaves nothing behind."""
     with tempfile.TemporaryDirectory() as scratch:
         model = Path(scratch, "model")
-        description = build_model(config, model)
+        if source := _debugged_model(config):
+            description = store.load_description(shutil.copytree(source, model))
+        else:
+            description = build_model(config, model)
         config, remarks = with_engine(sized(config, description.steps_factor), model)
         if description.changes:
             lines = "".join(f"\n  {change}" for change in description.changes)
             remarks.insert(0, f"Changes to the model of {config.robot.name}:{lines}")
         yield Plan(config, model, remarks)
+
+
+def _debugged_model(config: Config) -> Path | None:
+    """A shrunken copy of a run uses that run's model, whatever has become of its source."""
+    if not (config.debug.num_envs and config.init_from and RunFolder(config.init_from).holds_run()):
+        return None
+    run = RunFolder(config.init_from)
+    return (
+        None if any(under(key, MODEL) for key in differences(run.config(), config)) else run.model
+    )
 
 
 def with_engine(config: Config, model: Path) -> tuple[Config, list[str]]:
@@ -106,6 +119,8 @@ def debug_folder(config: Config, folder: RunFolder) -> tuple[Config, RunFolder]:
         "init_from": str(folder.path) if checkpoints.steps_in(folder.checkpoints) else None,
         "tracking.enabled": False,
     }
+    if config.checkpoint.load == frozen.checkpoint.load:  # that was about the run's own parent
+        changes["checkpoint.load"] = "latest"
     aside = RunFolder(folder.path / "debug" / time.strftime("%Y%m%d-%H%M%S"))
     print(f"This profile shrinks the run, so it works on a copy of the policy, in {aside.path}.")
     return updated(inherit_sizes(config, frozen), changes), aside
@@ -142,7 +157,14 @@ def _print_once(remark: str) -> None:
 
 def _continue(asked: Config, folder: RunFolder) -> Config | None:
     frozen, status = folder.config(), folder.status()
+    if frozen.debug.num_envs and not (asked.debug.num_envs or asked.num_envs):
+        raise UserError(
+            f"{folder.path} holds a trial run that a debug profile shrank to {frozen.worlds} "
+            "worlds. For the real run, name another exp_dir or delete this one."
+        )
     config = sized(inherit_sizes(asked, frozen))
+    if len({Path(c.robot.path or "").expanduser().resolve() for c in (config, frozen)}) == 1:
+        config = updated(config, {"robot.path": frozen.robot.path})  # however it is spelt
     changed = differences(frozen, config)
     finished = status["state"] == "finished" and config.steps <= status["step"]
     if config.steps > frozen.steps or finished:
@@ -151,7 +173,7 @@ def _continue(asked: Config, folder: RunFolder) -> Config | None:
     if changed and not config.accept_changes:
         raise UserError(
             f"{folder.path} holds a run with another config:{lines}\n"
-            f"To resume it as it was: rlpipe {folder.argument}\n"
+            f"To resume it as it was: rlpipe {folder.resumption}\n"
             "To go on with these changes, add accept_changes=true. For a new run, name another "
             "exp_dir; init_from starts it from this one's policy."
         )
@@ -175,7 +197,10 @@ def _continue(asked: Config, folder: RunFolder) -> Config | None:
             folder.say("\n".join(plan.remarks))
     if any(under(key, ["task.opponent"]) for key in changed) and (rival := _find_rival(config)):
         _replace(folder.opponent, rival)
-    return with_engine(config, folder.active_model)[0]
+    config, remarks = with_engine(config, folder.active_model)
+    for remark in remarks:
+        folder.say(remark)
+    return config
 
 
 def _find_rival(config: Config) -> Path | None:

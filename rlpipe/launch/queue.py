@@ -2,6 +2,7 @@
 
 import shutil
 import subprocess
+import time
 
 from rlpipe.errors import RunFailed
 from rlpipe.runs.folder import RunFolder
@@ -13,13 +14,21 @@ ENDED = (
 )
 
 
-def job_states() -> dict[str, str]:
+def ask_slurm(command: list[str], tries: int = 1) -> str:
+    """A busy controller often fails one call and answers the next."""
+    for attempt in range(tries):
+        time.sleep(2 * attempt)
+        answer = subprocess.run(command, capture_output=True, text=True)
+        if not answer.returncode:
+            return answer.stdout
+    raise RunFailed(f"Slurm does not answer {command[0]}: {answer.stderr.strip()}")
+
+
+def job_states(tries: int = 1) -> dict[str, str]:
     """The state of each rlpipe job that Slurm still remembers, by its id."""
     command = ["squeue", "--me", "--array", "--noheader", "--states=all", f"--name={JOB_NAME}"]
-    answer = subprocess.run([*command, "--format=%i %T"], capture_output=True, text=True)
-    if answer.returncode:
-        raise RunFailed(f"Slurm does not answer: {answer.stderr.strip()}")
-    return dict(line.split() for line in answer.stdout.splitlines())
+    listing = ask_slurm([*command, "--format=%i %T"], tries)
+    return dict(line.split() for line in listing.splitlines())
 
 
 def job_state(folder: RunFolder, states: dict[str, str] | None = None) -> str | None:

@@ -14,9 +14,21 @@ import time
 from pathlib import Path
 
 from rlpipe.launch.environment import jax_environment
+from rlpipe.launch.queue import ask_slurm
 from rlpipe.runs.files import read_json, write_json
 from rlpipe.runs.folder import RunFolder
 from rlpipe.runs.pulse import STOPPED
+
+
+def _own_address() -> str:
+    """That of the interface towards another node of the job. The host's name may mean loopback."""
+    nodes = f"--nodes={os.environ['SLURM_JOB_NODELIST']}"
+    listing = ask_slurm(["sinfo", "--noheader", "--Node", nodes, "--format=%N %o"], tries=5)
+    addresses = dict(line.split() for line in listing.splitlines())
+    del addresses[os.environ["SLURMD_NODENAME"]]
+    with socket.socket(type=socket.SOCK_DGRAM) as probe:
+        probe.connect((min(addresses.values()), 1))  # picks the route, and sends nothing
+        return probe.getsockname()[0]
 
 
 class Rendezvous:
@@ -31,7 +43,7 @@ class Rendezvous:
             if old != self.path:
                 shutil.rmtree(old, ignore_errors=True)
         self.path.mkdir(parents=True, exist_ok=True)
-        host = os.environ.get("RLPIPE_HOST") or socket.gethostbyname(socket.gethostname())
+        host = os.environ.get("RLPIPE_HOST") or _own_address()
         with socket.socket() as probe:
             probe.bind((host, 0))
             address = f"{host}:{probe.getsockname()[1]}"

@@ -27,7 +27,10 @@ def summarize(folder: RunFolder) -> str:
         "Export": folder.export,
         "Incidents": folder.incidents,
     }
-    commands = {f"play {run}": "watch it", f"{run} total_steps={2 * step}": "train it further"}
+    commands = {
+        f"play {run}": "watch it",
+        f"{folder.resumption} total_steps={2 * step}": "train it further",
+    }
     if tracking.enabled:
         store = f" {shlex.quote(f'tracking.uri={tracking.uri}')}" if tracking.uri else ""
         commands[f"ui{store}"] = "open MLflow"

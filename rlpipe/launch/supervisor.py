@@ -29,6 +29,13 @@ TICK_S = 0.2
 Ending = Literal["finished", "interrupted", "failed", "refused", "died"]
 
 
+def note_signals(received: list[int]) -> None:
+    """From here on, a request to stop is only added to the list."""
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGUSR2, signal.SIGHUP):
+        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup
+            signal.signal(number, lambda number, _: received.append(number))
+
+
 class Supervisor:
     def __init__(self, folder: RunFolder, lock: IO[str], ranks: Rendezvous | None = None) -> None:
         self.folder, self.lock, self.ranks = folder, lock, ranks
@@ -40,9 +47,7 @@ class Supervisor:
     def run(self) -> int:
         """Gives the exit status."""
         folder = self.folder
-        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGUSR2, signal.SIGHUP):
-            if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup
-                signal.signal(number, lambda number, _: self.signals.append(number))
+        note_signals(self.signals)
         folder.say(describe(self.config))
         was_finished = folder.status()["state"] == "finished"
         with mirrored(folder, self.config.tracking, on_cluster="SLURM_JOB_ID" in os.environ):
@@ -61,7 +66,7 @@ class Supervisor:
         elif ending == "interrupted":
             saved = max(checkpoints.steps_in(folder.checkpoints), default=0)
             folder.say(
-                f"Stopped; saved up to step {saved:,}. Resume with: rlpipe {folder.argument}"
+                f"Stopped; saved up to step {saved:,}. Resume with: rlpipe {folder.resumption}"
             )
             return 128 + (self.signals or [signal.SIGTERM])[0]
         return {"finished": 0, "refused": 2}.get(ending, 1)
@@ -177,7 +182,7 @@ class Supervisor:
             return "failed"
         cause = signal.Signals(-code).name if code < 0 else f"exit status {code}"
         deaths.report_crash(
-            self.folder, phase, "another rank was lost" if code == LOST_PEER else cause
+            self.folder, phase, "a lost rank or an XLA error" if code == LOST_PEER else cause
         )
         return "died"
 

@@ -31,8 +31,14 @@ def make_samples(
     value = networks.value(params["critic"], critic_obs)
     final_value = networks.value(params["critic"], normalizers["critic"](outcome.final_critic))
     advantage = gae(
-        *(outcome.reward, value, final_value, outcome.terminated, outcome.done, valid),
-        *(config.gamma, config.gae_lambda),
+        reward=outcome.reward,
+        value=value,
+        final_value=final_value,
+        terminated=outcome.terminated,
+        done=outcome.done,
+        valid=valid,
+        gamma=config.gamma,
+        gae_lambda=config.gae_lambda,
     )
 
     def clean(values: jax.Array) -> jax.Array:

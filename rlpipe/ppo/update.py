@@ -133,6 +133,7 @@ def learning_rate(
     change = jnp.where(
         kl > 2 * config.target_kl, 1 / 1.5, jnp.where(kl < config.target_kl / 2, 1.5, 1)
     )
-    low, high = jnp.minimum(config.min_lr / pace.lr, 1), jnp.maximum(config.max_lr / pace.lr, 1)
+    low = jnp.minimum(config.min_lr / pace.lr, 1)
+    high = config.max_lr / pace.lr if config.max_lr else 3
     gain = jnp.clip(learner.lr_gain * change, low, high)
     return gain, base * gain

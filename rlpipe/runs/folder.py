@@ -19,6 +19,7 @@ from rlpipe.errors import UserError
 from rlpipe.runs.files import read_json, write_json
 
 FORMAT = 1
+PREVIEWED = ".previewed"
 
 
 class Busy(UserError):
@@ -65,6 +66,11 @@ class RunFolder:
         text = str(self.path.relative_to(here) if self.path.is_relative_to(here) else self.path)
         return shlex.quote(f"exp_dir={text}")
 
+    @property
+    def resumption(self) -> str:
+        """The arguments that make the run go on where it began: here, or on Slurm."""
+        return self.argument + " launcher=slurm" * (self.config().launcher.kind == "slurm")
+
     def holds_run(self) -> bool:
         return self.config_file.is_file() and self.is_ours()
 
@@ -97,12 +103,20 @@ class RunFolder:
         if self.path.is_file():
             raise UserError(f"exp_dir: {self.path} is a file. Name a folder.")
         ours = {".lock", ".submit.lock", ".status.json.draft"}
+        if (self.path / PREVIEWED).exists():
+            ours |= {PREVIEWED, "robot", "pose.png", "videos"}
         foreign = sorted(item.name for item in self.path.glob("*") if item.name not in ours)
         if foreign and not self.is_ours():
             raise UserError(
                 f"exp_dir: {self.path} holds {foreign[0]}, but no readable status.json of a run, "
                 "so it is left alone. Name a new or empty folder; for a sweep's folder, add -m."
             )
+
+    def note_preview(self) -> None:
+        """`check` and `play` are about to write here, which must not keep a run from following."""
+        if not any(self.path.glob("*")):
+            self.path.mkdir(parents=True, exist_ok=True)
+            (self.path / PREVIEWED).touch()
 
     def adopt(self) -> None:
         """Give a new folder its status, and a copy of another run an identity of its own."""
@@ -177,4 +191,9 @@ def _try_lock(file: IO[str], kind: int) -> bool:
         fcntl.flock(file, kind | fcntl.LOCK_NB)
     except BlockingIOError:
         return False
+    except OSError as error:
+        raise UserError(
+            f"exp_dir: {file.name} cannot be locked ({error.strerror}). Use a file system with "
+            "locks; Lustre needs the mount option flock."
+        ) from None
     return True

@@ -10,6 +10,7 @@ from rlpipe.runs.tracking import without_password
 
 EVERY_S = 15
 BLOCKED_S = 4
+TURN_S = 120  # many trials that end together take turns at one store
 
 
 def main() -> None:
@@ -28,7 +29,11 @@ def main() -> None:
         """Once the run has ended, a call that sits idle is waiting on a lock or a dead server."""
         os.read(0, 1)
         ending.set()
+        deadline = time.monotonic() + TURN_S
         while True:
+            if time.monotonic() > deadline and not in_store.is_set():
+                give_up("another process holds the store")
+                os._exit(1)
             used, waiting = time.process_time(), in_store.is_set()
             time.sleep(BLOCKED_S)
             if waiting and in_store.is_set() and time.process_time() - used < 0.02:

@@ -56,7 +56,8 @@ class CollapseGuard:
         session.saver.wait()
         session.devices.agree(True)  # the best checkpoint is on disk
         best = session.folder.checkpoints / str(notes["best_step"])
-        roll_back = best.exists() and notes["rollbacks"] < guards.rollbacks
+        (missing,) = session.devices.agree(not best.exists())
+        roll_back = not missing and notes["rollbacks"] < guards.rollbacks
         if session.devices.leads and drop:
             self._report(drop, roll_back)
         if roll_back:

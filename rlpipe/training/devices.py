@@ -17,6 +17,7 @@ class Devices:
     def __init__(self, config: Config) -> None:
         if "RLPIPE_COORDINATOR" in os.environ:
             address = os.environ["RLPIPE_COORDINATOR"]
+            jax.config.update("jax_enable_preemption_service", False)  # it swallows SIGTERM
             jax.distributed.initialize(
                 address,
                 config.launcher.nodes,

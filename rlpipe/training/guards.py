@@ -135,12 +135,10 @@ class NumberGuards:
             fix = "robot.collisions=floor accept_changes=true"
         if session.devices.leads:
             file_incident(
-                *(
-                    session.folder,
-                    "memory",
-                    session.step,
-                    "physics: contact or constraint overflow",
-                ),
+                session.folder,
+                "memory",
+                session.step,
+                "physics: contact or constraint overflow",
                 f"The engine's buffers overflowed in {count} steps, which lost contacts or "
                 "constraints. Training goes on, and `guard/overflows` counts such steps.",
                 [],

@@ -7,7 +7,7 @@ import time
 import jax
 import psutil
 
-from rlpipe.errors import UserError
+from rlpipe.errors import RunFailed, UserError
 from rlpipe.ppo.rollout import Transition
 from rlpipe.render.clips import save_clip
 from rlpipe.runs.files import write_json
@@ -97,7 +97,7 @@ def finish(session: Session) -> None:
     """Save, then score, film and export the final policy."""
     config, folder, trainer = session.config, session.folder, session.trainer
     if session.saved_step != session.step:
-        session.save()
+        session.save(final=True)
     session.say("Evaluating and exporting the policy.")
     result = session.evaluate()
     if session.notes["best_step"] == session.step:
@@ -106,6 +106,7 @@ def finish(session: Session) -> None:
         return
     session.pulse.enter("export")
     write_json(folder.eval_file, result.record(config, session.step))
+    folder.update_status(final_return=result.scores["return"])  # `eval` rewrites eval.json
     shown = slice(config.task.steps(config.render.seconds))
     markers = {name: path[shown] for name, path in result.markers.items()}
     save_clip(folder.videos / f"step_{session.step}", config, result.qpos[shown], markers)
@@ -116,5 +117,5 @@ def finish(session: Session) -> None:
         export(
             trainer.arena.env, trainer.networks, policy, session.step, folder.model, folder.export
         )
-    except UserError as error:  # the training itself is done and saved
+    except (UserError, RunFailed) as error:  # the training itself is done and saved
         folder.say(f"No export: {error}", error=True)

@@ -31,7 +31,7 @@ UNITS = {"friction": "", "payload": " (share of mass)", "push": " (m/s)", "laten
 BROKEN = 0.25  # share of episodes that end in a termination
 
 
-def sweep(config: Config, model: Path, checkpoint: Checkpoint) -> Results:
+def sweep(config: Config, model: Path, checkpoint: Checkpoint, rival: Path) -> Results:
     results: Results = {}
     changes: dict[str, Any]
     for name in config.eval.sweep:
@@ -43,7 +43,7 @@ def sweep(config: Config, model: Path, checkpoint: Checkpoint) -> Results:
             key, changes = f"task.events.{name}.{parameter}", {f"task.events.{name}": event}
         else:
             raise UserError(f"eval.sweep: {name} needs a legged robot; latency suits any.")
-        exam = Exam.of(updated(config, changes), model, checkpoint, Path())
+        exam = Exam.of(updated(config, changes), model, checkpoint, rival)
         shape = () if name == "push" else (2,)
         results[name] = [
             {"value": value, **exam.score(**{key: np.full(shape, value, np.float32)}).scores}

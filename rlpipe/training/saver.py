@@ -31,6 +31,9 @@ class Saver:
         self.last = time.monotonic()
         self.writing = self.pool.submit(self._write, step, arrays, copy.deepcopy(notes))
 
+    def postpone(self) -> None:
+        self.last = time.monotonic()
+
     def wait(self) -> None:
         if self.writing:
             writing, self.writing = self.writing, None

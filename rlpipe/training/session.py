@@ -55,11 +55,16 @@ class Session:
     notes: dict[str, Any]
     saved_step: int | None
 
-    def save(self) -> None:
+    def save(self, final: bool = False) -> None:
         """Nothing is saved while faults go on, so the last good checkpoint stays."""
         self.pulse.enter("save")
         arrays = snapshot.to_arrays(self.devices.to_host(self.state))
-        if self.notes["bad_streak"] or not all(np.isfinite(a).all() for a in arrays.values()):
+        # What a term remembers is its own affair, and may well be infinite.
+        bad = [n for n, a in arrays.items() if ".memory." not in n and not np.isfinite(a).all()]
+        if bad or (self.notes["bad_streak"] and not final):
+            cause = f"{bad[0]} is not finite" if bad else "the latest iteration had bad values"
+            self.say(f"Not saving step {self.step:,}: {cause}.")
+            self.saver.postpone()
             return
         self.saved_step = self.step
         if self.devices.leads:
@@ -125,10 +130,19 @@ def open_session(folder: RunFolder, config: Config, pulse: Pulse) -> Session:
     if devices.leads:
         _commit(folder, config, devices, step)
     devices.agree(True)  # the others wait until the folder is in order
-    saver = Saver(folder, config.checkpoint)
     return Session(
-        *(folder, config, trainer, devices, programs._replace(fresh=None), pulse, saver, say),
-        *(devices.place(state), step, notes, step if checkpoint else None),
+        folder=folder,
+        config=config,
+        trainer=trainer,
+        devices=devices,
+        programs=programs._replace(fresh=None),
+        pulse=pulse,
+        saver=Saver(folder, config.checkpoint),
+        say=say,
+        state=devices.place(state),
+        step=step,
+        notes=notes,
+        saved_step=step if checkpoint else None,
     )
 
 

@@ -51,6 +51,9 @@ def explain(folder: RunFolder, phase: str, error: BaseException) -> int:
         folder.update_status(error=str(error))
         return error.exit_code if isinstance(error, UserError) else EXPLAINED
     if "RLPIPE_COORDINATOR" in os.environ and is_from_xla(error):
+        with folder.stacks_file.open("a") as stacks:  # for the report, in case no rank was lost
+            traceback.print_exception(error, file=stacks)
+        folder.log(f"Rank {os.environ['RLPIPE_RANK']} ends with: {error}")
         return LOST_PEER
     cause = f"{type(error).__name__}: {(str(error).splitlines() or [''])[-1][:200]}"
     deaths.report_crash(folder, phase, cause, "".join(traceback.format_exception(error)))
@@ -72,7 +75,8 @@ def main() -> None:
     folder, pulse = RunFolder(sys.argv[1]), Pulse(int(sys.argv[2]))
     die_with_parent()
     signal.signal(signal.SIGINT, signal.SIG_DFL)
-    signal.signal(signal.SIGUSR2, signal.SIG_IGN)  # Slurm's warning is for the supervisor
+    for number in (signal.SIGUSR2, signal.SIGHUP):  # the supervisor turns these into SIGTERM
+        signal.signal(number, signal.SIG_IGN)
     stacks = folder.stacks_file.open("a")
     faulthandler.enable(stacks)
     faulthandler.register(signal.SIGUSR1, stacks)

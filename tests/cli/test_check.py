@@ -3,6 +3,8 @@ import re
 import pytest
 from support import TINY, cli, real_robot, require_gl, rows_of, steps
 
+from rlpipe.runs.folder import RunFolder
+
 
 def test_check_flags_each_kind_of_bad_term(tmp_path):
     require_gl()
@@ -24,6 +26,7 @@ def test_check_flags_each_kind_of_bad_term(tmp_path):
     assert (tmp_path / "out/pose.png").exists() and (
         tmp_path / "out/robot/my_cartpole.yaml"
     ).exists()
+    RunFolder(tmp_path / "out").require_room()  # training can follow, with the same arguments
 
 
 @pytest.mark.slow

@@ -106,3 +106,18 @@ def test_a_term_that_does_not_import_leaves_nothing_behind(tmp_path):
     output = cli("task=cartpole", term, "exp_dir=run", cwd=tmp_path, status=2)
     assert "task.rewards.x" in output and "stay_tall?" in output
     assert "Compiling" not in output and not (tmp_path / "run").exists()
+
+
+def test_a_run_keeps_its_xla_switches_and_its_slurm_settings():
+    switches = ["xla.triton_gemm=false", "xla.clear_cache=true", "debug=hang"]
+    frozen = config_of("launcher=slurm", "launcher.gpus=2", *switches)
+    here, there = (compose(lines, frozen=frozen) for lines in ([], ["launcher=slurm"]))
+    assert (here.launcher.kind, there.launcher.kind, there.launcher.gpus) == ("local", "slurm", 2)
+    assert not (here.xla.triton_gemm or here.xla.clear_cache or here.debug.phase_timings)
+
+
+def test_choices_can_be_taken_back_from_a_run():
+    frozen = config_of("realism=hardware", "terrain=rough")
+    undone = compose(["realism=none", "terrain=flat"], frozen=frozen)
+    left = differences(config_of(), undone)
+    assert all("height_scan" in key for key in left), left

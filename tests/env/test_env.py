@@ -177,3 +177,10 @@ def test_terrain_promotes_and_demotes(fell, distance, level):
     placed = rough.place(state.replace(lasting=lasting), jax.random.key(1), [0, 1], promote_m=2)
     assert placed.lasting.level == level and placed.qpos[0] == 8 * level
     assert placed.base_height == pytest.approx(float(state.base_height), abs=1e-5)
+
+
+def test_a_start_up_event_cannot_be_ramped():
+    ramp = "key:task.events.friction.range,start:[1,1],end:[0.2,1],until:9"
+    term = f"+task.curriculum.f={{_target_:rlpipe.env.curricula.by_steps,{ramp}}}"
+    with pytest.raises(UserError, match=r"task\.events\.friction\.mode=reset"):
+        env_of("task=walking", term)

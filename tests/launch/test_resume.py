@@ -127,14 +127,16 @@ def test_an_extended_run_with_a_league_is_the_longer_run(tmp_path):
         assert (frozen[f"experience.league.members.{ours}"] == theirs[f"learner.{name}"]).all()
 
 
-def test_a_live_run_is_refused_and_sigterm_saves(tmp_path):
-    command, run = [*TINY, steps(10**6), "exp_dir=run"], tmp_path / "run"
-    process = start(*command, cwd=tmp_path)
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP])
+def test_a_live_run_is_refused_and_a_signal_saves(tmp_path, number):
+    memory = "+task.events.x={_target_:user_terms.remembers_infinity,mode:reset}"
+    command, run = [*TINY, memory, steps(10**6), "exp_dir=run"], tmp_path / "run"
+    process = start(*command, cwd=tmp_path, start_new_session=True)
     wait_for_rows(run, 3)
     assert "already running" in cli(*command, cwd=tmp_path, status=2)
     assert not any("jaxlib" in region.path for region in psutil.Process(process.pid).memory_maps())
-    process.terminate()
-    finish(process, 143)
+    (os.killpg if number == signal.SIGHUP else os.kill)(process.pid, number)  # as a terminal does
+    finish(process, 128 + number)
     assert checkpoints.steps_in(run / "checkpoints")[-1] == rows_of(run)[-1]["step"] > BATCH
 
 

@@ -157,14 +157,16 @@ def test_a_lost_rank_is_told_from_a_bug():
 @pytest.mark.slow
 def test_two_nodes_survive_a_dead_rank_and_a_requeue(cluster, tmp_path):
     command = [*TINY, *SLURM, "launcher.nodes=2", "checkpoint.every_s=1", "exp_dir=run"]
-    run, loopback = tmp_path / "run", {"RLPIPE_HOST": "127.0.0.1"}
-    launcher = start(*command, steps(10**6), cwd=tmp_path, env=loopback)
+    run = tmp_path / "run"
+    launcher = start(*command, steps(10**6), cwd=tmp_path)
     wait_for_rows(run, 20)
     workers = [
         p
         for p in psutil.process_iter(["cmdline"])
         if {"rlpipe.training.worker", str(run)} <= set(p.info["cmdline"] or [])
     ]
+    sockets = [c.laddr.ip for worker in workers for c in worker.net_connections()]
+    assert all(ip.endswith("127.0.0.1") for ip in sockets)
     (other,) = [worker for worker in workers if worker.pid != status_of(run)["worker_pid"]]
     other.send_signal(signal.SIGKILL)
     wait_for(lambda: status_of(run)["restarts"] == 1, "a restart")

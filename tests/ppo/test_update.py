@@ -106,3 +106,9 @@ def test_long_stretches_without_reward_stay_finite_and_steps_pass_2_to_the_32():
     assert state.experience.levels["late"] == pytest.approx(0.5, abs=0.01)
     assert metrics["curriculum/good"][:6].tolist() == [0, 0.25, 0.5, 0.75, 1, 1]
     np.testing.assert_allclose(metrics["noise"][:6], metrics["curriculum/good"][:6], atol=0.05)
+
+
+def test_the_adaptive_rate_never_passes_max_lr():
+    learner = Learner({}, None, {}, lr_gain=1.0, lr_cut=1.0, key=None)
+    config = config_of("ppo.max_lr=1e-4").ppo
+    assert learning_rate(learner, 0.0, Pace(1e-3, 1.0), config)[1] == pytest.approx(1e-4)

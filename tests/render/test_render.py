@@ -29,6 +29,7 @@ def test_a_broken_renderer_does_not_stop_training(tmp_path):
     assert "apt install libegl1" in output and "osmesa" not in output
     assert status_of(tmp_path / "run")["state"] == "finished"
     assert (tmp_path / "run/export/policy.onnx").exists()
+    assert "trial run" in cli("task=walking", "exp_dir=run", cwd=tmp_path, status=2)
 
 
 def test_play_needs_no_checkpoint_for_a_random_agent(tmp_path):
