@@ -24,7 +24,7 @@ from rlpipe.runs.folder import RunFolder
 from rlpipe.runs.metrics import append_row
 from rlpipe.runs.mirror import Mirror
 from rlpipe.training.assemble import make_env, make_trainer
-from rlpipe.training.compiling import quick_options
+from rlpipe.training.compiling import options_for
 from rlpipe.training.programs import state_shapes
 from rlpipe.training.snapshot import from_arrays
 
@@ -45,9 +45,7 @@ def main(scratch: Path) -> None:
     inputs = state.learner, state.experience
 
     def compiled() -> Any:
-        return (
-            jax.jit(lambda *a: trainer.collect(*a)).lower(*inputs).compile(quick_options("native"))
-        )
+        return jax.jit(lambda *a: trainer.collect(*a)).lower(*inputs).compile(options_for("native"))
 
     collect, learn = compiled(), jax.jit(trainer.learn)
     update = state.learner, collect(*inputs)[1], trainer.pace(0)

@@ -151,9 +151,9 @@ def quick(function, **options):
     """`jax.jit`, for code that is run once."""
     import jax
 
-    from rlpipe.training.compiling import quick_options
+    from rlpipe.training.compiling import options_for
 
-    return jax.jit(function, compiler_options=quick_options("native"), **options)
+    return jax.jit(function, compiler_options=options_for("native"), **options)
 
 
 def mlflow_at(file):

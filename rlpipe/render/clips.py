@@ -16,7 +16,7 @@ def save_clip(
 ) -> Path:
     """One row per control step. A marker is a point (3,), a disc (4,) or an arrow (2, 3)."""
     step = speed / config.render.fps / config.task.control_dt
-    frames = np.arange(0, len(qpos), step).astype(int)
+    frames = (np.arange(max(1, round(len(qpos) / step))) * step + 1e-9).astype(int)
     arrays = {"qpos": qpos[frames]}
     for name, path in markers.items():
         style = config.task.markers[name]

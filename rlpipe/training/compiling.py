@@ -1,4 +1,4 @@
-"""Compiler options for programs that take longer to compile than their own code takes to run."""
+"""Compiler options for the programs that step an engine, on a CPU."""
 
 from functools import cache
 from typing import Any
@@ -7,14 +7,16 @@ import jax
 
 
 @cache
-def quick_options(engine: str) -> dict[str, Any]:
-    """Around the native engine, the compiled code is a small part of a step."""
-    if engine != "native" or jax.default_backend() != "cpu":
+def options_for(engine: str) -> dict[str, Any]:
+    if jax.default_backend() != "cpu":
         return {}
-    options: dict[str, Any] = {"xla_backend_optimization_level": 1}
-    older_emitters = {"xla_cpu_use_fusion_emitters": False}  # they compile twice as fast
+    # Around the native engine, the compiled code is a small part of a step.
+    quick = {"xla_backend_optimization_level": 1} if engine == "native" else {}
+    # These compile twice as fast. With the newer ones of JAX 0.10, compile time and run time grow
+    # exponentially with the length of a kinematic chain in MJX, and an arm takes minutes.
+    older_emitters = {"xla_cpu_use_fusion_emitters": False}
     try:
         jax.jit(lambda: 0, compiler_options=older_emitters).lower().compile()
-    except jax.errors.JaxRuntimeError:  # newer versions of JAX have dropped them
-        return options
-    return options | older_emitters
+    except jax.errors.JaxRuntimeError:  # newer versions of JAX have dropped them, and are fine
+        return quick
+    return quick | older_emitters

@@ -15,7 +15,7 @@ from rlpipe.env.terms import bind
 from rlpipe.ppo.policy import Networks, Policy
 from rlpipe.ppo.rollout import Actors
 from rlpipe.training.arena import Arena, Context
-from rlpipe.training.compiling import quick_options
+from rlpipe.training.compiling import options_for
 
 KEY = np.array([0x5EED, 0], np.uint32)  # no training seed gives this key
 
@@ -77,7 +77,7 @@ class Player:
     @functools.cached_property
     def play(self) -> Any:
         """(worlds, steps, policy, context) -> every step's outcome, and world 0's picture."""
-        options = quick_options(self.engine)
+        options = options_for(self.engine)
         return jax.jit(self._play, static_argnums=(0, 1), compiler_options=options)
 
     def _play(self, worlds: int, steps: int, policy: Policy | None, context: Context) -> Any:

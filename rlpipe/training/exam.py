@@ -1,5 +1,6 @@
 """A saved policy, or none, put to the test outside training: scored, filmed or steered."""
 
+import functools
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,7 @@ from rlpipe.render.viewers import Live
 from rlpipe.runs.checkpoints import Checkpoint
 from rlpipe.training.arena import Context
 from rlpipe.training.assemble import make_env
+from rlpipe.training.compiling import options_for
 from rlpipe.training.evaluation import Player, Result, evaluation_arena
 from rlpipe.training.league import League
 from rlpipe.training.snapshot import from_arrays, load_policy, load_rival
@@ -74,7 +76,7 @@ class Exam:
     def live(self) -> Live:
         actors = jax.jit(lambda: self.player.start(1, self.context))()
 
-        @jax.jit
+        @functools.partial(jax.jit, compiler_options=options_for(self.config.physics.engine))
         def advance(actors: Actors, command: jax.Array, steering: bool) -> Any:
             state, commands, start = actors.worlds.state, {}, 0
             for name, value in sorted(state.commands.items()):

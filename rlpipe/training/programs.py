@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from rlpipe.env.env import no_breakpoints
-from rlpipe.training.compiling import quick_options
+from rlpipe.training.compiling import options_for
 from rlpipe.training.devices import Devices
 from rlpipe.training.iteration import Trainer, TrainState
 
@@ -40,7 +40,7 @@ def _starter(trainer: Trainer) -> Any:
 def compile_programs(trainer: Trainer, devices: Devices, start: bool) -> Programs:
     """Each program compiles in the background while the next one is traced."""
     config, no_jit = trainer.config, set(trainer.config.debug.no_jit)
-    shapes, quick = state_shapes(trainer), quick_options(config.physics.engine)
+    shapes, options = state_shapes(trainer), options_for(config.physics.engine)
     layout = devices.layout(shapes)
     collect: Any = jax.jit(
         trainer.collect,
@@ -54,12 +54,12 @@ def compile_programs(trainer: Trainer, devices: Devices, start: bool) -> Program
     )
     with ThreadPoolExecutor(3) as pool, no_breakpoints():
         starting = (
-            pool.submit(_starter(trainer).lower(KEY).compile, quick_options("native"))
+            pool.submit(_starter(trainer).lower(KEY).compile, options_for("native"))
             if start
             else None
         )
         rollout = collect.lower(shapes.learner, shapes.experience)
-        collecting = None if no_jit - {"update"} else pool.submit(rollout.compile, quick)
+        collecting = None if no_jit - {"update"} else pool.submit(rollout.compile, options)
         update = learn.lower(shapes.learner, rollout.out_info[1], trainer.pace(0))
         learning = None if "update" in no_jit else pool.submit(update.compile)
     if collecting:

@@ -19,6 +19,7 @@ from rlpipe.ppo.update import CHECKED_LOSSES, checked_names, descend
 from rlpipe.runs.checkpoints import Checkpoint
 from rlpipe.runs.folder import RunFolder
 from rlpipe.training.assemble import make_env, make_trainer
+from rlpipe.training.compiling import options_for
 from rlpipe.training.iteration import Trainer, TrainState
 from rlpipe.training.programs import state_shapes
 from rlpipe.training.snapshot import from_arrays, load_rival, misfits
@@ -33,7 +34,7 @@ def replay(config: Config, folder: RunFolder, before: Checkpoint) -> str | None:
         raise UserError(f"The code or model has changed too much to replay this: {found[0]}.")
     state = jax.device_put(from_arrays(shapes, arrays, ""))
     context = trainer.context(state.experience)
-    step = jax.jit(functools.partial(act_once, trainer.arena, trainer.networks))
+    step = _compiled(trainer, functools.partial(act_once, trainer.arena, trainer.networks))
     actors, transitions = state.experience.actors, []
     for time in range(config.ppo.rollout_steps):
         after, transition = step(state.learner.policy, context, actors)
@@ -50,6 +51,11 @@ def replay(config: Config, folder: RunFolder, before: Checkpoint) -> str | None:
     return _replay_update(
         trainer, state, jax.tree.map(lambda *a: np.stack(a), *transitions), before.step
     )
+
+
+def _compiled(trainer: Trainer, function: Any) -> Any:
+    """As in training, so that the numbers come out the same."""
+    return jax.jit(function, compiler_options=options_for(trainer.config.physics.engine))
 
 
 def _origin_in_step(
@@ -84,7 +90,7 @@ def _origin_in_step(
             )
 
         return find_origin(engine_inputs, limit)
-    simulated = world(jax.jit(env.simulate)(match.state, action, knobs))
+    simulated = world(_compiled(trainer, env.simulate)(match.state, action, knobs))
     return find_origin(lambda: env.judge(simulated, knobs)[1][name], limit)
 
 

@@ -15,7 +15,7 @@ from rlpipe.env.curricula import final_knobs
 from rlpipe.env.env import Env
 from rlpipe.env.state import State
 from rlpipe.training.assemble import make_env
-from rlpipe.training.compiling import quick_options
+from rlpipe.training.compiling import options_for
 
 WORLDS, STEPS = 16, 100  # for each agent
 HUGE = 1e3
@@ -27,7 +27,7 @@ def check_terms(config: Config, model: Path) -> tuple[str, list[str]]:
     """A report, and the findings that would stop training."""
     env = make_env(config, model)
     values, outcome = jax.device_get(
-        jax.jit(lambda: _try_agents(env), compiler_options=quick_options("native"))()
+        jax.jit(lambda: _try_agents(env), compiler_options=options_for("native"))()
     )
     rewards = [term.key for term in env.rewards.values()]
     total = sum(

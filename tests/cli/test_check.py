@@ -30,8 +30,11 @@ def test_check_flags_each_kind_of_bad_term(tmp_path):
 
 
 @pytest.mark.slow
-def test_what_check_proposes_gets_an_arm_through_mjx(tmp_path):
-    arm = ["task=reach", *real_robot("ur5e_gripper/ur5e_gripper.xml"), "physics=mjx", "render=none"]
+@pytest.mark.parametrize(
+    "file", ["ur5e_gripper/ur5e_gripper.xml", "panda_description/urdf/panda_arm_hand.urdf"]
+)
+def test_what_check_proposes_gets_an_arm_through_mjx(tmp_path, file):
+    arm = ["task=reach", *real_robot(file), "physics=mjx", "render=none"]
     proposed = re.search("Proposed: (.*)", cli("check", *arm, cwd=tmp_path, status=2))[1].split()
     cli(*TINY[1:], *arm, *proposed, steps(2), "exp_dir=run", cwd=tmp_path)
     assert [row["guard/bad_steps"] for row in rows_of(tmp_path / "run")] == [0, 0]

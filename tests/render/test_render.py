@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from PIL import Image
-from support import cli, plan_of, require_gl, status_of
+from support import cli, config_of, plan_of, require_gl, status_of
 
 from rlpipe.config.validate import updated
 from rlpipe.render.clips import render_clip, save_clip
@@ -36,3 +36,10 @@ def test_play_needs_no_checkpoint_for_a_random_agent(tmp_path):
     require_gl()
     cli("play", "task=sumo", "agent=random", "render.seconds=0.4", cwd=tmp_path)
     assert (tmp_path / "outputs/play/sumo-wrestlers/videos/random.mp4").stat().st_size > 1000
+
+
+@pytest.mark.parametrize("steps", [1, 20, 33, 200])
+def test_a_clip_of_any_length_plays_in_real_time(tmp_path, steps):
+    config = config_of("task=sumo")  # 20 steps a second, at 25 frames a second
+    frames = np.load(save_clip(tmp_path / "clip", config, np.arange(steps), {}))["qpos"]
+    assert frames[-1] == steps - 1 and abs(len(frames) - 1.25 * steps) <= 0.5
