@@ -104,7 +104,7 @@ def show_in_browser(live: Live, port: int) -> None:
         f"From another machine, first run: ssh -L {port}:127.0.0.1:{port} HOST",
         flush=True,
     )
-    data = mujoco.MjData(model)
+    data, drawn = mujoco.MjData(model), {}
     for markers in live.play(data):
         live.steering = steer.value
         with server.atomic():
@@ -118,19 +118,27 @@ def show_in_browser(live: Live, port: int) -> None:
             for body, frame in bodies.items():
                 frame.position, frame.wxyz = data.xpos[body].copy(), data.xquat[body].copy()
             for name, marker in markers.items():
-                _add_marker(server, f"/world/marker_{name}", marker, live.styles[name])
+                if name not in drawn:
+                    drawn[name] = _add_marker(server, name, marker, live.styles[name])
+                _move_marker(drawn[name], marker)
 
 
-def _add_marker(server: Any, name: str, marker: np.ndarray, style: MarkerTerm) -> None:
-    colour = tuple(int(255 * channel) for channel in style.rgba[:3])
+def _add_marker(server: Any, name: str, marker: np.ndarray, style: MarkerTerm) -> Any:
+    name, colour = f"/world/marker_{name}", tuple(int(255 * part) for part in style.rgba[:3])
     if marker.size == 6:
-        server.scene.add_line_segments(name, marker.reshape(1, 2, 3), colour, line_width=6)
+        return server.scene.add_line_segments(name, np.zeros((1, 2, 3)), colour, line_width=6)
+    if marker.size == 4:
+        return server.scene.add_cylinder(name, 0.01, 0.004, colour)
+    return server.scene.add_icosphere(name, style.size, colour)
+
+
+def _move_marker(handle: Any, marker: np.ndarray) -> None:
+    """The page applies a pose at once, and a new shape only later."""
+    handle.position = marker.ravel()[:3]
+    if marker.size == 6:
+        handle.points = (marker - marker[0])[None]
     elif marker.size == 4:
-        server.scene.add_cylinder(
-            name, max(float(marker[3]), 0.01), 0.004, colour, position=marker[:3]
-        )
-    else:
-        server.scene.add_icosphere(name, style.size, colour, position=marker)
+        handle.radius = max(float(marker[3]), 0.01)
 
 
 def _add_bodies(server: Any, model: mujoco.MjModel) -> dict[int, Any]:
