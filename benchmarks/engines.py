@@ -18,14 +18,15 @@ from rlpipe.config.sizing import accelerator_plugins, visible_gpus
 HERE = Path(__file__).parent
 
 
-def bare_steps_per_s(run: Measured) -> float:
+def share_of_bare(run: Measured) -> str:
     output = subprocess.check_output([sys.executable, HERE / "bare.py", run.folder], text=True)
-    return float(output.split()[-1])
+    bare, training = map(float, output.split()[-2:])
+    return f"{training / bare:.0%} of bare physics ({training:,.0f} of {bare:,.0f} steps/s)"
 
 
 def time_to_walk(folder: Path, overrides: list[str]) -> str:
     """From launch to the first checkpoint that tracks within 0.15 m/s, with at most one fall."""
-    often = ["checkpoint.every_s=10", "checkpoint.keep=1000"]
+    often = ["checkpoint.every_s=5", "checkpoint.keep=1000"]
     run = measure(folder, [*overrides, *QUIET, *often], cache=folder.with_suffix(".cache"))
     for row in run.rows:
         saved = (folder / "checkpoints" / str(row["step"])).exists()
@@ -34,11 +35,7 @@ def time_to_walk(folder: Path, overrides: list[str]) -> str:
             subprocess.check_output([sys.executable, "-m", "rlpipe", *export])
             scores = walking_test(folder / "export")
             if scores["velocity_error"] <= 0.15 and scores["falls"] <= 1:
-                memory = [row["perf/memory_gb"] for row in run.rows]
-                return (
-                    f"{row['perf/time'] - run.launched:.0f} s, step {row['step']:,}: {scores}; the "
-                    f"worker held {memory[20]:.2f} GB early on and {memory[-1]:.2f} GB at the end"
-                )
+                return f"{row['perf/time'] - run.launched:.0f} s, step {row['step']:,}: {scores}"
     return "not reached"
 
 
@@ -63,10 +60,9 @@ def main() -> None:
             for worlds in args.worlds:
                 overrides = [f"physics={engine}", f"num_envs={worlds}", *QUIET]
                 run = measure(Path(scratch, f"{engine}-{worlds}"), overrides, 30 if gpu else 5)
-                bare = bare_steps_per_s(run)
                 print(
-                    f"{engine}, {worlds} worlds: training {run.steps_per_s:,.0f} steps/s, bare "
-                    f"{bare:,.0f} ({run.steps_per_s / bare:.0%} kept), {run.peak_gb:.2f} GB",
+                    f"{engine}, {worlds} worlds: training {run.steps_per_s:,.0f} steps/s, "
+                    f"{run.worker_peak_gb:.2f} GB on the host, {share_of_bare(run)}",
                     flush=True,
                 )
         for engine in [] if args.no_walk else args.engines if gpu else ["native"]:

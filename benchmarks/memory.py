@@ -16,7 +16,8 @@ CASES = [
     ["robot=go1", "num_envs=512"],
     ["robot=go1", "num_envs=5120"],
     ["robot=g1", "num_envs=1024"],
-    ["task=walking", "physics=mjx", "num_envs=512"],
+    ["robot=go1", "physics=mjx", "num_envs=512", "xla.cache=false"],
+    ["robot=go1", "physics=warp", "num_envs=512", "xla.cache=false"],
 ]
 
 if __name__ == "__main__":

@@ -11,6 +11,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+from timing import read_rows
 from walking_test import walking_test
 
 ROBOTS = Path(os.environ.get("MENAGERIE_ROOT", "../shared/robots"))
@@ -74,6 +75,9 @@ def main() -> None:
         run = OUTPUT / name
         rlpipe(*RUNS[name], f"exp_dir={run}", "render=none", "tracking=none")
         print(f"{name}: {scores(run)}")
+        memory = [row["perf/memory_gb"] for row in read_rows(run)]
+        quarters = [f"{memory[len(memory) * part // 4 - 1]:.2f}" for part in range(1, 5)]
+        print(f"  memory after each quarter: {', '.join(quarters)} GB")
         if "task=walking" in RUNS[name] and name != "rough":
             print(f"  walking test: {json.dumps(walking_test(run / 'export'))}")
         as_trained = (run / "eval.json").read_bytes()

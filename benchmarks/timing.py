@@ -1,7 +1,6 @@
 """Running the real command line and measuring it from outside."""
 
 import contextlib
-import json
 import os
 import subprocess
 import sys
@@ -12,6 +11,9 @@ from pathlib import Path
 import numpy as np
 import psutil
 
+from rlpipe.runs import metrics
+from rlpipe.runs.metrics import Row
+
 QUIET = ["render=none", "tracking=none", "eval.every=0"]
 
 
@@ -19,10 +21,9 @@ QUIET = ["render=none", "tracking=none", "eval.every=0"]
 class Measured:
     folder: Path
     launched: float
-    rows: list[dict[str, float]]
+    rows: list[Row]
     peak_gb: float  # of all its processes together
     worker_peak_gb: float
-    cpu_s: dict[str, float]  # by module
 
     @property
     def first_update_s(self) -> float:
@@ -35,10 +36,8 @@ class Measured:
         return self.rows[0]["step"] / float(np.median(gaps))
 
 
-def read_rows(folder: Path) -> list[dict[str, float]]:
-    file = folder / "metrics.jsonl"
-    lines = file.read_text().splitlines(keepends=True) if file.exists() else []
-    return [json.loads(line) for line in lines if line.endswith("\n")]
+def read_rows(folder: Path) -> list[Row]:
+    return list(metrics.read_rows(folder / "metrics.jsonl"))
 
 
 def launch(folder: Path, overrides: list[str], cache: Path | None = None) -> psutil.Popen:
@@ -52,18 +51,16 @@ def measure(
 ) -> Measured:
     """Run to the end, or stop after some iterations."""
     launched, process = time.time(), launch(folder, overrides, cache)
-    peak, worker_peak, cpu_s, stopping = 0, 0, {}, False
+    peak, worker_peak, stopping = 0, 0, False
     while process.poll() is None:
         time.sleep(0.5)
         with contextlib.suppress(psutil.Error):
             family = [process, *process.children(recursive=True)]
             sizes = [member.memory_info().rss for member in family]
             peak, worker_peak = max(peak, sum(sizes)), max(worker_peak, *sizes)
-            for member in family:
-                cpu_s[" ".join(member.cmdline()[2:3])] = sum(member.cpu_times()[:2])
         if iterations and not stopping and len(read_rows(folder)) >= iterations:
             stopping = True
             process.terminate()
     if process.returncode not in (0, 143):
         sys.exit(f"The run failed; see {folder / 'train.log'}")
-    return Measured(folder, launched, read_rows(folder), peak / 1e9, worker_peak / 1e9, cpu_s)
+    return Measured(folder, launched, read_rows(folder), peak / 1e9, worker_peak / 1e9)

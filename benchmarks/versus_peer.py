@@ -12,13 +12,18 @@ import sys
 import tempfile
 from pathlib import Path
 
-from engines import bare_steps_per_s, time_to_walk
+from engines import share_of_bare, time_to_walk
 from timing import QUIET, measure
 
 HERE = Path(__file__).parent
 # The peer's batch, networks and substeps.
 SAME = ["robot=go1", "num_envs=512", "robot.substeps=5", "device=cpu", *QUIET]
-PEER_SOLVER = ["robot.solver_iterations=1", "robot.line_search_iterations=5"]
+RUNS = {  # overrides and iterations; they share one compile cache
+    "mjx, cold cache": (["physics=mjx"], 14),
+    "mjx, warm cache, other seed and lr": (["physics=mjx", "seed=1", "ppo.lr=5e-4"], 14),
+    "native, cold cache": (["physics=native", "xla.clear_cache=true"], 30),
+}
+OWN_RECIPE = ["--lr", "3e-4", "--entropy", "0.01"]  # as Playground ships it
 
 
 def run_peer(environment: Path, *arguments: str) -> dict:
@@ -36,27 +41,13 @@ def main() -> None:
     parser.add_argument("--walk", type=float, help="also time to walk, with this cap for the peer")
     parser.add_argument("--peer-env", type=Path, default=Path("outputs/peer-env"))
     args = parser.parse_args()
-    peer = run_peer(args.peer_env, "--seconds", "25")
+    length = ["--seconds", str(args.walk), "--scores", "2"] if args.walk else []
+    peer = run_peer(args.peer_env, *length)
     print(f"peer: {peer}", flush=True)
     with tempfile.TemporaryDirectory() as scratch:
-        for name, overrides, cache, iterations in (
-            ("native, cold cache", ["physics=native"], "a", 20),
-            ("mjx, cold cache", ["physics=mjx"], "b", 5),
-            (
-                "mjx, warm cache, other seed and lr",
-                ["physics=mjx", "seed=1", "ppo.lr=5e-4"],
-                "b",
-                2,
-            ),
-            (
-                "mjx, the peer's solver settings",
-                ["physics=mjx", *PEER_SOLVER, "guards.max_bad_share=1"],
-                "b",
-                6,
-            ),
-        ):
+        for name, (overrides, iterations) in RUNS.items():
             folder = Path(tempfile.mkdtemp(dir=scratch))
-            run = measure(folder, [*SAME, *overrides], iterations, Path(scratch, cache))
+            run = measure(folder, [*SAME, *overrides], iterations, Path(scratch, "cache"))
             print(
                 f"{name}: {run.steps_per_s:,.0f} steps/s "
                 f"({run.steps_per_s / peer['steps_per_s']:.2f}x), "
@@ -65,15 +56,11 @@ def main() -> None:
                 f"{sum(row['guard/bad_steps'] for row in run.rows):.0f} diverged steps",
                 flush=True,
             )
-            if name.startswith("native"):
-                print(f"  share of bare physics: {run.steps_per_s / bare_steps_per_s(run):.0%}")
+        print(f"native keeps {share_of_bare(run)}", flush=True)
         if args.walk:
-            print(f"rlpipe walks after {time_to_walk(Path(scratch, 'walk'), ['robot=go1'])}")
-            for recipe in ([], ["--lr", "3e-4", "--entropy", "0.01"]):
-                capped = run_peer(
-                    args.peer_env, "--seconds", str(args.walk), "--scores", "4", *recipe
-                )
-                print(f"peer {recipe}: {capped['curve']}")
+            ours = time_to_walk(Path(scratch, "walk"), ["robot=go1"])
+            print(f"rlpipe walks after {ours}", flush=True)
+            print(f"peer, its own recipe: {run_peer(args.peer_env, *length, *OWN_RECIPE)}")
 
 
 if __name__ == "__main__":
