@@ -31,7 +31,7 @@ RUNS = {
     "go1-path": ["task=walking", *custom("unitree_go1/scene.xml")],
     "go1-mjx": ["task=walking", "robot=go1", "physics=mjx"],
     "ant-path": ["task=walking", *custom("ant/ant.xml")],
-    "g1-path": ["task=walking", *custom("unitree_g1/scene.xml")],
+    "g1-path": ["task=walking", *custom("unitree_g1/scene.xml"), "total_steps=6e6"],
     "humanoid": ["task=walking", "robot=humanoid", "total_steps=4.5e6"],
     "g1": ["task=walking", "robot=g1"],
     "gru": ["task=walking", "network=gru"],
