@@ -46,10 +46,6 @@ def jax_environment(config: Config) -> dict[str, str]:
         # NumPy does little here, and its idle threads would spin against MuJoCo's.
         "OPENBLAS_NUM_THREADS": "1",
     }
-    if config.physics.engine == "mjx" and config.device == "cpu":
-        # A batched Cholesky blocks a thread of XLA's pool while it waits for the others. With
-        # one thread per core, two of them at once deadlock.
-        defaults["PJRT_NPROC"] = str(max(4 * devices, len(usable_cores())))
     if xla.cache:
         defaults |= {
             "JAX_COMPILATION_CACHE_DIR": str(cache_folder()),

@@ -14,6 +14,7 @@ from mujoco.batch import MODEL_FIELDS
 from rlpipe.errors import UserError, suggest
 from rlpipe.physics.interface import Fields
 from rlpipe.robots.geometry import ancestry
+from rlpipe.robots.lean import solid_geoms
 
 
 def nominal(model: mujoco.MjModel, name: str) -> np.ndarray:
@@ -39,3 +40,11 @@ def with_derived(model: mujoco.MjModel, fields: Fields) -> Fields:
         halves = np.array([0, 0, 0, 1, 1, 1], bool)
         fields["geom_aabb"] = nominal(model, "geom_aabb") * jnp.where(halves, growth[..., None], 1)
     return fields
+
+
+def for_lean_model(model: mujoco.MjModel, lean: mujoco.MjModel, fields: Fields) -> Fields:
+    """Without the rows of the geoms that the lean model has left out."""
+    if lean is model:
+        return fields
+    rows = np.array(solid_geoms(model), int)
+    return {n: value[:, rows] if n.startswith("geom_") else value for n, value in fields.items()}

@@ -20,6 +20,9 @@ with contextlib.redirect_stdout(io.StringIO()):  # it prints a line when Warp is
     from mujoco import mjx
 
 CHUNK = 32  # worlds that a CPU steps together
+# From this much work on, jaxlib hands a batch of Cholesky factorisations to XLA's thread pool and
+# blocks one of the pool's threads to wait for it. As many of those as there are cores deadlock.
+MAX_CHOLESKY_FLOPS = 190_000
 
 
 def mjx_engine(model: mujoco.MjModel, substeps: int) -> Engine:
@@ -33,7 +36,9 @@ def mjx_engine(model: mujoco.MjModel, substeps: int) -> Engine:
     def substep(model: Any, data: Any) -> tuple[Any, float]:
         return _consistent_step(model, data), 0.0
 
-    return _in_chunks(step) if jax.default_backend() == "cpu" else step
+    if jax.default_backend() != "cpu":
+        return step
+    return _in_chunks(step, int(np.clip(3 * MAX_CHOLESKY_FLOPS // model.nv**3, 1, CHUNK)))
 
 
 def _consistent_step(model: Any, data: Any) -> Any:
@@ -53,12 +58,12 @@ def _consistent_step(model: Any, data: Any) -> Any:
     return integrators[model.opt.integrator](model, data.replace(qfrc_constraint=force))
 
 
-def _in_chunks(engine: Engine) -> Engine:
+def _in_chunks(engine: Engine, size: int) -> Engine:
     """A few worlds stay in the processor's cache, and wait only for the slowest among them."""
 
     def step(physics: Physics, ctrl: jax.Array, fields: Fields) -> Physics:
         worlds = len(ctrl)
-        chunks = math.ceil(worlds / CHUNK)
+        chunks = math.ceil(worlds / size)
         rows = np.resize(np.arange(worlds), (chunks, math.ceil(worlds / chunks)))
         inputs = jax.tree.map(lambda leaf: leaf[rows], (physics, ctrl, fields))
         results = jax.lax.map(lambda chunk: engine(*chunk), inputs)

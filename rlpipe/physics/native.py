@@ -96,6 +96,8 @@ def _without_shortcuts(model: mujoco.MjModel, fields: tuple[str, ...]) -> mujoco
     """Turn off what would hide a diverged world or ignore a per-world field."""
     model = copy.copy(model)
     model.opt.disableflags |= int(mujoco.mjtDisableBit.mjDSBL_AUTORESET)
+    if model.ntree == 1:  # looking for separate islands would be wasted
+        model.opt.disableflags |= int(mujoco.mjtDisableBit.mjDSBL_ISLAND)
     if {"body_ipos", "body_iquat", "geom_pos", "geom_quat", "geom_size", "site_pos"} & set(fields):
         model.body_sameframe[:] = model.geom_sameframe[:] = model.site_sameframe[:] = 0
         model.opt.disableflags |= int(mujoco.mjtDisableBit.mjDSBL_MIDPHASE)

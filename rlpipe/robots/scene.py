@@ -73,6 +73,7 @@ class Scene:
     terrain: Terrain
     control_dt: float
     substeps: int
+    spec: mujoco.MjSpec  # what `model` was compiled from
 
     @cached_property
     def ground(self) -> int:
@@ -93,4 +94,4 @@ def open_scene(folder: Path, config: Config) -> Scene:
         setattr(spec.option, option, limit)
     model = compile_spec(spec)
     robots = tuple(Robot(model, agent) for agent in store.load_description(folder).agents)
-    return Scene(model, robots, config.terrain, config.task.control_dt, config.robot.substeps)
+    return Scene(model, robots, config.terrain, config.task.control_dt, config.robot.substeps, spec)

@@ -37,6 +37,9 @@ class Devices:
         self.split_rollout = NamedSharding(self.mesh, PartitionSpec(None, "worlds"))
         self.leads = jax.process_index() == 0
         self.alone = jax.process_count() == 1
+        # A CPU that rlpipe split up for the rollout's sake does the update faster in one piece.
+        split_cpu = config.device == "cpu" and self.mesh.size > 1 and self.alone
+        self.only_for_speed = split_cpu and config.xla.cpu_devices is None
         self._gather = jax.jit(lambda tree: tree, out_shardings=self.copied)
 
     def names(self) -> list[str]:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.sharding import SingleDeviceSharding
 
 from rlpipe.env.env import no_breakpoints
 from rlpipe.training.compiling import options_for
@@ -47,10 +48,13 @@ def compile_programs(trainer: Trainer, devices: Devices, start: bool) -> Program
         in_shardings=(layout.learner, layout.experience),
         out_shardings=(layout.experience, devices.split_rollout, devices.copied),
     )
+    update_inputs: Any = (devices.copied, devices.split_rollout, devices.copied)
+    if devices.only_for_speed:
+        update_inputs = (SingleDeviceSharding(devices.mesh.devices[0]),) * 3
     learn: Any = jax.jit(
         trainer.learn,
-        in_shardings=(layout.learner, devices.split_rollout, devices.copied),
-        out_shardings=devices.copied,
+        in_shardings=update_inputs,
+        out_shardings=update_inputs[0],
     )
     with ThreadPoolExecutor(3) as pool, no_breakpoints():
         starting = (
@@ -60,7 +64,7 @@ def compile_programs(trainer: Trainer, devices: Devices, start: bool) -> Program
         )
         rollout = collect.lower(shapes.learner, shapes.experience)
         collecting = None if no_jit - {"update"} else pool.submit(rollout.compile, options)
-        update = learn.lower(shapes.learner, rollout.out_info[1], trainer.pace(0))
+        update = learn.lower(shapes.learner, _unplaced(rollout.out_info[1]), trainer.pace(0))
         learning = None if "update" in no_jit else pool.submit(update.compile)
     if collecting:
         collect = collecting.result()
@@ -68,7 +72,17 @@ def compile_programs(trainer: Trainer, devices: Devices, start: bool) -> Program
         loop = functools.partial(python_repeat, compiled=not no_jit & {"rollout", "terms"})
         collect = functools.partial(trainer.collect, repeat=loop)
     learn = learning.result() if learning else jax.disable_jit()(trainer.learn)
+    if devices.only_for_speed:
+        learn = _moving(learn, update_inputs, devices.copied)
     return Programs(collect, learn, starting.result()(seed_key(config.seed)) if starting else None)
+
+
+def _unplaced(shapes: Any) -> Any:
+    return jax.tree.map(lambda leaf: jax.ShapeDtypeStruct(leaf.shape, leaf.dtype), shapes)
+
+
+def _moving(program: Any, there: Any, back: Any) -> Any:
+    return lambda *inputs: jax.device_put(program(*jax.device_put(inputs, there)), back)
 
 
 def python_repeat(step: Callable[[Any], Any], carry: Any, times: int, compiled: bool) -> Any:

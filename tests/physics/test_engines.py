@@ -6,18 +6,35 @@ import jax.numpy as jnp
 import mujoco
 import numpy as np
 import pytest
-from support import config_of, env_of, finish, incidents_of, require, start, wait_for_rows
+from support import (
+    config_of,
+    env_of,
+    finish,
+    incidents_of,
+    real_robot,
+    require,
+    start,
+    wait_for_rows,
+)
 
 from rlpipe.physics.engines import make_engine
 from rlpipe.physics.interface import at_home
+from rlpipe.robots.lean import without_decoration
+from rlpipe.robots.scene import Scene
 from rlpipe.robots.support import choose_engine
 
 WORLDS, SUBSTEPS, STEPS = 3, 4, 5
+GYRO = "robot.sensors=[base_gyro]"
 
 
-def engine_for(model, name, *overrides):
+def engine_for(scene, name, *overrides):
     require(name != "warp" or find_spec("warp"), "needs the extra `warp`")
-    return make_engine(model, SUBSTEPS, config_of(f"physics={name}", *overrides).physics)
+    return make_engine(scene, config_of(f"physics={name}", *overrides).physics)
+
+
+def bare_scene(xml):
+    spec = mujoco.MjSpec.from_string(xml)
+    return Scene(spec.compile(), (), config_of().terrain, 0.002 * SUBSTEPS, SUBSTEPS, spec)
 
 
 def worlds_at_home(model, worlds=WORLDS):
@@ -55,14 +72,18 @@ def plain_mujoco(model, qvel, ctrl, fields):
 
 
 @pytest.mark.parametrize(
-    ("name", "tolerance"),
-    [("native", 1e-5), ("mjx", 5e-4), pytest.param("warp", 5e-4, marks=pytest.mark.slow)],
+    ("name", "tolerance", "sensors"),
+    [
+        ("native", 1e-5, []),  # without sensors, the engine steps the lean model
+        ("native", 1e-5, [GYRO]),
+        ("mjx", 5e-4, [GYRO]),
+        pytest.param("warp", 5e-4, [GYRO], marks=pytest.mark.slow),
+    ],
 )
-def test_each_engine_matches_plain_mujoco(name, tolerance):
-    model = env_of(  # with the native engine's solver limits, under which all converge
-        "task=walking", "robot.sensors=[base_gyro]", "robot.solver_tolerance=1e-7"
-    ).scene.model
-    engine, rng = engine_for(model, name), np.random.default_rng(0)
+def test_each_engine_matches_plain_mujoco(name, tolerance, sensors):
+    scene = env_of("task=walking", "robot.solver_tolerance=1e-7", *sensors).scene
+    model = scene.model  # with the native engine's solver limits, under which all converge
+    engine, rng = engine_for(scene, name), np.random.default_rng(0)
     qvel = rng.uniform(-0.5, 0.5, (WORLDS, model.nv)).astype(np.float32)
     ctrl = (model.key_ctrl[0] + rng.uniform(-0.2, 0.2, (WORLDS, model.nu))).astype(np.float32)
     for _ in range(2):  # the second time, fields from the first must not linger
@@ -87,11 +108,10 @@ def test_each_engine_matches_plain_mujoco(name, tolerance):
 
 def test_mjx_stays_close_with_its_solver_cut_short():
     """More worlds than one chunk, dropped onto their feet with flailing legs."""
-    short, whole = (
-        env_of("task=walking", f"physics={name}").scene.model for name in ("mjx", "native")
-    )
+    scene, whole = env_of("task=walking", "physics=mjx").scene, env_of("task=walking").scene.model
+    short = scene.model
     assert short.opt.iterations < whole.opt.iterations
-    engine, rng, worlds = engine_for(short, "mjx"), np.random.default_rng(0), 35
+    engine, rng, worlds = engine_for(scene, "mjx"), np.random.default_rng(0), 35
     qvel = rng.uniform(-1, 1, (worlds, whole.nv)).astype(np.float32)
     ctrl = (whole.key_ctrl[0] + rng.uniform(-0.2, 0.2, (worlds, whole.nu))).astype(np.float32)
     physics = worlds_at_home(short, worlds).replace(qvel=jnp.array(qvel))
@@ -127,30 +147,32 @@ def test_large_batches_do_not_deadlock_xlas_threads(tmp_path, setting):
 
 @pytest.mark.parametrize("name", ["native", "mjx"])
 def test_each_world_has_its_own_torque_limit(name):
-    model = mujoco.MjModel.from_xml_string(
+    scene = bare_scene(
         """<mujoco><worldbody><body><joint name="j"/><geom size="0.1"/></body></worldbody>
         <actuator><position joint="j" kp="99" forcerange="-9 9"/></actuator>
         <keyframe><key name="home"/></keyframe></mujoco>"""
     )
     limits = {"actuator_forcerange": np.float32([[[-1, 1]], [[-2, 2]], [[-3, 3]]])}
-    after = engine_for(model, name)(worlds_at_home(model), np.ones((WORLDS, 1)), limits)
+    after = engine_for(scene, name)(worlds_at_home(scene.model), np.ones((WORLDS, 1)), limits)
     assert after.actuator_force.tolist() == [[1], [2], [3]]
 
 
 def test_native_does_not_hide_a_diverged_world(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    model = env_of("task=walking").scene.model
+    scene = env_of("task=walking").scene
+    model = scene.model
     physics = worlds_at_home(model)
     physics = physics.replace(qvel=physics.qvel.at[1, 7].set(jnp.nan))
-    after = engine_for(model, "native")(physics, np.tile(model.key_ctrl, (WORLDS, 1)), {})
+    after = engine_for(scene, "native")(physics, np.tile(model.key_ctrl, (WORLDS, 1)), {})
     assert np.isfinite(after.qvel).all(axis=1).tolist() == [True, False, True]
     assert not list(tmp_path.iterdir())
 
 
 @pytest.mark.slow
 def test_warp_reports_overflow():
-    model = env_of("task=walking").scene.model
-    engine = engine_for(model, "warp", "physics.contacts_per_world=1")
+    scene = env_of("task=walking").scene
+    model = scene.model
+    engine = engine_for(scene, "warp", "physics.contacts_per_world=1")
     physics = worlds_at_home(model)
     physics = physics.replace(qpos=physics.qpos.at[:, 2].add(-0.005))
     assert engine(physics, np.tile(model.key_ctrl, (WORLDS, 1)), {}).overflow.any()
@@ -159,12 +181,12 @@ def test_warp_reports_overflow():
 @pytest.mark.slow
 def test_warp_computes_sensors_with_high_type_numbers():
     require(find_spec("warp"), "needs the extra `warp`")
-    model = mujoco.MjModel.from_xml_string(
+    scene = bare_scene(
         """<mujoco><worldbody><body name="ball"><freejoint/><geom size="0.1"/></body></worldbody>
         <sensor><framelinvel objtype="body" objname="ball"/></sensor>
         <keyframe><key name="home"/></keyframe></mujoco>"""
     )
-    after = engine_for(model, "warp")(worlds_at_home(model), np.zeros((WORLDS, 0)), {})
+    after = engine_for(scene, "warp")(worlds_at_home(scene.model), np.zeros((WORLDS, 0)), {})
     np.testing.assert_allclose(
         after.sensordata[0], [0, 0, -9.81 * 0.002 * (SUBSTEPS - 1)], atol=1e-5
     )
@@ -177,3 +199,19 @@ def test_auto_picks_the_fastest_engine_that_fits():
     model.opt.solver = mujoco.mjtSolver.mjSOL_PGS
     engine, reasons = choose_engine(model, "auto", "gpu")
     assert engine == "native" and "PGS" in reasons[-1]
+
+
+@pytest.mark.parametrize(
+    ("task", "file"),
+    [
+        ("walking", "unitree_go1/scene.xml"),
+        ("walking", "ant/ant.xml"),  # its inertia comes from its geoms
+        ("reach", "ur5e_gripper/ur5e_gripper.xml"),
+        ("reach", "panda_description/urdf/panda_arm_hand.urdf"),
+    ],
+)
+def test_the_lean_model_moves_like_the_whole_one(task, file):
+    scene = env_of(f"task={task}", *real_robot(file)).scene
+    lean = without_decoration(scene.spec, scene.model)
+    ours, theirs = (plain_mujoco(m, 1, m.key_ctrl[0] + 0.1, {}) for m in (lean, scene.model))
+    np.testing.assert_allclose(ours.qpos, theirs.qpos, atol=1e-9)

@@ -16,6 +16,7 @@ def compare_with_one_device():
     from rlpipe.training.programs import compile_programs
 
     for extra in (["physics=native"], ["physics=mjx", "network=gru"]):
+        extra.append("xla.cpu_devices=4")
         (config, model), single = plan_of(*TINY, *extra), trainer_of(*TINY, *extra)
         devices = Devices(config)
         programs = compile_programs(
