@@ -54,7 +54,7 @@ RUNS = {
 ON_ROUGH = ["terrain=rough", "eval.episodes=128"]
 EVALUATIONS = {
     "quadruped-0": [ON_ROUGH, ["task.commands.velocity.vx=[-1.6,1.6]"]],
-    "go1-0": [["physics=mjx"], ["physics=warp"]],
+    "go1-path": [["physics=mjx"], ["physics=warp"]],
     "go1-mjx": [["physics=native"], ["physics=warp"]],
     "rough": [ON_ROUGH],
     "sumo": [["eval.episodes=200"]],
