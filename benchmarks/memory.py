@@ -16,8 +16,7 @@ CASES = [
     ["robot=go1", "num_envs=512"],
     ["robot=go1", "num_envs=5120"],
     ["robot=g1", "num_envs=1024"],
-    ["robot=go1", "physics=mjx", "num_envs=512", "xla.cache=false"],
-    ["robot=go1", "physics=warp", "num_envs=512", "xla.cache=false"],
+    ["robot=g1", "physics=mjx", "num_envs=256", "xla.cache=false"],
 ]
 
 if __name__ == "__main__":
