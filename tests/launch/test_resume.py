@@ -24,6 +24,7 @@ from support import (
     wait_for_rows,
 )
 
+from rlpipe.config.sizing import usable_cores
 from rlpipe.runs import checkpoints
 
 EXTRAS = [
@@ -164,3 +165,13 @@ def test_a_full_disk_spares_what_was_saved(tmp_path):
         assert f"step {saved:,}" in output and rows_of(run)[-1]["step"] == saved + BATCH
     finally:
         subprocess.run(["umount", "-l", str(disk)], check=True)
+
+
+@pytest.mark.slow
+def test_mjx_resumes_exactly_with_its_worlds_split_among_the_cores(tmp_path):
+    require(len(usable_cores()) > 1, "needs two cores")
+    command = [*TINY, "physics=mjx", "num_envs=64"]
+    for name, iterations in (("whole", 24), ("parts", 12), ("parts", 24)):
+        cli(*command, steps(iterations), f"exp_dir={name}", cwd=tmp_path)
+    assert len(json.loads((tmp_path / "whole/about.json").read_text())["devices"]) == 2
+    assert_same_run(tmp_path / "whole", tmp_path / "parts")
