@@ -1,3 +1,3 @@
 defaults: [custom, _self_]
 name: g1
-menagerie: unitree_g1  # the inferred gains and pose fall less often than the usual hand-set ones
+menagerie: unitree_g1  # gains, pose and gait are inferred
