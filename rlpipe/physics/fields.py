@@ -13,8 +13,7 @@ from mujoco.batch import MODEL_FIELDS
 
 from rlpipe.errors import UserError, suggest
 from rlpipe.physics.interface import Fields
-from rlpipe.robots.geometry import ancestry
-from rlpipe.robots.lean import solid_geoms
+from rlpipe.robots.geometry import all_colliders, ancestry
 
 
 def nominal(model: mujoco.MjModel, name: str) -> np.ndarray:
@@ -46,5 +45,5 @@ def for_lean_model(model: mujoco.MjModel, lean: mujoco.MjModel, fields: Fields) 
     """Without the rows of the geoms that the lean model has left out."""
     if lean is model:
         return fields
-    rows = np.array(solid_geoms(model), int)
+    rows = np.array(all_colliders(model), int)
     return {n: value[:, rows] if n.startswith("geom_") else value for n, value in fields.items()}

@@ -58,7 +58,7 @@ def choose_collisions(
         return
     own = geometry.colliders(model, geometry.subtree(model, model.body_rootid[base]))
     kept = {"feet": soles, "floor": own, "none": []}[mode]
-    for geom in geometry.colliders(model, list(range(model.nbody))):
+    for geom in geometry.all_colliders(model):
         element = spec.geom(model.geom(geom).name)
         if geom in own:
             moves = model.body_weldid[model.geom_bodyid[geom]] != 0
@@ -105,7 +105,7 @@ def simplify_shapes(
     config: RobotConfig,
     changes: list[str],
 ) -> None:
-    solid = geometry.colliders(model, list(range(model.nbody)))
+    solid = geometry.all_colliders(model)
     rounded = (int(Geom.mjGEOM_CYLINDER), int(Geom.mjGEOM_ELLIPSOID))
     for key, wanted, kinds in (
         ("meshes", "primitives", (int(Geom.mjGEOM_MESH),)),
@@ -127,7 +127,7 @@ def simplify_shapes(
 def set_margins(
     spec: mujoco.MjSpec, model: mujoco.MjModel, config: RobotConfig, changes: list[str]
 ) -> None:
-    solid = geometry.colliders(model, list(range(model.nbody)))
+    solid = geometry.all_colliders(model)
     parts = [*(spec.geom(model.geom(geom).name) for geom in solid), *spec.pairs]
     if config.margin != "model" and any(part.margin != config.margin for part in parts):
         for part in parts:

@@ -123,7 +123,7 @@ def _fit_physics(draft: Draft, base_name: str, feet: list[str], config: Config) 
     spec, changes, robot = draft.spec, draft.changes, config.robot
     if not stage.find_floor(spec):
         model, data = draft.compile()
-        solid = geometry.colliders(model, list(range(model.nbody)))
+        solid = geometry.all_colliders(model)
         lowest = geometry.bottom(model, data, solid) if solid and not feet else 0
         stage.add_floor(spec, min(0, round(lowest, 3)), changes)
     adapt.tune_solver(spec, robot, config.task.control_dt, changes)

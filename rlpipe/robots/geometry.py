@@ -41,6 +41,10 @@ def colliders(model: mujoco.MjModel, bodies: list[int]) -> list[int]:
     return np.flatnonzero(solid & np.isin(model.geom_bodyid, bodies)).tolist()
 
 
+def all_colliders(model: mujoco.MjModel) -> list[int]:
+    return colliders(model, list(range(model.nbody)))
+
+
 def outline(model: mujoco.MjModel, data: mujoco.MjData, geom: int) -> np.ndarray:
     """Spheres (x, y, z, radius), in the world, that trace the extremes of a geom."""
     size, kind, radius = model.geom_size[geom], int(model.geom_type[geom]), 0.0

@@ -6,16 +6,12 @@ from rlpipe.robots import geometry
 from rlpipe.robots.source import compile_spec
 
 
-def solid_geoms(model: mujoco.MjModel) -> list[int]:
-    return geometry.colliders(model, list(range(model.nbody)))
-
-
 def without_decoration(spec: mujoco.MjSpec, model: mujoco.MjModel) -> mujoco.MjModel:
     """`model` is `spec` compiled. Engines would place every geom at every substep."""
     fluid = model.opt.density or model.opt.viscosity
     if model.nsensor or model.nwrap or model.nplugin or model.ntuple or fluid:
         return model  # these may refer to any geom
-    lean, solid = spec.copy(), set(solid_geoms(model))
+    lean, solid = spec.copy(), set(geometry.all_colliders(model))
     lean.compiler.inertiafromgeom = mujoco.mjtInertiaFromGeom.mjINERTIAFROMGEOM_FALSE
     for body, original in zip(lean.bodies[1:], spec.bodies[1:], strict=True):
         compiled = model.body(original.id)

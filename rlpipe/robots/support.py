@@ -35,9 +35,7 @@ def collision_pairs(model: mujoco.MjModel) -> list[tuple[int, int]]:
     weld = model.body_weldid
     parent = weld[model.body_parentid[weld]]
     contype, affinity = model.geom_contype, model.geom_conaffinity
-    for first, second in itertools.combinations(
-        geometry.colliders(model, list(range(model.nbody))), 2
-    ):
+    for first, second in itertools.combinations(geometry.all_colliders(model), 2):
         a, b = int(model.geom_bodyid[first]), int(model.geom_bodyid[second])
         related = weld[a] and weld[b] and (weld[a] == parent[b] or weld[b] == parent[a])
         allowed = contype[first] & affinity[second] or contype[second] & affinity[first]
