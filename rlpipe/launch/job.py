@@ -11,6 +11,8 @@ from rlpipe.launch.ranks import Rendezvous
 from rlpipe.runs import checkpoints
 from rlpipe.runs.folder import RunFolder
 
+LOCK_WAIT_S = 60  # the job before a requeue may still be ending
+
 
 def run_job(path: str) -> None:
     import submitit
@@ -23,22 +25,27 @@ def run_job(path: str) -> None:
     if ranks and job.global_rank:
         ranks.follow(job.global_rank)
     else:
-        try:
-            status = _lead(folder, job.job_id, ranks)
-        except (UserError, RunFailed) as error:
-            folder.say(f"Error: {error}", error=True)
-            status = 1
-        finally:
-            if ranks:
-                ranks.dismiss()
+        status = lead(folder, job.job_id, ranks)
     sys.stdout.flush()
     os._exit(status)  # submitit would end with 0, and Slurm would record a failure as COMPLETED
 
 
-def _lead(folder: RunFolder, job_id: str, ranks: Rendezvous | None) -> int:
+def lead(folder: RunFolder, job_id: str, ranks: Rendezvous | None) -> int:
+    """Rank 0's part. However it ends, the other ranks are sent home."""
+    try:
+        return _supervise(folder, job_id, ranks)
+    except (UserError, RunFailed) as error:
+        folder.say(f"Error: {error}", error=True)
+        return 1
+    finally:
+        if ranks:
+            ranks.dismiss()
+
+
+def _supervise(folder: RunFolder, job_id: str, ranks: Rendezvous | None) -> int:
     from rlpipe.launch.supervisor import Supervisor  # it imports MuJoCo
 
-    with folder.locked(wait_s=60) as lock:  # the job before a requeue may still be ending
+    with folder.locked(LOCK_WAIT_S) as lock:
         if folder.status()["state"] == "finished":  # it finished while being preempted
             return 0
         _stop_crash_loop(folder)

@@ -21,6 +21,12 @@ from support import (
     wait_for_rows,
 )
 
+from rlpipe.errors import RunFailed
+from rlpipe.launch import job as slurm_job
+from rlpipe.launch.queue import job_states
+from rlpipe.launch.ranks import Rendezvous
+from rlpipe.runs.files import read_json
+from rlpipe.runs.folder import RunFolder
 from rlpipe.training.worker import is_from_xla
 
 pytestmark = pytest.mark.xdist_group("slurm")
@@ -73,6 +79,30 @@ def test_the_script_can_be_seen_without_submitting(tmp_path):
     ]
     assert all(part in script for part in wanted) and f"'{tmp_path}/a b;c/slurm'" in script
     assert not list(tmp_path.iterdir())
+
+
+def test_a_busy_controller_is_asked_again(tmp_path, monkeypatch):
+    squeue = tmp_path / "squeue"
+    squeue.write_text(
+        '#!/bin/sh\necho >> "$0.calls"\n'
+        '[ $(wc -l < "$0.calls") -gt 3 ] || { echo "Socket timed out" >&2; exit 1; }\n'
+        "echo 7_1 RUNNING\n"
+    )
+    squeue.chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
+    with pytest.raises(RunFailed, match="does not answer squeue: Socket timed out"):
+        job_states(tries=2)
+    assert job_states(tries=2) == {"7_1": "RUNNING"}
+
+
+def test_a_job_that_cannot_get_the_lock_fails_and_dismisses_its_other_ranks(tmp_path, monkeypatch):
+    folder = RunFolder(tmp_path)
+    ranks = Rendezvous(folder, "7-0")
+    monkeypatch.setattr(slurm_job, "LOCK_WAIT_S", 0.1)
+    with folder.locked():
+        assert slurm_job.lead(folder, "7", ranks) == 1
+    assert read_json(ranks.orders) == {"attempt": None}
+    assert "already running" in (tmp_path / "train.log").read_text()
 
 
 @pytest.mark.slow
