@@ -48,7 +48,7 @@ def opened_run(request: Request) -> Iterator[Subject]:
     os.environ.update(jax_environment(config))
     changed = differences(frozen, config)
     if any(under(key, MODEL) for key in changed):
-        with planned(config) as plan:
+        with planned(config, folder) as plan:
             yield Subject(plan.config, plan.model, folder)
     else:
         config, remarks = with_engine(config, folder.model)

@@ -16,7 +16,8 @@ FREE = (
     "task.markers",
 )
 # Keys that the run's copy of the model is built from.
-MODEL = ("robot", "terrain", "task.body", "task.control_dt")
+ROBOT = ("robot", "task.body", "task.control_dt")
+MODEL = (*ROBOT, "terrain")
 
 
 def under(key: str, sections: Iterable[str]) -> bool:

@@ -9,14 +9,16 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from rlpipe.config.changes import MODEL, differences, under
+from rlpipe.config.changes import MODEL, ROBOT, differences, under
 from rlpipe.config.schema import Config
 from rlpipe.config.sizing import accelerator_plugins, inherit_sizes, sized, visible_gpus
 from rlpipe.config.validate import to_yaml, updated
 from rlpipe.errors import UserError
 from rlpipe.robots import store
 from rlpipe.robots.build import build_model
+from rlpipe.robots.description import Description
 from rlpipe.robots.support import choose_engine, solver_limits
+from rlpipe.robots.terrain import change_terrain
 from rlpipe.runs import checkpoints
 from rlpipe.runs.files import write_text
 from rlpipe.runs.folder import RunFolder
@@ -32,14 +34,14 @@ class Plan:
 
 
 @contextmanager
-def planned(config: Config) -> Iterator[Plan]:
-    """The model is built in a temporary folder, so that a fault leaves nothing behind."""
+def planned(config: Config, run: RunFolder | None = None) -> Iterator[Plan]:
+    """The model is built in a temporary folder, so that a fault leaves nothing behind.
+
+    While the robot is that of `run`, it is taken from there, whatever has become of its source.
+    """
     with tempfile.TemporaryDirectory() as scratch:
         model = Path(scratch, "model")
-        if source := _debugged_model(config):
-            description = store.load_description(shutil.copytree(source, model))
-        else:
-            description = build_model(config, model)
+        description = _make_model(config, run or _debugged_run(config), model)
         config, remarks = with_engine(sized(config, description.steps_factor), model)
         if description.changes:
             lines = "".join(f"\n  {change}" for change in description.changes)
@@ -47,14 +49,19 @@ def planned(config: Config) -> Iterator[Plan]:
         yield Plan(config, model, remarks)
 
 
-def _debugged_model(config: Config) -> Path | None:
-    """A shrunken copy of a run uses that run's model, whatever has become of its source."""
-    if not (config.debug.num_envs and config.init_from and RunFolder(config.init_from).holds_run()):
-        return None
-    run = RunFolder(config.init_from)
-    return (
-        None if any(under(key, MODEL) for key in differences(run.config(), config)) else run.model
-    )
+def _debugged_run(config: Config) -> RunFolder | None:
+    """The run that a debug profile works on a shrunken copy of."""
+    if config.debug.num_envs and config.init_from and RunFolder(config.init_from).holds_run():
+        return RunFolder(config.init_from)
+    return None
+
+
+def _make_model(config: Config, run: RunFolder | None, folder: Path) -> Description:
+    if not run or any(under(key, ROBOT) for key in differences(run.config(), config)):
+        return build_model(config, folder)
+    if config.terrain != run.config().terrain:
+        return change_terrain(run.model, run.config().terrain, config.terrain, folder)
+    return store.load_description(shutil.copytree(run.model, folder))
 
 
 def with_engine(config: Config, model: Path) -> tuple[Config, list[str]]:
@@ -192,7 +199,7 @@ def _continue(asked: Config, folder: RunFolder) -> Config | None:
         folder.next_model.rename(folder.model)
     _replace(folder.next_model, None)
     if any(under(key, MODEL) for key in changed):
-        with planned(config) as plan:
+        with planned(config, folder) as plan:
             _replace(folder.next_model, plan.model)
             folder.say("\n".join(plan.remarks))
     if any(under(key, ["task.opponent"]) for key in changed) and (rival := _find_rival(config)):

@@ -11,10 +11,12 @@ from support import ROBOTS, config_of, plan_of, real_robot
 from rlpipe import tasks
 from rlpipe.config.compose import Sources, compose
 from rlpipe.errors import UserError
+from rlpipe.launch.prepare import planned, prepare
 from rlpipe.robots import store, support
 from rlpipe.robots.build import build_model
 from rlpipe.robots.inferred import inferred_config
 from rlpipe.robots.scene import open_scene
+from rlpipe.runs.folder import RunFolder
 
 MODELS = Path(tasks.__file__).parent / "models"
 UR5E, PANDA = "ur5e_gripper/ur5e_gripper.xml", "panda_description/urdf/panda_arm_hand.urdf"
@@ -194,6 +196,31 @@ def test_the_stored_model_outlives_its_source(tmp_path):
     source.rename(tmp_path / "gone")
     assert store.load_spec((tmp_path / "model").rename(tmp_path / "mövéd")).compile().nmesh
     assert any("PD servos" in change for change in changes)
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        (["terrain=flat"], ["terrain=rough"]),
+        (["terrain=rough"], ["terrain=flat"]),
+        (["terrain=rough"], ["terrain=rough", "terrain.levels=2", "terrain.max_slope=0.05"]),
+    ],
+)
+def test_a_run_changes_its_ground_without_its_source(tmp_path, old, new):
+    real_robot("unitree_go1")
+    source = shutil.copytree(ROBOTS / "unitree_go1", tmp_path / "go1")
+    robot = ["robot=custom", f"robot.path={source / 'scene.xml'}", "device=cpu"]
+    run = RunFolder(tmp_path / "run")
+    run.path.mkdir()
+    prepare(config_of(*robot, *old), run)
+    wanted = scene_of(*robot, *new).model
+    changes = store.load_description(plan_of(*robot, *new)[1]).changes
+    shutil.rmtree(source)
+    with planned(config_of(*robot, *new), run) as plan:
+        model = open_scene(plan.model, plan.config).model
+        assert store.load_description(plan.model).changes == changes
+    for field in ("geom_type", "geom_pos", "hfield_data", "hfield_size", "body_mass", "key_qpos"):
+        np.testing.assert_allclose(getattr(model, field), getattr(wanted, field), atol=1e-5)
 
 
 @pytest.mark.parametrize(("task", "file"), [("walking", "ant/ant.xml"), ("reach", PANDA)])
