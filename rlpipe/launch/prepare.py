@@ -60,7 +60,7 @@ def _make_model(config: Config, run: RunFolder | None, folder: Path) -> Descript
     if not run or any(under(key, ROBOT) for key in differences(run.config(), config)):
         return build_model(config, folder)
     if config.terrain != run.config().terrain:
-        return change_terrain(run.model, run.config().terrain, config.terrain, folder)
+        return change_terrain(run.model, config.terrain, folder)
     return store.load_description(shutil.copytree(run.model, folder))
 
 

@@ -10,13 +10,13 @@ from rlpipe.config.schema import Terrain
 from rlpipe.robots import store
 from rlpipe.robots.description import Description
 from rlpipe.robots.geometry import Geom
-from rlpipe.robots.source import file_assets
+from rlpipe.robots.source import compile_spec, file_assets
 from rlpipe.robots.stage import find_floor
 
 KINDS = ("hill", "bumps", "stairs_up", "blocks", "hollow", "stairs_down")
 PLATFORM_M = 0.6  # half the side of the flat square on which a robot starts
 TREAD_M = 0.4
-REMARK = "The floor is rough ground in {} levels (terrain=rough)."
+REMARK = "The floor is rough ground"
 
 
 def heights(config: Terrain) -> np.ndarray:
@@ -69,22 +69,29 @@ def lay_terrain(spec: mujoco.MjSpec, config: Terrain, scratch: Path, changes: li
     side = grid.shape[0] // len(KINDS) * config.cell_m
     floor.type, floor.hfieldname = Geom.mjGEOM_HFIELD, "terrain"
     floor.pos = [side * (config.levels - 1) / 2, side / 2, floor.pos[2] + grid.min()]
-    changes.append(REMARK.format(config.levels))
+    changes.append(f"{REMARK} in {config.levels} levels (terrain=rough).")
 
 
-def change_terrain(model: Path, old: Terrain, new: Terrain, folder: Path) -> Description:
+def change_terrain(model: Path, config: Terrain, folder: Path) -> Description:
     """Write a stored model into `folder` on other ground. It needs no source file."""
     spec, description = store.load_spec(model), store.load_description(model)
     for asset, _ in file_assets(spec):
         asset.file = str(model.resolve() / asset.file)
-    if old.kind == "rough":
-        (floor,) = (geom for geom in spec.geoms if geom.hfieldname == "terrain")
-        floor.type, floor.hfieldname, floor.size = Geom.mjGEOM_PLANE, "", [0, 0, 0.5]
-        floor.pos = [0, 0, floor.pos[2] - heights(old).min()]
-        spec.delete(spec.hfield("terrain"))
-        description.changes.remove(REMARK.format(old.levels))
+    changes = [change for change in description.changes if not change.startswith(REMARK)]
+    if changes != description.changes:
+        _flatten(spec)
+    description.changes = changes
     with tempfile.TemporaryDirectory() as scratch:
-        if new.kind == "rough":
-            lay_terrain(spec, new, Path(scratch), description.changes)
+        if config.kind == "rough":
+            lay_terrain(spec, config, Path(scratch), description.changes)
         store.save(spec, description, folder)
     return description
+
+
+def _flatten(spec: mujoco.MjSpec) -> None:
+    """Undo `lay_terrain`. The grid's corner is at the height of the floor that it replaced."""
+    field = compile_spec(spec).hfield("terrain")
+    (floor,) = (geom for geom in spec.geoms if geom.hfieldname == "terrain")
+    floor.type, floor.hfieldname, floor.size = Geom.mjGEOM_PLANE, "", [0, 0, 0.5]
+    floor.pos = [0, 0, floor.pos[2] + field.size[2] * field.data[0, 0]]
+    spec.delete(spec.hfield("terrain"))
