@@ -12,7 +12,7 @@ import sys
 from pathlib import Path
 
 from timing import read_rows
-from walking_test import walking_test
+from walking_test import both_tests
 
 ROBOTS = Path(os.environ.get("MENAGERIE_ROOT", "../shared/robots"))
 OUTPUT = Path("outputs/results")
@@ -79,7 +79,7 @@ def main() -> None:
         quarters = [f"{memory[len(memory) * part // 4 - 1]:.2f}" for part in range(1, 5)]
         print(f"  memory after each quarter: {', '.join(quarters)} GB")
         if "task=walking" in RUNS[name] and name != "rough":
-            print(f"  walking test: {json.dumps(walking_test(run / 'export'))}")
+            print(f"  walking test: {json.dumps(both_tests(run / 'export'))}")
         as_trained = (run / "eval.json").read_bytes()
         for overrides in EVALUATIONS.get(name, []):
             rlpipe("eval", f"exp_dir={run}", *overrides)

@@ -2,7 +2,8 @@
 
     python benchmarks/walking_test.py RUN/export
 
-16 episodes of 20 s from the keyframe `home`, with a new command every 5 s.
+16 episodes of 20 s from the keyframe `home`, with a new command every 5 s. So few episodes hide a
+rare fall, so 32 more swerve: their command jumps between the corners of its range every 2.5 s.
 """
 
 import json
@@ -14,6 +15,7 @@ import numpy as np
 import onnxruntime
 
 EPISODES, SECONDS, COMMAND_S = 16, 20, 5
+SWERVE_EPISODES, SWERVE_S = 32, 2.5
 COMMAND_LIMITS = np.array([1.0, 0.5, 1.0])
 
 
@@ -30,6 +32,7 @@ class Walker:
         self.speeds = [joint.dofadr[0] for joint in joints]
         self.feet = [self.model.body(name).weldid[0] for name in self.info["feet"]]
         self.reset()
+        self.standing = self.data.qpos[2]
 
     def reset(self) -> None:
         mujoco.mj_resetDataKeyframe(self.model, self.data, self.model.key("home").id)
@@ -63,6 +66,10 @@ class Walker:
         )
         mujoco.mj_step1(self.model, self.data)  # contacts and velocities of the new state
 
+    def fallen(self) -> bool:
+        tipped = self.observe()["projected_gravity"][2] > -0.5
+        return bool(tipped or self.data.qpos[2] < self.standing / 2)
+
     def contacts(self) -> list[tuple[int, float]]:
         """For each contact with the ground, the foot's body and its sliding speed there."""
         found, jacobian = [], np.zeros((3, self.model.nv))
@@ -77,7 +84,7 @@ class Walker:
 
 def walking_test(export: Path) -> dict[str, float]:
     walker, rng = Walker(export), np.random.default_rng(0)
-    dt, standing = walker.info["control_dt"], walker.data.qpos[2]
+    dt = walker.info["control_dt"]
     velocity_errors, yaw_errors, swings, slips, falls = [], [], [], [], 0
     for _ in range(EPISODES):
         walker.reset()
@@ -93,7 +100,7 @@ def walking_test(export: Path) -> dict[str, float]:
                 down = any(body == foot for body, _ in contacts)
                 swings += [steps * dt] if down and steps else []
                 in_air[foot] = 0 if down else steps + 1
-            if seen["projected_gravity"][2] > -0.5 or walker.data.qpos[2] < standing / 2:
+            if walker.fallen():
                 falls += 1
                 break
     return {
@@ -105,6 +112,23 @@ def walking_test(export: Path) -> dict[str, float]:
     }
 
 
+def swerve_falls(export: Path) -> int:
+    walker, rng, falls = Walker(export), np.random.default_rng(0), 0
+    for _ in range(SWERVE_EPISODES):
+        walker.reset()
+        commands = COMMAND_LIMITS * rng.choice([-1, 1], (round(SECONDS / SWERVE_S), 3))
+        for command in np.repeat(commands, round(SWERVE_S / walker.info["control_dt"]), axis=0):
+            walker.step(command)
+            if walker.fallen():
+                falls += 1
+                break
+    return falls
+
+
+def both_tests(export: Path) -> dict[str, float]:
+    return walking_test(export) | {"swerve_falls": swerve_falls(export)}
+
+
 if __name__ == "__main__":
     for folder in sys.argv[1:]:
-        print(folder, json.dumps(walking_test(Path(folder))))
+        print(folder, json.dumps(both_tests(Path(folder))))
