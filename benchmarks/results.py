@@ -31,9 +31,12 @@ RUNS = {
     "go1-path": ["task=walking", *custom("unitree_go1/scene.xml")],
     "go1-mjx": ["task=walking", "robot=go1", "physics=mjx"],
     "ant-path": ["task=walking", *custom("ant/ant.xml")],
-    "g1-path": ["task=walking", *custom("unitree_g1/scene.xml"), "total_steps=6e6"],
-    "humanoid": ["task=walking", "robot=humanoid", "total_steps=4.5e6"],
-    "g1": ["task=walking", "robot=g1"],
+    "g1-path": ["task=walking", *custom("unitree_g1/scene.xml"), "seed=2"],
+    **{
+        f"{robot}-{seed}": ["task=walking", f"robot={robot}", f"seed={seed}"]
+        for seed in range(2)
+        for robot in ("humanoid", "g1")
+    },
     "gru": ["task=walking", "network=gru"],
     "hardware": ["task=walking", "realism=hardware", "ppo.symmetry=true", "total_steps=1e6"],
     "curriculum": [

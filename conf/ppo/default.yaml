@@ -15,4 +15,4 @@ max_lr: null        # null is three times lr
 init_std: 0.6
 min_std: 0.02       # without rewards to go by, the std would vanish or run away
 max_std: 3.0
-symmetry: false     # also learn from each sample's left-right mirror image
+symmetry: false     # also learn from each sample's left-right mirror image; null infers it

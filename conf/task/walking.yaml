@@ -9,6 +9,7 @@ ppo:  # tuned for the shortest wall time to a good gait on a CPU
   entropy: 0.002
   target_kl: 0.03
   init_std: 0.5
+  symmetry: null  # on for bipeds, where robot, network and observations allow it
 
 task:
   name: walking
@@ -16,7 +17,7 @@ task:
   commands:
     velocity:
       _target_: rlpipe.tasks.walking.velocity_command
-      every_s: 5
+      every_s: 2.5  # robots fall after a sharp change of command, unless they meet many
       vx: [-1.0, 1.0]
       vy: [-0.5, 0.5]
       yaw: [-1.0, 1.0]

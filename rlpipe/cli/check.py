@@ -12,13 +12,13 @@ import yaml
 
 from rlpipe.cli.request import Request
 from rlpipe.config.schema import Config
-from rlpipe.config.sizing import sized
 from rlpipe.config.validate import updated
 from rlpipe.diagnose.memory import estimate
 from rlpipe.launch.environment import jax_environment
 from rlpipe.render.clips import render_clip, save_clip
 from rlpipe.robots import support
 from rlpipe.robots.build import build_model
+from rlpipe.robots.defaults import fitted
 from rlpipe.robots.inferred import describe_robot, inferred_config
 from rlpipe.robots.scene import open_scene
 from rlpipe.runs.folder import RunFolder
@@ -35,9 +35,9 @@ def run(request: Request) -> int:
     with tempfile.TemporaryDirectory() as scratch:
         model = Path(scratch, "model")
         description = build_model(config, model)
-        config = sized(config, description.steps_factor)
+        config, remarks = fitted(config, description)
         scene = open_scene(model, config)
-        print(describe_robot(scene), "\nChanges to the model:", sep="\n")
+        print(describe_robot(scene), *remarks, "\nChanges to the model:", sep="\n")
         print("\n".join(f"  {change}" for change in description.changes or ["none"]))
         config, blocked = _check_engines(scene.model, config)
 

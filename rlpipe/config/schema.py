@@ -84,7 +84,7 @@ class Ppo(Section):
     init_std: PositiveFloat
     min_std: PositiveFloat
     max_std: PositiveFloat
-    symmetry: bool
+    symmetry: bool | None
 
     @model_validator(mode="after")
     def _bounds_are_ordered(self) -> Self:

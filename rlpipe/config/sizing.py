@@ -18,6 +18,7 @@ SIZED = (
     "network.actor_layers",
     "network.critic_layers",
     "physics.engine",
+    "ppo.symmetry",
 )
 
 
@@ -62,7 +63,7 @@ def choose_device(config: Config) -> Literal["cpu", "gpu"]:
 
 
 def inherit_sizes(config: Config, frozen: Config) -> Config:
-    """Whatever `config` leaves to the device stays as the run first chose it."""
+    """Whatever `config` leaves to the device or the robot stays as the run first chose it."""
     asked, kept = flatten(config.to_dict()), flatten(frozen.to_dict())
     return updated(config, {key: kept[key] for key in SIZED if asked[key] in (None, "auto")})
 

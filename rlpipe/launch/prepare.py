@@ -16,6 +16,7 @@ from rlpipe.config.validate import to_yaml, updated
 from rlpipe.errors import UserError
 from rlpipe.robots import store
 from rlpipe.robots.build import build_model
+from rlpipe.robots.defaults import fitted
 from rlpipe.robots.description import Description
 from rlpipe.robots.support import choose_engine, solver_limits
 from rlpipe.robots.terrain import change_terrain
@@ -42,7 +43,9 @@ def planned(config: Config, run: RunFolder | None = None) -> Iterator[Plan]:
     with tempfile.TemporaryDirectory() as scratch:
         model = Path(scratch, "model")
         description = _make_model(config, run or _debugged_run(config), model)
-        config, remarks = with_engine(sized(config, description.steps_factor), model)
+        config, remarks = fitted(config, description)
+        config, about_engine = with_engine(config, model)
+        remarks += about_engine
         if description.changes:
             lines = "".join(f"\n  {change}" for change in description.changes)
             remarks.insert(0, f"Changes to the model of {config.robot.name}:{lines}")

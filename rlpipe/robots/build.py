@@ -68,7 +68,7 @@ def build_model(config: Config, folder: Path) -> Description:
             lay_terrain(spec, config.terrain, Path(scratch), changes)
         _add_home(draft, model, data)
         # A biped has to learn to balance before it can learn to walk.
-        factor = robot.steps_factor or (8 if len(feet) == 2 else 1)
+        factor = robot.steps_factor or (4 if len(feet) == 2 else 1)
         description = Description(agents=agents, steps_factor=factor, changes=changes)
         store.save(spec, description, folder)
     return description
