@@ -175,3 +175,14 @@ def test_mjx_resumes_exactly_with_its_worlds_split_among_the_cores(tmp_path):
         cli(*command, steps(iterations), f"exp_dir={name}", cwd=tmp_path)
     assert len(json.loads((tmp_path / "whole/about.json").read_text())["devices"]) == 2
     assert_same_run(tmp_path / "whole", tmp_path / "parts")
+
+
+@pytest.mark.slow
+def test_an_extended_run_of_a_biped_on_rough_ground_is_the_longer_run(tmp_path):
+    command = ["task=walking", "robot=humanoid", "terrain=rough", *TINY[1:]]
+    command.append("task.events.terrain.promote_m=0")
+    assert "mirror image of" in cli(*command, steps(30), "exp_dir=whole", cwd=tmp_path)
+    cli(*command, steps(13), "exp_dir=parts", cwd=tmp_path)
+    cli(steps(30), "exp_dir=parts", cwd=tmp_path)
+    assert_same_run(tmp_path / "whole", tmp_path / "parts")
+    assert len({row["task/terrain_level"] for row in rows_of(tmp_path / "whole")}) > 1
