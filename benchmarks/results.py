@@ -31,7 +31,6 @@ RUNS = {
     "go1-path": ["task=walking", *custom("unitree_go1/scene.xml")],
     "go1-mjx": ["task=walking", "robot=go1", "physics=mjx"],
     "ant-path": ["task=walking", *custom("ant/ant.xml")],
-    "g1-path": ["task=walking", *custom("unitree_g1/scene.xml"), "seed=2"],
     **{
         f"{robot}-{seed}": ["task=walking", f"robot={robot}", f"seed={seed}"]
         for seed in range(2)
