@@ -142,9 +142,14 @@ def test_a_term_that_blocks_for_ever(tmp_path):
     process = running(tmp_path, reward("blocks", marker=tmp_path / "now"), *watchdog)
     (tmp_path / "now").touch()
     assert "Giving up" in finish(process, 1)
-    first, _ = incidents_of(tmp_path / "run")
-    assert (first["kind"], first["phase"]) == ("hang", "rollout") and "_block (" in first["source"]
-    assert first["devices"] and "Thread" in (first["folder"] / "report.md").read_text()
+    incidents = incidents_of(tmp_path / "run")
+    assert [(one["kind"], one["phase"]) for one in incidents] == [("hang", "rollout")] * 2
+    for incident in incidents:
+        assert "_block (" in incident["source"] and incident["devices"]
+        # XLA calls the term on the loop's thread or on one of its own; both frames show either way.
+        report = (incident["folder"] / "report.md").read_text()
+        stacks = report.partition("## Stacks of all threads")[2]
+        assert " in _block\n" in stacks and " in iterate\n" in stacks
 
 
 @pytest.mark.slow
