@@ -27,7 +27,7 @@ SCRATCH = tempfile.TemporaryDirectory()
 BATCH = 16 * 8
 SMALL = [
     *("task=cartpole", "num_envs=16", "ppo.rollout_steps=8", "ppo.minibatches=2", "ppo.epochs=2"),
-    *("task.episode_s=1", "eval.every=0", "eval.episodes=2", "render=none"),
+    *("task.episode_s=1", "ppo.gamma=0.9", "eval.every=0", "eval.episodes=2", "render=none"),
 ]
 TINY = [*SMALL, "tracking=none"]
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
+from rlpipe.config.cautions import cautions
 from rlpipe.config.changes import MODEL, ROBOT, differences, under
 from rlpipe.config.schema import Config
 from rlpipe.config.sizing import accelerator_plugins, inherit_sizes, sized, visible_gpus
@@ -45,7 +46,7 @@ def planned(config: Config, run: RunFolder | None = None) -> Iterator[Plan]:
         description = _make_model(config, run or _debugged_run(config), model)
         config, remarks = fitted(config, description)
         config, about_engine = with_engine(config, model)
-        remarks += about_engine
+        remarks += about_engine + cautions(config)
         if description.changes:
             lines = "".join(f"\n  {change}" for change in description.changes)
             remarks.insert(0, f"Changes to the model of {config.robot.name}:{lines}")

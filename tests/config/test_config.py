@@ -1,12 +1,14 @@
 import pytest
 from support import cli, config_of
 
+from rlpipe.config.cautions import cautions
 from rlpipe.config.changes import differences
 from rlpipe.config.compose import Sources, compose
 from rlpipe.config.overrides import expand
 from rlpipe.config.sizing import sized
 from rlpipe.errors import UserError
 from rlpipe.launch.environment import jax_environment
+from rlpipe.launch.prepare import planned
 
 
 def test_debug_nan_parses_as_typed():
@@ -15,6 +17,18 @@ def test_debug_nan_parses_as_typed():
     assert both.stop_on_nan and both.phase_timings
     swept = [compose(lines).debug for lines in expand(["debug=nan,hang"], multirun=True)]
     assert [debug.stop_on_nan for debug in swept] == [True, False]
+
+
+def test_episodes_shorter_than_the_discounts_horizon_get_a_warning_whose_fix_works():
+    short = ["task=cartpole", "device=cpu", "task.episode_s=1"]
+    with planned(config_of(*short)) as plan:
+        assert "25 steps" in plan.remarks[-1] and "ppo.gamma=0.96 or less" in plan.remarks[-1]
+    assert not cautions(config_of(*short, "ppo.gamma=0.96"))
+
+
+@pytest.mark.parametrize("task", ["walking", "reach", "cartpole", "cartpole_blind", "sumo"])
+def test_no_built_in_task_needs_a_warning(task):
+    assert not cautions(config_of(f"task={task}"))
 
 
 @pytest.mark.parametrize("text", ["1e6", "1_000_000", "1000000"])
