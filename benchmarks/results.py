@@ -36,6 +36,7 @@ RUNS = {
         for seed in range(2)
         for robot in ("humanoid", "g1")
     },
+    "humanoid-all": ["task=walking", "robot=humanoid", "robot.collisions=all"],
     "gru": ["task=walking", "network=gru"],
     "hardware": ["task=walking", "realism=hardware", "ppo.symmetry=true", "total_steps=1e6"],
     "curriculum": [
