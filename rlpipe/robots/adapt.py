@@ -46,6 +46,21 @@ def tune_solver(
         changes.append("Turned sleeping off: it is state that a checkpoint cannot hold.")
 
 
+def ensure_colliders(
+    spec: mujoco.MjSpec, model: mujoco.MjModel, base: int, changes: list[str]
+) -> None:
+    """Files tuned for MJX often leave all contacts to pairs, which only their scene declares."""
+    bodies = geometry.subtree(model, base)
+    geoms = np.flatnonzero(np.isin(model.geom_bodyid, bodies)).tolist()
+    if not geoms or geometry.colliders(model, bodies):
+        return
+    primitives = [geom for geom in geoms if model.geom_type[geom] != int(Geom.mjGEOM_MESH)]
+    names = [model.geom(geom).name for geom in primitives or geoms]
+    for name in names:
+        spec.geom(name).contype = spec.geom(name).conaffinity = 1
+    changes.append(f"No geom of the robot could collide. Now these can: {some(names)}.")
+
+
 def choose_collisions(
     spec: mujoco.MjSpec,
     model: mujoco.MjModel,

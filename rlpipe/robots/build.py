@@ -52,6 +52,8 @@ def build_model(config: Config, folder: Path) -> Description:
         keyed = _take_keyframe(draft, model, robot)
         if body != "plain":
             stage.mount(spec, base, body == "legged", changes)
+        if body == "legged":
+            adapt.ensure_colliders(spec, model, model.body(base).id, changes)
         feet = _stand(draft, base, robot, keyed) if body == "legged" else []
         hand = _raise_hand(draft, base, robot, keyed) if body == "arm" else None
         _fit_physics(draft, base, feet, config)

@@ -180,6 +180,14 @@ def test_a_strong_servo_on_a_light_link_gets_rotor_inertia(tmp_path):
     assert top_speed() < 100 < top_speed("robot.armature=model")
 
 
+def test_a_robot_that_leaves_its_contacts_to_a_scene_stands_on_its_primitives():
+    scene = scene_of("task=walking", *real_robot("unitree_g1/g1_mjx.xml"))
+    left, right = scene.robots[0].about.feet
+    assert "left_foot2_collision" in left.geoms and "right_foot2_collision" in right.geoms
+    assert all(name.endswith("_collision") for name in left.geoms + right.geoms)
+    assert settled(scene, 0.5).qpos[2] > 0.9 * scene.robots[0].about.height
+
+
 def test_an_mjcf_file_may_have_any_suffix(tmp_path):
     shutil.copy(MODELS / "quadruped.xml", tmp_path)
     (tmp_path / "SCENE.MJCF").write_text('<mujoco><include file="quadruped.xml"/></mujoco>')
