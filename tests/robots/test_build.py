@@ -188,6 +188,23 @@ def test_a_robot_that_leaves_its_contacts_to_a_scene_stands_on_its_primitives():
     assert settled(scene, 0.5).qpos[2] > 0.9 * scene.robots[0].about.height
 
 
+def test_a_robot_of_meshes_that_cannot_collide_stands_on_them(tmp_path):
+    spec = mujoco.MjSpec.from_file(str(MODELS / "quadruped.xml"))
+    model = spec.compile()
+    for geom in spec.geoms:
+        if model.geom_bodyid[geom.id]:
+            box = trimesh.creation.box(2 * model.geom_aabb[geom.id, 3:])
+            spec.add_mesh(name=f"box{geom.id}", uservert=box.vertices.ravel())
+            geom.type, geom.meshname = mujoco.mjtGeom.mjGEOM_MESH, f"box{geom.id}"
+            geom.fromto[0] = np.nan
+            geom.pos, geom.quat = model.geom_pos[geom.id], model.geom_quat[geom.id]
+            geom.contype = geom.conaffinity = 0
+    (tmp_path / "meshes.xml").write_text(spec.to_xml())
+    scene = scene_of("task=walking", "robot=custom", f"robot.path={tmp_path / 'meshes.xml'}")
+    assert len(scene.robots[0].about.feet) == 4
+    assert settled(scene, 0.5).qpos[2] > 0.8 * scene.robots[0].about.height
+
+
 def test_an_mjcf_file_may_have_any_suffix(tmp_path):
     shutil.copy(MODELS / "quadruped.xml", tmp_path)
     (tmp_path / "SCENE.MJCF").write_text('<mujoco><include file="quadruped.xml"/></mujoco>')
