@@ -1,4 +1,7 @@
 exp_dir: null          # the run folder; null makes a new one under outputs/
+name: null             # these three label the run, in `status` and in the trackers
+notes: null
+tags: []               # words, or a mapping
 seed: 0
 device: auto           # auto, cpu or gpu
 num_envs: null         # null takes it from `sizes`
@@ -48,6 +51,7 @@ guards:
   max_incidents: 5     # NaN reports per run; later faults are only counted
   check_memory: true   # refuse a run that is estimated not to fit
   collapse_drop: 0.5   # share of the return whose sudden loss is a collapse; null turns it off
+  value_runaway: 1000  # growth of the value loss that is an incident; null turns it off
   rollbacks: 0         # how often a collapse is answered by going back to the best checkpoint
   rollback_lr: 0.3     # factor on the learning rate at each rollback
 

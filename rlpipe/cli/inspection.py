@@ -11,8 +11,9 @@ from rlpipe.config.changes import MODEL, differences, under
 from rlpipe.config.schema import Config
 from rlpipe.config.sizing import choose_device
 from rlpipe.config.validate import updated
+from rlpipe.launch.engine import with_engine
 from rlpipe.launch.environment import jax_environment
-from rlpipe.launch.prepare import planned, with_engine
+from rlpipe.launch.prepare import planned
 from rlpipe.runs import checkpoints
 from rlpipe.runs.checkpoints import Checkpoint
 from rlpipe.runs.folder import RunFolder

@@ -6,6 +6,7 @@ import sys
 
 from rlpipe.errors import RunFailed, UserError, suggest
 from rlpipe.headless import set_gl_aside
+from rlpipe.platforms import require_posix
 
 COMMANDS = {
     "train": "train, or resume when exp_dir holds a run (the default)",
@@ -45,6 +46,7 @@ def run(arguments: list[str]) -> int:
 def main() -> None:
     set_gl_aside()
     try:
+        require_posix()
         status = run(sys.argv[1:])
         sys.stdout.flush()
     except (UserError, RunFailed) as error:

@@ -1,4 +1,8 @@
-"""The typed config. It holds no defaults: those, and what each key means, are in conf/."""
+"""The typed config. The defaults, and what each key means, are in conf/.
+
+A key has a default here only if the configs of released runs lack it. That default keeps such a run
+as it was.
+"""
 
 from typing import Annotated, Any, Literal, Self
 
@@ -13,6 +17,7 @@ from pydantic import (
 )
 
 from rlpipe.config.terms import Section, Share, Task, Term
+from rlpipe.config.tracking import Name, Notes, Tags, Tracking
 
 Listed = BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
 Layers = Annotated[list[PositiveInt], Field(min_length=1)]
@@ -166,6 +171,7 @@ class Guards(Section):
     max_incidents: PositiveInt
     check_memory: bool
     collapse_drop: Annotated[float, Field(gt=0)] | None
+    value_runaway: Annotated[float, Field(gt=1)] | None = 1000
     rollbacks: NonNegativeInt
     rollback_lr: Annotated[float, Field(gt=0, le=1)]
 
@@ -199,12 +205,6 @@ class Render(Section):
     seconds: PositiveFloat
 
 
-class Tracking(Section):
-    enabled: bool
-    uri: str | None
-    experiment: Annotated[str, Field(min_length=1)]
-
-
 class Launcher(Section):
     kind: Literal["local", "slurm"]
     parallel: PositiveInt | None
@@ -231,6 +231,9 @@ class Launcher(Section):
 
 class Config(Section):
     exp_dir: str | None
+    name: Name = None
+    notes: Notes = None
+    tags: Tags = {}  # noqa: RUF012 (pydantic copies it)
     seed: Annotated[int, Field(ge=0, lt=2**32)]
     device: Literal["auto", "cpu", "gpu"]
     num_envs: Annotated[int, Field(gt=0, le=2**20)] | None

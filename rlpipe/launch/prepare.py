@@ -15,11 +15,11 @@ from rlpipe.config.schema import Config
 from rlpipe.config.sizing import accelerator_plugins, inherit_sizes, sized, visible_gpus
 from rlpipe.config.validate import to_yaml, updated
 from rlpipe.errors import UserError
+from rlpipe.launch.engine import with_engine
 from rlpipe.robots import store
 from rlpipe.robots.build import build_model
 from rlpipe.robots.defaults import fitted
 from rlpipe.robots.description import Description
-from rlpipe.robots.support import choose_engine, solver_limits
 from rlpipe.robots.terrain import change_terrain
 from rlpipe.runs import checkpoints
 from rlpipe.runs.files import write_text
@@ -66,22 +66,6 @@ def _make_model(config: Config, run: RunFolder | None, folder: Path) -> Descript
     if config.terrain != run.config().terrain:
         return change_terrain(run.model, config.terrain, folder)
     return store.load_description(shutil.copytree(run.model, folder))
-
-
-def with_engine(config: Config, model: Path) -> tuple[Config, list[str]]:
-    wanted = config.physics.engine
-    if wanted == "native" or (wanted == "auto" and config.device == "cpu"):
-        return updated(config, {"physics.engine": "native"}), []
-    compiled = store.load_spec(model).compile()
-    engine, remarks = choose_engine(compiled, wanted, config.device)
-    config = updated(config, {"physics.engine": engine})
-    if limits := solver_limits(config):
-        listed = ", ".join(f"{option}={limit}" for option, limit in limits.items())
-        remarks.append(
-            f"With physics={engine} the solver is cut short, to {listed} "
-            "(robot.solver_iterations, robot.line_search_iterations)."
-        )
-    return config, remarks
 
 
 def has_begun(folder: RunFolder) -> bool:

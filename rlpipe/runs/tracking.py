@@ -8,7 +8,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from rlpipe.config.schema import Tracking
+from rlpipe.config.tracking import Tracking
 from rlpipe.runs.folder import RunFolder
 
 SQLITE = "sqlite:///"

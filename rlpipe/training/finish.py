@@ -1,0 +1,40 @@
+"""The end of a run: its last checkpoint, score, video, curve and export."""
+
+import jax
+
+from rlpipe.errors import RunFailed, UserError
+from rlpipe.render.clips import save_clip
+from rlpipe.runs.files import write_json
+from rlpipe.runs.metrics import read_rows
+from rlpipe.runs.plots import learning_curve
+from rlpipe.runs.pulse import RENDER
+from rlpipe.training.export import export
+from rlpipe.training.session import Session
+
+
+def finish(session: Session) -> None:
+    """Save, then score, film and export the final policy."""
+    config, folder, trainer = session.config, session.folder, session.trainer
+    if session.saved_step != session.step:
+        session.save(final=True)
+    session.say("Evaluating and exporting the policy.")
+    result = session.evaluate()
+    if session.notes["best_step"] == session.step:
+        session.save()  # for its notes
+    if not session.devices.leads:
+        return
+    session.pulse.enter("export")
+    write_json(folder.eval_file, result.record(config, session.step))
+    folder.update_status(final_return=result.scores["return"])  # `eval` rewrites eval.json
+    shown = slice(config.task.steps(config.render.seconds))
+    markers = {name: path[shown] for name, path in result.markers.items()}
+    save_clip(folder.videos / f"step_{session.step}", config, result.qpos[shown], markers)
+    session.pulse.send(RENDER)
+    learning_curve(list(read_rows(folder.metrics_file)), folder.path / "curve.png")
+    policy = jax.device_get(session.state.learner.policy)
+    try:
+        export(
+            trainer.arena.env, trainer.networks, policy, session.step, folder.model, folder.export
+        )
+    except (UserError, RunFailed) as error:  # the training itself is done and saved
+        folder.say(f"No export: {error}", error=True)
