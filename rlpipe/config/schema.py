@@ -16,14 +16,13 @@ from pydantic import (
     model_validator,
 )
 
+from rlpipe.config.launcher import Launcher
 from rlpipe.config.terms import Section, Share, Task, Term
 from rlpipe.config.tracking import Name, Notes, Tags, Tracking
 
 Listed = BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
 Layers = Annotated[list[PositiveInt], Field(min_length=1)]
 Port = Annotated[int, Field(ge=1, le=65535)]
-# These go into #SBATCH lines, where a space or a line break would start another option.
-SlurmWord = Annotated[str, Field(pattern=r"^[\w.,:&|*\[\]()+@-]+$")]
 Keep = Literal["model"]
 
 
@@ -203,30 +202,6 @@ class Render(Section):
     height: Annotated[int, Field(ge=16, le=4096, multiple_of=2)]
     fps: PositiveInt
     seconds: PositiveFloat
-
-
-class Launcher(Section):
-    kind: Literal["local", "slurm"]
-    parallel: PositiveInt | None
-    partition: SlurmWord | None
-    account: SlurmWord | None
-    qos: SlurmWord | None
-    constraint: SlurmWord | None
-    nodes: PositiveInt
-    gpus: NonNegativeInt
-    cpus: PositiveInt
-    mem_gb: PositiveFloat
-    timeout_min: PositiveInt
-    signal_s: PositiveInt
-    setup: Annotated[list[str], Listed]
-    wait: bool
-    dry_run: bool
-
-    @model_validator(mode="after")
-    def _nodes_need_slurm(self) -> Self:
-        if self.kind == "local" and (self.nodes > 1 or self.dry_run):
-            raise ValueError("nodes and dry_run need launcher=slurm")
-        return self
 
 
 class Config(Section):

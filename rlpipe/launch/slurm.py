@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 from typing import Any
 
-from rlpipe.config.schema import Launcher
+from rlpipe.config.launcher import Launcher
 from rlpipe.config.validate import updated
 from rlpipe.errors import RunFailed, UserError
 from rlpipe.launch import job
