@@ -10,7 +10,7 @@ def require_posix() -> None:
     """Run folders and the supervisor rest on POSIX locks, signals and inherited pipes."""
     if sys.platform == "win32" or not find_spec("fcntl"):
         raise UserError(
-            "rlpipe does not run on Windows itself, which lacks POSIX locks and signals. Use WSL 2: "
-            "run `wsl --install`, and install rlpipe inside it. NVIDIA GPUs work there too. "
+            "rlpipe does not run on Windows itself, which lacks POSIX locks and signals. Use "
+            "WSL 2: run `wsl --install`, and install rlpipe inside it. "
             "An exported policy needs only onnxruntime, and runs anywhere."
         )
