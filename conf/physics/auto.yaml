@@ -2,3 +2,4 @@ engine: auto
 threads: null               # native; null takes the cores that the job was given
 contacts_per_world: null    # warp's buffers; null sizes them from the model
 constraints_per_world: null
+provisional: false          # set by rlpipe: `auto` chose on a login node, and the job chooses again

@@ -15,8 +15,8 @@ from rlpipe.config.schema import Config
 from rlpipe.config.validate import updated
 from rlpipe.diagnose.memory import estimate
 from rlpipe.launch.environment import jax_environment
+from rlpipe.physics.traits import ENGINES, HOST_ENGINE, choose_engine
 from rlpipe.render.clips import render_clip, save_clip
-from rlpipe.robots import support
 from rlpipe.robots.build import build_model
 from rlpipe.robots.defaults import fitted
 from rlpipe.robots.inferred import describe_robot, inferred_config
@@ -61,7 +61,7 @@ def run(request: Request) -> int:
         if picture := render_clip(clip, model, config, print, ".png"):
             print(f"The default pose, with colliders in red: {picture}", flush=True)
 
-        config = updated(config, {"physics.engine": "native", "device": "cpu"})  # compiles soonest
+        config = updated(config, {"physics.engine": HOST_ENGINE, "device": "cpu"})
         os.environ.update(jax_environment(config))
         from rlpipe.training.term_check import check_terms
 
@@ -76,11 +76,11 @@ def _check_engines(model: mujoco.MjModel, config: Config) -> tuple[Config, list[
     """Report on all engines. Gives the config on its own engine, and what stops that one."""
     chosen: str = config.physics.engine
     if chosen == "auto":
-        chosen = support.choose_engine(model, chosen, config.device)[0]
+        chosen = choose_engine(model, chosen, config.device, config.launcher.kind == "local")[0]
     blocked = []
-    for engine in ("native", "mjx", "warp"):
+    for engine, traits in ENGINES.items():
         need = estimate(model, updated(config, {"physics.engine": engine}))
-        found = support.problems(model, engine)
+        found = traits.problems(model)
         if need.problem:
             found[need.problem] = " ".join(need.overrides)
         lines = [f"{cause}. Fix: {fix}" for cause, fix in found.items()]

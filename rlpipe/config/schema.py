@@ -110,6 +110,7 @@ class PhysicsConfig(Section):
     threads: PositiveInt | None
     contacts_per_world: PositiveInt | None
     constraints_per_world: PositiveInt | None
+    provisional: bool = False
 
 
 class Terrain(Section):

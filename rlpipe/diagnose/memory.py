@@ -16,13 +16,11 @@ import psutil
 from rlpipe.config.schema import Config
 from rlpipe.config.sizing import visible_gpus
 from rlpipe.errors import UserError
-from rlpipe.robots.support import collision_pairs, shape, warp_buffers
+from rlpipe.physics.traits import ENGINES, HOST_ENGINE
 
-# The worker with its libraries and compiled programs, before any world.
-FIXED_BYTES = {"native": 1.05e9, "mjx": 1.5e9, "warp": 1.3e9}
+GPU_BYTES = 0.8e9  # CUDA's context and the loaded kernels: an allowance, not a measurement
 # Past this much per world, MJX's collision step takes hours to compile, whatever the memory.
 MAX_COLLISION_BYTES = 20e6
-CONTACTS = {"sphere": 1, "ellipsoid": 1, "capsule": 2, "cylinder": 3}  # per pair; otherwise 4
 
 
 @dataclass(frozen=True)
@@ -36,7 +34,11 @@ class Estimate:
 
     @property
     def fixed(self) -> float:
-        return FIXED_BYTES[self.config.physics.engine]
+        return (
+            GPU_BYTES
+            if self.config.device == "gpu"
+            else ENGINES[self.config.physics.engine].host_bytes
+        )
 
     @property
     def per_world(self) -> float:
@@ -86,7 +88,9 @@ class Estimate:
         return "\n".join(lines)
 
     def advice(self) -> str:
-        other = "" if self.config.physics.engine == "native" else "; or else physics=native"
+        other = (
+            "" if self.config.physics.engine == HOST_ENGINE else f"; or else physics={HOST_ENGINE}"
+        )
         return f"{self.report()}\nOverrides that help: {' '.join(self.overrides)}{other}"
 
 
@@ -98,17 +102,8 @@ def size(count: float) -> str:
 
 
 def estimate(model: mujoco.MjModel, config: Config) -> Estimate:
-    engine, nv = config.physics.engine, model.nv
-    physics = 40 * (model.nq + 2 * nv) + 60 * (3 * model.ngeom + 4 * model.nbody)
-    pairs = {}
-    if engine == "mjx":
-        physics += 4 * (12 * nv * nv + 400 * model.nbody + 30 * model.ngeom)
-        for first, second in collision_pairs(model):
-            name = f"{model.geom(first).name} / {model.geom(second).name}"
-            pairs[name] = _pair_bytes(model, first, second)
-    elif engine == "warp":
-        contacts, rows = warp_buffers(model, config.physics)
-        physics += 8 * (6 * nv * nv + 150 * model.nbody + rows * (nv + 20) + 60 * contacts)
+    traits, nv = ENGINES[config.physics.engine], model.nv
+    physics, pairs = traits.world_bytes(model, config.physics), traits.pair_bytes(model)
     assert config.network.actor_layers and config.network.critic_layers
     inputs = 3 * model.nu + 20 + 49 * (config.terrain.kind == "rough")
     hidden = sum(config.network.actor_layers) + sum(config.network.critic_layers)
@@ -132,26 +127,6 @@ def require_room(model: mujoco.MjModel, config: Config) -> None:
             f"Not starting: {need.problem}.\n{need.advice()}\n"
             "To try all the same, set guards.check_memory=false."
         )
-
-
-def _pair_bytes(model: mujoco.MjModel, first: int, second: int) -> float:
-    """MJX keeps rows of the Jacobian for every possible contact, and tests hulls by brute force."""
-    shapes = shape(model, first), shape(model, second)
-    contacts = min(CONTACTS.get(name, 4) for name in shapes) if shapes[0] != "hfield" else 4
-    rows = contacts * 2 * max(1, int(model.geom_condim[[first, second]].max()) - 1)
-    edges = [3 * _hull_vertices(model, geom) for geom in (first, second)]
-    tests = edges[0] * edges[1] if all(edges) else 8 * max(edges)
-    return 4 * (
-        4 * rows * (model.nv + 8) + 40 * contacts + 3 * tests + 6000 * (shapes[0] == "hfield")
-    )
-
-
-def _hull_vertices(model: mujoco.MjModel, geom: int) -> int:
-    if shape(model, geom) != "mesh":
-        return 8 * (shape(model, geom) == "box")
-    mesh = model.geom_dataid[geom]
-    graph = model.mesh_graphadr[mesh]
-    return int(model.mesh_graph[graph] if graph >= 0 else model.mesh_vertnum[mesh])
 
 
 def _host_bytes() -> float:

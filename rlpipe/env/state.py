@@ -11,7 +11,7 @@ from jax.scipy.ndimage import map_coordinates
 
 from rlpipe.env import kinematics
 from rlpipe.env.kinematics import Motion
-from rlpipe.physics.fields import nominal
+from rlpipe.physics.fields import as_compiled, nominal, require_variable
 from rlpipe.physics.interface import Fields, Physics
 from rlpipe.robots.scene import Robot, Scene
 
@@ -180,7 +180,7 @@ class State(struct.PyTreeNode):
     def ground_height(self, xy: jax.Array) -> jax.Array:
         """m, at points of shape (..., 2)."""
         model, ground = self.scene.model, self.scene.ground
-        centre = model.geom_pos[ground]
+        centre = self.fields.get("geom_pos", model.geom_pos)[ground]
         if self.scene.terrain.kind == "flat":
             return jnp.full(xy.shape[:-1], centre[2], jnp.float32)
         field = model.hfield(model.geom_dataid[ground])
@@ -204,8 +204,9 @@ class State(struct.PyTreeNode):
         return self.replace(memory={**self.memory, name: jnp.asarray(value, jnp.float32)})
 
     def with_field(self, name: str, value: jax.Array) -> "State":
+        require_variable(name)
         value = jnp.broadcast_to(value, self.field(name).shape).astype(jnp.float32)
-        return self.replace(fields={**self.fields, name: value})
+        return self.replace(fields={**self.fields, name: as_compiled(name, value)})
 
     def with_physics(self, **changes: jax.Array) -> "State":
         return self.replace(physics=self.physics.replace(**changes))

@@ -4,17 +4,17 @@ import os
 import shutil
 from pathlib import Path
 
-import platformdirs
-
+from rlpipe.caches import cache_root
 from rlpipe.config.schema import Config
 from rlpipe.config.sizing import usable_cores
+from rlpipe.physics.traits import ENGINES
 
 CACHE_BYTES = 2 * 10**9
 MIN_WORLDS_PER_DEVICE = 32
 
 
 def cache_folder() -> Path:
-    return Path(os.environ.get("RLPIPE_CACHE") or platformdirs.user_cache_path("rlpipe")) / "xla"
+    return cache_root() / "xla"
 
 
 def clear_cache() -> None:
@@ -22,8 +22,10 @@ def clear_cache() -> None:
 
 
 def cpu_devices(config: Config) -> int:
-    """XLA spreads MJX's many small operations poorly over cores, so each core gets a share."""
-    if config.xla.cpu_devices or (config.physics.engine, config.device) != ("mjx", "cpu"):
+    """How many devices JAX makes of the CPU."""
+    traits = ENGINES.get(config.physics.engine)
+    split = config.device == "cpu" and traits and traits.wants_device_per_core
+    if config.xla.cpu_devices or not split:
         return config.xla.cpu_devices or 1
     worlds = config.worlds // config.launcher.nodes
     most = min(len(usable_cores()), worlds // MIN_WORLDS_PER_DEVICE)

@@ -4,11 +4,13 @@ import os
 import signal
 import sys
 
+from rlpipe.config.validate import to_yaml, updated
 from rlpipe.errors import RunFailed, UserError
 from rlpipe.headless import set_gl_aside
 from rlpipe.launch.queue import ask_slurm, job_states
 from rlpipe.launch.ranks import Rendezvous
 from rlpipe.runs import checkpoints
+from rlpipe.runs.files import write_text
 from rlpipe.runs.folder import RunFolder
 
 LOCK_WAIT_S = 60  # the job before a requeue may still be ending
@@ -49,6 +51,7 @@ def _supervise(folder: RunFolder, job_id: str, ranks: Rendezvous | None) -> int:
         if folder.status()["state"] == "finished":  # it finished while being preempted
             return 0
         _stop_crash_loop(folder)
+        _settle_engine(folder)
         supervisor = Supervisor(folder, lock, ranks)
         status = supervisor.run()
     if status > 128 and _should_requeue(job_id, supervisor.signals):
@@ -56,6 +59,19 @@ def _supervise(folder: RunFolder, job_id: str, ranks: Rendezvous | None) -> int:
         # Not $SLURM_JOB_ID: in an array's last task, that names the whole array.
         ask_slurm(["scontrol", "requeue", job_id], tries=5)
     return status
+
+
+def _settle_engine(folder: RunFolder) -> None:
+    """Until its first checkpoint, a run with physics=auto takes an engine that starts here."""
+    from rlpipe.launch.engine import with_engine
+
+    config = folder.launch_config()
+    if config.physics.provisional and not checkpoints.steps_in(folder.checkpoints):
+        asked = updated(config, {"physics.engine": "auto"})
+        settled, remarks = with_engine(asked, folder.active_model, on_node=True)
+        if settled.physics.engine != config.physics.engine:
+            folder.say("\n".join(remarks))
+            write_text(folder.launch_file, to_yaml(settled))
 
 
 def _should_requeue(job_id: str, signals: list[int]) -> bool:

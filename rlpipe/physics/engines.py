@@ -1,37 +1,30 @@
-"""The choice among the engines."""
+"""Making the engine that a config names."""
+
+import importlib
 
 import jax
 from jax.sharding import Mesh, PartitionSpec
 
-from rlpipe.config.schema import PhysicsConfig
-from rlpipe.config.sizing import usable_cores
-from rlpipe.physics.fields import for_lean_model, with_derived
+from rlpipe.config.schema import Config
+from rlpipe.physics.fields import for_engine
 from rlpipe.physics.interface import Engine, Fields, Physics
-from rlpipe.physics.native import NativeEngine
+from rlpipe.physics.traits import ENGINES
 from rlpipe.robots.lean import without_decoration
 from rlpipe.robots.scene import Scene
 
 
-def make_engine(scene: Scene, config: PhysicsConfig, mesh: Mesh | None = None) -> Engine:
+def make_engine(scene: Scene, config: Config, mesh: Mesh | None = None) -> Engine:
     """With a mesh of several devices, each one steps its own share of the worlds."""
-    model, substeps = without_decoration(scene.spec, scene.model), scene.substeps
-    engine: Engine
-    if config.engine == "native":
-        callers = len(mesh.local_devices) if mesh else 1
-        threads = max(1, (config.threads or len(usable_cores())) // callers)
-        engine = NativeEngine(model, substeps, threads)
-    else:
-        from rlpipe.physics import mjx  # slow to import
-
-        if config.engine == "warp":
-            engine = mjx.warp_engine(model, substeps, config)
-        else:
-            engine = mjx.mjx_engine(model, substeps)
+    model, traits = without_decoration(scene.spec, scene.model), ENGINES[config.physics.engine]
+    devices = mesh.local_devices if mesh else jax.local_devices()[:1]
+    module = importlib.import_module(f"rlpipe.physics.{traits.name}")  # some are slow to import
+    engine: Engine = module.make(
+        traits.tuned(model, config.robot), scene.substeps, config.physics, devices
+    )
 
     def step(physics: Physics, ctrl: jax.Array, fields: Fields) -> Physics:
-        return engine(
-            physics, ctrl, for_lean_model(scene.model, model, with_derived(scene.model, fields))
-        )
+        with jax.default_matmul_precision("highest"):
+            return engine(physics, ctrl, for_engine(scene.model, model, fields))
 
     if mesh is None or mesh.size == 1:
         return jax.jit(step)

@@ -1,11 +1,14 @@
 """What goes into an engine and what comes out."""
 
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Iterator
 
 import jax
 import jax.numpy as jnp
 import mujoco
 from flax import struct
+
+from rlpipe.errors import UserError
 
 
 class Physics(struct.PyTreeNode):
@@ -42,3 +45,15 @@ def at_home(model: mujoco.MjModel) -> Physics:
         sensordata=jnp.zeros(model.nsensordata),
         overflow=jnp.zeros(()),
     )
+
+
+@contextlib.contextmanager
+def unsupported(engine: str) -> Iterator[None]:
+    """Turn an engine's refusal of a model into advice."""
+    try:
+        yield
+    except NotImplementedError as error:
+        raise UserError(
+            f"physics={engine} cannot simulate this model: {error}. Remove that from the model "
+            "or from robot.sensors, or use physics=native."
+        ) from None

@@ -1,9 +1,9 @@
-"""MJX, in its two implementations: pure JAX, and NVIDIA Warp."""
+"""MJX: MuJoCo written in JAX."""
 
 import contextlib
 import io
 import math
-from collections.abc import Callable
+from collections.abc import Sequence
 from typing import Any
 
 import jax
@@ -13,8 +13,8 @@ import numpy as np
 
 from rlpipe.config.schema import PhysicsConfig
 from rlpipe.errors import UserError
-from rlpipe.physics.interface import CARRIED, RESULTS, Engine, Fields, Physics
-from rlpipe.robots.support import warp_buffers
+from rlpipe.physics.fields import INPUTS, primed
+from rlpipe.physics.interface import CARRIED, RESULTS, Engine, Fields, Physics, unsupported
 
 with contextlib.redirect_stdout(io.StringIO()):  # it prints a line when Warp is not installed
     from mujoco import mjx
@@ -25,20 +25,38 @@ CHUNK = 32  # worlds that a CPU steps together
 MAX_CHOLESKY_FLOPS = 190_000
 
 
-def mjx_engine(model: mujoco.MjModel, substeps: int) -> Engine:
-    with _unsupported("mjx"):
-        device_model = mjx.put_model(model, impl="jax")
-        blank = mjx.make_data(model, impl="jax")
+def make(
+    model: mujoco.MjModel, substeps: int, config: PhysicsConfig, devices: Sequence[Any]
+) -> Engine:
+    """The engine, for the given local JAX devices."""
 
     def step(physics: Physics, ctrl: jax.Array, fields: Fields) -> Physics:
-        return _advance(device_model, substep, blank, substeps, physics, ctrl, fields)
+        """Only `Physics` is carried, not mjx.Data: resets stay cheap, and XLA drops the rest."""
+        shared, blank = _as_constants(primed(model, fields), devices[0])
 
-    def substep(model: Any, data: Any) -> tuple[Any, float]:
-        return _consistent_step(model, data), 0.0
+        def one_world(physics: Physics, ctrl: jax.Array, fields: Fields) -> Physics:
+            inputs = {name: value for name, value in fields.items() if name in INPUTS}
+            inputs |= {name: getattr(physics, name) for name in CARRIED}
+            data = _consistent_step(
+                _with_fields(shared, fields), blank.replace(ctrl=ctrl, **inputs)
+            )
+            return physics.replace(**{name: getattr(data, name) for name in RESULTS})
 
-    if jax.default_backend() != "cpu":
+        physics = physics.replace(overflow=jnp.zeros_like(physics.overflow))
+        return jax.lax.fori_loop(
+            0, substeps, lambda _, physics: jax.vmap(one_world)(physics, ctrl, fields), physics
+        )
+
+    if devices[0].platform != "cpu":
         return step
     return _in_chunks(step, int(np.clip(3 * MAX_CHOLESKY_FLOPS // model.nv**3, 1, CHUNK)))
+
+
+def _as_constants(model: mujoco.MjModel, device: Any) -> tuple[Any, Any]:
+    """MJX's model and blank data, tied to no device. By default it would take that of rank 0."""
+    with unsupported("mjx"), jax.ensure_compile_time_eval(), jax.default_device(device):
+        made = mjx.put_model(model, device, "jax"), mjx.make_data(model, device, "jax")
+        return jax.tree.map(lambda leaf: jnp.asarray(np.asarray(leaf)), made)
 
 
 def _consistent_step(model: Any, data: Any) -> Any:
@@ -72,84 +90,12 @@ def _in_chunks(engine: Engine, size: int) -> Engine:
     return step
 
 
-def warp_engine(model: mujoco.MjModel, substeps: int, config: PhysicsConfig) -> Engine:
-    import warp
-    from mujoco.mjx.third_party.mujoco_warp import OverflowType
-    from mujoco.mjx.warp import types
-
-    warp.config.log_level = warp.LOG_WARNING
-    # Staging gives the CUDA graph fixed addresses, so it is captured once and not whenever XLA
-    # moves a buffer. The inputs, per-world fields among them, are copied in at every call.
-    on_gpu = jax.default_backend() == "gpu"
-    mode = types.GraphMode.WARP_STAGED if on_gpu else types.GraphMode.NONE
-    with _unsupported("warp"):
-        device_model = mjx.put_model(model, impl="warp", graph_mode=mode)
-    # Overflow is counted and reported once; Warp would print a line per world and step.
-    device_model = device_model.tree_replace({"opt._impl.warn_overflow": 0})
-    # These bit masks overflow JAX's int32 for sensor types from 31 on. A float holds one exactly,
-    # and Warp turns that back into an integer by itself.
-    for mask in ("sensor_plain_types", "sensor_maybe_plain_types"):
-        exact = float(getattr(device_model._impl, mask))
-        device_model = device_model.tree_replace({f"_impl.{mask}": exact})
-    harmless = OverflowType.ITERATIONS | OverflowType.LS_ITERATIONS | OverflowType.BADQACC
-    contacts, constraints = warp_buffers(model, config)
-
-    def substep(model: Any, data: Any) -> tuple[Any, jax.Array]:
-        data = mjx.step(model, data)
-        return data, (data._impl.overflow & ~int(harmless)) != 0
-
-    def step(physics: Physics, ctrl: jax.Array, fields: Fields) -> Physics:
-        with jax.ensure_compile_time_eval():
-            blank = mjx.make_data(
-                model, impl="warp", naconmax=contacts * len(ctrl), njmax=constraints
-            )
-        return _advance(device_model, substep, blank, substeps, physics, ctrl, fields)
-
-    return step
-
-
-def _advance(
-    model: Any,
-    substep: Callable[[Any, Any], tuple[Any, Any]],  # gives the data, and whether it overflowed
-    blank: Any,
-    substeps: int,
-    physics: Physics,
-    ctrl: jax.Array,
-    fields: Fields,
-) -> Physics:
-    """Only `Physics` is carried, not mjx.Data: resets stay cheap, and XLA drops what is unused."""
-
-    def one_world(physics: Physics, ctrl: jax.Array, fields: Fields) -> Physics:
-        data = blank.replace(ctrl=ctrl, **{name: getattr(physics, name) for name in CARRIED})
-        data, overflowed = substep(_with_fields(model, fields), data)
-        return Physics(
-            **{name: getattr(data, name) for name in RESULTS},
-            overflow=jnp.maximum(physics.overflow, overflowed),
-        )
-
-    physics = physics.replace(overflow=jnp.zeros_like(physics.overflow))
-    return jax.lax.fori_loop(
-        0, substeps, lambda _, physics: jax.vmap(one_world)(physics, ctrl, fields), physics
-    )
-
-
 def _with_fields(model: Any, fields: Fields) -> Any:
     for name, value in fields.items():
         owner = model.opt if name.startswith("opt.") else model
         current = getattr(owner, name.removeprefix("opt."), None)
         if isinstance(current, jax.Array):
             model = model.tree_replace({name: value.reshape(current.shape)})
-        elif name not in ("geom_rbound", "geom_aabb"):  # MJX-JAX has no use for these bounds
+        elif name not in (*INPUTS, "geom_rbound", "geom_aabb"):  # it has no use for these bounds
             raise UserError(f"MJX cannot vary '{name}' between worlds. Use physics=native.")
     return model
-
-
-@contextlib.contextmanager
-def _unsupported(engine: str) -> Any:
-    try:
-        yield
-    except NotImplementedError as error:
-        raise UserError(
-            f"physics={engine} cannot simulate this model: {error}. Remove that from the model "
-            "or from robot.sensors, or use physics=native."
-        ) from None

@@ -1,9 +1,9 @@
 """C MuJoCo on a pool of threads, called from inside the compiled rollout."""
 
 import contextlib
-import copy
+import re
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -13,16 +13,29 @@ import numpy as np
 from jax.experimental.buffer_callback import buffer_callback
 from mujoco.batch import Batch, SimulationError
 
-from rlpipe.physics.interface import CARRIED, RESULTS, Fields, Physics
+from rlpipe.config.schema import PhysicsConfig
+from rlpipe.config.sizing import usable_cores
+from rlpipe.physics.fields import INPUTS, primed
+from rlpipe.physics.interface import CARRIED, RESULTS, Engine, Fields, Physics
 
 FULL = [int(mujoco.mjtWarning.mjWARN_CONTACTFULL), int(mujoco.mjtWarning.mjWARN_CNSTRFULL)]
+# With any of these, the frames and bounds that the compiler has cached no longer hold.
+PLACEMENT = re.compile(r"(body|geom|site)_(i?pos|i?quat)|geom_(size|margin|gap)")
+
+
+def make(
+    model: mujoco.MjModel, substeps: int, config: PhysicsConfig, devices: Sequence[Any]
+) -> Engine:
+    """The engine, for the given local JAX devices, which share the cores."""
+    threads = max(1, (config.threads or len(usable_cores())) // len(devices))
+    return NativeEngine(model, substeps, threads, devices[0].platform)
 
 
 class NativeEngine:
     """Every call overwrites the batch's whole state, so the engine remembers nothing."""
 
-    def __init__(self, model: mujoco.MjModel, substeps: int, threads: int) -> None:
-        self.model, self.substeps, self.threads = model, substeps, threads
+    def __init__(self, model: mujoco.MjModel, substeps: int, threads: int, platform: str) -> None:
+        self.model, self.substeps, self.threads, self.platform = model, substeps, threads, platform
         # The guards report a diverged world. MuJoCo would print it and write MUJOCO_LOG.TXT.
         log = mujoco.MjLogConfig.get()
         log.logto_console = log.logto_file = False
@@ -48,7 +61,7 @@ class NativeEngine:
             idle.append(batch)
             return results
 
-        packed = _on_host(step, shape, jnp.hstack(list(inputs.values())), fields)
+        packed = _on_host(self.platform, step, shape, jnp.hstack(list(inputs.values())), fields)
         *results, overflow = jnp.split(packed, ends, axis=1)
         return Physics(**dict(zip(RESULTS, results, strict=True)), overflow=overflow[:, 0])
 
@@ -57,7 +70,7 @@ class NativeEngine:
     ) -> np.ndarray:
         """Runs on the host, where calling JAX would deadlock."""
         for name, value in fields.items():
-            batch.expand(name)[...] = np.asarray(value)
+            (batch.bind if name in INPUTS else batch.expand)(name)[...] = np.asarray(value)
         columns = np.split(packed, np.cumsum(list(widths.values()))[:-1], axis=1)
         for name, column in zip(widths, columns, strict=True):
             batch.bind(name)[...] = column
@@ -77,13 +90,15 @@ class NativeEngine:
         return batch
 
 
-def _on_host(function: Callable[..., np.ndarray], shape: Any, *arguments: Any) -> jax.Array:
+def _on_host(
+    platform: str, function: Callable[..., np.ndarray], shape: Any, *arguments: Any
+) -> jax.Array:
     """On a CPU, the function gets XLA's own buffers.
 
     `pure_callback` would copy large ones on XLA's thread pool, and wait for ever once every
     thread of that pool is inside a callback.
     """
-    if jax.default_backend() != "cpu":
+    if platform != "cpu":
         return jax.pure_callback(function, shape, *arguments)
 
     def fill(_: object, result: Any, *buffers: Any) -> None:
@@ -94,11 +109,13 @@ def _on_host(function: Callable[..., np.ndarray], shape: Any, *arguments: Any) -
 
 def _without_shortcuts(model: mujoco.MjModel, fields: tuple[str, ...]) -> mujoco.MjModel:
     """Turn off what would hide a diverged world or ignore a per-world field."""
-    model = copy.copy(model)
+    model = primed(model, fields)
     model.opt.disableflags |= int(mujoco.mjtDisableBit.mjDSBL_AUTORESET)
     if model.ntree == 1:  # looking for separate islands would be wasted
         model.opt.disableflags |= int(mujoco.mjtDisableBit.mjDSBL_ISLAND)
-    if {"body_ipos", "body_iquat", "geom_pos", "geom_quat", "geom_size", "site_pos"} & set(fields):
+    if any(map(PLACEMENT.match, fields)):
         model.body_sameframe[:] = model.geom_sameframe[:] = model.site_sameframe[:] = 0
         model.opt.disableflags |= int(mujoco.mjtDisableBit.mjDSBL_MIDPHASE)
+    if {"geom_margin", "geom_gap"} & set(fields):
+        model.body_margin[:] = np.inf
     return model

@@ -13,7 +13,6 @@ from rlpipe.robots.description import Agent
 from rlpipe.robots.geometry import Geom, Joint
 from rlpipe.robots.names import matching
 from rlpipe.robots.source import compile_spec
-from rlpipe.robots.support import solver_limits
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,8 +89,6 @@ def open_scene(folder: Path, config: Config) -> Scene:
             spec.delete(sensor)
     for body in spec.bodies[1:]:  # a "simple" body's mass is cached, and could not be randomised
         body.simple = False
-    for option, limit in solver_limits(config).items():
-        setattr(spec.option, option, limit)
     model = compile_spec(spec)
     robots = tuple(Robot(model, agent) for agent in store.load_description(folder).agents)
     return Scene(model, robots, config.terrain, config.task.control_dt, config.robot.substeps, spec)

@@ -31,7 +31,7 @@ def make_env(
 ) -> Env:
     scene = open_scene(model, config)
     curricula.check_keys(config.task)
-    engine = make_engine(scene, config.physics, mesh)
+    engine = make_engine(scene, config, mesh)
     return Env(config.task, scene, engine, config.guards, over_worlds)
 
 

@@ -5,13 +5,14 @@ from typing import Any
 
 import jax
 
+from rlpipe.physics.traits import ENGINES
+
 
 @cache
 def options_for(engine: str) -> dict[str, Any]:
     if jax.default_backend() != "cpu":
         return {}
-    # Around the native engine, the compiled code is a small part of a step.
-    quick = {"xla_backend_optimization_level": 1} if engine == "native" else {}
+    quick = ENGINES[engine].cpu_compiler_options
     # These compile twice as fast. With the newer ones of JAX 0.10, compile time and run time grow
     # exponentially with the length of a kinematic chain in MJX, and an arm takes minutes.
     older_emitters = {"xla_cpu_use_fusion_emitters": False}

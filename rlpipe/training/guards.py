@@ -12,10 +12,10 @@ from rlpipe.diagnose import carry, nans
 from rlpipe.diagnose.incidents import file_incident, incident_folder
 from rlpipe.env.faults import limit_of
 from rlpipe.errors import RunFailed
+from rlpipe.physics.traits import ENGINES
 from rlpipe.ppo.rollout import Transition
 from rlpipe.ppo.update import checked_names
 from rlpipe.render.clips import save_clip
-from rlpipe.robots.support import warp_buffers
 from rlpipe.runs import checkpoints
 from rlpipe.runs.metrics import Row
 from rlpipe.runs.pulse import RENDER
@@ -129,10 +129,8 @@ class NumberGuards:
     def _overflow(self, count: int) -> None:
         session = self.session
         self.told.add("overflow")
-        contacts, rows = warp_buffers(session.trainer.arena.env.scene.model, self.config.physics)
-        fix = f"physics.contacts_per_world={2 * contacts} physics.constraints_per_world={2 * rows}"
-        if self.config.physics.engine == "native":
-            fix = "robot.collisions=floor accept_changes=true"
+        model, physics = session.trainer.arena.env.scene.model, self.config.physics
+        fix = ENGINES[physics.engine].overflow_fix(model, physics)
         if session.devices.leads:
             file_incident(
                 session.folder,

@@ -19,9 +19,9 @@ from support import (
 
 from rlpipe.physics.engines import make_engine
 from rlpipe.physics.interface import at_home
+from rlpipe.physics.traits import ENGINES, choose_engine
 from rlpipe.robots.lean import without_decoration
 from rlpipe.robots.scene import Scene
-from rlpipe.robots.support import choose_engine
 
 WORLDS, SUBSTEPS, STEPS = 3, 4, 5
 GYRO = "robot.sensors=[base_gyro]"
@@ -29,7 +29,7 @@ GYRO = "robot.sensors=[base_gyro]"
 
 def engine_for(scene, name, *overrides):
     require(name != "warp" or find_spec("warp"), "needs the extra `warp`")
-    return make_engine(scene, config_of(f"physics={name}", *overrides).physics)
+    return make_engine(scene, config_of(f"physics={name}", *overrides))
 
 
 def bare_scene(xml):
@@ -83,7 +83,8 @@ def plain_mujoco(model, qvel, ctrl, fields):
 def test_each_engine_matches_plain_mujoco(name, tolerance, sensors):
     scene = env_of("task=walking", "robot.solver_tolerance=1e-7", *sensors).scene
     model = scene.model  # with the native engine's solver limits, under which all converge
-    engine, rng = engine_for(scene, name), np.random.default_rng(0)
+    limits = ("robot.solver_iterations=20", "robot.line_search_iterations=8")
+    engine, rng = engine_for(scene, name, *limits), np.random.default_rng(0)
     qvel = rng.uniform(-0.5, 0.5, (WORLDS, model.nv)).astype(np.float32)
     ctrl = (model.key_ctrl[0] + rng.uniform(-0.2, 0.2, (WORLDS, model.nu))).astype(np.float32)
     for _ in range(2):  # the second time, fields from the first must not linger
@@ -109,7 +110,7 @@ def test_each_engine_matches_plain_mujoco(name, tolerance, sensors):
 def test_mjx_stays_close_with_its_solver_cut_short():
     """More worlds than one chunk, dropped onto their feet with flailing legs."""
     scene, whole = env_of("task=walking", "physics=mjx").scene, env_of("task=walking").scene.model
-    short = scene.model
+    short = ENGINES["mjx"].tuned(scene.model, config_of().robot)
     assert short.opt.iterations < whole.opt.iterations
     engine, rng, worlds = engine_for(scene, "mjx"), np.random.default_rng(0), 35
     qvel = rng.uniform(-1, 1, (worlds, whole.nv)).astype(np.float32)
@@ -127,8 +128,9 @@ def test_mjx_stays_close_with_its_solver_cut_short():
 
 
 def test_solver_limits_that_the_user_sets_hold_for_mjx_too():
+    config = config_of("task=walking", "physics=mjx", "robot.solver_iterations=30")
     model = env_of("task=walking", "physics=mjx", "robot.solver_iterations=30").scene.model
-    assert model.opt.iterations == 30
+    assert ENGINES["mjx"].tuned(model, config.robot).opt.iterations == 30
 
 
 @pytest.mark.slow

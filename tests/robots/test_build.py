@@ -12,7 +12,9 @@ from rlpipe import tasks
 from rlpipe.config.compose import Sources, compose
 from rlpipe.errors import UserError
 from rlpipe.launch.prepare import planned, prepare
-from rlpipe.robots import store, support
+from rlpipe.physics.collisions import collision_pairs, shape
+from rlpipe.physics.traits import ENGINES
+from rlpipe.robots import store
 from rlpipe.robots.build import build_model
 from rlpipe.robots.inferred import inferred_config
 from rlpipe.robots.scene import open_scene
@@ -90,7 +92,7 @@ def test_real_legged_robots_need_only_a_path(file, base, feet, joints):
     assert sorted(foot.offset for foot in robot.about.feet) == [0] * (feet // 2) + [0.5] * (
         feet // 2
     )
-    assert not support.problems(model, "mjx") and robot.about.mirror
+    assert not ENGINES["mjx"].problems(model) and robot.about.mirror
     assert settled(scene, 0.4).qpos[2] > 0.8 * robot.about.height
 
 
@@ -117,7 +119,7 @@ def test_primitives_replace_meshes_without_changing_the_mass():
     fixes = ["robot.meshes=primitives", "robot.collisions=floor"]
     model = scene_of("task=reach", *real_robot(UR5E), *fixes).model
     np.testing.assert_allclose(model.body_mass, stock.body_mass)
-    assert {support.shape(model, geom) for _, geom in support.collision_pairs(model)} == {
+    assert {shape(model, geom) for _, geom in collision_pairs(model)} == {
         "capsule",
         "box",
     }
@@ -130,10 +132,10 @@ def test_what_mjx_rejects_is_listed_with_names_and_fixes():
         "robot.collisions=all",
         "robot.integrator=implicit",
     ]
-    found = support.problems(scene_of(*stock).model, "mjx")
+    found = ENGINES["mjx"].problems(scene_of(*stock).model)
     assert set(found.values()) == {"robot.cylinders=capsules", "robot.integrator=implicitfast"}
     assert any("cylinder cannot collide with mesh (left_shoulder" in cause for cause in found)
-    assert not support.problems(scene_of(*stock, *found.values()).model, "mjx")
+    assert not ENGINES["mjx"].problems(scene_of(*stock, *found.values()).model)
 
 
 def test_a_urdf_is_understood_by_its_structure(tmp_path):

@@ -1,0 +1,180 @@
+"""What each engine supports, needs and defaults to. Nothing here imports JAX or an engine."""
+
+import copy
+import subprocess
+import sys
+from collections.abc import Iterable
+from functools import cache
+from importlib.util import find_spec
+from typing import Any, ClassVar
+
+import mujoco
+import numpy as np
+
+from rlpipe.config.schema import PhysicsConfig, RobotConfig
+from rlpipe.errors import UserError
+from rlpipe.physics.collisions import collision_pairs, mjx_pair_bytes, mjx_problems
+from rlpipe.robots.adapt import INTEGRATORS
+
+
+class Traits:
+    """An engine's answers about itself. Its code is the module of the same name, with a `make`."""
+
+    name: ClassVar[str]
+    host_bytes: ClassVar[float]  # the worker with its libraries and programs, before any world
+    compiles_slowly: ClassVar[bool] = True
+    wants_device_per_core: ClassVar[bool] = False  # on a CPU
+    cpu_compiler_options: ClassVar[dict[str, Any]] = {}
+
+    def problems(self, model: mujoco.MjModel) -> dict[str, str]:
+        """Each thing in the model that stops the engine, and the override that fixes it."""
+        found = {}
+        if model.opt.solver == int(mujoco.mjtSolver.mjSOL_PGS):
+            found["the PGS solver is not supported"] = "robot.solver_iterations=20"
+        if model.nplugin:
+            found["plug-ins are not supported"] = "physics=native"
+        if model.nhistory or model.nplastic:
+            found["delays and plastic springs in the model are not supported"] = "physics=native"
+        return found
+
+    def obstacle(self, device: str) -> str | None:
+        """Why the engine cannot start on this machine's "cpu" or "gpu", with the remedy."""
+        return None
+
+    def solver_limits(self, robot: RobotConfig) -> dict[str, int]:
+        """The model's options that the engine overrules."""
+        return {}
+
+    def tuned(self, model: mujoco.MjModel, robot: RobotConfig) -> mujoco.MjModel:
+        """A copy with the engine's solver limits."""
+        model = copy.copy(model)
+        for option, limit in self.solver_limits(robot).items():
+            setattr(model.opt, option, limit)
+        return model
+
+    def world_bytes(self, model: mujoco.MjModel, config: PhysicsConfig) -> float:
+        """Memory per world, apart from `pair_bytes`."""
+        return 40 * (model.nq + 2 * model.nv) + 60 * (3 * model.ngeom + 4 * model.nbody)
+
+    def pair_bytes(self, model: mujoco.MjModel) -> dict[str, float]:
+        """Memory per world for each pair of geoms, by their names."""
+        return {}
+
+    def overflow_fix(self, model: mujoco.MjModel, config: PhysicsConfig) -> str:
+        """The overrides that make room when contacts were dropped."""
+        return "robot.collisions=floor accept_changes=true"
+
+
+class Native(Traits):
+    name, host_bytes, compiles_slowly = "native", 1.05e9, False
+    # Around this engine, the compiled code is a small part of a step.
+    cpu_compiler_options: ClassVar = {"xla_backend_optimization_level": 1}
+
+    def problems(self, model: mujoco.MjModel) -> dict[str, str]:
+        return {}
+
+
+class Mjx(Traits):
+    # XLA spreads MJX's many small operations poorly over cores, so each core gets a share.
+    name, host_bytes, wants_device_per_core = "mjx", 1.5e9, True
+
+    def problems(self, model: mujoco.MjModel) -> dict[str, str]:
+        found, option = super().problems(model), model.opt
+        if option.integrator not in [INTEGRATORS[n] for n in ("euler", "rk4", "implicitfast")]:
+            found["the model's integrator is not supported"] = "robot.integrator=implicitfast"
+        fluid = option.density or option.viscosity
+        if fluid and option.integrator == INTEGRATORS["implicitfast"]:
+            found["implicitfast does not work with fluid drag"] = "robot.integrator=euler"
+        return found | mjx_problems(model)
+
+    def solver_limits(self, robot: RobotConfig) -> dict[str, int]:
+        """MJX iterates until its slowest world has converged, and runs the whole line search.
+
+        The other engines stop world by world, so a high limit costs them nothing.
+        """
+        limits = {
+            "iterations": (3, robot.solver_iterations),
+            "ls_iterations": (2, robot.line_search_iterations),
+        }
+        return {option: limit for option, (limit, chosen) in limits.items() if chosen is None}
+
+    def world_bytes(self, model: mujoco.MjModel, config: PhysicsConfig) -> float:
+        own = 4 * (12 * model.nv**2 + 400 * model.nbody + 30 * model.ngeom)
+        return super().world_bytes(model, config) + own
+
+    def pair_bytes(self, model: mujoco.MjModel) -> dict[str, float]:
+        return {
+            f"{model.geom(a).name} / {model.geom(b).name}": mjx_pair_bytes(model, a, b)
+            for a, b in collision_pairs(model)
+        }
+
+
+class Warp(Traits):
+    name, host_bytes = "warp", 1.3e9
+    cpu_compiler_options: ClassVar = Native.cpu_compiler_options
+
+    def problems(self, model: mujoco.MjModel) -> dict[str, str]:
+        missing = {"Warp is not installed: pip install 'mujoco-mjx[warp]'": "physics=mjx"}
+        return ({} if find_spec("warp") else missing) | super().problems(model)
+
+    def obstacle(self, device: str) -> str | None:
+        return _warp_obstacle(device)
+
+    def world_bytes(self, model: mujoco.MjModel, config: PhysicsConfig) -> float:
+        (contacts, rows), nv = warp_buffers(model, config), model.nv
+        own = 8 * (6 * nv * nv + 150 * model.nbody + rows * (nv + 20) + 60 * contacts)
+        return super().world_bytes(model, config) + own
+
+    def overflow_fix(self, model: mujoco.MjModel, config: PhysicsConfig) -> str:
+        contacts, rows = warp_buffers(model, config)
+        return f"physics.contacts_per_world={2 * contacts} physics.constraints_per_world={2 * rows}"
+
+
+ENGINES: dict[str, Traits] = {traits.name: traits for traits in (Native(), Mjx(), Warp())}
+HOST_ENGINE = "native"  # it runs any model on any machine, and compiles soonest
+FASTEST_FIRST = {"gpu": ("warp", "mjx", "native"), "cpu": ("native",)}
+
+
+def choose_engine(
+    model: mujoco.MjModel, wanted: str, device: str, here: bool = False
+) -> tuple[str, list[str]]:
+    """The engine to use, and why any faster one was passed over.
+
+    `here` says that the run is on this machine, so that the engine must also start on it.
+    """
+    reasons: list[str] = []
+    candidates: Iterable[str] = FASTEST_FIRST[device] if wanted == "auto" else [wanted]
+    for name in candidates:
+        found = [f"{cause}. Fix: {fix}" for cause, fix in ENGINES[name].problems(model).items()]
+        if found and wanted != "auto":
+            raise UserError(f"physics={name} cannot simulate this model:\n  " + "\n  ".join(found))
+        # An engine that was asked for by name says for itself why it does not start.
+        if not found and here and wanted == "auto" and (obstacle := ENGINES[name].obstacle(device)):
+            found = [obstacle]
+        if not found:
+            break
+        reasons += [f"Not using {name}: {cause}." for cause in found]
+    return name, reasons
+
+
+def warp_buffers(model: mujoco.MjModel, config: PhysicsConfig) -> tuple[int, int]:
+    """Room for contacts and for constraint rows, per world."""
+    per_pair = 8 if model.nhfield else 4
+    contacts = config.contacts_per_world or int(
+        np.clip(per_pair * len(collision_pairs(model)), 4, 64)
+    )
+    rows_per_contact = 2 * max(1, model.geom_condim.max() - 1)
+    others = model.nv + model.njnt + 6 * model.neq + 2 * model.ntendon
+    return contacts, config.constraints_per_world or int(contacts * rows_per_contact + others)
+
+
+@cache
+def _warp_obstacle(device: str) -> str | None:
+    """Tried in a process of its own, since a driver that does not fit may abort or hang."""
+    command = [sys.executable, "-m", "rlpipe.physics.warp_runtime", device]
+    try:
+        answer = subprocess.run(command, capture_output=True, text=True, timeout=120)
+    except subprocess.TimeoutExpired:
+        return "Warp did not start within 120 s. Fix: check the driver with `rlpipe doctor`"
+    lines = answer.stderr.splitlines() or [f"Warp crashed with status {answer.returncode}"]
+    return lines[-1] if answer.returncode else None

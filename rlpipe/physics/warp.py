@@ -1,0 +1,152 @@
+"""MuJoCo Warp, driven directly. Its model and data stay on Warp's side.
+
+A control step is one call from JAX and, on a GPU, one CUDA graph. One packed array goes in and one
+comes out: the arrays that Warp steps are views of a single buffer, so each takes a single copy.
+"""
+
+import dataclasses
+import functools
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import mujoco
+import numpy as np
+import warp as wp
+from mujoco.mjx.third_party import mujoco_warp as mjw
+
+from rlpipe.config.schema import PhysicsConfig
+from rlpipe.errors import UserError
+from rlpipe.physics.fields import INPUTS, primed
+from rlpipe.physics.interface import CARRIED, RESULTS, Engine, Fields, Physics, unsupported
+from rlpipe.physics.traits import warp_buffers
+from rlpipe.physics.warp_runtime import start_warp
+
+ALIGNMENT = 4  # floats; Warp's tiles load 16 bytes at a time
+# The solver's limits are no loss of contacts, and the guards see a bad acceleration by themselves.
+HARMLESS = mjw.OverflowType.ITERATIONS | mjw.OverflowType.LS_ITERATIONS | mjw.OverflowType.BADQACC
+OUTPUTS = (*RESULTS, "overflow")
+POSES = {"geom_pos", "geom_quat", "body_pos", "body_quat"}
+Shapes = tuple[tuple[str, tuple[int, ...]], ...]
+
+
+def make(
+    model: mujoco.MjModel, substeps: int, config: PhysicsConfig, devices: Sequence[Any]
+) -> Engine:
+    """The engine, for the given local JAX devices."""
+    on_gpu = devices[0].platform == "gpu"
+    start_warp(on_gpu)
+    # Warp runs one call at a time, so the devices that JAX makes of a CPU can share its data.
+    places = [f"cuda:{device.local_hardware_id}" for device in devices] if on_gpu else ["cpu"]
+
+    @functools.cache
+    def call_for(shapes: Shapes) -> tuple[Layout, Any]:
+        layout = Layout(dict(shapes))
+        batches = {place: Batch(model, substeps, config, layout, place) for place in places}
+
+        def control_step(inputs: wp.array[float], outputs: wp.array[float]) -> None:
+            batches[inputs.device.alias].step(inputs, outputs)
+
+        # Staging gives the CUDA graph fixed addresses, so that it is captured once, and not
+        # whenever XLA moves a buffer.
+        modes = wp.JaxCallableGraphMode
+        mode = modes.WARP_STAGED if on_gpu else modes.NONE
+        return layout, wp.jax_callable(control_step, graph_mode=mode, output_dims=layout.outputs)
+
+    def step(physics: Physics, ctrl: jax.Array, fields: Fields) -> Physics:
+        inputs = _in_warps_terms(fields) | {"ctrl": ctrl}
+        outputs = {name: getattr(physics, name) for name in OUTPUTS}
+        layout, call = call_for(tuple((n, a.shape) for n, a in (inputs | outputs).items()))
+        (packed,) = call(layout.pack(inputs | {name: outputs[name] for name in CARRIED}))
+        results = layout.unpack(packed)
+        flags = jax.lax.bitcast_convert_type(results.pop("overflow"), jnp.int32)
+        return Physics(**results, overflow=((flags & ~int(HARMLESS)) != 0).astype(jnp.float32))
+
+    return step
+
+
+class Layout:
+    """Where each array lies in the buffer: inputs, then what is carried, then the results."""
+
+    def __init__(self, shapes: Mapping[str, tuple[int, ...]]) -> None:
+        self.shapes = shapes
+        self.room = {n: -(-math.prod(s) // ALIGNMENT) * ALIGNMENT for n, s in shapes.items()}
+        ends = np.cumsum([0, *self.room.values()]).tolist()
+        self.starts, self.size = dict(zip(shapes, ends, strict=False)), ends[-1]
+        self.first_output = self.starts[OUTPUTS[0]]
+        self.outputs = self.size - self.first_output
+
+    def pack(self, arrays: Mapping[str, jax.Array]) -> jax.Array:
+        parts = [jnp.pad(a.ravel(), (0, self.room[name] - a.size)) for name, a in arrays.items()]
+        return jnp.concatenate(parts, dtype=jnp.float32)
+
+    def unpack(self, packed: jax.Array) -> dict[str, jax.Array]:
+        def part(name: str) -> jax.Array:
+            start, shape = self.starts[name] - self.first_output, self.shapes[name]
+            return packed[start : start + math.prod(shape)].reshape(shape)
+
+        return {name: part(name) for name in OUTPUTS}
+
+
+class Batch:
+    """One device's worlds. A step overwrites all that the one before could have left in them."""
+
+    def __init__(
+        self, model: mujoco.MjModel, substeps: int, config: PhysicsConfig, layout: Layout, on: str
+    ) -> None:
+        self.substeps, self.layout, self.device = substeps, layout, on
+        contacts, rows = warp_buffers(model, config)
+        model, worlds = primed(model, layout.shapes), layout.shapes["qpos"][0]
+        with wp.ScopedDevice(on), unsupported("warp"):
+            self.model = mjw.put_model(model)
+            self.model.opt.warn_overflow = 0  # it would print a line per world and step
+            self.data = mjw.make_data(model, worlds, nconmax=contacts, njmax=rows)
+            self.buffer = wp.zeros(layout.size, float)
+            for name in layout.shapes:
+                self._move_into_buffer(name)
+            # Warp places the geoms of the world once and for all. This model has none.
+            self.unwelded = None
+            if POSES & set(layout.shapes):
+                welds = wp.ones_like(self.model.body_weldid)
+                self.unwelded = dataclasses.replace(self.model, body_weldid=welds)
+            self._advance(1)  # kernels cannot be loaded while a graph is captured
+            wp.synchronize_device()
+
+    def step(self, inputs: Any, outputs: Any) -> None:
+        with wp.ScopedDevice(self.device):
+            wp.copy(self.buffer, inputs)
+            self._advance(self.substeps)
+            wp.copy(outputs, self.buffer, src_offset=self.layout.first_output, count=outputs.size)
+
+    def _advance(self, substeps: int) -> None:
+        self.data.time.zero_()
+        self.data.overflow.zero_()
+        if self.unwelded:
+            mjw.kinematics(self.unwelded, self.data)
+        for _ in range(substeps):
+            mjw.step(self.model, self.data)
+
+    def _move_into_buffer(self, name: str) -> None:
+        """Replace one of Warp's arrays by a view of the buffer, with a row for each world."""
+        in_data = name in ("ctrl", *INPUTS, *OUTPUTS)
+        owner = self.data if in_data else self.model.opt if "." in name else self.model
+        field, shape = name.removeprefix("opt."), self.layout.shapes[name]
+        spec = {f.name: f.type for f in dataclasses.fields(owner)}.get(field)
+        if getattr(spec, "shape", ())[:1] not in (("*",), ("nworld",)):
+            raise UserError(f"Warp cannot vary '{name}' between worlds. Use physics=native.")
+        old = getattr(owner, field)
+        if not math.prod(shape):
+            return
+        start = self.buffer.ptr + 4 * self.layout.starts[name]
+        view = wp.array(ptr=start, dtype=old.dtype, shape=(shape[0], *old.shape[1:]))
+        view.assign(np.broadcast_to(old.numpy(), (shape[0], *old.numpy().shape[1:])).copy())
+        setattr(owner, field, view)
+
+
+def _in_warps_terms(fields: Fields) -> Fields:
+    fields = dict(fields)
+    if "opt.impratio" in fields:
+        fields["opt.impratio_invsqrt"] = jax.lax.rsqrt(fields.pop("opt.impratio"))
+    return fields
