@@ -11,9 +11,9 @@ accept_changes: false  # resume although the training config differs from the ru
 agent: policy          # for play: policy, zero or random
 incident: null         # for replay: an incident's folder; null takes the run's latest NaN
 
-sizes:  # what fills the nulls above and in `network`, by device; tasks adjust these
-  cpu: {num_envs: 256, total_steps: 1_500_000, layers: [128, 128, 64]}
-  gpu: {num_envs: 4096, total_steps: 200_000_000, layers: [512, 256, 128]}
+sizes:  # what fills the nulls above and in `network` and `ppo`, by device; tasks adjust these
+  cpu: {num_envs: 256, rollout_steps: 24, total_steps: 1_500_000, layers: [128, 128, 64]}
+  gpu: {num_envs: 4096, rollout_steps: 24, total_steps: 200_000_000, layers: [512, 256, 128]}
 
 checkpoint:
   every_s: 60
@@ -23,6 +23,7 @@ checkpoint:
 eval:
   every: 100           # iterations between evaluations during training; 0 turns them off
   episodes: 16
+  background: null     # evaluate on the host's cores while training goes on; null is on for GPUs
   sweep: []            # for eval: any of friction, payload, push, latency
   friction: [0.05, 0.1, 0.2, 0.4, 0.8, 1.2]
   payload: [0, 0.25, 0.5, 0.75, 1.0, 1.5]      # share of the robot's mass, added to its base
@@ -56,7 +57,7 @@ guards:
   rollback_lr: 0.3     # factor on the learning rate at each rollback
 
 xla:
-  matmul_precision: highest  # highest is full float32; high and default allow TF32
+  matmul_precision: highest  # of the networks alone: highest is float32; high and default allow TF32
   triton_gemm: true
   preallocate: false
   cache: true          # keep compiled programs on disk

@@ -1,4 +1,4 @@
-rollout_steps: 24
+rollout_steps: null  # null takes it from `sizes`
 epochs: 4
 minibatches: 8
 gamma: 0.97

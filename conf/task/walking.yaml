@@ -4,6 +4,9 @@ defaults:
   - override /robot: quadruped
   - _self_
 
+sizes:
+  # A GPU's time goes by steps in sequence, however many worlds take them: so, short rollouts.
+  gpu: {rollout_steps: 8, total_steps: 8_000_000, layers: [128, 128, 64]}
 ppo:  # tuned for the shortest wall time to a good gait on a CPU
   gamma: 0.96
   entropy: 0.002

@@ -7,6 +7,7 @@ terrain:
   kind: rough
 sizes:
   cpu: {total_steps: 4_000_000}
+  gpu: {total_steps: 32_000_000}
 
 task:
   observations:

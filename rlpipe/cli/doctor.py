@@ -6,13 +6,15 @@ import shutil
 import subprocess
 import sys
 from collections.abc import Iterator
+from importlib.util import find_spec
 from typing import Literal
 
 from rlpipe.cli.request import Request
 from rlpipe.config.compose import compose
 from rlpipe.config.schema import Config
-from rlpipe.config.sizing import accelerator_plugins, usable_cores, visible_gpus
-from rlpipe.launch.environment import cache_folder
+from rlpipe.config.sizing import accelerator_plugins, choose_device, usable_cores, visible_gpus
+from rlpipe.config.validate import updated
+from rlpipe.launch.environment import cache_folder, jax_environment
 from rlpipe.render import backends
 from rlpipe.runs.provenance import versions
 
@@ -25,6 +27,7 @@ def run(request: Request) -> int:
     sections = {
         "Versions": _versions(),
         "Devices": _devices(config),
+        "Warp": _warp(config),
         "Renderers": _renderers(),
         "Compile cache": _cache(),
         "Slurm": _slurm(),
@@ -75,9 +78,34 @@ def _devices(config: Config) -> Iterator[Finding]:
         yield ("ok", text) if device["highest"] < 1e-4 else ("FAULT", f"{text}. {fix}")
     if not any(device["platform"] == "gpu" for device in devices):
         if visible_gpus():
-            yield "FAULT", "There is a GPU that JAX does not use. Fix: pip install 'jax[cuda12]'"
+            fix = "install the extra `cuda13`, or `cuda` for drivers older than R580"
+            yield "FAULT", f"There is a GPU that JAX does not use. Fix: {fix}"
         else:
             yield "note", "No NVIDIA GPU; the native engine trains on the CPU."
+
+
+def _warp(config: Config) -> Iterator[Finding]:
+    device = choose_device(config)
+    if not find_spec("warp"):
+        yield "note", "Not installed. It is the fastest engine on a GPU: install the extra `warp`."
+        return
+    command = [sys.executable, "-m", "rlpipe.diagnose.engine_check", "warp", device]
+    environment = os.environ | jax_environment(updated(config, {"device": device, "num_envs": 2}))
+    limit = config.watchdog.first_time * config.watchdog.stall_s
+    print("  (stepping it; the first time, its kernels compile for a minute or more)", flush=True)
+    try:
+        answer = subprocess.run(
+            command, env=environment, capture_output=True, text=True, timeout=limit
+        )
+    except subprocess.TimeoutExpired:
+        yield "FAULT", f"A step did not finish within {limit:g} s. Fix: check the driver"
+        return
+    if answer.returncode:
+        cause = (answer.stderr.splitlines() or [f"It crashed with status {answer.returncode}"])[-1]
+        spoilt = device == "gpu" or config.physics.engine == "warp"
+        yield "FAULT" if spoilt else "note", f"{cause}. Until then, use physics=mjx or native."
+    else:
+        yield "ok", answer.stdout.splitlines()[-1]
 
 
 def _renderers() -> Iterator[Finding]:

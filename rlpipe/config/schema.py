@@ -71,7 +71,7 @@ class RobotConfig(Section):
 
 
 class Ppo(Section):
-    rollout_steps: PositiveInt
+    rollout_steps: PositiveInt | None
     epochs: PositiveInt
     minibatches: PositiveInt
     gamma: Share
@@ -128,6 +128,7 @@ class Size(Section):
     num_envs: PositiveInt
     total_steps: PositiveInt
     layers: Layers
+    rollout_steps: PositiveInt = 24
 
 
 class Checkpointing(Section):
@@ -139,6 +140,7 @@ class Checkpointing(Section):
 class Evaluation(Section):
     every: NonNegativeInt
     episodes: PositiveInt
+    background: bool | None = None
     sweep: Annotated[list[Literal["friction", "payload", "push", "latency"]], Listed]
     friction: list[PositiveFloat]
     payload: list[NonNegativeFloat]
@@ -250,9 +252,15 @@ class Config(Section):
         return self.total_steps
 
     @property
+    def rollout_steps(self) -> int:
+        """Steps of each world per iteration, in a config that has been sized for its device."""
+        assert self.ppo.rollout_steps is not None
+        return self.ppo.rollout_steps
+
+    @property
     def batch_steps(self) -> int:
         """Environment steps per iteration."""
-        return self.worlds * self.ppo.rollout_steps
+        return self.worlds * self.rollout_steps
 
     def to_dict(self) -> dict[str, Any]:
         return self.model_dump(mode="json", by_alias=True)

@@ -19,6 +19,7 @@ SIZED = (
     "network.critic_layers",
     "physics.engine",
     "ppo.symmetry",
+    "ppo.rollout_steps",
 )
 
 
@@ -73,12 +74,14 @@ def sized(config: Config, steps_factor: float = 1) -> Config:
     device = choose_device(config)
     size = config.sizes[device]
     worlds = config.num_envs or config.debug.num_envs or size.num_envs
+    rollout_steps = config.ppo.rollout_steps or size.rollout_steps
     steps = round(size.total_steps * steps_factor)
     if config.debug.iterations:
-        steps = config.debug.iterations * worlds * config.ppo.rollout_steps
+        steps = config.debug.iterations * worlds * rollout_steps
     changes: dict[str, Any] = {
         "device": device,
         "num_envs": worlds,
+        "ppo.rollout_steps": rollout_steps,
         "total_steps": config.total_steps or steps,
         "network.actor_layers": config.network.actor_layers or size.layers,
         "network.critic_layers": config.network.critic_layers or size.layers,
@@ -86,11 +89,11 @@ def sized(config: Config, steps_factor: float = 1) -> Config:
     if config.debug.num_envs:
         changes["ppo.minibatches"] = math.gcd(worlds, config.ppo.minibatches)
     config = updated(config, changes)
-    unit = config.ppo.minibatches // math.gcd(config.ppo.minibatches, config.ppo.rollout_steps)
+    unit = config.ppo.minibatches // math.gcd(config.ppo.minibatches, rollout_steps)
     require_multiple(
         worlds,
         unit,
-        f"{worlds} worlds x {config.ppo.rollout_steps} steps (ppo.rollout_steps) do not divide "
+        f"{worlds} worlds x {rollout_steps} steps (ppo.rollout_steps) do not divide "
         f"into {config.ppo.minibatches} ppo.minibatches",
     )
     return config

@@ -59,4 +59,5 @@ def action_scale(robot: Robot) -> np.ndarray:
 
 def spread(robot: Robot, values: jax.Array) -> jax.Array:
     """One value per joint, placed at its actuator among zeros for all the others."""
-    return values @ np.eye(robot.model.nu, dtype=np.float32)[robot.actuator_ids]
+    places = np.eye(robot.model.nu, dtype=np.float32)[robot.actuator_ids]
+    return jnp.matmul(values, places, precision="highest")

@@ -57,7 +57,7 @@ def jax_environment(config: Config) -> dict[str, str]:
         }
     return {key: os.environ.get(key, value) for key, value in defaults.items()} | {
         "XLA_FLAGS": " ".join([*flags, own]).strip(),
-        "JAX_DEFAULT_MATMUL_PRECISION": xla.matmul_precision,
+        "JAX_DEFAULT_MATMUL_PRECISION": "highest",  # the networks set their own
         "JAX_PLATFORMS": "cuda,cpu" if config.device == "gpu" else "cpu",
         "JAX_ENABLE_X64": "0",
     }

@@ -1,5 +1,7 @@
 """Generalised advantage estimation (Schulman et al., 2016)."""
 
+from collections.abc import Callable
+
 import jax
 import jax.numpy as jnp
 
@@ -26,6 +28,30 @@ def gae(
         return advantage, advantage
 
     return jax.lax.scan(earlier, jnp.zeros_like(errors[0]), (errors, done), reverse=True)[1]
+
+
+def successor_values(
+    value: jax.Array,
+    critic: Callable[[jax.Array], jax.Array],
+    final_obs: jax.Array,
+    truncated: jax.Array,
+) -> jax.Array:
+    """The value of the state that each step led to, as [time, row].
+
+    That is the next step's value, but for the last step and for time-outs. Only those go through
+    `critic`, one for each row at a time, so that no sample leaves its device.
+    """
+    times = jnp.arange(len(value))[:, None]
+
+    def fill(work: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
+        values, missing = work
+        first = missing.argmax(axis=0)
+        chosen = missing & (times == first)
+        obs = jnp.where(chosen[..., None], final_obs, 0).sum(axis=0)
+        return jnp.where(chosen, critic(obs), values), missing & ~chosen
+
+    start = jnp.roll(value, -1, axis=0), truncated | (times == len(value) - 1)
+    return jax.lax.while_loop(lambda work: work[1].any(), fill, start)[0]
 
 
 def masked_mean(values: jax.Array, valid: jax.Array) -> jax.Array:

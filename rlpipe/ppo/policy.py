@@ -26,6 +26,7 @@ class Policy(struct.PyTreeNode):
 class Networks:
     actor: Any  # a Flax module
     critic_layers: Sequence[int]
+    precision: str = "highest"  # of the networks' matrix products, and of nothing else
 
     @property
     def carry_size(self) -> int:
@@ -49,28 +50,31 @@ class Networks:
 
     def act(self, policy: Policy, carry: jax.Array, raw_obs: jax.Array) -> Any:
         """The next carry and the mean action."""
-        return self.actor.apply({"params": policy.actor}, carry, policy.normalizer(raw_obs))
+        return self._apply(self.actor, policy.actor, carry, policy.normalizer(raw_obs))
 
     def unroll(self, actor: Any, carry: jax.Array, obs: jax.Array, done: jax.Array) -> Any:
         """Carries and mean actions of sequences [time, row]. The carry is zeroed after `done`."""
-        variables = {"params": actor}
         if hasattr(self.actor, "unroll"):
-            return self.actor.apply(variables, carry, obs, done, method="unroll")
+            return self._apply(self.actor, actor, carry, obs, done, method="unroll")
 
         def step(carry: jax.Array, inputs: Any) -> tuple[jax.Array, Any]:
-            carry, mean = self.actor.apply(variables, carry, inputs[0])
+            carry, mean = self._apply(self.actor, actor, carry, inputs[0])
             return jnp.where(inputs[1][:, None], 0, carry), (carry, mean)
 
         if not self.carry_size:
-            carry, mean = self.actor.apply(variables, carry, obs[0])
+            carry, mean = self._apply(self.actor, actor, carry, obs[0])
             return carry[None], mean[None]
         return jax.lax.scan(step, carry, (obs, done))[1]
 
     def value(self, critic: Any, obs: jax.Array) -> jax.Array:
         """Of [time, row, feature]. Rows go first when flattening, to stay on their devices."""
         steps, rows, features = obs.shape
-        values = self.critic.apply({"params": critic}, obs.swapaxes(0, 1).reshape(-1, features))
+        values = self._apply(self.critic, critic, obs.swapaxes(0, 1).reshape(-1, features))
         return values.reshape(rows, steps).T
+
+    def _apply(self, module: Any, params: Any, *inputs: jax.Array, **options: Any) -> Any:
+        with jax.default_matmul_precision(self.precision):
+            return module.apply({"params": params}, *inputs, **options)
 
 
 def log_prob(action: jax.Array, mean: jax.Array, log_std: jax.Array) -> jax.Array:

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from rlpipe.config.schema import Ppo
-from rlpipe.ppo.advantages import gae, masked_var, standardize
+from rlpipe.ppo.advantages import gae, masked_var, standardize, successor_values
 from rlpipe.ppo.loss import Samples
 from rlpipe.ppo.normalizer import Normalizer
 from rlpipe.ppo.policy import Networks, Params, log_prob
@@ -29,7 +29,12 @@ def make_samples(
     valid = ~outcome.fault.found
     critic_obs = normalizers["critic"](rollout.critic_obs)
     value = networks.value(params["critic"], critic_obs)
-    final_value = networks.value(params["critic"], normalizers["critic"](outcome.final_critic))
+    final_value = successor_values(
+        value,
+        lambda obs: networks.value(params["critic"], normalizers["critic"](obs[None]))[0],
+        outcome.final_critic,
+        outcome.done & ~outcome.terminated & valid,
+    )
     advantage = gae(
         reward=outcome.reward,
         value=value,

@@ -47,7 +47,7 @@ def make_networks(config: Config, action_size: int) -> Networks:
             f"network.actor: {describe(error)}\n"
             "An actor is a Flax module with the attributes action_size and layers."
         ) from None
-    return Networks(actor, tuple(network.critic_layers))
+    return Networks(actor, tuple(network.critic_layers), config.xla.matmul_precision)
 
 
 def make_arena(config: Config, env: Env, networks: Networks, rival: Rival | None) -> Arena:

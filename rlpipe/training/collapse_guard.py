@@ -21,7 +21,7 @@ class CollapseGuard:
     def __init__(self, session: Session) -> None:
         self.session, self.config = session, session.config
         episode = session.trainer.arena.env.episode_steps
-        self.lag = math.ceil(episode / self.config.ppo.rollout_steps)  # iterations in an episode
+        self.lag = math.ceil(episode / self.config.rollout_steps)  # iterations in an episode
         self.full_episodes = self.config.batch_steps / episode
         self.rows: deque[Row] = deque(read_rows(session.folder.metrics_file), 2 * self.lag + 40)
 

@@ -63,7 +63,7 @@ class NumberGuards:
         session, arena = self.session, self.session.trainer.arena
         culprit = nans.first_culprit(arena.env, session.devices.to_host(rollout.outcome.fault))
         world = culprit.row // arena.learners
-        at = session.step - (self.config.ppo.rollout_steps - culprit.time - 1) * self.config.worlds
+        at = session.step - (self.config.rollout_steps - culprit.time - 1) * self.config.worlds
         limit = limit_of(culprit.quantity, self.config.guards)
         summary = f"{culprit.source} was {culprit.value:g}"
         summary += f", beyond the limit of {limit:g}," if np.isfinite(culprit.value) else ""
@@ -75,7 +75,7 @@ class NumberGuards:
             steps = [self.earlier, (rollout.trace, rollout.action, rollout.outcome.done)]
             steps = session.devices.to_host([part for part in steps if part])
             trace, action, done = jax.tree.map(lambda *parts: np.concatenate(parts), *steps)
-            end = len(done) - self.config.ppo.rollout_steps + culprit.time
+            end = len(done) - self.config.rollout_steps + culprit.time
             start = 1 + max(np.flatnonzero(done[:end, culprit.row]), default=-1)
             history = {name: values[start : end + 1, world] for name, values in trace.items()}
             if session.devices.leads:

@@ -77,7 +77,7 @@ class Trainer:
         step = functools.partial(
             act_once, self.arena, self.networks, learner.policy, self.context(experience)
         )
-        actors, rollout = repeat(step, experience.actors, config.ppo.rollout_steps)
+        actors, rollout = repeat(step, experience.actors, config.rollout_steps)
         steps = counter.add(experience.steps, config.batch_steps)
         metrics = summarize(self.arena.env, rollout, learner.normalizers["critic"])
         league = self._score_bouts(experience.league, rollout, learner.policy, metrics)

@@ -5,11 +5,12 @@ import threading
 import time
 
 import jax
-import psutil
 
 from rlpipe.ppo.rollout import Transition
-from rlpipe.runs.metrics import Row, append_row
+from rlpipe.runs.metrics import Row
+from rlpipe.training.clock import Clock
 from rlpipe.training.collapse_guard import CollapseGuard
+from rlpipe.training.evaluator import Evaluator
 from rlpipe.training.finish import finish
 from rlpipe.training.guards import NumberGuards
 from rlpipe.training.iteration import TrainState
@@ -28,31 +29,36 @@ def train(session: Session, stop: threading.Event) -> bool:
     if session.step == 0 and config.init_from and config.eval.every:
         session.evaluate()  # what there is to lose
         session.save()
-    stopping, told = False, 0.0
-    with contextlib.closing(probes), contextlib.closing(progress):
+    evaluator, clock = Evaluator(session), Clock(session)
+    stopping, told, late_scores = False, 0.0, Row()
+    with contextlib.ExitStack() as stack:
+        for close in (probes.close, progress.close, evaluator.flush):
+            stack.callback(close)
         while session.step < config.steps and not stopping:
             before = session.state
-            rollout, row = iterate(session)
+            rollout, row = iterate(session, clock)
             probes.measure(before, rollout, row)
             try:
                 numbers.inspect(before, rollout, row)
-                if (
-                    config.eval.every
-                    and session.step // config.batch_steps % config.eval.every == 0
-                ):
-                    row |= {f"eval/{key}": v for key, v in session.evaluate().scores.items()}
-                collapse.inspect(row)
+                evaluator.score(row)
+                collapse.inspect(late_scores | row)
             finally:
-                if session.devices.leads:
-                    append_row(folder.metrics_file, row)
+                evaluator.log(row)
             if session.devices.leads:
                 progress.show(row)
                 if time.monotonic() - told > STATUS_EVERY_S:
                     told = time.monotonic()
                     folder.update_status(step=session.step)
-            stopping, due = session.devices.agree(stop.is_set(), session.saver.due)
-            if due or stopping or session.step in (session.notes["best_step"], config.batch_steps):
+            stopping, due, scored = session.devices.agree(
+                stop.is_set(), session.saver.due, evaluator.ready
+            )
+            due |= stopping or session.step in (session.notes["best_step"], config.batch_steps)
+            late_scores = evaluator.collect() if scored or due else {}
+            if due:
                 session.save()
+        evaluator.collect()
+    if session.step > clock.first_step:
+        session.say(clock.summary())
     if not stopping:
         finish(session)
     session.pulse.enter("save")
@@ -62,27 +68,15 @@ def train(session: Session, stop: threading.Event) -> bool:
     return not stopping
 
 
-def iterate(session: Session) -> tuple[Transition, Row]:
-    """One rollout and one update."""
+def iterate(session: Session, clock: Clock) -> tuple[Transition, Row]:
+    """One rollout and one update. The host waits once, when both have been handed to the device."""
     learner, pace = session.state.learner, session.trainer.pace(session.step)
-    session.pulse.enter("rollout")
-    began = time.perf_counter()
+    clock.start_rollout()
     experience, rollout, seen = session.programs.collect(learner, session.state.experience)
-    jax.block_until_ready(experience.steps)
-    session.pulse.enter("update")
-    collected = time.perf_counter()
+    clock.watch(experience.steps)
     learner, learnt = session.programs.learn(learner, rollout, pace)
     metrics = jax.device_get(seen | learnt)
-    ended = time.perf_counter()
-    session.pulse.enter("inspect")
     session.state = TrainState(learner, experience)
     session.step += session.config.batch_steps
-    return rollout, {
-        "step": session.step,
-        **{key: float(value) for key, value in metrics.items()},
-        "perf/steps_per_s": session.config.batch_steps / (ended - began),
-        "perf/rollout_s": collected - began,
-        "perf/update_s": ended - collected,
-        "perf/memory_gb": psutil.Process().memory_info().rss / 1e9,
-        "perf/time": time.time(),
-    }
+    values = {key: float(value) for key, value in metrics.items()}
+    return rollout, {"step": session.step, **values, **clock.stop()}

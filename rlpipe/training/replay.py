@@ -36,7 +36,7 @@ def replay(config: Config, folder: RunFolder, before: Checkpoint) -> str | None:
     context = trainer.context(state.experience)
     step = _compiled(trainer, functools.partial(act_once, trainer.arena, trainer.networks))
     actors, transitions = state.experience.actors, []
-    for time in range(config.ppo.rollout_steps):
+    for time in range(config.rollout_steps):
         after, transition = step(state.learner.policy, context, actors)
         if transition.outcome.fault.found.any():
             fault = jax.tree.map(lambda leaf: np.asarray(leaf)[None], transition.outcome.fault)

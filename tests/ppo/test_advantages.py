@@ -1,6 +1,6 @@
 import numpy as np
 
-from rlpipe.ppo.advantages import gae, standardize
+from rlpipe.ppo.advantages import gae, standardize, successor_values
 
 
 def advantages(terminated, done, valid=(1, 1, 1), reward=(1, 2, 3)):
@@ -30,3 +30,10 @@ def test_a_faulty_step_reaches_no_other():
 
 def test_equal_advantages_become_zeros():
     assert not standardize(np.full(8, 3.0), np.ones(8, bool)).any()
+
+
+def test_the_critic_sees_only_time_outs_and_the_last_step_a_second_time():
+    value, final_obs = np.arange(8.0).reshape(4, 2), 100 + np.arange(8.0).reshape(4, 2, 1)
+    truncated = np.array([[1, 0], [0, 0], [1, 0], [0, 1]], bool)
+    found = successor_values(value, lambda obs: -obs[:, 0], final_obs, truncated)
+    assert found.tolist() == [[-100, 3], [4, 5], [-104, 7], [-106, -107]]

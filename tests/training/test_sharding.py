@@ -15,7 +15,7 @@ def compare_with_one_device():
     from rlpipe.training.devices import Devices
     from rlpipe.training.programs import compile_programs
 
-    for extra in (["physics=native"], ["physics=mjx", "network=gru"]):
+    for extra in (["physics=native"], ["physics=mjx", "network=gru"], ["physics=warp"]):
         extra.append("xla.cpu_devices=4")
         (config, model), single = plan_of(*TINY, *extra), trainer_of(*TINY, *extra)
         devices = Devices(config)

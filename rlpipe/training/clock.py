@@ -1,0 +1,53 @@
+"""Timing an iteration's phases, and telling the supervisor of them, without holding them up."""
+
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import jax
+import psutil
+
+from rlpipe.runs.metrics import Row
+from rlpipe.training.session import Session
+
+
+class Clock:
+    """The `perf/` metrics of one start of a run."""
+
+    def __init__(self, session: Session) -> None:
+        self.session, self.first_step = session, session.step
+        self.opened = self.began = time.perf_counter()
+        self.process, self.observer = psutil.Process(), ThreadPoolExecutor(1)
+
+    def start_rollout(self) -> None:
+        self.session.pulse.enter("rollout")
+        self.began = time.perf_counter()
+
+    def watch(self, result: jax.Array) -> None:
+        """A thread notes when the rollout gives this result, by when the update is queued."""
+
+        def wait() -> float:
+            result.block_until_ready()
+            self.session.pulse.enter("update")
+            return time.perf_counter()
+
+        self.collected = self.observer.submit(wait)
+
+    def stop(self) -> Row:
+        """Call this when the update is done and its steps are counted."""
+        session, collected, ended = self.session, self.collected.result(), time.perf_counter()
+        session.pulse.enter("inspect")
+        return {
+            "perf/steps_per_s": session.config.batch_steps / (ended - self.began),
+            "perf/wall_steps_per_s": (session.step - self.first_step) / (ended - self.opened),
+            "perf/rollout_s": collected - self.began,
+            "perf/update_s": ended - collected,
+            "perf/memory_gb": self.process.memory_info().rss / 1e9,
+            "perf/time": time.time(),
+        }
+
+    def summary(self) -> str:
+        steps, seconds = self.session.step - self.first_step, time.perf_counter() - self.opened
+        return (
+            f"Trained {steps:,} steps in {seconds:,.1f} s: {steps / seconds:,.0f} steps/s by the "
+            "wall clock, with evaluations and checkpoints."
+        )
