@@ -7,6 +7,7 @@ comma := ,
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 USER_SETUP := .venv/.with-$(subst $(comma),-,$(EXTRAS))
+TEST_EXTRAS := dev,warp,viewer,tensorboard,wandb,gymnasium,playground
 PYTEST := $(BIN)/python -m pytest --numprocesses 2 --dist loadgroup
 
 .PHONY: train test test-slow lint constraints
@@ -25,10 +26,11 @@ lint: .venv/.for-tests
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
+# Pins that still fit are kept. To renew them all: make constraints ARGS=--upgrade
 constraints:
-	{ head -n 1 constraints.txt; uv pip compile --quiet --universal --python-version 3.11 --no-header \
-		--no-annotate --extra dev --extra warp --extra viewer pyproject.toml; } > constraints.new
-	mv constraints.new constraints.txt
+	uv pip compile --quiet --universal --python-version 3.11 --no-annotate $(ARGS) \
+		--custom-compile-command 'make constraints' --output-file constraints.txt \
+		--extra $(subst $(comma), --extra ,$(TEST_EXTRAS)) pyproject.toml
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(None if (3, 11) <= sys.version_info < (3, 14) else "rlpipe needs Python 3.11 to 3.13. Name one: make PYTHON=python3.12")'
@@ -41,5 +43,5 @@ $(USER_SETUP): pyproject.toml constraints.txt | $(BIN)/python
 
 .venv/.for-tests: pyproject.toml constraints.txt | $(BIN)/python
 	@echo "Installing rlpipe and its test tools into .venv; this takes a minute or two."
-	$(INSTALL) '.[dev,warp,viewer]'
+	$(INSTALL) '.[$(TEST_EXTRAS)]'
 	touch $@
