@@ -5,7 +5,7 @@ from tabulate import tabulate
 from rlpipe.cli.inspection import opened_run
 from rlpipe.cli.request import Request
 from rlpipe.launch.summary import scores_line
-from rlpipe.runs.files import write_json
+from rlpipe.runs.evaluations import save_evaluation
 
 
 def run(request: Request) -> int:
@@ -26,6 +26,6 @@ def run(request: Request) -> int:
         if config.eval.sweep:
             record["sweep"] = robustness.sweep(config, subject.model, checkpoint, subject.rival())
             print(robustness.report(record["sweep"], folder.path / "eval_sweep.png"))
-    write_json(folder.eval_file, record | {"overrides": request.typed})
+    save_evaluation(folder, record | {"overrides": request.typed})
     print(f"Wrote {folder.eval_file}")
     return 0

@@ -35,6 +35,7 @@ class RunFolder:
         self.about_file = self.path / "about.json"
         self.metrics_file = self.path / "metrics.jsonl"
         self.eval_file = self.path / "eval.json"
+        self.evaluations = self.path / "evaluations"
         self.log_file = self.path / "train.log"
         self.stacks_file = self.path / ".stacks"
         self.reserve_file = self.path / ".reserve"  # deleted to make room for a last word

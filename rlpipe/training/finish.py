@@ -4,7 +4,7 @@ import jax
 
 from rlpipe.errors import RunFailed, UserError
 from rlpipe.render.clips import save_clip
-from rlpipe.runs.files import write_json
+from rlpipe.runs.evaluations import save_evaluation
 from rlpipe.runs.metrics import read_rows
 from rlpipe.runs.plots import learning_curve
 from rlpipe.runs.pulse import RENDER
@@ -24,8 +24,8 @@ def finish(session: Session) -> None:
     if not session.devices.leads:
         return
     session.pulse.enter("export")
-    write_json(folder.eval_file, result.record(config, session.step))
-    folder.update_status(final_return=result.scores["return"])  # `eval` rewrites eval.json
+    save_evaluation(folder, result.record(config, session.step))
+    folder.update_status(final_return=result.scores["return"])
     shown = slice(config.task.steps(config.render.seconds))
     markers = {name: path[shown] for name, path in result.markers.items()}
     save_clip(folder.videos / f"step_{session.step}", config, result.qpos[shown], markers)
