@@ -1,3 +1,2 @@
-enabled: true
-uri: null  # null takes MLFLOW_TRACKING_URI, or else an SQLite store in outputs/
-experiment: rlpipe
+defaults: [base, _self_]
+chosen: {mlflow: true}  # Hydra merges these under tracking=[mlflow,tensorboard]

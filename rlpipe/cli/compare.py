@@ -1,94 +1,108 @@
-"""`rlpipe compare`: runs that differ only in their seed, taken together."""
+"""`rlpipe compare`: configs ranked by their evaluation, each with all its seeds taken together."""
 
 import csv
-from collections import defaultdict
-from collections.abc import Sequence
+import io
+import shutil
+import sys
+import tempfile
 from pathlib import Path
 
 import numpy as np
-from scipy import stats
 from tabulate import tabulate
 
 from rlpipe.cli.request import Request
-from rlpipe.config.changes import fingerprint, labels, training_values
 from rlpipe.errors import UserError
-from rlpipe.runs.folder import RunFolder
-from rlpipe.runs.metrics import Row, read_rows
-from rlpipe.runs.plots import headline_keys, panels, series
+from rlpipe.runs.comparison import LAST_SHARE, Curves, draw, read_curves
+from rlpipe.runs.files import write_bytes
+from rlpipe.runs.plots import headline_keys
+from rlpipe.runs.ranking import Group, rank, summarize, with_interval
+from rlpipe.runs.report import SCORE, RunReport
 
-Groups = dict[str, list[list[Row]]]  # for each config, each seed's rows
-LAST_SHARE = 0.1
+Results = dict[str, tuple[float, float]]  # mean and interval, by metric
+NARROWEST = 120  # columns that the table may take, however narrow the terminal
 
 
 def run(request: Request) -> int:
-    place, runs = request.runs()
-    groups, finished = _group(runs)
-    keys = headline_keys([row for seeds in groups.values() for rows in seeds for row in rows])
-    shown, cells = [], []
-    for name, seeds in groups.items():
-        results = [
-            mean_and_interval(np.array([_final(rows, key) for rows in seeds])) for key in keys
-        ]
-        start = [name, len(seeds), finished[name], int(min(rows[-1]["step"] for rows in seeds))]
-        shown.append(
-            start + [f"{m:.4g}" + (f" ± {h:.2g}" if np.isfinite(h) else "") for m, h in results]
-        )
-        cells.append(start + [float(x) if np.isfinite(x) else "" for pair in results for x in pair])
-    headers = ["config", "seeds", "finished", "steps"]
-    print(tabulate(shown, headers + keys, disable_numparse=True))
-    with (place / "compare.csv").open("w", newline="", encoding="utf-8") as file:
-        # Each name starts with a config key, so a spreadsheet takes none for a formula.
-        columns = [column for key in keys for column in (key, f"{key} ci95")]
-        csv.writer(file).writerows([headers + columns, *cells])
-    _plot(groups, keys, place / "compare.png")
+    """Print the ranking, and write compare.csv and compare.png."""
+    place, folders = request.runs()
+    curves: dict[RunReport, Curves] = {}
+    for folder in folders:
+        try:
+            report = RunReport(folder)
+            if found := read_curves(report):
+                curves[report] = found
+            else:
+                print(f"Leaving out {folder.path}: it has logged no iteration.", file=sys.stderr)
+        except (UserError, OSError) as error:
+            print(f"Leaving out {folder.path}: {error}", file=sys.stderr)
+    if not curves:
+        raise UserError("None of these runs has logged an iteration yet.")
+    groups, keys = rank(list(curves)), headline_keys(curves.values())
+    results = [_results(group, keys, curves) for group in groups]
+    table, plot = _write(
+        place,
+        {"compare.csv": _csv(groups, results), "compare.png": draw(groups, keys, curves)},
+    )
+    print(_table(groups, results, [SCORE, *keys]))
+    if len(groups) > 1 and np.isfinite(results[0][SCORE][0]):
+        print(f"\nBest: {groups[0].label}")
     print(
-        f"\nMeans over the last {LAST_SHARE:.0%} of each run, with 95% intervals over seeds.\n"
-        f"Table: {place / 'compare.csv'}\nCurves: {place / 'compare.png'}"
+        f"\nRanked by {SCORE}, each run's final or latest evaluation. The other columns are means\n"
+        f"over the last {LAST_SHARE:.0%} of training. All have 95% intervals over seeds.\n"
+        f"Table: {table}\nCurves: {plot}"
     )
     return 0
 
 
-def mean_and_interval(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Over the first axis: the mean, and half the width of Student's 95% interval."""
-    count, mean = len(values), values.mean(axis=0)
-    if count < 2:
-        return mean, mean * np.nan
-    return mean, stats.t.ppf(0.975, count - 1) * values.std(axis=0, ddof=1) / np.sqrt(count)
+def _results(group: Group, keys: list[str], curves: dict[RunReport, Curves]) -> Results:
+    seeds = [curves[run] for run in group.runs]
+    trained = {key: summarize([seed[key].final for seed in seeds if key in seed]) for key in keys}
+    evaluated = [SCORE, *(f"eval/{key[5:]}" for key in keys if key.startswith("task/"))]
+    return trained | {key: group.evaluation(key) for key in evaluated}
 
 
-def _group(runs: Sequence[RunFolder]) -> tuple[Groups, dict[str, int]]:
-    members, configs = defaultdict(list), {}
-    for folder in runs:
-        values = training_values(folder.config()) | {"seed": None}
-        if rows := list(read_rows(folder.metrics_file)):
-            configs[fingerprint(values)] = values
-            members[fingerprint(values)].append((rows, folder.status()["state"] == "finished"))
-    if not members:
-        raise UserError("None of these runs has logged an iteration yet.")
-    groups, finished = {}, {}
-    for digest, label in zip(configs, labels(list(configs.values())), strict=True):
-        name = f"{label} #{digest[:4]}" if label in groups else label or "all"
-        groups[name] = [rows for rows, _ in members[digest]]
-        finished[name] = sum(done for _, done in members[digest])
-    return groups, finished
+def _counts(group: Group) -> list[int]:
+    steps = min(run.last_row["step"] for run in group.runs if run.last_row)
+    return [len(group.runs), group.finished, int(steps)]
 
 
-def _final(rows: list[Row], key: str) -> float:
-    values = series(rows, key)[1]
-    return float(np.mean(values[-max(1, round(LAST_SHARE * len(values))) :])) if values else np.nan
+def _table(groups: list[Group], results: list[Results], keys: list[str]) -> str:
+    """One line a config. Metrics that do not fit are left to the CSV."""
+    width = max(NARROWEST, shutil.get_terminal_size().columns)
+    for shown in range(len(keys), 0, -1):
+        rows = [
+            [place, " ".join(group.short_label.split()), *_counts(group)]
+            + [with_interval(*result[key]) for key in keys[:shown]]
+            for place, (group, result) in enumerate(zip(groups, results, strict=True), 1)
+        ]
+        headers = ["#", "config", "seeds", "finished", "steps", *keys[:shown]]
+        text = tabulate(rows, headers, disable_numparse=True)
+        if len(text.splitlines()[1]) <= width:
+            break
+    return text + f"\nOnly in compare.csv: {', '.join(keys[shown:])}" * (shown < len(keys))
 
 
-def _plot(groups: Groups, keys: list[str], file: Path) -> None:
-    figure, axes = panels(keys, "environment steps")
-    for axis, key in zip(axes, keys, strict=True):
-        for index, (name, seeds) in enumerate(groups.items()):
-            curves = [curve for rows in seeds if (curve := series(rows, key))[0]]
-            if curves:
-                grid = np.linspace(max(s[0] for s, _ in curves), min(s[-1] for s, _ in curves), 200)
-                mean, half = mean_and_interval(np.array([np.interp(grid, *c) for c in curves]))
-                axis.plot(grid, mean, color=f"C{index}", label=name.replace("$", r"\$"))
-                axis.fill_between(
-                    grid, mean - half, mean + half, color=f"C{index}", alpha=0.2, lw=0
-                )
-    axes[0].legend(fontsize=8)
-    figure.savefig(file, dpi=100)
+def _csv(groups: list[Group], results: list[Results]) -> bytes:
+    """Each text starts with a config key or a metric's group, so none passes for a formula."""
+    columns = [column for key in results[0] for column in (key, f"{key} ci95")]
+    text = io.StringIO()
+    writer = csv.writer(text)
+    writer.writerow(["config", "seeds", "finished", "steps", *columns, "rank"])
+    for place, (group, result) in enumerate(zip(groups, results, strict=True), 1):
+        numbers = [x if np.isfinite(x) else "" for pair in result.values() for x in pair]
+        writer.writerow([group.label, *_counts(group), *numbers, place])
+    return text.getvalue().encode(errors="replace")
+
+
+def _write(place: Path, contents: dict[str, bytes]) -> list[Path]:
+    """Into `place`, or into a new temporary folder if that cannot be written to."""
+    try:
+        for name, content in contents.items():
+            write_bytes(place / name, content)
+    except OSError as error:
+        other = Path(tempfile.mkdtemp(prefix="rlpipe-compare-"))
+        print(f"Cannot write to {place} ({error.strerror}), so the files go to {other}.\n")
+        place = other
+        for name, content in contents.items():
+            write_bytes(place / name, content)
+    return [place / name for name in contents]

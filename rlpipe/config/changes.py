@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from rlpipe.config.schema import Config
@@ -18,13 +18,18 @@ FREE = (
 # Keys that the run's copy of the model is built from.
 ROBOT = ("robot", "task.body", "task.control_dt")
 MODEL = (*ROBOT, "terrain")
+# Keys that tell which choice of a config group was made.
+CHOICES = ("task.name", "robot.name", "terrain.kind", "network.actor._target_")
+LONGEST_VALUE = 24
 
 
 def under(key: str, sections: Iterable[str]) -> bool:
+    """Whether a dotted key is one of the sections, or lies in one."""
     return any(key == section or key.startswith(f"{section}.") for section in sections)
 
 
 def training_values(config: Config) -> dict[str, Any]:
+    """The dotted keys that decide what is learnt, with their values."""
     values = flatten(config.to_dict())
     return {key: value for key, value in values.items() if not under(key, FREE)}
 
@@ -57,9 +62,44 @@ def varying(rows: list[dict[str, Any]]) -> list[str]:
 
 
 def labels(rows: list[dict[str, Any]]) -> list[str]:
-    """A name for each row, made of what differs between them."""
+    """A name for each row, made of what differs between them. The seed comes last."""
     keys = varying(rows)
-    for name in ("task.name", "robot.name", "terrain.kind", "network.actor._target_"):
+    for name in CHOICES:
         if name in keys:  # a group's choice stands for all that it brings along
             keys = [key for key in keys if key == name or not under(key, [name.split(".")[0]])]
-    return [" ".join(f"{key}={row.get(key)}" for key in keys[:6]) for row in rows]
+    if len(keys) > 6:
+        keys = telling_keys(rows)[:6]
+    keys.sort(key=lambda key: key == "seed")
+    return [" ".join(f"{key}={row.get(key)}" for key in keys) for row in rows]
+
+
+def telling_keys(rows: list[dict[str, Any]], first: Sequence[str] = ()) -> list[str]:
+    """`first`, and then only as many keys as it takes to tell the rows apart.
+
+    For a grid these are its axes, without the keys that merely follow from them.
+    """
+
+    def kinds(keys: list[str]) -> int:
+        return len({repr([row.get(key) for key in keys]) for row in rows})
+
+    keys = list(first)
+    for key in sorted(varying(rows), key=lambda key: (key not in CHOICES, key == "seed")):
+        if kinds([*keys, key]) > kinds(keys):
+            keys.append(key)
+    return keys
+
+
+def brief_label(row: dict[str, Any], keys: Sequence[str]) -> str:
+    """`key=value` for each key, with the keys cut to their last two parts and long values cut."""
+    ends = [".".join(key.split(".")[-2:]) for key in keys]
+    words = []
+    for key, end in zip(keys, ends, strict=True):
+        name, value = end if ends.count(end) == 1 else key, str(row.get(key)).replace(", ", ",")
+        if key in CHOICES:
+            name = key.partition(".")[0]
+        if key.endswith("._target_"):
+            name, value = name.removesuffix("._target_"), value.rpartition(".")[2]
+        if len(value) > LONGEST_VALUE:  # paths differ at their ends
+            value = f"…{value[1 - LONGEST_VALUE :]}"
+        words.append(f"{name}={value}")
+    return " ".join(words)

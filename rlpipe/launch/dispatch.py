@@ -2,12 +2,14 @@
 
 import sys
 import uuid
-from contextlib import ExitStack
+from collections import Counter
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from filelock import FileLock
 
-from rlpipe.config.changes import labels, training_values
+from rlpipe.config.changes import brief_label, telling_keys, training_values
+from rlpipe.config.validate import flatten
 from rlpipe.errors import UserError
 from rlpipe.launch import slurm
 from rlpipe.launch.local import run_trials
@@ -15,6 +17,7 @@ from rlpipe.launch.prepare import planned, prepare
 from rlpipe.launch.queue import queued_state
 from rlpipe.launch.sweep import Trial, sweep_id
 from rlpipe.runs.folder import Busy, find_runs
+from rlpipe.runs.tracking import require_trackers
 
 
 def dispatch(trials: list[Trial]) -> int | None:
@@ -27,6 +30,8 @@ def dispatch(trials: list[Trial]) -> int | None:
         with planned(first.config):
             print(slurm.script(launcher, home / "slurm", len(trials)))
         return None
+    for tracking in {trial.config.tracking for trial in trials}:
+        require_trackers(tracking)
     if launcher.kind == "slurm":
         slurm.require_slurm(home / "slurm")
     with ExitStack() as stack:
@@ -84,11 +89,30 @@ def _make_ready(trial: Trial, among_others: bool) -> bool:
 
 
 def _name_trials(trials: list[Trial]) -> None:
-    """By what differs among all the runs in a sweep's folder, those of earlier commands too."""
-    own = {trial.folder.path: trial.name for trial in trials}
-    for sweep in {path.parent for path in own}:
-        runs = find_runs(sweep)
-        names = labels([training_values(run.config()) for run in runs])
-        for run, name in zip(runs, names, strict=True):
-            unique = name if name and names.count(name) == 1 else own.get(run.path)
-            run.update_status(sweep=sweep_id(sweep), name=unique or run.status().get("name"))
+    """By what each one's command swept, then by what else differs in the sweep's folder."""
+    for sweep in {trial.folder.path.parent for trial in trials}:
+        asked = {
+            trial.folder.path: flatten(trial.config.to_dict()) | {"exp_dir": None}
+            for trial in trials
+            if trial.folder.path.parent == sweep
+        }
+        swept = telling_keys(list(asked.values()))
+        runs, rows = [], []
+        for run in find_runs(sweep):
+            with suppress(UserError):  # a damaged run keeps its name, and `status` reports it
+                rows.append(training_values(run.config()))
+                runs.append(run)
+        # Only the trials of this command know the values of swept keys that training ignores.
+        axes = [swept if run.path in asked else run.status().get("swept", []) for run in runs]
+        keys = {own: telling_keys(rows, own) for own in set(map(tuple, axes))}
+        names = []
+        for run, row, own in zip(runs, rows, axes, strict=True):
+            values = asked.get(run.path, {}) | row
+            known = all(key in values for key in own) or run.path in asked
+            names.append(brief_label(values, keys[tuple(own)]) if known else "")
+        counts = Counter(names)
+        for run, name, own in zip(runs, names, axes, strict=True):
+            if counts[name] > 1 and name:
+                name += f" #{run.path.name[-4:]}"
+            name = name or run.status().get("name") or "default"
+            run.update_status(sweep=sweep_id(sweep), name=name, swept=own)

@@ -1,68 +1,103 @@
-"""The process that mirrors a live run into MLflow, until its standard input closes."""
+"""The process that copies a live run into one tracker, until its standard input closes."""
 
+import contextlib
 import os
+import signal
 import sys
 import threading
 import time
+from typing import cast
 
+from rlpipe.config.tracking import SinkName
 from rlpipe.runs.folder import RunFolder
-from rlpipe.runs.tracking import without_password
+from rlpipe.runs.report import RunReport
+from rlpipe.runs.trackers.mlflow_location import without_password
+from rlpipe.runs.trackers.sink import Destination, Sink, cause_of, open_sink
+from rlpipe.runs.tracking import STOP_SIGNALS, describe
 
 EVERY_S = 15
-BLOCKED_S = 4
-TURN_S = 120  # many trials that end together take turns at one store
+TICK_S = 1
 
 
-def main() -> None:
-    folder, uri = RunFolder(sys.argv[1]), os.environ["MLFLOW_TRACKING_URI"]
-    os.nice(10)
-    ending, in_store = threading.Event(), threading.Event()
+class Follower:
+    """Whatever is wrong with the tracker is only reported: training goes on."""
 
-    def give_up(cause: str) -> None:
-        folder.say(
-            without_password(f"MLflow at {uri} is not up to date ({cause}). ")
-            + f"The run folder holds everything; catch up with: rlpipe sync {folder.argument}",
+    def __init__(self, folder: RunFolder, destination: Destination) -> None:
+        self.folder, self.destination = folder, destination
+        self.ending = threading.Event()
+        self.sink: Sink | None = None
+
+    def run(self) -> None:
+        """Sync every EVERY_S, and once more when the run has ended."""
+        threading.Thread(target=self._watch, daemon=True).start()
+        # Until there is a row, the worker needs the cores to compile.
+        while not self.folder.metrics_file.exists() and not self.ending.wait(0.5):
+            pass
+        warned = False
+        while not self.ending.is_set():
+            if (cause := self._sync(alive=True)) and not warned:
+                self._report(cause)
+                warned = True
+            self.ending.wait(EVERY_S)
+        if self.folder.metrics_file.exists() and self._finish() and (cause := self._finish()):
+            self._report(cause)
+
+    def _sync(self, alive: bool) -> str | None:
+        """Gives the cause of a failure."""
+        try:
+            report = RunReport(self.folder, alive)
+            if report.has_begun:
+                self.sink = self.sink or open_sink(self.destination)
+                self.sink.sync(report)
+        except Exception as error:
+            return cause_of(error)
+        return None
+
+    def _finish(self) -> str | None:
+        """The last sync. If it fails, it can be tried again with a new sink."""
+        cause = self._sync(alive=False)
+        try:
+            if self.sink:
+                self.sink.close()
+        except Exception as error:
+            cause = cause or cause_of(error)
+        self.sink = None
+        return cause
+
+    def _watch(self) -> None:
+        """Once the run has ended, a call that sits idle is waiting on a lock or a dead server."""
+        os.read(0, 1)
+        self.ending.set()
+        idle_s = 0
+        while True:
+            used = time.process_time()
+            time.sleep(TICK_S)
+            sink, resting = self.sink, time.process_time() - used < 0.005 * TICK_S
+            limit = sink.max_idle_s if sink else float("inf")
+            idle_s = idle_s + TICK_S if resting and limit < float("inf") else 0
+            if idle_s >= limit:
+                self._report("it does not answer, or is locked")
+                os._exit(1)
+
+    def _report(self, cause: str) -> None:
+        self.folder.say(
+            f"{describe(self.destination)} is not up to date ({without_password(cause)}). "
+            f"The run folder holds everything; catch up with: rlpipe sync {self.folder.argument}",
             error=True,
         )
 
-    def watch() -> None:
-        """Once the run has ended, a call that sits idle is waiting on a lock or a dead server."""
-        os.read(0, 1)
-        ending.set()
-        deadline = time.monotonic() + TURN_S
-        while True:
-            if time.monotonic() > deadline and not in_store.is_set():
-                give_up("another process holds the store")
-                os._exit(1)
-            used, waiting = time.process_time(), in_store.is_set()
-            time.sleep(BLOCKED_S)
-            if waiting and in_store.is_set() and time.process_time() - used < 0.02:
-                give_up("it does not answer, or is locked")
-                os._exit(1)
 
-    threading.Thread(target=watch, daemon=True).start()
-    while not folder.metrics_file.exists():  # until then, the worker needs the cores to compile
-        if ending.wait(0.5) and not folder.metrics_file.exists():
-            return
-    from rlpipe.runs.mirror import Mirror
-
-    mirror, warned = Mirror(uri), False
-    while True:
-        last = ending.is_set()
-        try:
-            with mirror.turn():
-                in_store.set()
-                mirror.sync(folder)
-        except Exception as error:  # whatever is wrong with the tracker, training goes on
-            if last or not warned:
-                give_up(str(error).splitlines()[0][:200])
-            warned = True
-        in_store.clear()
-        if last:
-            return
-        ending.wait(EVERY_S)
+def main() -> None:
+    """The arguments are the run's folder, the sink and the experiment."""
+    for number in STOP_SIGNALS:
+        signal.signal(number, signal.SIG_IGN)
+    with contextlib.suppress(OSError):
+        os.nice(10)
+    path, sink, experiment = sys.argv[1:]
+    uri = os.environ["RLPIPE_FOLLOWER_URI"]
+    Follower(RunFolder(path), Destination(cast(SinkName, sink), experiment, uri)).run()
 
 
 if __name__ == "__main__":
     main()
-    os._exit(0)  # tearing MLflow's modules down takes a second
+    os._exit(0)  # tearing a tracker's modules down takes a second

@@ -1,6 +1,6 @@
 """Figures, drawn without a display."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -8,8 +8,11 @@ import numpy as np
 
 from rlpipe.runs.metrics import Row
 
+POINTS = 500  # more than a panel has pixels across
+
 
 def panels(titles: Sequence[str], xlabel: str, columns: int = 3) -> tuple[Any, list[Any]]:
+    """A matplotlib figure, and its axes: one for each title."""
     from matplotlib.figure import Figure
 
     columns = min(columns, len(titles))
@@ -17,34 +20,53 @@ def panels(titles: Sequence[str], xlabel: str, columns: int = 3) -> tuple[Any, l
     figure = Figure((4.2 * columns, 3 * rows), layout="constrained")
     axes = [figure.add_subplot(rows, columns, index + 1) for index in range(len(titles))]
     for axis, title in zip(axes, titles, strict=True):
-        axis.set(title=title, xlabel=xlabel)
+        axis.set(title=plain(title), xlabel=xlabel)
         axis.grid(alpha=0.3)
         axis.spines[["top", "right"]].set_visible(False)
     return figure, axes
 
 
+def plain(text: str) -> str:
+    """Text that matplotlib will not take for a formula."""
+    return text.replace("$", r"\$")
+
+
 def series(rows: Sequence[Row], key: str) -> tuple[list[float], list[float]]:
+    """The steps at which a metric is defined, and its values there."""
     defined = [row for row in rows if key in row]
     return [row["step"] for row in defined], [row[key] for row in defined]
 
 
-def headline_keys(rows: Sequence[Row]) -> list[str]:
+def headline_keys(rows: Iterable[Iterable[str]]) -> list[str]:
     """The return, and what the task itself measures."""
     keys = dict.fromkeys(key for row in rows for key in row)
     return ["episode/return", *(key for key in keys if key.startswith(("task/", "win_rate/")))]
 
 
+def moving_average(values: np.ndarray, width: int) -> np.ndarray:
+    """The mean of each value and its `width` neighbours on either side, in linear time."""
+    sums, index = np.concatenate([[0], np.cumsum(values)]), np.arange(len(values))
+    low, high = np.maximum(index - width, 0), np.minimum(index + width + 1, len(values))
+    return (sums[high] - sums[low]) / (high - low)
+
+
 def learning_curve(rows: Sequence[Row], file: Path) -> None:
+    """Draw each headline metric: its range, its moving average, and the evaluations."""
     keys = headline_keys(rows)
     figure, axes = panels(keys, "environment steps")
     for axis, key in zip(axes, keys, strict=True):
-        steps, values = series(rows, key)
-        axis.plot(steps, values, color="C0", alpha=0.25)
-        width = max(1, len(values) // 25)
-        means = [np.mean(values[max(0, i - width) : i + width]) for i in range(len(values))]
-        axis.plot(steps, means, color="C0", label="training")
-        steps, values = series(rows, f"eval/{key.split('/')[1]}")
-        if steps:
-            axis.plot(steps, values, "o", color="C1", label="evaluation")
+        steps, values = map(np.array, series(rows, key))
+        shown = np.arange(0, len(values), max(1, len(values) // POINTS))
+        if len(shown) < len(values):  # each point stands for many rows; keep their extremes
+            low, high = np.minimum.reduceat(values, shown), np.maximum.reduceat(values, shown)
+            axis.fill_between(steps[shown], low, high, color="C0", alpha=0.25, lw=0)
+        else:
+            axis.plot(steps, values, color="C0", alpha=0.25)
+        means = moving_average(values, len(values) // 25)
+        axis.plot(steps[shown], means[shown], color="C0", label="training")
+        steps, values = map(np.array, series(rows, f"eval/{key.split('/')[1]}"))
+        if len(steps):
+            size = 6 if len(steps) < 50 else 2
+            axis.plot(steps, values, "o", color="C1", markersize=size, label="evaluation")
             axis.legend()
     figure.savefig(file, dpi=90)

@@ -1,64 +1,83 @@
-"""Where a run's MLflow store is, and the process that keeps it up to date."""
+"""The trackers of a run, and the processes that keep them up to date while it trains."""
 
 import contextlib
 import os
-import re
+import shlex
+import signal
 import subprocess
 import sys
-from collections.abc import Iterator
-from pathlib import Path
+from collections.abc import Iterator, Sequence
+from importlib.util import find_spec
 
-from rlpipe.config.tracking import Tracking
+from rlpipe.config.tracking import SinkName, Tracking
+from rlpipe.errors import UserError
 from rlpipe.runs.folder import RunFolder
+from rlpipe.runs.trackers.mlflow_location import sqlite_file, store_uri, without_password
+from rlpipe.runs.trackers.sink import TITLES, Destination
 
-SQLITE = "sqlite:///"
-ENVIRONMENT = {
-    "MLFLOW_DISABLE_TELEMETRY": "true",
-    # With MLflow's own retries, one call to a server that is down blocks for four minutes.
-    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0",
-    "MLFLOW_HTTP_REQUEST_TIMEOUT": "30",
-    "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
-    "MLFLOW_LOGGING_LEVEL": "ERROR",
-}
+# Slurm sends these to every process of a job. A follower has to outlive the run.
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGUSR2, signal.SIGHUP)
 
 
-def store_uri(config: Tracking, folder: RunFolder | None = None) -> str:
-    """The config's, else the environment's, else the file the run used before, else the default."""
-    uri = config.uri or os.environ.get("MLFLOW_TRACKING_URI")
-    if not uri:
-        earlier = folder.status().get("mlflow_store") if folder else None
-        uri = SQLITE + (earlier if earlier and Path(earlier).exists() else "outputs/mlflow.db")
-    file = sqlite_file(uri)
-    return f"{SQLITE}{file}" if file else uri
+def destinations(
+    config: Tracking, sinks: Sequence[SinkName], folder: RunFolder | None = None
+) -> list[Destination]:
+    """Where the sinks put a run. Raises UserError for one that cannot work."""
+    for sink in sinks:
+        package = find_spec(sink)
+        if package is None or package.origin is None:  # a folder named wandb/ is no package
+            raise UserError(
+                f"tracking={sink} needs the extra `{sink}`. In rlpipe's folder, run: "
+                f"{shlex.quote(sys.executable)} -m pip install '.[{sink}]'\n"
+                "Or choose tracking=mlflow or tracking=none."
+            )
+    uris = {"mlflow": store_uri(config.uri, folder)} if "mlflow" in sinks else {}
+    return [Destination(sink, config.experiment, uris.get(sink, "")) for sink in dict.fromkeys(sinks)]
 
 
-def sqlite_file(uri: str) -> Path | None:
-    return Path(uri.removeprefix(SQLITE)).expanduser().resolve() if uri.startswith(SQLITE) else None
+def require_trackers(config: Tracking) -> None:
+    """Refuse a missing extra or a misspelt URI before anything is started."""
+    destinations(config, config.active)
 
 
-def without_password(text: str) -> str:
-    return re.sub(r"(://[^:/@\s]*):[^@\s]*@", r"\1:***@", text)
+def describe(destination: Destination) -> str:
+    """The tracker's name in a message."""
+    place = f" at {without_password(destination.uri)}" if destination.uri else ""
+    return TITLES[destination.sink] + place
 
 
 @contextlib.contextmanager
 def mirrored(folder: RunFolder, config: Tracking, on_cluster: bool = False) -> Iterator[None]:
-    """Keep MLflow up to date from a process of its own, so that it can never hold training up."""
-    uri = store_uri(config, folder)
-    if not config.enabled or (on_cluster and sqlite_file(uri)):
-        if config.enabled:
-            folder.say(
-                "Nodes must not share an SQLite store, so MLflow is filled from the login node: "
-                f"by the waiting launcher, or by `rlpipe sync {folder.argument}`."
-            )
-        yield
-        return
-    process = subprocess.Popen(
-        [sys.executable, "-m", "rlpipe.runs.follower", str(folder.path)],
-        stdin=subprocess.PIPE,
-        env=os.environ | {"MLFLOW_TRACKING_URI": uri},
-        start_new_session=True,
-    )
+    """Keep each tracker up to date from a process of its own, which cannot hold training up."""
+    followers = []
     try:
+        for destination in destinations(config, config.active, folder):
+            if on_cluster and sqlite_file(destination.uri):
+                folder.say(
+                    "Nodes must not share an SQLite store, so MLflow is filled from the login "
+                    f"node: by the waiting launcher, or by `rlpipe sync {folder.argument}`."
+                )
+            else:
+                followers.append(_start_follower(folder, destination))
         yield
     finally:
-        process.communicate()  # the end of its input tells it to catch up and exit
+        for follower in followers:
+            assert follower.stdin
+            follower.stdin.close()  # this tells it to catch up and exit
+        for follower in followers:
+            follower.wait()
+
+
+def _start_follower(folder: RunFolder, destination: Destination) -> "subprocess.Popen[bytes]":
+    arguments = [str(folder.path), destination.sink, destination.experiment]
+    # The child inherits the mask, so it is safe before it can set any handler.
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
+    try:
+        return subprocess.Popen(
+            [sys.executable, "-m", "rlpipe.runs.follower", *arguments],
+            stdin=subprocess.PIPE,
+            env=os.environ | {"RLPIPE_FOLLOWER_URI": destination.uri},  # it may hold a password
+            start_new_session=True,
+        )
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)

@@ -1,7 +1,9 @@
 """Progress in the terminal: a bar, or plain lines where there is no terminal."""
 
+import math
 import sys
 import time
+from collections import deque
 
 from tqdm import tqdm
 
@@ -9,24 +11,49 @@ from rlpipe.runs.folder import RunFolder
 from rlpipe.runs.metrics import Row
 
 LINE_EVERY_S = 15
+FEWEST_ITERATIONS = 10
+
+
+class WindowMean:
+    """A weighted mean over the latest iterations. While they hold nothing, it keeps its value."""
+
+    def __init__(self, iterations: int) -> None:
+        self.window: deque[tuple[float, float]] = deque(maxlen=iterations)
+        self.value: float | None = None
+
+    def add(self, value: float, weight: float = 1) -> None:
+        """Take in one iteration. A value that is not finite counts for nothing."""
+        self.window.append((value * weight, weight) if math.isfinite(value) else (0, 0))
+        if total := sum(weight for _, weight in self.window):
+            self.value = sum(weighted for weighted, _ in self.window) / total
+
+    def __str__(self) -> str:
+        return "-" if self.value is None else f"{self.value:.4g}"
 
 
 class Progress:
+    """Shows the step, the return, the task's main metric, the speed and the time left."""
+
     def __init__(self, folder: RunFolder, step: int, total: int, bar: bool) -> None:
-        self.folder, self.total, self.latest_return, self.last_line = folder, total, "-", -1e9
+        self.folder, self.total, self.last_line, self.speed = folder, total, -math.inf, 0.0
+        config = folder.launch_config()
+        # Worlds start together, so they time out together, and in between only failures end. A
+        # window of whole episode lengths always holds both kinds in their true shares.
+        episode = config.task.steps(config.task.episode_s) / config.ppo.rollout_steps
+        window = math.ceil(episode * math.ceil(FEWEST_ITERATIONS / episode))
+        self.episode_return, self.metric = WindowMean(window), WindowMean(window)
+        self.metric_key = next((f"task/{name}" for name in config.task.metrics), None)
         self.bar = None
         if bar and sys.stderr.isatty():
             layout = "{percentage:3.0f}%|{bar}| {desc}"
             self.bar = tqdm(initial=step, total=total, bar_format=layout, dynamic_ncols=True)
-        self.speed = 0.0
 
     def show(self, row: Row) -> None:
+        """Take in one iteration's row."""
         step, speed = int(row["step"]), row["perf/steps_per_s"]
         self.speed = 0.9 * self.speed + 0.1 * speed if self.speed else speed
-        if row["episode/count"]:
-            self.latest_return = f"{row['episode/return']:.4g}"
         left = tqdm.format_interval(max(0, self.total - step) / self.speed)
-        text = f"step {step:,}  return {self.latest_return}  {self.speed:,.0f} steps/s  {left} left"
+        text = f"step {step:,}  {self._scores(row)}  {self.speed:,.0f} steps/s  {left} left"
         if self.bar is not None:
             self.bar.set_description_str(text, refresh=False)
             self.bar.update(min(step, self.total) - self.bar.n)
@@ -35,5 +62,14 @@ class Progress:
             self.folder.say(f"{min(1, step / self.total):4.0%}  {text}")
 
     def close(self) -> None:
+        """Leave the bar as it stands, and give the terminal's line back."""
         if self.bar is not None:
             self.bar.close()
+
+    def _scores(self, row: Row) -> str:
+        self.episode_return.add(row.get("episode/return", math.nan), row["episode/count"])
+        key = self.metric_key or min((k for k in row if k.startswith("win_rate/")), default=None)
+        if key is None:
+            return f"return {self.episode_return}"
+        self.metric.add(row.get(key, math.nan))
+        return f"return {self.episode_return}  {key.removeprefix('task/')} {self.metric}"

@@ -1,0 +1,1 @@
+"""Trackers: sinks that are fed from run folders, one module each."""

@@ -1,0 +1,99 @@
+"""A sweep's parent run in MLflow, which groups its trials and shows their ranking."""
+
+import contextlib
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+
+from rlpipe.errors import UserError
+from rlpipe.runs.folder import find_runs
+from rlpipe.runs.ranking import Group, rank, with_interval
+from rlpipe.runs.report import SCORE, RunReport
+from rlpipe.runs.trackers import markdown, mlflow_labels
+from rlpipe.runs.trackers.mlflow_labels import DESCRIPTION, LONGEST_DESCRIPTION, NAME
+from rlpipe.runs.trackers.mlflow_store import TURN_S, Store
+
+HEADING = "#### Ranking by the latest evaluation"
+SHOWN = 20  # configs in the description; ranking.md has them all
+
+
+def find_parent(store: Store, experiment_name: str, trial: RunReport) -> tuple[str, str]:
+    """The ids of the experiment and of the trial's parent run, which are made if need be."""
+    sweep, uid = trial.folder.path.parent, trial.status["sweep"]
+    with contextlib.ExitStack() as stack:
+        if store.file is None:  # at a server, trials do not take turns otherwise
+            waiting, store.client.max_idle_s = store.client.max_idle_s, TURN_S + 1
+            with contextlib.suppress(OSError):  # nothing trains in a read-only folder
+                stack.enter_context(FileLock(sweep / ".mlflow.lock", timeout=TURN_S))
+            store.client.max_idle_s = waiting
+        experiment = store.experiment(experiment_name)
+        parent = store.find_run(experiment, uid)
+        if parent is None:
+            start = min(run.start_time for run in _trials(sweep, uid) or [trial])
+            parent = store.create_run(experiment, uid, _default_name(sweep), start)
+            store.client.set_terminated(parent.info.run_id, end_time=int(trial.end_time * 1000))
+    return experiment, parent.info.run_id
+
+
+def update_parent(store: Store, run_id: str, sweep: Path, uid: str) -> None:
+    """Rank all the trials in the sweep's folder, as `rlpipe compare` does."""
+    client, trials = store.client, _trials(sweep, uid)
+    parent = client.get_run(run_id)
+    if not trials or parent.info.lifecycle_stage != "active":
+        return
+    latest = max(trials, key=lambda run: run.end_time)
+    swept, launch = latest.status.get("swept", []), latest.launch
+    name = launch.name if launch.name and "name" not in swept else _default_name(sweep)
+    labels = {NAME: name, **mlflow_labels.user_tags(latest.tags)}
+    mlflow_labels.set_labels(client, parent, labels, {_default_name(sweep)})
+
+    groups = rank([run for run in trials if run.last_row])
+    # What stands above the heading is the user's.
+    notes = parent.data.tags.get(DESCRIPTION, "").partition(HEADING)[0].strip() or launch.notes
+    tags = {DESCRIPTION: _description(notes or "", groups), "exp_dir": str(sweep)}
+    if groups and any(SCORE in run.scores for run in groups[0].runs):
+        tags["best"] = f"{groups[0].short_label}: {with_interval(*groups[0].evaluation())}"
+    if parent.data.tags.get(DESCRIPTION) != tags[DESCRIPTION] or len(groups) > SHOWN:
+        client.log_text(run_id, f"{HEADING}\n\n{_table(groups)}\n", "ranking.md")
+    mlflow_labels.set_tags(client, parent, tags)
+    end = max(int(latest.end_time * 1000), parent.info.start_time)
+    if (parent.info.status, parent.info.end_time) != ("FINISHED", end):  # it only groups its trials
+        client.set_terminated(run_id, end_time=end)
+
+
+def _default_name(sweep: Path) -> str:
+    return f"sweep {sweep.name}"
+
+
+def _trials(sweep: Path, uid: str) -> list[RunReport]:
+    """None for a trial that was taken out of its sweep's folder."""
+    trials = []
+    for folder in find_runs(sweep) if (sweep / ".sweep").exists() else []:
+        with contextlib.suppress(UserError, OSError):  # `status` and `compare` report damage
+            if folder.status().get("sweep") == uid and folder.metrics_file.exists():
+                trials.append(RunReport(folder))
+    return trials
+
+
+def _description(notes: str, groups: list[Group]) -> str:
+    for shown in range(SHOWN, -1, -1):
+        rest = f"All {len(groups)} configs are in the artifact ranking.md." * (len(groups) > shown)
+        text = "\n\n".join(filter(None, [notes, HEADING, _table(groups[:shown]), rest]))
+        if len(text) <= LONGEST_DESCRIPTION:
+            break
+    return text[:LONGEST_DESCRIPTION]
+
+
+def _table(groups: list[Group]) -> str:
+    rows: list[list[Any]] = [
+        [
+            place,
+            markdown.code(group.short_label),
+            with_interval(*group.evaluation()),
+            f"{group.finished} of {len(group.runs)}",
+            sum(len(run.incidents) for run in group.runs) or "",
+        ]
+        for place, group in enumerate(groups, 1)
+    ]
+    return markdown.table(["rank", "config", SCORE, "seeds finished", "incidents"], rows)
