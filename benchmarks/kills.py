@@ -54,9 +54,9 @@ def main() -> None:
         assert rows[0] == rows[1], "the metrics differ"
         assert all(np.array_equal(ours[name], theirs[name]) for name in ours), "the states differ"
 
-        from rlpipe.runs.mirror import Mirror
+        from rlpipe.runs.trackers.mlflow_store import Store
 
-        client = Mirror(f"sqlite:///{scratch}/mlflow.db").client
+        client = Store(f"{scratch}/mlflow.db").client
         (logged,) = client.search_runs([client.get_experiment_by_name("rlpipe").experiment_id])
         history = client.get_metric_history(logged.info.run_id, "loss/total")
         assert [(m.step, m.value) for m in history] == [

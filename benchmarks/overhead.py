@@ -22,7 +22,8 @@ from rlpipe.env.faults import Fault
 from rlpipe.runs import checkpoints, follower
 from rlpipe.runs.folder import RunFolder
 from rlpipe.runs.metrics import append_row
-from rlpipe.runs.mirror import Mirror
+from rlpipe.runs.report import RunReport
+from rlpipe.runs.trackers.sink import Destination, open_sink
 from rlpipe.training.assemble import make_env, make_trainer
 from rlpipe.training.compiling import options_for
 from rlpipe.training.programs import state_shapes
@@ -67,14 +68,18 @@ def main(scratch: Path) -> None:
     )
     print(f"checkpoints: {save / (config.checkpoint.every_s * per_second):.2%}")
 
-    mirror = Mirror(f"sqlite:///{scratch}/mlflow.db")
+    sink = open_sink(Destination("mlflow", "rlpipe", f"{scratch}/mlflow.db"))
+
+    def sync() -> None:
+        sink.sync(RunReport(folder))
+
     first, rows = (
-        cpu_s(mirror.sync, folder),
+        cpu_s(sync),
         round(follower.EVERY_S * run.steps_per_s / config.batch_steps),
     )
     for number in range(rows):
         append_row(folder.metrics_file, run.rows[-1] | {"step": 10**9 + number})
-    share = cpu_s(mirror.sync, folder) / (follower.EVERY_S * per_second)
+    share = cpu_s(sync) / (follower.EVERY_S * per_second)
     print(f"tracking: {share:.2%}, after {first:.1f} s once to create the store")
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from rlpipe.config.changes import training_values
-from rlpipe.errors import UserError
+from rlpipe.config.schema import Config
 from rlpipe.runs.evaluations import final_evaluation
 from rlpipe.runs.files import read_record
 from rlpipe.runs.folder import RunFolder
@@ -23,6 +23,7 @@ TIME = "perf/time"
 LATEST_TIME = 2**32  # s; a later one is damage
 FILES = (
     *("config.yaml", "evaluations/*.json", "*.png", "videos/*.mp4", "export/policy.*"),
+    *("starts/*/*.diff", "starts/*/code/**/*.py"),
     *("incidents/*/*.md", "incidents/*/*.json", "incidents/*/*.png", "incidents/*/*.mp4"),
 )
 
@@ -40,13 +41,9 @@ class RunReport:
         self.damaged: list[Path] = []  # the files that were asked for and could not be read
 
     @cached_property
-    def launch(self) -> Any:
+    def launch(self) -> Config:
         """The config of the latest start, which has the run's labels and trackers."""
-        try:
-            return self.folder.launch_config()
-        except UserError:
-            self.damaged.append(self.folder.launch_file)
-            return self.config
+        return self.folder.launch_config()
 
     @property
     def name(self) -> str:
@@ -54,7 +51,9 @@ class RunReport:
         given, trial = self.launch.name, self.status.get("name")
         if not (trial and self.status.get("sweep")):
             return given or self.folder.path.name
-        return f"{trial} ({given})" if given and "name" not in self.status.get("swept", []) else trial
+        return (
+            f"{trial} ({given})" if given and "name" not in self.status.get("swept", []) else trial
+        )
 
     @property
     def tags(self) -> dict[str, str]:
@@ -139,7 +138,7 @@ class RunReport:
         """When the first iteration began, in seconds since the epoch."""
         first = next(self.rows(), {})
         speed = first.get("perf/steps_per_s", 0)
-        ended = time_of(first) or self._written(self.folder.config_file)
+        ended = time_of(first) or self._written(self.folder.launch_file)
         return max(0, ended - (self.config.batch_steps / speed if speed > 0 else 0))
 
     @cached_property
@@ -160,7 +159,7 @@ class RunReport:
         return found
 
     def _written(self, file: Path) -> float:
-        return (file if file.exists() else self.folder.config_file).stat().st_mtime
+        return (file if file.exists() else self.folder.path).stat().st_mtime
 
 
 def time_of(row: Row) -> float | None:

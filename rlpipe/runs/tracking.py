@@ -32,7 +32,9 @@ def destinations(
                 "Or choose tracking=mlflow or tracking=none."
             )
     uris = {"mlflow": store_uri(config.uri, folder)} if "mlflow" in sinks else {}
-    return [Destination(sink, config.experiment, uris.get(sink, "")) for sink in dict.fromkeys(sinks)]
+    return [
+        Destination(sink, config.experiment, uris.get(sink, "")) for sink in dict.fromkeys(sinks)
+    ]
 
 
 def require_trackers(config: Tracking) -> None:

@@ -3,13 +3,13 @@ import sqlite3
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from rlpipe.runs.mirror import Mirror
 from support import cli, config_of, mlflow_at, status_of
 
 from rlpipe.config.sizing import sized
 from rlpipe.config.validate import to_yaml, updated
 from rlpipe.runs.folder import RunFolder
 from rlpipe.runs.metrics import append_row, drop_rows_after
-from rlpipe.runs.mirror import Mirror
 from rlpipe.runs.tracking import mirrored
 
 CONFIG = sized(config_of("robot=g1"))  # its keys hold characters that MLflow refuses

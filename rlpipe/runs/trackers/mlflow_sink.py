@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 from typing import Any
 
-from rlpipe.runs.trackers.mlflow_store import Store  # first: it turns MLflow's telemetry off
+from rlpipe.runs.trackers.mlflow_store import UID, Store  # first: it sets MLflow's variables
 
 # isort: split
 from mlflow.entities import Metric
@@ -76,13 +76,30 @@ class MlflowSink:
             self.parents[parent] = report.folder.path.parent, status["sweep"]
         else:
             experiment = self.store.experiment(self.experiment)
-        run = self.store.find_run(experiment, status["uid"])
-        run = run or self.store.create_run(experiment, status["uid"], report.name, report.start_time)
+        run = self.store.find_run(experiment, status["uid"]) or self._find_copied(
+            experiment, report
+        )
+        run = run or self.store.create_run(
+            experiment, status["uid"], report.name, report.start_time
+        )
         note = {"mlflow_run_id": run.info.run_id, **store_note(self.store.file, report.folder)}
         if self.remember and any(status.get(key) != value for key, value in note.items()):
             with contextlib.suppress(OSError):  # in a read-only folder the uid alone links them
                 report.folder.update_status(**note)
         return run, parent
+
+    def _find_copied(self, experiment: str, report: RunReport) -> Any:
+        """A copied folder has a new uid. If the store was copied with it, its run is there."""
+        old, new = report.status.get("mlflow_store"), self.store.file
+        if not (self.remember and new and isinstance(old, str) and old != str(new)):
+            return None
+        origin = Path(old).parent / os.path.relpath(report.folder.path, new.parent)
+        if origin.resolve() == report.folder.path:
+            return None
+        run = self.store.runs_by_folder(experiment).pop(str(origin.resolve()), None)
+        if run:
+            self.client.set_tag(run.info.run_id, UID, report.status["uid"])
+        return run
 
     def _log_labels(self, run: Any, report: RunReport, parent: str | None) -> None:
         incidents, notes = report.incidents, report.launch.notes
@@ -95,7 +112,10 @@ class MlflowSink:
         if incidents:  # the name is all that the list of runs is sure to show
             labels[NAME] += f" ⚠ {markdown.counted(len(incidents), 'incident')}"
             notes = "\n\n".join(filter(None, [notes, markdown.incident_list(incidents)]))
-            tags |= {"incidents": str(len(incidents)), "incidents.list": ", ".join(incidents)[:5000]}
+            tags |= {
+                "incidents": str(len(incidents)),
+                "incidents.list": ", ".join(incidents)[:5000],
+            }
         if notes:
             labels[DESCRIPTION] = notes[: mlflow_labels.LONGEST_DESCRIPTION]
         names = {report.name, report.folder.path.name, report.status.get("name") or ""}
@@ -114,11 +134,13 @@ class MlflowSink:
             self.client.log_batch(run.info.run_id, batch)
 
     def _log_final(self, run: Any, report: RunReport) -> None:
-        """Of two points at one step MLflow shows the later, so this one comes just after the end."""
+        """Of two points at one step MLflow shows the later, so this comes just after the end."""
         row, run_id = report.final_row, run.info.run_id
         if row is None or run.data.tags.get(FINAL) == digest(row):
             return
-        logged = {(point.step, point.value) for point in self.client.get_metric_history(run_id, SCORE)}
+        logged = {
+            (point.step, point.value) for point in self.client.get_metric_history(run_id, SCORE)
+        }
         if (row["step"], row.get(SCORE)) not in logged:  # else the last iteration made the same
             self.client.log_batch(run_id, _metrics(row, report.end_time + 0.002))
         self.client.set_tag(run_id, FINAL, digest(row))

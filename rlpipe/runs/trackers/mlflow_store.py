@@ -28,7 +28,10 @@ UID = "rlpipe.uid"
 TURN_S = 120  # many trials that end together take turns at one store
 FIRST_ANSWER_S, LATER_ANSWER_S = 4, 35
 # The pauses before a call is made again, by the HTTP status that it was refused with.
-PAUSES_S = {429: (0.25, 0.5, 1, 2, 4, 8, 16, 32), **dict.fromkeys((500, 502, 503, 504), (0.5, 1, 3))}
+PAUSES_S = {
+    429: (0.25, 0.5, 1, 2, 4, 8, 16, 32),
+    **dict.fromkeys((500, 502, 503, 504), (0.5, 1, 3)),
+}
 
 
 class PatientClient:
@@ -72,6 +75,7 @@ class Store:
             self.uri = URL.create("sqlite", database=uri).render_as_string()
         self.client = PatientClient(self.uri)
         self.relocated = False
+        self.listings: dict[str, dict[str, Any]] = {}
 
     @contextlib.contextmanager
     def turn(self) -> Iterator[None]:
@@ -130,6 +134,13 @@ class Store:
         found = self.client.search_runs([experiment], query, ViewType.ALL)
         return found[-1] if found else None
 
+    def runs_by_folder(self, experiment: str) -> dict[str, Any]:
+        """An experiment's runs by the folder that each was last synced from. It is read once."""
+        if experiment not in self.listings:
+            runs = self.client.search_runs([experiment], "", ViewType.ALL, max_results=50_000)
+            self.listings[experiment] = {run.data.tags.get("exp_dir"): run for run in runs[::-1]}
+        return self.listings[experiment]
+
     def create_run(self, experiment: str, uid: str, name: str, start_time: float) -> Any:
         """MLflow takes a run's start time only here. It is in seconds since the epoch."""
         return self.client.create_run(experiment, int(start_time * 1000), {UID: uid}, name)
@@ -137,7 +148,9 @@ class Store:
 
 def _http_status(error: Exception) -> int:
     """MLflow passes a refusal's status on only in its message."""
-    pattern = r"too many (\d{3}) error responses|error code (\d{3})|^(\d{3}) (?:Client|Server) Error"
+    pattern = (
+        r"too many (\d{3}) error responses|error code (\d{3})|^(\d{3}) (?:Client|Server) Error"
+    )
     match = re.search(pattern, str(error))
     return int(match[match.lastindex or 0]) if match else 0
 

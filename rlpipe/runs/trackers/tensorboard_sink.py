@@ -23,7 +23,7 @@ LARGEST = 3e38  # TensorBoard's scalars are float32
 
 
 class TensorBoardSink:
-    """A `Sink`. A cursor file says how much of the event file is whole, and what that part holds."""
+    """A `Sink`. A cursor file says how much of the event file is whole, and what that holds."""
 
     max_idle_s = math.inf
 

@@ -62,7 +62,9 @@ class WandbSink:
             except Timeout:
                 return
             except wandb.Error as error:
-                raise Unavailable(f"{cause_of(error)} WANDB_MODE=offline needs no login.") from error
+                raise Unavailable(
+                    f"{cause_of(error)} WANDB_MODE=offline needs no login."
+                ) from error
         self.session.log(report, self.reader)
 
     def close(self) -> None:
