@@ -201,7 +201,9 @@ def test_a_moved_or_copied_project_keeps_its_runs_and_artifacts(client, tmp_path
     command("sync", f"exp_dir={home}")
     run, client = RunFolder(home / "outputs/a"), client_of(home / STORE)
     assert len(runs_in(client)) == 1
-    assert artifact(client, run, "config.yaml").is_relative_to(home / "outputs/mlflow-artifacts")
+    place = logged(client, run).info.artifact_uri
+    assert place.startswith((home / "outputs/mlflow-artifacts").as_uri())
+    assert artifact(client, run, "config.yaml").exists()
     assert {path.name for path in tmp_path.iterdir()} <= {"project", home.name}
     shutil.rmtree(home / "outputs/mlflow-artifacts")
     command("sync", f"exp_dir={home}")

@@ -47,7 +47,7 @@ class PatientClient:
     def __getattr__(self, name: str) -> Callable[..., Any]:
         return partial(self._call, name)
 
-    def _call(self, name: str, *arguments: Any, **options: Any) -> Any:
+    def _call(self, name: str, /, *arguments: Any, **options: Any) -> Any:
         while True:
             try:
                 answer = getattr(self._client, name)(*arguments, **options)

@@ -27,8 +27,9 @@ class Destination:
 class Sink(Protocol):
     """A copy can be repeated, or cut short, at any time, and never logs a step twice."""
 
-    # How long the call in progress may sit idle before it counts as stuck, in seconds.
-    max_idle_s: float
+    @property
+    def max_idle_s(self) -> float:
+        """How long the call in progress may sit idle before it counts as stuck."""
 
     def sync(self, run: RunReport) -> None:
         """Copy whatever the tracker lacks of a run."""
