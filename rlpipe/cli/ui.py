@@ -22,7 +22,12 @@ from rlpipe.runs.trackers import mlflow_location as location
 from rlpipe.runs.trackers.sink import Destination, cause_of
 
 HOST = "127.0.0.1"
-QUIET = {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false", "MLFLOW_MODEL_CATALOG_URI": ""}
+QUIET = {
+    "PYTHONWARNINGS": "ignore",
+    "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
+    "MLFLOW_MODEL_CATALOG_URI": "",
+    "MLFLOW_ENABLE_AI_GATEWAY": "false",
+}
 Plan = dict[str, list[RunReport]]  # the runs of each experiment
 
 
@@ -30,8 +35,9 @@ def run(request: Request) -> int:
     """Sync the runs below exp_dir, and serve their store until Ctrl-C."""
     config, typed = compose(request.overrides, request.sources), typed_tracking(request)
     place = Path(config.exp_dir or "outputs").expanduser()
+    folders = find_runs(place)
     stores: dict[str, Plan] = {}
-    for report in sorted(reports(find_runs(place)), key=lambda report: report.end_time):
+    for report in sorted(reports(folders), key=lambda report: report.end_time):
         tracking = tracking_of(report, typed)
         if "mlflow" in tracking.active:
             plan = stores.setdefault(location.store_uri(tracking.uri, report.folder), {})
@@ -43,7 +49,7 @@ def run(request: Request) -> int:
     plan = stores.pop(uri, {config.tracking.experiment: []})
     for other in map(location.without_password, stores):
         print(f"Other runs are in {other}: rlpipe ui {shlex.quote(f'tracking.uri={other}')}")
-    if any(place.glob("**/tensorboard/events.out.*")):
+    if any((folder.path / "tensorboard").is_dir() for folder in folders):
         print(f"For TensorBoard: tensorboard --logdir {shlex.quote(str(place))}")
     if uri.startswith("http"):
         print(f"These runs are on a server, which has its own UI: {location.without_password(uri)}")
@@ -111,7 +117,8 @@ def _serve(uri: str, port: int, page: str) -> int:
     store = {"MLFLOW_BACKEND_STORE_URI": uri}  # it may hold a password
     print("Starting MLflow's server.", flush=True)
     server = subprocess.Popen(
-        [*command, *options], env=location.ENVIRONMENT | QUIET | os.environ | store
+        [*command, *options],
+        env=location.ENVIRONMENT | QUIET | os.environ | store,
     )
     stops: list[int] = []
 

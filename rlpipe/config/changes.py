@@ -62,15 +62,20 @@ def varying(rows: list[dict[str, Any]]) -> list[str]:
 
 
 def labels(rows: list[dict[str, Any]]) -> list[str]:
-    """A name for each row, made of what differs between them. The seed comes last."""
+    """A name for each row, made of what differs between them."""
+    keys = label_keys(rows)
+    return [" ".join(f"{key}={row.get(key)}" for key in keys) for row in rows]
+
+
+def label_keys(rows: list[dict[str, Any]]) -> list[str]:
+    """Up to six keys that differ between the rows. The seed comes last."""
     keys = varying(rows)
     for name in CHOICES:
         if name in keys:  # a group's choice stands for all that it brings along
             keys = [key for key in keys if key == name or not under(key, [name.split(".")[0]])]
     if len(keys) > 6:
         keys = telling_keys(rows)[:6]
-    keys.sort(key=lambda key: key == "seed")
-    return [" ".join(f"{key}={row.get(key)}" for key in keys) for row in rows]
+    return sorted(keys, key=lambda key: key == "seed")
 
 
 def telling_keys(rows: list[dict[str, Any]], first: Sequence[str] = ()) -> list[str]:
@@ -90,16 +95,23 @@ def telling_keys(rows: list[dict[str, Any]], first: Sequence[str] = ()) -> list[
 
 
 def brief_label(row: dict[str, Any], keys: Sequence[str]) -> str:
-    """`key=value` for each key, with the keys cut to their last two parts and long values cut."""
-    ends = [".".join(key.split(".")[-2:]) for key in keys]
-    words = []
-    for key, end in zip(keys, ends, strict=True):
-        name, value = end if ends.count(end) == 1 else key, str(row.get(key)).replace(", ", ",")
-        if key in CHOICES:
-            name = key.partition(".")[0]
-        if key.endswith("._target_"):
-            name, value = name.removesuffix("._target_"), value.rpartition(".")[2]
-        if len(value) > LONGEST_VALUE:  # paths differ at their ends
-            value = f"…{value[1 - LONGEST_VALUE :]}"
-        words.append(f"{name}={value}")
-    return " ".join(words)
+    """As in `lr=0.001 seed=0`: MLflow's list of runs shows only some 17 characters of a name."""
+    names = [_brief_key(key) for key in keys]
+    return " ".join(
+        f"{name if names.count(name) == 1 else key}={_brief_value(key, row.get(key))}"
+        for key, name in zip(keys, names, strict=True)
+    )
+
+
+def _brief_key(key: str) -> str:
+    """The last part. A group goes by its own name, and a term's parameter with the term's."""
+    parts = key.removesuffix("._target_").split(".")
+    if key in CHOICES or key == "physics.engine":
+        return parts[0]
+    return ".".join(parts[-2:] if len(parts) > 3 else parts[-1:])
+
+
+def _brief_value(key: str, value: Any) -> str:
+    text = str(value).removesuffix(".0") if isinstance(value, float) else str(value)
+    text = text.rpartition(".")[2] if key.endswith("._target_") else text.replace(", ", ",")
+    return text if len(text) <= LONGEST_VALUE else f"…{text[1 - LONGEST_VALUE :]}"  # as of a path

@@ -1,10 +1,12 @@
 """From trials to running jobs: which need to run at all, and where."""
 
+import re
 import sys
 import uuid
 from collections import Counter
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock
 
@@ -16,7 +18,7 @@ from rlpipe.launch.local import run_trials
 from rlpipe.launch.prepare import planned, prepare
 from rlpipe.launch.queue import queued_state
 from rlpipe.launch.sweep import Trial, sweep_id
-from rlpipe.runs.folder import Busy, find_runs
+from rlpipe.runs.folder import Busy, RunFolder, find_runs
 from rlpipe.runs.tracking import require_trackers
 
 
@@ -96,23 +98,31 @@ def _name_trials(trials: list[Trial]) -> None:
             for trial in trials
             if trial.folder.path.parent == sweep
         }
-        swept = telling_keys(list(asked.values()))
-        runs, rows = [], []
-        for run in find_runs(sweep):
-            with suppress(UserError):  # a damaged run keeps its name, and `status` reports it
-                rows.append(training_values(run.config()))
-                runs.append(run)
-        # Only the trials of this command know the values of swept keys that training ignores.
-        axes = [swept if run.path in asked else run.status().get("swept", []) for run in runs]
-        keys = {own: telling_keys(rows, own) for own in set(map(tuple, axes))}
-        names = []
-        for run, row, own in zip(runs, rows, axes, strict=True):
-            values = asked.get(run.path, {}) | row
-            known = all(key in values for key in own) or run.path in asked
-            names.append(brief_label(values, keys[tuple(own)]) if known else "")
+        keys, runs = telling_keys(list(asked.values())), find_runs(sweep)
+        rows = [training_values(run.config()) for run in runs]
+        swept = [
+            {key: asked[run.path].get(key) for key in keys}
+            if keys and run.path in asked
+            else _swept_before(run, row)
+            for run, row in zip(runs, rows, strict=True)
+        ]
+        telling = {own: telling_keys(rows, own) for own in set(map(tuple, swept))}
+        names = [
+            brief_label(own | row, telling[tuple(own)]) or "default"
+            for own, row in zip(swept, rows, strict=True)
+        ]
         counts = Counter(names)
-        for run, name, own in zip(runs, names, axes, strict=True):
-            if counts[name] > 1 and name:
-                name += f" #{run.path.name[-4:]}"
-            name = name or run.status().get("name") or "default"
-            run.update_status(sweep=sweep_id(sweep), name=name, swept=own)
+        for run, name, own in zip(runs, names, swept, strict=True):
+            unique = name if counts[name] == 1 else f"{name} #{run.path.name[-4:]}"
+            run.update_status(sweep=sweep_id(sweep), name=unique, swept=own)
+
+
+def _swept_before(run: RunFolder, values: dict[str, Any]) -> dict[str, Any]:
+    """What an earlier command swept in a trial. Older releases left that only in its name."""
+    status = run.status()
+    if isinstance(status.get("swept"), dict):
+        return status["swept"]
+    named = re.findall(r"(\S+?)=\S*", status.get("name") or "")
+    return {
+        key: values[key] for key in sorted(named, key=lambda key: key == "seed") if key in values
+    }

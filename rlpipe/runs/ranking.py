@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from rlpipe.config.changes import brief_label, fingerprint, labels, telling_keys
+from rlpipe.config.changes import brief_label, fingerprint, label_keys, labels, telling_keys
 from rlpipe.runs.report import SCORE, RunReport
 
-LONGEST_LABEL = 48
+LONGEST_LABEL = 40
 
 
 @dataclass
@@ -39,9 +39,11 @@ def rank(runs: Sequence[RunReport]) -> list[Group]:
         values = run.params | {"seed": None}
         by_digest.setdefault(fingerprint(values), Group(values)).runs.append(run)
     rows = [group.values for group in by_digest.values()]
-    full, keys = [label or "all" for label in labels(rows)], telling_keys(rows)
-    fits = all(len(label) <= LONGEST_LABEL for label in full)
-    short = full if fits else [brief_label(row, keys) for row in rows]
+    full = short = [label or "all" for label in labels(rows)]
+    for choose in (label_keys, telling_keys):
+        if max(map(len, short), default=0) > LONGEST_LABEL:
+            keys = choose(rows)
+            short = [brief_label(row, keys) for row in rows]
     for group, label, short_label in zip(
         by_digest.values(), _unique(full, by_digest), _unique(short, by_digest), strict=True
     ):

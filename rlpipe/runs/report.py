@@ -51,9 +51,12 @@ class RunReport:
         given, trial = self.launch.name, self.status.get("name")
         if not (trial and self.status.get("sweep")):
             return given or self.folder.path.name
-        return (
-            f"{trial} ({given})" if given and "name" not in self.status.get("swept", []) else trial
-        )
+        return f"{trial} ({given})" if given and "name" not in self.swept else trial
+
+    @property
+    def swept(self) -> dict[str, Any]:
+        """The keys that a trial's command swept, with this trial's values."""
+        return self.status.get("swept") or {}
 
     @property
     def tags(self) -> dict[str, str]:

@@ -46,7 +46,7 @@ def test_a_hundred_configs_fit_a_terminal_and_a_picture(tmp_path):
         finished_run(tmp_path / str(number), dict(zip(long, values, strict=True)), number / 1.0)
     lines = command("compare", f"exp_dir={tmp_path}").splitlines()
     assert max(map(len, lines[:102])) <= 120
-    assert lines[2].split()[:3] == ["1", "actuation.drop_share=0.9", "upright.weight=9.0"]
+    assert lines[2].split()[:3] == ["1", "drop_share=0.9", "upright.weight=9"]
     assert len({row["config"] for row in table_in(tmp_path / "compare.csv")}) == 100
     with Image.open(tmp_path / "compare.png") as picture:
         assert picture.height < 500
@@ -71,12 +71,16 @@ def test_a_trials_name_starts_with_what_its_command_swept(tmp_path):
 
     weight = "task.rewards.upright.weight"
     first = sweep(*({weight: value, "seed": seed} for value in (1, 2) for seed in (0, 1)))
-    assert RunReport(first[1]).name == "upright.weight=1.0 seed=1"
+    assert RunReport(first[1]).name == "upright.weight=1 seed=1"
     second = sweep({"ppo.lr": 0.1, "name": "fast"}, {"ppo.lr": 0.2, "name": "fast"})
-    assert RunReport(first[1]).name == "upright.weight=1.0 seed=1 ppo.lr=0.001"
-    assert RunReport(second[0]).name == "ppo.lr=0.1 upright.weight=1.0 seed=0 (fast)"
+    assert RunReport(first[1]).name == "upright.weight=1 seed=1 lr=0.001"
+    assert RunReport(second[0]).name == "lr=0.1 upright.weight=1 seed=0 (fast)"
     third = sweep({"seed": 5, "guards.patience": 1}, {"seed": 5, "guards.patience": 2})
-    assert RunReport(third[1]).name.startswith("guards.patience=2 ")
+    assert RunReport(third[1]).name.startswith("patience=2 ")
+    first[0].update_status(swept=None, name="seed=0 ppo.lr=0.001")  # as the first release left it
+    sweep({"seed": 6})
+    assert RunReport(first[0]).name.startswith("lr=0.001 seed=0 ")
+    assert RunReport(third[1]).name.startswith("patience=2 ")
 
 
 def test_a_groups_choice_stands_for_the_keys_that_follow_from_it():
@@ -86,4 +90,4 @@ def test_a_groups_choice_stands_for_the_keys_that_follow_from_it():
         for file in ("one.xml", "two.xml")
     ]
     label = brief_label(rows[3], telling_keys(rows))
-    assert label == f"network=Gru robot.path=…{'x' * 15}/two.xml"
+    assert label == f"network=Gru path=…{'x' * 15}/two.xml"

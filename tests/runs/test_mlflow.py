@@ -144,7 +144,7 @@ def test_incidents_show_in_the_name_and_damaged_files_cost_only_themselves(clien
     output = command("sync")
     assert all(name in output for name in ("about.json", "incident.json", "lost"))
     found = logged(client, hurt)
-    assert found.info.run_name == "hurt ⚠ 2 incidents" and found.data.tags["incidents"] == "2"
+    assert found.info.run_name == "⚠2 hurt" and found.data.tags["incidents"] == "2"
     assert "` a <b>term</b> gave NaN `" in found.data.tags["mlflow.note.content"]
     assert history(client, hurt, "episode/return") == history(client, sound, "episode/return")
     assert "incidents" not in logged(client, sound).data.tags

@@ -125,11 +125,11 @@ def test_wandb_gets_each_row_once_over_several_sessions(tmp_path, monkeypatch):
     assert [(row["_step"], row["episode/return"], row["_timestamp"]) for row in rows] == [
         (BATCH * n, n / 2, BEGAN + 10 * n) for n in range(1, 5)
     ]
-    assert rows[-1]["eval/return"] == 7.0
+    assert (rows[-1]["eval/return"], rows[-1]["_runtime"]) == (7.0, 40)
     starts = [record.run for record in records if record.HasField("run")]
     assert {(start.run_id, start.project) for start in starts} == {(run.status()["uid"], "rlpipe")}
     first = starts[0]
     assert (first.display_name, first.notes) == ("first try", "with a new reward")
-    assert list(first.tags) == ["team=legs"] and first.start_time.seconds == BEGAN
+    assert list(first.tags) == ["team=legs"]
     assert [r.exit.exit_code for r in records if r.HasField("exit")] == [255, 0]
     assert not any(record.HasField("stats") or record.HasField("environment") for record in records)

@@ -17,13 +17,8 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     return "\n".join(f"| {' | '.join(line)} |" for line in cells)
 
 
-def counted(count: int, noun: str) -> str:
-    """As in `1 incident` and `2 incidents`."""
-    return f"{count} {noun}{'' if count == 1 else 's'}"
-
-
 def incident_list(incidents: dict[str, str], most: int = 8) -> str:
     """The latest of a run's incidents, under their number."""
     latest = list(incidents.items())[-most:]
     items = [f"- {code(name)} {code(summary[:200])}" for name, summary in latest]
-    return "\n".join([f"**{counted(len(incidents), 'incident')}**", "", *items])
+    return "\n".join([f"**{len(incidents)} incident{'s' * (len(incidents) > 1)}**", "", *items])

@@ -109,8 +109,9 @@ class MlflowSink:
             tags["mlflow.source.git.commit"] = commit
         if parent:
             tags["mlflow.parentRunId"] = parent
-        if incidents:  # the name is all that the list of runs is sure to show
-            labels[NAME] += f" ⚠ {markdown.counted(len(incidents), 'incident')}"
+        if incidents:  # the start of the name is all that the list of runs is sure to show
+            mark = f"⚠{len(incidents)}"
+            labels[NAME] = f"{report.name} {mark}" if parent else f"{mark} {report.name}"
             notes = "\n\n".join(filter(None, [notes, markdown.incident_list(incidents)]))
             tags |= {
                 "incidents": str(len(incidents)),

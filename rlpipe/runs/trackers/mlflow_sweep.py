@@ -43,7 +43,7 @@ def update_parent(store: Store, run_id: str, sweep: Path, uid: str) -> None:
     if not trials or parent.info.lifecycle_stage != "active":
         return
     latest = max(trials, key=lambda run: run.end_time)
-    swept, launch = latest.status.get("swept", []), latest.launch
+    swept, launch = latest.swept, latest.launch
     name = launch.name if launch.name and "name" not in swept else _default_name(sweep)
     labels = {NAME: name, **mlflow_labels.user_tags(latest.tags)}
     mlflow_labels.set_labels(client, parent, labels, {_default_name(sweep)})

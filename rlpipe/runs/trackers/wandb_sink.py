@@ -90,7 +90,7 @@ class Session:
                 group=sweep,
                 resume="allow",
                 reinit="create_new",
-                settings=wandb.Settings(**SETTINGS, x_start_time=report.start_time),
+                settings=wandb.Settings(**SETTINGS),
                 **self._new_labels(report),
             )
             self.lock = stack.pop_all()
