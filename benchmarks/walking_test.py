@@ -7,11 +7,14 @@ rare fall, so 32 more swerve: their command jumps between the corners of its ran
 """
 
 import json
+import os
 import sys
 from pathlib import Path
 
 import mujoco
 import numpy as np
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # it works only before the import
 import onnxruntime
 
 EPISODES, SECONDS, COMMAND_S = 16, 20, 5

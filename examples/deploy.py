@@ -4,11 +4,14 @@ python examples/deploy.py RUN/export
 """
 
 import json
+import os
 import sys
 from pathlib import Path
 
 import mujoco
 import numpy as np
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # it works only before the import
 import onnxruntime
 
 export = Path(sys.argv[1])

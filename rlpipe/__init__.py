@@ -1,7 +1,11 @@
 """Train robot policies with PPO in MuJoCo. The public API is listed in docs/reference.md."""
 
+import os
 from importlib.util import find_spec
 from pathlib import Path
+
+# Importing onnxruntime stores a device id and starts an uploader, before any call could stop it.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 # conf/ and tasks/ sit beside this package in a checkout and inside it once installed. In a
 # checkout's root this folder shadows an installed copy, so it must find them by itself.

@@ -1,16 +1,21 @@
 """`rlpipe eval`."""
 
+import shutil
+
 from tabulate import tabulate
 
-from rlpipe.cli.inspection import opened_run
+from rlpipe.cli.inspection import opened_run, results_folder
 from rlpipe.cli.request import Request
 from rlpipe.launch.summary import scores_line
 from rlpipe.runs.evaluations import save_evaluation
 
 
 def run(request: Request) -> int:
+    """Score a checkpoint, and keep the scores beside the run's earlier ones."""
     with opened_run(request) as subject:
-        config, folder, checkpoint = subject.config, subject.folder, subject.checkpoint()
+        config, checkpoint = subject.config, subject.checkpoint()
+        folder = results_folder(subject.folder)
+        plot = folder.path / "eval_sweep.png"
         print(
             f"Evaluating step {checkpoint.step:,} with physics={config.physics.engine}.", flush=True
         )
@@ -25,7 +30,9 @@ def run(request: Request) -> int:
             print(tabulate(wins, "keys", floatfmt=".2f"))
         if config.eval.sweep:
             record["sweep"] = robustness.sweep(config, subject.model, checkpoint, subject.rival())
-            print(robustness.report(record["sweep"], folder.path / "eval_sweep.png"))
-    save_evaluation(folder, record | {"overrides": request.typed})
-    print(f"Wrote {folder.eval_file}")
+            print(robustness.report(record["sweep"], plot))
+    kept = save_evaluation(folder, record | {"overrides": request.typed})
+    if config.eval.sweep:
+        shutil.copyfile(plot, kept.with_suffix(".png"))
+    print(f"Wrote {folder.eval_file}, and kept it as {kept.relative_to(folder.path)}")
     return 0

@@ -1,6 +1,8 @@
 """What the commands that run JAX in their own process share: a config, a model and a policy."""
 
 import os
+import sys
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -14,21 +16,26 @@ from rlpipe.config.validate import updated
 from rlpipe.launch.engine import with_engine
 from rlpipe.launch.environment import jax_environment
 from rlpipe.launch.prepare import planned
-from rlpipe.runs import checkpoints
+from rlpipe.launch.repair import model_was_edited, sound_model
+from rlpipe.runs import checkpoints, starts
 from rlpipe.runs.checkpoints import Checkpoint
 from rlpipe.runs.folder import RunFolder
 
 
 @dataclass(frozen=True)
 class Subject:
+    """A run, with the config and the model that a command looks at it with."""
+
     config: Config
     model: Path
     folder: RunFolder
 
     def checkpoint(self) -> Checkpoint:
+        """The one that `checkpoint.load` picks."""
         return checkpoints.find(self.folder.path, self.config.checkpoint.load)
 
     def rival(self) -> Path:
+        """The checkpoint of the opponent, in a task that has one from a run."""
         opponent, trained = self.config.task.opponent, self.folder.config().task.opponent
         if opponent and opponent.run and not (trained and trained.run == opponent.run):
             return checkpoints.find(opponent.run, "latest").path
@@ -47,12 +54,36 @@ def opened_run(request: Request) -> Iterator[Subject]:
     added = set(config.task.observations.actor) - set(frozen.task.observations.actor)
     config = updated(config, changes | {f"task.observations.actor.{name}": None for name in added})
     os.environ.update(jax_environment(config))
+    _warn_of_edits(folder, config)
     changed = differences(frozen, config)
     if any(under(key, MODEL) for key in changed):
         with planned(config, folder) as plan:
             yield Subject(plan.config, plan.model, folder)
     else:
-        config, remarks = with_engine(config, folder.model)
-        for remark in remarks:
-            print(remark)
-        yield Subject(config, folder.model, folder)
+        with sound_model(folder, config.accept_changes) as model:
+            config, remarks = with_engine(config, model)
+            for remark in remarks:
+                print(remark)
+            yield Subject(config, model, folder)
+
+
+def results_folder(run: RunFolder) -> RunFolder:
+    """Where a command's results go: into the run's folder, unless that is read-only."""
+    if os.access(run.path, os.W_OK):
+        return run
+    place = Path("outputs", "read-only", f"{run.path.name}-{run.status()['uid'][:6]}")
+    try:
+        place.mkdir(parents=True, exist_ok=True)
+        usable = os.access(place, os.W_OK)
+    except OSError:
+        usable = False
+    results = RunFolder(place if usable else tempfile.mkdtemp(prefix=f"rlpipe-{place.name}-"))
+    print(f"{run.path} is read-only, so the results go to {results.path}.")
+    return results
+
+
+def _warn_of_edits(folder: RunFolder, config: Config) -> None:
+    edited, upgraded = starts.changed_code(starts.last_begun(folder), config)
+    changed = [f"the code of {term}" for term in edited + upgraded]
+    for what in changed + ["model/"] * model_was_edited(folder):
+        print(f"Warning: {what} has changed since the run trained.", file=sys.stderr)

@@ -1,11 +1,12 @@
 """`rlpipe [COMMAND] key=value ...`"""
 
+import errno
 import importlib
-import os
 import sys
 
 from rlpipe.errors import RunFailed, UserError, suggest
 from rlpipe.headless import set_gl_aside
+from rlpipe.pipes import survive_closed_pipes
 from rlpipe.platforms import require_posix
 
 COMMANDS = {
@@ -21,9 +22,11 @@ COMMANDS = {
     "ui": "open the MLflow UI on loopback",
     "doctor": "report devices, versions, renderers and Slurm, with fixes",
 }
+ACCESS = (errno.EACCES, errno.EPERM, errno.EROFS, errno.EISDIR, errno.ENOTDIR, errno.EEXIST)
 
 
 def run(arguments: list[str]) -> int:
+    """Run one command, and give its exit status."""
     command = "train"
     if arguments and "=" not in arguments[0] and not arguments[0].startswith(("-", "~")):
         command, *arguments = arguments
@@ -37,6 +40,7 @@ def run(arguments: list[str]) -> int:
         return 0
     if request.multirun and command not in ("train", "status", "compare", "sync"):
         raise UserError(f"-m sweeps over training runs; `{command}` takes one run.")
+    request.warn_of_hidden_files()
     if request.show:
         print(request.shown_config())
         return 0
@@ -44,7 +48,9 @@ def run(arguments: list[str]) -> int:
 
 
 def main() -> None:
+    """The `rlpipe` command: runs it, and turns a known error into a message and a status."""
     set_gl_aside()
+    survive_closed_pipes()
     try:
         require_posix()
         status = run(sys.argv[1:])
@@ -54,13 +60,19 @@ def main() -> None:
         status = error.exit_code
     except KeyboardInterrupt:
         status = 130
-    except BrokenPipeError:  # as after `| head`
-        os._exit(141)
     except OSError as error:
-        from rlpipe.runs.files import is_disk_full
-
-        if not is_disk_full(error):
-            raise
-        print(f"Error: the disk is full ({error}). Make room and run this again.", file=sys.stderr)
-        status = 1
+        status = _explain(error)
     sys.exit(status)
+
+
+def _explain(error: OSError) -> int:
+    from rlpipe.runs.files import is_disk_full
+
+    if is_disk_full(error):
+        print(f"Error: the disk is full ({error}). Make room and run this again.", file=sys.stderr)
+        return 1
+    if error.errno not in ACCESS or not error.filename:
+        raise error
+    fix = "Check the path and its permissions, or work on a copy of the folder."
+    print(f"Error: cannot use {error.filename}: {error.strerror}. {fix}", file=sys.stderr)
+    return UserError.exit_code

@@ -4,8 +4,9 @@ import os
 import sys
 from pathlib import Path
 
-from rlpipe.cli.inspection import opened_run
+from rlpipe.cli.inspection import opened_run, results_folder
 from rlpipe.cli.request import Request
+from rlpipe.cli.training_config import training_config
 from rlpipe.config.schema import Config
 from rlpipe.errors import RunFailed, UserError
 from rlpipe.launch.environment import jax_environment
@@ -17,9 +18,10 @@ from rlpipe.runs.folder import RunFolder
 
 
 def run(request: Request) -> int:
-    config = request.training_config()
+    """Film or show a run's policy, or a dummy agent."""
+    config, origin = training_config(request.overrides, request.sources)
     if config.agent != "policy" and not (config.exp_dir and RunFolder(config.exp_dir).holds_run()):
-        with planned(config) as plan:
+        with planned(config, origin.run) as plan:
             os.environ.update(jax_environment(plan.config))
             place = Path(config.exp_dir or f"outputs/play/{config.task.name}-{config.robot.name}")
             RunFolder(place).note_preview()
@@ -27,7 +29,9 @@ def run(request: Request) -> int:
         return 0
     with opened_run(request) as subject:
         checkpoint = subject.checkpoint() if config.agent == "policy" else None
-        stem = subject.folder.videos / (f"play_{checkpoint.step}" if checkpoint else config.agent)
+        stem = results_folder(subject.folder).videos / (
+            f"play_{checkpoint.step}" if checkpoint else config.agent
+        )
         _play(subject.config, subject.model, checkpoint, subject.rival(), stem)
     return 0
 

@@ -3,17 +3,21 @@
 import os
 from pathlib import Path
 
+from rlpipe.cli.inspection import results_folder
 from rlpipe.cli.request import Request
 from rlpipe.config.sizing import choose_device
 from rlpipe.config.validate import updated, validate
-from rlpipe.diagnose.incidents import fenced, list_incidents
+from rlpipe.diagnose.incidents import fenced, list_incidents, update_evidence
 from rlpipe.errors import UserError, suggest
 from rlpipe.launch.environment import jax_environment
+from rlpipe.launch.repair import sound_model
+from rlpipe.render.clips import UNRENDERED, render_clip
 from rlpipe.runs import checkpoints
 from rlpipe.runs.files import write_text
 
 
 def run(request: Request) -> int:
+    """Run a NaN incident's iteration again, and say where the first bad value came from."""
     asked, folder = request.run()
     found = {
         path.name: (path, facts) for path, facts in list_incidents(folder) if facts["kind"] == "nan"
@@ -33,7 +37,13 @@ def run(request: Request) -> int:
     print(f"Replaying {name}: {facts['summary']}", flush=True)
     from rlpipe.training.replay import replay
 
-    finding = replay(config, folder, before)
+    with sound_model(folder, asked.accept_changes) as model:
+        folder.model = model
+        finding = replay(config, folder, before)
+        if os.access(path, os.W_OK) and asked.render.backend != "none":
+            for clip in path.glob(f"*{UNRENDERED}"):
+                render_clip(clip, model, asked, print)
+                update_evidence(path)
     if finding is None:
         print(
             "Nothing went wrong this time. Either the cause has been mended, or the iteration ran "
@@ -41,5 +51,8 @@ def run(request: Request) -> int:
         )
         return 0
     print(finding)
-    write_text(path / "replay.md", f"# Replay\n\n{fenced(finding)}\n")
+    place = results_folder(folder).incidents / name
+    place.mkdir(parents=True, exist_ok=True)
+    write_text(place / "replay.md", f"# Replay\n\n{fenced(finding)}\n")
+    update_evidence(place)
     return 0

@@ -1,45 +1,84 @@
 """`rlpipe status`: the state of each run."""
 
 import shutil
+import textwrap
 from collections.abc import Sequence
 
 from tabulate import tabulate
 
-from rlpipe.cli.request import Request
+from rlpipe.cli.request import Request, damage_note
+from rlpipe.config.schema import Config
 from rlpipe.diagnose.incidents import list_incidents
 from rlpipe.launch.queue import ENDED, job_state, job_states
+from rlpipe.runs import checkpoints, recovery
 from rlpipe.runs.folder import RunFolder
+
+COLUMNS = ("run", "name", "state", "step", "return", "restarts", "last incident", "tags", "notes")
+IF_USED = ("name", "tags", "notes")
+NOTES_WIDTH = 60
 
 
 def run(request: Request) -> int:
-    print(status_table(request.runs()[1]))
+    """Print the table. Damaged runs are in it too, and are no error."""
+    print(status_table(request.all_runs()[1]))
     return 0
 
 
 def status_table(folders: Sequence[RunFolder], never_started: Sequence[str] = ()) -> str:
-    on_slurm = any(folder.status()["slurm_job"] for folder in folders) and shutil.which("squeue")
-    jobs = job_states() if on_slurm else {}
-    rows, errors = [], []
-    for folder in folders:
-        status, incidents = folder.status(), list_incidents(folder)
-        name, total = status.get("name") or folder.path.name, folder.config().steps
-        scored = status["state"] == "finished" and "final_return" in status
-        last = incidents[-1][1] if incidents else None
-        rows.append(
-            [
-                name,
-                _state(folder, job_state(folder, jobs)),
-                f"{status['step']:,} ({min(1, status['step'] / total):.0%})",
-                f"{status['final_return']:.4g}" if scored else "",
-                status["restarts"],
-                f"{last['kind']}: {last['source'][:60]}" if last else "",
-            ]
-        )
-        if status["state"] == "failed" and status.get("error"):
-            errors.append(f"{name}: {status['error']}")
-    rows += [[name, "failed", "not started", "", "", ""] for name in never_started]
-    headers = ["run", "state", "step", "return", "restarts", "last incident"]
-    return "\n".join([tabulate(rows, headers, disable_numparse=True), *errors])
+    """A row for each run, and below them the cause of each failure and damage."""
+    faults = {folder: recovery.why_unreadable(folder) for folder in folders}
+    on_slurm = any(not fault and folder.status()["slurm_job"] for folder, fault in faults.items())
+    jobs = job_states() if on_slurm and shutil.which("squeue") else {}
+    rows, remarks = [], []
+    for folder, fault in faults.items():
+        row = {"run": folder.path.name, "state": "damaged"} if fault else _row(folder, jobs)
+        rows.append(row)
+        remarks += [f"{row['run']}: {text}" for text in ([fault] if fault else _remarks(folder))]
+    if len(rows) == 1 and len(rows[0].get("notes", "")) > NOTES_WIDTH:
+        remarks.append(f"Notes: {rows[0].pop('notes')}")
+    for row in rows:
+        row["notes"] = textwrap.shorten(row.get("notes", ""), NOTES_WIDTH, placeholder=" ...")
+    rows += [{"run": name, "state": "failed", "step": "not started"} for name in never_started]
+    shown = [key for key in COLUMNS if key not in IF_USED or any(row.get(key) for row in rows)]
+    cells = [[row.get(key, "") for key in shown] for row in rows]
+    return "\n".join([tabulate(cells, shown, disable_numparse=True), *remarks])
+
+
+def _row(folder: RunFolder, jobs: dict[str, str]) -> dict[str, str]:
+    status, config, incidents = folder.status(), folder.config(), list_incidents(folder)
+    scored = status["state"] == "finished" and "final_return" in status
+    last = incidents[-1][1] if incidents else None
+    return {
+        "run": status.get("name") or folder.path.name,
+        "name": config.name or "",
+        "state": _state(folder, job_state(folder, jobs)) + ", damaged" * bool(_damage(folder)),
+        "step": f"{status['step']:,} ({min(1, status['step'] / config.steps):.0%})",
+        "return": f"{status['final_return']:.4g}" if scored else "",
+        "restarts": str(status["restarts"]),
+        "last incident": f"{last['kind']}: {last['source'][:60]}" if last else "",
+        "tags": _tags(config),
+        "notes": config.notes or "",
+    }
+
+
+def _tags(config: Config) -> str:
+    tags = config.tags if isinstance(config.tags, dict) else dict.fromkeys(config.tags, "")
+    return ", ".join(f"{key}={value}" if value else key for key, value in tags.items())
+
+
+def _remarks(folder: RunFolder) -> list[str]:
+    status = folder.status()
+    failed = status["state"] == "failed" and status.get("error")
+    return [*([status["error"]] if failed else []), *_damage(folder)]
+
+
+def _damage(folder: RunFolder) -> list[str]:
+    """Only what shows without reading the checkpoints."""
+    status, found = folder.status(), [note] if (note := damage_note(folder)) else []
+    has_saved = status["state"] == "finished" or "saved_step" in status
+    if has_saved and not checkpoints.steps_in(folder.checkpoints):
+        found.append("its checkpoints are missing, so it cannot be resumed or evaluated.")
+    return found
 
 
 def _state(folder: RunFolder, job: str | None) -> str:

@@ -5,42 +5,65 @@ import subprocess
 import sys
 import time
 import uuid
+from dataclasses import replace
 from pathlib import Path
 
 from rlpipe.cli.request import Request
 from rlpipe.cli.status import status_table
+from rlpipe.cli.training_config import check_repeat, training_config, with_kept_labels
 from rlpipe.config.changes import fingerprint, training_values
-from rlpipe.config.compose import compose
-from rlpipe.config.overrides import expand
 from rlpipe.config.schema import Config
 from rlpipe.config.sizing import sized
+from rlpipe.errors import UserError
 from rlpipe.launch.dispatch import dispatch
 from rlpipe.launch.environment import clear_cache
 from rlpipe.launch.local import run_here
 from rlpipe.launch.prepare import debug_folder
 from rlpipe.launch.queue import queued_state
+from rlpipe.launch.resume import has_begun, plan_resumption
 from rlpipe.launch.summary import summarize
 from rlpipe.launch.sweep import Trial, place_trials
 from rlpipe.runs.folder import RunFolder
 
 
 def run(request: Request) -> int:
-    if request.multirun:
-        configs = [compose(lines, request.sources) for lines in expand(request.typed, True)]
-        for config in configs:
-            sized(config)  # for its errors
-        trials = place_trials(configs)
-    else:
-        config = request.training_config()
-        folder = RunFolder(config.exp_dir or _new_folder(config))
-        trials = [Trial(*debug_folder(config, folder))]
+    """Train or resume what the request names, and give the exit status."""
+    trials = _trials(request)
     config = trials[0].config
     if config.xla.clear_cache:
         clear_cache()
     if config.launcher.kind == "local" and not request.multirun:
         return run_here(config, trials[0].folder)
+    refused = sum(map(_will_be_refused, trials))
     stopped_by = dispatch(trials)
-    return 0 if config.launcher.dry_run else _close(trials, stopped_by)
+    return 0 if config.launcher.dry_run else _close(trials, stopped_by, refused)
+
+
+def _trials(request: Request) -> list[Trial]:
+    found = [
+        training_config(lines, request.sources, not request.multirun) for lines in request.trials
+    ]
+    configs, origins = [config for config, _ in found], [origin for _, origin in found]
+    if origins[0].repeats and origins[0].run:
+        check_repeat(configs[0], origins[0].run)
+    if request.multirun:
+        for config in configs:
+            sized(config)  # for its errors
+        trials = place_trials(configs, origins)
+    else:
+        folder = RunFolder(configs[0].exp_dir or _new_folder(configs[0]), origins[0])
+        trials = [Trial(*debug_folder(configs[0], folder))]
+    return [replace(t, config=with_kept_labels(t.config, t.folder, request.typed)) for t in trials]
+
+
+def _will_be_refused(trial: Trial) -> bool:
+    """Such a trial keeps its state, so its status would not tell."""
+    try:
+        if has_begun(trial.folder):
+            plan_resumption(trial.config, trial.folder)
+    except UserError:
+        return True
+    return False
 
 
 def _new_folder(config: Config) -> Path:
@@ -52,7 +75,7 @@ def _new_folder(config: Config) -> Path:
     return Path("outputs", f"{time.strftime('%Y%m%d-%H%M%S')}-{name}-{uuid.uuid4().hex[:4]}")
 
 
-def _close(trials: list[Trial], stopped_by: int | None) -> int:
+def _close(trials: list[Trial], stopped_by: int | None, refused: int) -> int:
     """Show how each trial stands, and give the exit status."""
     config, folders = trials[0].config, [trial.folder for trial in trials]
     existing = [folder for folder in folders if folder.holds_run()]
@@ -70,6 +93,8 @@ def _close(trials: list[Trial], stopped_by: int | None) -> int:
         print(f"Next: rlpipe status {place}")
     if stopped_by:
         return 128 + stopped_by
+    if refused:
+        return 2 if refused == len(trials) else 1
     if all(folder.status().get("refused") for folder in existing):
         return 2
     if len(existing) < len(folders):

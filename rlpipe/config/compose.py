@@ -1,9 +1,7 @@
 """Hydra's composition, with its errors turned into advice."""
 
-import codecs
+import contextlib
 import re
-from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import hydra
@@ -13,63 +11,59 @@ from hydra.errors import HydraException, MissingConfigException
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-import rlpipe.conf
 from rlpipe.config.inheritance import inherit
-from rlpipe.config.overrides import key_of, quote
+from rlpipe.config.overrides import key_of, quote, value_of
 from rlpipe.config.schema import Config
+from rlpipe.config.sources import (
+    CONF,
+    DEFAULT_SOURCES,
+    GROUPS,
+    Sources,
+    as_hydra_reads,
+    read_top_file,
+)
 from rlpipe.config.validate import flatten, validate
 from rlpipe.errors import UserError, suggest
 
-CONF = Path(rlpipe.conf.__file__).parent
-GROUPS = sorted(path.name for path in CONF.iterdir() if any(path.glob("*.yaml")))
 # Mappings whose keys users choose: setting a new key there needs no leading plus.
 OPEN_KEYS = re.compile(
     r"robot\.(default_pose|kp|kd|armature|action_scale|packages)\b"
     r"|task\.observations\.\w+\.\w+\.(noise|history|delay|mirror)$"
 )
-
-
-@dataclass(frozen=True)
-class Sources:
-    """Where Hydra looks for YAML files: `--config-dir` and `--config-name`."""
-
-    directory: str | None = None
-    name: str = "config"
-
-    def options(self, group: str) -> list[str]:
-        folders = [CONF, *([Path(self.directory)] if self.directory else [])]
-        found = {path.stem for folder in folders for path in (folder / group).glob("*.yaml")}
-        return sorted(found - {"base"})
-
-
-DEFAULT_SOURCES = Sources()
+TOP = "top_config"  # the name under which Hydra gets a top config that is not rlpipe's own
+TOP_TAGS = "tags_of_top_config"
 
 
 def compose(
     overrides: list[str], sources: Sources = DEFAULT_SOURCES, frozen: Config | None = None
 ) -> Config:
     """The config that the overrides make of the defaults, or of a run's frozen config."""
-    name = sources.name
+    top = None
     if frozen:
-        name, (values, overrides) = "frozen_run", inherit(frozen, overrides)
-        choices = {"debug": "none", "launcher": None if "launcher" in values else "local"}
-        defaults = ["settings", "_self_", *({group: choices.get(group)} for group in GROUPS)]
-        ConfigStore.instance().store(name, {"defaults": defaults, **values})
-    overrides = [line for typed in overrides for line in _spell_out(typed, sources)]
-    if sources.directory:
-        folder = Path(sources.directory).resolve()
-        if not folder.is_dir():
-            raise UserError(f"--config-dir: there is no folder {folder}.")
-        for file in (*folder.glob("*.yaml"), *folder.glob("*/*.yaml")):
-            if file.read_bytes().startswith(codecs.BOM_UTF8 + b"# @package"):
-                raise UserError(
-                    f"{file} starts with a byte order mark, which hides a `# @package` line from "
-                    "Hydra. Save it as UTF-8 without BOM."
-                )
-        overrides.append(f"hydra.searchpath=[{quote(f'file://{folder}')}]")
-    with hydra.initialize_config_dir(str(CONF), version_base="1.3"):
+        values, overrides = inherit(frozen, overrides)
+        top = _over_settings(values)
+    elif sources.top_file:
+        top = read_top_file(sources.top_file)
+        if "defaults" not in top:  # either a whole config, as --cfg prints it, or a few keys
+            whole = all(isinstance(top.get(key), dict) for key in ("task", "robot", "physics"))
+            top = _over_settings(top) if whole else {"defaults": ["config", "_self_"], **top}
+    if top and "tags" in top:
+        top[TOP_TAGS] = top.pop("tags")
+    name = "config" if top is None else TOP
+    tags = [line for line in overrides if key_of(line).partition(".")[0] == "tags"]
+    overrides = [
+        ln for typed in overrides if typed not in tags for ln in _spell_out(typed, sources)
+    ]
+    with contextlib.ExitStack() as stack:
+        if sources.folder:
+            folder = stack.enter_context(as_hydra_reads(sources.folder))
+            overrides.append(f"hydra.searchpath=[{quote(f'file://{folder}')}]")
+        own = stack.enter_context(as_hydra_reads(CONF))
+        stack.enter_context(hydra.initialize_config_dir(str(own), version_base="1.3"))
         try:
-            return validate(_values(name, overrides))
+            if top is not None:
+                ConfigStore.instance().store(TOP, top)
+            return validate(_with_tags(_values(name, overrides), tags))
         except MissingConfigException as error:
             group, _, choice = (error.missing_cfg_file or "").rpartition("/")
             advice = suggest(choice, sources.options(group))
@@ -78,12 +72,33 @@ def compose(
             raise UserError(_explain(error, name, overrides)) from None
 
 
+def _over_settings(values: dict[str, Any]) -> dict[str, Any]:
+    """A top config that holds all the groups' values itself."""
+    choices = {"debug": "none", "launcher": None if "launcher" in values else "local"}
+    defaults = ["settings", "_self_", *({group: choices.get(group)} for group in GROUPS)]
+    return {"defaults": defaults, **values}
+
+
 def _values(name: str, overrides: list[str]) -> dict[str, Any]:
     values = OmegaConf.to_container(
         hydra.compose(name, overrides), resolve=True, throw_on_missing=True
     )
     assert isinstance(values, dict)
     return {str(key): value for key, value in values.items()}
+
+
+def _with_tags(values: dict[str, Any], overrides: list[str]) -> dict[str, Any]:
+    """Tags are a list or a mapping, and Hydra cannot put one in place of the other."""
+    if TOP_TAGS in values:
+        values["tags"] = values.pop(TOP_TAGS)
+    for line in overrides:
+        name, value = key_of(line).partition(".")[2], None if line[0] == "~" else value_of(line)
+        if name:
+            known = values["tags"]
+            known = dict(known) if isinstance(known, dict) else dict.fromkeys(known, "")
+            value = {key: v for key, v in (known | {name: value}).items() if v is not None}
+        values["tags"] = value if isinstance(value, dict | list) else [value] * (value is not None)
+    return values
 
 
 def _spell_out(override: str, sources: Sources) -> list[str]:

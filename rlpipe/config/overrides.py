@@ -1,30 +1,36 @@
 """Overrides as people type them, made fit for Hydra's grammar."""
 
 import itertools
+import os
 import re
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.override_parser.types import Quote, QuotedString
+from hydra.core.override_parser.types import Glob, Override, Quote, QuotedString
 from hydra.errors import HydraException
 
+from rlpipe.config.sources import DEFAULT_SOURCES, Sources
 from rlpipe.errors import UserError
 
 PATH_KEYS = {"exp_dir", "init_from", "incident", "robot.path", "tracking.uri", "task.opponent.run"}
+TEXT_KEYS = {"name", "notes"}
 
 
 def key_of(override: str) -> str:
+    """The dotted key, without `+` or `~`."""
     return override.partition("=")[0].lstrip("+~")
 
 
 def value_of(override: str) -> object:
+    """The value, as Hydra reads it."""
     return OverridesParser.create().parse_override(override).value()
 
 
 def quote(text: str) -> str:
+    """A value that Hydra reads as this very text."""
     return QuotedString(text, Quote.single).with_quotes()
 
 
-def expand(typed: list[str], multirun: bool) -> list[list[str]]:
+def expand(typed: list[str], multirun: bool, sources: Sources = DEFAULT_SOURCES) -> list[list[str]]:
     """One list of overrides per trial: the grid of all the values that were typed."""
     axes = []
     for text in typed:
@@ -42,8 +48,7 @@ def expand(typed: list[str], multirun: bool) -> list[list[str]]:
                 axes.append([line])
                 continue
             key = override.get_key_element()
-            prefix = line[: len(line) - len(line.lstrip("+~"))]
-            axes.append([f"{prefix}{key}={value}" for value in override.sweep_string_iterator()])
+            axes.append([f"{key}={value}" for value in _swept_values(override, sources)])
         except (HydraException, ValueError) as error:
             raise UserError(
                 f"Cannot read the override '{text}': {str(error).splitlines()[0]}\n"
@@ -62,11 +67,45 @@ def expand(typed: list[str], multirun: bool) -> list[list[str]]:
     return [list(trial) for trial in itertools.product(*axes)]
 
 
+def _swept_values(override: Override, sources: Sources) -> list[str]:
+    pattern, group = override.value(), override.key_or_group
+    if not isinstance(pattern, Glob):
+        return list(override.sweep_string_iterator())
+    # robot=custom is a blank to fill in, and no robot.
+    options = [name for name in sources.options(group) if (group, name) != ("robot", "custom")]
+    if not options:
+        raise UserError(f"{group}=glob(...): glob picks among a config group's files. List values.")
+    if not (chosen := pattern.filter(options)):
+        raise UserError(f"{group}=glob(...) matches none of {', '.join(options)}.")
+    return [quote(name) if name == "nan" else name for name in chosen]
+
+
 def _protect(override: str, multirun: bool) -> str:
-    key, _, value = override.partition("=")
-    if key_of(override) == "debug":  # the grammar would read nan as a number
-        return f"{key}=" + re.sub(r"(?<![\w'\"])nan(?![\w'\"])", "'nan'", value)
-    if key_of(override) in PATH_KEYS and value != "null" and not value.startswith(("'", '"')):
-        paths = value.split(",") if multirun and key != "exp_dir" else [value]
-        return f"{key}=" + ",".join(quote(path) for path in paths)
-    return override
+    key, equals, value = override.partition("=")
+    name = key_of(override)
+    if name == "debug" and equals:  # the grammar would read nan as a number
+        return f"{key}=" + re.sub(r"(?<![\w'\"*])nan(?![\w'\"*])", "'nan'", value)
+    if name not in PATH_KEYS | TEXT_KEYS or not equals or value == "null" or _is_quoted(value):
+        return override
+    several = multirun and name not in ("exp_dir", "notes")
+    parts = _split_paths(value) if several else [value]
+    return f"{key}=" + ",".join(quote(part) for part in parts)
+
+
+def _is_quoted(value: str) -> bool:
+    return len(value) > 1 and value[0] in "'\"" and value[0] in value[1:]
+
+
+def _split_paths(text: str) -> list[str]:
+    """A comma parts two values, unless it is escaped, or within a URI or a path that exists."""
+    pieces = [piece.replace("\\,", ",") for piece in re.split(r"(?<!\\),", text)]
+    if "://" in pieces[0]:
+        return re.split(r",(?=[\w+]+://)", ",".join(pieces))
+    paths = []
+    while pieces:
+        joined = [",".join(pieces[:count]) for count in range(1, len(pieces) + 1)]
+        found = [n for n, path in enumerate(joined) if os.path.exists(os.path.expanduser(path))]
+        last = max(found, default=0)
+        paths.append(joined[last])
+        del pieces[: last + 1]
+    return paths

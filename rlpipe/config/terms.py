@@ -12,6 +12,8 @@ from pydantic import (
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
+    ValidatorFunctionWrapHandler,
+    field_validator,
     model_validator,
 )
 
@@ -28,6 +30,14 @@ def _drop_nulls(terms: Any) -> Any:
     return terms
 
 
+def _took_bool_for_number(given: Any, parsed: Any) -> bool:
+    if isinstance(given, dict) and isinstance(parsed, dict):
+        return any(_took_bool_for_number(item, parsed.get(key)) for key, item in given.items())
+    if isinstance(given, list | tuple) and isinstance(parsed, list | tuple):
+        return any(map(_took_bool_for_number, given, parsed))
+    return isinstance(given, bool) and type(parsed) in (int, float)
+
+
 Share = Annotated[float, Field(ge=0, le=1)]
 # A term's name becomes a metric's key and an ONNX input, which allow few characters.
 Name = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
@@ -36,9 +46,19 @@ NoNulls = BeforeValidator(_drop_nulls)
 
 
 class Section(BaseModel):
+    """A part of the config: immutable, finite, and without unknown keys."""
+
     model_config = ConfigDict(
         extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True
     )
+
+    @field_validator("*", mode="wrap")
+    @classmethod
+    def _true_is_no_number(cls, given: Any, parse: ValidatorFunctionWrapHandler) -> Any:
+        parsed = parse(given)
+        if _took_bool_for_number(given, parsed):
+            raise ValueError("should be a number, not true or false")
+        return parsed
 
 
 class Term(Section):

@@ -1,5 +1,6 @@
 """From plain values to a typed config, with every fault named by its key."""
 
+import functools
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -13,6 +14,7 @@ from rlpipe.errors import UserError, suggest
 
 
 def validate(values: Mapping[str, Any]) -> Config:
+    """The typed config, or an error that lists every fault."""
     try:
         return Config.model_validate(values)
     except ValidationError as error:
@@ -25,13 +27,26 @@ def validate(values: Mapping[str, Any]) -> Config:
 
 
 def read_config(path: Path) -> Config:
+    """The config in a file that `to_yaml` wrote. The error for any other names the file."""
     try:
-        return validate(yaml.safe_load(path.read_bytes()))
-    except (OSError, yaml.YAMLError) as error:
-        raise UserError(f"Cannot read {path}: {error}") from None
+        return _parse(path.read_bytes())
+    except OSError as error:
+        cause = error.strerror
+    except (yaml.YAMLError, ValueError, UserError) as error:
+        cause = str(error).splitlines()[0]
+    raise UserError(f"Cannot read {path}: {cause}")
+
+
+@functools.lru_cache(maxsize=2048)  # a command looks at each trial of a sweep many times
+def _parse(text: bytes) -> Config:
+    values = yaml.safe_load(text)
+    if not isinstance(values, dict):
+        raise UserError("it holds no config")
+    return validate(values)
 
 
 def to_yaml(config: Config) -> str:
+    """The text of a run's config.yaml."""
     return yaml.safe_dump(config.to_dict(), sort_keys=False, allow_unicode=True)
 
 

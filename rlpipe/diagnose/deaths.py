@@ -9,7 +9,7 @@ from rlpipe.config.sizing import accelerator_plugins, visible_gpus
 from rlpipe.diagnose.incidents import fenced, file_incident
 from rlpipe.diagnose.memory import estimate
 from rlpipe.robots.scene import open_scene
-from rlpipe.runs.files import read_json
+from rlpipe.runs.files import read_record
 from rlpipe.runs.folder import RunFolder
 from rlpipe.runs.metrics import read_rows
 
@@ -21,6 +21,7 @@ NOT_THE_USERS = (
 
 
 def report_hang(folder: RunFolder, phase: str, waited_s: float, state: str) -> None:
+    """File the incident for a worker that the watchdog ended. `state` is its process's."""
     stacks = _stacks(folder)
     place = users_line(stacks)
     summary = f"The worker made no progress in the phase '{phase}' for {waited_s:.0f} s"
@@ -49,6 +50,7 @@ def report_hang(folder: RunFolder, phase: str, waited_s: float, state: str) -> N
 
 
 def report_crash(folder: RunFolder, phase: str, cause: str, trace: str | None = None) -> None:
+    """File the incident for a worker that raised, with its `trace`, or died."""
     stacks = trace or _stacks(folder)
     place = None if trace else users_line(stacks)
     source = f"{cause} in {phase}" + (f": {place}" if place else "")
@@ -66,6 +68,7 @@ def report_crash(folder: RunFolder, phase: str, cause: str, trace: str | None = 
 
 
 def report_memory(folder: RunFolder, phase: str, cause: str) -> None:
+    """File the incident for a worker that ran out of memory, with sizes that would fit."""
     config = folder.launch_config()
     need = estimate(open_scene(folder.active_model, config).model, config)
     file_incident(
@@ -101,7 +104,7 @@ def _step(folder: RunFolder) -> int:
 
 
 def _machine(folder: RunFolder) -> dict[str, Any]:
-    about = read_json(folder.about_file) if folder.about_file.exists() else {}
+    about = read_record(folder.about_file) or {}
     return {
         "devices": about.get("devices", visible_gpus()),
         "plugins": accelerator_plugins(),

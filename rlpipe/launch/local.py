@@ -10,14 +10,17 @@ import time
 from rlpipe.config.schema import Config
 from rlpipe.config.sizing import usable_cores, visible_gpus
 from rlpipe.errors import UserError
-from rlpipe.launch.prepare import has_begun, prepare
+from rlpipe.launch.prepare import prepare
 from rlpipe.launch.queue import queued_state
+from rlpipe.launch.resume import has_begun
 from rlpipe.launch.supervisor import Supervisor, note_signals
+from rlpipe.pipes import survive_closed_pipes
 from rlpipe.runs.folder import Busy, RunFolder
 from rlpipe.runs.pulse import die_with_parent
 
 
 def run_here(config: Config, folder: RunFolder) -> int:
+    """Supervise one run in this process. Gives the exit status."""
     if folder.holds_run() and (state := queued_state(folder)):
         raise Busy(f"{folder.path} is {state} in Slurm, as job {folder.status()['slurm_job']}.")
     created, status = not folder.path.exists(), 2
@@ -80,6 +83,7 @@ def main() -> int:
     """One trial of a sweep, on the given cores."""
     folder = RunFolder(sys.argv[1])
     die_with_parent()
+    survive_closed_pipes()
     with contextlib.suppress(AttributeError):  # macOS cannot pin
         os.sched_setaffinity(0, map(int, sys.argv[2:]))
     try:

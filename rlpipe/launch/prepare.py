@@ -11,19 +11,23 @@ from pathlib import Path
 
 from rlpipe.config.cautions import cautions
 from rlpipe.config.changes import MODEL, ROBOT, differences, under
+from rlpipe.config.inheritance import labels_of
 from rlpipe.config.schema import Config
-from rlpipe.config.sizing import accelerator_plugins, inherit_sizes, sized, visible_gpus
+from rlpipe.config.sizing import accelerator_plugins, inherit_sizes, visible_gpus
 from rlpipe.config.validate import to_yaml, updated
-from rlpipe.errors import UserError
 from rlpipe.launch.engine import with_engine
+from rlpipe.launch.repair import repair_model, repair_records, sound_model
+from rlpipe.launch.resume import has_begun, plan_resumption
 from rlpipe.robots import store
 from rlpipe.robots.build import build_model
 from rlpipe.robots.defaults import fitted
 from rlpipe.robots.description import Description
 from rlpipe.robots.terrain import change_terrain
-from rlpipe.runs import checkpoints
-from rlpipe.runs.files import write_text
-from rlpipe.runs.folder import RunFolder
+from rlpipe.runs import checkpoints, recovery
+from rlpipe.runs.checkpoints import Checkpoint
+from rlpipe.runs.files import set_aside, write_text
+from rlpipe.runs.folder import FORMAT, Origin, RunFolder
+from rlpipe.runs.starts import record_start
 
 
 @dataclass(frozen=True)
@@ -63,15 +67,10 @@ def _debugged_run(config: Config) -> RunFolder | None:
 def _make_model(config: Config, run: RunFolder | None, folder: Path) -> Description:
     if not run or any(under(key, ROBOT) for key in differences(run.config(), config)):
         return build_model(config, folder)
-    if config.terrain != run.config().terrain:
-        return change_terrain(run.model, config.terrain, folder)
-    return store.load_description(shutil.copytree(run.model, folder))
-
-
-def has_begun(folder: RunFolder) -> bool:
-    """Until then there is nothing to lose, and the folder takes any config."""
-    trained = folder.metrics_file.exists() and folder.metrics_file.stat().st_size > 0
-    return folder.holds_run() and (trained or bool(checkpoints.steps_in(folder.checkpoints)))
+    with sound_model(run, config.accept_changes) as model:
+        if config.terrain != run.config().terrain:
+            return change_terrain(model, config.terrain, folder)
+        return store.load_description(shutil.copytree(model, folder))
 
 
 def prepare(config: Config, folder: RunFolder) -> Config | None:
@@ -80,16 +79,19 @@ def prepare(config: Config, folder: RunFolder) -> Config | None:
     if has_begun(folder):
         ready = _continue(config, folder)
     else:
-        with planned(config) as plan:
+        with planned(config, folder.origin.run) as plan:
             _create(plan, folder)
         ready = plan.config
     if ready:
+        folder.update_status(format=FORMAT)
         write_text(folder.launch_file, to_yaml(ready))
+        record_start(folder, ready, folder.origin.config_dir)
         folder.reserve_file.write_bytes(bytes(2**17))
     return ready
 
 
 def describe(config: Config) -> str:
+    """A line that says what is about to train."""
     network = config.network
     text = (
         f"{config.task.name} with {config.robot.name} on the {config.device.upper()}: "
@@ -116,27 +118,28 @@ def debug_folder(config: Config, folder: RunFolder) -> tuple[Config, RunFolder]:
     }
     if config.checkpoint.load == frozen.checkpoint.load:  # that was about the run's own parent
         changes["checkpoint.load"] = "latest"
-    aside = RunFolder(folder.path / "debug" / time.strftime("%Y%m%d-%H%M%S"))
+    place = folder.path / "debug" / time.strftime("%Y%m%d-%H%M%S")
+    aside = RunFolder(place, Origin(folder.origin.config_dir))
     print(f"This profile shrinks the run, so it works on a copy of the policy, in {aside.path}.")
     return updated(inherit_sizes(config, frozen), changes), aside
 
 
 def _create(plan: Plan, folder: RunFolder) -> None:
     config = plan.config
-    parent = (
-        checkpoints.find(config.init_from, config.checkpoint.load) if config.init_from else None
+    (parent, lineage), rival = (
+        _find_parent(config, folder.origin),
+        _find_rival(config, folder.origin),
     )
-    rival = _find_rival(config)
     folder.adopt()
+    if folder.holds_run():
+        for file in recovery.damage(folder).keys() - {folder.status_file}:
+            if file.exists():
+                folder.say(f"{file.name} is damaged. It is kept as {set_aside(file).name}.")
+    folder.launch_file.unlink(missing_ok=True)
     folder.config_file.unlink(missing_ok=True)
     _replace(folder.model, plan.model)
-    _replace(folder.parent, parent.path if parent else None)
+    _replace(folder.parent, parent)
     _replace(folder.opponent, rival)
-    lineage = {}
-    if parent:
-        lineage = {"path": str(parent.path.resolve()), "step": parent.step}
-        runs = [run for run in map(RunFolder, parent.path.resolve().parents[:3]) if run.is_ours()]
-        lineage |= {key: run.status()[key] for run in runs[:1] for key in ("uid", "mlflow_run_id")}
     folder.update_status(lineage=lineage, state="interrupted", restarts=0, started=False)
     write_text(folder.config_file, to_yaml(config))
     for remark in plan.remarks:
@@ -151,61 +154,91 @@ def _print_once(remark: str) -> None:
 
 
 def _continue(asked: Config, folder: RunFolder) -> Config | None:
-    frozen, status = folder.config(), folder.status()
-    if frozen.debug.num_envs and not (asked.debug.num_envs or asked.num_envs):
-        raise UserError(
-            f"{folder.path} holds a trial run that a debug profile shrank to {frozen.worlds} "
-            "worlds. For the real run, name another exp_dir or delete this one."
-        )
-    config = sized(inherit_sizes(asked, frozen))
-    if len({Path(c.robot.path or "").expanduser().resolve() for c in (config, frozen)}) == 1:
-        config = updated(config, {"robot.path": frozen.robot.path})  # however it is spelt
-    changed = differences(frozen, config)
-    finished = status["state"] == "finished" and config.steps <= status["step"]
-    if config.steps > frozen.steps or finished:
-        changed.pop("total_steps", None)
-    lines = "".join(f"\n  {key}: {old} -> {new}" for key, (old, new) in changed.items())
-    if changed and not config.accept_changes:
-        raise UserError(
-            f"{folder.path} holds a run with another config:{lines}\n"
-            f"To resume it as it was: rlpipe {folder.resumption}\n"
-            "To go on with these changes, add accept_changes=true. For a new run, name another "
-            "exp_dir; init_from starts it from this one's policy."
-        )
+    resumption = plan_resumption(asked, folder)
+    frozen, config, changed = resumption.frozen, resumption.config, resumption.changed_keys
+    repair_records(folder)
     folder.adopt()
-    if finished:
+    step = folder.status()["step"]
+    if frozen != folder.config():
+        folder.say(f"The edited config is kept as {set_aside(folder.config_file, 'edited').name}.")
+        folder.update_status(format=FORMAT)
+        write_text(folder.config_file, to_yaml(frozen))
+    _relabel(folder, config)
+    if resumption.finished:
         folder.say(
-            f"{folder.path} has finished, at step {status['step']:,}: nothing to do. "
+            f"{folder.path} has finished, at step {step:,}: nothing to do. "
             "A larger total_steps extends it."
         )
         return None
-    if changed:
-        folder.say(f"Accepted changes, from step {status['step']:,} on:{lines}")
+    if resumption.changes:
+        folder.say(f"Accepted changes, from step {step:,} on:{resumption.changes}")
     if config.device != frozen.device:
         folder.say(f"This run began with device={frozen.device}, and goes on with {config.device}.")
-    if not folder.model.exists() and folder.next_model.exists():  # killed between the two
-        folder.next_model.rename(folder.model)
+    repair_model(folder, config.accept_changes)
     _replace(folder.next_model, None)
     if any(under(key, MODEL) for key in changed):
         with planned(config, folder) as plan:
             _replace(folder.next_model, plan.model)
             folder.say("\n".join(plan.remarks))
-    if any(under(key, ["task.opponent"]) for key in changed) and (rival := _find_rival(config)):
-        _replace(folder.opponent, rival)
+    if any(under(key, ["task.opponent.kind", "task.opponent.run"]) for key in changed):
+        _change_rival(folder, _find_rival(config, Origin()))
     config, remarks = with_engine(config, folder.active_model)
-    for remark in remarks:
+    for remark in resumption.remarks + remarks:
         folder.say(remark)
     return config
 
 
-def _find_rival(config: Config) -> Path | None:
+def _relabel(folder: RunFolder, config: Config) -> None:
+    """Labels are the run's at once, even if it has nothing left to do."""
+    labels, kept = labels_of(config), labels_of(folder.config())
+    if changed := [key for key in labels if (labels[key] or None) != (kept[key] or None)]:
+        folder.update_status(format=FORMAT)
+        write_text(folder.launch_file, to_yaml(updated(folder.launch_config(), labels)))
+        write_text(folder.config_file, to_yaml(updated(folder.config(), labels)))
+        folder.say(f"Changed the {', '.join(changed)} of {folder.path.name}.")
+
+
+def _find_parent(config: Config, origin: Origin) -> tuple[Path | None, dict[str, object]]:
+    """The checkpoint that `init_from` means, and what is known of its run."""
+    if not config.init_from:
+        return None, {}
+    if origin.repeats and origin.run:
+        original = origin.run.config()
+        if (original.init_from, original.checkpoint.load) == (
+            config.init_from,
+            config.checkpoint.load,
+        ):
+            return Checkpoint.verified(origin.run.parent).path, origin.run.status().get(
+                "lineage", {}
+            )
+    parent = checkpoints.find(config.init_from, config.checkpoint.load)
+    lineage: dict[str, object] = {"path": str(parent.path.resolve()), "step": parent.step}
+    runs = [run for run in map(RunFolder, parent.path.resolve().parents[:3]) if run.is_ours()]
+    lineage |= {key: run.status()[key] for run in runs[:1] for key in ("uid", "mlflow_run_id")}
+    return parent.path, lineage
+
+
+def _find_rival(config: Config, origin: Origin) -> Path | None:
     opponent = config.task.opponent
-    if opponent and opponent.kind == "run" and opponent.run:
-        return checkpoints.find(opponent.run, config.checkpoint.load).path
-    return None
+    if not (opponent and opponent.kind == "run" and opponent.run):
+        return None
+    before = origin.run and origin.run.config().task.opponent
+    if origin.run and before and (before.kind, before.run) == (opponent.kind, opponent.run):
+        return Checkpoint.verified(origin.run.opponent).path
+    return checkpoints.find(opponent.run, config.checkpoint.load).path
+
+
+def _change_rival(folder: RunFolder, rival: Path | None) -> None:
+    if rival and rival.resolve() != folder.opponent:
+        if folder.opponent.exists():
+            aside = set_aside(folder.opponent, "replaced")
+            folder.say(f"The opponent so far is kept as {aside.name}.")
+        _replace(folder.opponent, rival)
 
 
 def _replace(target: Path, source: Path | None) -> None:
-    shutil.rmtree(target, ignore_errors=True)
-    if source:
-        shutil.copytree(source, target)
+    """Only for folders of a run that has not trained with them yet."""
+    if source is None or source.resolve() != target:
+        shutil.rmtree(target, ignore_errors=True)
+        if source:
+            shutil.copytree(source, target)

@@ -4,11 +4,12 @@ import shlex
 from collections.abc import Mapping
 from typing import Any
 
-from rlpipe.runs.files import read_json
+from rlpipe.runs.evaluations import final_evaluation
 from rlpipe.runs.folder import RunFolder
 
 
 def scores_line(record: Mapping[str, Any]) -> str:
+    """An evaluation's scores in one line, without those that are zero."""
     plain = ("format", "step", "episodes", "return_std", "terminated")
     return ", ".join(
         f"{key} {value:.4g}"
@@ -18,8 +19,10 @@ def scores_line(record: Mapping[str, Any]) -> str:
 
 
 def summarize(folder: RunFolder) -> str:
-    record, tracking = read_json(folder.eval_file), folder.launch_config().tracking
-    step, run = record["step"], folder.argument
+    """The final scores, the files, and the commands to try next."""
+    record, tracking = final_evaluation(folder) or {}, folder.launch_config().tracking
+    step, run = folder.status()["step"], folder.argument
+    over = f"Over {record['episodes']} episodes: " if "episodes" in record else ""
     files = {
         "Run": folder.path,
         "Video": folder.videos / f"step_{step}.mp4",
@@ -37,7 +40,7 @@ def summarize(folder: RunFolder) -> str:
     return "\n".join(
         [
             f"\nFinished at step {step:,}.",
-            f"Over {record['episodes']} episodes: {scores_line(record)}",
+            over + scores_line(record),
             *(f"  {name + ':':<11}{path}" for name, path in files.items() if path.exists()),
             "Next:",
             *(f"  rlpipe {command}  # {purpose}" for command, purpose in commands.items()),

@@ -7,7 +7,6 @@ import signal
 import subprocess
 import sys
 import time
-from concurrent.futures import ThreadPoolExecutor
 from typing import IO, Literal
 
 import psutil
@@ -17,9 +16,9 @@ from rlpipe.diagnose.memory import kernel_kills
 from rlpipe.launch.environment import jax_environment
 from rlpipe.launch.prepare import describe
 from rlpipe.launch.ranks import Rendezvous
+from rlpipe.launch.renderer import Renderer
 from rlpipe.launch.summary import summarize
 from rlpipe.launch.watchdog import Deadlines
-from rlpipe.render.clips import SUFFIX, render_clip
 from rlpipe.runs import checkpoints
 from rlpipe.runs.folder import RunFolder
 from rlpipe.runs.pulse import EXPLAINED, LOST_PEER, RENDER, STOPPED
@@ -37,12 +36,14 @@ def note_signals(received: list[int]) -> None:
 
 
 class Supervisor:
+    """Sees one start of a prepared, locked run through to its end."""
+
     def __init__(self, folder: RunFolder, lock: IO[str], ranks: Rendezvous | None = None) -> None:
         self.folder, self.lock, self.ranks = folder, lock, ranks
         self.config = folder.launch_config()
         self.deadlines = Deadlines(self.config.watchdog)
         self.signals: list[int] = []
-        self.renderer = ThreadPoolExecutor(1)
+        self.renderer = Renderer(folder, self.config)
 
     def run(self) -> int:
         """Gives the exit status."""
@@ -54,9 +55,7 @@ class Supervisor:
             ending = self._keep_going()
             if self.ranks:
                 self.ranks.dismiss()
-            if ending != "interrupted":
-                self.renderer.submit(self._render_clips)
-            self.renderer.shutdown(cancel_futures=ending == "interrupted")
+            self.renderer.close(finish=ending != "interrupted")
             state = ending if ending in ("finished", "interrupted") else "failed"
             if ending == "refused" and was_finished:  # an extension that never began
                 state = "finished"
@@ -134,7 +133,7 @@ class Supervisor:
             last = now
             for line in lines or []:
                 if line == RENDER:
-                    self.renderer.submit(self._render_clips)
+                    self.renderer.wake()
                 else:
                     deadlines.enter(line)
             if self.signals and not forwarded:
@@ -185,12 +184,3 @@ class Supervisor:
             self.folder, phase, "a lost rank or an XLA error" if code == LOST_PEER else cause
         )
         return "died"
-
-    def _render_clips(self) -> None:
-        folder = self.folder
-        for clip in sorted(
-            [*folder.videos.glob(f"*{SUFFIX}"), *folder.incidents.glob(f"*/*{SUFFIX}")]
-        ):
-            if self.config.render.backend != "none":
-                folder.say(f"Rendering {clip.parent.name}/{clip.name.removesuffix(SUFFIX)}.mp4.")
-            render_clip(clip, folder.model, self.config, folder.say)

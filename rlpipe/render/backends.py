@@ -22,6 +22,7 @@ class NoRenderer(Exception):
 
 
 def candidates(backend: str) -> list[str]:
+    """The back ends to try, in order."""
     if backend != "auto":
         return [backend]
     wanted = wished_gl()
@@ -31,6 +32,7 @@ def candidates(backend: str) -> list[str]:
 
 
 def has_display() -> bool:
+    """Whether a window can be opened."""
     return sys.platform == "darwin" or bool(
         os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")
     )
@@ -38,7 +40,7 @@ def has_display() -> bool:
 
 def run_with_gl(backend: str, arguments: list[str], timeout_s: float) -> str:
     """Run the renderer on the first back end that works, and return that back end's name."""
-    failures = []
+    failures, working = [], False
     for name in candidates(backend):
         try:
             with _environment(name) as environment:
@@ -55,13 +57,24 @@ def run_with_gl(backend: str, arguments: list[str], timeout_s: float) -> str:
                 return name
             lines = [line for line in result.stderr.splitlines() if "Error" in line]
             cause = lines[0][:200] if lines else f"exit status {result.returncode}"
+            if arguments and _works(name):  # no package would help, and no other back end
+                last = (result.stderr.strip().splitlines() or [cause])[-1]
+                failures, working = [f"  {name}: {last[:400]}"], True
+                break
         except subprocess.TimeoutExpired:
             cause = f"did not finish within {timeout_s:.0f} s"
         except NoRenderer as error:
             cause = str(error)
         fix = f"apt install {PACKAGES[name]}" if name in PACKAGES else "unset MUJOCO_GL"
         failures.append(f"  {name}: {cause}. Fix: {fix}")
-    raise NoRenderer("No renderer works here:\n" + "\n".join(failures))
+    head = "The renderer works, but failed on this clip" if working else "No renderer works here"
+    raise NoRenderer(f"{head}:\n" + "\n".join(failures))
+
+
+def _works(name: str) -> bool:
+    with contextlib.suppress(NoRenderer):
+        return bool(run_with_gl(name, [], 60))
+    return False
 
 
 @contextlib.contextmanager

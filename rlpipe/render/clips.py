@@ -9,6 +9,7 @@ from rlpipe.config.schema import Config
 from rlpipe.render.backends import NoRenderer, run_with_gl
 
 SUFFIX = ".clip.npz"
+UNRENDERED = ".unrendered.npz"  # a clip whose rendering has failed
 
 
 def save_clip(
@@ -35,18 +36,27 @@ def save_clip(
 def render_clip(
     clip: Path, model: Path, config: Config, say: Callable[[str], None], suffix: str = ".mp4"
 ) -> Path | None:
-    """An mp4, or a png that shows the colliders. A failure is told, and is no error."""
-    output = clip.with_name(clip.name.removesuffix(SUFFIX) + suffix)
-    render = config.render
+    """An mp4, or a png that shows the colliders. A failure is told, and is no error.
+
+    The clip of a video that fails is kept, for another try.
+    """
+    stem, render = clip.name.removesuffix(SUFFIX).removesuffix(UNRENDERED), config.render
+    output = clip.with_name(stem + suffix)
+    if render.backend == "none":
+        clip.unlink()
+        return None
+    arguments = [str(clip), str(model), str(output), render.model_dump_json()]
+    timeout_s = max(config.watchdog.stall_s, 60) + 2 * render.fps * render.seconds
     try:
-        if render.backend == "none":
-            return None
-        arguments = [str(clip), str(model), str(output), render.model_dump_json()]
-        timeout_s = max(config.watchdog.stall_s, 60) + 2 * render.fps * render.seconds
         run_with_gl(render.backend, arguments, timeout_s)
     except NoRenderer as error:
-        say(f"{output.name} was not made; nothing else is affected. {error}")
+        kept = ""
+        if suffix == ".png":
+            clip.unlink()
+        else:
+            kept = f" Its poses are kept in {clip.replace(clip.with_name(stem + UNRENDERED))}."
+        say(f"{output.name} was not made; nothing else is affected.{kept} {error}")
         return None
-    finally:
-        clip.unlink()
+    clip.unlink()
+    clip.with_name(stem + UNRENDERED).unlink(missing_ok=True)
     return output

@@ -1,5 +1,6 @@
 """A run's own copy of its model: scene.xml, assets/ and robot.json."""
 
+import hashlib
 import shutil
 import xml.etree.ElementTree as ET
 from pathlib import Path
@@ -14,6 +15,7 @@ SCENE, ASSETS, DESCRIPTION = "scene.xml", "assets", "robot.json"
 
 
 def save(spec: mujoco.MjSpec, description: Description, folder: Path) -> None:
+    """Write the model, with a copy of each file that it needs."""
     (folder / ASSETS).mkdir(parents=True)
     cubes = [texture for texture in spec.textures if any(texture.cubefiles)]
     for texture in cubes:
@@ -39,6 +41,7 @@ def save(spec: mujoco.MjSpec, description: Description, folder: Path) -> None:
 
 
 def load_spec(folder: Path) -> mujoco.MjSpec:
+    """The scene in a model's folder."""
     try:
         return mujoco.MjSpec.from_file(str(folder / SCENE))
     except ValueError as error:
@@ -46,4 +49,27 @@ def load_spec(folder: Path) -> mujoco.MjSpec:
 
 
 def load_description(folder: Path) -> Description:
-    return Description.model_validate_json((folder / DESCRIPTION).read_bytes())
+    """What was inferred about the robots in a model's folder."""
+    try:
+        return Description.model_validate_json((folder / DESCRIPTION).read_bytes())
+    except (OSError, ValueError):
+        raise UserError(f"The model in {folder} is damaged: cannot read {DESCRIPTION}.") from None
+
+
+def fault(folder: Path) -> str | None:
+    """Why the model in a folder does not load, if it does not."""
+    try:
+        load_description(folder)
+        load_spec(folder).compile()
+    except UserError as error:
+        return str(error).splitlines()[0].rstrip(".")
+    except ValueError as error:
+        return f"The model in {folder} is damaged: {str(error).splitlines()[0]}"
+    return None
+
+
+def digest(folder: Path) -> str:
+    """A checksum of the files that make up a model."""
+    files = [folder / SCENE, folder / DESCRIPTION, *sorted((folder / ASSETS).glob("[0-9]*"))]
+    sums = [hashlib.sha256(file.read_bytes()).digest() for file in files if file.is_file()]
+    return hashlib.sha256(b"".join(sums)).hexdigest()

@@ -9,6 +9,7 @@ import hashlib
 import json
 import logging
 import os
+import re
 import shutil
 import time
 from collections.abc import Callable, Mapping
@@ -19,44 +20,56 @@ from typing import Any
 import numpy as np
 
 from rlpipe.errors import UserError
-from rlpipe.runs.files import read_json, sync_to_disk, write_json
+from rlpipe.runs.files import read_json, read_record, sync_to_disk, write_json
 
 FORMAT = 1
 MANIFEST = "manifest.json"
 
 
-class Damaged(Exception):
-    pass
+class Damaged(UserError):
+    """A checkpoint's files do not match its manifest."""
+
+    def __init__(self, path: Path, cause: str) -> None:
+        super().__init__(
+            f"The checkpoint {path} is damaged: {cause}. Restore it from a copy, or use another."
+        )
+        self.cause = cause
 
 
 @dataclass(frozen=True)
 class Checkpoint:
+    """A saved training state. `notes` holds the config and what else the host remembered."""
+
     path: Path
     step: int
     notes: dict[str, Any]
 
     @classmethod
     def verified(cls, path: Path) -> "Checkpoint":
+        """The checkpoint in a folder. Raises Damaged unless every byte is as it was written."""
         try:
             manifest = read_json(path / MANIFEST)
             if manifest.pop("digest") != _digest(manifest):
-                raise Damaged(f"{MANIFEST} does not match its checksum")
+                raise Damaged(path, f"{MANIFEST} does not match its checksum")
             found = _checksums(path)
         except (OSError, ValueError, KeyError, AttributeError, TypeError) as error:
-            raise Damaged(f"{MANIFEST} cannot be read: {error}") from None
+            raise Damaged(path, f"{MANIFEST} cannot be read: {error}") from None
         if manifest["format"] > FORMAT:
             raise UserError(f"{path} was written by a newer rlpipe. Upgrade to open it.")
         for name, checksum in manifest["files"].items():
             if found.get(name) != checksum:
-                raise Damaged(f"{name} is missing or does not match its checksum")
+                raise Damaged(path, f"{name} is missing or does not match its checksum")
         return cls(path, manifest["step"], manifest["notes"])
 
     def arrays(self) -> dict[str, np.ndarray]:
+        """The state's arrays, by their paths in it."""
         return _orbax().restore(self.path.resolve() / "state")
 
 
 def steps_in(directory: Path) -> list[int]:
-    return sorted(int(path.name) for path in directory.glob("*") if path.name.isdigit())
+    """The steps that have a checkpoint, intact or not, in rising order."""
+    names = [path.name for path in directory.glob("*")]
+    return sorted(int(name) for name in names if re.fullmatch("0|[1-9][0-9]*", name))
 
 
 def write(
@@ -94,11 +107,20 @@ def _write_manifest(path: Path, step: int, notes: Mapping[str, Any]) -> None:
 
 
 def prune(directory: Path, keep: int, best: int | None) -> None:
+    """Delete the older checkpoints, but for the best, and those that hold files of the user's."""
     for step in steps_in(directory)[:-keep]:
-        if step != best:
+        if step != best and _holds_only_its_own(directory / str(step)):
             # Renamed first: a kill must not leave half a checkpoint under a step's name.
             shutil.rmtree(directory / ".old", ignore_errors=True)
             shutil.rmtree((directory / str(step)).rename(directory / ".old"))
+
+
+def _holds_only_its_own(path: Path) -> bool:
+    if path.is_symlink() or not path.is_dir():
+        return False
+    manifest = read_record(path / MANIFEST, files=dict)
+    own = {MANIFEST, *manifest["files"]} if manifest else set()
+    return all(file.is_dir() or str(file.relative_to(path)) in own for file in path.rglob("*"))
 
 
 def latest(
@@ -108,24 +130,30 @@ def latest(
     for step in reversed(steps_in(directory)):
         path = directory / str(step)
         try:
-            return Checkpoint.verified(path)
+            checkpoint = Checkpoint.verified(path)
+            if checkpoint.step != step:
+                raise Damaged(path, f"it holds step {checkpoint.step}")
+            return checkpoint
         except Damaged as damage:
             action = "Passing it over"
             if set_aside:
                 aside = path.rename(directory / f"damaged-{step}-{time.time_ns()}")
                 action = f"Set it aside as {aside.name}"
-            say(f"The checkpoint of step {step} is damaged: {damage}. {action}.")
+            say(f"The checkpoint of step {step} is damaged: {damage.cause}. {action}.")
     return None
 
 
 def find(source: str | Path, which: str | int, say: Callable[[str], None] = print) -> Checkpoint:
     """`source` is a run's or a checkpoint's folder; `which` is latest, best or a step."""
     path = Path(source).expanduser()
-    if not (path / MANIFEST).exists():
+    if not ((path / MANIFEST).exists() or (path / "state").is_dir()):
         directory = path / "checkpoints"
         newest = latest(directory, say)
         if newest is None:
-            raise UserError(f"{path} holds no checkpoint. Name a run that has trained for a while.")
+            raise UserError(
+                f"{path} holds no checkpoint that is intact. Name a run that has trained for a "
+                "while, or restore its checkpoints/ from a copy."
+            )
         if which == "best":
             which = newest.notes["best_step"] if newest.notes["best_step"] is not None else "latest"
         if which == "latest":
@@ -133,10 +161,7 @@ def find(source: str | Path, which: str | int, say: Callable[[str], None] = prin
         if which not in steps_in(directory):
             raise UserError(f"checkpoint.load: {path} has only the steps {steps_in(directory)}.")
         path = directory / str(which)
-    try:
-        return Checkpoint.verified(path)
-    except Damaged as damage:
-        raise UserError(f"{path} is damaged: {damage}. Choose another checkpoint.") from None
+    return Checkpoint.verified(path)
 
 
 def _checksums(path: Path) -> dict[str, str]:

@@ -36,7 +36,7 @@ def read_json(path: Path) -> Any:
     return json.loads(path.read_bytes())
 
 
-def read_record(path: Path, **required: type | tuple[type, ...]) -> dict[str, Any] | None:
+def read_record(path: Path, /, **required: type | tuple[type, ...]) -> dict[str, Any] | None:
     """The JSON object in a file, or None unless it has the required keys, of the given types."""
     try:
         record = read_json(path)

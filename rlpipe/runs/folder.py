@@ -8,6 +8,7 @@ import sys
 import time
 import uuid
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
 
@@ -16,9 +17,10 @@ from tqdm import tqdm
 from rlpipe.config.schema import Config
 from rlpipe.config.validate import read_config
 from rlpipe.errors import UserError
-from rlpipe.runs.files import read_json, write_json
+from rlpipe.runs import recovery
+from rlpipe.runs.files import exclusively, set_aside, write_json
+from rlpipe.runs.recovery import FORMAT
 
-FORMAT = 1
 PREVIEWED = ".previewed"
 
 
@@ -26,12 +28,24 @@ class Busy(UserError):
     """Another process is working on the run."""
 
 
+@dataclass(frozen=True)
+class Origin:
+    """What a command has taken its config from, besides rlpipe's own files."""
+
+    config_dir: Path | None = None
+    run: "RunFolder | None" = None  # a new run takes its model from this one
+    repeats: bool = False  # ... and also its parent and opponent
+
+
 class RunFolder:
-    def __init__(self, path: str | Path) -> None:
-        self.path = Path(path).expanduser().resolve()
+    """The paths in a run's folder, its config and status, and its lock."""
+
+    def __init__(self, path: str | Path, origin: Origin | None = None) -> None:
+        self.path, self.origin = Path(path).expanduser().resolve(), origin or Origin()
         self.config_file = self.path / "config.yaml"
         self.launch_file = self.path / "launch.yaml"  # the config of the latest start
         self.status_file = self.path / "status.json"
+        self.status_copy = self.path / ".status.copy"  # as status.json, but for its progress
         self.about_file = self.path / "about.json"
         self.metrics_file = self.path / "metrics.jsonl"
         self.eval_file = self.path / "eval.json"
@@ -44,12 +58,14 @@ class RunFolder:
         self.parent = self.path / "parent"
         self.opponent = self.path / "opponent"
         self.checkpoints = self.path / "checkpoints"
+        self.starts = self.path / "starts"
         self.incidents = self.path / "incidents"
         self.videos = self.path / "videos"
         self.export = self.path / "export"
 
     @classmethod
     def existing(cls, path: str | Path) -> "RunFolder":
+        """The run in a folder, or an error that says that there is none."""
         folder = cls(path)
         if not folder.holds_run():
             raise UserError(f"{folder.path} holds no run. `rlpipe status` lists the runs.")
@@ -73,31 +89,53 @@ class RunFolder:
         return self.argument + " launcher=slurm" * (self.config().launcher.kind == "slurm")
 
     def holds_run(self) -> bool:
-        return self.config_file.is_file() and self.is_ours()
+        """Whether a run was set up here, whatever has become of its files."""
+        signs = (self.config_file, self.launch_file, self.metrics_file, self.checkpoints)
+        return any(map(os.path.exists, signs)) and self.is_ours()
 
     def is_ours(self) -> bool:
-        try:
-            return "uid" in read_json(self.status_file)
-        except (OSError, ValueError, TypeError):
-            return False
+        """Whether rlpipe has made this a run's folder."""
+        return recovery.is_run_folder(self)
 
     def config(self) -> Config:
+        """The run's config. If config.yaml is damaged, that of the best copy."""
         self.status()
-        return read_config(self.config_file)
+        try:
+            return read_config(self.config_file)
+        except UserError as error:
+            if copy := recovery.copy_of_config(self):
+                return copy
+            raise UserError(
+                f"{error}. Neither launch.yaml nor a checkpoint has a copy, so the folder is left "
+                "alone. Restore the file, or name another exp_dir."
+            ) from None
 
     def launch_config(self) -> Config:
-        return read_config(self.launch_file if self.launch_file.exists() else self.config_file)
+        """The config of the latest start, or else the run's."""
+        try:
+            return read_config(self.launch_file)
+        except UserError:
+            return self.config()
 
     def status(self) -> dict[str, Any]:
-        status = read_json(self.status_file)
+        """The values in status.json. If that is damaged, what the other files tell."""
+        status = recovery.status_of(self)
         if status["format"] > FORMAT:
             raise UserError(f"{self.path} was written by a newer rlpipe. Upgrade to open it.")
         return status
 
     def update_status(self, **changes: Any) -> None:
-        with (self.path / ".status.lock").open("a") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
-            write_json(self.status_file, self.status() | changes)
+        """Set values in status.json. A damaged file is set aside first."""
+        if not self.is_ours():
+            raise UserError(f"{self.path} holds no run, so it has no status to update.")
+        with exclusively(self.path / ".status.lock"):
+            status = self.status() | changes
+            if self.status_file.exists() and not recovery.read_status(self.status_file):
+                aside = set_aside(self.status_file)
+                self.say(f"{self.status_file} was damaged. It is kept as {aside.name}.", error=True)
+            write_json(self.status_file, status)
+            if set(changes) != {"step"}:
+                write_json(self.status_copy, status)
 
     def require_room(self) -> None:
         """Refuse a folder that holds anything but a run."""
@@ -127,14 +165,14 @@ class RunFolder:
             "mlflow_run_id": None,
             "slurm_job": None,
         }
-        if not self.status_file.exists():
+        if not self.is_ours():
             start = {"format": FORMAT, "state": "interrupted", "step": 0, "restarts": 0}
             write_json(self.status_file, start | fresh | {"path": str(self.path)})
         status = self.status()
         if status["path"] != str(self.path):
             original = RunFolder(status["path"])
             copied = original.is_ours() and not original.path.samefile(self.path)
-            copied = copied and original.status()["uid"] == status["uid"]
+            copied = copied and recovery.status_of(original)["uid"] == status["uid"]
             self.update_status(path=str(self.path), **(fresh if copied else {}))
 
     @contextlib.contextmanager
@@ -158,7 +196,8 @@ class RunFolder:
             yield lock
 
     def is_live(self) -> bool:
-        with contextlib.suppress(FileNotFoundError), (self.path / ".lock").open() as lock:
+        """Whether a process holds the run's lock."""
+        with contextlib.suppress(OSError), (self.path / ".lock").open() as lock:
             return not _try_lock(lock, fcntl.LOCK_SH)
         return False
 
@@ -171,12 +210,18 @@ class RunFolder:
         self.log(text)
 
     def log(self, text: str) -> None:
+        """Add a line to train.log."""
         with contextlib.suppress(OSError), self.log_file.open("a", encoding="utf-8") as log:
             log.write(f"{time.strftime('%Y-%m-%d %H:%M:%S')} {text}\n")
 
 
 def find_runs(path: str | Path) -> list[RunFolder]:
-    """The run at `path`, or all runs below it."""
+    """The run at `path`, or all runs below it, as far as their config and status can be read."""
+    return [run for run in find_all_runs(path) if not recovery.why_unreadable(run)]
+
+
+def find_all_runs(path: str | Path) -> list[RunFolder]:
+    """The run at `path`, or all runs below it, however damaged."""
     runs = []
     for directory, children, _ in os.walk(Path(path).expanduser()):
         children.sort()

@@ -5,6 +5,8 @@ import math
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
+from rlpipe.runs.files import sync_to_disk, write_bytes
+
 Row = dict[str, float]
 
 
@@ -16,6 +18,7 @@ def append_row(path: Path, row: Mapping[str, float]) -> None:
 
 
 def read_rows(path: Path) -> Iterator[Row]:
+    """Each whole row. A damaged line is passed over."""
     return (row for row, _ in rows_from(path, 0))
 
 
@@ -26,18 +29,41 @@ def rows_from(path: Path, offset: int) -> Iterator[tuple[Row, int]]:
     with path.open("rb") as file:
         file.seek(offset)
         for line in file:
-            try:
-                row = json.loads(line)
-            except ValueError:  # cut short by a kill, or still being written
-                return
-            if not line.endswith(b"\n"):
-                return
             offset += len(line)
-            yield row, offset
+            if row := _parse(line):
+                yield row, offset
 
 
-def drop_rows_after(path: Path, step: int) -> None:
-    """A resumed run writes these again."""
-    end = max((end for row, end in rows_from(path, 0) if row["step"] <= step), default=0)
-    with path.open("ab") as file:
-        file.truncate(end)
+def drop_rows_after(path: Path, step: int) -> int:
+    """Move the later rows, which a resumed run writes again, and all damaged lines to a side file.
+
+    Gives the number of damaged lines. A last line that a kill cut short does not count.
+    """
+    path.touch()
+    kept, dropped, damaged = list[bytes](), list[bytes](), 0
+    with path.open("rb") as file:
+        for line in file:
+            row = _parse(line)
+            damaged += row is None and line.endswith(b"\n")
+            (kept if row and row["step"] <= step else dropped).append(line)
+    if dropped:
+        with dropped_file(path).open("ab") as side:
+            side.write(b"".join(dropped).removesuffix(b"\n") + b"\n")
+        sync_to_disk(dropped_file(path))
+        write_bytes(path, b"".join(kept))
+    return damaged
+
+
+def dropped_file(path: Path) -> Path:
+    """Where the lines go that are taken out of a metrics file."""
+    return path.with_suffix(".dropped.jsonl")
+
+
+def _parse(line: bytes) -> Row | None:
+    """None for a line that is damaged, cut short by a kill, or still being written."""
+    try:
+        row = json.loads(line)
+        whole = line.endswith(b"\n") and row["step"] >= 0 and all(map(math.isfinite, row.values()))
+    except (ValueError, TypeError, KeyError, OverflowError):
+        return None
+    return row if whole else None

@@ -1,5 +1,6 @@
 """The export: a policy and its scene, for numpy, mujoco and onnxruntime alone."""
 
+import contextlib
 import functools
 import shutil
 from pathlib import Path
@@ -14,6 +15,7 @@ from rlpipe.env.env import Env
 from rlpipe.errors import RunFailed, UserError
 from rlpipe.ppo.policy import Networks, Policy
 from rlpipe.robots import store
+from rlpipe.runs.exports import install_export
 from rlpipe.runs.files import write_json
 from rlpipe.runs.provenance import versions
 
@@ -68,8 +70,9 @@ def export(
     shutil.copytree(model, draft, ignore=shutil.ignore_patterns(store.DESCRIPTION))
     (draft / "policy.onnx").write_bytes(graph)
     write_json(draft / "policy.json", _description(env) | {"inputs": inputs, "step": step})
-    shutil.rmtree(folder, ignore_errors=True)
-    draft.rename(folder)
+    if kept := install_export(draft, folder):
+        with contextlib.suppress(OSError):  # a closed terminal must not end the run
+            print(f"The export before this one is kept in {kept}.", flush=True)
     return gap
 
 
@@ -119,7 +122,6 @@ def _largest_gap(graph: bytes, function: Any, feeds: list[dict[str, np.ndarray]]
     """Absolute for outputs up to one, and relative beyond."""
     import onnxruntime
 
-    onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])

@@ -1,4 +1,4 @@
-"""The end of a run: its last checkpoint, score, video, curve and export."""
+"""The end of a run: its last checkpoint, score, export, video and curve."""
 
 import jax
 
@@ -13,7 +13,7 @@ from rlpipe.training.session import Session
 
 
 def finish(session: Session) -> None:
-    """Save, then score, film and export the final policy."""
+    """Save, score and export the final policy. Pictures come last, so that they risk nothing."""
     config, folder, trainer = session.config, session.folder, session.trainer
     if session.saved_step != session.step:
         session.save(final=True)
@@ -26,11 +26,6 @@ def finish(session: Session) -> None:
     session.pulse.enter("export")
     save_evaluation(folder, result.record(config, session.step))
     folder.update_status(final_return=result.scores["return"])
-    shown = slice(config.task.steps(config.render.seconds))
-    markers = {name: path[shown] for name, path in result.markers.items()}
-    save_clip(folder.videos / f"step_{session.step}", config, result.qpos[shown], markers)
-    session.pulse.send(RENDER)
-    learning_curve(list(read_rows(folder.metrics_file)), folder.path / "curve.png")
     policy = jax.device_get(session.state.learner.policy)
     try:
         export(
@@ -38,3 +33,8 @@ def finish(session: Session) -> None:
         )
     except (UserError, RunFailed) as error:  # the training itself is done and saved
         folder.say(f"No export: {error}", error=True)
+    shown = slice(config.task.steps(config.render.seconds))
+    markers = {name: path[shown] for name, path in result.markers.items()}
+    save_clip(folder.videos / f"step_{session.step}", config, result.qpos[shown], markers)
+    session.pulse.send(RENDER)
+    learning_curve(list(read_rows(folder.metrics_file)), folder.path / "curve.png")

@@ -42,4 +42,5 @@ class Saver:
     def _write(self, step: int, arrays: dict[str, np.ndarray], notes: dict[str, Any]) -> None:
         sync_to_disk(self.folder.metrics_file)  # a checkpoint must not outlast its metrics
         checkpoints.write(self.folder.checkpoints / str(step), step, arrays, notes)
+        self.folder.update_status(saved_step=step)  # to tell lost checkpoints from none
         checkpoints.prune(self.folder.checkpoints, self.config.keep, notes["best_step"])

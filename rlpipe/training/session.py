@@ -1,7 +1,6 @@
 """One start of a run: building everything, and finding the state to go on from."""
 
 import functools
-import shutil
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -11,15 +10,14 @@ import numpy as np
 
 from rlpipe.config.changes import differences, under
 from rlpipe.config.schema import Config
-from rlpipe.config.validate import to_yaml
 from rlpipe.env.curricula import final_knobs
 from rlpipe.env.env import no_breakpoints
-from rlpipe.runs import checkpoints, provenance
+from rlpipe.runs import checkpoints
 from rlpipe.runs.checkpoints import Checkpoint
-from rlpipe.runs.files import read_json, write_json, write_text
+from rlpipe.runs.commit import commit_start
 from rlpipe.runs.folder import RunFolder
-from rlpipe.runs.metrics import drop_rows_after
 from rlpipe.runs.pulse import Pulse
+from rlpipe.runs.starts import open_start
 from rlpipe.training import snapshot
 from rlpipe.training.arena import Context
 from rlpipe.training.assemble import make_env, make_trainer
@@ -98,6 +96,7 @@ class Session:
 def open_session(folder: RunFolder, config: Config, pulse: Pulse) -> Session:
     devices = Devices(config)
     say = folder.say if devices.leads else lambda text: None
+    start = open_start(folder, config, devices.leads)
     over_worlds = world_by_world if "terms" in config.debug.no_jit else jax.vmap
     env = make_env(config, folder.active_model, devices.mesh, over_worlds)
     rival = snapshot.load_rival(folder.opponent, config, env)
@@ -127,8 +126,8 @@ def open_session(folder: RunFolder, config: Config, pulse: Pulse) -> Session:
             parent = Checkpoint.verified(folder.parent)
             state = state.replace(learner=warm_start(trainer, state.learner, parent, say))
     step = checkpoint.step if checkpoint else 0
-    if devices.leads:
-        _commit(folder, config, devices, step)
+    if start:
+        commit_start(folder, start, config, devices.names(), step)
     devices.agree(True)  # the others wait until the folder is in order
     return Session(
         folder=folder,
@@ -167,23 +166,3 @@ def _resume(
     if any(under(key, ("task", "robot", "terrain")) for key in changed):  # old returns mean nothing
         notes |= {"best_score": None, "lowest_return": None, "watch_from": checkpoint.step}
     return state, notes
-
-
-def _commit(folder: RunFolder, config: Config, devices: Devices, step: int) -> None:
-    """The config has proved to work, so from here on it is the run's."""
-    about = provenance.describe(devices.names())
-    if folder.about_file.exists():
-        for name, version in read_json(folder.about_file)["versions"].items():
-            if about["versions"].get(name) != version:
-                folder.say(
-                    f"Warning: {name} was {version} and is now {about['versions'].get(name)}. "
-                    "The run goes on, but maybe not bit for bit as it would have."
-                )
-    write_json(folder.about_file, about)
-    if folder.next_model.exists():
-        shutil.rmtree(folder.model, ignore_errors=True)
-        folder.next_model.rename(folder.model)
-    if differences(folder.config(), config):
-        write_text(folder.config_file, to_yaml(config))
-    drop_rows_after(folder.metrics_file, step)
-    folder.update_status(step=step)

@@ -45,21 +45,31 @@ def warm_start(
         for part in ("origin", "mean", "var", "count"):
             name = f"learner.normalizers.{role}.{part}"
             arrays[name] = np.where(source >= 0, saved[name][..., source], arrays[name])
-    before, after = ({name for name, *_ in inputs["critic"]} for inputs in (old, new))
-    say(
-        f"Starting from step {parent.step:,} of {trainer.config.init_from}."
-        + (
-            f" New, with no influence yet: {', '.join(sorted(after - before))}."
-            if after - before
-            else ""
-        )
-        + (
-            f" Dropped, as if at their mean: {', '.join(sorted(before - after))}."
-            if before - after
-            else ""
-        )
-    )
+    say(f"Starting from step {parent.step:,} of {trainer.config.init_from}.{_news(old, new)}")
     return from_arrays(fresh, arrays, "learner.")
+
+
+def _news(old: Mapping[str, Any], new: Mapping[str, Any]) -> str:
+    """A sentence on the inputs that were added, and one on those dropped, for each network."""
+    text, told = "", set[tuple[str, str]]()
+    for role in ("actor", "critic"):
+        before, after = (
+            {name: frames for name, _, frames in inputs[role]} for inputs in (old, new)
+        )
+        for change, effect, more, fewer in (
+            ("added", "with no influence yet", after, before),
+            ("dropped", "as if at their mean", before, after),
+        ):
+            names = [
+                f"{name} ({frames - fewer[name]} past frames)" if name in fewer else name
+                for name, frames in more.items()
+                if frames > fewer.get(name, 0) and (change, name) not in told
+            ]
+            told |= {(change, name) for name in names}
+            if names:
+                text += f" {role.capitalize()} inputs {change}, {effect}: {', '.join(names)}."
+        text = text or " The actor's inputs are the same."
+    return text
 
 
 def _sources(old: Terms, new: Terms) -> np.ndarray:

@@ -1,0 +1,47 @@
+"""Putting a new export in place without losing the old one, or what the user has added to it."""
+
+import filecmp
+import itertools
+import os
+import shutil
+from pathlib import Path
+
+from rlpipe.robots import store
+from rlpipe.runs.files import read_record
+
+
+def install_export(draft: Path, folder: Path) -> Path | None:
+    """Rename `draft` to `folder`. Gives the place in exports/ where a different old one is kept.
+
+    Files that the user has put beside the old policy are beside the new one too.
+    """
+    if not os.path.lexists(folder):
+        draft.rename(folder)
+        return None
+    same = folder.is_dir()
+    for file in [file for file in folder.rglob("*") if file.is_symlink() or not file.is_dir()]:
+        name = file.relative_to(folder)
+        if (draft / name).exists():
+            same = same and not file.is_symlink() and filecmp.cmp(file, draft / name, shallow=False)
+        elif name.parts[0] == store.ASSETS:  # of another model
+            same = False
+        else:
+            (draft / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy2(file, draft / name, follow_symlinks=False)
+    kept = folder.rename(_place_for(folder))
+    draft.rename(folder)
+    if not same or kept.is_symlink():
+        return kept
+    shutil.rmtree(kept)
+    if not any(kept.parent.iterdir()):
+        kept.parent.rmdir()
+    return None
+
+
+def _place_for(folder: Path) -> Path:
+    about = read_record(folder / "policy.json", step=int)
+    name = f"step_{about['step']}" if about else "damaged"
+    shelf = folder.with_name(f"{folder.name}s")
+    shelf.mkdir(exist_ok=True)
+    names = itertools.chain([name], (f"{name}.{count}" for count in itertools.count(2)))
+    return next(shelf / free for free in names if not os.path.lexists(shelf / free))
