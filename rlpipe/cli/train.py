@@ -28,7 +28,7 @@ from rlpipe.runs.folder import RunFolder
 
 def run(request: Request) -> int:
     """Train or resume what the request names, and give the exit status."""
-    trials = _trials(request)
+    trials = trials_of(request)
     config = trials[0].config
     if config.xla.clear_cache:
         clear_cache()
@@ -39,7 +39,8 @@ def run(request: Request) -> int:
     return 0 if config.launcher.dry_run else _close(trials, stopped_by, refused)
 
 
-def _trials(request: Request) -> list[Trial]:
+def trials_of(request: Request) -> list[Trial]:
+    """The config and folder of each run that a command asks for."""
     found = [
         training_config(lines, request.sources, not request.multirun) for lines in request.trials
     ]

@@ -21,11 +21,11 @@ def repair_records(folder: RunFolder) -> None:
     config = folder.config()
     for file, fault in recovery.damage(folder).items():
         kept = ""
-        if file.exists():
-            kept = f" The damaged file is kept as {set_aside(file).name}."
         if file == folder.status_file:
-            folder.update_status()
+            folder.update_status()  # which sets the file aside, once it has read its remains
         else:
+            if file.exists():
+                kept = f" The damaged file is kept as {set_aside(file).name}."
             folder.update_status(format=FORMAT)
             write_text(file, to_yaml(config))
         folder.say(f"{fault}, and was restored from the other files in {folder.path}.{kept}")

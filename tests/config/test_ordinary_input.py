@@ -1,0 +1,149 @@
+"""What people type and write without thinking twice."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from support import config_of
+from trained_run import succeeds
+
+from rlpipe.config.compose import compose
+from rlpipe.config.overrides import expand
+from rlpipe.config.sources import Sources
+from rlpipe.config.validate import to_yaml
+from rlpipe.errors import UserError
+
+ROOT = Path(__file__).parents[2]
+
+
+def swept(*typed):
+    return [compose(lines) for lines in expand(list(typed), multirun=True)]
+
+
+@pytest.mark.parametrize(
+    "head",
+    [
+        "---\n# @package _global_\n",
+        "# @package _global_\n---\n",
+        "# Licence\r\n\r\n--- # mine\r\n# @package _global_\r\n",
+        "%YAML 1.1\n---\n# @package _global_\n",
+    ],
+)
+def test_the_package_line_may_follow_dashes_and_comments(tmp_path, head):
+    (tmp_path / "task").mkdir()
+    file, sources = tmp_path / "task/mine.yaml", Sources(str(tmp_path))
+    file.write_text(f"{head}defaults: [cartpole, _self_]\nseed: 7\n")
+    assert compose(["task=mine"], sources).seed == 7
+    file.write_text(f"{head}seed: [\n")
+    with pytest.raises(UserError, match=str(file)):
+        compose(["task=mine"], sources)
+
+
+@pytest.mark.parametrize("name", ["config", "mine.yaml"])
+def test_the_top_file_is_looked_for_in_the_config_dir(tmp_path, name):
+    file, sources = (tmp_path / name).with_suffix(".yaml"), Sources(str(tmp_path), name)
+    file.write_text("---\ndefaults: [config, {override task: reach}, _self_]\nseed: 7\n")
+    assert compose(["ppo.lr=0.5"], sources) == config_of("task=reach", "seed=7", "ppo.lr=0.5")
+    file.write_text("seed: 7\ntags: {team: arms}\n")
+    assert compose(["task=reach"], sources) == config_of("task=reach", "seed=7", "tags.team=arms")
+    file.write_text(to_yaml(config_of("task=sumo")))
+    assert compose(["seed=7"], sources) == config_of("task=sumo", "seed=7")
+    with pytest.raises(UserError, match=r"no mien\.yaml in"):
+        compose([], Sources(str(tmp_path), "mien"))
+
+
+def test_a_file_that_rlpipes_own_hides_is_named(tmp_path):
+    (tmp_path / "ppo").mkdir()
+    for name in ("config.yaml", "ppo/default.yaml"):
+        (tmp_path / name).write_text("seed: 7\n")
+    output = succeeds("-cd", tmp_path, "--cfg", "job", cwd=tmp_path)
+    assert "Add -cn config" in output and "default.yaml is not read" in output
+
+
+def test_added_keys_can_be_swept():
+    assert [config.seed for config in swept("++seed=1,2")] == [1, 2]
+    gains = [
+        config.task.rewards["tilt"].params for config in swept("+task.rewards.tilt.k=1,2")
+    ]
+    assert gains == [{"k": 1}, {"k": 2}]
+
+
+def test_a_glob_sweeps_over_a_groups_files(tmp_path):
+    assert [config.terrain.kind for config in swept("terrain=glob(*)")] == ["flat", "rough"]
+    assert [config.debug.stop_on_nan for config in swept("debug=glob(n*)")] == [True, False]
+    assert ["robot=custom"] not in expand(["robot=glob(*)"], True)
+    (tmp_path / "task").mkdir(), (tmp_path / "task/cart.yaml").touch()
+    found = expand(["task=glob(cart*,exclude=*blind)"], True, Sources(str(tmp_path)))
+    assert found == [["task=cart"], ["task=cartpole"]]
+    for typed, words in (("seed=glob(*)", "config group"), ("task=glob(x*)", "matches none")):
+        with pytest.raises(UserError, match=words):
+            expand([typed], True)
+
+
+def test_a_comma_in_a_path_is_no_sweep(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name in ("lr,low/run", "plain"):
+        (tmp_path / name).mkdir(parents=True)
+    assert [config.init_from for config in swept("init_from=lr,low/run")] == ["lr,low/run"]
+    configs = swept("init_from=plain,lr,low/run,later\\,on", "++exp_dir=a,b", "notes=so, so")
+    assert [config.init_from for config in configs] == ["plain", "lr,low/run", "later,on"]
+    assert {(config.exp_dir, config.notes) for config in configs} == {("a,b", "so, so")}
+    assert len(swept("tracking.uri=sqlite:///a,b/mlflow.db")) == 1
+
+
+@pytest.mark.parametrize(
+    "override",
+    [
+        "num_envs=true",
+        "seed=false",
+        "ppo.lr=true",
+        "network.actor_layers=[8,true]",
+        "robot.kp.a=true",
+    ],
+)
+def test_true_is_no_number(override):
+    with pytest.raises(UserError, match="a number, not true or false"):
+        config_of(override)
+
+
+def test_a_command_does_its_work_although_nobody_reads_on(tmp_path):
+    script = (
+        "from rlpipe.cli import main; import pathlib\n"
+        "def chatter(_):\n"
+        "    for _ in range(999): print('x' * 999)\n"
+        "    pathlib.Path('done').touch()\n"
+        "main.run = chatter\n"
+        "main.main()"
+    )
+    options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "cwd": tmp_path}
+    with subprocess.Popen([sys.executable, "-c", script], **options) as process:
+        process.stdout.readline()
+        process.stdout.close()
+        assert (process.stderr.read(), process.wait()) == (b"", 0)
+    assert (tmp_path / "done").exists()
+
+
+@pytest.mark.parametrize("first", ["rlpipe", "examples/deploy.py", "benchmarks/walking_test.py"])
+def test_onnxruntime_is_imported_with_its_telemetry_off(tmp_path, first):
+    """With it on, the import alone leaves a device id in the user's cache. The hook stops that."""
+    script = f"""
+import os, runpy, sys
+def hook(event, arguments):
+    if event == "import" and arguments[0] == "onnxruntime":
+        os._exit(7 if os.environ.get("ORT_DISABLE_TELEMETRY") == "1" else 1)
+sys.addaudithook(hook)
+runpy.run_path({str(ROOT / first)!r}) if {first != "rlpipe"} else __import__("rlpipe")
+import onnxruntime
+"""
+    environment = {k: v for k, v in os.environ.items() if k != "ORT_DISABLE_TELEMETRY"}
+    assert subprocess.run([sys.executable, "-c", script], env=environment).returncode == 7
+
+
+def test_that_switch_keeps_onnxruntime_from_storing_anything(tmp_path):
+    home = {"HOME": str(tmp_path), "XDG_CACHE_HOME": str(tmp_path)}
+    subprocess.run(
+        [sys.executable, "-c", "import rlpipe, onnxruntime"], env=os.environ | home, check=True
+    )
+    assert not list(tmp_path.iterdir())
