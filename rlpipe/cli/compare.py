@@ -29,8 +29,8 @@ def run(request: Request) -> int:
     for folder in folders:
         try:
             report = RunReport(folder)
-            if found := read_curves(report):
-                curves[report] = found
+            if report.step is not None:
+                curves[report] = read_curves(report)
             else:
                 print(f"Leaving out {folder.path}: it has logged no iteration.", file=sys.stderr)
         except (UserError, OSError) as error:
@@ -62,8 +62,7 @@ def _results(group: Group, keys: list[str], curves: dict[RunReport, Curves]) -> 
 
 
 def _counts(group: Group) -> list[int]:
-    steps = min(run.last_row["step"] for run in group.runs if run.last_row)
-    return [len(group.runs), group.finished, int(steps)]
+    return [len(group.runs), group.finished, min(run.step or 0 for run in group.runs)]
 
 
 def _table(groups: list[Group], results: list[Results], keys: list[str]) -> str:

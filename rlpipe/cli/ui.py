@@ -16,7 +16,7 @@ from rlpipe.cli.request import Request
 from rlpipe.cli.sync import reports, sync, tracking_of, typed_tracking
 from rlpipe.config.compose import compose
 from rlpipe.errors import RunFailed, UserError
-from rlpipe.runs.folder import find_runs
+from rlpipe.runs.folder import find_all_runs
 from rlpipe.runs.report import RunReport
 from rlpipe.runs.trackers import mlflow_location as location
 from rlpipe.runs.trackers.sink import Destination, cause_of
@@ -35,7 +35,7 @@ def run(request: Request) -> int:
     """Sync the runs below exp_dir, and serve their store until Ctrl-C."""
     config, typed = compose(request.overrides, request.sources), typed_tracking(request)
     place = Path(config.exp_dir or "outputs").expanduser()
-    folders = find_runs(place)
+    folders = find_all_runs(place)
     stores: dict[str, Plan] = {}
     for report in sorted(reports(folders), key=lambda report: report.end_time):
         tracking = tracking_of(report, typed)

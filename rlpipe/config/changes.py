@@ -87,8 +87,11 @@ def telling_keys(rows: list[dict[str, Any]], first: Sequence[str] = ()) -> list[
     def kinds(keys: list[str]) -> int:
         return len({repr([row.get(key) for key in keys]) for row in rows})
 
+    def last(key: str) -> tuple[bool, ...]:
+        return key not in CHOICES, under(key, ("name", "notes", "tags")), key == "seed"
+
     keys = list(first)
-    for key in sorted(varying(rows), key=lambda key: (key not in CHOICES, key == "seed")):
+    for key in sorted(varying(rows), key=last):
         if kinds([*keys, key]) > kinds(keys):
             keys.append(key)
     return keys

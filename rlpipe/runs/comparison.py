@@ -30,9 +30,9 @@ Curves = dict[str, Curve]
 
 
 def read_curves(run: RunReport) -> Curves:
-    """The headline metrics of a run, and `step`. A run without rows has none."""
+    """The headline metrics of a run."""
     points: dict[str, list[tuple[float, float]]] = defaultdict(list)
-    wanted: dict[str, bool] = {"step": True}
+    wanted: dict[str, bool] = {}
     for row in run.rows():
         for key, value in row.items():
             if key not in wanted:
@@ -53,7 +53,8 @@ def draw(groups: list[Group], keys: list[str], curves: dict[RunReport, Curves]) 
         for axis, key in zip(axes, keys, strict=True):
             for group, colour in reversed(list(zip(groups, colours, strict=True))):  # best on top
                 seeds = [curves[run][key] for run in group.runs if key in curves[run]]
-                _draw_mean(axis, seeds, colour)
+                banded = len(groups) <= len(COLOURS) or group is groups[0]
+                _draw_mean(axis, seeds, colour, banded)
     names = [f"{place}. {group.short_label}" for place, group in enumerate(groups, 1)]
     if len(groups) > len(COLOURS):
         names[len(COLOURS) :] = [f"the other {len(groups) - len(COLOURS)}"]
@@ -87,13 +88,13 @@ def _draw_ranking(axis: Any, groups: list[Group], colours: list[str]) -> None:
     axis.locator_params(axis="x", integer=True, min_n_ticks=1)
 
 
-def _draw_mean(axis: Any, seeds: list[Curve], colour: str) -> None:
-    """Over the steps that all seeds have reached."""
+def _draw_mean(axis: Any, seeds: list[Curve], colour: str, banded: bool) -> None:
+    """Over the steps that all seeds have reached. The band is the 95% interval."""
     if not seeds:
         return
     first, last = max(seed.steps[0] for seed in seeds), min(seed.steps[-1] for seed in seeds)
     grid = np.linspace(first, last, POINTS)
     mean, half = mean_and_interval(np.array([np.interp(grid, s.steps, s.values) for s in seeds]))
     axis.plot(grid, mean, color=colour, lw=0.6 if colour == GREY else 1.5)
-    if colour != GREY:
-        axis.fill_between(grid, mean - half, mean + half, color=colour, alpha=0.12, lw=0)
+    if banded:
+        axis.fill_between(grid, mean - half, mean + half, color=colour, alpha=0.15, lw=0)

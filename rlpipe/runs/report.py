@@ -5,6 +5,7 @@ config and status.
 """
 
 import contextlib
+import sys
 from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
@@ -16,7 +17,7 @@ from rlpipe.runs.evaluations import final_evaluation
 from rlpipe.runs.files import read_record
 from rlpipe.runs.folder import RunFolder
 from rlpipe.runs.metrics import Row
-from rlpipe.runs.rows import is_number, last_row, sound_rows
+from rlpipe.runs.rows import last_row, sound_rows
 
 SCORE = "eval/return"
 TIME = "perf/time"
@@ -108,7 +109,7 @@ class RunReport:
         scores = {
             f"eval/{key}": float(value)
             for key, value in self.final.items()
-            if key not in ("format", "step", "episodes") and is_number(value)
+            if key not in ("format", "step", "episodes") and _is_number(value)
         }
         return {"step": self.final["step"], **scores}
 
@@ -132,9 +133,15 @@ class RunReport:
         return last_row(self.folder.metrics_file)
 
     @property
+    def step(self) -> int | None:
+        """How far the run's results go. None if it has none, and so cannot be ranked."""
+        last = self.last_row or self.final
+        return int(last["step"]) if last else None
+
+    @property
     def has_begun(self) -> bool:
         """False for a run that only waits for its turn, and so has no start time yet."""
-        return bool(self.last_row or self.final or self.state in ("failed", "finished"))
+        return self.step is not None or self.state in ("failed", "finished")
 
     @cached_property
     def start_time(self) -> float:
@@ -168,3 +175,7 @@ class RunReport:
 def time_of(row: Row) -> float | None:
     """When a row was written, in seconds since the epoch, if it says so credibly."""
     return row[TIME] if 0 < row.get(TIME, 0) < LATEST_TIME else None
+
+
+def _is_number(value: Any) -> bool:
+    return type(value) in (int, float) and abs(value) <= sys.float_info.max

@@ -1,19 +1,12 @@
-"""The rows of metrics.jsonl that can be charted: finite numbers, at steps that only go up."""
+"""The rows of metrics.jsonl that can be charted: those whose steps only go up."""
 
-import sys
 from collections import deque
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 from rlpipe.runs.metrics import Row, rows_from
 
 TAIL_BYTES = 2**14
-
-
-def is_number(value: Any) -> bool:
-    """Whether a value read from JSON is a finite number."""
-    return type(value) in (int, float) and abs(value) <= sys.float_info.max
 
 
 def sound_rows(file: Path, offset: int = 0) -> Iterator[tuple[Row, int]]:
@@ -25,12 +18,12 @@ def sound_rows(file: Path, offset: int = 0) -> Iterator[tuple[Row, int]]:
     passed: float = -1
     held: tuple[Row, int] | None = None
     for row, end in rows_from(file, offset):
-        if not (is_number(row.get("step")) and passed < row["step"] <= 2**53):
+        if not passed < row["step"] <= 2**53:
             continue
         if held and held[0]["step"] < row["step"]:
             passed = held[0]["step"]
             yield held
-        held = {key: value for key, value in row.items() if is_number(value)}, end
+        held = row, end
     if held:
         yield held
 

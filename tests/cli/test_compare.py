@@ -26,6 +26,7 @@ def test_configs_are_ranked_by_their_mean_final_evaluation(tmp_path):
     add_rows(new_run(tmp_path / "unscored", {"ppo.lr": 0.05}), 1, 2)
     with (tmp_path / "0.2-0/metrics.jsonl").open("a") as file:
         file.write('[]\n{"step": 999, "episode/return": "high"}\n{"episode/return": 1}\n')
+    (tmp_path / "0.1-1/metrics.jsonl").unlink()  # its final evaluation still counts
     lost = finished_run(tmp_path / "lost")
     for file in (lost.config_file, lost.launch_file):
         file.write_text("[")
@@ -33,7 +34,7 @@ def test_configs_are_ranked_by_their_mean_final_evaluation(tmp_path):
     columns = ["rank", "config", "seeds", "finished", "eval/return", "episode/return"]
     assert [[row[key] for key in columns] for row in table_in(tmp_path / "compare.csv")] == [
         ["1", "ppo.lr=0.2", "2", "2", "7.0", "-7.0"],
-        ["2", "ppo.lr=0.1", "2", "2", "5.0", "-5.0"],
+        ["2", "ppo.lr=0.1", "2", "2", "5.0", "-1.0"],
         ["3", "ppo.lr=0.05", "1", "0", "", "1.0"],
     ]
 

@@ -3,6 +3,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+from mlflow.tracking._tracking_service.utils import _artifact_repos_cache
 from support import status_of
 from tracked_runs import (
     BATCH,
@@ -197,6 +198,7 @@ def test_a_moved_or_copied_project_keeps_its_runs_and_artifacts(client, tmp_path
     finished_run("outputs/a")
     command("sync")
     os.chdir(tmp_path)
+    _artifact_repos_cache.clear()  # as in a new process: MLflow remembers each run's place
     home = Path(transfer(tmp_path / "project", tmp_path / "my%20work é?"))
     command("sync", f"exp_dir={home}")
     run, client = RunFolder(home / "outputs/a"), client_of(home / STORE)

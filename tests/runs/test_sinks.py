@@ -125,7 +125,7 @@ def test_wandb_gets_each_row_once_over_several_sessions(tmp_path, monkeypatch):
     assert [(row["_step"], row["episode/return"], row["_timestamp"]) for row in rows] == [
         (BATCH * n, n / 2, BEGAN + 10 * n) for n in range(1, 5)
     ]
-    assert (rows[-1]["eval/return"], rows[-1]["_runtime"]) == (7.0, 40)
+    assert rows[-1]["eval/return"] == 7.0
     starts = [record.run for record in records if record.HasField("run")]
     assert {(start.run_id, start.project) for start in starts} == {(run.status()["uid"], "rlpipe")}
     first = starts[0]

@@ -7,7 +7,7 @@ from typing import Any
 from filelock import FileLock
 
 from rlpipe.errors import UserError
-from rlpipe.runs.folder import find_runs
+from rlpipe.runs.folder import find_all_runs
 from rlpipe.runs.ranking import Group, rank, with_interval
 from rlpipe.runs.report import SCORE, RunReport
 from rlpipe.runs.trackers import markdown, mlflow_labels
@@ -48,7 +48,7 @@ def update_parent(store: Store, run_id: str, sweep: Path, uid: str) -> None:
     labels = {NAME: name, **mlflow_labels.user_tags(latest.tags)}
     mlflow_labels.set_labels(client, parent, labels, {_default_name(sweep)})
 
-    groups = rank([run for run in trials if run.last_row])
+    groups = rank([run for run in trials if run.step is not None])
     # What stands above the heading is the user's.
     notes = parent.data.tags.get(DESCRIPTION, "").partition(HEADING)[0].strip() or launch.notes
     tags = {DESCRIPTION: _description(notes or "", groups), "exp_dir": str(sweep)}
@@ -69,9 +69,10 @@ def _default_name(sweep: Path) -> str:
 def _trials(sweep: Path, uid: str) -> list[RunReport]:
     """None for a trial that was taken out of its sweep's folder."""
     trials = []
-    for folder in find_runs(sweep) if (sweep / ".sweep").exists() else []:
+    for folder in find_all_runs(sweep) if (sweep / ".sweep").exists() else []:
         with contextlib.suppress(UserError, OSError):  # `status` and `compare` report damage
-            if folder.status().get("sweep") == uid and folder.metrics_file.exists():
+            has_results = folder.metrics_file.exists() or folder.eval_file.exists()
+            if has_results and folder.status().get("sweep") == uid:
                 trials.append(RunReport(folder))
     return trials
 

@@ -126,8 +126,7 @@ class Session:
 
     def _log_row(self, row: Row, seconds: float) -> None:
         values = {key: value for key, value in row.items() if key not in ("step", TIME)}
-        times = {"_timestamp": seconds, "_runtime": seconds - self.report.start_time}
-        self.run.log(values | times, step=int(row["step"]))
+        self.run.log(values | {"_timestamp": seconds}, step=int(row["step"]))
         self.cursor["step"] = row["step"]
 
     def _new_labels(self, report: RunReport) -> dict[str, Any]:
