@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from rlpipe.config.schema import Config
@@ -18,13 +18,18 @@ FREE = (
 # Keys that the run's copy of the model is built from.
 ROBOT = ("robot", "task.body", "task.control_dt")
 MODEL = (*ROBOT, "terrain")
+# Keys that tell which choice of a config group was made.
+CHOICES = ("task.name", "robot.name", "terrain.kind", "network.actor._target_")
+LONGEST_VALUE = 24
 
 
 def under(key: str, sections: Iterable[str]) -> bool:
+    """Whether a dotted key is one of the sections, or lies in one."""
     return any(key == section or key.startswith(f"{section}.") for section in sections)
 
 
 def training_values(config: Config) -> dict[str, Any]:
+    """The dotted keys that decide what is learnt, with their values."""
     values = flatten(config.to_dict())
     return {key: value for key, value in values.items() if not under(key, FREE)}
 
@@ -58,8 +63,58 @@ def varying(rows: list[dict[str, Any]]) -> list[str]:
 
 def labels(rows: list[dict[str, Any]]) -> list[str]:
     """A name for each row, made of what differs between them."""
+    keys = label_keys(rows)
+    return [" ".join(f"{key}={row.get(key)}" for key in keys) for row in rows]
+
+
+def label_keys(rows: list[dict[str, Any]]) -> list[str]:
+    """Up to six keys that differ between the rows. The seed comes last."""
     keys = varying(rows)
-    for name in ("task.name", "robot.name", "terrain.kind", "network.actor._target_"):
+    for name in CHOICES:
         if name in keys:  # a group's choice stands for all that it brings along
             keys = [key for key in keys if key == name or not under(key, [name.split(".")[0]])]
-    return [" ".join(f"{key}={row.get(key)}" for key in keys[:6]) for row in rows]
+    if len(keys) > 6:
+        keys = telling_keys(rows)[:6]
+    return sorted(keys, key=lambda key: key == "seed")
+
+
+def telling_keys(rows: list[dict[str, Any]], first: Sequence[str] = ()) -> list[str]:
+    """`first`, and then only as many keys as it takes to tell the rows apart.
+
+    For a grid these are its axes, without the keys that merely follow from them.
+    """
+
+    def kinds(keys: list[str]) -> int:
+        return len({repr([row.get(key) for key in keys]) for row in rows})
+
+    def last(key: str) -> tuple[bool, ...]:
+        return key not in CHOICES, under(key, ("name", "notes", "tags")), key == "seed"
+
+    keys = list(first)
+    for key in sorted(varying(rows), key=last):
+        if kinds([*keys, key]) > kinds(keys):
+            keys.append(key)
+    return keys
+
+
+def brief_label(row: dict[str, Any], keys: Sequence[str]) -> str:
+    """As in `lr=0.001 seed=0`: MLflow's list of runs shows only some 17 characters of a name."""
+    names = [_brief_key(key) for key in keys]
+    return " ".join(
+        f"{name if names.count(name) == 1 else key}={_brief_value(key, row.get(key))}"
+        for key, name in zip(keys, names, strict=True)
+    )
+
+
+def _brief_key(key: str) -> str:
+    """The last part. A group goes by its own name, and a term's parameter with the term's."""
+    parts = key.removesuffix("._target_").split(".")
+    if key in CHOICES or key == "physics.engine":
+        return parts[0]
+    return ".".join(parts[-2:] if len(parts) > 3 else parts[-1:])
+
+
+def _brief_value(key: str, value: Any) -> str:
+    text = str(value).removesuffix(".0") if isinstance(value, float) else str(value)
+    text = text.rpartition(".")[2] if key.endswith("._target_") else text.replace(", ", ",")
+    return text if len(text) <= LONGEST_VALUE else f"…{text[1 - LONGEST_VALUE :]}"  # as of a path

@@ -1,20 +1,25 @@
 """From trials to running jobs: which need to run at all, and where."""
 
+import re
 import sys
 import uuid
+from collections import Counter
 from contextlib import ExitStack
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock
 
-from rlpipe.config.changes import labels, training_values
+from rlpipe.config.changes import brief_label, telling_keys, training_values
+from rlpipe.config.validate import flatten
 from rlpipe.errors import UserError
 from rlpipe.launch import slurm
 from rlpipe.launch.local import run_trials
 from rlpipe.launch.prepare import planned, prepare
 from rlpipe.launch.queue import queued_state
 from rlpipe.launch.sweep import Trial, sweep_id
-from rlpipe.runs.folder import Busy, find_runs
+from rlpipe.runs.folder import Busy, RunFolder, find_runs
+from rlpipe.runs.tracking import require_trackers
 
 
 def dispatch(trials: list[Trial]) -> int | None:
@@ -27,6 +32,8 @@ def dispatch(trials: list[Trial]) -> int | None:
         with planned(first.config):
             print(slurm.script(launcher, home / "slurm", len(trials)))
         return None
+    for tracking in {trial.config.tracking for trial in trials}:
+        require_trackers(tracking)
     if launcher.kind == "slurm":
         slurm.require_slurm(home / "slurm")
     with ExitStack() as stack:
@@ -84,11 +91,38 @@ def _make_ready(trial: Trial, among_others: bool) -> bool:
 
 
 def _name_trials(trials: list[Trial]) -> None:
-    """By what differs among all the runs in a sweep's folder, those of earlier commands too."""
-    own = {trial.folder.path: trial.name for trial in trials}
-    for sweep in {path.parent for path in own}:
-        runs = find_runs(sweep)
-        names = labels([training_values(run.config()) for run in runs])
-        for run, name in zip(runs, names, strict=True):
-            unique = name if name and names.count(name) == 1 else own.get(run.path)
-            run.update_status(sweep=sweep_id(sweep), name=unique or run.status().get("name"))
+    """By what each one's command swept, then by what else differs in the sweep's folder."""
+    for sweep in {trial.folder.path.parent for trial in trials}:
+        asked = {
+            trial.folder.path: flatten(trial.config.to_dict()) | {"exp_dir": None}
+            for trial in trials
+            if trial.folder.path.parent == sweep
+        }
+        keys, runs = telling_keys(list(asked.values())), find_runs(sweep)
+        rows = [training_values(run.config()) for run in runs]
+        swept = [
+            {key: asked[run.path].get(key) for key in keys}
+            if keys and run.path in asked
+            else _swept_before(run, row)
+            for run, row in zip(runs, rows, strict=True)
+        ]
+        telling = {own: telling_keys(rows, own) for own in set(map(tuple, swept))}
+        names = [
+            brief_label(own | row, telling[tuple(own)]) or "default"
+            for own, row in zip(swept, rows, strict=True)
+        ]
+        counts = Counter(names)
+        for run, name, own in zip(runs, names, swept, strict=True):
+            unique = name if counts[name] == 1 else f"{name} #{run.path.name[-4:]}"
+            run.update_status(sweep=sweep_id(sweep), name=unique, swept=own)
+
+
+def _swept_before(run: RunFolder, values: dict[str, Any]) -> dict[str, Any]:
+    """What an earlier command swept in a trial. Older releases left that only in its name."""
+    status = run.status()
+    if isinstance(status.get("swept"), dict):
+        return status["swept"]
+    named = re.findall(r"(\S+?)=\S*", status.get("name") or "")
+    return {
+        key: values[key] for key in sorted(named, key=lambda key: key == "seed") if key in values
+    }
