@@ -13,7 +13,7 @@ FREE = (
     *("exp_dir", "device", "accept_changes", "agent", "incident", "sizes", "checkpoint", "eval"),
     *("play", "ui", "watchdog", "guards", "xla", "debug", "render", "tracking", "launcher"),
     *("physics.threads", "physics.contacts_per_world", "physics.constraints_per_world"),
-    *("task.markers", "name", "notes", "tags"),
+    *("physics.provisional", "task.markers", "name", "notes", "tags"),
 )
 # Keys that the run's copy of the model is built from.
 ROBOT = ("robot", "task.body", "task.control_dt")

@@ -80,6 +80,7 @@ def _identity(config: Config) -> dict[str, object]:
         "num_envs": config.num_envs or config.debug.num_envs or size.num_envs,
         "network.actor_layers": network.actor_layers or size.layers,
         "network.critic_layers": network.critic_layers or size.layers,
+        "ppo.rollout_steps": config.ppo.rollout_steps or size.rollout_steps,
         "total_steps": None,
     }
     if (config.physics.engine, choose_device(config)) == ("auto", "cpu"):

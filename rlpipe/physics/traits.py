@@ -33,8 +33,8 @@ class Traits:
             found["the PGS solver is not supported"] = "robot.solver_iterations=20"
         if model.nplugin:
             found["plug-ins are not supported"] = "physics=native"
-        if model.nhistory or model.nplastic:
-            found["delays and plastic springs in the model are not supported"] = "physics=native"
+        if model.nplastic:
+            found["plastic springs are not supported"] = "physics=native"
         return found
 
     def obstacle(self, device: str) -> str | None:

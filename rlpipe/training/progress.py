@@ -39,7 +39,7 @@ class Progress:
         config = folder.launch_config()
         # Worlds start together, so they time out together, and in between only failures end. A
         # window of whole episode lengths always holds both kinds in their true shares.
-        episode = config.task.steps(config.task.episode_s) / config.ppo.rollout_steps
+        episode = config.task.steps(config.task.episode_s) / config.rollout_steps
         window = math.ceil(episode * math.ceil(FEWEST_ITERATIONS / episode))
         self.episode_return, self.metric = WindowMean(window), WindowMean(window)
         self.metric_key = next((f"task/{name}" for name in config.task.metrics), None)

@@ -116,18 +116,21 @@ CONSTANTS = ("body_invweight0", "dof_invweight0", "tendon_invweight0", "tendon_l
 WITHOUT_EFFECT = {
     *("opt.tolerance", "opt.ls_tolerance", "site_size", "pair_solreffriction", "tendon_length0"),
 }
-MAY_REFUSE = {
+REFUSED = {
     "native": set(),
-    "warp": {"tendon_length0"},
+    "warp": set(),
     "mjx": {
-        *("actuator_armature", "actuator_damping", "geom_surfacevel", "site_size"),
+        *("actuator_armature", "actuator_damping", "geom_surfacevel"),
         *(name for name in CASES if name.endswith(("poly", "adhesion"))),
     },
 }
 
 
-def build(values):
+def build(values, crank=True):
     spec = mujoco.MjSpec.from_file(RIG)
+    if not crank:  # MJX has no such transmission
+        spec.actuator("crank").trntype = mujoco.mjtTrn.mjTRN_JOINT
+        spec.actuator("crank").target, spec.actuator("crank").gear[0] = "wheel", 0.3
     for body in spec.bodies[1:]:
         body.simple = False  # as in every scene that rlpipe opens
     for name, value in values.items():
@@ -167,11 +170,12 @@ def engine_for(name, spec):
 def trials(accepted, from_zero):
     """The nominal spec, and for each field a model compiled with another value of it."""
     start = {} if from_zero else {name: CASES[name][2] for name in accepted if name in CASES}
-    spec, models = build(start), {}
+    crank = "actuator_cranklength" in accepted
+    spec, models = build(start, crank), {}
     base = spec.compile()
     for name in accepted:
         changes = {name: CASES[name][2 if from_zero else 3]} if name in CASES else {}
-        models[name] = model = build(start | changes).compile()
+        models[name] = model = build(start | changes, crank).compile()
         for constant in CONSTANTS:
             getattr(model, constant)[:] = getattr(base, constant) * (20 if constant == name else 1)
     return spec, models
@@ -204,7 +208,8 @@ def test_the_rig_shows_each_fields_effect():
 )
 def test_a_world_moves_like_a_model_compiled_with_its_fields(engine, from_zero):
     require(engine != "warp" or find_spec("warp"), "needs the extra `warp`")
-    accepted = tuple(name for name in (*CASES, *CONSTANTS) if name not in MAY_REFUSE[engine])
+    accepted = tuple(name for name in (*CASES, *CONSTANTS) if name not in REFUSED[engine])
+    accepted = tuple(name for name in accepted if (engine, name) != ("mjx", "actuator_cranklength"))
     spec, models = trials(accepted, from_zero)
     step, base = engine_for(engine, spec), spec.compile()
     # Each world differs in one field. Where it costs no compilation, no other field is passed.
@@ -218,6 +223,6 @@ def test_a_world_moves_like_a_model_compiled_with_its_fields(engine, from_zero):
         for name, ours in zip(group, simulate(step, base, fields), strict=True):
             errors[name] = np.abs(ours - motion(models[name])).max()
     assert not {name: error for name, error in errors.items() if not error < 1e-3}
-    for name in sorted(MAY_REFUSE[engine]) if from_zero else []:
+    for name in sorted(REFUSED[engine]) if from_zero else []:
         with pytest.raises(UserError, match="physics=native"):
             simulate(step, base, {name: nominal(base, name)[None]})
