@@ -29,7 +29,7 @@ def main() -> None:
 
     from rlpipe.env.actuation import action_scale, spread
     from rlpipe.training.assemble import make_env, make_trainer
-    from rlpipe.training.compiling import options_for
+    from rlpipe.physics.compiling import options_for
     from rlpipe.training.devices import Devices
     from rlpipe.training.programs import compile_programs, state_shapes
     from rlpipe.training.snapshot import from_arrays

@@ -9,7 +9,7 @@ from pathlib import Path
 from timing import QUIET, measure
 
 from rlpipe.diagnose.memory import estimate
-from rlpipe.robots.scene import open_scene
+from rlpipe.scene.scene import open_scene
 from rlpipe.runs.folder import RunFolder
 
 CASES = [

@@ -25,7 +25,7 @@ from rlpipe.runs.metrics import append_row
 from rlpipe.runs.report import RunReport
 from rlpipe.runs.trackers.sink import Destination, open_sink
 from rlpipe.training.assemble import make_env, make_trainer
-from rlpipe.training.compiling import options_for
+from rlpipe.physics.compiling import options_for
 from rlpipe.training.programs import state_shapes
 from rlpipe.training.snapshot import from_arrays
 

@@ -1,5 +1,6 @@
 defaults:
   - settings
+  - algorithm: ppo
   - ppo: default
   - network: mlp
   - physics: auto

@@ -9,8 +9,9 @@ import numpy as np
 
 from rlpipe.env.state import State
 from rlpipe.errors import UserError
-from rlpipe.robots import geometry, pose
-from rlpipe.robots.scene import Robot
+from rlpipe.scene import geometry
+from rlpipe.scene.infer import pose
+from rlpipe.scene.scene import Robot
 
 TARGETS = 2048
 
@@ -29,13 +30,13 @@ def _reachable_points(robot: Robot, spread: float) -> np.ndarray:
     low, high = pose.limits(model, robot.joint_ids.tolist())
     low = np.maximum(robot.default_pose - spread, low)
     high = np.minimum(robot.default_pose + spread, high)
-    hand, points = data.body(robot.about.hand), []
+    hand, points = data.body(robot.info.hand), []
     for angles in rng.uniform(low, high, (TARGETS, len(low))):
         data.qpos[robot.qpos_ids] = angles
         mujoco.mj_kinematics(model, data)
         mujoco.mj_collision(model, data)
         if data.ncon <= contacts_at_home:
-            points.append(hand.xpos + hand.xmat.reshape(3, 3) @ robot.about.tip)
+            points.append(hand.xpos + hand.xmat.reshape(3, 3) @ robot.info.tip)
     if len(points) < TARGETS / 20:
         raise UserError(
             "nearly every pose around the default one collides. Set robot.default_pose to one "

@@ -7,7 +7,7 @@ import numpy as np
 from rlpipe.env import kinematics
 from rlpipe.env.events import Range
 from rlpipe.env.state import State
-from rlpipe.robots.terrain import KINDS
+from rlpipe.scene.terrain import KINDS
 
 
 def height_scan(state: State, points: int = 7, spacing: float = 0.15) -> jax.Array:
@@ -20,15 +20,15 @@ def height_scan(state: State, points: int = 7, spacing: float = 0.15) -> jax.Arr
     left = jnp.stack([-ahead[1], ahead[0]])
     offsets = (np.arange(points, dtype=np.float32) - (points - 1) / 2) * spacing
     grid = state.base_pos[:2] + offsets[:, None, None] * left + offsets[None, :, None] * ahead
-    return state.ground_height(grid) - state.base_pos[2] + state.robot.about.height
+    return state.ground_height(grid) - state.base_pos[2] + state.robot.info.height
 
 
 def place(state: State, key: jax.Array, levels: Range, promote_m: float) -> State:
     """Move down a level after a fall and up after a good walk, onto a tile of a random kind."""
-    terrain, lasting = state.scene.terrain, state.lasting
+    terrain, persistent = state.scene.terrain, state.persistent
     draws = jax.random.uniform(key, (2,))
     lowest, highest = jnp.round(jnp.asarray(levels) * (terrain.levels - 1)).astype(int)
-    level = lasting.level + jnp.where(lasting.fell, -1, lasting.distance > promote_m)
+    level = persistent.level + jnp.where(persistent.fell, -1, persistent.distance > promote_m)
     # Worlds that master the top go to any level, so that the easy ones are not forgotten.
     anywhere = lowest + (draws[0] * (highest - lowest + 1)).astype(int)
     level = jnp.where(level > highest, anywhere, jnp.maximum(level, lowest))
@@ -37,7 +37,7 @@ def place(state: State, key: jax.Array, levels: Range, promote_m: float) -> Stat
     shift = jnp.append(origin, state.ground_height(origin) - state.ground_height(jnp.zeros(2)))
     start = state.robot.root[0]
     state = state.with_physics(qpos=state.qpos.at[start : start + 3].add(shift))
-    return state.replace(lasting=lasting.replace(level=level, origin=origin))
+    return state.replace(persistent=persistent.replace(level=level, origin=origin))
 
 
 def off_map(state: State) -> jax.Array:
@@ -47,7 +47,7 @@ def off_map(state: State) -> jax.Array:
 
 
 def level(state: State) -> jax.Array:
-    return state.lasting.level
+    return state.persistent.level
 
 
 def _tile_side(state: State) -> float:

@@ -15,7 +15,7 @@ def velocity_command(state: State, key: jax.Array, vx: Range, vy: Range, yaw: Ra
 
 
 def gait_phase(state: State) -> jax.Array:
-    angle = 2 * jnp.pi * state.time / state.robot.about.gait_period
+    angle = 2 * jnp.pi * state.time / state.robot.info.gait_period
     return jnp.stack([jnp.sin(angle), jnp.cos(angle)])
 
 
@@ -48,9 +48,9 @@ def _closeness(error: jax.Array) -> jax.Array:
 
 def _lift(state: State) -> jax.Array:
     """Per foot, a sine that is positive during its half of the gait period in the air."""
-    about = state.robot.about
-    offsets = np.array([foot.offset for foot in about.feet], np.float32)
-    return jnp.sin(2 * jnp.pi * (state.time / about.gait_period + offsets))
+    info = state.robot.info
+    offsets = np.array([foot.offset for foot in info.feet], np.float32)
+    return jnp.sin(2 * jnp.pi * (state.time / info.gait_period + offsets))
 
 
 def contact_timing(state: State) -> jax.Array:
@@ -60,7 +60,7 @@ def contact_timing(state: State) -> jax.Array:
 
 def foot_height_error(state: State) -> jax.Array:
     """From the swing's arc, in swing heights."""
-    height = jnp.maximum(state.feet.height, 0) / state.robot.about.swing_height
+    height = jnp.maximum(state.feet.height, 0) / state.robot.info.swing_height
     return jnp.mean(jnp.abs(height - jnp.maximum(_lift(state), 0)))
 
 
@@ -74,7 +74,7 @@ def tilt(state: State) -> jax.Array:
 
 def height_error(state: State) -> jax.Array:
     """Squared, as a share of the standing height."""
-    return jnp.square(state.base_height / state.robot.about.height - 1)
+    return jnp.square(state.base_height / state.robot.info.height - 1)
 
 
 def bounce(state: State) -> jax.Array:
@@ -90,7 +90,7 @@ def tipped(state: State, angle: float) -> jax.Array:
 
 
 def collapsed(state: State, share: float) -> jax.Array:
-    return state.base_height < share * state.robot.about.height
+    return state.base_height < share * state.robot.info.height
 
 
 def commanded_arrow(state: State) -> jax.Array:
@@ -103,6 +103,6 @@ def actual_arrow(state: State) -> jax.Array:
 
 def _arrow(state: State, velocity: jax.Array, lift: float) -> jax.Array:
     """Above the robot, and as long as the way it would cover in 0.7 s."""
-    start = state.base_pos + jnp.array([0, 0, 0.85 * state.robot.about.height + lift])
+    start = state.base_pos + jnp.array([0, 0, 0.85 * state.robot.info.height + lift])
     direction = kinematics.rotate(state.base_quat, jnp.append(velocity, 0)).at[2].set(0)
     return jnp.stack([start, start + 0.7 * direction])

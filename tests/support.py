@@ -151,7 +151,7 @@ def quick(function, **options):
     """`jax.jit`, for code that is run once."""
     import jax
 
-    from rlpipe.training.compiling import options_for
+    from rlpipe.physics.compiling import options_for
 
     return jax.jit(function, compiler_options=options_for("native"), **options)
 

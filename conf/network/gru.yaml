@@ -1,5 +1,9 @@
 actor:
-  _target_: rlpipe.ppo.networks.Gru
+  _target_: rlpipe.learn.networks.Gru
   carry_size: 64
 actor_layers: null   # the first comes before the GRU, the others after it
 critic_layers: null
+critic:
+  _target_: rlpipe.learn.networks.mlp_critic
+actor_group: actor   # the observation group that each network reads
+critic_group: critic

@@ -1,4 +1,8 @@
 actor:
-  _target_: rlpipe.ppo.networks.Mlp
+  _target_: rlpipe.learn.networks.Mlp
 actor_layers: null   # null takes them from `sizes`
 critic_layers: null
+critic:
+  _target_: rlpipe.learn.networks.mlp_critic
+actor_group: actor   # the observation group that each network reads
+critic_group: critic

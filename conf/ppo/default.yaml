@@ -11,8 +11,10 @@ lr: 1.0e-3
 schedule: adaptive  # adaptive (to target_kl), linear (down to zero) or constant
 target_kl: 0.015
 min_lr: 1.0e-5      # the adaptive rule stays between these two
-max_lr: null        # null is three times lr
+max_lr: null        # null is lr times max_lr_factor
+max_lr_factor: 3
 init_std: 0.6
 min_std: 0.02       # without rewards to go by, the std would vanish or run away
 max_std: 3.0
 symmetry: false     # also learn from each sample's left-right mirror image; null infers it
+losses: {}          # further terms of the loss, each with a _target_ and a weight

@@ -15,7 +15,8 @@ default_pose: {}      # joint: rad or m. Here and below, a name may be a regular
 height: null          # m, of the base when it stands
 gait_period: null     # s
 swing_height: null    # m
-steps_factor: null    # on the task's default total_steps
+steps_factor: null    # on the task's default total_steps; null is 1, or the next for bipeds
+biped_steps_factor: 4  # they have to learn to balance before they can learn to walk
 
 control: position     # position (PD servos), or direct (the action scales the model's own ctrl)
 kp: null              # N m/rad: a number, {joint: number}, or "model" to keep the file's servos
@@ -31,10 +32,12 @@ max_hull_vertices: null
 # For the next eight, "model" keeps what the file says.
 cone: pyramidal
 integrator: implicitfast
-solver_iterations: null       # at most; null is 20, and 3 with physics=mjx
+solver_iterations: null       # at most; null takes it from solver_limits
 solver_tolerance: 1.0e-4
-line_search_iterations: null  # null is 8, and 2 with physics=mjx
+line_search_iterations: null  # likewise
 margin: 0             # m, of contacts; MJX has none for meshes and height fields
 foot_condim: 3
 foot_solimp: null     # null firms up feet that are softer than MuJoCo's default, since they slip
 substeps: 4           # physics steps per control step
+# Solver and line search iterations. MJX waits for its slowest world, so it gets fewer.
+solver_limits: {usual: [20, 8], mjx: [3, 2]}

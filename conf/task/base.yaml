@@ -9,6 +9,9 @@ actuation:
   drop_share: 0     # of the commands; the one before is held
   encoder_bias: 0   # rad, largest, drawn for each joint and episode
 opponent: null
+scene: {}         # entities besides the robot and the ground
+actions: {}       # none means one rlpipe.env.actions.joint_position, on all of robot.joints
+contacts: {}
 commands: {}
 observations:
   actor: {}
@@ -19,3 +22,5 @@ events: {}
 metrics: {}
 markers: {}
 curriculum: {}
+make: null        # in place of all terms: a function that builds a whole environment
+env: null         # the `name` that it is called with

@@ -17,11 +17,12 @@ from rlpipe.diagnose.memory import estimate
 from rlpipe.launch.environment import jax_environment
 from rlpipe.physics.traits import ENGINES, HOST_ENGINE, choose_engine
 from rlpipe.render.clips import render_clip, save_clip
-from rlpipe.robots.build import build_model
-from rlpipe.robots.defaults import fitted
-from rlpipe.robots.inferred import describe_robot, inferred_config
-from rlpipe.robots.scene import open_scene
 from rlpipe.runs.folder import RunFolder
+from rlpipe.scene import store
+from rlpipe.scene.build import build_model
+from rlpipe.scene.defaults import fitted
+from rlpipe.scene.infer.report import describe_robot, inferred_config
+from rlpipe.scene.scene import open_scene
 
 
 def run(request: Request) -> int:
@@ -36,40 +37,51 @@ def run(request: Request) -> int:
         model = Path(scratch, "model")
         description = build_model(config, model)
         config, remarks = fitted(config, description)
-        scene = open_scene(model, config)
-        print(describe_robot(scene), *remarks, "\nChanges to the model:", sep="\n")
-        print("\n".join(f"  {change}" for change in description.changes or ["none"]))
-        config, blocked = _check_engines(scene.model, config)
-
-        RunFolder(place).note_preview()
-        file = place / "robot" / f"my_{name}.yaml"
-        file.parent.mkdir(parents=True, exist_ok=True)
-        text = yaml.safe_dump(
-            inferred_config(scene, config.robot, name),
-            sort_keys=False,
-            allow_unicode=True,
-            default_flow_style=None,
-        )
-        # It may hold the user's edits.
-        if file.exists() and file.read_bytes() != text.encode():
-            file = file.with_stem(f"{file.stem}_new")
-        file.write_text(text, encoding="utf-8")
-        print(f"\nThe inferred robot, to keep and edit: {file}")
-        usage = [f"task={config.task.name}", "--config-dir", str(place), f"robot={file.stem}"]
-        print(f"  rlpipe {shlex.join(usage)}", flush=True)
-        clip = save_clip(place / "pose", config, np.array(scene.model.key("home").qpos)[None], {})
-        if picture := render_clip(clip, model, config, print, ".png"):
-            print(f"The default pose, with colliders in red: {picture}", flush=True)
-
+        blocked = [] if config.task.make else _examine_robot(config, model, place, name, remarks)
         config = updated(config, {"physics.engine": HOST_ENGINE, "device": "cpu"})
         os.environ.update(jax_environment(config))
-        from rlpipe.training.term_check import check_terms
+        from rlpipe.evaluate.term_check import check_terms
 
-        report, faults = check_terms(config, model)
-    print(f"\n{report}")
-    problems = blocked + faults
-    print("\nProblems:" if problems else "\nNo problems found.", *problems, sep="\n  ")
+        found = check_terms(config, model)
+    print(f"\n{found.report}")
+    problems = blocked + found.problems
+    for title, lines in {"Warnings:": found.warnings, "Problems:": problems}.items():
+        if lines:
+            print(f"\n{title}", *lines, sep="\n  ")
+    if not (problems or found.warnings):
+        print("\nNo problems found.")
     return 2 if problems else 0
+
+
+def _examine_robot(
+    config: Config, model: Path, place: Path, name: str, remarks: list[str]
+) -> list[str]:
+    """Print what was inferred, and write it to `place`. Gives what stops the chosen engine."""
+    scene, description = open_scene(model, config), store.load_description(model)
+    print(describe_robot(scene), *remarks, "\nChanges to the model:", sep="\n")
+    print("\n".join(f"  {change}" for change in description.changes or ["none"]))
+    config, blocked = _check_engines(scene.model, config)
+
+    RunFolder(place).note_preview()
+    file = place / "robot" / f"my_{name}.yaml"
+    file.parent.mkdir(parents=True, exist_ok=True)
+    text = yaml.safe_dump(
+        inferred_config(scene, config.robot, name),
+        sort_keys=False,
+        allow_unicode=True,
+        default_flow_style=None,
+    )
+    # It may hold the user's edits.
+    if file.exists() and file.read_bytes() != text.encode():
+        file = file.with_stem(f"{file.stem}_new")
+    file.write_text(text, encoding="utf-8")
+    print(f"\nThe inferred robot, to keep and edit: {file}")
+    usage = [f"task={config.task.name}", "--config-dir", str(place), f"robot={file.stem}"]
+    print(f"  rlpipe {shlex.join(usage)}", flush=True)
+    clip = save_clip(place / "pose", config, np.array(scene.model.key("home").qpos)[None], {})
+    if picture := render_clip(clip, model, config, print, ".png"):
+        print(f"The default pose, with colliders in red: {picture}", flush=True)
+    return blocked
 
 
 def _check_engines(model: mujoco.MjModel, config: Config) -> tuple[Config, list[str]]:

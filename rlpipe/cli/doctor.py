@@ -102,8 +102,10 @@ def _warp(config: Config) -> Iterator[Finding]:
         return
     if answer.returncode:
         cause = (answer.stderr.splitlines() or [f"It crashed with status {answer.returncode}"])[-1]
-        spoilt = device == "gpu" or config.physics.engine == "warp"
-        yield "FAULT" if spoilt else "note", f"{cause}. Until then, use physics=mjx or native."
+        yield (
+            "FAULT" if device == "gpu" else "note",
+            f"{cause}. Until then, use physics=mjx or native.",
+        )
     else:
         yield "ok", answer.stdout.splitlines()[-1]
 

@@ -19,13 +19,15 @@ def run(request: Request) -> int:
         print(
             f"Evaluating step {checkpoint.step:,} with physics={config.physics.engine}.", flush=True
         )
-        from rlpipe.training import robustness
-        from rlpipe.training.exam import Exam
+        from rlpipe.evaluate import robustness
+        from rlpipe.evaluate.runner import PolicyRunner
 
-        exam = Exam.of(config, subject.model, checkpoint, subject.rival())
-        record = exam.score().record(config, checkpoint.step)
+        runner = PolicyRunner.of(
+            config, subject.model, checkpoint, subject.rival(), config.eval.episodes
+        )
+        record = runner.score().record(config, checkpoint.step)
         print(f"Over {config.eval.episodes} episodes: {scores_line(record)}")
-        if wins := exam.against_league(checkpoint):
+        if wins := runner.against_league(checkpoint):
             record["league"] = wins
             print(tabulate(wins, "keys", floatfmt=".2f"))
         if config.eval.sweep:

@@ -51,8 +51,10 @@ def opened_run(request: Request) -> Iterator[Subject]:
     if changes["device"] != frozen.device and not request.names("physics", "physics.engine"):
         changes["physics.engine"] = "auto"
     # Rough ground brings a height scan along, which a flat-ground policy has no input for.
-    added = set(config.task.observations.actor) - set(frozen.task.observations.actor)
-    config = updated(config, changes | {f"task.observations.actor.{name}": None for name in added})
+    group = config.network.actor_group
+    now, then = (each.task.observations.groups.get(group, {}) for each in (config, frozen))
+    added = {f"task.observations.{group}.{name}": None for name in now if name not in then}
+    config = updated(config, changes | added)
     os.environ.update(jax_environment(config))
     _warn_of_edits(folder, config)
     changed = differences(frozen, config)

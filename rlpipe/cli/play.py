@@ -39,6 +39,11 @@ def run(request: Request) -> int:
 def _play(
     config: Config, model: Path, checkpoint: Checkpoint | None, rival: Path, stem: Path
 ) -> None:
+    if config.task.make:
+        raise UserError(
+            "play draws rlpipe's own scenes, and task.make builds another. Step it with "
+            "rlpipe.make_env and rlpipe.load_policy, and draw it with the environment's own tools."
+        )
     viewer = config.play.viewer
     if viewer == "auto":
         viewer = "window" if has_display() and sys.stdout.isatty() else "video"
@@ -47,16 +52,16 @@ def _play(
     if viewer == "video" and config.render.backend == "none":
         raise UserError("render=none makes no video. Use render=auto, or play.viewer=browser.")
     print(f"Compiling the simulation for agent={config.agent}.", flush=True)
+    from rlpipe.evaluate.runner import PolicyRunner
     from rlpipe.render import viewers
-    from rlpipe.training.exam import Exam
 
-    exam = Exam.of(config, model, checkpoint, rival)
+    runner = PolicyRunner.of(config, model, checkpoint, rival, worlds=1)
     if viewer == "window":
-        viewers.show_in_window(exam.live())
+        viewers.show_in_window(runner.live())
     elif viewer == "browser":
-        viewers.show_in_browser(exam.live(), config.play.port)
+        viewers.show_in_browser(runner.live(), config.play.port)
     else:
-        video = render_clip(save_clip(stem, config, *exam.film()), model, config, print)
+        video = render_clip(save_clip(stem, config, *runner.film()), model, config, print)
         if not video:
             raise RunFailed("There is no video. play.viewer=browser needs no renderer.")
         print(f"Wrote {video}\nTo steer it live, add play.viewer=browser or play.viewer=window.")

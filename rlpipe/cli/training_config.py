@@ -99,5 +99,5 @@ def _trained_otherwise(start: starts.Start, last: starts.Start, config: Config) 
         changed = set(differences(read_config(start.path / "config.yaml"), config))
     except UserError:
         return False
-    harmless = set() if config.ppo.schedule == "linear" else {"total_steps"}
+    harmless = set() if config.learning.follows_budget() else {"total_steps"}
     return bool(changed - harmless) or start.record["terms"] != last.record["terms"]

@@ -2,9 +2,12 @@
 
 import hashlib
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
+from pydantic import BaseModel
+
+from rlpipe.aliases import released_name
 from rlpipe.config.schema import Config
 from rlpipe.config.validate import flatten
 
@@ -16,10 +19,16 @@ FREE = (
     *("physics.provisional", "task.markers", "name", "notes", "tags"),
 )
 # Keys that the run's copy of the model is built from.
-ROBOT = ("robot", "task.body", "task.control_dt")
+ROBOT = ("robot", "task.body", "task.control_dt", "task.scene")
 MODEL = (*ROBOT, "terrain")
 # Keys that tell which choice of a config group was made.
-CHOICES = ("task.name", "robot.name", "terrain.kind", "network.actor._target_")
+CHOICES = (
+    "task.name",
+    "robot.name",
+    "terrain.kind",
+    "network.actor._target_",
+    "algorithm._target_",
+)
 LONGEST_VALUE = 24
 
 
@@ -29,9 +38,27 @@ def under(key: str, sections: Iterable[str]) -> bool:
 
 
 def training_values(config: Config) -> dict[str, Any]:
-    """The dotted keys that decide what is learnt, with their values."""
+    """The dotted keys that decide what is learnt, with their values.
+
+    Sweeps find their trials by these. So keys that released configs lack count only once they are
+    changed, and a target that has moved goes by its released name.
+    """
     values = flatten(config.to_dict())
-    return {key: value for key, value in values.items() if not under(key, FREE)}
+    left_out = (*FREE, *_unchanged_additions(config))
+    return {
+        key: released_name(value) if key.endswith("_target_") else value
+        for key, value in values.items()
+        if not under(key, left_out)
+    }
+
+
+def _unchanged_additions(section: BaseModel, prefix: str = "") -> Iterator[str]:
+    for name, field in type(section).model_fields.items():
+        value = getattr(section, name)
+        if not field.is_required() and value == field.get_default(call_default_factory=True):
+            yield prefix + name
+        elif isinstance(value, BaseModel):
+            yield from _unchanged_additions(value, f"{prefix}{name}.")
 
 
 def differences(old: Config, new: Config) -> dict[str, tuple[Any, Any]]:
@@ -42,10 +69,14 @@ def differences(old: Config, new: Config) -> dict[str, tuple[Any, Any]]:
         for key in {**before, **after}
         if before.get(key) != after.get(key)
     }
-    for group in ("actor", "critic"):  # the order of these terms is the order of the inputs
-        names = [list(getattr(config.task.observations, group)) for config in (old, new)]
+    orders = {f"task.observations.{g}": terms for g, terms in old.task.observations.groups.items()}
+    now = {f"task.observations.{g}": terms for g, terms in new.task.observations.groups.items()}
+    pairs = {key: (terms, now.get(key, {})) for key, terms in orders.items()}
+    # The order of these terms is the order of the networks' inputs and outputs.
+    for key, terms in (pairs | {"task.actions": (old.task.actions, new.task.actions)}).items():
+        names = list(terms[0]), list(terms[1])
         if names[0] != names[1] and set(names[0]) == set(names[1]):
-            found[f"task.observations.{group}"] = (names[0], names[1])
+            found[key] = names
     return found
 
 

@@ -29,6 +29,7 @@ from rlpipe.errors import UserError, suggest
 OPEN_KEYS = re.compile(
     r"robot\.(default_pose|kp|kd|armature|action_scale|packages)\b"
     r"|task\.observations\.\w+\.\w+\.(noise|history|delay|mirror)$"
+    r"|(task\.(scene|actions|contacts)|ppo\.losses|launcher\.sbatch)\b"
 )
 TOP = "top_config"  # the name under which Hydra gets a top config that is not rlpipe's own
 TOP_TAGS = "tags_of_top_config"

@@ -3,22 +3,18 @@
 import re
 from typing import Any
 
+import yaml
+
 from rlpipe.config.schema import Config
+from rlpipe.config.sources import CONF
+from rlpipe.config.terms import ObservationTerm
 from rlpipe.config.validate import updated
 
 # Sections that hold for one start only. Debug profiles change the watchdog.
 ONE_START = ("debug", "accept_changes", "watchdog", "device")
 LABELS = ("name", "notes", "tags")
-# Merging a choice over a config adds keys but takes none away. These are what it must undo.
-UNDONE_BY: dict[str, dict[str, tuple[str, ...]]] = {
-    "realism=none": {"events": ("gains", "strength", "torque_speed")},
-    # The height scan stays, since the policy has inputs for it.
-    "terrain=flat": {
-        "events": ("terrain",),
-        "terminations": ("off_map",),
-        "metrics": ("terrain_level",),
-    },
-}
+# Merging a choice over a config adds keys but takes none away. These must undo their siblings.
+NEUTRAL = ("realism=none", "terrain=flat")
 
 
 def inherit(frozen: Config, overrides: list[str]) -> tuple[dict[str, Any], list[str]]:
@@ -30,15 +26,24 @@ def inherit(frozen: Config, overrides: list[str]) -> tuple[dict[str, Any], list[
     else:
         del values["launcher"]
 
-    task = values["task"]
-    for choice in set(overrides) & set(UNDONE_BY):
-        for group, names in UNDONE_BY[choice].items():
-            task[group] = {name: term for name, term in task[group].items() if name not in names}
-    if "realism=none" in overrides:
-        task["actuation"] = {"latency": [0, 0], "drop_share": 0, "encoder_bias": 0}
-        for term in task["observations"]["actor"].values():
-            term["delay"] = [0, 0]
+    for choice in set(overrides) & set(NEUTRAL):
+        for file in (CONF / choice.partition("=")[0]).glob("*.yaml"):
+            _undo(yaml.safe_load(file.read_bytes()).get("task", {}), values["task"])
     return _literal(values), overrides
+
+
+def _undo(added: dict[str, Any], task: dict[str, Any]) -> None:
+    """Take out of `task` what a choice adds. Observations stay: the policy has inputs for them."""
+    base = yaml.safe_load((CONF / "task/base.yaml").read_bytes())
+    for section, entries in added.items():
+        if section != "observations":
+            kept = {name: value for name, value in task[section].items() if name not in entries}
+            task[section] = base[section] | kept
+            continue
+        for group, terms in entries.items():
+            settings = {key for term in terms.values() if "_target_" not in term for key in term}
+            for term in task[section][group].values():
+                term |= {key: ObservationTerm.model_fields[key].default for key in settings}
 
 
 def for_repeat(original: Config) -> Config:

@@ -7,7 +7,6 @@ as it was.
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
-    BeforeValidator,
     Field,
     NonNegativeFloat,
     NonNegativeInt,
@@ -16,17 +15,20 @@ from pydantic import (
     model_validator,
 )
 
+from rlpipe.config.algorithms import RELEASED, AlgorithmConfig, Ppo
 from rlpipe.config.launcher import Launcher
-from rlpipe.config.terms import Section, Share, Task, Term
+from rlpipe.config.section import Listed, Section, Share, Term
+from rlpipe.config.terms import Task
 from rlpipe.config.tracking import Name, Notes, Tags, Tracking
 
-Listed = BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
 Layers = Annotated[list[PositiveInt], Field(min_length=1)]
 Port = Annotated[int, Field(ge=1, le=65535)]
 Keep = Literal["model"]
 
 
 class RobotConfig(Section):
+    """The robot's file, and how it is adapted. Each None is inferred."""
+
     name: str
     path: str | None
     builtin: str | None
@@ -62,50 +64,24 @@ class RobotConfig(Section):
     foot_condim: Literal[3, 4, 6, "model"]
     foot_solimp: tuple[Share, Share, PositiveFloat] | Keep | None
     substeps: PositiveInt
-
-    @model_validator(mode="after")
-    def _has_a_model(self) -> Self:
-        if not (self.path or self.builtin or self.menagerie):
-            raise ValueError("no model is named: add robot.path=FILE (MJCF or URDF)")
-        return self
-
-
-class Ppo(Section):
-    rollout_steps: PositiveInt | None
-    epochs: PositiveInt
-    minibatches: PositiveInt
-    gamma: Share
-    gae_lambda: Share
-    clip: PositiveFloat
-    entropy: NonNegativeFloat
-    value_weight: NonNegativeFloat
-    max_grad_norm: PositiveFloat
-    lr: PositiveFloat
-    schedule: Literal["adaptive", "linear", "constant"]
-    target_kl: PositiveFloat
-    min_lr: PositiveFloat
-    max_lr: PositiveFloat | None
-    init_std: PositiveFloat
-    min_std: PositiveFloat
-    max_std: PositiveFloat
-    symmetry: bool | None
-
-    @model_validator(mode="after")
-    def _bounds_are_ordered(self) -> Self:
-        if self.max_lr and self.min_lr > self.max_lr:
-            raise ValueError("min_lr is above max_lr")
-        if not self.min_std <= self.init_std <= self.max_std:
-            raise ValueError("init_std must lie between min_std and max_std")
-        return self
+    solver_limits: dict[str, tuple[PositiveInt, PositiveInt]] = {"usual": (20, 8), "mjx": (3, 2)}  # noqa: RUF012
+    biped_steps_factor: PositiveFloat = 4
 
 
 class Network(Section):
+    """The actor and the critic, and the observation group that each reads."""
+
     actor: Term
     actor_layers: Layers | None
     critic_layers: Layers | None
+    critic: Term = Term(_target_="rlpipe.learn.networks.mlp_critic")
+    actor_group: str = "actor"
+    critic_group: str = "critic"
 
 
 class PhysicsConfig(Section):
+    """The engine and its resources."""
+
     engine: Literal["auto", "native", "mjx", "warp"]
     threads: PositiveInt | None
     contacts_per_world: PositiveInt | None
@@ -114,6 +90,8 @@ class PhysicsConfig(Section):
 
 
 class Terrain(Section):
+    """The ground."""
+
     kind: Literal["flat", "rough"]
     levels: Annotated[int, Field(ge=2, le=20)]
     tile_m: Annotated[float, Field(ge=3, le=20)]
@@ -125,6 +103,8 @@ class Terrain(Section):
 
 
 class Size(Section):
+    """How large a run is on one kind of device."""
+
     num_envs: PositiveInt
     total_steps: PositiveInt
     layers: Layers
@@ -132,12 +112,16 @@ class Size(Section):
 
 
 class Checkpointing(Section):
+    """When checkpoints are saved, and which one is loaded."""
+
     every_s: NonNegativeFloat
     keep: PositiveInt
     load: Literal["latest", "best"] | NonNegativeInt
 
 
 class Evaluation(Section):
+    """How a policy is scored."""
+
     every: NonNegativeInt
     episodes: PositiveInt
     background: bool | None = None
@@ -149,15 +133,21 @@ class Evaluation(Section):
 
 
 class Play(Section):
+    """The viewer."""
+
     viewer: Literal["auto", "window", "browser", "video"]
     port: Port
 
 
 class Ui(Section):
+    """The MLflow UI."""
+
     port: Port
 
 
 class Watchdog(Section):
+    """When a worker counts as stalled, and how often it is restarted."""
+
     stall_s: PositiveFloat
     slowdown: Annotated[float, Field(gt=1)]
     first_time: Annotated[float, Field(ge=1)]
@@ -165,6 +155,8 @@ class Watchdog(Section):
 
 
 class Guards(Section):
+    """The limits that the checks after each iteration apply."""
+
     max_state: PositiveFloat
     max_reward: PositiveFloat
     max_observation: PositiveFloat
@@ -179,6 +171,8 @@ class Guards(Section):
 
 
 class Xla(Section):
+    """JAX's compiler and devices."""
+
     matmul_precision: Literal["highest", "high", "default"]
     triton_gemm: bool
     preallocate: bool
@@ -188,6 +182,8 @@ class Xla(Section):
 
 
 class Debug(Section):
+    """What the debug profiles switch on."""
+
     stop_on_nan: bool
     phase_timings: bool
     memory: bool
@@ -200,6 +196,8 @@ class Debug(Section):
 
 
 class Render(Section):
+    """Videos."""
+
     backend: Literal["auto", "egl", "osmesa", "xvfb", "none"]
     width: Annotated[int, Field(ge=16, le=4096, multiple_of=2)]
     height: Annotated[int, Field(ge=16, le=4096, multiple_of=2)]
@@ -208,6 +206,8 @@ class Render(Section):
 
 
 class Config(Section):
+    """All settings of a run."""
+
     exp_dir: str | None
     name: Name = None
     notes: Notes = None
@@ -225,6 +225,7 @@ class Config(Section):
     terrain: Terrain
     physics: PhysicsConfig
     network: Network
+    algorithm: AlgorithmConfig = RELEASED
     ppo: Ppo
     sizes: dict[Literal["cpu", "gpu"], Size]
     checkpoint: Checkpointing
@@ -254,8 +255,13 @@ class Config(Section):
     @property
     def rollout_steps(self) -> int:
         """Steps of each world per iteration, in a config that has been sized for its device."""
-        assert self.ppo.rollout_steps is not None
-        return self.ppo.rollout_steps
+        assert self.learning.rollout_steps is not None
+        return self.learning.rollout_steps
+
+    @property
+    def learning(self) -> AlgorithmConfig | Ppo:
+        """The section with the algorithm's settings. A built-in algorithm has one of its own."""
+        return self.ppo if self.algorithm.name == Ppo.KEY else self.algorithm
 
     @property
     def batch_steps(self) -> int:
@@ -263,10 +269,16 @@ class Config(Section):
         return self.worlds * self.rollout_steps
 
     def to_dict(self) -> dict[str, Any]:
+        """Plain values, as config.yaml holds them."""
         return self.model_dump(mode="json", by_alias=True)
 
     @model_validator(mode="after")
     def _parts_fit_together(self) -> Self:
+        has_model = bool(self.robot.path or self.robot.builtin or self.robot.menagerie)
+        if not (has_model or self.task.make):
+            raise ValueError("robot: no model is named: add robot.path=FILE (MJCF or URDF)")
+        if has_model and self.task.make:
+            raise ValueError("robot would be ignored, since task.make builds the whole environment")
         if self.terrain.kind == "rough" and self.task.body != "legged":
             raise ValueError("terrain=rough needs a legged task, such as task=walking")
         if (self.task.opponent is None) != (self.robot.agents is None):

@@ -18,8 +18,6 @@ SIZED = (
     "network.actor_layers",
     "network.critic_layers",
     "physics.engine",
-    "ppo.symmetry",
-    "ppo.rollout_steps",
 )
 
 
@@ -66,35 +64,36 @@ def choose_device(config: Config) -> Literal["cpu", "gpu"]:
 def inherit_sizes(config: Config, frozen: Config) -> Config:
     """Whatever `config` leaves to the device or the robot stays as the run first chose it."""
     asked, kept = flatten(config.to_dict()), flatten(frozen.to_dict())
-    return updated(config, {key: kept[key] for key in SIZED if asked[key] in (None, "auto")})
+    keys = (*SIZED, *(f"{config.learning.KEY}.{key}" for key in config.learning.SIZED))
+    return updated(config, {key: kept[key] for key in keys if asked[key] in (None, "auto")})
 
 
 def sized(config: Config, steps_factor: float = 1) -> Config:
     """The config with its device named and the sizes that were left open filled in."""
     device = choose_device(config)
-    size = config.sizes[device]
+    size, rules = config.sizes[device], config.learning
     worlds = config.num_envs or config.debug.num_envs or size.num_envs
-    rollout_steps = config.ppo.rollout_steps or size.rollout_steps
+    rollout_steps = rules.rollout_steps or size.rollout_steps
     steps = round(size.total_steps * steps_factor)
     if config.debug.iterations:
         steps = config.debug.iterations * worlds * rollout_steps
     changes: dict[str, Any] = {
         "device": device,
         "num_envs": worlds,
-        "ppo.rollout_steps": rollout_steps,
+        f"{rules.KEY}.rollout_steps": rollout_steps,
         "total_steps": config.total_steps or steps,
         "network.actor_layers": config.network.actor_layers or size.layers,
         "network.critic_layers": config.network.critic_layers or size.layers,
     }
     if config.debug.num_envs:
-        changes["ppo.minibatches"] = math.gcd(worlds, config.ppo.minibatches)
+        changes |= rules.shrunk(worlds)
     config = updated(config, changes)
-    unit = config.ppo.minibatches // math.gcd(config.ppo.minibatches, rollout_steps)
+    parts = config.learning.parts()
     require_multiple(
         worlds,
-        unit,
-        f"{worlds} worlds x {rollout_steps} steps (ppo.rollout_steps) do not divide "
-        f"into {config.ppo.minibatches} ppo.minibatches",
+        parts // math.gcd(parts, rollout_steps),
+        f"{worlds} worlds x {rollout_steps} steps ({rules.KEY}.rollout_steps) do not divide "
+        f"into {parts} {rules.KEY}.minibatches",
     )
     return config
 

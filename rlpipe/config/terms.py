@@ -1,97 +1,52 @@
 """The schema of a task: its terms, each a function with parameters."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import (
     AfterValidator,
-    BaseModel,
-    BeforeValidator,
     ConfigDict,
     Field,
     NonNegativeFloat,
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
-    ValidatorFunctionWrapHandler,
-    field_validator,
     model_validator,
 )
 
-
-def _ordered(pair: tuple[Any, Any]) -> tuple[Any, Any]:
-    if pair[0] > pair[1]:
-        raise ValueError("write the range as [low, high]")
-    return pair
-
-
-def _drop_nulls(terms: Any) -> Any:
-    if isinstance(terms, dict):
-        return {name: term for name, term in terms.items() if term is not None}
-    return terms
-
-
-def _took_bool_for_number(given: Any, parsed: Any) -> bool:
-    if isinstance(given, dict) and isinstance(parsed, dict):
-        return any(_took_bool_for_number(item, parsed.get(key)) for key, item in given.items())
-    if isinstance(given, list | tuple) and isinstance(parsed, list | tuple):
-        return any(map(_took_bool_for_number, given, parsed))
-    return isinstance(given, bool) and type(parsed) in (int, float)
-
-
-Share = Annotated[float, Field(ge=0, le=1)]
-# A term's name becomes a metric's key and an ONNX input, which allow few characters.
-Name = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
-Mirror = Literal["same", "negate", "vector", "axial", "planar", "joints", "feet", "scan"]
-NoNulls = BeforeValidator(_drop_nulls)
-
-
-class Section(BaseModel):
-    """A part of the config: immutable, finite, and without unknown keys."""
-
-    model_config = ConfigDict(
-        extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True
-    )
-
-    @field_validator("*", mode="wrap")
-    @classmethod
-    def _true_is_no_number(cls, given: Any, parse: ValidatorFunctionWrapHandler) -> Any:
-        parsed = parse(given)
-        if _took_bool_for_number(given, parsed):
-            raise ValueError("should be a number, not true or false")
-        return parsed
-
-
-class Term(Section):
-    """A function named by `_target_`. Keys that the schema does not know are its arguments."""
-
-    model_config = ConfigDict(extra="allow")
-    target: str = Field(alias="_target_")
-
-    @property
-    def params(self) -> dict[str, Any]:
-        return dict(self.model_extra or {})
+from rlpipe.config.entities import Entities
+from rlpipe.config.section import Listed, Mirror, Name, NoNulls, Section, Share, Term, ordered
 
 
 class ObservationTerm(Term):
+    """A function of the state, and what a sensor does to its value."""
+
     noise: NonNegativeFloat = 0
     history: Annotated[int, Field(ge=1, le=100)] = 1
-    delay: Annotated[tuple[NonNegativeInt, NonNegativeInt], AfterValidator(_ordered)] = (0, 0)
+    delay: Annotated[tuple[NonNegativeInt, NonNegativeInt], AfterValidator(ordered)] = (0, 0)
     mirror: Mirror | None = None
 
 
 class RewardTerm(Term):
+    """A rate of reward: a step earns weight x term x control_dt."""
+
     weight: float
 
 
 class TerminationTerm(Term):
+    """A cause of an episode's end. After a time-out, the future still counts."""
+
     time_out: bool = False
 
 
 class CommandTerm(Term):
+    """What the policy is told to do, drawn at each reset and then `every_s`."""
+
     every_s: PositiveFloat | None = None
 
 
 class EventTerm(Term):
+    """A change of the state, and when it happens."""
+
     mode: Literal["startup", "reset", "interval", "step"]
     every_s: PositiveFloat | None = None
 
@@ -103,28 +58,56 @@ class EventTerm(Term):
 
 
 class MarkerTerm(Term):
+    """A point, disc or arrow for videos and viewers."""
+
     rgba: tuple[Share, Share, Share, Share] = (1, 0.3, 0.1, 1)
     size: PositiveFloat = 0.015
 
 
 class CurriculumTerm(Term):
+    """A rule that moves the config value `key` from `start` to `end`."""
+
     key: str
     start: float | list[float]
     end: float | list[float]
 
 
+Group = Annotated[dict[Name, ObservationTerm], NoNulls]
+
+
 class Observations(Section):
-    actor: Annotated[dict[Name, ObservationTerm], NoNulls, Field(min_length=1)]
-    critic: Annotated[dict[Name, ObservationTerm], NoNulls]
+    """Groups of observation terms, under any names. `critic` extends `actor`, without its noise."""
+
+    model_config = ConfigDict(extra="allow")
+    __pydantic_extra__: dict[Name, Group] = Field(init=False)
+    actor: Group
+    critic: Group
+
+    @property
+    def groups(self) -> dict[str, dict[str, ObservationTerm]]:
+        """The groups that hold terms of their own."""
+        every = {"actor": self.actor, "critic": self.critic, **self.__pydantic_extra__}
+        return {name: terms for name, terms in every.items() if terms}
+
+
+class ContactPair(Section):
+    """Two sets of bodies or geoms. Without `second`, it is everything else."""
+
+    first: Annotated[list[str], Listed, Field(min_length=1)]
+    second: Annotated[list[str] | None, Listed] = None
 
 
 class Actuation(Section):
-    latency: Annotated[tuple[Share, Share], AfterValidator(_ordered)]
+    """The imperfections of the link from policy to motors."""
+
+    latency: Annotated[tuple[Share, Share], AfterValidator(ordered)]
     drop_share: Share
     encoder_bias: NonNegativeFloat
 
 
 class Opponent(Section):
+    """Who plays the second agent."""
+
     kind: Literal["shared", "scripted", "run", "league"]
     script: Term
     run: str | None
@@ -142,6 +125,8 @@ class Opponent(Section):
 
 
 class Task(Section):
+    """What is to be learnt: a set of terms, or an environment that `make` builds."""
+
     name: str
     body: Literal["legged", "arm", "plain"]
     control_dt: PositiveFloat
@@ -151,12 +136,17 @@ class Task(Section):
     opponent: Opponent | None
     commands: Annotated[dict[Name, CommandTerm], NoNulls]
     observations: Observations
-    rewards: Annotated[dict[Name, RewardTerm], NoNulls, Field(min_length=1)]
+    rewards: Annotated[dict[Name, RewardTerm], NoNulls]
     terminations: Annotated[dict[Name, TerminationTerm], NoNulls]
     events: Annotated[dict[Name, EventTerm], NoNulls]
     metrics: Annotated[dict[Name, Term], NoNulls]
     markers: Annotated[dict[Name, MarkerTerm], NoNulls]
     curriculum: Annotated[dict[Name, CurriculumTerm], NoNulls]
+    scene: Entities = Field(default_factory=dict)
+    actions: Annotated[dict[Name, Term], NoNulls] = Field(default_factory=dict)
+    contacts: Annotated[dict[Name, ContactPair], NoNulls] = Field(default_factory=dict)
+    make: Term | None = None
+    env: str | None = None
 
     def steps(self, seconds: float) -> int:
         """The number of control steps in a span of time, at least one."""
@@ -166,4 +156,23 @@ class Task(Section):
     def _episode_fits_the_clock(self) -> Self:
         if not 1 <= self.episode_s / self.control_dt < 2**30:
             raise ValueError("episode_s must span between 1 and 2^30 steps of control_dt")
+        return self
+
+    @model_validator(mode="after")
+    def _terms_or_an_env(self) -> Self:
+        if not self.make:
+            if not (self.observations.groups and self.rewards):
+                raise ValueError("a task needs at least one observation and one reward term")
+            if self.env:
+                raise ValueError("env names an environment for task.make, as in task=playground")
+            return self
+        parts = ("commands", "rewards", "terminations", "events", "metrics", "curriculum")
+        given = [
+            p for p in (*parts, "scene", "actions", "contacts", "opponent") if getattr(self, p)
+        ]
+        if given or self.observations.groups:
+            raise ValueError(
+                f"{(given or ['observations'])[0]} would be ignored, since task.make builds the "
+                "whole environment"
+            )
         return self

@@ -11,10 +11,7 @@ from rlpipe.runs.plots import panels, series
 
 RETURN = "episode/return"
 MIN_EPISODES = 24
-SUSPECTS = (
-    *("ppo/kl", "ppo/entropy", "ppo/lr", "policy/", "loss/value", "ppo/grad_norm", "obs_scale/"),
-    *("reward/", "termination/", "curriculum/"),
-)
+SUSPECTS = ("policy/", "obs_scale/", "reward/", "termination/", "curriculum/")
 
 
 class Drop(NamedTuple):
@@ -80,10 +77,15 @@ def find_drop(
     return Drop(int(blocks[last_good][-1]["step"]), values[top], values[-1])
 
 
-def what_moved(rows: Sequence[Row], since_step: int) -> list[Move]:
-    """For each metric, its first jump out of its recent range. The earliest come first."""
+def what_moved(rows: Sequence[Row], since_step: int, watched: Sequence[str]) -> list[Move]:
+    """For each metric, its first jump out of its recent range. The earliest come first.
+
+    `watched` are the prefixes of the algorithm's own metrics.
+    """
     moves = []
-    keys = {key for row in rows for key in row if key.startswith(SUSPECTS)} - {"reward/total"}
+    keys = {key for row in rows for key in row if key.startswith((*SUSPECTS, *watched))} - {
+        "reward/total"
+    }
     for key in keys:
         steps, values = series(rows, key)
         for index in range(3, len(values)):
@@ -100,15 +102,11 @@ def what_moved(rows: Sequence[Row], since_step: int) -> list[Move]:
     return sorted(moves, key=lambda move: (move.step, -move.surprise))
 
 
-def plot_moves(rows: Sequence[Row], moves: Sequence[Move], file: Path) -> None:
-    usual = [
-        "ppo/kl",
-        "ppo/entropy",
-        "policy/std",
-        "policy/saturation",
-        "loss/value",
-        "ppo/grad_norm",
-    ]
+def plot_moves(
+    rows: Sequence[Row], moves: Sequence[Move], watched: Sequence[str], file: Path
+) -> None:
+    """The return, the metrics that moved first, and the algorithm's own."""
+    usual = [key for prefix in watched for key in rows[-1] if key.startswith(prefix)][:6]
     keys = list(dict.fromkeys([RETURN, *(move.key for move in moves[:5]), *usual]))
     figure, axes = panels(keys, "environment steps")
     onsets = {move.key: move.step for move in moves}

@@ -8,10 +8,10 @@ from typing import Any
 from rlpipe.config.sizing import accelerator_plugins, visible_gpus
 from rlpipe.diagnose.incidents import fenced, file_incident
 from rlpipe.diagnose.memory import estimate
-from rlpipe.robots.scene import open_scene
 from rlpipe.runs.files import read_record
 from rlpipe.runs.folder import RunFolder
 from rlpipe.runs.metrics import read_rows
+from rlpipe.scene.scene import open_scene
 
 NOT_THE_USERS = (
     *map(sysconfig.get_path, ("stdlib", "purelib")),
@@ -104,7 +104,7 @@ def _step(folder: RunFolder) -> int:
 
 
 def _machine(folder: RunFolder) -> dict[str, Any]:
-    about = read_record(folder.about_file) or {}
+    about = read_record(folder.provenance_file) or {}
     return {
         "devices": about.get("devices", visible_gpus()),
         "plugins": accelerator_plugins(),

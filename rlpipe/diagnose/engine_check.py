@@ -10,7 +10,7 @@ from rlpipe.config.compose import compose
 from rlpipe.errors import UserError
 from rlpipe.physics.engines import make_engine
 from rlpipe.physics.interface import at_home
-from rlpipe.robots.scene import Scene
+from rlpipe.scene.scene import Scene
 
 BALL = """<mujoco><worldbody><geom type="plane" size="1 1 1"/>
 <body pos="0 0 0.1"><freejoint/><geom size="0.1"/></body></worldbody>

@@ -13,7 +13,7 @@ from rlpipe.runs.files import read_record, write_bytes, write_json, write_text
 from rlpipe.runs.folder import RunFolder
 
 FORMAT = 1
-Kind = Literal["nan", "hang", "memory", "collapse", "crash", "carry"]
+Kind = Literal["nan", "hang", "memory", "collapse", "runaway", "crash", "carry"]
 EVIDENCE = "\n\n## Evidence\n\n"  # the report's last section
 EVIDENCE_LINE = re.compile(r"|- `.+|!\[.*\)")
 NO_EVIDENCE = ("report.md", "incident.json", SUFFIX, ".draft")

@@ -53,7 +53,7 @@ class Estimate:
 
     @property
     def largest_num_envs(self) -> int:
-        unit = self.config.ppo.minibatches * self.devices
+        unit = self.config.learning.parts() * self.devices
         fits = (self.available - self.fixed) / self.per_world * self.devices
         return max(0, min(int(fits), 2**20) // unit * unit)
 
@@ -72,7 +72,7 @@ class Estimate:
         """Together, these make the run fit."""
         if self.too_intricate:
             return ["robot.meshes=primitives", "robot.cylinders=capsules", "robot.collisions=floor"]
-        unit = self.config.ppo.minibatches * self.devices
+        unit = self.config.learning.parts() * self.devices
         halved = max(unit, self.config.worlds // 2 // unit * unit)
         return [f"num_envs={min(halved, self.largest_num_envs) or unit}"]
 
@@ -107,8 +107,8 @@ def estimate(model: mujoco.MjModel, config: Config) -> Estimate:
     assert config.network.actor_layers and config.network.critic_layers
     inputs = 3 * model.nu + 20 + 49 * (config.terrain.kind == "rough")
     hidden = sum(config.network.actor_layers) + sum(config.network.critic_layers)
-    per_step = 9 * inputs + 2 * (model.nq + nv) + hidden * (0.6 + 4 / config.ppo.minibatches)
-    training = 4 * config.rollout_steps * per_step * (2 if config.ppo.symmetry else 1)
+    per_step = 9 * inputs + 2 * (model.nq + nv) + hidden * (0.6 + 4 / config.learning.parts())
+    training = 4 * config.rollout_steps * per_step * (2 if config.learning.mirrors() else 1)
     on_gpu = config.device == "gpu" and bool(visible_gpus())
     return Estimate(
         config,

@@ -1,15 +1,20 @@
 """From an action to MuJoCo's ctrl, through a link that is late and loses messages."""
 
 import math
+from collections.abc import Sequence
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from rlpipe.config.terms import Task
+from rlpipe.env.actions import Action, joint_position
+from rlpipe.env.observations import joint_pos
 from rlpipe.env.state import AgentState, State
-from rlpipe.env.terms import Knobs
-from rlpipe.robots.scene import Robot
+from rlpipe.env.terms import Overrides, bind_all, blaming
+from rlpipe.errors import UserError
+from rlpipe.scene.scene import Robot
 
 
 def queue_length(task: Task) -> int:
@@ -19,11 +24,13 @@ def queue_length(task: Task) -> int:
     return math.ceil(longest / task.control_dt) + 1
 
 
-def draw_imperfections(agent: AgentState, key: jax.Array, task: Task, knobs: Knobs) -> AgentState:
+def draw_imperfections(
+    agent: AgentState, key: jax.Array, task: Task, overrides: Overrides
+) -> AgentState:
     """Those that stay the same for one episode."""
-    low, high = knobs.get("task.actuation.latency", task.actuation.latency)
-    bias = knobs.get("task.actuation.encoder_bias", task.actuation.encoder_bias)
-    draws = jax.random.uniform(key, (len(agent.action) + 2,))
+    low, high = overrides.get("task.actuation.latency", task.actuation.latency)
+    bias = overrides.get("task.actuation.encoder_bias", task.actuation.encoder_bias)
+    draws = jax.random.uniform(key, (len(agent.encoder_bias) + 2,))
     return agent.replace(
         latency=(low + (high - low) * draws[0]) / task.control_dt,
         delay=draws[1],
@@ -31,33 +38,73 @@ def draw_imperfections(agent: AgentState, key: jax.Array, task: Task, knobs: Kno
     )
 
 
-def send(state: State, action: jax.Array, key: jax.Array, task: Task, knobs: Knobs) -> State:
+def send(
+    state: State, action: jax.Array, key: jax.Array, task: Task, overrides: Overrides
+) -> State:
     action = jnp.clip(action, -task.action_clip, task.action_clip)
     arrived, sent = action, state.agent.sent
-    if task.actuation.drop_share or "task.actuation.drop_share" in knobs:
-        share = knobs.get("task.actuation.drop_share", task.actuation.drop_share)
+    if task.actuation.drop_share or "task.actuation.drop_share" in overrides:
+        share = overrides.get("task.actuation.drop_share", task.actuation.drop_share)
         arrived = jnp.where(jax.random.uniform(key) < share, sent[0], action)
     sent = jnp.concatenate([arrived[None], sent[:-1]])
     return state.with_agent(action=action, previous_action=state.action, sent=sent)
 
 
-def controls(state: State) -> jax.Array:
+def bind_actions(task: Task, robot: Robot) -> list[Action]:
+    """The task's action terms for one robot, in the order of their slices."""
+    found, owners = [], dict[str, str]()
+    for term in bind_all("actions", task.actions).values():
+        action = term({}, robot)
+        if not isinstance(action, Action):
+            raise UserError(f"{term.key} must return an rlpipe.env.actions.Action.")
+        inputs = (jax.ShapeDtypeStruct((len(n),), np.float32) for n in (action.names, robot.joints))
+        with blaming(term.key):
+            ids = [robot.model.actuator(name).id for name in action.actuators]
+            shape = jax.eval_shape(action.control, *inputs).shape
+        if shape != (len(ids),):
+            raise UserError(f"{term.key}: its control has shape {shape}, for {len(ids)} actuators.")
+        for name in action.actuators:
+            if owners.setdefault(name, term.key) != term.key:
+                raise UserError(f"{term.key} and {owners[name]} both drive '{name}'. Keep one.")
+        found.append(action)
+    return found or [joint_position(robot)]
+
+
+def drives(actions: Sequence[Sequence[Action]]) -> dict[str, str]:
+    """The actuators whose servos the agents' action terms turn into something else."""
+    every = [action for terms in actions for action in terms]
+    return {name: action.drive for action in every if action.drive for name in action.actuators}
+
+
+def controls(state: State, actions: Sequence[Sequence[Action]]) -> jax.Array:
     """The whole model's ctrl. A latency between two steps blends the actions on either side."""
     ctrl = jnp.asarray(state.scene.model.key("home").ctrl, jnp.float32)
-    for view in state.views():
+    for view, terms in zip(state.views(), actions, strict=True):
         agent = view.agent
         weights = jnp.maximum(0, 1 - jnp.abs(jnp.arange(len(agent.sent)) - agent.latency))
         action = jnp.sum(weights[:, None] * agent.sent, axis=0)
-        # A servo closes its loop on the biased encoder.
-        ctrl += spread(view.robot, action * action_scale(view.robot) - agent.encoder_bias)
+        ctrl += offsets(view.robot, terms, action, joint_pos(view), agent.encoder_bias)
     return ctrl
 
 
-def action_scale(robot: Robot) -> np.ndarray:
-    return np.array(robot.about.action_scale, np.float32)
+def offsets(
+    robot: Robot,
+    terms: Sequence[Action],
+    action: jax.Array,
+    readings: jax.Array,
+    encoder_bias: jax.Array | None = None,
+) -> jax.Array:
+    """What one agent's action adds to the keyframe's ctrl. `readings` are those of `joint_pos`."""
+    ends = np.cumsum([len(term.names) for term in terms])
+    parts = zip(terms, jnp.split(action, ends[:-1]), strict=True)
+    values = jnp.concatenate([term.control(part, readings) for term, part in parts])
+    if encoder_bias is not None:  # a position servo closes its loop on the biased encoder
+        servos = [None if term.drive else name for term in terms for name in term.actuators]
+        values -= _product(encoder_bias, [[a == b for b in servos] for a in robot.info.actuators])
+    ids = [robot.model.actuator(name).id for term in terms for name in term.actuators]
+    return _product(values, np.eye(robot.model.nu)[ids])
 
 
-def spread(robot: Robot, values: jax.Array) -> jax.Array:
-    """One value per joint, placed at its actuator among zeros for all the others."""
-    places = np.eye(robot.model.nu, dtype=np.float32)[robot.actuator_ids]
-    return jnp.matmul(values, places, precision="highest")
+def _product(values: jax.Array, places: Any) -> jax.Array:
+    """Moving numbers by a matrix of zeros and ones, which ONNX can do too, and without rounding."""
+    return jnp.matmul(values, np.asarray(places, np.float32), precision="highest")

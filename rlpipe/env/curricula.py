@@ -9,7 +9,7 @@ import numpy as np
 
 from rlpipe.config.terms import Task
 from rlpipe.config.validate import flatten
-from rlpipe.env.terms import Knobs
+from rlpipe.env.terms import Overrides
 from rlpipe.errors import UserError, suggest
 
 
@@ -41,17 +41,12 @@ def by_performance(
     return level + rate * ((value > low) & (value < high))
 
 
-def knobs_at(task: Task, levels: Mapping[str, jax.Array | float]) -> Knobs:
-    knobs = {}
+def overrides_at(task: Task, levels: Mapping[str, jax.Array | float]) -> Overrides:
+    overrides = {}
     for name, term in task.curriculum.items():
         start, end = np.array(term.start, np.float32), np.array(term.end, np.float32)
-        knobs[term.key] = jnp.asarray(start + (end - start) * levels[name])
-    return knobs
-
-
-def final_knobs(task: Task) -> Knobs:
-    """Evaluation is at full difficulty, so that its scores can be compared along a run."""
-    return knobs_at(task, dict.fromkeys(task.curriculum, 1.0))
+        overrides[term.key] = jnp.asarray(start + (end - start) * levels[name])
+    return overrides
 
 
 def check_keys(task: Task) -> None:

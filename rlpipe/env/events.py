@@ -9,8 +9,8 @@ import numpy as np
 from rlpipe.env import kinematics
 from rlpipe.env.state import State
 from rlpipe.errors import UserError, suggest
-from rlpipe.robots.anatomy import welded_to
-from rlpipe.robots.names import matching, names_of
+from rlpipe.scene.infer.anatomy import welded_to
+from rlpipe.scene.names import matching, names_of
 
 Range = Sequence[float]
 # What the rows of a model field stand for, by the field's prefix.
@@ -26,7 +26,7 @@ def reset_base(state: State, key: jax.Array, speed: float) -> State:
     """A random heading, and up to `speed` in m/s and rad/s on each axis."""
     position, velocity = state.robot.root
     draws = uniform(key, (-1, 1), (7,))
-    heading = kinematics.about(jnp.array([0.0, 0.0, 1.0]), jnp.pi * draws[6])
+    heading = kinematics.axis_angle(jnp.array([0.0, 0.0, 1.0]), jnp.pi * draws[6])
     quat = kinematics.multiply(heading, state.base_quat)
     return state.with_physics(
         qpos=state.qpos.at[position + 3 : position + 7].set(quat),
@@ -83,15 +83,15 @@ def randomize(
 
 
 def _rows(state: State, field: str, names: str | Sequence[str]) -> np.ndarray:
-    model, about = state.scene.model, state.robot.about
+    model, info = state.scene.model, state.robot.info
     prefix = field.split("_")[0]
     kind = ROWS.get(prefix, prefix)
     roles = {
-        ("base", "body"): [about.base],
-        ("feet", "body"): [foot.body for foot in about.feet],
-        ("feet", "geom"): [geom for foot in about.feet for geom in foot.geoms],
-        ("joints", "joint"): about.joints,
-        ("joints", "actuator"): about.actuators,
+        ("base", "body"): [info.base],
+        ("feet", "body"): [foot.body for foot in info.feet],
+        ("feet", "geom"): [geom for foot in info.feet for geom in foot.geoms],
+        ("joints", "joint"): info.joints,
+        ("joints", "actuator"): info.actuators,
     }
     patterns = roles.get((names, kind), [names]) if isinstance(names, str) else names
     known = names_of(model, kind)

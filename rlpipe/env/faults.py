@@ -1,6 +1,7 @@
 """Finding the first non-finite or absurd number among a world's quantities."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -11,6 +12,8 @@ from rlpipe.config.schema import Guards
 
 
 class Fault(struct.PyTreeNode):
+    """Where a world's first bad number is, and what it is."""
+
     quantity: jax.Array  # an index into the env's list of quantities, or -1 if all is well
     element: jax.Array
     value: jax.Array
@@ -43,3 +46,8 @@ def first_fault(values: Mapping[str, jax.Array], names: Sequence[str], guards: G
         element=jnp.asarray(elements)[first],
         value=jnp.append(flat, 0.0)[first],
     )
+
+
+def zeroed(fault: Fault, tree: Any) -> Any:
+    """One world's arrays, or zeros in their place if it has a fault."""
+    return jax.tree.map(lambda value: jnp.where(fault.found, jnp.zeros_like(value), value), tree)

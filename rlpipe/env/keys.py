@@ -57,10 +57,21 @@ GENERATOR = define_prng_impl(
 
 def split(state: jax.Array | np.ndarray, count: int) -> tuple[jax.Array, jax.Array]:
     """Advance a generator's state, two uint32 that a checkpoint can hold. Gives `count` keys."""
-    keys = jax.random.split(jax.random.wrap_key_data(jnp.asarray(state), impl=GENERATOR), count + 1)
+    keys = jax.random.split(to_key(state), count + 1)
     return jax.random.key_data(keys[0]), keys[1:]
 
 
 def states(state: jax.Array | np.ndarray, count: int) -> jax.Array:
     """The states of `count` independent generators."""
     return jax.random.key_data(split(state, count)[1])
+
+
+def to_state(key: jax.Array | np.ndarray) -> jax.Array:
+    """A generator's state from any JAX key, typed or raw."""
+    typed = jnp.issubdtype(key.dtype, jax.dtypes.prng_key)
+    return jnp.asarray(jax.random.key_data(key) if typed else key)[-2:]
+
+
+def to_key(state: jax.Array | np.ndarray) -> jax.Array:
+    """A key for `jax.random` from a generator's state."""
+    return jax.random.wrap_key_data(jnp.asarray(state), impl=GENERATOR)

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import mujoco
 import numpy as np
 
-from rlpipe.robots.geometry import Joint, ancestry
+from rlpipe.scene.geometry import Joint, ancestry
 
 FREE, BALL, SLIDE, HINGE = (
     int(kind) for kind in (Joint.mjJNT_FREE, Joint.mjJNT_BALL, Joint.mjJNT_SLIDE, Joint.mjJNT_HINGE)
@@ -52,7 +52,8 @@ def multiply(a: jax.Array, b: jax.Array) -> jax.Array:
     return jnp.concatenate([scalar, vector], axis=-1)
 
 
-def about(axis: jax.Array, angle: jax.Array) -> jax.Array:
+def axis_angle(axis: jax.Array, angle: jax.Array) -> jax.Array:
+    """The quaternion of a turn by `angle` rad around a unit axis."""
     half = angle[..., None] / 2
     return jnp.concatenate([jnp.cos(half), axis * jnp.sin(half)], axis=-1)
 
@@ -88,7 +89,7 @@ def body_motion(
     quaternion = free | (kind == BALL)
     axis = field("jnt_axis")[joint]
     amount, rate = read(qpos - field("qpos0"), position, 1), read(qvel, dof, 1)
-    turn = jnp.where(kind == HINGE, about(axis, amount[..., 0]), IDENTITY)
+    turn = jnp.where(kind == HINGE, axis_angle(axis, amount[..., 0]), IDENTITY)
     links = Link(
         pos=field("body_pos")[body] * ~free,
         quat=jnp.where(free, IDENTITY, field("body_quat")[body]),

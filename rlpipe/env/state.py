@@ -11,9 +11,11 @@ from jax.scipy.ndimage import map_coordinates
 
 from rlpipe.env import kinematics
 from rlpipe.env.kinematics import Motion
+from rlpipe.errors import UserError, suggest
 from rlpipe.physics.fields import as_compiled, nominal, require_variable
 from rlpipe.physics.interface import Fields, Physics
-from rlpipe.robots.scene import Robot, Scene
+from rlpipe.scene import contacts
+from rlpipe.scene.scene import Robot, Scene
 
 
 class Feet(NamedTuple):
@@ -25,7 +27,16 @@ class Feet(NamedTuple):
     contact: jax.Array
 
 
+class Contact(NamedTuple):
+    """One row per foot, body or geom of a declared contact's first set, as of the last substep."""
+
+    touch: jax.Array  # bool
+    force: jax.Array  # N, world frame, on the row from the second set
+
+
 class AgentState(struct.PyTreeNode):
+    """What each agent of a world has of its own."""
+
     action: jax.Array
     previous_action: jax.Array
     commands: dict[str, jax.Array]
@@ -35,9 +46,10 @@ class AgentState(struct.PyTreeNode):
     frames: dict[str, jax.Array]  # past observations, for delay and history
     delay: jax.Array  # in [0, 1): this episode's place in each observation's range of delays
     episode_return: jax.Array
+    command_memory: dict[str, Any]
 
 
-class Lasting(struct.PyTreeNode):
+class Persistent(struct.PyTreeNode):
     """The part of a world that outlives its episodes."""
 
     key: jax.Array
@@ -50,10 +62,12 @@ class Lasting(struct.PyTreeNode):
 
 
 class State(struct.PyTreeNode):
+    """One world, as the agent `index` sees it."""
+
     physics: Physics
     fields: Fields
     agents: tuple[AgentState, ...]
-    lasting: Lasting
+    persistent: Persistent
     memory: dict[str, jax.Array]
     step: jax.Array  # the episode's clock, in control steps
     age: jax.Array  # steps since the reset; less than `step` in a staggered first episode
@@ -98,6 +112,11 @@ class State(struct.PyTreeNode):
     @property
     def commands(self) -> dict[str, jax.Array]:
         return self.agent.commands
+
+    @property
+    def command_memory(self) -> dict[str, Any]:
+        """What each command that is a class remembers."""
+        return self.agent.command_memory
 
     @property
     def command(self) -> jax.Array:
@@ -146,7 +165,7 @@ class State(struct.PyTreeNode):
 
     @cached_property
     def feet(self) -> Feet:
-        feet = self.robot.about.feet
+        feet = self.robot.info.feet
         count = max(len(foot.spheres) for foot in feet)
         spheres = np.array([np.resize(foot.spheres, (count, 4)) for foot in feet], np.float32)
         frames = Motion(*(part[:, None] for part in self.bodies([foot.body for foot in feet])))
@@ -162,12 +181,19 @@ class State(struct.PyTreeNode):
     @cached_property
     def tip(self) -> Motion:
         """The end effector."""
-        assert self.robot.about.hand, "the task has no end effector: set task.body=arm"
-        return self.body(self.robot.about.hand).shifted(np.array(self.robot.about.tip, np.float32))
+        assert self.robot.info.hand, "the task has no end effector: set task.body=arm"
+        return self.body(self.robot.info.hand).shifted(np.array(self.robot.info.tip, np.float32))
 
     def bodies(self, names: list[str]) -> Motion:
         ids = [self.scene.model.body(name).id for name in names]
-        return kinematics.body_motion(self.scene.model, self.field, self.qpos, self.qvel, ids)
+        return kinematics.body_motion(self.scene.model, self._placement, self.qpos, self.qvel, ids)
+
+    def _placement(self, name: str) -> jax.Array:
+        """A field, with the mocap bodies where events have put them."""
+        moved = self.fields.get(name.replace("body_", "mocap_")) if "body_" in name else None
+        if moved is None:
+            return self.field(name)
+        return self.field(name).at[np.flatnonzero(self.scene.model.body_mocapid >= 0)].set(moved)
 
     def body(self, name: str) -> Motion:
         return Motion(*(part[0] for part in self.bodies([name])))
@@ -176,6 +202,16 @@ class State(struct.PyTreeNode):
         """A sensor that robot.sensors lists, as of the last substep."""
         sensor = self.scene.model.sensor(name)
         return self.physics.sensordata[sensor.adr[0] :][: sensor.dim[0]]
+
+    def contact(self, name: str) -> Contact:
+        """A contact that `task.contacts` declares. Right after a reset, nothing touches."""
+        if (self.index, name) not in self.scene.contacts:
+            known = [key for _, key in self.scene.contacts if key != contacts.FEET]
+            raise UserError(f"task.contacts has no '{name}'. {suggest(name, known)}")
+        counts, signs = self.scene.contacts[self.index, name]
+        width = contacts.WIDTH
+        readings = self.physics.sensordata[-width * counts.shape[1] :].reshape(-1, width)
+        return Contact(counts @ readings[:, 0] > 0, signs @ readings[:, 1:])
 
     def ground_height(self, xy: jax.Array) -> jax.Array:
         """m, at points of shape (..., 2)."""
@@ -208,7 +244,25 @@ class State(struct.PyTreeNode):
         value = jnp.broadcast_to(value, self.field(name).shape).astype(jnp.float32)
         return self.replace(fields={**self.fields, name: as_compiled(name, value)})
 
+    def with_force(self, body: str, force: Any, torque: Any = (0, 0, 0)) -> "State":
+        """Push a body at its centre of mass, in N and N m in the world frame, until changed."""
+        wrench = jnp.concatenate([jnp.asarray(force), jnp.asarray(torque)], dtype=jnp.float32)
+        applied = self.field("xfrc_applied").at[self.scene.model.body(body).id].set(wrench)
+        return self.with_field("xfrc_applied", applied)
+
+    def with_mocap(self, body: str, pos: Any = None, quat: Any = None) -> "State":
+        """Move a mocap body: m and (w, x, y, z), world frame. A reset puts it back."""
+        state, (row,) = self, self.scene.model.body(body).mocapid
+        if row < 0:
+            raise UserError(f"'{body}' is no mocap body. Give its entity `motion: mocap`.")
+        for name, value in {"mocap_pos": pos, "mocap_quat": quat}.items():
+            if value is not None:
+                state = state.with_field(name, self.field(name).at[row].set(jnp.asarray(value)))
+        return state
+
     def with_physics(self, **changes: jax.Array) -> "State":
+        """Set `qpos`, `qvel` or `act`, whole."""
+        changes = {name: jnp.asarray(value, jnp.float32) for name, value in changes.items()}
         return self.replace(physics=self.physics.replace(**changes))
 
     def with_agent(self, **changes: Any) -> "State":

@@ -1,22 +1,21 @@
 """Importing terms and calling them, so that a fault in one is named by its key."""
 
 import bdb
+import contextlib
 import inspect
 import pkgutil
 import sys
 import sysconfig
 import traceback
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
-
-import jax
 
 from rlpipe.config.terms import Term
 from rlpipe.errors import UserError, suggest
 
 # Values, by config key, that take the place of the config's own inside the compiled step.
-Knobs = Mapping[str, jax.Array]
+Overrides = Mapping[str, Any]
 
 LIBRARIES = (sysconfig.get_path("stdlib"), sysconfig.get_path("purelib"), "<")
 
@@ -44,9 +43,8 @@ def import_target(key: str, target: str) -> Any:
 
 def describe(error: BaseException) -> str:
     """An exception in a line, with the innermost place outside the libraries."""
-    frames = [
-        f for f in traceback.extract_tb(error.__traceback__)[1:] if not is_library(f.filename)
-    ]
+    frames = traceback.extract_tb(error.__traceback__)[1:]
+    frames = [f for f in frames if not is_library(f.filename)]  # type: ignore[assignment]
     place = f" ({frames[-1].filename}, line {frames[-1].lineno})" if frames else ""
     return f"{type(error).__name__}: {(str(error).splitlines() or [''])[0]}{place}"
 
@@ -59,32 +57,62 @@ class Bound:
     function: Callable[..., Any]
     config: Any
 
-    def setting(self, name: str, knobs: Knobs) -> Any:
-        return knobs.get(f"{self.key}.{name}", getattr(self.config, name))
+    def setting(self, name: str, overrides: Overrides) -> Any:
+        return overrides.get(f"{self.key}.{name}", getattr(self.config, name))
 
-    def __call__(self, knobs: Knobs, *args: Any) -> Any:
-        params = {
-            name: knobs.get(f"{self.key}.{name}", v) for name, v in self.config.params.items()
-        }
-        try:
-            result = self.function(*args, **params)
-        except bdb.BdbQuit:
-            raise
-        except UserError as error:
-            raise UserError(f"{self.key}: {error}") from None
-        except Exception as error:
-            raise UserError(
-                f"{self.key} failed: {describe(error)}\n"
-                "A term is a JAX function of one world; debug=eager lets you step through it."
-            ) from None
+    def __call__(self, overrides: Overrides, *args: Any) -> Any:
+        with blaming(self.key):
+            return self._required(self.function(*args, **self._params(overrides)))
+
+    def method(self, name: str, overrides: Overrides, *args: Any) -> Any:
+        """Call a method of a term that is a class. The instance lives for this call only."""
+        with blaming(self.key):
+            return self._required(getattr(self.function(**self._params(overrides)), name)(*args))
+
+    def _params(self, overrides: Overrides) -> dict[str, Any]:
+        return {n: overrides.get(f"{self.key}.{n}", v) for n, v in self.config.params.items()}
+
+    def _required(self, result: Any) -> Any:
         if result is None:
-            raise UserError(f"{self.key} returned None. Does {self.config.target} lack a return?")
+            raise UserError(f"it returned None. Does {self.config.target} lack a return?")
         return result
+
+
+@contextlib.contextmanager
+def blaming(key: str) -> Iterator[None]:
+    """Report an error in the user's code under its config key, with the calls that led to it."""
+    try:
+        yield
+    except (bdb.BdbQuit, MemoryError):
+        raise
+    except UserError as error:
+        raise UserError(f"{key}: {error}") from None
+    except Exception as error:
+        if "RESOURCE_EXHAUSTED" in str(error):
+            raise
+        frames = traceback.extract_tb(error.__traceback__)
+        own = [f for f in frames if f.filename != __file__ and not is_library(f.filename)]
+        whole = "".join(traceback.format_list(own) + traceback.format_exception_only(error))
+        raise UserError(
+            f"{key} failed: {describe(error)}\n{whole}"
+            "It runs as a JAX function; debug=eager lets you step through it."
+        ) from None
+
+
+@contextlib.contextmanager
+def no_breakpoints() -> Iterator[None]:
+    """While only shapes are traced, a `breakpoint()` in a term would show no values."""
+    hook, sys.breakpointhook = sys.breakpointhook, lambda *args, **kwargs: None
+    try:
+        yield
+    finally:
+        sys.breakpointhook = hook
 
 
 def bind(key: str, term: Term, positional: int = 1) -> Bound:
     function = import_target(key, term.target)
     signature = inspect.signature(function)
+    positional *= not (inspect.isclass(function) and hasattr(function, "reset"))
     try:
         signature.bind(*[None] * positional, **term.params)
     except TypeError as error:

@@ -5,7 +5,7 @@ from pathlib import Path
 from rlpipe.config.schema import Config
 from rlpipe.config.validate import updated
 from rlpipe.physics.traits import ENGINES, HOST_ENGINE, choose_engine
-from rlpipe.robots import store
+from rlpipe.scene import store
 
 
 def with_engine(config: Config, model: Path, on_node: bool = False) -> tuple[Config, list[str]]:
@@ -14,7 +14,9 @@ def with_engine(config: Config, model: Path, on_node: bool = False) -> tuple[Con
     A login node cannot tell whether an engine starts on the cluster's GPUs, so the job asks again.
     """
     wanted = config.physics.engine
-    if wanted == HOST_ENGINE or (wanted == "auto" and config.device == "cpu"):
+    if config.task.make and wanted != "auto":  # it steps itself; the key only tunes JAX for it
+        return config, []
+    if config.task.make or wanted == HOST_ENGINE or (wanted == "auto" and config.device == "cpu"):
         return updated(config, {"physics.engine": HOST_ENGINE}), []
     here = on_node or config.launcher.kind == "local"
     engine, remarks = choose_engine(store.load_spec(model).compile(), wanted, config.device, here)

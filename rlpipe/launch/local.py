@@ -16,7 +16,7 @@ from rlpipe.launch.resume import has_begun
 from rlpipe.launch.supervisor import Supervisor, note_signals
 from rlpipe.pipes import survive_closed_pipes
 from rlpipe.runs.folder import Busy, RunFolder
-from rlpipe.runs.pulse import die_with_parent
+from rlpipe.runs.heartbeat import die_with_parent
 
 
 def run_here(config: Config, folder: RunFolder) -> int:

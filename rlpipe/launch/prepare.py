@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from rlpipe.config.cautions import cautions
 from rlpipe.config.changes import MODEL, ROBOT, differences, under
 from rlpipe.config.inheritance import labels_of
 from rlpipe.config.schema import Config
@@ -18,16 +17,16 @@ from rlpipe.config.validate import to_yaml, updated
 from rlpipe.launch.engine import with_engine
 from rlpipe.launch.repair import repair_model, repair_records, sound_model
 from rlpipe.launch.resume import has_begun, plan_resumption
-from rlpipe.robots import store
-from rlpipe.robots.build import build_model
-from rlpipe.robots.defaults import fitted
-from rlpipe.robots.description import Description
-from rlpipe.robots.terrain import change_terrain
 from rlpipe.runs import checkpoints, recovery
 from rlpipe.runs.checkpoints import Checkpoint
 from rlpipe.runs.files import set_aside, write_text
 from rlpipe.runs.folder import FORMAT, Origin, RunFolder
 from rlpipe.runs.starts import record_start
+from rlpipe.scene import store
+from rlpipe.scene.build import build_model
+from rlpipe.scene.defaults import fitted
+from rlpipe.scene.description import Description
+from rlpipe.scene.terrain import change_terrain
 
 
 @dataclass(frozen=True)
@@ -37,6 +36,7 @@ class Plan:
     config: Config
     model: Path
     remarks: list[str]
+    changes: str  # to the model; the remarks include them
 
 
 @contextmanager
@@ -50,11 +50,10 @@ def planned(config: Config, run: RunFolder | None = None) -> Iterator[Plan]:
         description = _make_model(config, run or _debugged_run(config), model)
         config, remarks = fitted(config, description)
         config, about_engine = with_engine(config, model)
-        remarks += about_engine + cautions(config)
-        if description.changes:
-            lines = "".join(f"\n  {change}" for change in description.changes)
-            remarks.insert(0, f"Changes to the model of {config.robot.name}:{lines}")
-        yield Plan(config, model, remarks)
+        remarks += about_engine + config.learning.cautions(config.task.steps(config.task.episode_s))
+        lines = "".join(f"\n  {change}" for change in description.changes)
+        changes = lines and f"Changes to the model of {config.robot.name}:{lines}"
+        yield Plan(config, model, [changes] * bool(changes) + remarks, changes)
 
 
 def _debugged_run(config: Config) -> RunFolder | None:
@@ -93,10 +92,14 @@ def prepare(config: Config, folder: RunFolder) -> Config | None:
 def describe(config: Config) -> str:
     """A line that says what is about to train."""
     network = config.network
+    task, learner = config.task, config.algorithm.target.rpartition(".")[2]
+    if config.learning is not config.algorithm:
+        learner = f"{network.actor.target.rpartition('.')[2]} {network.actor_layers}"
+    subject = task.env or task.make.target if task.make else config.robot.name
+    physics = "" if task.make else f"physics={config.physics.engine}, "
     text = (
-        f"{config.task.name} with {config.robot.name} on the {config.device.upper()}: "
-        f"physics={config.physics.engine}, num_envs={config.worlds}, total_steps={config.steps:,}, "
-        f"{network.actor.target.rpartition('.')[2]} {network.actor_layers}, seed={config.seed}"
+        f"{task.name} with {subject} on the {config.device.upper()}: {physics}"
+        f"num_envs={config.worlds}, total_steps={config.steps:,}, {learner}, seed={config.seed}"
     )
     if config.device == "cpu" and visible_gpus() and not accelerator_plugins():
         text += (

@@ -17,7 +17,7 @@ from rlpipe.launch.environment import jax_environment
 from rlpipe.launch.queue import ask_slurm
 from rlpipe.runs.files import read_json, write_json
 from rlpipe.runs.folder import RunFolder
-from rlpipe.runs.pulse import STOPPED
+from rlpipe.runs.heartbeat import STOPPED
 
 
 def _own_address() -> str:
@@ -79,12 +79,12 @@ class Rendezvous:
         environment = os.environ | jax_environment(self.folder.launch_config())
         environment |= {"RLPIPE_COORDINATOR": address, "RLPIPE_RANK": str(rank)}
         with open(os.devnull, "wb") as unheard:  # a stalled rank stalls rank 0, which is watched
-            pulse = unheard.fileno()
+            heartbeat = unheard.fileno()
             command = [
                 sys.executable,
                 "-m",
                 "rlpipe.training.worker",
                 str(self.folder.path),
-                str(pulse),
+                str(heartbeat),
             ]
-            return subprocess.Popen(command, env=environment, pass_fds=[pulse])
+            return subprocess.Popen(command, env=environment, pass_fds=[heartbeat])

@@ -9,11 +9,11 @@ from pathlib import Path
 
 from rlpipe.config.validate import to_yaml
 from rlpipe.errors import UserError
-from rlpipe.robots import store
-from rlpipe.robots.build import build_model
 from rlpipe.runs import recovery, starts
 from rlpipe.runs.files import set_aside, write_text
 from rlpipe.runs.folder import FORMAT, RunFolder
+from rlpipe.scene import store
+from rlpipe.scene.build import build_model
 
 
 def repair_records(folder: RunFolder) -> None:

@@ -21,7 +21,7 @@ from rlpipe.launch.summary import summarize
 from rlpipe.launch.watchdog import Deadlines
 from rlpipe.runs import checkpoints
 from rlpipe.runs.folder import RunFolder
-from rlpipe.runs.pulse import EXPLAINED, LOST_PEER, RENDER, STOPPED
+from rlpipe.runs.heartbeat import EXPLAINED, LOST_PEER, RENDER, STOPPED
 from rlpipe.runs.tracking import mirrored
 
 TICK_S = 0.2

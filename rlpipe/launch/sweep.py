@@ -12,6 +12,7 @@ from rlpipe.config.schema import Config
 from rlpipe.config.sizing import choose_device
 from rlpipe.config.validate import flatten, updated
 from rlpipe.errors import UserError
+from rlpipe.physics.traits import HOST_ENGINE
 from rlpipe.runs import recovery
 from rlpipe.runs.folder import Origin, RunFolder
 
@@ -80,11 +81,11 @@ def _identity(config: Config) -> dict[str, object]:
         "num_envs": config.num_envs or config.debug.num_envs or size.num_envs,
         "network.actor_layers": network.actor_layers or size.layers,
         "network.critic_layers": network.critic_layers or size.layers,
-        "ppo.rollout_steps": config.ppo.rollout_steps or size.rollout_steps,
+        f"{config.learning.KEY}.rollout_steps": config.learning.rollout_steps or size.rollout_steps,
         "total_steps": None,
     }
     if (config.physics.engine, choose_device(config)) == ("auto", "cpu"):
-        filled["physics.engine"] = "native"
+        filled["physics.engine"] = HOST_ENGINE
     if config.robot.path:
         filled["robot.path"] = str(Path(config.robot.path).expanduser().resolve())
     return training_values(updated(config, filled))

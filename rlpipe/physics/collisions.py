@@ -1,13 +1,12 @@
 """Which geoms can meet, and what MJX makes of each pair."""
 
-import itertools
 from collections import defaultdict
 
 import mujoco
 import numpy as np
 
-from rlpipe.robots import geometry
-from rlpipe.robots.names import some
+from rlpipe.scene.geometry import collision_pairs
+from rlpipe.scene.names import some
 
 # The pairs of shapes for which MJX-JAX has no collision function.
 MJX_GAPS = {
@@ -24,22 +23,6 @@ CONTACTS = {"sphere": 1, "ellipsoid": 1, "capsule": 2, "cylinder": 3}  # per pai
 def shape(model: mujoco.MjModel, geom: int) -> str:
     """A geom's type, as MJCF spells it."""
     return mujoco.mjtGeom(model.geom_type[geom]).name.removeprefix("mjGEOM_").lower()
-
-
-def collision_pairs(model: mujoco.MjModel) -> list[tuple[int, int]]:
-    """The geom pairs that pass MuJoCo's filters, each ordered by shape."""
-    pairs = set(zip(model.pair_geom1.tolist(), model.pair_geom2.tolist(), strict=True))
-    excluded = set(model.exclude_signature.tolist())
-    weld = model.body_weldid
-    parent = weld[model.body_parentid[weld]]
-    contype, affinity = model.geom_contype, model.geom_conaffinity
-    for first, second in itertools.combinations(geometry.all_colliders(model), 2):
-        a, b = int(model.geom_bodyid[first]), int(model.geom_bodyid[second])
-        related = weld[a] and weld[b] and (weld[a] == parent[b] or weld[b] == parent[a])
-        allowed = contype[first] & affinity[second] or contype[second] & affinity[first]
-        if allowed and weld[a] != weld[b] and not related and (a << 16) + b not in excluded:
-            pairs.add((first, second))
-    return sorted({(b, a) if model.geom_type[a] > model.geom_type[b] else (a, b) for a, b in pairs})
 
 
 def mjx_problems(model: mujoco.MjModel) -> dict[str, str]:

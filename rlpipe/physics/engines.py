@@ -9,8 +9,8 @@ from rlpipe.config.schema import Config
 from rlpipe.physics.fields import for_engine
 from rlpipe.physics.interface import Engine, Fields, Physics
 from rlpipe.physics.traits import ENGINES
-from rlpipe.robots.lean import without_decoration
-from rlpipe.robots.scene import Scene
+from rlpipe.scene.lean import without_decoration
+from rlpipe.scene.scene import Scene
 
 
 def make_engine(scene: Scene, config: Config, mesh: Mesh | None = None) -> Engine:

@@ -3,7 +3,7 @@
 import contextlib
 import io
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -15,9 +15,11 @@ from rlpipe.config.schema import PhysicsConfig
 from rlpipe.errors import UserError
 from rlpipe.physics.fields import INPUTS, primed
 from rlpipe.physics.interface import CARRIED, RESULTS, Engine, Fields, Physics, unsupported
+from rlpipe.scene.contacts import contact_sensors
 
 with contextlib.redirect_stdout(io.StringIO()):  # it prints a line when Warp is not installed
     from mujoco import mjx
+    from mujoco.mjx._src.support import contact_force_dim
 
 CHUNK = 32  # worlds that a CPU steps together
 # From this much work on, jaxlib hands a batch of Cholesky factorisations to XLA's thread pool and
@@ -40,6 +42,7 @@ def make(
             data = _consistent_step(
                 _with_fields(shared, fields), blank.replace(ctrl=ctrl, **inputs)
             )
+            data = _with_contact_sensors(model, shared, data)
             return physics.replace(**{name: getattr(data, name) for name in RESULTS})
 
         physics = physics.replace(overflow=jnp.zeros_like(physics.overflow))
@@ -49,14 +52,38 @@ def make(
 
     if devices[0].platform != "cpu":
         return step
-    return _in_chunks(step, int(np.clip(3 * MAX_CHOLESKY_FLOPS // model.nv**3, 1, CHUNK)))
+    return in_chunks(step, min(CHUNK, largest_batch(model)))
+
+
+def largest_batch(model: mujoco.MjModel) -> int:
+    """How many worlds a CPU can step together without the risk of a deadlock."""
+    return max(1, 3 * MAX_CHOLESKY_FLOPS // model.nv**3)
 
 
 def _as_constants(model: mujoco.MjModel, device: Any) -> tuple[Any, Any]:
     """MJX's model and blank data, tied to no device. By default it would take that of rank 0."""
+    model.sensor_intprm[contact_sensors(model), 1] = 0  # it has no net force: see below
     with unsupported("mjx"), jax.ensure_compile_time_eval(), jax.default_device(device):
         made = mjx.put_model(model, device, "jax"), mjx.make_data(model, device, "jax")
         return jax.tree.map(lambda leaf: jnp.asarray(np.asarray(leaf)), made)
+
+
+def _with_contact_sensors(model: mujoco.MjModel, device_model: Any, data: Any) -> Any:
+    """The count and the net force of the contacts between each sensor's two geoms."""
+    sensors, contact = contact_sensors(model), data._impl.contact
+    if not sensors:
+        return data
+    local = jnp.zeros((len(contact.dim), 3))
+    for dim in sorted(set(contact.dim)):
+        wrenches, rows = contact_force_dim(device_model, data, dim)
+        local = local.at[rows].set(wrenches[:, :3])
+    forces = jnp.sum(local[:, :, None] * contact.frame, axis=1)
+    pairs = np.stack([model.sensor_objid[sensors], model.sensor_refid[sensors]], axis=1)[:, None]
+    active = contact.dist < contact.includemargin
+    ahead, behind = (active & (contact.geom == p).all(axis=-1) for p in (pairs, pairs[..., ::-1]))
+    net = (ahead.astype(jnp.float32) - behind) @ forces
+    readings = jnp.column_stack([(ahead | behind).sum(axis=1), net]).ravel()
+    return data.replace(sensordata=data.sensordata.at[-len(readings) :].set(readings))
 
 
 def _consistent_step(model: Any, data: Any) -> Any:
@@ -76,18 +103,20 @@ def _consistent_step(model: Any, data: Any) -> Any:
     return integrators[model.opt.integrator](model, data.replace(qfrc_constraint=force))
 
 
-def _in_chunks(engine: Engine, size: int) -> Engine:
+def in_chunks(function: Callable[..., Any], size: int) -> Callable[..., Any]:
     """A few worlds stay in the processor's cache, and wait only for the slowest among them."""
 
-    def step(physics: Physics, ctrl: jax.Array, fields: Fields) -> Physics:
-        worlds = len(ctrl)
+    def chunked(*arguments: Any) -> Any:
+        worlds = len(jax.tree.leaves(arguments)[0])
         chunks = math.ceil(worlds / size)
+        if chunks == 1:
+            return function(*arguments)
         rows = np.resize(np.arange(worlds), (chunks, math.ceil(worlds / chunks)))
-        inputs = jax.tree.map(lambda leaf: leaf[rows], (physics, ctrl, fields))
-        results = jax.lax.map(lambda chunk: engine(*chunk), inputs)
+        inputs = jax.tree.map(lambda leaf: leaf[rows], arguments)
+        results = jax.lax.map(lambda chunk: function(*chunk), inputs)
         return jax.tree.map(lambda leaf: leaf.reshape(rows.size, *leaf.shape[2:])[:worlds], results)
 
-    return step
+    return chunked
 
 
 def _with_fields(model: Any, fields: Fields) -> Any:

@@ -13,8 +13,9 @@ import numpy as np
 
 from rlpipe.config.schema import PhysicsConfig, RobotConfig
 from rlpipe.errors import UserError
-from rlpipe.physics.collisions import collision_pairs, mjx_pair_bytes, mjx_problems
-from rlpipe.robots.adapt import INTEGRATORS
+from rlpipe.physics.collisions import mjx_pair_bytes, mjx_problems
+from rlpipe.scene.adapt import INTEGRATORS
+from rlpipe.scene.geometry import collision_pairs
 
 
 class Traits:
@@ -92,9 +93,10 @@ class Mjx(Traits):
 
         The other engines stop world by world, so a high limit costs them nothing.
         """
+        iterations, line_search = robot.solver_limits[self.name]
         limits = {
-            "iterations": (3, robot.solver_iterations),
-            "ls_iterations": (2, robot.line_search_iterations),
+            "iterations": (iterations, robot.solver_iterations),
+            "ls_iterations": (line_search, robot.line_search_iterations),
         }
         return {option: limit for option, (limit, chosen) in limits.items() if chosen is None}
 

@@ -3,7 +3,7 @@
 import mujoco
 import numpy as np
 
-from rlpipe.robots.description import Agent
+from rlpipe.scene.description import Agent
 
 
 def aim_camera(

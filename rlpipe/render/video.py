@@ -11,7 +11,7 @@ from PIL import Image, ImageDraw, ImageFont
 
 from rlpipe.config.schema import Render
 from rlpipe.render.overlay import aim_camera, draw_marker
-from rlpipe.robots import geometry, store
+from rlpipe.scene import geometry, store
 
 
 def frames(

@@ -11,8 +11,8 @@ import numpy as np
 from rlpipe.config.terms import MarkerTerm
 from rlpipe.errors import UserError
 from rlpipe.render.overlay import aim_camera, draw_marker
-from rlpipe.robots.geometry import Geom, mesh_vertices
-from rlpipe.robots.scene import Scene
+from rlpipe.scene.geometry import Geom, mesh_vertices
+from rlpipe.scene.scene import Scene
 
 # GLFW's codes of up and down, left and right, and page up and down: (command's axis, direction).
 KEYS = {265: (0, 1), 264: (0, -1), 263: (1, 1), 262: (1, -1), 266: (2, 1), 267: (2, -1)}
@@ -43,7 +43,7 @@ class Live:
 def show_in_window(live: Live) -> None:
     import mujoco.viewer
 
-    model, agent = live.scene.model, live.scene.robots[0].about
+    model, agent = live.scene.model, live.scene.robots[0].info
     data = mujoco.MjData(model)
     steps = live.play(data)
     next(steps)
@@ -85,7 +85,7 @@ def show_in_browser(live: Live, port: int) -> None:
         import viser
     except ImportError:
         raise UserError("The browser viewer needs viser: pip install 'viser>=1.0,<2'") from None
-    model, agent = live.scene.model, live.scene.robots[0].about
+    model, agent = live.scene.model, live.scene.robots[0].info
     server = viser.ViserServer(host="127.0.0.1", port=port, verbose=False)
     server.gui.configure_theme(show_share_button=False)  # sharing would go through a relay
     world = server.scene.add_frame("/world", show_axes=False)

@@ -21,8 +21,9 @@ import numpy as np
 
 from rlpipe.errors import UserError
 from rlpipe.runs.files import read_json, read_record, sync_to_disk, write_json
+from rlpipe.runs.migrations import migrate_arrays, migrate_notes
 
-FORMAT = 1
+FORMAT = 2
 MANIFEST = "manifest.json"
 
 
@@ -43,6 +44,7 @@ class Checkpoint:
     path: Path
     step: int
     notes: dict[str, Any]
+    format: int = FORMAT
 
     @classmethod
     def verified(cls, path: Path) -> "Checkpoint":
@@ -59,11 +61,12 @@ class Checkpoint:
         for name, checksum in manifest["files"].items():
             if found.get(name) != checksum:
                 raise Damaged(path, f"{name} is missing or does not match its checksum")
-        return cls(path, manifest["step"], manifest["notes"])
+        version = manifest["format"]
+        return cls(path, manifest["step"], migrate_notes(manifest["notes"], version), version)
 
     def arrays(self) -> dict[str, np.ndarray]:
         """The state's arrays, by their paths in it."""
-        return _orbax().restore(self.path.resolve() / "state")
+        return migrate_arrays(_orbax().restore(self.path.resolve() / "state"), self.format)
 
 
 def steps_in(directory: Path) -> list[int]:
@@ -77,7 +80,8 @@ def write(
 ) -> None:
     """The checkpoint appears whole or not at all."""
     if path.exists():  # the same arrays, with newer notes
-        _write_manifest(path, step, notes)
+        if read_json(path / MANIFEST)["format"] == FORMAT:  # an older one stays as it was written
+            _write_manifest(path, step, notes)
         return
     draft = path.with_name(".draft")
     shutil.rmtree(draft, ignore_errors=True)

@@ -3,12 +3,12 @@
 from rlpipe.config.changes import differences
 from rlpipe.config.schema import Config
 from rlpipe.config.validate import to_yaml
-from rlpipe.robots import store
 from rlpipe.runs import provenance
 from rlpipe.runs.files import read_record, set_aside, write_json, write_text
 from rlpipe.runs.folder import RunFolder
 from rlpipe.runs.metrics import drop_rows_after, dropped_file
 from rlpipe.runs.starts import Start, last_begun
+from rlpipe.scene import store
 
 
 def commit_start(
@@ -16,7 +16,7 @@ def commit_start(
 ) -> None:
     """Call this once the config has proved to work, before training goes on from `step`."""
     about = provenance.describe(devices)
-    if earlier := read_record(folder.about_file, versions=dict):
+    if earlier := read_record(folder.provenance_file, versions=dict):
         for name, version in earlier["versions"].items():
             if about["versions"].get(name) != version:
                 folder.say(
@@ -25,9 +25,11 @@ def commit_start(
                 )
         if not last_begun(folder):  # nothing else knows the commit of that start
             write_json(start.path / "earlier-about.json", earlier)
-    elif folder.about_file.exists():
-        folder.say(f"about.json is damaged. It is kept as {set_aside(folder.about_file).name}.")
-    write_json(folder.about_file, about)
+    elif folder.provenance_file.exists():
+        folder.say(
+            f"about.json is damaged. It is kept as {set_aside(folder.provenance_file).name}."
+        )
+    write_json(folder.provenance_file, about)
     if folder.next_model.exists():
         if folder.model.exists():
             folder.say(f"The model so far is kept as {set_aside(folder.model, 'replaced').name}.")

@@ -6,8 +6,8 @@ import os
 import shutil
 from pathlib import Path
 
-from rlpipe.robots import store
 from rlpipe.runs.files import read_record
+from rlpipe.scene import store
 
 
 def install_export(draft: Path, folder: Path) -> Path | None:

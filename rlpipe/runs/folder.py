@@ -46,7 +46,7 @@ class RunFolder:
         self.launch_file = self.path / "launch.yaml"  # the config of the latest start
         self.status_file = self.path / "status.json"
         self.status_copy = self.path / ".status.copy"  # as status.json, but for its progress
-        self.about_file = self.path / "about.json"
+        self.provenance_file = self.path / "about.json"
         self.metrics_file = self.path / "metrics.jsonl"
         self.eval_file = self.path / "eval.json"
         self.evaluations = self.path / "evaluations"

@@ -74,13 +74,13 @@ class RunReport:
     def provenance(self) -> dict[str, str]:
         """Where and with what the run was made."""
         facts = {"exp_dir": self.folder.path, "restarts": self.status["restarts"]}
-        about = read_record(self.folder.about_file, versions=dict, host=str, devices=list)
+        about = read_record(self.folder.provenance_file, versions=dict, host=str, devices=list)
         if about:
             facts |= {f"version.{name}": version for name, version in about["versions"].items()}
             facts |= {"host": about["host"], "devices": ", ".join(map(str, about["devices"]))}
             facts |= {"git_commit": about["git_commit"]} if about.get("git_commit") else {}
-        elif self.folder.about_file.exists():
-            self.damaged.append(self.folder.about_file)
+        elif self.folder.provenance_file.exists():
+            self.damaged.append(self.folder.provenance_file)
         lineage = self.status.get("lineage") or {}
         facts |= {f"init_from.{key}": value for key, value in lineage.items()}
         return {key: str(value) for key, value in facts.items()}

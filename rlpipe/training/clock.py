@@ -19,7 +19,7 @@ class Clock:
         self.process, self.observer = psutil.Process(), ThreadPoolExecutor(1)
 
     def start_rollout(self) -> None:
-        self.session.pulse.enter("rollout")
+        self.session.heartbeat.enter("rollout")
         self.began = time.perf_counter()
 
     def watch(self, result: jax.Array) -> None:
@@ -27,7 +27,7 @@ class Clock:
 
         def wait() -> float:
             result.block_until_ready()
-            self.session.pulse.enter("update")
+            self.session.heartbeat.enter("update")
             return time.perf_counter()
 
         self.collected = self.observer.submit(wait)
@@ -35,7 +35,7 @@ class Clock:
     def stop(self) -> Row:
         """Call this when the update is done and its steps are counted."""
         session, collected, ended = self.session, self.collected.result(), time.perf_counter()
-        session.pulse.enter("inspect")
+        session.heartbeat.enter("inspect")
         return {
             "perf/steps_per_s": session.config.batch_steps / (ended - self.began),
             "perf/wall_steps_per_s": (session.step - self.first_step) / (ended - self.opened),

@@ -5,14 +5,12 @@ import shlex
 import shutil
 from collections import deque
 
-import numpy as np
-
 from rlpipe.diagnose import collapse
 from rlpipe.diagnose.incidents import file_incident, incident_folder
 from rlpipe.runs.checkpoints import Checkpoint
 from rlpipe.runs.metrics import Row, read_rows
 from rlpipe.training.session import Session
-from rlpipe.training.snapshot import from_arrays
+from rlpipe.trees import from_arrays
 
 
 class CollapseGuard:
@@ -20,7 +18,7 @@ class CollapseGuard:
 
     def __init__(self, session: Session) -> None:
         self.session, self.config = session, session.config
-        episode = session.trainer.arena.env.episode_steps
+        episode = session.trainer.env.episode_steps
         self.lag = math.ceil(episode / self.config.rollout_steps)  # iterations in an episode
         self.full_episodes = self.config.batch_steps / episode
         self.rows: deque[Row] = deque(read_rows(session.folder.metrics_file), 2 * self.lag + 40)
@@ -64,16 +62,17 @@ class CollapseGuard:
             notes["rollbacks"] += 1
             state = session.devices.to_host(session.state)
             learner = from_arrays(state.learner, Checkpoint.verified(best).arrays(), "learner.")
-            cut = np.float32(state.learner.lr_cut * guards.rollback_lr)
-            learner = learner.replace(lr_cut=cut, key=state.learner.key)
+            algorithm = session.trainer.algorithm
+            learner = algorithm.rolled_back(learner, state.learner, guards.rollback_lr)
             session.state = session.devices.place(state.replace(learner=learner))
 
     def _report(self, drop: collapse.Drop, roll_back: bool) -> None:
         session, notes, rows = self.session, self.session.notes, list(self.rows)
-        folder = session.folder
-        moves = collapse.what_moved(rows, drop.peak_step - (self.lag + 3) * self.config.batch_steps)
+        folder, algorithm = session.folder, session.trainer.algorithm
+        since = drop.peak_step - (self.lag + 3) * self.config.batch_steps
+        moves = collapse.what_moved(rows, since, algorithm.watched)
         path = incident_folder(folder, "collapse", session.step)
-        collapse.plot_moves(rows, moves, path / "metrics.png")
+        collapse.plot_moves(rows, moves, algorithm.watched, path / "metrics.png")
         source = moves[0].key if moves else collapse.RETURN
         summary = (
             f"The return fell from {drop.peak:.4g} to {drop.now:.4g} by step {session.step:,}. "
@@ -93,7 +92,7 @@ class CollapseGuard:
             shutil.copytree(before, path / "before", dirs_exist_ok=True)
             details.append(f"`before/` keeps the checkpoint of step {int(before.name):,} for good.")
             start = shlex.quote(f"init_from={path / 'before'}")
-            details.append(f"To start a new run from it, add `{start}` and a lower `ppo.max_lr`.")
+            details.append(f"To start a new run from it, add `{start}` and {algorithm.calmer}.")
             command += " guards.rollbacks=3"
         if roll_back:
             summary += (

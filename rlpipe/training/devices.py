@@ -8,12 +8,15 @@ import numpy as np
 from jax.experimental import multihost_utils
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
+from rlpipe import trees
 from rlpipe.config.schema import Config
 from rlpipe.errors import UserError
 from rlpipe.training.iteration import TrainState
 
 
 class Devices:
+    """The mesh, and how arrays get onto it and off it."""
+
     def __init__(self, config: Config) -> None:
         if "RLPIPE_COORDINATOR" in os.environ:
             address = os.environ["RLPIPE_COORDINATOR"]
@@ -50,17 +53,21 @@ class Devices:
     def layout(self, state: TrainState) -> TrainState:
         """The sharding of each leaf."""
         layout = jax.tree.map(lambda _: self.copied, state)
-        actors = layout.experience.actors
-        worlds = jax.tree.map(lambda _: self.split, actors.worlds)
-        actors = actors.replace(worlds=worlds, carry=self.split)
-        return layout.replace(experience=layout.experience.replace(actors=actors))
+        experience = layout.experience
+        env = jax.tree.map(lambda _: self.split, experience.env).replace(
+            shared=experience.env.shared
+        )
+        return layout.replace(experience=experience.replace(env=env, carry=self.split))
 
     def place(self, state: TrainState) -> TrainState:
         """From whole arrays, which every rank has."""
 
         def put(leaf: Any, sharding: NamedSharding) -> jax.Array:
-            whole = np.asarray(leaf)
-            return jax.make_array_from_callback(whole.shape, sharding, whole.__getitem__)
+            whole = np.asarray(trees.plain(leaf))
+            placed = jax.make_array_from_callback(whole.shape, sharding, whole.__getitem__)
+            return (
+                jax.random.wrap_key_data(placed, dtype=leaf.dtype) if trees.is_key(leaf) else placed
+            )
 
         return jax.tree.map(put, state, self.layout(state))
 

@@ -15,13 +15,9 @@ import numpy as np
 from jax.sharding import Mesh
 
 from rlpipe.config.validate import updated
-from rlpipe.env.curricula import final_knobs
+from rlpipe.evaluate.episodes import Player
 from rlpipe.physics.traits import HOST_ENGINE
 from rlpipe.runs.metrics import Row, append_row
-from rlpipe.training.arena import Context
-from rlpipe.training.assemble import make_env
-from rlpipe.training.evaluation import Player, evaluation_arena
-from rlpipe.training.league import League
 from rlpipe.training.session import Session
 
 
@@ -31,7 +27,9 @@ class Evaluator:
     def __init__(self, session: Session) -> None:
         self.session, config = session, session.config
         wish = config.eval.background
-        self.background = config.device == "gpu" if wish is None else wish
+        self.background = (
+            (config.device == "gpu" and not config.task.make) if wish is None else wish
+        )
         self.pool = ThreadPoolExecutor(1)
         self.pending: tuple[Future[dict[str, float]], Session] | None = None
         self.rows: list[Row] = []
@@ -50,8 +48,7 @@ class Evaluator:
             return
         self.collect()
         then = dataclasses.replace(session, notes=copy.deepcopy(session.notes))
-        policy = jax.device_get(session.state.learner.policy)
-        self.pending = self.pool.submit(self._on_host, policy), then
+        self.pending = self.pool.submit(self._on_host, session.weights()), then
 
     def log(self, row: Row) -> None:
         self.rows.append(row)
@@ -63,7 +60,7 @@ class Evaluator:
         if not self.pending:
             return {}
         (future, then), self.pending = self.pending, None
-        self.session.pulse.enter("evaluate")
+        self.session.heartbeat.enter("evaluate")
         scores, notes = future.result(), self.session.notes
         self.rows[0] |= _named(scores)
         self.flush()
@@ -80,20 +77,15 @@ class Evaluator:
         for row in rows if self.session.devices.leads else []:
             append_row(self.session.folder.metrics_file, row)
 
-    def _on_host(self, policy: Any) -> dict[str, float]:
-        config, rival = self.session.config, self.session.trainer.rival
+    def _on_host(self, weights: Any) -> dict[str, float]:
         with jax.default_device(jax.local_devices(backend="cpu")[0]):
-            context = Context(final_knobs(config.task), League.of(rival, 1) if rival else None)
-            return self._player.evaluate(config.eval.episodes, policy, context).scores
+            return self._player.evaluate(weights).scores
 
     @cached_property
     def _player(self) -> Player:
-        trainer = self.session.trainer
         config = updated(self.session.config, {"physics.engine": HOST_ENGINE})
         host = Mesh(np.array(jax.local_devices(backend="cpu")[:1]), ("worlds",))
-        env = make_env(config, self.session.folder.model, host)
-        rival = trainer.arena.rival if trainer.rival else None
-        return Player(evaluation_arena(config, env, rival), trainer.networks, HOST_ENGINE)
+        return self.session.make_player(config, host)
 
 
 def _named(scores: dict[str, float]) -> Row:

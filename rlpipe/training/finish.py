@@ -3,12 +3,13 @@
 import jax
 
 from rlpipe.errors import RunFailed, UserError
+from rlpipe.evaluate.policies import Policy
+from rlpipe.export.bundle import export
 from rlpipe.render.clips import save_clip
 from rlpipe.runs.evaluations import save_evaluation
+from rlpipe.runs.heartbeat import RENDER
 from rlpipe.runs.metrics import read_rows
 from rlpipe.runs.plots import learning_curve
-from rlpipe.runs.pulse import RENDER
-from rlpipe.training.export import export
 from rlpipe.training.session import Session
 
 
@@ -23,18 +24,17 @@ def finish(session: Session) -> None:
         session.save()  # for its notes
     if not session.devices.leads:
         return
-    session.pulse.enter("export")
+    session.heartbeat.enter("export")
     save_evaluation(folder, result.record(config, session.step))
     folder.update_status(final_return=result.scores["return"])
-    policy = jax.device_get(session.state.learner.policy)
+    policy = Policy(trainer.algorithm, session.weights(), config.task.action_clip)
     try:
-        export(
-            trainer.arena.env, trainer.networks, policy, session.step, folder.model, folder.export
-        )
+        export(trainer.env, policy, session.step, folder.model, folder.export)
     except (UserError, RunFailed) as error:  # the training itself is done and saved
         folder.say(f"No export: {error}", error=True)
-    shown = slice(config.task.steps(config.render.seconds))
-    markers = {name: path[shown] for name, path in result.markers.items()}
-    save_clip(folder.videos / f"step_{session.step}", config, result.qpos[shown], markers)
-    session.pulse.send(RENDER)
+    if result.picture:
+        shown = slice(config.task.steps(config.render.seconds))
+        qpos, markers = jax.tree.map(lambda path: path[shown], result.picture)
+        save_clip(folder.videos / f"step_{session.step}", config, qpos, markers)
+        session.heartbeat.send(RENDER)
     learning_curve(list(read_rows(folder.metrics_file)), folder.path / "curve.png")

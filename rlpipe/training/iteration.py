@@ -11,106 +11,114 @@ import numpy as np
 from flax import struct
 
 from rlpipe.config.schema import Config
-from rlpipe.env import curricula, keys
-from rlpipe.env.terms import Bound
-from rlpipe.ppo import counter
-from rlpipe.ppo.policy import Networks, Policy
-from rlpipe.ppo.rollout import Actors, Transition, act_once, repeat
-from rlpipe.ppo.samples import Mirrors
-from rlpipe.ppo.update import Learner, Pace, new_learner, update
-from rlpipe.training.arena import Arena, Context
-from rlpipe.training.league import League
+from rlpipe.env import keys
+from rlpipe.env.protocol import EnvState, Metrics, TrainingEnv
+from rlpipe.env.terms import blaming
+from rlpipe.errors import UserError
+from rlpipe.learn import counter
+from rlpipe.learn.algorithm import Algorithm
+from rlpipe.learn.rollout import Rollout
 from rlpipe.training.statistics import summarize
-
-Metrics = dict[str, jax.Array]
 
 
 class Experience(struct.PyTreeNode):
     """The part of training that a rollout changes."""
 
-    actors: Actors
+    env: EnvState  # only what the next step reads
+    carry: jax.Array
+    key: jax.Array
     steps: jax.Array  # a `counter`
-    levels: dict[str, jax.Array]  # of the curricula
-    league: League | None
 
 
 class TrainState(struct.PyTreeNode):
-    learner: Learner
+    """All that a checkpoint holds, but for the host's notes."""
+
+    learner: Any  # the algorithm's state
     experience: Experience
+
+
+def repeat(step: Callable[[Any], tuple[Any, Any]], start: Any, times: int) -> tuple[Any, Any]:
+    """Apply `step` again and again, and stack what it gives along a new first axis."""
+    return jax.lax.scan(lambda carry, _: step(carry), start, length=times)
+
+
+def carried(state: EnvState) -> EnvState:
+    """Without the results of the step that led to it."""
+    results = ("final_obs", "reward", "terminated", "truncated", "metrics", "info")
+    return state.replace(**dict.fromkeys(results))
 
 
 @dataclass(frozen=True, eq=False)
 class Trainer:
+    """An environment and an algorithm, and what joins them."""
+
     config: Config
-    arena: Arena
-    networks: Networks
-    curricula: dict[str, Bound]
-    mirrors: Mirrors | None
-    rival: Policy | None = None  # an opponent from an earlier run
+    env: TrainingEnv
+    algorithm: Algorithm
 
     def start(self, key: jax.Array) -> TrainState:
-        config, opponent = self.config, self.config.task.opponent
+        """The state at step 0."""
         world_key, learner_key, noise_key = keys.states(key, 3)
-        levels = {name: jnp.zeros(()) for name in self.curricula}
-        knobs = curricula.knobs_at(config.task, levels)
-        match = self.arena.start(world_key, config.worlds, knobs, stagger=opponent is None)
-        _, seen = self.arena.env.observe(match.state, knobs)
-        learner = new_learner(
-            learner_key, seen.actor[:, 0], seen.critic[:, 0], self.networks, config.ppo
-        )
-        league = None
-        if self.rival:
-            league = League.of(self.rival, 1)
-        elif opponent and opponent.kind == "league":
-            league = League.of(learner.policy, opponent.league_size)
-        carry = jnp.zeros((config.worlds * self.arena.learners, self.networks.carry_size))
-        actors = Actors(match, carry, noise_key)
-        return TrainState(learner, Experience(actors, jnp.zeros(2, jnp.uint32), levels, league))
+        state = self.env.reset(world_key)
+        with blaming("algorithm: init"):
+            learner = self.algorithm.init(keys.to_key(learner_key), state.obs)
+        learner = jax.tree.map(jnp.asarray, learner)
+        state = self.env.meet(state, self.algorithm.policy(learner))
+        carry = jnp.zeros((self.env.num_envs, self.algorithm.carry_size))
+        steps = jnp.zeros(2, jnp.uint32)
+        return TrainState(learner, Experience(carried(state), carry, noise_key, steps))
 
-    def context(self, experience: Experience) -> Context:
-        return Context(curricula.knobs_at(self.config.task, experience.levels), experience.league)
+    def act(self, learner: Any, experience: Experience) -> tuple[Experience, Rollout]:
+        """One step of all worlds."""
+        (key, (noise_key,)), before = keys.split(experience.key, 1), experience.env
+        with blaming("algorithm: act"):
+            action, carry, extras = self.algorithm.act(
+                learner, experience.carry, before.obs, noise_key
+            )
+            if action.shape != (wanted := (self.env.num_envs, self.env.action_size)):
+                raise UserError(f"its action has the shape {action.shape}, not {wanted}.")
+        state, kept = self.env.step(before, action), self.algorithm.final_groups
+        step = Rollout(
+            obs=before.obs,
+            carry=experience.carry,
+            action=action,
+            extras=extras,
+            reward=state.reward,
+            terminated=state.terminated,
+            truncated=state.truncated,
+            final_obs={g: obs for g, obs in state.final_obs.items() if kept is None or g in kept},
+            metrics=state.metrics,
+            info=state.info,
+            trace=self.env.trace(before),
+        )
+        carry = jnp.where(state.done[:, None], 0, carry)
+        return experience.replace(env=carried(state), carry=carry, key=key), step
 
     def collect(
-        self, learner: Learner, experience: Experience, repeat: Callable[..., Any] = repeat
-    ) -> tuple[Experience, Transition, Metrics]:
-        config = self.config
-        step = functools.partial(
-            act_once, self.arena, self.networks, learner.policy, self.context(experience)
-        )
-        actors, rollout = repeat(step, experience.actors, config.rollout_steps)
+        self, learner: Any, experience: Experience, repeat: Callable[..., Any] = repeat
+    ) -> tuple[Experience, Rollout, Metrics]:
+        """A rollout, and its metrics."""
+        config, step = self.config, functools.partial(self.act, learner)
+        experience, rollout = repeat(step, experience, config.rollout_steps)
         steps = counter.add(experience.steps, config.batch_steps)
-        metrics = summarize(self.arena.env, rollout, learner.normalizers["critic"])
-        league = self._score_bouts(experience.league, rollout, learner.policy, metrics)
-        progress = curricula.Progress(counter.to_float(steps), dict(metrics))
-        levels = {}
-        for name, term in self.curricula.items():
-            metrics[f"curriculum/{name}"] = level = experience.levels[name]
-            levels[name] = jnp.clip(jnp.float32(term({}, level, progress)), 0, 1)
-        return Experience(actors, steps, levels, league), rollout, metrics
+        metrics = summarize(self.env, rollout, config.task.action_clip)
+        metrics |= self.algorithm.rollout_metrics(learner, rollout)
+        policy = self.algorithm.policy(learner)
+        state, metrics = self.env.after_rollout(
+            experience.env, rollout.info, policy, counter.to_float(steps), metrics
+        )
+        return experience.replace(env=state, steps=steps), rollout, metrics
 
-    def learn(self, learner: Learner, rollout: Transition, pace: Pace) -> tuple[Learner, Metrics]:
-        return update(learner, rollout, pace, self.networks, self.config.ppo, self.mirrors)
+    def learn(self, learner: Any, rollout: Rollout, schedule: Any) -> tuple[Any, Metrics]:
+        """An update. `schedule` is what the method of that name gave."""
+        return self.algorithm.guarded_update(learner, rollout, *self.update_inputs(schedule))
 
-    def pace(self, step: int) -> Pace:
-        remaining = max(0, 1 - step / self.config.steps)
-        return Pace(np.float32(self.config.ppo.lr), np.float32(remaining))
+    def schedule(self, step: int) -> Any:
+        """What the update that begins at a step gets from the host."""
+        config = self.config
+        counts = np.array([config.seed, step // config.batch_steps % 2**32], np.uint32)
+        return counts, self.algorithm.schedule(step / config.steps)
 
-    def _score_bouts(
-        self, league: League | None, rollout: Transition, policy: Policy, metrics: Metrics
-    ) -> League | None:
-        """Add the win rates to `metrics`, and let the league grow."""
-        opponent = self.config.task.opponent
-        if opponent is None or opponent.kind == "shared":
-            return league
-        outcome, scripted = rollout.outcome, self.arena.scripted(self.config.worlds)
-        won = outcome.causes[..., self.arena.env.causes.index(opponent.win)]
-        if scripted.any():
-            metrics["win_rate/scripted"] = (won & scripted).sum() / (outcome.done & scripted).sum()
-        if league is None:
-            return None
-        wins, bouts = (won & ~scripted).sum(), (outcome.done & ~scripted).sum()
-        metrics[f"win_rate/{opponent.kind}"] = wins / bouts
-        if opponent.kind == "league":
-            league = league.after(wins, bouts, policy, opponent)
-            metrics["league/snapshots"] = league.joined
-        return league
+    def update_inputs(self, schedule: Any) -> tuple[jax.Array, Any]:
+        """The update's random key, and the algorithm's own schedule."""
+        return jax.random.fold_in(keys.to_key(schedule[0]), 1), schedule[1]

@@ -6,7 +6,7 @@ import time
 
 import jax
 
-from rlpipe.ppo.rollout import Transition
+from rlpipe.learn.rollout import Rollout
 from rlpipe.runs.metrics import Row
 from rlpipe.training.clock import Clock
 from rlpipe.training.collapse_guard import CollapseGuard
@@ -16,6 +16,7 @@ from rlpipe.training.guards import NumberGuards
 from rlpipe.training.iteration import TrainState
 from rlpipe.training.probes import Probes
 from rlpipe.training.progress import Progress
+from rlpipe.training.runaway_guard import RunawayGuard
 from rlpipe.training.session import Session
 
 STATUS_EVERY_S = 1
@@ -25,10 +26,13 @@ def train(session: Session, stop: threading.Event) -> bool:
     """Go on until the run is done, which gives True, or until `stop` is set."""
     config, folder = session.config, session.folder
     numbers, collapse, probes = NumberGuards(session), CollapseGuard(session), Probes(session)
-    progress = Progress(folder, session.step, config.steps, bar=not config.debug.no_jit)
+    progress = Progress(
+        folder, session.step, config.steps, session.trainer.env, bar=not config.debug.no_jit
+    )
     if session.step == 0 and config.init_from and config.eval.every:
         session.evaluate()  # what there is to lose
         session.save()
+    runaway = RunawayGuard(session)
     evaluator, clock = Evaluator(session), Clock(session)
     stopping, told, late_scores = False, 0.0, Row()
     with contextlib.ExitStack() as stack:
@@ -41,6 +45,7 @@ def train(session: Session, stop: threading.Event) -> bool:
             try:
                 numbers.inspect(before, rollout, row)
                 evaluator.score(row)
+                runaway.inspect(row)
                 collapse.inspect(late_scores | row)
             finally:
                 evaluator.log(row)
@@ -61,20 +66,20 @@ def train(session: Session, stop: threading.Event) -> bool:
         session.say(clock.summary())
     if not stopping:
         finish(session)
-    session.pulse.enter("save")
+    session.heartbeat.enter("save")
     session.saver.wait()
     if session.devices.leads:
         folder.update_status(step=session.saved_step or 0 if stopping else session.step)
     return not stopping
 
 
-def iterate(session: Session, clock: Clock) -> tuple[Transition, Row]:
+def iterate(session: Session, clock: Clock) -> tuple[Rollout, Row]:
     """One rollout and one update. The host waits once, when both have been handed to the device."""
-    learner, pace = session.state.learner, session.trainer.pace(session.step)
+    learner, schedule = session.state.learner, session.trainer.schedule(session.step)
     clock.start_rollout()
     experience, rollout, seen = session.programs.collect(learner, session.state.experience)
     clock.watch(experience.steps)
-    learner, learnt = session.programs.learn(learner, rollout, pace)
+    learner, learnt = session.programs.learn(learner, rollout, schedule)
     metrics = jax.device_get(seen | learnt)
     session.state = TrainState(learner, experience)
     session.step += session.config.batch_steps

@@ -5,33 +5,38 @@ import sys
 import jax
 
 from rlpipe.config.changes import fingerprint, training_values
+from rlpipe.config.sizing import require_multiple
 from rlpipe.config.validate import updated
 from rlpipe.diagnose.memory import estimate
 from rlpipe.errors import UserError
+from rlpipe.physics.traits import HOST_ENGINE
 from rlpipe.runs.folder import RunFolder
-from rlpipe.training.assemble import make_env, make_trainer
+from rlpipe.scene.scene import open_scene
+from rlpipe.training.assemble import make_trainer
 from rlpipe.training.programs import state_shapes
-from rlpipe.training.snapshot import load_rival
 
 
 def trace(folder: RunFolder) -> None:
     config = folder.launch_config()
-    # The native engine traces at once, and the terms do not know the difference.
-    env = make_env(updated(config, {"physics.engine": "native"}), folder.active_model)
-    need = estimate(env.scene.model, config)
+    need = estimate(open_scene(folder.active_model, config).model, config)
     if need.too_intricate and config.guards.check_memory:
         raise UserError(f"{need.problem}.\n{need.advice()}")
     devices = config.launcher.nodes * max(1, config.launcher.gpus)
-    trainer = make_trainer(config, env, load_rival(folder.opponent, config, env), devices)
+    require_multiple(config.worlds, devices, f"the worlds do not divide among {devices} devices")
+    # The host's engine traces at once, and the terms do not know the difference.
+    config = updated(config, {"physics.engine": HOST_ENGINE})
+    trainer = make_trainer(config, folder.active_model, folder.opponent)
     shapes = state_shapes(trainer)
-    jax.eval_shape(trainer.collect, shapes.learner, shapes.experience)
+    rollout = jax.eval_shape(trainer.collect, shapes.learner, shapes.experience)[1]
+    jax.eval_shape(trainer.learn, shapes.learner, rollout, trainer.schedule(0))
 
 
 def main() -> None:
     distinct = {}
     for folder in map(RunFolder, sys.argv[1:]):
-        values = training_values(folder.launch_config()) | {"seed": 0, "ppo.lr": 0}
-        distinct[fingerprint(values)] = folder
+        config = folder.launch_config()
+        harmless = {"seed": 0, f"{config.learning.KEY}.lr": 0}
+        distinct[fingerprint(training_values(config) | harmless)] = folder
     for folder in distinct.values():
         try:
             trace(folder)

@@ -1,6 +1,5 @@
 """What the debug profiles measure in the training loop. None of it changes what is learnt."""
 
-import functools
 from typing import Any
 
 import jax
@@ -8,10 +7,10 @@ import psutil
 from tabulate import tabulate
 
 from rlpipe.diagnose.memory import estimate, size
-from rlpipe.diagnose.statistics import deep_statistics
-from rlpipe.ppo.rollout import Transition
+from rlpipe.learn.rollout import Rollout
 from rlpipe.runs.files import write_text
 from rlpipe.runs.metrics import Row
+from rlpipe.scene.scene import open_scene
 from rlpipe.training.iteration import TrainState
 from rlpipe.training.session import Session
 
@@ -19,15 +18,14 @@ TRACED = (2, 4)  # the first iteration of a start warms up; these two bound the 
 
 
 class Probes:
+    """The debug profiles of one start of a run."""
+
     def __init__(self, session: Session) -> None:
         self.session, self.debug, self.iterations = session, session.config.debug, 0
         self.folder, self.tracing = session.folder.path / "debug", False
-        trainer = session.trainer
-        self.statistics = jax.jit(
-            functools.partial(deep_statistics, trainer.networks, trainer.arena.env.sizes)
-        )
+        self.statistics = jax.jit(session.trainer.algorithm.statistics)
 
-    def measure(self, before: TrainState, rollout: Transition, row: Row) -> None:
+    def measure(self, before: TrainState, rollout: Rollout, row: Row) -> None:
         session, debug = self.session, self.debug
         self.iterations += 1
         if debug.statistics:
@@ -53,7 +51,7 @@ class Probes:
     def close(self) -> None:
         self._end_trace()
         if (self.debug.profile or self.debug.phase_timings) and self.session.devices.leads:
-            spent = self.session.pulse.spent
+            spent = self.session.heartbeat.spent
             rows = [
                 (phase, time, 100 * time / sum(spent.values())) for phase, time in spent.items()
             ]
@@ -62,7 +60,7 @@ class Probes:
     def _end_trace(self) -> None:
         if self.tracing:
             self.tracing = False
-            self.session.pulse.enter("profile")
+            self.session.heartbeat.enter("profile")
             jax.profiler.stop_trace()
             self.session.say(f"A trace for Perfetto or XProf is in {self.folder / 'trace'}.")
 
@@ -84,7 +82,11 @@ class Probes:
             for name, program in programs.items()
             if hasattr(program, "memory_analysis")
         ]
-        lines = [estimate(session.trainer.arena.env.scene.model, session.config).report()]
+        lines = [
+            estimate(
+                open_scene(session.folder.model, session.config).model, session.config
+            ).report()
+        ]
         lines += ["XLA's analysis, per device:", tabulate(rows, ["program", *parts])]
         lines.append(f"The worker holds {size(psutil.Process().memory_info().rss)} of host memory.")
         for device in jax.local_devices():

@@ -10,8 +10,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax.sharding import SingleDeviceSharding
 
-from rlpipe.env.env import no_breakpoints
-from rlpipe.training.compiling import options_for
+from rlpipe.env.terms import no_breakpoints
+from rlpipe.physics.compiling import options_for
 from rlpipe.training.devices import Devices
 from rlpipe.training.iteration import Trainer, TrainState
 
@@ -19,6 +19,8 @@ KEY = jax.ShapeDtypeStruct((2,), np.uint32)
 
 
 class Programs(NamedTuple):
+    """The rollout, the update and, for a new run, its first state."""
+
     collect: Any
     learn: Any
     fresh: TrainState | None
@@ -58,13 +60,11 @@ def compile_programs(trainer: Trainer, devices: Devices, start: bool) -> Program
     )
     with ThreadPoolExecutor(3) as pool, no_breakpoints():
         starting = (
-            pool.submit(_starter(trainer).lower(KEY).compile, options_for("native"))
-            if start
-            else None
+            pool.submit(_starter(trainer).lower(KEY).compile, options_for()) if start else None
         )
         rollout = collect.lower(shapes.learner, shapes.experience)
         collecting = None if no_jit - {"update"} else pool.submit(rollout.compile, options)
-        update = learn.lower(shapes.learner, _unplaced(rollout.out_info[1]), trainer.pace(0))
+        update = learn.lower(shapes.learner, _unplaced(rollout.out_info[1]), trainer.schedule(0))
         learning = None if "update" in no_jit else pool.submit(update.compile)
     if collecting:
         collect = collecting.result()

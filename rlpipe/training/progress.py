@@ -7,6 +7,7 @@ from collections import deque
 
 from tqdm import tqdm
 
+from rlpipe.env.protocol import TrainingEnv
 from rlpipe.runs.folder import RunFolder
 from rlpipe.runs.metrics import Row
 
@@ -34,15 +35,17 @@ class WindowMean:
 class Progress:
     """Shows the step, the return, the task's main metric, the speed and the time left."""
 
-    def __init__(self, folder: RunFolder, step: int, total: int, bar: bool) -> None:
+    def __init__(
+        self, folder: RunFolder, step: int, total: int, env: TrainingEnv, bar: bool
+    ) -> None:
         self.folder, self.total, self.last_line, self.speed = folder, total, -math.inf, 0.0
         config = folder.launch_config()
         # Worlds start together, so they time out together, and in between only failures end. A
         # window of whole episode lengths always holds both kinds in their true shares.
-        episode = config.task.steps(config.task.episode_s) / config.rollout_steps
+        episode = env.episode_steps / config.rollout_steps
         window = math.ceil(episode * math.ceil(FEWEST_ITERATIONS / episode))
         self.episode_return, self.metric = WindowMean(window), WindowMean(window)
-        self.metric_key = next((f"task/{name}" for name in config.task.metrics), None)
+        self.metric_key = next((f"task/{name}" for name in env.names.metrics), None)
         self.bar = None
         if bar and sys.stderr.isatty():
             layout = "{percentage:3.0f}%|{bar}| {desc}"

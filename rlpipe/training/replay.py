@@ -1,7 +1,7 @@
 """Running a NaN incident's iteration again: compiled up to the fault, and eagerly through it."""
 
 import functools
-from typing import Any
+from typing import Any, NoReturn
 
 import jax
 import numpy as np
@@ -12,45 +12,42 @@ from rlpipe.diagnose.origin import Origin, find_origin
 from rlpipe.env import keys
 from rlpipe.env.faults import limit_of
 from rlpipe.errors import UserError
-from rlpipe.ppo.loss import ppo_loss
-from rlpipe.ppo.rollout import Transition, act_once
-from rlpipe.ppo.samples import draw_members, into_groups, make_samples, take_members
-from rlpipe.ppo.update import CHECKED_LOSSES, checked_names, descend
+from rlpipe.physics.compiling import options_for
 from rlpipe.runs.checkpoints import Checkpoint
 from rlpipe.runs.folder import RunFolder
-from rlpipe.training.assemble import make_env, make_trainer
-from rlpipe.training.compiling import options_for
-from rlpipe.training.iteration import Trainer, TrainState
+from rlpipe.training.assemble import make_trainer
+from rlpipe.training.iteration import Experience, Trainer
 from rlpipe.training.programs import state_shapes
-from rlpipe.training.snapshot import from_arrays, load_rival, misfits
+from rlpipe.training.snapshot import restore
 
 
 def replay(config: Config, folder: RunFolder, before: Checkpoint) -> str | None:
     """What went wrong first, and where in the code. None if nothing did."""
-    env = make_env(config, folder.model)
-    trainer = make_trainer(config, env, load_rival(folder.opponent, config, env))
-    shapes, arrays = state_shapes(trainer), before.arrays()
-    if found := misfits(shapes, arrays, ""):
-        raise UserError(f"The code or model has changed too much to replay this: {found[0]}.")
-    state = jax.device_put(from_arrays(shapes, arrays, ""))
-    context = trainer.context(state.experience)
-    step = _compiled(trainer, functools.partial(act_once, trainer.arena, trainer.networks))
-    actors, transitions = state.experience.actors, []
+
+    def refuse(*_: Any) -> NoReturn:
+        raise UserError("The code or model has changed too much to replay this.")
+
+    trainer = make_trainer(config, folder.model, folder.opponent)
+    state = jax.device_put(restore(trainer, state_shapes(trainer), before, refuse, refuse))
+    learner, experience, steps = state.learner, state.experience, []
+    act = _compiled(trainer, trainer.act)
     for time in range(config.rollout_steps):
-        after, transition = step(state.learner.policy, context, actors)
-        if transition.outcome.fault.found.any():
-            fault = jax.tree.map(lambda leaf: np.asarray(leaf)[None], transition.outcome.fault)
-            culprit = first_culprit(env, fault)
-            at_fault = state.replace(experience=state.experience.replace(actors=actors))
-            origin = _origin_in_step(trainer, at_fault, transition, culprit)
-            world = culprit.row // trainer.arena.learners
+        after, step = act(learner, experience)
+        if step.info.fault.found.any():
+            fault = jax.tree.map(lambda leaf: np.asarray(leaf)[None], step.info.fault)
+            culprit = first_culprit(trainer.env, fault)
+            origin = _origin_in_step(trainer, learner, experience, step.action, culprit)
+            world = culprit.row * config.worlds // trainer.env.num_envs
             what = f"{culprit.source} = {culprit.value:g} in world {world}, rollout step {time}"
             return _finding(what, origin, culprit.source)
-        actors = after
-        transitions.append(transition)
-    return _replay_update(
-        trainer, state, jax.tree.map(lambda *a: np.stack(a), *transitions), before.step
-    )
+        experience = after
+        steps.append(step)
+    rollout = jax.tree.map(lambda *leaves: np.stack(leaves), *steps)
+    inputs = trainer.update_inputs(trainer.schedule(before.step))
+    if not (found := trainer.algorithm.first_bad(learner, rollout, *inputs)):
+        return None
+    origin = find_origin(found[1], 1e19)  # the square of anything larger overflows
+    return _finding(f"{found[0]} is not finite in the update", origin, found[0])
 
 
 def _compiled(trainer: Trainer, function: Any) -> Any:
@@ -59,71 +56,17 @@ def _compiled(trainer: Trainer, function: Any) -> Any:
 
 
 def _origin_in_step(
-    trainer: Trainer, state: TrainState, transition: Transition, culprit: Culprit
+    trainer: Trainer, learner: Any, experience: Experience, action: jax.Array, culprit: Culprit
 ) -> Origin | None:
-    arena, env, name = trainer.arena, trainer.arena.env, culprit.quantity
-    actors, context = state.experience.actors, trainer.context(state.experience)
-    limit, knobs = limit_of(name, trainer.config.guards), context.knobs
-
-    def world(tree: Any) -> Any:
-        return jax.tree.map(lambda leaf: leaf[culprit.row // arena.learners], tree)
-
+    state, name, row = experience.env, culprit.quantity, culprit.row
     if name == "policy.action":
-        row = slice(culprit.row, culprit.row + 1)
-        carry, obs = actors.carry[row], transition.actor_obs[row]
-        return find_origin(lambda: trainer.networks.act(state.learner.policy, carry, obs)[1], limit)
-    match, seen = jax.jit(arena.observe)(actors.worlds, context)
-    start = world(actors.worlds.state)
-    if world(seen.fault).found:  # bad before the policy acted
-        origin = find_origin(lambda: env.sense(start.replace(), knobs)[name], limit)
-        return origin or find_origin(
-            lambda: env.sense(env.restart(start, knobs), knobs)[name], limit
-        )
-    action = arena.actions(match, transition.action)
-    if name.startswith("physics."):  # either an event put it there, or the engine did
-        one, own = world(match.state), world(action)
-
-        def engine_inputs() -> jax.Array:
-            acted, ctrl, fields = env.act(one, own, knobs)
-            return jax.numpy.concatenate(
-                [x.ravel() for x in (acted.qpos, acted.qvel, ctrl, *fields.values())]
-            )
-
-        return find_origin(engine_inputs, limit)
-    simulated = world(_compiled(trainer, env.simulate)(match.state, action, knobs))
-    return find_origin(lambda: env.judge(simulated, knobs)[1][name], limit)
-
-
-def _replay_update(
-    trainer: Trainer, state: TrainState, rollout: Transition, step: int
-) -> str | None:
-    learner, networks, config = state.learner, trainer.networks, trainer.config.ppo
-    samples, _ = make_samples(
-        learner.params, learner.normalizers, rollout, networks, config, trainer.mirrors
-    )
-    grouped = into_groups(samples, config.minibatches, networks.carry_size > 0)
-    order = draw_members(keys.split(learner.key, 1)[1][0], grouped.valid.shape[1], config)
-    old_log_std = learner.params["log_std"]
-    take_step = jax.jit(functools.partial(descend, networks=networks, config=config))
-    for members in order:
-        minibatch = take_members(grouped, members)
-        after, metrics = take_step(learner, minibatch, old_log_std, trainer.pace(step))
-        if not metrics["finite"].all():
-            break
-        learner = after
+        inputs = experience.carry, state.obs, keys.split(experience.key, 1)[1][0]
+        suspects = [lambda: trainer.algorithm.act(learner, *inputs)[0][row]]
     else:
-        return None
-    index = int(metrics["finite"].argmin())
-
-    def quantity() -> jax.Array:
-        grads, parts = jax.grad(ppo_loss, has_aux=True)(
-            learner.params, minibatch, old_log_std, networks, config
-        )
-        return [*(parts[name] for name in CHECKED_LOSSES), *jax.tree.leaves(grads)][index]
-
-    source = checked_names(learner.params)[index]
-    # The square of anything larger overflows.
-    return _finding(f"{source} is not finite in the update", find_origin(quantity, 1e19), source)
+        jit = functools.partial(_compiled, trainer)
+        suspects = trainer.env.suspects(state, action, name, row, jit)
+    limit = limit_of(name, trainer.config.guards)
+    return next(filter(None, (find_origin(suspect, limit) for suspect in suspects)), None)
 
 
 def _finding(what: str, origin: Origin | None, source: str) -> str:

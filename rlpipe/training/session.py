@@ -1,30 +1,32 @@
 """One start of a run: building everything, and finding the state to go on from."""
 
 import functools
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import jax
 import numpy as np
+from jax.sharding import Mesh
 
 from rlpipe.config.changes import differences, under
 from rlpipe.config.schema import Config
-from rlpipe.env.curricula import final_knobs
-from rlpipe.env.env import no_breakpoints
+from rlpipe.config.validate import validate
+from rlpipe.env.terms import no_breakpoints
+from rlpipe.evaluate.episodes import Player, Result, evaluation_env
+from rlpipe.evaluate.policies import interface
+from rlpipe.physics.traits import ENGINES
 from rlpipe.runs import checkpoints
 from rlpipe.runs.checkpoints import Checkpoint
 from rlpipe.runs.commit import commit_start
 from rlpipe.runs.folder import RunFolder
-from rlpipe.runs.pulse import Pulse
+from rlpipe.runs.heartbeat import Heartbeat
 from rlpipe.runs.starts import open_start
-from rlpipe.training import snapshot
-from rlpipe.training.arena import Context
-from rlpipe.training.assemble import make_env, make_trainer
+from rlpipe.training.assemble import make_trainer
 from rlpipe.training.devices import Devices
-from rlpipe.training.evaluation import Player, Result, evaluation_arena
 from rlpipe.training.iteration import Trainer, TrainState
-from rlpipe.training.league import League
+from rlpipe.training.lineage import warm_start
 from rlpipe.training.programs import (
     Programs,
     compile_programs,
@@ -33,7 +35,12 @@ from rlpipe.training.programs import (
     world_by_world,
 )
 from rlpipe.training.saver import Saver
-from rlpipe.training.warm_start import warm_start
+from rlpipe.training.snapshot import restore
+from rlpipe.trees import to_arrays
+
+NEW_WORLDS = ("robot", "terrain", "task.events", "task.scene", "task.make", "task.env")
+# What terms and users' environments remember is their own affair, and may well be infinite.
+UNCHECKED = re.compile(r"experience\..*(memory|\.fault|\.inner|\.shared\.commands)\.")
 
 
 @dataclass
@@ -45,7 +52,7 @@ class Session:
     trainer: Trainer
     devices: Devices
     programs: Programs
-    pulse: Pulse
+    heartbeat: Heartbeat
     saver: Saver
     say: Callable[[str], None]
     state: TrainState
@@ -55,10 +62,9 @@ class Session:
 
     def save(self, final: bool = False) -> None:
         """Nothing is saved while faults go on, so the last good checkpoint stays."""
-        self.pulse.enter("save")
-        arrays = snapshot.to_arrays(self.devices.to_host(self.state))
-        # What a term remembers is its own affair, and may well be infinite.
-        bad = [n for n, a in arrays.items() if ".memory." not in n and not np.isfinite(a).all()]
+        self.heartbeat.enter("save")
+        arrays = to_arrays(self.devices.to_host(self.state))
+        bad = [n for n, a in arrays.items() if not (UNCHECKED.match(n) or np.isfinite(a).all())]
         if bad or (self.notes["bad_streak"] and not final):
             cause = f"{bad[0]} is not finite" if bad else "the latest iteration had bad values"
             self.say(f"Not saving step {self.step:,}: {cause}.")
@@ -70,11 +76,9 @@ class Session:
 
     def evaluate(self) -> Result:
         """Also notes the best score so far."""
-        self.pulse.enter("evaluate")
-        policy, rival = jax.device_get(self.state.learner.policy), self.trainer.rival
-        context = Context(final_knobs(self.config.task), League.of(rival, 1) if rival else None)
+        self.heartbeat.enter("evaluate")
         with no_breakpoints():
-            result = self._player.evaluate(self.config.eval.episodes, policy, context)
+            result = self._player.evaluate(self.weights())
         # Ranks must agree, and a GPU's results vary.
         score, best = result.scores["return"], self.notes["best_score"]
         (better,) = self.devices.agree(best is None or score > best)
@@ -82,39 +86,44 @@ class Session:
             self.notes |= {"best_score": score, "best_step": self.step}
         return result
 
+    def weights(self) -> Any:
+        """The policy's, on the host."""
+        return jax.device_get(self.trainer.algorithm.policy(self.state.learner))
+
+    def make_player(self, config: Config, mesh: Mesh | None = None) -> Player:
+        """For `eval.episodes` worlds on one device."""
+        folder = self.folder
+        env = evaluation_env(config, folder.model, folder.opponent, config.eval.episodes, mesh)
+        return Player(env, self.trainer.algorithm, config.physics.engine)
+
     @functools.cached_property
     def _player(self) -> Player:
-        trainer, env = self.trainer, self.trainer.arena.env
-        if self.devices.mesh.size > 1 or self.config.debug.no_jit:
-            env = make_env(self.config, self.folder.model)
-        rival = trainer.arena.rival if trainer.rival else None
-        return Player(
-            evaluation_arena(self.config, env, rival), trainer.networks, self.config.physics.engine
-        )
+        return self.make_player(self.config)
 
 
-def open_session(folder: RunFolder, config: Config, pulse: Pulse) -> Session:
+def open_session(folder: RunFolder, config: Config, heartbeat: Heartbeat) -> Session:
+    """Build and compile everything, and load the latest checkpoint if there is one."""
     devices = Devices(config)
     say = folder.say if devices.leads else lambda text: None
     start = open_start(folder, config, devices.leads)
     over_worlds = world_by_world if "terms" in config.debug.no_jit else jax.vmap
-    env = make_env(config, folder.active_model, devices.mesh, over_worlds)
-    rival = snapshot.load_rival(folder.opponent, config, env)
-    trainer = make_trainer(config, env, rival, devices.mesh.size)
+    trainer = make_trainer(config, folder.active_model, folder.opponent, devices.mesh, over_worlds)
     checkpoint = checkpoints.latest(folder.checkpoints, say, set_aside=devices.leads)
     if checkpoint:
         say(f"Resuming from the checkpoint of step {checkpoint.step:,}.")
     elif folder.metrics_file.exists():
         say("This run has no intact checkpoint yet, so it starts again from step 0.")
 
-    pulse.enter("compile")
-    slow = "" if config.physics.engine == "native" else " With this engine it can take a minute."
-    say(f"Compiling the rollout and the PPO update.{slow}")
+    heartbeat.enter("compile")
+    slow = (
+        " With this engine it can take a minute." * ENGINES[config.physics.engine].compiles_slowly
+    )
+    say(f"Compiling the rollout and the update.{slow}")
     programs = compile_programs(trainer, devices, start=checkpoint is None)
     notes: dict[str, Any] = {
         **dict.fromkeys(("best_step", "best_score", "lowest_return")),
         **dict.fromkeys(("bad_streak", "nan_incidents", "rollbacks", "watch_from"), 0),
-        "interface": snapshot.interface(config, env),
+        "interface": interface(trainer.env.spec),
         "config": config.to_dict(),
     }
     if checkpoint:
@@ -135,7 +144,7 @@ def open_session(folder: RunFolder, config: Config, pulse: Pulse) -> Session:
         trainer=trainer,
         devices=devices,
         programs=programs._replace(fresh=None),
-        pulse=pulse,
+        heartbeat=heartbeat,
         saver=Saver(folder, config.checkpoint),
         say=say,
         state=devices.place(state),
@@ -152,17 +161,18 @@ def _resume(
     say: Callable[[str], None],
 ) -> tuple[TrainState, dict[str, Any]]:
     config = trainer.config
-    changed = differences(Config.model_validate(checkpoint.notes["config"]), config)
-    state = snapshot.restore(
+    changed = differences(validate(checkpoint.notes["config"]), config)
+    state = restore(
+        trainer,
         state_shapes(trainer),
-        checkpoint.arrays(),
-        functools.cache(lambda: jax.jit(trainer.start)(seed_key(config.seed))),
+        checkpoint,
+        functools.cache(lambda: to_arrays(jax.jit(trainer.start)(seed_key(config.seed)))),
         say,
-        new_worlds=any(under(key, ("robot", "terrain", "task.events")) for key in changed),
+        new_worlds=any(under(key, NEW_WORLDS) for key in changed),
     )
     notes = checkpoint.notes | {key: fresh_notes[key] for key in ("interface", "config")}
-    if "ppo.lr" in changed:
-        state = state.replace(learner=state.learner.replace(lr_gain=np.float32(1)))
+    state = state.replace(learner=trainer.algorithm.reconfigured(state.learner, changed))
     if any(under(key, ("task", "robot", "terrain")) for key in changed):  # old returns mean nothing
         notes |= {"best_score": None, "lowest_return": None, "watch_from": checkpoint.step}
+        notes = {key: v for key, v in notes.items() if key not in ("first_value_loss", "ran_away")}
     return state, notes

@@ -13,19 +13,19 @@ import traceback
 from rlpipe.errors import RunFailed, UserError
 from rlpipe.runs.files import is_disk_full
 from rlpipe.runs.folder import RunFolder
-from rlpipe.runs.pulse import EXPLAINED, LOST_PEER, STOPPED, Pulse, die_with_parent
+from rlpipe.runs.heartbeat import EXPLAINED, LOST_PEER, STOPPED, Heartbeat, die_with_parent
 
 
-def work(folder: RunFolder, pulse: Pulse) -> int:
+def work(folder: RunFolder, heartbeat: Heartbeat) -> int:
     config = folder.launch_config()
     from rlpipe.diagnose.memory import require_room
-    from rlpipe.robots.scene import open_scene
+    from rlpipe.scene.scene import open_scene
 
     require_room(open_scene(folder.active_model, config).model, config)
     from rlpipe.training.loop import train
     from rlpipe.training.session import open_session
 
-    session = open_session(folder, config, pulse)
+    session = open_session(folder, config, heartbeat)
     # Until here a signal simply ends the process: there is nothing to save yet.
     stop = threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
@@ -72,7 +72,7 @@ def is_out_of_memory(error: BaseException) -> bool:
 
 
 def main() -> None:
-    folder, pulse = RunFolder(sys.argv[1]), Pulse(int(sys.argv[2]))
+    folder, heartbeat = RunFolder(sys.argv[1]), Heartbeat(int(sys.argv[2]))
     die_with_parent()
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     for number in (signal.SIGUSR2, signal.SIGHUP):  # the supervisor turns these into SIGTERM
@@ -80,13 +80,13 @@ def main() -> None:
     stacks = folder.stacks_file.open("a")
     faulthandler.enable(stacks)
     faulthandler.register(signal.SIGUSR1, stacks)
-    pulse.enter("startup")
+    heartbeat.enter("startup")
     try:
-        status = work(folder, pulse)
+        status = work(folder, heartbeat)
     except bdb.BdbQuit:
         status = STOPPED
     except Exception as error:
-        status = explain(folder, pulse.phase, error)
+        status = explain(folder, heartbeat.phase, error)
     with contextlib.suppress(OSError):
         sys.stdout.flush()
     os._exit(status)  # at a normal exit, JAX would wait for ranks that may be gone

@@ -7,7 +7,7 @@ from support import env_of, quick
 
 from rlpipe.env import actuation, events
 from rlpipe.env.episode import blank_state
-from rlpipe.env.mirror import mirror_maps
+from rlpipe.env.symmetry import mirror_maps
 from rlpipe.errors import UserError
 
 KEY = np.array([0, 1], np.uint32)
@@ -173,9 +173,9 @@ def test_a_mirrored_action_has_the_mirrored_effect(robot):
 def test_terrain_promotes_and_demotes(fell, distance, level):
     env = env_of("task=walking", "terrain=rough")
     state = blank_state(env.scene, env.task)
-    lasting = state.lasting.replace(level=jnp.array(2), fell=jnp.array(fell), distance=distance)
-    placed = rough.place(state.replace(lasting=lasting), jax.random.key(1), [0, 1], promote_m=2)
-    assert placed.lasting.level == level and placed.qpos[0] == 8 * level
+    persistent = state.persistent.replace(level=jnp.array(2), fell=jnp.array(fell), distance=distance)
+    placed = rough.place(state.replace(persistent=persistent), jax.random.key(1), [0, 1], promote_m=2)
+    assert placed.persistent.level == level and placed.qpos[0] == 8 * level
     assert placed.base_height == pytest.approx(float(state.base_height), abs=1e-5)
 
 

@@ -20,8 +20,8 @@ from support import (
 from rlpipe.physics.engines import make_engine
 from rlpipe.physics.interface import at_home
 from rlpipe.physics.traits import ENGINES, choose_engine
-from rlpipe.robots.lean import without_decoration
-from rlpipe.robots.scene import Scene
+from rlpipe.scene.lean import without_decoration
+from rlpipe.scene.scene import Scene
 
 WORLDS, SUBSTEPS, STEPS = 3, 4, 5
 GYRO = "robot.sensors=[base_gyro]"

@@ -17,7 +17,7 @@ from rlpipe.errors import UserError
 from rlpipe.physics.engines import make_engine
 from rlpipe.physics.fields import INERT, nominal, require_variable
 from rlpipe.physics.interface import at_home
-from rlpipe.robots.scene import Scene
+from rlpipe.scene.scene import Scene
 
 RIG, SUBSTEPS = str(Path(__file__).with_name("rig.xml")), 25
 SOFT, SOFTER = [0.5, 0.6, 0.01, 0.5, 2], [0.2, 0.3, 0.01, 0.5, 2]

@@ -137,7 +137,7 @@ def test_incidents_show_in_the_name_and_damaged_files_cost_only_themselves(clien
     add_incident(hurt, "000000000128-nan")
     add_incident(hurt, "000000000256-nan")
     (hurt.incidents / "000000000256-nan/incident.json").write_text("[]")
-    hurt.about_file.write_text('{"versions": 3}')
+    hurt.provenance_file.write_text('{"versions": 3}')
     first, *rest = hurt.metrics_file.read_text().splitlines(keepends=True)
     odd = ["[]", "{}", "\0\0", '{"step": "x"}', '{"step": 1e300}', '{"step": 999999, "a": 1}']
     odd.insert(0, '{"step": 200, "a[0]@/../": 1, "perf/time": 1e200}')

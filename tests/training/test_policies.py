@@ -8,11 +8,11 @@ from support import TINY, plan_of, quick, trainer_of
 
 from rlpipe.errors import UserError
 from rlpipe.runs import checkpoints
-from rlpipe.training.export import export
-from rlpipe.training.league import League
+from rlpipe.export.bundle import export
+from rlpipe.env.league import League
 from rlpipe.training.programs import seed_key
 from rlpipe.training.snapshot import interface, to_arrays
-from rlpipe.training.warm_start import warm_start
+from rlpipe.learn.ppo.warm_start import warm_start
 
 
 def lively(trainer, seed=0):

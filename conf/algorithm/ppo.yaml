@@ -1,0 +1,2 @@
+_target_: rlpipe.learn.ppo.PPO
+name: ppo  # its settings are under `ppo`

@@ -1,0 +1,148 @@
+"""The Python API. Each function takes the same overrides as the command line."""
+
+import os
+import subprocess
+import sys
+from collections import deque
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from rlpipe.cli.request import Request, parse
+from rlpipe.errors import RunFailed, UserError
+from rlpipe.runs import checkpoints
+from rlpipe.runs.evaluations import final_evaluation
+from rlpipe.runs.folder import RunFolder
+from rlpipe.runs.metrics import Row, read_rows
+
+if TYPE_CHECKING:
+    from rlpipe.env.compiled import CompiledEnv
+    from rlpipe.env.gym import GymEnv
+    from rlpipe.evaluate.policies import Policy
+
+
+@dataclass(frozen=True)
+class Run:
+    """A run that `train` has finished, or has left in Slurm's queue."""
+
+    folder: Path
+
+    def __fspath__(self) -> str:
+        return str(self.folder)
+
+    @property
+    def scores(self) -> dict[str, Any] | None:
+        """Its final evaluation, as in eval.json."""
+        return final_evaluation(RunFolder(self.folder))
+
+    @property
+    def metrics(self) -> list[Row]:
+        """One mapping per iteration, as in metrics.jsonl."""
+        return list(read_rows(RunFolder(self.folder).metrics_file))
+
+
+def make_env(*overrides: str) -> "CompiledEnv":
+    """`num_envs` worlds of a task, on JAX's default device, with curricula at their end.
+
+    With `exp_dir=RUN` and no task, it is that run's environment. A second agent plays its script.
+    """
+    import jax
+
+    from rlpipe.cli.training_config import training_config
+    from rlpipe.config.validate import updated
+    from rlpipe.env.compiled import CompiledEnv
+    from rlpipe.evaluate.episodes import evaluation_env
+    from rlpipe.launch.prepare import planned
+
+    request = _request(overrides)
+    config, origin = training_config(request.overrides, request.sources)
+    device = "gpu" if jax.default_backend() == "gpu" else "cpu"
+    if config.device not in ("auto", device):
+        raise UserError(
+            f"device={config.device}, but this process's JAX runs on the {device.upper()}. Set "
+            "JAX_PLATFORMS before importing JAX, or leave device out."
+        )
+    named = RunFolder(config.exp_dir) if config.exp_dir else None
+    run = named if named and named.holds_run() else origin.run
+    changes: dict[str, Any] = {"device": device, **config.learning.shrunk(1)}  # nothing is learnt
+    if run and run.config().device != device and not request.names("physics", "physics.engine"):
+        changes["physics.engine"] = "auto"
+    opponent, rival = config.task.opponent, Path()
+    if opponent and opponent.kind == "run" and opponent.run:
+        rival = run.opponent if run else checkpoints.find(opponent.run, "latest").path
+    with planned(updated(config, changes), run) as plan, jax.enable_x64(False):
+        if plan.changes:
+            print(plan.changes, file=sys.stderr)
+        env = evaluation_env(plan.config, plan.model, rival, plan.config.worlds)
+    return CompiledEnv(env, plan.config)
+
+
+def make_gym(*overrides: str) -> "GymEnv":
+    """The same worlds as a `gymnasium.vector.VectorEnv` of the actor's observation group."""
+    try:
+        from rlpipe.env.gym import GymEnv
+    except ImportError as error:
+        raise UserError(f"make_gym: {error}. Install the extra `gymnasium`.") from None
+    from rlpipe.learn.algorithm import require_group
+
+    env = make_env(*overrides)
+    config, group = env.config, env.config.network.actor_group
+    require_group(env.spec, group, "network.actor_group")
+    return GymEnv(env, group, env.obs_sizes[group], config.task.action_clip, config.seed)
+
+
+def train(*overrides: str) -> Run:
+    """Train or resume one run, under a supervisor in a process of its own, and wait for it.
+
+    It raises UserError if the config is at fault, and RunFailed if the run fails.
+    """
+    from rlpipe.cli.train import trials_of
+    from rlpipe.config.overrides import quote
+
+    request = _request(overrides)
+    folder, arguments = trials_of(request)[0].folder.path, [*overrides]
+    if not request.exp_dir:
+        arguments.append(f"exp_dir={quote(str(folder))}")
+    # The user's terms must import there as they do here.
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
+    command, tail = [sys.executable, "-u", "-m", "rlpipe", *arguments], deque[str](maxlen=20)
+    with subprocess.Popen(
+        command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+    ) as process:
+        assert process.stdout
+        try:
+            for line in process.stdout:  # through Python's stream, which a notebook shows
+                print(line, end="", flush=True)
+                tail.append(line)
+        except KeyboardInterrupt:
+            process.terminate()  # it saves first
+            print(process.communicate()[0], end="")
+            raise
+    if process.returncode:
+        failure = UserError if process.returncode == UserError.exit_code else RunFailed
+        raise failure("".join(tail).rpartition("Error: ")[2].strip())
+    return Run(folder)
+
+
+def load_policy(source: str | os.PathLike[str], *overrides: str) -> "Policy":
+    """The policy in a run's or a checkpoint's folder. `checkpoint.load=best` picks another."""
+    import jax
+
+    from rlpipe.config.compose import compose
+    from rlpipe.config.validate import validate
+    from rlpipe.evaluate import policies
+
+    path, request = Path(source), _request(("checkpoint.load=latest", *overrides))
+    trained = validate(checkpoints.find(path, "latest").notes["config"])
+    config = compose(request.overrides, request.sources, trained)
+    with jax.enable_x64(False):
+        return policies.load_policy(checkpoints.find(path, config.checkpoint.load), config)
+
+
+def _request(overrides: tuple[str, ...]) -> Request:
+    if wrong := [given for given in overrides if not isinstance(given, str)]:
+        raise UserError(f'Give each override as a string, such as "seed=1", and not {wrong[0]!r}.')
+    request = parse(list(overrides))
+    if request.multirun or request.help or request.show:
+        raise UserError("-m, --cfg and --help are for the command line. In Python, write a loop.")
+    return request

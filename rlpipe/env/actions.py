@@ -1,0 +1,89 @@
+"""Action terms. Each maps its slice of the action to the controls of some actuators."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from rlpipe.scene.names import matching, names_of
+from rlpipe.scene.scene import Robot
+
+Patterns = str | Sequence[str] | None
+
+
+@dataclass(frozen=True)
+class Action:
+    """What an action term returns. Its `control` is exported with the policy.
+
+    `control(action, joint_pos)` gives one number per actuator, which is added to the ctrl of the
+    keyframe `home`. `joint_pos` is the observation of that name: all of `robot.joints`, minus the
+    default pose. With a `drive`, the actuators' servos become velocity servos or motors.
+    """
+
+    names: Sequence[str]  # one per element of its slice
+    actuators: Sequence[str]
+    control: Callable[[jax.Array, jax.Array], jax.Array]
+    drive: Literal["velocity", "torque"] | None = None
+
+
+def joint_position(robot: Robot, joints: Patterns = None, scale: float | None = None) -> Action:
+    """Servo targets around the default pose. `scale`, in rad or m, is `robot.action_scale`."""
+    names, actuators, places = _select(robot, joints)
+    scales = np.float32(robot.info.action_scale)[places] if scale is None else scale
+    return Action(names, actuators, lambda action, _: action * scales)
+
+
+def joint_position_delta(robot: Robot, scale: float, joints: Patterns = None) -> Action:
+    """Servo targets up to `scale` rad or m per unit of action from where the joints are."""
+    names, actuators, places = _select(robot, joints)
+    choice = np.eye(len(robot.joints), dtype=np.float32)[:, places]
+
+    def control(action: jax.Array, joint_pos: jax.Array) -> jax.Array:
+        return jnp.matmul(joint_pos, choice, precision="highest") + scale * action
+
+    return Action(names, actuators, control)
+
+
+def joint_velocity(robot: Robot, scale: float, joints: Patterns = None) -> Action:
+    """Target speeds of `scale` rad/s or m/s per unit of action, held with the gain `robot.kd`."""
+    return Action(*_select(robot, joints)[:2], lambda action, _: scale * action, "velocity")
+
+
+def joint_torque(robot: Robot, scale: float, joints: Patterns = None) -> Action:
+    """Torques of `scale` N m or N per unit of action, within the motors' limits."""
+    return Action(*_select(robot, joints)[:2], lambda action, _: scale * action, "torque")
+
+
+def actuator_control(robot: Robot, actuators: str | Sequence[str], scale: float = 1) -> Action:
+    """The model's own ctrl of any actuators, such as those on tendons, times `scale`."""
+    names = _actuators(robot, actuators)
+    return Action(names, names, lambda action, _: scale * action)
+
+
+def gripper(robot: Robot, actuators: str | Sequence[str]) -> Action:
+    """One number for all the actuators: -1 is the low end of their ctrlrange, and 1 the high."""
+    names, model = _actuators(robot, actuators), robot.model
+    ids = [model.actuator(name).id for name in names]
+    if not model.actuator_ctrllimited[ids].all():
+        raise ValueError("a gripper's actuators need a ctrlrange")
+    low, high = np.float32(model.actuator_ctrlrange[ids].T - model.key("home").ctrl[ids])
+
+    def control(action: jax.Array, _: jax.Array) -> jax.Array:
+        return low + (high - low) * (jnp.clip(action, -1, 1) + 1) / 2
+
+    return Action(names[:1], names, control)
+
+
+def _select(robot: Robot, joints: Patterns) -> tuple[list[str], list[str], list[int]]:
+    patterns = [joints] if isinstance(joints, str) else joints
+    names = matching(patterns, robot.joints, "joints") if patterns else robot.joints
+    places = [robot.joints.index(name) for name in names]
+    return names, [robot.info.actuators[place] for place in places], places
+
+
+def _actuators(robot: Robot, patterns: str | Sequence[str]) -> list[str]:
+    patterns = [patterns] if isinstance(patterns, str) else patterns
+    return matching(patterns, names_of(robot.model, "actuator"), "actuators")

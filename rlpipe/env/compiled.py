@@ -1,0 +1,36 @@
+"""An environment for scripts and notebooks."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from rlpipe.config.schema import Config
+from rlpipe.env.protocol import EnvState, TrainingEnv
+
+
+class CompiledEnv:
+    """An `Env` that computes in float32, whatever the script has told JAX.
+
+    `reset` and `step` are compiled, and can also be called inside `jax.jit` and `jax.lax.scan`.
+    """
+
+    def __init__(self, env: TrainingEnv, config: Config) -> None:
+        self.unwrapped, self.config, self.spec = env.unwrapped, config, env.spec
+        self.num_envs, self.action_size = env.num_envs, env.action_size
+        self.obs_sizes = env.spec.obs_sizes
+        self.episode_steps, self.control_dt = env.episode_steps, env.control_dt
+        self._reset, self._step = jax.jit(env.reset), jax.jit(env.step)
+
+    def reset(self, key: jax.Array) -> EnvState:
+        """Start an episode in every world. `key` is any JAX random key."""
+        with jax.enable_x64(False), jax.default_matmul_precision("highest"):
+            return self._reset(key)
+
+    def step(self, state: EnvState, action: Any) -> EnvState:
+        """Apply actions of shape (num_envs, action_size), and reset the worlds that end."""
+        action, wanted = jnp.asarray(action, jnp.float32), (self.num_envs, self.action_size)
+        if action.shape != wanted:
+            raise ValueError(f"The action must have the shape {wanted}, not {action.shape}.")
+        with jax.enable_x64(False), jax.default_matmul_precision("highest"):
+            return self._step(state, action)

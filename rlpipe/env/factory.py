@@ -1,0 +1,52 @@
+"""From a config and a stored model to an environment."""
+
+import inspect
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import jax
+from jax.sharding import Mesh
+
+from rlpipe.config.schema import Config
+from rlpipe.config.section import Term
+from rlpipe.config.sizing import require_multiple
+from rlpipe.env import actuation, curricula
+from rlpipe.env.monitor import KEY, Monitor
+from rlpipe.env.protocol import TrainingEnv
+from rlpipe.env.task import BoundTask
+from rlpipe.env.task_env import TaskEnv
+from rlpipe.env.terms import blaming, import_target
+from rlpipe.physics.engines import make_engine
+from rlpipe.scene.scene import open_scene
+
+
+def build_env(
+    config: Config,
+    model: Path,
+    worlds: int,
+    training: bool,
+    mesh: Mesh | None = None,
+    over_worlds: Callable[..., Any] = jax.vmap,
+) -> TrainingEnv:
+    """The task's own environment, in which every agent takes its action from the caller."""
+    devices = mesh.size if mesh else 1
+    require_multiple(worlds, devices, f"the worlds do not divide among {devices} devices")
+    if config.task.make:
+        offered = {"name": config.task.env} if config.task.env else {}
+        own = _call(config.task.make, training, num_envs=worlds // devices, **offered)
+        return Monitor(own, config.task, config.guards, mesh)
+    curricula.check_keys(config.task)
+    scene = open_scene(model, config)
+    if drives := actuation.drives([actuation.bind_actions(config.task, r) for r in scene.robots]):
+        scene = open_scene(model, config, drives)
+    task, engine = BoundTask(config.task, scene), make_engine(scene, config, mesh)
+    return TaskEnv(task, engine, config.guards, worlds, training, over_worlds)
+
+
+def _call(term: Term, training: bool, **arguments: Any) -> Any:
+    function = import_target(KEY, term.target)
+    if "training" in inspect.signature(function).parameters:
+        arguments["training"] = training
+    with blaming(KEY):
+        return function(**arguments, **term.params)

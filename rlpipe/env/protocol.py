@@ -1,0 +1,176 @@
+"""What an environment is: the protocol that users implement, and the one that the trainer uses."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Protocol
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import struct
+
+from rlpipe.env.faults import Fault
+
+Observations = dict[str, jax.Array]  # by group, each (worlds, n)
+Metrics = dict[str, jax.Array]
+Signed = tuple[np.ndarray, np.ndarray]  # a mirror image is values[..., order] * sign
+TIME_OUT = "time_out"
+
+
+class Info(struct.PyTreeNode):
+    """What rlpipe's guards and logs need to know of a step. The first axis is the world."""
+
+    fault: Fault  # a world with one is reset, and its step counts for nothing
+    overflow: jax.Array  # 1 if the engine dropped contacts
+    episode_return: jax.Array  # so far, with this step
+    episode_length: jax.Array
+    rewards: jax.Array  # (worlds, terms): weighted, per second
+    causes: jax.Array  # (worlds, causes): why the episode ended
+
+    @classmethod
+    def blank(cls, worlds: int, names: "Names") -> "Info":
+        """That of a reset."""
+        zeros, count = jnp.zeros(worlds), jnp.zeros(worlds, jnp.int32)
+        rewards, causes = (jnp.zeros((worlds, len(n))) for n in (names.rewards, names.causes))
+        return cls(Fault(count - 1, count, zeros), zeros, zeros, count, rewards, causes > 0)
+
+
+class EnvState(struct.PyTreeNode):
+    """What `reset` and `step` return. The first axis of every array is the world.
+
+    A world whose episode ends is reset in the same step: `obs` is then the new episode's first
+    observation, and `final_obs` the old one's last.
+    """
+
+    obs: Observations
+    final_obs: Observations
+    reward: jax.Array
+    terminated: jax.Array  # the episode ended, and the future is worth nothing
+    truncated: jax.Array  # it was cut off, as by a time limit
+    metrics: Metrics = field(default_factory=dict)  # one number per world each
+    worlds: Any = None  # whatever else the environment carries from step to step
+    shared: Any = None  # the same, for what all worlds have in common; it has no world axis
+    info: Any = None  # an Info, which rlpipe fills in
+
+    @property
+    def done(self) -> jax.Array:
+        """The episode ended, in either way."""
+        return self.terminated | self.truncated
+
+
+class Env(Protocol):
+    """Many worlds, stepped by pure JAX functions. This is all that an environment needs."""
+
+    @property
+    def num_envs(self) -> int:
+        """The number of worlds."""
+
+    @property
+    def action_size(self) -> int:
+        """The length of one world's action."""
+
+    def reset(self, key: jax.Array) -> EnvState:
+        """Start an episode in every world."""
+
+    def step(self, state: EnvState, action: jax.Array) -> EnvState:
+        """Apply actions of shape (num_envs, action_size), and reset the worlds that end."""
+
+
+class Input(NamedTuple):
+    """One term of an observation group. Its frames come oldest first."""
+
+    name: str
+    size: int
+    frames: int
+
+
+@dataclass(frozen=True)
+class Spec:
+    """The shapes and names of what a policy sees and does."""
+
+    groups: Mapping[str, Sequence[Input]]
+    action_names: Sequence[str]
+    # For each group and for "action". It raises a UserError where there is no mirror image.
+    mirror: Callable[[str], Signed] | None = None
+
+    @property
+    def action_size(self) -> int:
+        """The length of one world's action."""
+        return len(self.action_names)
+
+    @property
+    def obs_sizes(self) -> dict[str, int]:
+        """The length of each group."""
+        return {
+            group: sum(math.prod(term[1:]) for term in terms)
+            for group, terms in self.groups.items()
+        }
+
+
+class Names(NamedTuple):
+    """What the columns of an `Info` and the metrics stand for."""
+
+    quantities: Sequence[str]  # that a fault can be in, by config key
+    rewards: Sequence[str]
+    causes: Sequence[str]
+    metrics: Sequence[str]
+
+
+class TrainingEnv:
+    """An `Env` that fills in `info`, and has a few hooks for the trainer and its guards.
+
+    Its `step` reads only `obs`, `worlds` and `shared`, so only those are saved.
+    """
+
+    num_envs: int
+    spec: Spec
+    names: Names
+    episode_steps: int  # at most
+    control_dt: float  # s
+
+    @property
+    def action_size(self) -> int:
+        """The length of one world's action."""
+        return self.spec.action_size
+
+    @property
+    def unwrapped(self) -> "TrainingEnv":
+        """The environment inside all of rlpipe's wrappers."""
+        return self
+
+    def reset(self, key: jax.Array) -> EnvState:
+        """Start an episode in every world."""
+        raise NotImplementedError
+
+    def step(self, state: EnvState, action: jax.Array) -> EnvState:
+        """Apply actions of shape (num_envs, action_size), and reset the worlds that end."""
+        raise NotImplementedError
+
+    def observe(self, state: EnvState) -> EnvState:
+        """Fill in `obs`, for a state that was saved without it."""
+        return state
+
+    def meet(self, state: EnvState, policy: Any) -> EnvState:
+        """Take note of the policy's first weights."""
+        return state
+
+    def after_rollout(
+        self, state: EnvState, info: Info, policy: Any, steps: jax.Array, metrics: Metrics
+    ) -> tuple[EnvState, Metrics]:
+        """Move `shared` on, and add to the metrics. `info` is [time, world]; `steps` is a float."""
+        return state, metrics
+
+    def trace(self, state: EnvState) -> dict[str, jax.Array]:
+        """What to keep of each step, per world, as evidence in case something goes wrong."""
+        return {}
+
+    def element_names(self, quantity: str) -> Sequence[str]:
+        """The names of a quantity's elements, if they have any."""
+        return self.spec.action_names if quantity == "policy.action" else ()
+
+    def suspects(
+        self, state: EnvState, action: jax.Array, quantity: str, row: int, jit: Callable[..., Any]
+    ) -> list[Callable[[], jax.Array]]:
+        """Functions that compute again what may have made a quantity faulty in this step."""
+        return []

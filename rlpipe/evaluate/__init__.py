@@ -1,0 +1,1 @@
+"""Trained policies outside training: loaded, scored and watched."""

@@ -1,0 +1,129 @@
+"""Scoring a policy: whole episodes with mean actions, from starts that never change."""
+
+import functools
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.sharding import Mesh
+
+from rlpipe.config.schema import Config
+from rlpipe.env import keys
+from rlpipe.env.factory import build_env
+from rlpipe.env.protocol import EnvState, TrainingEnv
+from rlpipe.env.self_play import with_opponent
+from rlpipe.env.task_env import TaskEnv
+from rlpipe.evaluate.policies import load_rival
+from rlpipe.learn.algorithm import Algorithm
+from rlpipe.physics.compiling import options_for
+
+KEY = np.array([0x5EED, 0], np.uint32)  # no training seed gives this key
+Picture = tuple[Any, dict[str, Any]]  # the first world's qpos and markers
+
+
+class Result(NamedTuple):
+    """An evaluation's scores, and its first world through all of its resets."""
+
+    scores: dict[str, float]
+    picture: Picture | None
+
+    def record(self, config: Config, step: int) -> dict[str, Any]:
+        """What goes into eval.json."""
+        setting = {"step": step, "physics": config.physics.engine, "terrain": config.terrain.kind}
+        return {"format": 1, **setting, "episodes": config.eval.episodes, **self.scores}
+
+
+class Playing(NamedTuple):
+    """What a player carries from step to step."""
+
+    env: EnvState
+    carry: jax.Array
+    key: jax.Array
+
+
+def evaluation_env(
+    config: Config, model: Path, opponent: Path, worlds: int, mesh: Mesh | None = None
+) -> TrainingEnv:
+    """At full difficulty. A second agent follows the script, or the checkpoint `opponent`."""
+    env = build_env(config, model, worlds, False, mesh)
+    if config.task.opponent and isinstance(env, TaskEnv):
+        other = load_rival(opponent, config, env.spec)
+        return with_opponent(env, config.task.opponent, None, other)
+    return env
+
+
+@dataclass(frozen=True, eq=False)
+class Player:
+    """Without an algorithm, it acts by `noise` alone: zero for a limp robot, one for flailing."""
+
+    env: TrainingEnv
+    algorithm: Algorithm | None
+    engine: str
+    noise: float = 0
+
+    def start(self, pinned: Mapping[str, Any] | None = None, rival: Any = None) -> Playing:
+        """`pinned` are config values to overrule; `rival` are weights for the opponent."""
+        world_key, noise_key = keys.states(KEY, 2)
+        reset: Any = self.env.reset
+        state = reset(world_key, pinned) if pinned else reset(world_key)
+        if rival is not None:
+            state = self.env.meet(state, rival)
+        carry_size = self.algorithm.carry_size if self.algorithm else 0
+        return Playing(state, jnp.zeros((self.env.num_envs, carry_size)), noise_key)
+
+    def step(self, weights: Any, playing: Playing) -> Playing:
+        """One step of all worlds."""
+        state, carry, key = playing
+        if self.algorithm:
+            obs = state.obs[self.algorithm.actor_group]
+            action, carry = self.algorithm.apply(weights, carry, obs)
+        else:
+            key, (noise_key,) = keys.split(key, 1)
+            shape = (len(carry), self.env.action_size)
+            action = self.noise * jax.random.uniform(noise_key, shape, minval=-1)
+        state = self.env.step(state, action)
+        return Playing(state, jnp.where(state.done[:, None], 0, carry), key)
+
+    def picture(self, playing: Playing) -> Picture | None:
+        """Only a task of terms has a scene to draw."""
+        env = self.env.unwrapped
+        return env.picture(playing.env) if isinstance(env, TaskEnv) else None
+
+    @functools.cached_property
+    def play(self) -> Any:
+        """(steps, weights, *arguments of start) -> every step's results, and its picture."""
+
+        def play(steps: int, weights: Any, *start: Any) -> Any:
+            def step(playing: Playing, _: None) -> Any:
+                after = self.step(weights, playing)
+                results = after.env.replace(obs=None, final_obs=None, worlds=None, shared=None)
+                return after, (results, self.picture(playing))
+
+            return jax.lax.scan(step, self.start(*start), length=steps)[1]
+
+        return jax.jit(play, static_argnums=0, compiler_options=options_for(self.engine))
+
+    def evaluate(self, weights: Any, *start: Any) -> Result:
+        """One episode in each world."""
+        names, episodes = self.env.names, self.env.num_envs
+        steps, picture = jax.device_get(self.play(self.env.episode_steps, weights, *start))
+        first = np.cumsum(steps.done, axis=0) - steps.done == 0  # each world's first episode
+        returns = (steps.reward * first).sum(axis=0)
+        columns = [steps.metrics[name][first] for name in names.metrics]
+        means = np.stack(columns, axis=1).mean(axis=0) if columns else []
+        scores = {
+            "return": returns.mean(),
+            "return_std": returns.std(),
+            "length": first.sum() / episodes,
+            **dict(zip(names.metrics, means, strict=True)),
+            "terminated": steps.terminated[first].sum() / episodes,
+            "faults": (steps.info.fault.quantity[first] >= 0).sum(),
+        }
+        shares = steps.info.causes[first].sum(axis=0) / episodes
+        scores |= {f"ended_{name}": s for name, s in zip(names.causes, shares, strict=True)}
+        defined = {name: float(value) for name, value in scores.items() if np.isfinite(value)}
+        return Result(defined, picture)

@@ -1,0 +1,109 @@
+"""Trained policies, loaded from checkpoints."""
+
+import functools
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from rlpipe.config.schema import Config
+from rlpipe.config.validate import updated, validate
+from rlpipe.env.protocol import Input, Spec
+from rlpipe.env.self_play import Rival
+from rlpipe.errors import UserError
+from rlpipe.learn.algorithm import Algorithm, build_algorithm, state_shapes
+from rlpipe.runs.checkpoints import Checkpoint
+from rlpipe.trees import from_arrays, misfits
+
+
+@dataclass(frozen=True, eq=False)
+class Policy:
+    """A trained policy, as a function that can be compiled with `jax.jit`."""
+
+    algorithm: Algorithm
+    weights: Any
+    action_clip: float
+
+    def __call__(
+        self, obs: Mapping[str, Any] | Any, carry: jax.Array | None = None
+    ) -> tuple[jax.Array, jax.Array]:
+        """The mean action, within the task's `action_clip`, and the next carry.
+
+        `obs` is an environment's groups, or just the actor's, of shape (worlds, n) or (n,). A carry
+        of None starts afresh. When a world's episode ends, zero its row of the carry.
+        """
+        group, spec = self.algorithm.actor_group, self.algorithm.spec
+        values = jnp.asarray(obs[group] if isinstance(obs, Mapping) else obs, jnp.float32)
+        if values.shape[-1:] != (spec.obs_sizes[group],):
+            raise ValueError(f"This policy sees {listing(spec, group)}, not shape {values.shape}.")
+        if carry is None:
+            carry = jnp.zeros((*values.shape[:-1], self.algorithm.carry_size), jnp.float32)
+        with jax.enable_x64(False):
+            return self._act(values, jnp.asarray(carry, jnp.float32))
+
+    @functools.cached_property
+    def _act(self) -> Any:
+        def act(obs: jax.Array, carry: jax.Array) -> tuple[jax.Array, jax.Array]:
+            rows = obs.reshape(-1, obs.shape[-1])
+            before = carry.reshape(len(rows), carry.shape[-1])
+            action, after = self.algorithm.apply(self.weights, before, rows)
+            action = jnp.clip(action, -self.action_clip, self.action_clip)
+            return action.reshape(*obs.shape[:-1], -1), after.reshape(carry.shape)
+
+        return jax.jit(act)
+
+    def as_rival(self, weights: Any = None) -> Rival:
+        """To play the second agent, with its own weights or others like them."""
+        own, chosen = self.algorithm, self.weights if weights is None else weights
+        return Rival(own.apply, own.actor_group, own.carry_size, chosen)
+
+
+def interface(spec: Spec) -> dict[str, Any]:
+    """What a checkpoint's weights mean, so that it can be used without its run."""
+    groups = {group: [list(term) for term in terms] for group, terms in spec.groups.items()}
+    return {"groups": groups, "actions": list(spec.action_names)}
+
+
+def load_learner(checkpoint: Checkpoint, precision: str | None = None) -> tuple[Algorithm, Any]:
+    """The algorithm that the checkpoint itself names, and its state."""
+    config, saved = validate(checkpoint.notes["config"]), checkpoint.notes["interface"]
+    if precision:
+        config = updated(config, {"xla.matmul_precision": precision})
+    groups = {group: [Input(*term) for term in terms] for group, terms in saved["groups"].items()}
+    algorithm = build_algorithm(config, Spec(groups, saved["actions"]))
+    shapes, arrays = state_shapes(algorithm), checkpoint.arrays()
+    if found := misfits(shapes, arrays, "learner."):
+        raise UserError(
+            f"The networks' code no longer fits {checkpoint.path}: {found[0]}. Go back to the code "
+            "as it was."
+        )
+    return algorithm, from_arrays(shapes, arrays, "learner.")
+
+
+def load_policy(checkpoint: Checkpoint, config: Config, spec: Spec | None = None) -> Policy:
+    """With a `spec`, it must be one that the policy can act in."""
+    algorithm, state = load_learner(checkpoint, config.xla.matmul_precision)
+    own, group = algorithm.spec, algorithm.actor_group
+    if spec and (own.groups[group], own.action_size) != (spec.groups.get(group), spec.action_size):
+        raise UserError(
+            f"The policy in {checkpoint.path} sees {listing(own, group)}, but this config gives it "
+            f"{listing(spec, group)}. Use the same actor terms and robot."
+        )
+    return Policy(algorithm, algorithm.policy(state), config.task.action_clip)
+
+
+def load_rival(path: Path, config: Config, spec: Spec) -> Rival | None:
+    """The policy in `path`, if the task's opponent is that of another run."""
+    opponent = config.task.opponent
+    if opponent is None or opponent.kind != "run":
+        return None
+    return load_policy(Checkpoint.verified(path), config, spec).as_rival()
+
+
+def listing(spec: Spec, group: str) -> str:
+    """A group's terms and the number of actions, in words."""
+    terms = ", ".join(f"{n} ({size * frames})" for n, size, frames in spec.groups.get(group, []))
+    return f"{terms or 'nothing'} for {spec.action_size} actions"

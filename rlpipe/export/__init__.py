@@ -1,0 +1,1 @@
+"""A policy for deployment: ONNX, and the files that go with it."""

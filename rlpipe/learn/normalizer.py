@@ -1,0 +1,53 @@
+"""Running mean and variance of observations."""
+
+import jax
+import jax.numpy as jnp
+from flax import struct
+
+from rlpipe.learn import counter
+
+MIN_STD = 1e-4  # a constant channel gives zeros, not amplified rounding errors
+CLIP = 10.0
+
+
+class Normalizer(struct.PyTreeNode):
+    """The mean is kept relative to `origin`, a typical value.
+
+    In float32, the mean of a channel that hovers around 1e6 could not take small updates.
+    """
+
+    origin: jax.Array
+    mean: jax.Array
+    var: jax.Array
+    count: jax.Array  # a `counter` per channel: a warm start adds channels that have seen nothing
+
+    @classmethod
+    def around(cls, samples: jax.Array) -> "Normalizer":
+        """`samples` are rows of observations. They set the origin and nothing else."""
+        origin = samples[0] + jnp.mean(samples - samples[0], axis=0)
+        count = jnp.zeros((2, len(origin)), jnp.uint32)
+        return cls(origin, jnp.zeros_like(origin), jnp.ones_like(origin), count)
+
+    def __call__(self, values: jax.Array) -> jax.Array:
+        std = jnp.maximum(jnp.sqrt(self.var), MIN_STD)
+        return jnp.clip((values - self.origin - self.mean) / std, -CLIP, CLIP)
+
+    def update(self, values: jax.Array, valid: jax.Array) -> "Normalizer":
+        """Merge in the valid rows of `values`, by the parallel formula of Chan et al."""
+        axes = tuple(range(valid.ndim))
+        added = valid.sum()
+
+        def average(terms: jax.Array) -> jax.Array:
+            return jnp.where(valid[..., None], terms, 0).sum(axes) / jnp.maximum(added, 1)
+
+        shifted = values - self.origin
+        mean = average(shifted)
+        var = average(jnp.square(shifted - mean))
+        count = counter.add(self.count, added)
+        share = added / jnp.maximum(counter.to_float(count), 1)
+        gap = mean - self.mean
+        return self.replace(
+            mean=self.mean + share * gap,
+            var=self.var + share * (var - self.var + (1 - share) * jnp.square(gap)),
+            count=count,
+        )

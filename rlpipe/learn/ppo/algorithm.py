@@ -1,0 +1,161 @@
+"""PPO as an `Algorithm`. The loss is in loss.py, and the epochs of an update in update.py."""
+
+import functools
+from collections.abc import Callable, Collection
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from rlpipe.config.schema import Config
+from rlpipe.config.sizing import require_multiple
+from rlpipe.env.protocol import Metrics, Observations, Spec
+from rlpipe.env.terms import bind
+from rlpipe.errors import UserError
+from rlpipe.learn.algorithm import Algorithm, Defect, require_group
+from rlpipe.learn.ppo import carry as carry_check
+from rlpipe.learn.ppo import statistics, update
+from rlpipe.learn.ppo.loss import Objective
+from rlpipe.learn.ppo.policy import Policy, make_networks
+from rlpipe.learn.ppo.samples import Mirrors, Steps
+from rlpipe.learn.ppo.update import Learner, Schedule
+from rlpipe.learn.ppo.warm_start import warm_start
+from rlpipe.learn.rollout import Rollout
+
+
+class PPO(Algorithm):
+    """A Gaussian policy with a critic. Its settings are `ppo` and `network` in the config."""
+
+    watched = ("ppo/kl", "ppo/entropy", "policy/", "loss/value", "ppo/grad_norm", "ppo/lr")
+    calmer = "a lower `ppo.max_lr`"
+
+    def __init__(self, spec: Spec, config: Config) -> None:
+        super().__init__(spec)
+        self.settings, self.network = config.ppo, config.network
+        self.actor_group, critic = self.network.actor_group, self.network.critic_group
+        # An environment need not have privileged observations.
+        absent = critic == "critic" and critic not in spec.groups
+        self.groups = {"actor": self.actor_group, "critic": self.actor_group if absent else critic}
+        for role, group in self.groups.items():
+            require_group(spec, group, f"network.{role}_group")
+        self.final_groups = [self.groups["critic"]]
+        self.networks = make_networks(self.network, spec.action_size, config.xla.matmul_precision)
+        self.carry_size, self.checks_every_carry = self.networks.carry_size, config.debug.carry
+        losses = [bind(f"ppo.losses.{name}", term) for name, term in self.settings.losses.items()]
+        self.objective = Objective(self.networks, self.settings, losses)
+        if self.carry_size:
+            reason = "a recurrent network learns from whole worlds, which must divide into"
+            require_multiple(config.worlds, self.settings.minibatches, f"{reason} ppo.minibatches")
+            if self.settings.symmetry:
+                raise UserError("ppo.symmetry needs network=mlp: a carry has no mirror image.")
+
+    def init(self, key: jax.Array, obs: Observations) -> Learner:
+        inputs = (obs[group] for group in self.groups.values())
+        return update.new_learner(jax.random.key_data(key), *inputs, self.networks, self.settings)
+
+    def act(
+        self, state: Learner, carry: jax.Array, obs: Observations, key: jax.Array
+    ) -> tuple[jax.Array, jax.Array, Any]:
+        mean, carry = self.apply(state.policy, carry, obs[self.actor_group])
+        action = mean + jnp.exp(state.policy.log_std) * jax.random.normal(key, mean.shape)
+        return action, carry, {"mean": mean}
+
+    def update(
+        self, state: Learner, rollout: Rollout, key: jax.Array, schedule: Schedule
+    ) -> tuple[Learner, Metrics]:
+        return update.update(state, self.steps(rollout), schedule, self.objective, self.mirrors())
+
+    def apply(
+        self, policy: Policy, carry: jax.Array, obs: jax.Array
+    ) -> tuple[jax.Array, jax.Array]:
+        carry, mean = self.networks.act(policy, carry, obs)
+        return mean, carry
+
+    def policy(self, state: Learner) -> Policy:
+        return state.policy
+
+    def schedule(self, progress: float) -> Schedule:
+        return Schedule(np.float32(self.settings.lr), np.float32(max(0, 1 - progress)))
+
+    def steps(self, rollout: Rollout) -> Steps:
+        """The rollout, with the observations that each network reads."""
+        actor, critic = self.groups.values()
+        return Steps(
+            actor_obs=rollout.obs[actor],
+            critic_obs=rollout.obs[critic],
+            final_critic_obs=rollout.final_obs[critic],
+            carry=rollout.carry,
+            mean=rollout.extras["mean"],
+            action=rollout.action,
+            reward=rollout.reward,
+            terminated=rollout.terminated,
+            done=rollout.done,
+            valid=rollout.valid,
+        )
+
+    def mirrors(self) -> Mirrors | None:
+        """With ppo.symmetry, how each network's input and the action mirror."""
+        if not self.settings.symmetry:
+            return None
+        try:
+            if self.spec.mirror is None:
+                raise UserError("only tasks made of terms have mirror images")
+            groups = self.groups | {"action": "action"}
+            return {role: self.spec.mirror(group) for role, group in groups.items()}
+        except UserError as error:
+            raise UserError(f"ppo.symmetry: {error}. Or set ppo.symmetry=false.") from None
+
+    def guarded_update(self, *arguments: Any) -> tuple[Learner, Metrics]:
+        """It checks each minibatch's losses and gradients itself."""
+        return self.update(*arguments)
+
+    def checked_names(self, state: Learner) -> list[str]:
+        return update.checked_names(state.params, self.objective)
+
+    def first_bad(
+        self, state: Learner, rollout: Rollout, key: jax.Array, schedule: Schedule
+    ) -> tuple[str, Callable[[], jax.Array]] | None:
+        steps = self.steps(rollout)
+        return update.first_bad(state, steps, schedule, self.objective, self.mirrors())
+
+    def rollout_metrics(self, state: Learner, rollout: Rollout) -> Metrics:
+        inputs = self.spec.groups[self.groups["critic"]]
+        return statistics.obs_scales(inputs, state.normalizers["critic"], self.steps(rollout))
+
+    def statistics(self, before: Learner, after: Learner, rollout: Rollout) -> Metrics:
+        inputs = self.spec.groups[self.groups["critic"]]
+        return statistics.deep_statistics(self.networks, inputs, before, after, self.steps(rollout))
+
+    def defect(
+        self, state: Learner, rollout: Rollout, row: dict[str, float], to_host: Callable[[Any], Any]
+    ) -> Defect | None:
+        limit = carry_check.tolerance(self.networks.precision)
+        if not (self.carry_size and (self.checks_every_carry or row["guard/carry_error"] > limit)):
+            return None
+        pairs, done = to_host(self._recompute(state.policy, rollout))
+        found = carry_check.first_mismatch(pairs, done, limit)
+        return carry_check.as_defect(found, self.network.actor.target) if found else None
+
+    def typical_obs(self, policy: Policy) -> tuple[np.ndarray, np.ndarray]:
+        normalizer = jax.device_get(policy.normalizer)
+        return normalizer.origin + normalizer.mean, np.sqrt(normalizer.var)
+
+    def rolled_back(self, best: Learner, current: Learner, lr_factor: float) -> Learner:
+        return best.replace(lr_cut=np.float32(current.lr_cut * lr_factor), key=current.key)
+
+    def reconfigured(self, state: Learner, changed: Collection[str]) -> Learner:
+        return state.replace(lr_gain=np.float32(1)) if "ppo.lr" in changed else state
+
+    def warm_start(self, fresh: Learner, parent: Algorithm, inherited: Any) -> Learner:
+        if not isinstance(parent, PPO):
+            raise UserError(f"init_from: that run's {type(parent).__name__} is no kind of PPO.")
+        return warm_start(self, fresh, parent, inherited)
+
+    @functools.cached_property
+    def _recompute(self) -> Any:
+        def recompute(policy: Policy, rollout: Rollout) -> Any:
+            steps, parts = self.steps(rollout), self.settings.minibatches
+            return carry_check.recompute(self.networks, parts, policy, steps), steps.done
+
+        return jax.jit(recompute)

@@ -1,0 +1,125 @@
+"""From a rollout to training samples, and from those to minibatches."""
+
+from collections.abc import Mapping
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import struct
+
+from rlpipe.config.algorithms import Ppo
+from rlpipe.learn.normalizer import Normalizer
+from rlpipe.learn.ppo.advantages import gae, masked_var, standardize, successor_values
+from rlpipe.learn.ppo.loss import Samples
+from rlpipe.learn.ppo.policy import Networks, Params, log_prob
+
+Mirrors = Mapping[str, tuple[np.ndarray, np.ndarray]]  # for "actor", "critic" and "action"
+
+
+class Steps(struct.PyTreeNode):
+    """A rollout, as PPO reads it. Arrays are [time, row, ...], and observations are raw."""
+
+    actor_obs: jax.Array
+    critic_obs: jax.Array
+    final_critic_obs: jax.Array
+    carry: jax.Array
+    mean: jax.Array
+    action: jax.Array
+    reward: jax.Array
+    terminated: jax.Array
+    done: jax.Array
+    valid: jax.Array
+
+
+def make_samples(
+    params: Params,
+    normalizers: Mapping[str, Normalizer],
+    rollout: Steps,
+    networks: Networks,
+    config: Ppo,
+    mirrors: Mirrors | None,
+) -> tuple[Samples, jax.Array]:
+    """The samples, and the share of the returns' variance that the critic explains."""
+    valid = rollout.valid
+    critic_obs = normalizers["critic"](rollout.critic_obs)
+    value = networks.value(params["critic"], critic_obs)
+    final_value = successor_values(
+        value,
+        lambda obs: networks.value(params["critic"], normalizers["critic"](obs[None]))[0],
+        rollout.final_critic_obs,
+        rollout.done & ~rollout.terminated & valid,
+    )
+    advantage = gae(
+        reward=rollout.reward,
+        value=value,
+        final_value=final_value,
+        terminated=rollout.terminated,
+        done=rollout.done,
+        valid=valid,
+        gamma=config.gamma,
+        gae_lambda=config.gae_lambda,
+    )
+
+    def clean(values: jax.Array) -> jax.Array:
+        """A weight of zero is not enough for a faulty step: zero times NaN is NaN."""
+        return jnp.where(valid[..., None], values, 0)
+
+    action, mean = clean(rollout.action), clean(rollout.mean)
+    samples = Samples(
+        actor_obs=clean(normalizers["actor"](rollout.actor_obs)),
+        critic_obs=clean(critic_obs),
+        carry=rollout.carry,
+        done=rollout.done,
+        valid=valid,
+        acted=jnp.ones_like(valid),
+        action=action,
+        old_mean=mean,
+        old_log_prob=log_prob(action, mean, params["log_std"]),
+        advantage=standardize(advantage, valid),
+        target=value + advantage,
+    )
+    explained = 1 - masked_var(advantage, valid) / (masked_var(samples.target, valid) + 1e-12)
+    if mirrors:
+        # A mirror image keeps its original's probability (Mittal et al., 2024).
+        flip = {name: _signed_permutation(*mirror) for name, mirror in mirrors.items()}
+        images = samples.replace(
+            actor_obs=clean(normalizers["actor"](rollout.actor_obs @ flip["actor"])),
+            critic_obs=clean(normalizers["critic"](rollout.critic_obs @ flip["critic"])),
+            action=action @ flip["action"],
+            acted=jnp.zeros_like(valid),
+        )
+        samples = jax.tree.map(lambda *parts: jnp.concatenate(parts), samples, images)
+    return samples, explained
+
+
+def _signed_permutation(order: np.ndarray, sign: np.ndarray) -> np.ndarray:
+    return (np.eye(len(order))[:, order] * sign).astype(np.float32)
+
+
+def into_groups(samples: Samples, minibatches: int, recurrent: bool) -> Samples:
+    """Axes: time, group, member. Each minibatch takes one member of every group.
+
+    Members are neighbouring steps of one world, or neighbouring worlds when sequences must stay
+    whole. So a minibatch covers the batch evenly, and no sample leaves its device.
+    """
+
+    def regroup(values: jax.Array) -> jax.Array:
+        steps, rows, *rest = values.shape
+        if recurrent:
+            return values.reshape(steps, rows // minibatches, minibatches, *rest)
+        return values.swapaxes(0, 1).reshape(1, steps * rows // minibatches, minibatches, *rest)
+
+    grouped = jax.tree.map(regroup, samples)
+    return grouped.replace(carry=grouped.carry[:1])
+
+
+def draw_members(key: jax.Array, groups: int, config: Ppo) -> jax.Array:
+    """For each update and group, the member to use. An epoch uses every member once."""
+    starts = jax.random.randint(key, (config.epochs, 1, groups), 0, config.minibatches)
+    members = (starts + jnp.arange(config.minibatches)[:, None]) % config.minibatches
+    return members.reshape(-1, groups)
+
+
+def take_members(grouped: Samples, members: jax.Array) -> Samples:
+    take = jax.vmap(lambda group, member: group[:, member], in_axes=(1, 0), out_axes=1)
+    return jax.tree.map(lambda values: take(values, members), grouped)

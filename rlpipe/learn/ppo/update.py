@@ -1,0 +1,192 @@
+"""One PPO update: epochs of minibatch steps on a rollout."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import optax
+from flax import struct
+
+from rlpipe.config.algorithms import Ppo
+from rlpipe.env import keys
+from rlpipe.learn.algorithm import FIRST_BAD, REJECTED
+from rlpipe.learn.normalizer import Normalizer
+from rlpipe.learn.ppo.loss import Objective, Samples, loss_name, ppo_loss
+from rlpipe.learn.ppo.policy import Networks, Params, Policy
+from rlpipe.learn.ppo.samples import (
+    Mirrors,
+    Steps,
+    draw_members,
+    into_groups,
+    make_samples,
+    take_members,
+)
+from rlpipe.trees import named
+
+ADAM = optax.scale_by_adam()
+
+
+class Learner(struct.PyTreeNode):
+    """PPO's state."""
+
+    params: Params
+    optimizer: Any
+    normalizers: dict[str, Normalizer]  # "actor" and "critic"
+    lr_gain: jax.Array  # the adaptive rule's factor on ppo.lr
+    lr_cut: jax.Array  # what rollbacks have left of the learning rate and its ceiling
+    key: jax.Array
+
+    @property
+    def policy(self) -> Policy:
+        return Policy(self.params["actor"], self.params["log_std"], self.normalizers["actor"])
+
+
+class Schedule(struct.PyTreeNode):
+    """Arguments rather than constants, so that runs which differ in them share one compilation."""
+
+    lr: Any
+    remaining: Any  # share of the run
+
+
+def new_learner(
+    key: jax.Array, actor_obs: jax.Array, critic_obs: jax.Array, networks: Networks, config: Ppo
+) -> Learner:
+    key, (init_key,) = keys.split(key, 1)
+    params = networks.init(init_key, actor_obs, critic_obs, config.init_std)
+    normalizers = {"actor": Normalizer.around(actor_obs), "critic": Normalizer.around(critic_obs)}
+    return Learner(params, ADAM.init(params), normalizers, jnp.ones(()), jnp.ones(()), key)
+
+
+def checked_losses(objective: Objective) -> list[str]:
+    """The metrics that must stay finite."""
+    return ["loss/policy", "loss/value", "ppo/entropy", *map(loss_name, objective.losses)]
+
+
+def checked_names(params: Params, objective: Objective) -> list[str]:
+    """What FIRST_BAD in an update's metrics counts through."""
+    losses = [f"loss.{name.partition('/')[2]}" for name in checked_losses(objective)]
+    return [*losses, *named(params, "gradient.")]
+
+
+def minibatches(
+    learner: Learner, rollout: Steps, objective: Objective, mirrors: Mirrors | None
+) -> tuple[Samples, jax.Array, jax.Array]:
+    """The grouped samples, the members of each minibatch, and the critic's explained variance."""
+    networks, config = objective.networks, objective.config
+    samples, explained = make_samples(
+        learner.params, learner.normalizers, rollout, networks, config, mirrors
+    )
+    grouped = into_groups(samples, config.minibatches, recurrent=networks.carry_size > 0)
+    order_key = keys.split(learner.key, 1)[1][0]
+    return grouped, draw_members(order_key, grouped.valid.shape[1], config), explained
+
+
+def update(
+    learner: Learner,
+    rollout: Steps,
+    schedule: Schedule,
+    objective: Objective,
+    mirrors: Mirrors | None = None,
+) -> tuple[Learner, dict[str, jax.Array]]:
+    """All epochs on one rollout. If any loss or gradient is not finite, the weights stay."""
+    grouped, order, explained = minibatches(learner, rollout, objective, mirrors)
+    key, old_log_std = keys.split(learner.key, 1)[0], learner.params["log_std"]
+
+    def step(learner: Learner, members: jax.Array) -> tuple[Learner, dict[str, jax.Array]]:
+        return descend(learner, take_members(grouped, members), old_log_std, schedule, objective)
+
+    trained, history = jax.lax.scan(step, learner, order)
+
+    bad = ~history.pop("finite")
+    kept = jax.tree.map(lambda old, new: jnp.where(bad.any(), old, new), learner, trained)
+    valid = rollout.valid
+    normalizers = {
+        "actor": learner.normalizers["actor"].update(rollout.actor_obs, valid),
+        "critic": learner.normalizers["critic"].update(rollout.critic_obs, valid),
+    }
+    # The first minibatch still has the weights that acted, so it must give the same actions.
+    drift = history.pop("drift")[0]
+    metrics = {name: values.mean() for name, values in history.items()} | {
+        "ppo/explained_variance": explained,
+        "policy/std": jnp.exp(kept.params["log_std"]).mean(),
+        REJECTED: bad.any(),
+        FIRST_BAD: bad.argmax() % bad.shape[1],
+    }
+    if objective.networks.carry_size:
+        metrics["guard/carry_error"] = drift
+    return kept.replace(normalizers=normalizers, key=key), metrics
+
+
+def descend(
+    learner: Learner,
+    minibatch: Samples,
+    old_log_std: jax.Array,
+    schedule: Schedule,
+    objective: Objective,
+) -> tuple[Learner, dict[str, jax.Array]]:
+    """One step of Adam."""
+    gradient, config = jax.grad(ppo_loss, has_aux=True), objective.config
+    grads, metrics = gradient(learner.params, minibatch, old_log_std, objective)
+    squares = jnp.stack([jnp.sum(jnp.square(leaf)) for leaf in jax.tree.leaves(grads)])
+    norm = jnp.sqrt(squares.sum())
+    shrink = config.max_grad_norm / jnp.maximum(norm, config.max_grad_norm)
+    steps, optimizer = ADAM.update(jax.tree.map(lambda g: g * shrink, grads), learner.optimizer)
+    lr_gain, lr = learning_rate(learner, metrics["ppo/kl"], schedule, config)
+    params = jax.tree.map(lambda value, step: value - lr * step, learner.params, steps)
+    params["log_std"] = jnp.clip(
+        params["log_std"], *jnp.log(jnp.array([config.min_std, config.max_std]))
+    )
+    finite = jnp.isfinite(
+        jnp.append(jnp.stack([metrics[name] for name in checked_losses(objective)]), squares)
+    )
+    metrics |= {"ppo/grad_norm": norm, "ppo/lr": lr, "finite": finite}
+    return learner.replace(params=params, optimizer=optimizer, lr_gain=lr_gain), metrics
+
+
+def learning_rate(
+    learner: Learner, kl: jax.Array, schedule: Schedule, config: Ppo
+) -> tuple[jax.Array, jax.Array]:
+    """The adaptive rule's new gain, and the rate for this step."""
+    base = schedule.lr * learner.lr_cut
+    if config.schedule != "adaptive":
+        return learner.lr_gain, base * (schedule.remaining if config.schedule == "linear" else 1)
+    change = jnp.where(
+        kl > 2 * config.target_kl, 1 / 1.5, jnp.where(kl < config.target_kl / 2, 1.5, 1)
+    )
+    low = jnp.minimum(config.min_lr / schedule.lr, 1)
+    high = config.max_lr / schedule.lr if config.max_lr else config.max_lr_factor
+    gain = jnp.clip(learner.lr_gain * change, low, high)
+    return gain, base * gain
+
+
+def first_bad(
+    learner: Learner,
+    rollout: Steps,
+    schedule: Schedule,
+    objective: Objective,
+    mirrors: Mirrors | None,
+) -> tuple[str, Callable[[], jax.Array]] | None:
+    """The first loss or gradient of an update that is not finite, and a function to compute it."""
+    grouped, order, _ = minibatches(learner, rollout, objective, mirrors)
+    old_log_std = learner.params["log_std"]
+    take_step = jax.jit(functools.partial(descend, objective=objective))
+    for members in order:
+        minibatch = take_members(grouped, members)
+        after, metrics = take_step(learner, minibatch, old_log_std, schedule)
+        if not metrics["finite"].all():
+            break
+        learner = after
+    else:
+        return None
+    index = int(metrics["finite"].argmin())
+
+    def quantity() -> jax.Array:
+        gradient = jax.grad(ppo_loss, has_aux=True)
+        grads, parts = gradient(learner.params, minibatch, old_log_std, objective)
+        return [*(parts[name] for name in checked_losses(objective)), *jax.tree.leaves(grads)][
+            index
+        ]
+
+    return checked_names(learner.params, objective)[index], quantity

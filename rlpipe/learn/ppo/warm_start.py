@@ -1,0 +1,85 @@
+"""`init_from`: another run's weights and normalisers, under a config with other observations."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import jax
+import numpy as np
+
+from rlpipe.env.protocol import Input
+from rlpipe.errors import UserError
+from rlpipe.learn.ppo.update import Learner
+from rlpipe.trees import from_arrays, named, to_arrays
+
+if TYPE_CHECKING:
+    from rlpipe.learn.ppo.algorithm import PPO
+
+
+def warm_start(new: "PPO", fresh: Learner, old: "PPO", inherited: Learner) -> Learner:
+    """New inputs start with no influence, and dropped ones count as being at their mean."""
+    saved, arrays = to_arrays(inherited), to_arrays(fresh)
+    sources = {
+        role: _sources(old.spec.groups[old.groups[role]], new.spec.groups[group])
+        for role, group in new.groups.items()
+    }
+    input_axes = _input_axes(new)
+    for name in [name for name in {**arrays, **saved} if name.startswith("params.")]:
+        value = saved.get(name)
+        if name in input_axes and value is not None:
+            axis, source = input_axes[name], sources[name.split(".")[1]]
+            known = np.expand_dims(source >= 0, [a for a in range(value.ndim) if a != axis])
+            value = np.take(value, source, axis, mode="clip") * known
+        if value is None or name not in arrays or value.shape != arrays[name].shape:
+            raise UserError(
+                f"init_from: the networks differ at {name.removeprefix('params.')}. That run has "
+                f"{_describe(old)}; this one has {_describe(new)}. Set `network` to match."
+            )
+        arrays[name] = value
+    for role, source in sources.items():
+        for part in ("origin", "mean", "var", "count"):
+            name = f"normalizers.{role}.{part}"
+            arrays[name] = np.where(source >= 0, saved[name][..., source], arrays[name])
+    return from_arrays(fresh, arrays, "")
+
+
+def _sources(old: Sequence[Input], new: Sequence[Input]) -> np.ndarray:
+    """For each new input, its place among the old ones, or -1. Frames match by their age."""
+    sizes = {name: size for name, size, _ in old}
+    for name, size, _ in new:
+        if sizes.get(name, size) != size:
+            raise UserError(
+                f"init_from: the observation '{name}' had {sizes[name]} numbers and now has "
+                f"{size}. Give the changed term another name, and it starts as a new one."
+            )
+
+    def inputs(terms: Sequence[Input]) -> list[tuple[str, int, int]]:
+        return [
+            (n, age, i)
+            for n, size, frames in terms
+            for age in reversed(range(frames))
+            for i in range(size)
+        ]
+
+    places = {entry: place for place, entry in enumerate(inputs(old))}
+    return np.array([places.get(entry, -1) for entry in inputs(new)])
+
+
+def _input_axes(algorithm: "PPO") -> dict[str, int]:
+    """The weights that face the observations are those that grow with them, in any network."""
+
+    def shapes(more: int) -> dict[str, jax.ShapeDtypeStruct]:
+        sizes = algorithm.spec.obs_sizes.items()
+        obs = {group: np.zeros((1, size + more), np.float32) for group, size in sizes}
+        return named(jax.eval_shape(algorithm.init, jax.random.key(0), obs).params, "params.")
+
+    usual, grown = shapes(0), shapes(1)
+    return {
+        name: int(np.flatnonzero(np.subtract(grown[name].shape, leaf.shape))[0])
+        for name, leaf in usual.items()
+        if grown[name].shape != leaf.shape
+    }
+
+
+def _describe(algorithm: "PPO") -> str:
+    network = algorithm.network.model_dump(mode="json", by_alias=True)
+    return ", ".join(f"{key} {value}" for key, value in network.items() if "group" not in key)

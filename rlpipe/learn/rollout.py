@@ -1,0 +1,41 @@
+"""What an algorithm learns from: steps of all worlds, stacked over time."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from flax import struct
+
+from rlpipe.env.protocol import Info, Metrics, Observations
+
+
+class Rollout(struct.PyTreeNode):
+    """Every array is [time, world, ...]. Observations are raw, by group."""
+
+    obs: Observations
+    carry: jax.Array  # before the step
+    action: jax.Array
+    extras: Any  # what the algorithm's `act` kept
+    reward: jax.Array
+    terminated: jax.Array
+    truncated: jax.Array
+    final_obs: Observations  # after the step, and before any reset
+    metrics: Metrics
+    info: Info
+    trace: dict[str, jax.Array]
+
+    @property
+    def done(self) -> jax.Array:
+        """The episode ended with this step."""
+        return self.terminated | self.truncated
+
+    @property
+    def valid(self) -> jax.Array:
+        """False where a guard found a bad number. Such steps must not be learnt from."""
+        return ~self.info.fault.found
+
+
+def step_mean(values: jax.Array, mask: jax.Array) -> jax.Array:
+    """The mean over the steps [time, world] that `mask` picks. It is NaN if there are none."""
+    chosen = jnp.where(mask.reshape(mask.shape + (1,) * (values.ndim - 2)), values, 0)
+    return chosen.sum(axis=(0, 1), dtype=jnp.float32) / mask.sum()

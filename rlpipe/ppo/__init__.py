@@ -1,1 +1,0 @@
-"""Proximal policy optimisation. Nothing here knows a robot."""

@@ -1,1 +1,0 @@
-"""Loading, adapting and checking MJCF and URDF models. Nothing here imports JAX."""

@@ -1,0 +1,42 @@
+"""The training settings that follow from the robot, once its model has been examined."""
+
+from rlpipe.aliases import released_name
+from rlpipe.config.schema import Config
+from rlpipe.config.sizing import sized
+from rlpipe.config.validate import updated
+from rlpipe.scene.description import Description
+
+MLP = released_name("rlpipe.learn.networks.Mlp")
+
+
+def fitted(config: Config, description: Description) -> tuple[Config, list[str]]:
+    """The config sized for its device and its robot, and what the user should know of that."""
+    config = sized(config, description.steps_factor)
+    if config.learning.mirrors() is not None:
+        return config, []
+    key = f"{config.learning.KEY}.symmetry"
+    # Mirror images double the update's cost. Only bipeds win that back in steps saved.
+    if [len(agent.feet) for agent in description.agents] != [2]:
+        return updated(config, {key: False}), []
+    if obstacle := _no_mirror(config, description):
+        remark = f"This biped learns without mirror images, so more slowly: {obstacle}."
+    else:
+        remark = (
+            "This biped also learns from the mirror image of each step. If your rewards favour "
+            f"one side, set {key}=false."
+        )
+    return updated(config, {key: not obstacle}), [remark]
+
+
+def _no_mirror(config: Config, description: Description) -> str | None:
+    if description.agents[0].mirror is None:
+        return "its joints do not mirror each other in the default pose"
+    if released_name(config.network.actor.target) != MLP:
+        return "its actor is not that of network=mlp"
+    if config.task.actions:
+        return "task.actions is set"
+    for group, terms in config.task.observations.groups.items():
+        for name, term in terms.items():
+            if term.mirror is None:
+                return f"task.observations.{group}.{name}.mirror is not set"
+    return None

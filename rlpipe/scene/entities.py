@@ -1,0 +1,97 @@
+"""Adding a task's entities to the scene. The robot has been examined by then, on its own."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import mujoco
+
+from rlpipe.config.entities import Entity
+from rlpipe.config.schema import RobotConfig
+from rlpipe.errors import UserError, suggest
+from rlpipe.scene.adapt import ROBOT_BIT
+from rlpipe.scene.geometry import Geom, Joint
+from rlpipe.scene.load import source
+
+ANYTHING = 1 | ROBOT_BIT
+
+
+def add_entities(
+    spec: mujoco.MjSpec,
+    entities: Mapping[str, Entity],
+    robot: RobotConfig,
+    scratch: Path,
+    changes: list[str],
+) -> None:
+    """Each becomes a body of its name. The parts of a file get the prefix `NAME_`."""
+    for name, entity in entities.items():
+        key = f"task.scene.{name}"
+        if spec.body(name) or spec.geom(name):
+            raise UserError(f"{key}: the robot has a body or geom of this name. Choose another.")
+        body = _anchor(spec, entity, key).add_body(name=name, pos=entity.pos or (0, 0, 0))
+        body.quat = entity.quat or (1, 0, 0, 0)
+        motion = entity.motion or ("fixed" if entity.attach_to else "free")
+        if entity.shape:
+            _add_shape(body, entity)
+        else:
+            _add_file(spec, body, entity, robot, scratch / name, changes)
+        body.mocap = motion == "mocap"
+        if motion == "free":
+            body.add_freejoint(name=f"{name}_free")
+        collides = motion != "mocap" if entity.collides is None else entity.collides
+        for geom in body.find_all("geom"):
+            if not collides:
+                geom.contype = geom.conaffinity = 0
+            elif (geom.contype or geom.conaffinity) and not entity.attach_to:
+                geom.contype, geom.conaffinity = geom.contype | 1, geom.conaffinity | ANYTHING
+        where = f"attached to {entity.attach_to}" if entity.attach_to else motion
+        changes.append(f"Added '{name}', {where} ({key}).")
+
+
+def _anchor(spec: mujoco.MjSpec, entity: Entity, key: str) -> mujoco.MjsBody | mujoco.MjsFrame:
+    if not entity.attach_to:
+        return spec.worldbody
+    if site := spec.site(entity.attach_to):
+        compiled = source.compile_spec(spec).site(site.name)
+        return site.parent.add_frame(pos=compiled.pos, quat=compiled.quat)
+    if body := spec.body(entity.attach_to):
+        return body
+    names = [part.name for part in (*spec.sites, *spec.bodies)]
+    raise UserError(f"{key}.attach_to: no such site or body. {suggest(entity.attach_to, names)}")
+
+
+def _add_shape(body: mujoco.MjsBody, entity: Entity) -> None:
+    """None of the robot file's defaults applies to it."""
+    plain = mujoco.MjSpec().worldbody.add_geom()
+    geom = body.add_geom(name=body.name, type=getattr(Geom, f"mjGEOM_{str(entity.shape).upper()}"))
+    for field in (
+        *("contype", "conaffinity", "condim", "priority", "friction", "solref", "solimp", "margin"),
+        *("gap", "group", "density", "mass", "material", "meshname", "rgba", "pos", "quat"),
+    ):
+        setattr(geom, field, getattr(plain, field))
+    geom.size = [*entity.size, 0, 0][:3]
+    geom.mass, geom.rgba = entity.mass or geom.mass, entity.rgba or geom.rgba
+    if entity.friction:  # else the larger of the two frictions in a contact would rule
+        geom.friction[0], geom.priority = entity.friction, 1
+
+
+def _add_file(
+    spec: mujoco.MjSpec,
+    body: mujoco.MjsBody,
+    entity: Entity,
+    robot: RobotConfig,
+    scratch: Path,
+    changes: list[str],
+) -> None:
+    file = Path(entity.path or "").expanduser()
+    if not file.is_file():
+        raise UserError(f"task.scene.{body.name}.path: there is no file {file}.")
+    scratch.mkdir()
+    part = source.load(file.resolve(), robot, scratch, changes)
+    free = [joint for joint in part.joints if joint.type == Joint.mjJNT_FREE]
+    floors = [geom for geom in part.geoms if geom.type == Geom.mjGEOM_PLANE]
+    for element in (*part.keys, *part.lights, *free, *floors):
+        part.delete(element)
+    if floors:
+        changes.append(f"Left out the floor of {file.name}.")
+    part.option = spec.option  # the robot's physics holds for the whole scene
+    spec.attach(part, prefix=f"{body.name}_", frame=body.add_frame())

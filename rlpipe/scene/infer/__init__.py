@@ -1,0 +1,1 @@
+"""What follows from a model's structure: feet, pose, gains and symmetry."""

@@ -1,0 +1,120 @@
+"""Finding base, feet and end effector from a model's structure."""
+
+import re
+
+import mujoco
+import numpy as np
+
+from rlpipe.config.schema import RobotConfig
+from rlpipe.errors import UserError
+from rlpipe.scene import geometry
+from rlpipe.scene.names import matching, names_of
+
+SOLE_M = 0.01  # colliders that come this close to a foot's lowest point belong to its sole
+
+
+def find_base(model: mujoco.MjModel, config: RobotConfig) -> int:
+    """The root of the tree with the most joints."""
+    if config.base:
+        return model.body(matching([config.base], names_of(model, "body"), "robot.base")[0]).id
+    if not model.njnt:
+        raise UserError("The model has no joints, so there is nothing to control.")
+    return int(np.bincount(model.body_rootid[model.jnt_bodyid]).argmax())
+
+
+def welded_to(model: mujoco.MjModel, body: int) -> list[int]:
+    """The bodies that move as one with `body`."""
+    return np.flatnonzero(model.body_weldid == model.body_weldid[body]).tolist()
+
+
+def limb_ends(model: mujoco.MjModel, base: int) -> list[int]:
+    """Jointed bodies below the base that carry no further joint."""
+    jointed = [b for b in geometry.subtree(model, base) if b != base and model.body_jntnum[b]]
+    inner = {parent for body in jointed for parent in geometry.ancestry(model, body)[:-1]}
+    return [body for body in jointed if body not in inner]
+
+
+def find_feet(
+    model: mujoco.MjModel, data: mujoco.MjData, base: int, config: RobotConfig
+) -> list[int]:
+    """The ends of the limbs that reach lowest."""
+    if config.feet:
+        feet = [
+            model.body(n).id for n in matching(config.feet, names_of(model, "body"), "robot.feet")
+        ]
+        for foot in feet:
+            if not geometry.colliders(model, welded_to(model, foot)):
+                raise UserError(f"robot.feet: {model.body(foot).name} has no geom that collides.")
+        return feet
+    depths = {}
+    for end in limb_ends(model, base):
+        geoms = geometry.colliders(model, welded_to(model, end))
+        if geoms and len(geometry.joints_to(model, end)) >= 2:
+            depths[end] = data.xpos[base, 2] - geometry.bottom(model, data, geoms)
+    deepest = max(depths.values(), default=0)
+    feet = [end for end, depth in depths.items() if depth > 0.8 * deepest > 0]
+    if len(feet) < 2:
+        raise UserError(
+            f"Found no legs under the body '{model.body(base).name}': a leg has two or more "
+            "joints and ends in a colliding geom below the base. Set robot.feet=[BODY,...], and "
+            "robot.default_pose if the legs start folded. For an arm, use task=reach."
+        )
+    return feet
+
+
+def sole_geoms(model: mujoco.MjModel, data: mujoco.MjData, foot: int) -> list[int]:
+    geoms = geometry.colliders(model, welded_to(model, foot))
+    lowest = geometry.bottom(model, data, geoms)
+    return [geom for geom in geoms if geometry.bottom(model, data, [geom]) < lowest + SOLE_M]
+
+
+def sole_spheres(model: mujoco.MjModel, data: mujoco.MjData, foot: int) -> np.ndarray:
+    """Spheres (x, y, z, radius), in the foot's frame, that can touch the ground."""
+    outlines = [geometry.outline(model, data, geom) for geom in sole_geoms(model, data, foot)]
+    spheres = np.concatenate(outlines)
+    heights = spheres[:, 2] - spheres[:, 3]
+    spheres = spheres[heights < heights.min() + 2 * SOLE_M]
+    return np.column_stack([geometry.to_local(data, foot, spheres[:, :3]), spheres[:, 3]])
+
+
+def gait_offsets(places: np.ndarray) -> list[float]:
+    """Each foot's share of a period: neighbours alternate, which gives walk, trot and tripod."""
+    left = places[:, 1] > places[:, 1].mean()
+    ahead = [np.sum((left == left[i]) & (places[:, 0] > x)) for i, x in enumerate(places[:, 0])]
+    return [float((rank + side) % 2 / 2) for rank, side in zip(ahead, left, strict=True)]
+
+
+def find_tip(model: mujoco.MjModel, base: int, config: RobotConfig) -> tuple[int, np.ndarray]:
+    """The end effector: the last body before the chain ends or forks, and a point in its frame."""
+    if config.end_effector:
+        sites = names_of(model, "site")
+        names = [*sites, *names_of(model, "body")]
+        name = matching([config.end_effector], names, "robot.end_effector")[0]
+        if name in sites:
+            return int(model.site(name).bodyid[0]), model.site(name).pos.copy()
+        hand = model.body(name).id
+    else:
+        depths = {end: len(geometry.joints_to(model, end)) for end in limb_ends(model, base)}
+        fingers = [end for end, depth in depths.items() if depth >= max(depths.values()) - 2]
+        chains = [set(geometry.ancestry(model, end)) for end in fingers]
+        hand = max(set.intersection(*chains)) if chains else base
+    if len(geometry.joints_to(model, hand)) < 2:
+        raise UserError(
+            "Found no arm: there is no single chain of two or more joints that ends in a hand. "
+            "Set robot.end_effector=SITE_OR_BODY. For a legged robot, use task=walking."
+        )
+    data = geometry.posed(model, model.qpos0)
+    return hand, geometry.to_local(data, hand, _tool_point(model, data, hand))
+
+
+def _tool_point(model: mujoco.MjModel, data: mujoco.MjData, hand: int) -> np.ndarray:
+    bodies = geometry.subtree(model, hand)
+    for site in np.flatnonzero(np.isin(model.site_bodyid, welded_to(model, hand))):
+        if re.search(r"tip|tcp|pinch|grasp|attach|gripper|(^|_)ee", model.site(site).name):
+            return data.site_xpos[site]
+    ends = [body for body in bodies if body not in model.body_parentid[bodies]]
+    centres = data.geom_xpos[np.isin(model.geom_bodyid, ends)]
+    if not len(centres):
+        return data.xpos[ends].mean(axis=0)
+    distances = np.linalg.norm(centres - data.xpos[hand], axis=1)
+    return centres[distances > 0.8 * distances.max() - 1e-9].mean(axis=0)

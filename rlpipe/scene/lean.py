@@ -1,0 +1,36 @@
+"""The model that engines step: the same dynamics, without the geoms that are only for looks."""
+
+import mujoco
+
+from rlpipe.scene import geometry
+from rlpipe.scene.contacts import contact_sensors
+from rlpipe.scene.load.source import compile_spec
+
+
+def without_decoration(spec: mujoco.MjSpec, model: mujoco.MjModel) -> mujoco.MjModel:
+    """`model` is `spec` compiled. Engines would place every geom at every substep."""
+    fluid = model.opt.density or model.opt.viscosity
+    if (
+        model.nsensor > len(contact_sensors(model))
+        or model.nwrap
+        or model.nplugin
+        or model.ntuple
+        or fluid
+    ):
+        return model  # these may refer to any geom
+    lean, solid = spec.copy(), set(geometry.all_colliders(model))
+    lean.compiler.inertiafromgeom = mujoco.mjtInertiaFromGeom.mjINERTIAFROMGEOM_FALSE
+    for body, original in zip(lean.bodies[1:], spec.bodies[1:], strict=True):
+        compiled = model.body(original.id)
+        body.explicitinertial, body.fullinertia = True, [float("nan"), 0, 0, 0, 0, 0]
+        body.mass, body.inertia = compiled.mass[0], compiled.inertia
+        body.ipos, body.iquat = compiled.ipos, compiled.iquat
+        body.ialt.type = mujoco.mjtOrientation.mjORIENTATION_QUAT
+    for geom, original in zip(lean.geoms, spec.geoms, strict=True):
+        if original.id not in solid:
+            lean.delete(geom)
+    used = {part.meshname for part in (*lean.geoms, *lean.sites)}
+    for mesh in lean.meshes:
+        if mesh.name not in used:
+            lean.delete(mesh)
+    return compile_spec(lean)

@@ -1,0 +1,114 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from scipy import stats
+from support import TINY, config_of, quick, trainer_of
+
+from rlpipe.learn import counter
+from rlpipe.learn.ppo.loss import Samples, ppo_loss
+from rlpipe.learn.networks import Mlp, elu
+from rlpipe.learn.ppo.policy import Networks
+from rlpipe.learn.ppo.samples import draw_members, into_groups, take_members
+from rlpipe.learn.ppo.update import Learner, Schedule, learning_rate
+from rlpipe.training.programs import seed_key
+
+PPO = config_of("ppo.entropy=0.005", "ppo.target_kl=0.015", "ppo.minibatches=8", "ppo.epochs=4").ppo
+
+
+def test_the_loss_by_hand():
+    networks, obs = Networks(Mlp(1, (4,)), (4,)), jnp.zeros((1, 3, 2))
+    params = networks.init(jax.random.key(0), obs[0], obs[0], std=1.0)  # mean 0 and value 0 here
+    action, yes = jnp.array([[[0.5], [1.0], [9.0]]]), jnp.array([[True, True, False]])
+    old_log_prob = stats.norm.logpdf(action[..., 0]) - np.log([2, 0.9, 1])
+    samples = Samples(
+        *(obs, obs, jnp.zeros((1, 3, 0)), ~yes, yes, yes, action, 0 * action, old_log_prob),
+        advantage=jnp.array([[1.0, -1.0, 50.0]]),
+        target=jnp.array([[1.0, 3.0, 50.0]]),
+    )
+    total, parts = ppo_loss(params, samples, params["log_std"], networks, PPO)
+    assert parts["loss/policy"] == pytest.approx(-(1.2 - 0.9) / 2, abs=1e-6)
+    assert (parts["loss/value"], parts["ppo/clip_fraction"], parts["ppo/kl"]) == (5, 0.5, 0)
+    assert total == pytest.approx(-0.15 + 5 - 0.005 * stats.norm.entropy(), abs=1e-6)
+
+
+def test_elu_and_its_slope():
+    x = jnp.linspace(-5, 5, 41)
+    for ours, theirs in zip(
+        *(jax.vmap(jax.value_and_grad(f))(x) for f in (elu, jax.nn.elu)), strict=True
+    ):
+        np.testing.assert_allclose(ours, theirs, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("schedule", "gain", "kl", "rate"),
+    [
+        ("adaptive", 1, 0.1, 1e-3 / 1.5),
+        ("adaptive", 1, 0.015, 1e-3),
+        ("adaptive", 1, 0.001, 1.5e-3),
+        ("adaptive", 3, 0, 3e-3),
+        ("linear", 1, 0.1, 0.25e-3),
+        ("constant", 1, 0.1, 1e-3),
+    ],
+)
+def test_learning_rates(schedule, gain, kl, rate):
+    learner, config = (
+        Learner({}, None, {}, gain, 1, None),
+        PPO.model_copy(update={"schedule": schedule}),
+    )
+    assert learning_rate(learner, kl, Schedule(1e-3, 0.25), config)[1] == pytest.approx(rate)
+
+
+@pytest.mark.parametrize("recurrent", [False, True])
+def test_an_epoch_uses_every_sample_once(recurrent):
+    ids = jnp.arange(6 * 16).reshape(6, 16)
+    grouped = into_groups(Samples(*[ids] * 11), PPO.minibatches, recurrent)
+    order = draw_members(jax.random.key(0), grouped.action.shape[1], PPO)
+    batches = [np.asarray(take_members(grouped, members).action) for members in order[:9]]
+    assert sorted(np.ravel(batches[:8])) == list(range(96))
+    assert (batches[0] != batches[8]).any()
+    if recurrent:
+        assert (np.diff(batches[0], axis=0) == 16).all()
+
+
+def test_long_stretches_without_reward_stay_finite_and_steps_pass_2_to_the_32():
+    trainer = trainer_of(
+        *TINY,
+        "task.rewards.upright.weight=0",
+        "ppo.entropy=0.05",
+        "+task.curriculum.late={_target_:rlpipe.env.curricula.by_steps,key:task.observations.actor.position.noise,"
+        f"start:0,end:1,after:{2**32},until:{2**32 + 51_200}}}",
+        "+task.curriculum.good={_target_:rlpipe.env.curricula.by_performance,key:task.observations.actor.velocity.noise,"
+        "start:0,end:1,metric:reward/total,below:1,rate:0.25}",
+    )
+
+    def iterate(state, _):
+        experience, rollout, seen = trainer.collect(state.learner, state.experience)
+        learner, learnt = trainer.learn(state.learner, rollout, trainer.pace(0))
+        noise = jnp.abs(rollout.actor_obs - rollout.critic_obs)[..., 3:].max()
+        return state.replace(learner=learner, experience=experience), seen | learnt | {
+            "noise": noise
+        }
+
+    def train():
+        state = trainer.start(seed_key(0))
+        experience = state.experience.replace(steps=counter.from_int(2**32 - 25_600))
+        return jax.lax.scan(iterate, state.replace(experience=experience), length=400)
+
+    state, metrics = quick(train)()
+    assert all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(state))
+    assert not metrics["guard/rejected_update"].any()
+    assert (
+        metrics["ppo/lr"].max() <= 3.001e-3
+        and 0.02 <= metrics["policy/std"].min() < metrics["policy/std"].max() <= 3.001
+    )
+    assert counter.to_int(state.experience.steps) == 2**32 + 25_600
+    assert state.experience.levels["late"] == pytest.approx(0.5, abs=0.01)
+    assert metrics["curriculum/good"][:6].tolist() == [0, 0.25, 0.5, 0.75, 1, 1]
+    np.testing.assert_allclose(metrics["noise"][:6], metrics["curriculum/good"][:6], atol=0.05)
+
+
+def test_the_adaptive_rate_never_passes_max_lr():
+    learner = Learner({}, None, {}, lr_gain=1.0, lr_cut=1.0, key=None)
+    config = config_of("ppo.max_lr=1e-4").ppo
+    assert learning_rate(learner, 0.0, Schedule(1e-3, 1.0), config)[1] == pytest.approx(1e-4)

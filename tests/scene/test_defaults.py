@@ -1,0 +1,37 @@
+import pytest
+from support import config_of, plan_of
+
+from rlpipe.launch.prepare import prepare
+from rlpipe.scene import store
+from rlpipe.scene.defaults import fitted
+from rlpipe.runs.folder import RunFolder
+
+CLOCK = "+task.observations.critic.clock={_target_:user_terms.clock}"
+
+
+@pytest.mark.parametrize(
+    ("robot", "overrides", "symmetry", "remark"),
+    [
+        (["robot=humanoid"], [], True, "set ppo.symmetry=false"),
+        (["robot=humanoid"], ["terrain=rough", "realism=hardware"], True, "mirror image of"),
+        (["robot=humanoid"], ["ppo.symmetry=false"], False, None),
+        (["robot=humanoid"], ["network=gru"], False, "network=mlp"),
+        (["robot=humanoid"], [CLOCK], False, "critic.clock.mirror is not set"),
+        (["robot=humanoid", "robot.joints=[left_.*]"], [], False, "joints do not mirror"),
+        (["robot=quadruped"], [], False, None),
+        (["robot=quadruped"], ["ppo.symmetry=true"], True, None),
+    ],
+)
+def test_bipeds_learn_from_mirror_images_where_they_can(robot, overrides, symmetry, remark):
+    description = store.load_description(plan_of(*robot)[1])
+    config, remarks = fitted(config_of(*robot, *overrides), description)
+    assert config.ppo.symmetry is symmetry
+    assert [remark in text for text in remarks] == ([True] if remark else [])
+
+
+def test_the_command_that_began_a_biped_s_run_resumes_it(tmp_path):
+    run, asked = RunFolder(tmp_path), config_of("robot=humanoid", "device=cpu")
+    begun = prepare(asked, run)
+    run.metrics_file.write_text('{"step": 6144}\n')
+    assert begun.ppo.symmetry and begun.steps > asked.sizes["cpu"].total_steps
+    assert prepare(asked, run) == begun
