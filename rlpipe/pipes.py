@@ -18,7 +18,10 @@ class _Patient(io.FileIO):
 
 def survive_closed_pipes() -> None:
     """A command does its work to the end, even if nobody reads what it prints."""
-    sys.stdout, sys.stderr = _patient(sys.stdout), _patient(sys.stderr)
+    for name in ("stdout", "stderr"):
+        stream = getattr(sys, name)
+        if stream and stream is getattr(sys, f"__{name}__"):  # neither closed nor redirected
+            setattr(sys, name, _patient(stream))
 
 
 def _patient(stream: TextIO) -> TextIO:

@@ -38,7 +38,7 @@ def run(request: Request) -> int:
     from rlpipe.training.replay import replay
 
     with sound_model(folder, asked.accept_changes) as model:
-        folder.model = model
+        folder.model = model  # which is another folder if model/ had to be built anew
         finding = replay(config, folder, before)
         if os.access(path, os.W_OK) and asked.render.backend != "none":
             for clip in path.glob(f"*{UNRENDERED}"):

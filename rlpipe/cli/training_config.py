@@ -1,7 +1,6 @@
 """Where a command's training config starts: at the defaults, or at the config of some run."""
 
 import sys
-from pathlib import Path
 
 from rlpipe.config.changes import differences
 from rlpipe.config.compose import compose
@@ -35,7 +34,8 @@ def training_config(
         return compose(overrides, sources, RunFolder(exp_dir).config()), plain
     if init_from:
         parent, run = _parent(init_from)
-        return compose(overrides, sources, for_child(parent)), Origin(sources.folder, run)
+        config = compose(overrides, sources, for_child(parent))
+        return _shrinkable(config, overrides), Origin(sources.folder, run)
     return compose(overrides, sources), plain
 
 
@@ -71,9 +71,13 @@ def _repeat(run: RunFolder, overrides: list[str]) -> tuple[Config, Origin]:
     same = (f"task={original.task.name}", f"robot={original.robot.name}")
     lines = ["device=cpu"] * (original.device == "cpu") + [o for o in overrides if o not in same]
     config = compose(lines, frozen=for_repeat(original))
-    if config.exp_dir and Path(config.exp_dir).expanduser().resolve() == run.path:
-        config = updated(config, labels_of(original))
-    return config, Origin(run=run, repeats=True)
+    return _shrinkable(config, overrides), Origin(run=run, repeats=True)
+
+
+def _shrinkable(config: Config, overrides: list[str]) -> Config:
+    """Sizes taken over from another run give way to a debug profile's."""
+    sizes = {"num_envs", "total_steps"} - set(map(key_of, overrides))
+    return updated(config, dict.fromkeys(sizes)) if config.debug.num_envs else config
 
 
 def check_repeat(config: Config, run: RunFolder) -> None:

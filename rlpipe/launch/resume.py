@@ -3,6 +3,7 @@
 import contextlib
 import shlex
 from dataclasses import dataclass
+from pathlib import Path
 
 from rlpipe.config.changes import differences
 from rlpipe.config.schema import Config
@@ -44,7 +45,7 @@ def plan_resumption(asked: Config, folder: RunFolder) -> Resumption:
             f"{folder.path} holds a trial run that a debug profile shrank to {frozen.worlds} "
             "worlds. For the real run, name another exp_dir or delete this one."
         )
-    config = same_robot_path(sized(inherit_sizes(asked, frozen)), frozen)
+    config = _same_robot_path(sized(inherit_sizes(asked, frozen)), frozen)
     changed = differences(frozen, config)
     finished = status["state"] == "finished" and config.steps <= status["step"]
     if config.steps > frozen.steps or finished:
@@ -76,9 +77,9 @@ def plan_resumption(asked: Config, folder: RunFolder) -> Resumption:
     return Resumption(frozen, config, list(changed), changes, remarks, finished)
 
 
-def same_robot_path(config: Config, frozen: Config) -> Config:
+def _same_robot_path(config: Config, frozen: Config) -> Config:
     """The config with the run's own spelling of `robot.path`, if both name one file."""
-    paths = {RunFolder(each.robot.path or "").path for each in (config, frozen)}
+    paths = {Path(each.robot.path or "").expanduser().resolve() for each in (config, frozen)}
     return updated(config, {"robot.path": frozen.robot.path}) if len(paths) == 1 else config
 
 
@@ -108,7 +109,9 @@ def _require_checkpoint(folder: RunFolder, frozen: Config) -> None:
     if checkpoints.latest(folder.checkpoints, faults.append):
         return
     status = folder.status()
-    stopped_at = status["step"] * (status["state"] == "finished")
+    # Format 1 has no saved_step, but a run that stops in good order has saved its step.
+    in_order = ("finished", "interrupted") if status["format"] == 1 else ("finished",)
+    stopped_at = status["step"] * (status["state"] in in_order)
     saved = max(stopped_at, status.get("saved_step", 0), *checkpoints.steps_in(folder.checkpoints))
     if saved > frozen.batch_steps or _has_results(folder):
         found = "".join(f"\n  {fault.removesuffix(' Passing it over.')}" for fault in faults)

@@ -43,11 +43,11 @@ def sweep_id(path: Path) -> str:
     content = marker.read_bytes() if marker.is_file() else bytes(path)
     marked = hashlib.md5(content, usedforsecurity=False).hexdigest()
     # If no trial knows this one, the marker has been lost or damaged since they got theirs.
-    return marked if marked in _ids_of_trials(path) else next(_ids_of_trials(path), marked)
+    return marked if marked in _ids_of_trials(path) else min(_ids_of_trials(path), default=marked)
 
 
 def _ids_of_trials(path: Path) -> Iterator[str]:
-    statuses = (recovery.read_status(child / "status.json") for child in sorted(path.glob("*")))
+    statuses = (recovery.read_status(child / "status.json") for child in path.glob("*"))
     return (status["sweep"] for status in statuses if status and status.get("sweep"))
 
 

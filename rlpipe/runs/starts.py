@@ -15,7 +15,7 @@ from rlpipe.config.sources import yaml_files
 from rlpipe.config.validate import to_yaml
 from rlpipe.errors import UserError
 from rlpipe.runs import checkpoints, provenance
-from rlpipe.runs.code import TASKS, users_code
+from rlpipe.runs.code import TASKS, is_library, users_code
 from rlpipe.runs.files import read_record, write_bytes, write_json, write_text
 from rlpipe.runs.folder import RunFolder
 
@@ -146,7 +146,8 @@ def _save(path: Path, files: Mapping[str, bytes]) -> list[str]:
 
 def _rlpipe_commit() -> str | None:
     """While this stays the same, a change in tasks/ is the user's, and no upgrade."""
-    return provenance.head_at(Path(rlpipe.tasks.__file__).parent)
+    tasks = Path(rlpipe.tasks.__file__).parent
+    return None if is_library(tasks) else provenance.head_at(tasks)
 
 
 def _paths(folder: RunFolder) -> list[Path]:

@@ -122,6 +122,7 @@ def _largest_gap(graph: bytes, function: Any, feeds: list[dict[str, np.ndarray]]
     """Absolute for outputs up to one, and relative beyond."""
     import onnxruntime
 
+    onnxruntime.disable_telemetry_events()  # in case it was imported before rlpipe
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])

@@ -159,6 +159,11 @@ def test_an_export_of_a_later_step_is_kept_and_an_equal_one_is_not(run):
     assert contents(install_export(draft, run / "export")) == before
 
 
+def test_the_export_comes_before_the_curve(run):
+    export, curve = ((run / name).stat().st_mtime for name in ("export/policy.json", "curve.png"))
+    assert export < curve
+
+
 def test_pruning_spares_a_checkpoint_with_files_of_the_users(run):
     first, *others = checkpoints.steps_in(run / "checkpoints")
     (run / f"checkpoints/{first}/notes.txt").write_text("the one for the paper")

@@ -108,6 +108,7 @@ def test_init_from_alone_starts_from_the_parents_config(run):
     for source in ("run", f"run/checkpoints/{3 * BATCH}"):
         own = {"init_from": source, "seed": 3, "exp_dir": None, "name": None, "notes": None}
         assert shown(f"init_from={source}", "seed=3", cwd=run.parent) == parent | own | {"tags": []}
+    assert shown("init_from=run", "debug=smoke", cwd=run.parent)["total_steps"] is None
     assert shown("init_from=run", "task=reach", cwd=run.parent)["robot"]["name"] == "arm"
 
 

@@ -17,7 +17,7 @@ pytestmark = pytest.mark.xdist_group("lab")
 
 SEED = int(os.environ.get("RLPIPE_DAMAGE_SEED", 12))
 KINDS = ("delete", "empty", "truncate", "garble")
-LIGHT = [["status"], [], ["play", "render=none", "play.viewer=video"]]
+LIGHT = [["status"], []]
 HEAVY = [
     [steps(5), "checkpoint.keep=9"],
     ["eval"],
@@ -91,7 +91,7 @@ def names(tmp_path):
 def test_each_file_under_one_kind_of_damage(tmp_path, names):
     rng = random.Random(SEED)
     for name in names:
-        check(tmp_path / "home", name, rng.choice(KINDS), LIGHT[:2], rng)
+        check(tmp_path / "home", name, rng.choice(KINDS), LIGHT, rng)
 
 
 @pytest.mark.slow
