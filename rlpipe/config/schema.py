@@ -16,14 +16,13 @@ from pydantic import (
     model_validator,
 )
 
+from rlpipe.config.launcher import Launcher
 from rlpipe.config.terms import Section, Share, Task, Term
 from rlpipe.config.tracking import Name, Notes, Tags, Tracking
 
 Listed = BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
 Layers = Annotated[list[PositiveInt], Field(min_length=1)]
 Port = Annotated[int, Field(ge=1, le=65535)]
-# These go into #SBATCH lines, where a space or a line break would start another option.
-SlurmWord = Annotated[str, Field(pattern=r"^[\w.,:&|*\[\]()+@-]+$")]
 Keep = Literal["model"]
 
 
@@ -72,7 +71,7 @@ class RobotConfig(Section):
 
 
 class Ppo(Section):
-    rollout_steps: PositiveInt
+    rollout_steps: PositiveInt | None
     epochs: PositiveInt
     minibatches: PositiveInt
     gamma: Share
@@ -111,6 +110,7 @@ class PhysicsConfig(Section):
     threads: PositiveInt | None
     contacts_per_world: PositiveInt | None
     constraints_per_world: PositiveInt | None
+    provisional: bool = False
 
 
 class Terrain(Section):
@@ -128,6 +128,7 @@ class Size(Section):
     num_envs: PositiveInt
     total_steps: PositiveInt
     layers: Layers
+    rollout_steps: PositiveInt = 24
 
 
 class Checkpointing(Section):
@@ -139,6 +140,7 @@ class Checkpointing(Section):
 class Evaluation(Section):
     every: NonNegativeInt
     episodes: PositiveInt
+    background: bool | None = None
     sweep: Annotated[list[Literal["friction", "payload", "push", "latency"]], Listed]
     friction: list[PositiveFloat]
     payload: list[NonNegativeFloat]
@@ -205,30 +207,6 @@ class Render(Section):
     seconds: PositiveFloat
 
 
-class Launcher(Section):
-    kind: Literal["local", "slurm"]
-    parallel: PositiveInt | None
-    partition: SlurmWord | None
-    account: SlurmWord | None
-    qos: SlurmWord | None
-    constraint: SlurmWord | None
-    nodes: PositiveInt
-    gpus: NonNegativeInt
-    cpus: PositiveInt
-    mem_gb: PositiveFloat
-    timeout_min: PositiveInt
-    signal_s: PositiveInt
-    setup: Annotated[list[str], Listed]
-    wait: bool
-    dry_run: bool
-
-    @model_validator(mode="after")
-    def _nodes_need_slurm(self) -> Self:
-        if self.kind == "local" and (self.nodes > 1 or self.dry_run):
-            raise ValueError("nodes and dry_run need launcher=slurm")
-        return self
-
-
 class Config(Section):
     exp_dir: str | None
     name: Name = None
@@ -274,9 +252,15 @@ class Config(Section):
         return self.total_steps
 
     @property
+    def rollout_steps(self) -> int:
+        """Steps of each world per iteration, in a config that has been sized for its device."""
+        assert self.ppo.rollout_steps is not None
+        return self.ppo.rollout_steps
+
+    @property
     def batch_steps(self) -> int:
         """Environment steps per iteration."""
-        return self.worlds * self.ppo.rollout_steps
+        return self.worlds * self.rollout_steps
 
     def to_dict(self) -> dict[str, Any]:
         return self.model_dump(mode="json", by_alias=True)
