@@ -24,7 +24,6 @@ TIME = "perf/time"
 LATEST_TIME = 2**32  # s; a later one is damage
 FILES = (
     *("config.yaml", "evaluations/*.json", "*.png", "videos/*.mp4", "export/policy.*"),
-    *("starts/*/*.diff", "starts/*/code/**/*.py"),
     *("incidents/*/*.md", "incidents/*/*.json", "incidents/*/*.png", "incidents/*/*.mp4"),
 )
 

@@ -127,6 +127,8 @@ def test_a_run_of_the_first_release_is_found_and_keeps_a_name_of_the_users(clien
     command("sync")
     assert [(run.info.run_id, run.info.run_name) for run in runs_in(client)] == [(old, after)]
     assert history(client, run, "episode/return") == [(BATCH * n, n / 2) for n in (1, 2, 3)]
+    info = client.get_run(old).info
+    assert info.end_time - info.start_time == 30_000
 
 
 def test_incidents_show_in_the_name_and_damaged_files_cost_only_themselves(client):
@@ -157,6 +159,7 @@ def test_mlflow_compare_and_the_parent_rank_a_sweep_alike(client):
     unfinished.update_status(sweep="5" * 32, name="ppo.lr=0.4 seed=0")
     add_rows(unfinished, 1, 1, **{"eval/return": 4.0})
     add_rows(unfinished, 2, 2)
+    add_incident(unfinished, "000000000128-nan")
     command("sync")
     parent = client.get_run(logged(client, trials[0]).data.tags["mlflow.parentRunId"])
     by_mlflow = runs_in(client, order_by=["metrics.`eval/return` DESC"])[:4]
@@ -168,6 +171,8 @@ def test_mlflow_compare_and_the_parent_rank_a_sweep_alike(client):
     assert [run.data.params["ppo.lr"] for run in by_mlflow] == expected
     assert order(command("compare")) == order(parent.data.tags["mlflow.note.content"]) == expected
     assert parent.data.tags["best"] == "ppo.lr=0.2: 5"
+    assert parent.data.tags["best_trial"] == "ppo.lr=0.2 seed=0: 5"
+    assert by_mlflow[1].info.run_name == "ppo.lr=0.4 ⚠1 seed=0"
     assert (parent.info.start_time, parent.info.end_time) == (BEGAN * 1000, (BEGAN + 30) * 1000)
 
     edited = "My notes.\n\n" + parent.data.tags["mlflow.note.content"]

@@ -21,6 +21,7 @@ from tracked_runs import (
 
 from rlpipe.config.compose import compose
 from rlpipe.config.validate import validate
+from rlpipe.runs.report import RunReport
 from rlpipe.runs.tracking import mirrored
 
 pytestmark = pytest.mark.xdist_group("trackers")
@@ -112,6 +113,11 @@ def test_wandb_gets_each_row_once_over_several_sessions(tmp_path, monkeypatch):
     for _ in range(2):
         cli("sync", "exp_dir=.", "tracking=wandb", cwd=tmp_path)
     assert [len(list(f.path.glob("wandb/offline-run-*"))) for f in (run, other)] == [2, 1]
+
+    monkeypatch.delenv("WANDB_MODE")
+    from rlpipe.runs.trackers.wandb_sink import _mode
+
+    assert _mode(RunReport(run)) == "offline"  # a later sync does not upload it unasked
 
     records = wandb_records(run)
     rows = [

@@ -3,18 +3,21 @@
 import re
 from collections.abc import Iterable, Sequence
 
+from tabulate import tabulate
+
 
 def code(text: str) -> str:
     """Text as an inline code span, where neither Markdown nor HTML has any effect."""
-    fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
+    fence = _fence(text, 1)
     return f"{fence} {' '.join(text.split())} {fence}"
 
 
 def table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
-    """A table. A bar in a cell does not end it."""
-    lines = [headers, ["---"] * len(headers), *rows]
-    cells = ([str(cell).replace("|", r"\|") for cell in line] for line in lines)
-    return "\n".join(f"| {' | '.join(line)} |" for line in cells)
+    """As a code block: MLflow draws Markdown's own tables without space between their columns."""
+    cells = [[" ".join(str(cell).split()) for cell in row] for row in rows]
+    text = tabulate(cells, headers, "plain", disable_numparse=bool(cells))
+    fence = _fence(text, 3)
+    return f"{fence}\n{text}\n{fence}"
 
 
 def incident_list(incidents: dict[str, str], most: int = 8) -> str:
@@ -22,3 +25,7 @@ def incident_list(incidents: dict[str, str], most: int = 8) -> str:
     latest = list(incidents.items())[-most:]
     items = [f"- {code(name)} {code(summary[:200])}" for name, summary in latest]
     return "\n".join([f"**{len(incidents)} incident{'s' * (len(incidents) > 1)}**", "", *items])
+
+
+def _fence(text: str, shortest: int) -> str:
+    return "`" * max(shortest, *(len(run) + 1 for run in re.findall("`*", text)))

@@ -110,8 +110,9 @@ class MlflowSink:
         if parent:
             tags["mlflow.parentRunId"] = parent
         if incidents:  # the start of the name is all that the list of runs is sure to show
-            mark = f"⚠{len(incidents)}"
-            labels[NAME] = f"{report.name} {mark}" if parent else f"{mark} {report.name}"
+            words = report.name.split(" ")
+            words.insert(1 if parent else 0, f"⚠{len(incidents)}")  # what was swept stays first
+            labels[NAME] = " ".join(words)
             notes = "\n\n".join(filter(None, [notes, markdown.incident_list(incidents)]))
             tags |= {
                 "incidents": str(len(incidents)),
@@ -148,7 +149,9 @@ class MlflowSink:
 
     def _log_state(self, run: Any, report: RunReport) -> None:
         state = STATES.get(report.state, "KILLED")
-        end = max(int(report.end_time * 1000), run.info.start_time)
+        end = int(report.end_time * 1000)
+        if end < run.info.start_time:  # an older release gave it the time of its sync for good
+            end += run.info.start_time - int(report.start_time * 1000)
         if state == "RUNNING" and run.info.status != state:
             self.client.update_run(run.info.run_id, state)
         elif state != "RUNNING" and (run.info.status, run.info.end_time) != (state, end):

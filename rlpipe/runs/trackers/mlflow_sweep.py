@@ -54,6 +54,8 @@ def update_parent(store: Store, run_id: str, sweep: Path, uid: str) -> None:
     tags = {DESCRIPTION: _description(notes or "", groups), "exp_dir": str(sweep)}
     if groups and any(SCORE in run.scores for run in groups[0].runs):
         tags["best"] = f"{groups[0].short_label}: {with_interval(*groups[0].evaluation())}"
+        winner = max((run for run in trials if SCORE in run.scores), key=lambda r: r.scores[SCORE])
+        tags["best_trial"] = f"{winner.name}: {winner.scores[SCORE]:.4g}"
     if parent.data.tags.get(DESCRIPTION) != tags[DESCRIPTION] or len(groups) > SHOWN:
         client.log_text(run_id, f"{HEADING}\n\n{_table(groups)}\n", "ranking.md")
     mlflow_labels.set_tags(client, parent, tags)
@@ -90,7 +92,7 @@ def _table(groups: list[Group]) -> str:
     rows: list[list[Any]] = [
         [
             place,
-            markdown.code(group.short_label),
+            group.short_label,
             with_interval(*group.evaluation()),
             f"{group.finished} of {len(group.runs)}",
             sum(len(run.incidents) for run in group.runs) or "",

@@ -18,6 +18,7 @@ from rlpipe.runs.report import TIME, RunReport, time_of
 from rlpipe.runs.rows import RowReader
 from rlpipe.runs.trackers.sink import Destination, Unavailable, cause_of, digest
 
+OFFLINE = ".offline"  # in wandb/, while the latest session was offline
 EXIT_CODES = {"finished": 0, "failed": 1}  # else 255, which W&B shows as killed
 SETTINGS: dict[str, Any] = {
     # These would describe the process that copies, not the run, and probe the host's cloud.
@@ -88,12 +89,19 @@ class Session:
                 id=report.status["uid"],
                 dir=os.environ.get("WANDB_DIR") or report.folder.path,
                 group=sweep,
+                mode=_mode(report),
                 resume="allow",
                 reinit="create_new",
                 settings=wandb.Settings(**SETTINGS),
                 **self._new_labels(report),
             )
             self.lock = stack.pop_all()
+        marker = cursor_file.with_name(OFFLINE)
+        if self.run.offline:
+            marker.touch()
+            self.cursor_file = _cursor_file(report, project)  # W&B's own settings may have chosen
+        else:
+            marker.unlink(missing_ok=True)
 
     def log(self, report: RunReport, reader: RowReader) -> None:
         """Log the rows and the final evaluation that are new, and keep the labels up to date."""
@@ -148,10 +156,16 @@ def _labels(report: RunReport) -> dict[str, Any]:
     return {"name": report.name[:128], "notes": report.launch.notes, "tags": allowed}
 
 
+def _mode(report: RunReport) -> Any:
+    """A run that was logged offline is not uploaded until WANDB_MODE asks for that."""
+    was_offline = (report.folder.path / "wandb" / OFFLINE).exists()
+    return os.environ.get("WANDB_MODE") or ("offline" if was_offline else None)
+
+
 def _cursor_file(report: RunReport, project: str) -> Path:
     """One for each place that the run goes to. A copy of the folder has a uid of its own."""
-    variables = [os.environ.get(f"WANDB_{name}") for name in ("MODE", "ENTITY", "BASE_URL")]
-    place = digest([report.status["uid"], project, variables])
+    variables = [os.environ.get(f"WANDB_{name}") for name in ("ENTITY", "BASE_URL")]
+    place = digest([report.status["uid"], project, _mode(report) == "offline", variables])
     return report.folder.path / "wandb" / f".cursor-{place}.json"
 
 
