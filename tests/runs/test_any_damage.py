@@ -13,6 +13,8 @@ import pytest
 from support import incidents_of, steps
 from trained_run import command, contents, copy_of_project
 
+from rlpipe.config.compose import compose
+
 pytestmark = pytest.mark.xdist_group("lab")
 
 SEED = int(os.environ.get("RLPIPE_DAMAGE_SEED", 12))
@@ -32,6 +34,21 @@ CURRENT = re.compile(
     r"status\.json|about\.json|(config|launch)\.yaml|curve\.png|\..*|.*/report\.md"
 )
 LOGS = ("metrics.jsonl", "train.log")
+
+
+@pytest.fixture(autouse=True)
+def compose_each_config_once(monkeypatch):
+    """Hydra would take most of the time, and reads nothing of the run's folder."""
+    known = {}
+
+    def remembered(overrides, sources, frozen=None):
+        key = repr((overrides, sources, frozen))
+        if key not in known:
+            known[key] = compose(overrides, sources, frozen)
+        return known[key]
+
+    for module in ("request", "training_config"):
+        monkeypatch.setattr(f"rlpipe.cli.{module}.compose", remembered)
 
 
 def damage(file, kind, rng):
