@@ -129,7 +129,7 @@ def test_a_server_that_limits_the_rate_gets_everything_once(gateway, tmp_path):
     client, began = client_of(f"http://127.0.0.1:{gateway.port}"), []
 
     def refuse(path):
-        """Each kind of request once, and the last one for longer than a follower may be idle."""
+        """Each kind of request once, and the last one for some seconds."""
         if path.endswith("runs/update"):
             began.append(time.monotonic())
             return 429 if began[-1] - began[0] < 6 else None

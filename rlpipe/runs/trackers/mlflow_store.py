@@ -26,7 +26,7 @@ from mlflow.entities import ViewType
 ARTIFACTS = "mlflow-artifacts"  # beside an SQLite file
 UID = "rlpipe.uid"
 TURN_S = 120  # many trials that end together take turns at one store
-FIRST_ANSWER_S, LATER_ANSWER_S = 4, 35
+FIRST_ANSWER_S, LATER_ANSWER_S = 8, 35  # a store that has answered before gets more time
 # The pauses before a call is made again, by the HTTP status that it was refused with.
 PAUSES_S = {
     429: (0.25, 0.5, 1, 2, 4, 8, 16, 32),
@@ -39,6 +39,7 @@ class PatientClient:
 
     def __init__(self, uri: str) -> None:
         self.uri, self.max_idle_s, self.refusals = uri, math.inf, 0
+        self.answer_s = FIRST_ANSWER_S
 
     @cached_property
     def _client(self) -> MlflowClient:
@@ -62,7 +63,8 @@ class PatientClient:
                 time.sleep(pauses[self.refusals])
                 self.refusals += 1
             else:
-                self.max_idle_s, self.refusals = LATER_ANSWER_S, 0
+                self.max_idle_s = self.answer_s = LATER_ANSWER_S
+                self.refusals = 0
                 return answer
 
 
@@ -90,7 +92,7 @@ class Store:
                     stack.enter_context(FileLock(f"{self.file}.lock", timeout=TURN_S))
                 except Timeout:
                     raise Unavailable("another process holds the store") from None
-            self.client.max_idle_s = FIRST_ANSWER_S
+            self.client.max_idle_s = self.client.answer_s
             if self.file and not self.relocated:
                 try:
                     _relocate_artifacts(self.file)
