@@ -43,11 +43,11 @@ def sweep_id(path: Path) -> str:
     content = marker.read_bytes() if marker.is_file() else bytes(path)
     marked = hashlib.md5(content, usedforsecurity=False).hexdigest()
     # If no trial knows this one, the marker has been lost or damaged since they got theirs.
-    return marked if marked in _ids_of_trials(path) else next(_ids_of_trials(path), marked)
+    return marked if marked in _ids_of_trials(path) else min(_ids_of_trials(path), default=marked)
 
 
 def _ids_of_trials(path: Path) -> Iterator[str]:
-    statuses = (recovery.read_status(child / "status.json") for child in sorted(path.glob("*")))
+    statuses = (recovery.read_status(child / "status.json") for child in path.glob("*"))
     return (status["sweep"] for status in statuses if status and status.get("sweep"))
 
 
@@ -80,6 +80,7 @@ def _identity(config: Config) -> dict[str, object]:
         "num_envs": config.num_envs or config.debug.num_envs or size.num_envs,
         "network.actor_layers": network.actor_layers or size.layers,
         "network.critic_layers": network.critic_layers or size.layers,
+        "ppo.rollout_steps": config.ppo.rollout_steps or size.rollout_steps,
         "total_steps": None,
     }
     if (config.physics.engine, choose_device(config)) == ("auto", "cpu"):
