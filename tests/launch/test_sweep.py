@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from support import SMALL, cli, mlflow_at, rows_of, status_of, steps
 
-from rlpipe.cli.compare import mean_and_interval
 from rlpipe.config.compose import compose
 from rlpipe.config.overrides import expand
 from rlpipe.launch.sweep import place_trials
+from rlpipe.runs.ranking import mean_and_interval
 
 
 def digests(*typed):
@@ -55,6 +55,4 @@ def test_a_sweep_survives_a_failure_and_grows(tmp_path):
     logged = client.search_runs([client.get_experiment_by_name("rlpipe").experiment_id])
     (parent,) = [run for run in logged if "mlflow.parentRunId" not in run.data.tags]
     children = [r for r in logged if r.data.tags.get("mlflow.parentRunId") == parent.info.run_id]
-    assert len(children) == 3 and "seed=1 task.rewards.x.value=0.0" in {
-        r.info.run_name for r in children
-    }
+    assert len(children) == 3 and "seed=1 x.value=0" in {r.info.run_name for r in children}

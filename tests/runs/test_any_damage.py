@@ -8,6 +8,8 @@ import os
 import random
 import re
 import shutil
+import tempfile
+from pathlib import Path
 
 import pytest
 from support import incidents_of, steps
@@ -32,6 +34,10 @@ HEAVY = [
 # These tell the present state, and are written anew as it changes.
 CURRENT = re.compile(
     r"status\.json|about\.json|(config|launch)\.yaml|curve\.png|\..*|.*/report\.md"
+)
+# Damage to any other file must not even make a command refuse.
+ESSENTIAL = re.compile(
+    r"config\.yaml|status\.json|model/|.*/start\.json|.*/before/|.*/incident\.json"
 )
 LOGS = ("metrics.jsonl", "train.log")
 
@@ -71,7 +77,8 @@ def files_of(run, rng):
     return [name for name in names if name not in arrays] + [rng.choice(list(g)) for _, g in groups]
 
 
-def check(home, name, kind, commands, rng):
+def check(place, name, kind, commands, rng):
+    home = Path(tempfile.mkdtemp(dir=place))  # MLflow remembers a store by its path
     run = copy_of_project(home)
     damage(run / name, kind, rng)
     before = contents(run)
@@ -81,7 +88,8 @@ def check(home, name, kind, commands, rng):
             status, output = command(*arguments, "exp_dir=run", cwd=home)
         except Exception as error:
             raise AssertionError(f"{case}: a traceback") from error
-        assert status in (0, 2) or "There is no video" in output, f"{case}: {output}"
+        allowed = (0, 2) if ESSENTIAL.match(name) else (0,)
+        assert status in allowed or "There is no video" in output, f"{case}: {output}"
         assert not list(run.glob("incidents/*-crash-*")), f"{case}: {output}"
         after = contents(run)
         kept, logged = set(after.values()), b"\n".join(after.values())
@@ -108,7 +116,7 @@ def names(tmp_path):
 def test_each_file_under_one_kind_of_damage(tmp_path, names):
     rng = random.Random(SEED)
     for name in names:
-        check(tmp_path / "home", name, rng.choice(KINDS), LIGHT, rng)
+        check(tmp_path, name, rng.choice(KINDS), LIGHT, rng)
 
 
 @pytest.mark.slow
@@ -116,7 +124,7 @@ def test_each_file_under_one_kind_of_damage(tmp_path, names):
 def test_each_file_under_each_kind_of_damage(tmp_path, names, kind):
     rng = random.Random(f"{SEED} {kind}")
     for name in names:
-        check(tmp_path / "home", name, kind, LIGHT, rng)
+        check(tmp_path, name, kind, LIGHT, rng)
 
 
 @pytest.mark.slow
@@ -124,4 +132,4 @@ def test_each_file_under_a_command_that_computes(tmp_path, names):
     """These take seconds each, so they share the files among them."""
     rng = random.Random(SEED)
     for name, arguments in zip(rng.sample(names, len(names)), itertools.cycle(HEAVY)):
-        check(tmp_path / "home", name, rng.choice(KINDS), [arguments], rng)
+        check(tmp_path, name, rng.choice(KINDS), [arguments], rng)
