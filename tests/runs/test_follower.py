@@ -15,6 +15,7 @@ from support import wait_for
 from tracked_runs import (
     BATCH,
     add_rows,
+    base_config,
     client_of,
     command,
     empty_store,
@@ -29,6 +30,12 @@ from tracked_runs import (
 from rlpipe.runs.tracking import mirrored
 
 pytestmark = pytest.mark.xdist_group("trackers")
+
+
+@pytest.fixture(autouse=True)
+def composed_config():
+    """Hydra cannot compose in two threads at once, so this fills the cache before they start."""
+    base_config()
 
 
 def followed_run(path, uri, rows=3):
@@ -54,6 +61,7 @@ def test_sixteen_runs_start_at_once_on_a_new_store(tmp_path):
     assert [logged_steps(store, folder) for folder in folders] == [[1, 2, 3]] * 16
 
 
+@pytest.mark.slow
 def test_a_silent_server_and_a_locked_store_are_given_up_on_and_synced_later(tmp_path):
     store = empty_store(tmp_path / "store.db")
     with (
