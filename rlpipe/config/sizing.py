@@ -8,6 +8,7 @@ from functools import cache
 from importlib import metadata
 from typing import Any, Literal
 
+from rlpipe.config.cgroups import within_quota
 from rlpipe.config.schema import Config
 from rlpipe.config.validate import flatten, updated
 from rlpipe.errors import UserError
@@ -45,12 +46,12 @@ def accelerator_plugins() -> dict[str, str]:
 
 
 def usable_cores() -> list[int]:
-    """The cores of this process, cut down to a Slurm allocation that is not enforced."""
+    """The cores of this process, cut down to its CPU quota and its Slurm allocation."""
     if hasattr(os, "sched_getaffinity"):
         cores = sorted(os.sched_getaffinity(0))
     else:
         cores = list(range(os.cpu_count() or 1))
-    return cores[: int(os.environ.get("SLURM_CPUS_PER_TASK", len(cores)))]
+    return within_quota(cores)[: int(os.environ.get("SLURM_CPUS_PER_TASK", len(cores)))]
 
 
 def choose_device(config: Config) -> Literal["cpu", "gpu"]:
