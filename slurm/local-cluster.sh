@@ -6,6 +6,8 @@
 #   slurm/local-cluster.sh down
 #
 # A job in the partition "high" preempts those in "low" at once, and those in "grace" after 20 s.
+# Only root sees the partition "hidden". Each node has two GPUs of the type "fake", which can be
+# asked for, but compute nothing.
 set -euo pipefail
 
 home=${RLPIPE_SLURM_DIR:-/tmp/rlpipe-slurm}
@@ -51,12 +53,14 @@ PreemptType=preempt/partition_prio
 PreemptMode=REQUEUE
 ReturnToService=2
 MinJobAge=3600
-NodeName=DEFAULT CPUs=4 RealMemory=65536
+GresTypes=gpu
+NodeName=DEFAULT CPUs=4 RealMemory=65536 Gres=gpu:fake:2
 NodeName=node1 NodeHostname=localhost NodeAddr=127.0.0.1 Port=$((port + 1))
 NodeName=node2 NodeHostname=localhost NodeAddr=127.0.0.1 Port=$((port + 2))
 PartitionName=low Nodes=ALL PriorityTier=1 Default=YES
 PartitionName=grace Nodes=ALL PriorityTier=1 GraceTime=20
 PartitionName=high Nodes=ALL PriorityTier=2 PreemptMode=OFF
+PartitionName=hidden Nodes=ALL PriorityTier=1 Hidden=YES
 CONF
 }
 
@@ -72,6 +76,7 @@ up() {
     runs munge || munged --origin 127.0.0.1 --key-file "$home/munge.key" \
         --socket "$home/munge.socket" --pid-file "$home/munge.pid" \
         --log-file "$home/munge.log" --seed-file "$home/munge.seed"
+    printf 'Name=gpu Type=fake File=%s\n' /dev/zero /dev/full >"$home/gres.conf"
     runs controller || { configure >"$SLURM_CONF"; slurmctld -c -f "$SLURM_CONF"; }
     for node in node1 node2; do runs $node || slurmd -c -N $node -f "$SLURM_CONF"; done
     retry nodes_answer || fail "the nodes did not come up; see $home/*.log"

@@ -1,8 +1,12 @@
 """Asking Slurm about a run's job. `squeue` is enough: not every cluster has `sacct`."""
 
+import math
+import os
+import re
 import shutil
 import subprocess
 import time
+from dataclasses import dataclass, field
 
 from rlpipe.errors import RunFailed
 from rlpipe.runs.folder import RunFolder
@@ -12,33 +16,65 @@ ENDED = (
     *("COMPLETED", "CANCELLED", "FAILED", "TIMEOUT", "OUT_OF_MEMORY", "NODE_FAIL", "PREEMPTED"),
     *("BOOT_FAIL", "DEADLINE"),
 )
+FRESH_S = 30  # how long one listing answers for all of a command's runs
+# Users set these to filter and format what they see.
+DISPLAY_VARIABLES = ("SQUEUE_", "SINFO_", "SCONTROL_")
+
+
+@dataclass
+class _Listing:
+    states: dict[str, str] = field(default_factory=dict)
+    taken: float = -math.inf
+    covers: set[str] = field(default_factory=set)  # jobs and arrays known to be older than it
+
+
+_latest = _Listing()
 
 
 def ask_slurm(command: list[str], tries: int = 1) -> str:
-    """A busy controller often fails one call and answers the next."""
+    """A command's output. A busy controller often fails one call and answers the next."""
+    environment = {k: v for k, v in os.environ.items() if not k.startswith(DISPLAY_VARIABLES)}
+    if "SBATCH_CLUSTERS" in environment:  # look where sbatch submits
+        environment["SLURM_CLUSTERS"] = environment["SBATCH_CLUSTERS"]
     for attempt in range(tries):
         time.sleep(2 * attempt)
-        answer = subprocess.run(command, capture_output=True, text=True)
+        answer = subprocess.run(command, env=environment, capture_output=True, text=True)
         if not answer.returncode:
             return answer.stdout
     raise RunFailed(f"Slurm does not answer {command[0]}: {answer.stderr.strip()}")
 
 
 def job_states(tries: int = 1) -> dict[str, str]:
-    """The state of each rlpipe job that Slurm still remembers, by its id."""
-    command = ["squeue", "--me", "--array", "--noheader", "--states=all", f"--name={JOB_NAME}"]
-    listing = ask_slurm([*command, "--format=%i %T"], tries)
-    return dict(line.split() for line in listing.splitlines())
+    """The present state of each rlpipe job that Slurm remembers, by its id."""
+    # --all includes hidden partitions.
+    command = ["squeue", "--me", "--all", "--array", "--states=all", f"--name={JOB_NAME}"]
+    listing = ask_slurm([*command, "--noheader", "--format=%i %T"], tries)
+    # Other lines name a cluster, or come from a site's wrapper.
+    _latest.states = dict(re.findall(r"^(\d\S*) ([A-Z_]+)$", listing, re.MULTILINE))
+    _latest.taken = time.monotonic()
+    return _latest.states
 
 
 def job_state(folder: RunFolder, states: dict[str, str] | None = None) -> str | None:
+    """The state of the run's job, by `states` or else by a recent listing. None if it has none."""
     status = folder.status()
-    if not status["slurm_job"] or status["path"] != str(folder.path) or not shutil.which("squeue"):
+    job = status["slurm_job"]
+    if not job or status["path"] != str(folder.path) or not shutil.which("squeue"):
         return None
-    return (job_states() if states is None else states).get(status["slurm_job"])
+    return _recent_state(job) if states is None else states.get(job)
 
 
 def queued_state(folder: RunFolder, states: dict[str, str] | None = None) -> str | None:
     """The job's state, if it is still waiting or running."""
     state = job_state(folder, states)
     return None if state in ENDED else state
+
+
+def _recent_state(job: str) -> str | None:
+    """A job that the listing lacks may be newer than it. Taken for gone, it would be doubled."""
+    array = job.partition("_")[0]
+    unknown = job not in _latest.states and array not in _latest.covers
+    if unknown or time.monotonic() - _latest.taken > FRESH_S:
+        job_states(tries=2)
+    _latest.covers.add(array)
+    return _latest.states.get(job)

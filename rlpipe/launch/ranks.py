@@ -23,7 +23,8 @@ from rlpipe.runs.pulse import STOPPED
 def _own_address() -> str:
     """That of the interface towards another node of the job. The host's name may mean loopback."""
     nodes = f"--nodes={os.environ['SLURM_JOB_NODELIST']}"
-    listing = ask_slurm(["sinfo", "--noheader", "--Node", nodes, "--format=%N %o"], tries=5)
+    query = ["sinfo", "--all", "--noheader", "--Node", nodes, "--format=%N %o"]
+    listing = ask_slurm(query, tries=5)  # --all, since the job's partition may be hidden
     addresses = dict(line.split() for line in listing.splitlines())
     del addresses[os.environ["SLURMD_NODENAME"]]
     with socket.socket(type=socket.SOCK_DGRAM) as probe:

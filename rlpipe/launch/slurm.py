@@ -15,37 +15,43 @@ from rlpipe.errors import RunFailed, UserError
 from rlpipe.launch import job
 from rlpipe.launch.environment import jax_environment
 from rlpipe.launch.queue import JOB_NAME, job_state, job_states, queued_state
+from rlpipe.launch.site_variables import site_variables, submitting
 from rlpipe.runs.folder import RunFolder
 
-POLL_S = 3
+FIRST_POLL_S, POLL_S = 30, 60  # between calls of squeue: a controller serves a whole site
+FOLDERS_PER_S = 50  # and so does its file system
 
 
 def parameters(launcher: Launcher, trials: int) -> dict[str, Any]:
+    """submitit's parameters of a job, or of an array of `trials` jobs."""
+    # submitit quotes as a shell would, but sbatch drops a backslash even between single quotes.
+    options = {
+        name: value if value is True else value.replace("\\", "\\\\")
+        for name, value in launcher.sbatch_options().items()
+        if value is not False
+    }
     return {
         "job_name": JOB_NAME,
-        "partition": launcher.partition,
-        "account": launcher.account,
-        "qos": launcher.qos,
-        "constraint": launcher.constraint,
         "nodes": launcher.nodes,
         "ntasks_per_node": 1,
         "cpus_per_task": launcher.cpus,
-        "gpus_per_node": launcher.gpus or None,
-        "mem": f"{round(launcher.mem_gb * 1024)}M",
         "time": launcher.timeout_min,
         # Slurm may send it a minute early, so a short job is warned late.
         "signal_delay_s": min(launcher.signal_s, 15 * launcher.timeout_min),
-        "setup": launcher.setup,
+        # A job asks about itself, and requeues itself, on the cluster where it runs.
+        "setup": [*launcher.setup, "unset SLURM_CLUSTERS SBATCH_CLUSTERS"],
         "array_parallelism": launcher.parallel or trials,
         "wckey": None,
         "stderr_to_stdout": True,
-        # Since 22.05, srun does not inherit the job's CPUs per task.
-        "srun_args": [f"--cpus-per-task={launcher.cpus}", "--kill-on-bad-exit=0"],
-        "additional_parameters": {"requeue": True},
+        # srun does not inherit the job's CPUs per task, but does inherit an --export=NONE, which
+        # would undo the set-up lines.
+        "srun_args": [f"--cpus-per-task={launcher.cpus}", "--export=ALL", "--kill-on-bad-exit=0"],
+        "additional_parameters": options | {"requeue": True},
     }
 
 
 def script(launcher: Launcher, logs: Path, trials: int) -> str:
+    """The sbatch script that `submit` would write."""
     from submitit.slurm.slurm import _make_sbatch_string
 
     command = shlex.join([sys.executable, "-u", "-m", "submitit.core._submit", str(logs)])
@@ -54,6 +60,7 @@ def script(launcher: Launcher, logs: Path, trials: int) -> str:
 
 
 def require_slurm(logs: Path) -> None:
+    """Refuse a machine that cannot submit, or a folder that Slurm cannot log to."""
     if not shutil.which("sbatch"):
         raise UserError(
             "launcher=slurm needs sbatch, which is not on PATH. Submit from a login node."
@@ -74,41 +81,75 @@ def preflight(folders: list[RunFolder]) -> None:
 
 
 def submit(folders: list[RunFolder], launcher: Launcher, logs: Path) -> None:
+    """Submit the runs as one job or one array, and note each run's job in its folder."""
     import submitit
 
     executor = submitit.SlurmExecutor(logs)
     executor.update_parameters(**parameters(launcher, len(folders)))
     for folder in folders:
         folder.update_status(state="interrupted", fruitless_starts=0, saved_at_start=-1, error=None)
-    cluster = {key: os.environ[key] for key in ("SLURM_CONF",) if key in os.environ}
     try:
-        with submitit.helpers.clean_env():  # of a job that this command may itself run in
-            os.environ.update(cluster)
+        with submitting(launcher):
             jobs = executor.map_array(job.run_job, [str(folder.path) for folder in folders])
     except submitit.core.utils.FailedJobError as error:
-        raise UserError(f"Slurm refused the job: {error}\nCheck the launcher.* settings.") from None
+        raise UserError(_refusal(str(error), launcher)) from None
     for folder, submitted in zip(folders, jobs, strict=True):
         folder.update_status(slurm_job=submitted.job_id)
         folder.say(f"Submitted {folder.path.name} as job {submitted.job_id}; it logs to {logs}.")
 
 
+def _refusal(answer: str, launcher: Launcher) -> str:
+    defaults = sorted(n for n in site_variables(launcher, os.environ) if n.startswith("SBATCH_"))
+    also = f", and the environment's {', '.join(defaults)}" if defaults else ""
+    return (
+        f"Slurm refused the job: {answer}\n"
+        f"Check the launcher.* settings{also}. launcher.dry_run=true shows the script."
+    )
+
+
 def wait(folders: list[RunFolder]) -> None:
+    """Show the jobs' progress until all have ended.
+
+    Progress comes from the run folders. Slurm is asked ever more rarely, and soon again only when
+    the folders say that every run has stopped.
+    """
     print("Waiting. Ctrl-C leaves the jobs running; the same command waits again.", flush=True)
-    shown: dict[Path, str] = {}
+    lengths = {folder: folder.launch_config().steps for folder in folders}
+    shown: dict[RunFolder, str] = {}
+    states, last_stop = job_states(tries=5), None
+    asked, pause = time.monotonic(), FIRST_POLL_S
     while True:
-        try:
-            states = job_states()
-        except RunFailed as error:  # controllers restart; the jobs go on
-            print(error, file=sys.stderr)
-            time.sleep(10 * POLL_S)
-            continue
-        for folder in folders:
-            status, state = folder.status(), job_state(folder, states) or "gone"
-            tenths = 10 * status["step"] // folder.launch_config().steps
-            line = f"job {status['slurm_job']} {state}, {min(100, 10 * tenths)}% done"
-            if shown.get(folder.path) != line:
-                shown[folder.path] = line
-                print(f"{status.get('name') or folder.path.name}: {line}", flush=True)
-        if not any(queued_state(folder, states) for folder in folders):
+        for folder, steps in lengths.items():
+            line = _progress(folder, job_state(folder, states), steps)
+            if shown.get(folder) != line:
+                shown[folder] = line
+                print(line, flush=True)
+        queued = [folder for folder in folders if queued_state(folder, states)]
+        if not queued:
             return
-        time.sleep(POLL_S)
+        time.sleep(max(1, len(folders) / FOLDERS_PER_S))
+        if all(map(_has_stopped, queued)):
+            stop = [
+                (status["state"], status["restarts"]) for status in map(RunFolder.status, queued)
+            ]
+            if stop != last_stop:
+                last_stop, asked, pause = stop, time.monotonic(), 1
+        if time.monotonic() - asked >= pause:
+            try:
+                states = job_states()
+            except RunFailed as error:  # controllers restart; the jobs go on
+                print(error, file=sys.stderr)
+            asked, pause = time.monotonic(), min(2 * pause, POLL_S)
+
+
+def _has_stopped(folder: RunFolder) -> bool:
+    """Whether the job has started, and no process works on the run now."""
+    return folder.status().get("saved_at_start", -1) >= 0 and not folder.is_live()
+
+
+def _progress(folder: RunFolder, state: str | None, steps: int) -> str:
+    status = folder.status()
+    if state == "PENDING" and folder.is_live():  # the folder is fresher than Slurm's last answer
+        state = "RUNNING"
+    name, percent = status.get("name") or folder.path.name, 10 * (10 * status["step"] // steps)
+    return f"{name}: job {status['slurm_job']} {state or 'gone'}, {min(100, percent)}% done"

@@ -1,8 +1,10 @@
 """Real training on a real Slurm. slurm/local-cluster.sh starts one and prints SLURM_CONF."""
 
 import os
+import shutil
 import signal
 import subprocess
+import sys
 
 import psutil
 import pytest
@@ -21,6 +23,7 @@ from support import (
     wait_for_rows,
 )
 
+from rlpipe.config.overrides import quote
 from rlpipe.errors import RunFailed
 from rlpipe.launch import job as slurm_job
 from rlpipe.launch.queue import job_states
@@ -179,6 +182,56 @@ def test_a_missing_gpu_fails_at_once_and_a_bad_term_is_never_submitted(cluster, 
     assert "Nothing was submitted" in cli(*TINY, *SLURM, term, cwd=tmp_path, status=2)
 
 
+@pytest.mark.slow
+def test_a_job_submitted_from_a_job_under_a_sites_variables(cluster, tmp_path):
+    site = {
+        **{"SBATCH_ACCOUNT": "lab", "SBATCH_PARTITION": "high", "SBATCH_MEM_PER_NODE": "5G"},
+        **{"SBATCH_JOB_NAME": "x", "SBATCH_EXPORT": "NONE", "SBATCH_SIGNAL": "KILL@60"},
+        **{"SBATCH_NO_REQUEUE": "", "SBATCH_OUTPUT": "x.out", "SBATCH_ERROR": "x.err"},
+        **{"SBATCH_WAIT": "", "SBATCH_ARRAY_INX": "0-3", "SBATCH_TIMELIMIT": "1"},
+        **{"SBATCH_GRES": "gpu:1", "SQUEUE_PARTITION": "low", "SQUEUE_ACCOUNT": "other"},
+    }
+    comment = r"""it's $(a) "b" #c \d"""
+    options = ["launcher.partition=hidden", "launcher.gres=gpu:fake:2", "launcher.mem_gb=null"]
+    options += [f"+launcher.sbatch.comment={quote(comment)}", "+launcher.sbatch.no-kill=true"]
+    command = [*TINY, *SLURM, *options, steps(10**6), "device=cpu", "exp_dir=run"]
+    outer = ["srun", "-p", "low", "--mem-per-cpu=9", "--export=ALL", sys.executable, "-m", "rlpipe"]
+    submit = [*outer, *command, "launcher.wait=false"]
+    subprocess.run(submit, cwd=tmp_path, env=os.environ | site, check=True, timeout=300)
+    run = tmp_path / "run"
+    job = status_of(run)["slurm_job"]
+    wanted = {"Account": "lab", "MinMemory": "5G", "Partition": "hidden", "TimeLimit": "4:00:00"}
+    wanted |= {"Name": "rlpipe", "Comment": comment, "tres-per-node": "gres:gpu:fake:2"}
+    assert {field: field_of(job, field).replace("/", ":") for field in wanted} == wanted
+    wait_for_rows(run, 5)
+    seen = psutil.Process(status_of(run)["worker_pid"]).environ()
+    assert (seen["CUDA_VISIBLE_DEVICES"], seen["SQUEUE_PARTITION"]) == ("0,1", "low")
+    assert "SLURM_MEM_PER_CPU" not in seen
+    assert f"job {job} RUNNING" in cli("status", "exp_dir=run", cwd=tmp_path, env=site)
+    slurm("scancel", "--signal=USR2", job)  # the warning of the time limit
+    wait_for(lambda: field_of(job, "RestartCnt") == "1", "the job to requeue itself")
+    assert "Stopped; saved" in (run / f"slurm/{job}_0_log.out").read_text()
+    assert [item.name for item in tmp_path.iterdir()] == ["run"]
+
+
+@pytest.mark.slow
+def test_a_user_finds_a_job_in_a_hidden_partition(cluster, tmp_path, monkeypatch):
+    """Root sees every partition, so the Slurm commands run as nobody."""
+    nobody = ["setpriv", "--reuid=nobody", "--regid=nogroup", "--clear-groups"]
+    held = ["--parsable", "--hold", "-p", "hidden", "-J", "rlpipe", "-D", "/", "--wrap", "true"]
+    job = slurm(*nobody, "sbatch", *held)
+    try:
+        assert not slurm(*nobody, "squeue", "--noheader", "--me")
+        squeue = tmp_path / "squeue"
+        squeue.write_text(f'#!/bin/sh\nexec {" ".join(nobody)} {shutil.which("squeue")} "$@"\n')
+        squeue.chmod(0o755)
+        with monkeypatch.context() as patch:
+            patch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
+            assert job_states()[job] == "PENDING"
+    finally:
+        slurm("scancel", job)
+
+
 def test_a_lost_rank_is_told_from_a_bug():
     assert is_from_xla(ValueError("UNKNOWN: Gloo AllGather failed: Connection reset by peer"))
     assert not is_from_xla(ValueError("operands could not be broadcast together"))
@@ -188,7 +241,7 @@ def test_a_lost_rank_is_told_from_a_bug():
 def test_two_nodes_survive_a_dead_rank_and_a_requeue(cluster, tmp_path):
     command = [*TINY, *SLURM, "launcher.nodes=2", "checkpoint.every_s=1", "exp_dir=run"]
     run = tmp_path / "run"
-    launcher = start(*command, steps(10**6), cwd=tmp_path)
+    launcher = start(*command, steps(10**6), cwd=tmp_path, env={"SINFO_PARTITION": "none"})
     wait_for_rows(run, 20)
     workers = [
         p
