@@ -45,7 +45,7 @@ def _folders(controller: str) -> Iterator[Path]:
         mounts = (PROC / "mountinfo").read_text(errors="replace").splitlines()
     except OSError:
         return
-    groups = {}  # by controller; v2 has one group for all, and names none
+    groups: dict[str, PurePosixPath] = {}  # by controller; v2 has one for all, and names none
     for line in memberships:
         _, controllers, path = line.split(":", 2)
         groups |= dict.fromkeys(controllers.split(","), PurePosixPath(path))
