@@ -6,61 +6,70 @@ The peer is installed into outputs/peer-env. Run this on an idle machine.
 """
 
 import argparse
-import json
-import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
-from engines import share_of_bare, time_to_walk
-from timing import QUIET, measure
+import numpy as np
+from peer_protocol import Order, Result, Shape
+from peers import Peer
+from timing import QUIET, bare_and_kept, measure
+from walk_time import often_saved, time_to_walk
 
-HERE = Path(__file__).parent
-# The peer's batch, networks and substeps.
-SAME = ["robot=go1", "num_envs=512", "robot.substeps=5", "device=cpu", *QUIET]
+PACKAGES = ("playground==0.2.0", "brax==0.14.2", "jax<0.10")
+WORLDS, SHAPE = 512, Shape(24, 4, 8, 5, [128, 128, 64])  # rlpipe's own, but for the substeps
+SAME = ["robot=go1", f"num_envs={WORLDS}", f"robot.substeps={SHAPE.substeps}", "device=cpu", *QUIET]
 RUNS = {  # overrides and iterations; they share one compile cache
     "mjx, cold cache": (["physics=mjx"], 14),
     "mjx, warm cache, other seed and lr": (["physics=mjx", "seed=1", "ppo.lr=5e-4"], 14),
     "native, cold cache": (["physics=native", "xla.clear_cache=true"], 30),
 }
-OWN_RECIPE = ["--lr", "3e-4", "--entropy", "0.01"]  # as Playground ships it
+OUR_RECIPE = {"learning_rate": 1e-3, "entropy_cost": 0.005}
 
 
-def run_peer(environment: Path, *arguments: str) -> dict:
-    python = environment / "bin/python"
-    if not python.exists():
-        subprocess.run([sys.executable, "-m", "venv", environment], check=True)
-        packages = ["playground==0.2.0", "brax==0.14.2", "jax<0.10"]
-        subprocess.run([python, "-m", "pip", "install", "--quiet", *packages], check=True)
-    output = subprocess.check_output([python, HERE / "peer.py", *arguments], text=True)
-    return json.loads(output.splitlines()[-1])
+def run_peer(environment: Path, walk_s: float | None, recipe: dict[str, float]) -> Result:
+    """Playground on MJX, with a cold cache, and `recipe` over the one that it ships."""
+    peer = Peer("Playground", "peer_playground.py", PACKAGES, environment, keeps_programs=False)
+    options = {"impl": "jax", **recipe}
+    order = Order(WORLDS, walk_s or 30, False, SHAPE, 6, 20 if walk_s else 0, options)
+    environment.parent.mkdir(parents=True, exist_ok=True)
+    return peer.run(order, environment.with_suffix(".log"))
 
 
 def main() -> None:
+    """Print the peer's figures, and then each of rlpipe's against them."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--walk", type=float, help="also time to walk, with this cap for the peer")
     parser.add_argument("--peer-env", type=Path, default=Path("outputs/peer-env"))
     args = parser.parse_args()
-    length = ["--seconds", str(args.walk), "--scores", "2"] if args.walk else []
-    peer = run_peer(args.peer_env, *length)
-    print(f"peer: {peer}", flush=True)
+    peer = run_peer(args.peer_env, args.walk, OUR_RECIPE)
+    first_update_s, batch = peer.marks[0]
+    # Brax compiles its second iteration again, hence the median.
+    steps_per_s = batch / np.median(np.diff([seconds for seconds, _ in peer.marks]))
+    print(
+        f"peer: {steps_per_s:,.0f} steps/s, first update after {first_update_s:.1f} s, "
+        f"{peer.peak_gb:.2f} GB",
+        *peer.scores[-1:],
+        flush=True,
+    )
     with tempfile.TemporaryDirectory() as scratch:
         for name, (overrides, iterations) in RUNS.items():
             folder = Path(tempfile.mkdtemp(dir=scratch))
             run = measure(folder, [*SAME, *overrides], iterations, Path(scratch, "cache"))
             print(
                 f"{name}: {run.steps_per_s:,.0f} steps/s "
-                f"({run.steps_per_s / peer['steps_per_s']:.2f}x), "
+                f"({run.steps_per_s / steps_per_s:.2f}x), "
                 f"first update after {run.first_update_s:.1f} s "
-                f"({run.first_update_s / peer['first_update_s']:.2f}x), {run.peak_gb:.2f} GB, "
+                f"({run.first_update_s / first_update_s:.2f}x), {run.peak_gb:.2f} GB, "
                 f"{sum(row['guard/bad_steps'] for row in run.rows):.0f} diverged steps",
                 flush=True,
             )
-        print(f"native keeps {share_of_bare(run)}", flush=True)
+        bare, kept = bare_and_kept(run)
+        print(f"native keeps {kept / bare:.0%} ({kept:,.0f} of {bare:,.0f} steps/s)", flush=True)
         if args.walk:
-            ours = time_to_walk(Path(scratch, "walk"), ["robot=go1"])
-            print(f"rlpipe walks after {ours}", flush=True)
-            print(f"peer, its own recipe: {run_peer(args.peer_env, *length, *OWN_RECIPE)}")
+            overrides = ["robot=go1", "device=cpu", *QUIET, *often_saved(5)]
+            run = measure(Path(scratch, "walk"), overrides, cache=Path(scratch, "walk-cache"))
+            print(f"rlpipe walks {time_to_walk(run)}", flush=True)
+            print(f"peer, its own recipe: {run_peer(args.peer_env, args.walk, {}).scores[-1]}")
 
 
 if __name__ == "__main__":
