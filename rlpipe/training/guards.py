@@ -12,10 +12,10 @@ from rlpipe.diagnose import carry, nans
 from rlpipe.diagnose.incidents import file_incident, incident_folder
 from rlpipe.env.faults import limit_of
 from rlpipe.errors import RunFailed
+from rlpipe.physics.traits import ENGINES
 from rlpipe.ppo.rollout import Transition
 from rlpipe.ppo.update import checked_names
 from rlpipe.render.clips import save_clip
-from rlpipe.robots.support import warp_buffers
 from rlpipe.runs import checkpoints
 from rlpipe.runs.metrics import Row
 from rlpipe.runs.pulse import RENDER
@@ -63,7 +63,7 @@ class NumberGuards:
         session, arena = self.session, self.session.trainer.arena
         culprit = nans.first_culprit(arena.env, session.devices.to_host(rollout.outcome.fault))
         world = culprit.row // arena.learners
-        at = session.step - (self.config.ppo.rollout_steps - culprit.time - 1) * self.config.worlds
+        at = session.step - (self.config.rollout_steps - culprit.time - 1) * self.config.worlds
         limit = limit_of(culprit.quantity, self.config.guards)
         summary = f"{culprit.source} was {culprit.value:g}"
         summary += f", beyond the limit of {limit:g}," if np.isfinite(culprit.value) else ""
@@ -75,7 +75,7 @@ class NumberGuards:
             steps = [self.earlier, (rollout.trace, rollout.action, rollout.outcome.done)]
             steps = session.devices.to_host([part for part in steps if part])
             trace, action, done = jax.tree.map(lambda *parts: np.concatenate(parts), *steps)
-            end = len(done) - self.config.ppo.rollout_steps + culprit.time
+            end = len(done) - self.config.rollout_steps + culprit.time
             start = 1 + max(np.flatnonzero(done[:end, culprit.row]), default=-1)
             history = {name: values[start : end + 1, world] for name, values in trace.items()}
             if session.devices.leads:
@@ -129,10 +129,8 @@ class NumberGuards:
     def _overflow(self, count: int) -> None:
         session = self.session
         self.told.add("overflow")
-        contacts, rows = warp_buffers(session.trainer.arena.env.scene.model, self.config.physics)
-        fix = f"physics.contacts_per_world={2 * contacts} physics.constraints_per_world={2 * rows}"
-        if self.config.physics.engine == "native":
-            fix = "robot.collisions=floor accept_changes=true"
+        model, physics = session.trainer.arena.env.scene.model, self.config.physics
+        fix = ENGINES[physics.engine].overflow_fix(model, physics)
         if session.devices.leads:
             file_incident(
                 session.folder,
