@@ -32,11 +32,16 @@ def link_menagerie() -> None:
 
 
 def load(order: Order, worlds: int, changes: dict[str, Any]) -> Any:
-    """The task, with its own allowance of four contacts a world."""
-    changes = changes | {"impl": order.options.get("impl", "warp"), "naconmax": 4 * worlds}
+    """The task, with room for as many contacts a world as it ships with for 4,096 worlds."""
+    changes = changes | {"impl": order.options.get("impl", "warp"), "naconmax": 8 * worlds}
     if order.shape:
         changes["sim_dt"] = CONTROL_DT / order.shape.substeps
-    return mujoco_playground.registry.load(TASK, config_overrides=changes)
+    env = mujoco_playground.registry.load(TASK, config_overrides=changes)
+    if changes["impl"] == "warp":
+        # Its solver stops after one iteration by design, and Warp would print a line for each
+        # world and substep. That would measure the printing.
+        env._mjx_model = env.mjx_model.tree_replace({"opt._impl.warn_overflow": 0})
+    return env
 
 
 def recipe(order: Order) -> dict[str, Any]:

@@ -81,7 +81,7 @@ class Trial:
         over = now - result.marks[0][0] >= order.seconds and len(result.marks) >= order.marks
         due = over or not result.scores or now >= SCORE_GAP * result.scores[-1]["seconds"]
         if order.test_s and due:
-            error, falls = score(*walk(test_commands(order.test_s)))
+            error, falls = score(*walk(walking_commands(order.test_s)))
             result.scores.append({"seconds": now, "velocity_error": error, "falls": falls})
             result.walks = error <= MAX_VELOCITY_ERROR and falls <= MAX_FALLS
             self._zero = time.time() - now
@@ -95,7 +95,7 @@ class Trial:
         self._file.write_text(json.dumps(asdict(self.result)))
 
 
-def test_commands(seconds: float) -> np.ndarray:
+def walking_commands(seconds: float) -> np.ndarray:
     """The commands of `walking_test.py`: (steps, episodes, 3), as vx, vy and yaw rate."""
     limits = np.array([1.0, 0.5, 1.0])
     drawn = np.random.default_rng(0).uniform(-limits, limits, (EPISODES, COMMANDS, 3))

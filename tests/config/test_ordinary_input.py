@@ -64,9 +64,7 @@ def test_a_file_that_rlpipes_own_hides_is_named(tmp_path):
 
 def test_added_keys_can_be_swept():
     assert [config.seed for config in swept("++seed=1,2")] == [1, 2]
-    gains = [
-        config.task.rewards["tilt"].params for config in swept("+task.rewards.tilt.k=1,2")
-    ]
+    gains = [config.task.rewards["tilt"].params for config in swept("+task.rewards.tilt.k=1,2")]
     assert gains == [{"k": 1}, {"k": 2}]
 
 

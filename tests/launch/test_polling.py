@@ -37,7 +37,8 @@ class Site:
         folder = RunFolder(self.home / job)
         folder.path.mkdir()
         status = {"format": FORMAT, "path": str(folder.path), "slurm_job": job, "step": 0}
-        status |= {"state": "interrupted", "restarts": 0, "saved_at_start": -1, "uid": job}
+        status |= {"state": "interrupted", "restarts": 0, "saved_at_start": -1, "uid": "0" * 32}
+        status |= {"worker_pid": None, "mlflow_run_id": None}
         write_json(folder.status_file, status)
         return folder
 

@@ -1,10 +1,12 @@
 """Real training on a real Slurm. slurm/local-cluster.sh starts one and prints SLURM_CONF."""
 
+import math
 import os
 import shutil
 import signal
 import subprocess
 import sys
+from importlib.util import find_spec
 
 import psutil
 import pytest
@@ -268,3 +270,16 @@ def test_two_nodes_survive_a_dead_rank_and_a_requeue(cluster, tmp_path):
     assert_same_run(run, tmp_path / "calm")
     cli("exp_dir=run", steps(len(rows) + 2), "accept_changes=true", cwd=tmp_path)  # on one device
     assert rows_of(run)[:-2] == rows
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("engine", ["mjx", "warp"])
+def test_two_nodes_train_on_the_engines_for_gpus(cluster, tmp_path, engine):
+    require(engine != "warp" or find_spec("warp"), "needs the extra `warp`")
+    command = [*TINY, *SLURM, f"physics={engine}", "launcher.nodes=2", steps(3), "exp_dir=run"]
+    cli(*command, cwd=tmp_path)
+    run = tmp_path / "run"
+    assert status_of(run)["state"] == "finished" and not incidents_of(run)
+    assert len(read_json(run / "about.json")["devices"]) == 2
+    assert RunFolder(run).config().physics.engine == engine
+    assert [math.isfinite(row["loss/total"]) for row in rows_of(run)] == [True] * 3
