@@ -25,7 +25,7 @@ from walk_time import Walked, often_saved, time_to_walk
 
 from rlpipe.config.sizing import accelerator_plugins, visible_gpus
 from rlpipe.diagnose.memory import estimate
-from rlpipe.robots.scene import open_scene
+from rlpipe.scene.scene import open_scene
 from rlpipe.runs.folder import RunFolder
 
 ROOT = Path(__file__).parents[1]

@@ -135,16 +135,29 @@ def plan_of(*overrides):
         )
 
 
-def env_of(*overrides):
-    from rlpipe.training.assemble import make_env
+def env_of(*overrides, worlds=4):
+    """Without staggered clocks."""
+    from rlpipe.env.factory import build_env
 
-    return make_env(*plan_of(*overrides))
+    return build_env(*plan_of(*overrides), worlds, training=False)
 
 
 def trainer_of(*overrides):
     from rlpipe.training.assemble import make_trainer
 
-    return make_trainer(plan_of(*overrides)[0], env_of(*overrides))
+    return make_trainer(*plan_of(*overrides), Path())
+
+
+def play(env, steps, action=0.0):
+    """The state before each step and the one after it, stacked over time."""
+    import jax
+
+    def step(state, _):
+        after = env.step(state, np.full((env.num_envs, env.action_size), action, np.float32))
+        return after, (state, after)
+
+    key = np.array([0, 1], np.uint32)
+    return jax.device_get(quick(lambda: jax.lax.scan(step, env.reset(key), length=steps)[1])())
 
 
 def quick(function, **options):
@@ -153,7 +166,7 @@ def quick(function, **options):
 
     from rlpipe.physics.compiling import options_for
 
-    return jax.jit(function, compiler_options=options_for("native"), **options)
+    return jax.jit(function, compiler_options=options_for(), **options)
 
 
 def mlflow_at(file):

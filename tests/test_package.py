@@ -13,20 +13,22 @@ LAYERS = [
     "cli",
     "launch",
     "training",
+    "export",
+    "evaluate",
     "diagnose",
     "render",
     "runs",
-    "ppo",
+    "learn",
     "env",
     "physics",
-    "robots",
+    "scene",
     "config",
 ]
 
 
 def test_imports_point_down_the_layers():
     for rank, layer in enumerate(LAYERS):
-        for file in (ROOT / "rlpipe" / layer).glob("*.py"):
+        for file in (ROOT / "rlpipe" / layer).rglob("*.py"):
             nodes = ast.walk(ast.parse(file.read_text(encoding="utf-8")))
             imported = {node.module for node in nodes if isinstance(node, ast.ImportFrom)}
             upwards = [

@@ -18,7 +18,7 @@ COMMANDS = {
     "replay": "run a NaN incident's iteration again and find the line that caused it",
     "status": "state of a run, a sweep, or all runs under outputs/",
     "compare": "results across seeds, as table, CSV and plot",
-    "sync": "fill MLflow from run folders",
+    "sync": "fill the trackers from run folders",
     "ui": "open the MLflow UI on loopback",
     "doctor": "report devices, versions, renderers and Slurm, with fixes",
 }

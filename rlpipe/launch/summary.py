@@ -34,7 +34,7 @@ def summarize(folder: RunFolder) -> str:
         f"play {run}": "watch it",
         f"{folder.resumption} total_steps={2 * step}": "train it further",
     }
-    if tracking.enabled:
+    if "mlflow" in tracking.active:
         store = f" {shlex.quote(f'tracking.uri={tracking.uri}')}" if tracking.uri else ""
         commands[f"ui{store}"] = "open MLflow"
     return "\n".join(

@@ -60,7 +60,7 @@ class Algorithm:
         raise NotImplementedError
 
     def apply(self, policy: Any, carry: jax.Array, obs: jax.Array) -> tuple[jax.Array, jax.Array]:
-        """The action that is evaluated and exported, and the next carry. `obs` is (rows, n), raw."""
+        """The action to evaluate and export, and the next carry. `obs` is (rows, n), raw."""
         raise NotImplementedError
 
     def policy(self, state: Any) -> Any:

@@ -45,7 +45,8 @@ class RunawayGuard:
         causes = (
             "The usual causes: episodes shorter than the discount's horizon, so that time-outs "
             "lean on values that the critic never learns; a reward term without a bound, which "
-            f"`reward/TERM` shows; or steps so large that they call for {session.trainer.algorithm.calmer}."
+            f"`reward/TERM` shows; or steps so large that they call for "
+            f"{session.trainer.algorithm.calmer}."
         )
         command = f"{folder.argument} debug=collapse"
         file_incident(folder, "runaway", session.step, LOSS, summary, [causes], command)

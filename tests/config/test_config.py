@@ -1,7 +1,7 @@
 import pytest
+from rlpipe.config.cautions import cautions
 from support import cli, config_of
 
-from rlpipe.config.cautions import cautions
 from rlpipe.config.changes import differences
 from rlpipe.config.compose import Sources, compose
 from rlpipe.config.overrides import expand

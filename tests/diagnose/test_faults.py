@@ -56,7 +56,7 @@ def test_a_nan_in_some_worlds_reward_is_survived_and_traced_to_its_line(tmp_path
     )
     assert (incident["kind"], incident["source"]) == ("nan", "task.rewards.mine")
     arrays = arrays_of(tmp_path / "run")
-    marked = arrays["experience.actors.worlds.state.fields.geom_friction"][:, 0, 0] == 7
+    marked = arrays["experience.env.worlds.state.fields.geom_friction"][:, 0, 0] == 7
     assert marked[incident["world"]] and incident["at_step"] == 5 * 16
     assert all(np.isfinite(array).all() for array in arrays.values())
     bad = sum(row["guard/bad_steps"] for row in rows_of(tmp_path / "run"))

@@ -3,29 +3,18 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from rlpipe.tasks import rough
-from support import env_of, quick
+from support import env_of, play, quick
 
 from rlpipe.env import actuation, events
-from rlpipe.env.episode import blank_state
-from rlpipe.env.symmetry import mirror_maps
 from rlpipe.errors import UserError
 
-KEY = np.array([0, 1], np.uint32)
 FIVE_STEPS = ("task=cartpole", "task.episode_s=0.2")
 
 
-def run(env, steps, worlds=4, action=0.0):
-    """The states before each step, what was seen in them, and what followed."""
-
-    def step(state, _):
-        after, seen = env.observe(state, {})
-        moves = jnp.full((worlds, 1, env.action_size), action)
-        after, outcome = env.step(after, moves, seen.fault, {})
-        return after, (state, seen, outcome)
-
-    return jax.device_get(
-        quick(lambda: jax.lax.scan(step, env.start(KEY, worlds, {}, False), length=steps)[1])()
-    )
+def run(env, steps, action=0.0):
+    """The worlds before each step, what was seen in them, and what followed."""
+    before, after = play(env, steps, action)
+    return before.worlds.state, before.obs, after
 
 
 def test_each_episode_starts_afresh_and_a_time_out_shows_its_true_end():
@@ -40,11 +29,11 @@ def test_each_episode_starts_afresh_and_a_time_out_shows_its_true_end():
         "task.rewards.upright=null",
     )
     state, seen, outcome = run(env, 101, action=0.5)
-    assert outcome.done[:10, 0, 0].tolist() == [False] * 4 + [True] + [False] * 4 + [True]
+    assert outcome.done[:10, 0].tolist() == [False] * 4 + [True] + [False] * 4 + [True]
     assert not outcome.terminated.any()
-    assert seen.critic[:7, 0, 0, -1].tolist() == [0, 1, 2, 3, 4, 0, 1]
-    assert outcome.final_critic[4, 0, 0, -1] == 5
-    np.testing.assert_allclose(outcome.episode_return[4::5], 5 * 3 * 0.04, rtol=1e-6)
+    assert seen["critic"][:7, 0, -1].tolist() == [0, 1, 2, 3, 4, 0, 1]
+    assert outcome.final_obs["critic"][4, 0, -1] == 5
+    np.testing.assert_allclose(outcome.info.episode_return[4::5], 5 * 3 * 0.04, rtol=1e-6)
     starts, goals = state.qpos[::5], state.agents[0].commands["goal"]
     assert len(np.unique(starts[..., 0])) == len(np.unique(goals)) == 21 * 4
     assert not state.agents[0].action[::5].any() and state.agents[0].action[1].all()
@@ -57,8 +46,8 @@ def test_each_episode_starts_afresh_and_a_time_out_shows_its_true_end():
 def test_a_termination_is_told_from_a_time_out():
     env = env_of(*FIVE_STEPS, "+task.terminations.early={_target_:user_terms.after,steps:3}")
     outcome = run(env, 3)[2]
-    assert outcome.terminated[:, 0, 0].tolist() == outcome.done[:, 0, 0].tolist() == [0, 0, 1]
-    assert dict(zip(env.causes, outcome.causes[2, 0, 0], strict=True)) == {
+    assert outcome.terminated[:, 0].tolist() == outcome.done[:, 0].tolist() == [0, 0, 1]
+    assert dict(zip(env.names.causes, outcome.info.causes[2, 0], strict=True)) == {
         "early": 1,
         "time_out": 0,
     }
@@ -71,12 +60,13 @@ def test_noise_delay_and_history_touch_only_the_actor():
         "task.observations.actor.velocity.noise=0.5",
         "+task.observations.actor.late={_target_:user_terms.clock,delay:[2,2]}",
         "+task.observations.actor.past={_target_:user_terms.clock,history:3}",
+        worlds=32,
     )
-    state, seen, _ = run(env, 7, worlds=32)
-    np.testing.assert_array_equal(seen.critic[:, :, 0, :2], state.qvel)
-    assert 0.45 < np.abs(seen.actor[:, :, 0, :2] - state.qvel).max() <= 0.5001
-    assert seen.actor[:, 0, 0, 2].tolist() == [0, 0, 0, 1, 2, 0, 0]
-    assert seen.actor[[1, 4, 6], 0, 0, 3:].tolist() == [[0, 0, 1], [2, 3, 4], [0, 0, 1]]
+    state, seen, _ = run(env, 7)
+    np.testing.assert_array_equal(seen["critic"][..., :2], state.qvel)
+    assert 0.45 < np.abs(seen["actor"][..., :2] - state.qvel).max() <= 0.5001
+    assert seen["actor"][:, 0, 2].tolist() == [0, 0, 0, 1, 2, 0, 0]
+    assert seen["actor"][[1, 4, 6], 0, 3:].tolist() == [[0, 0, 1], [2, 3, 4], [0, 0, 1]]
 
 
 def test_a_faulty_world_is_reset_and_named():
@@ -84,12 +74,13 @@ def test_a_faulty_world_is_reset_and_named():
         "task=cartpole",
         "+task.events.mark={_target_:user_terms.mark,mode:startup,share:0.5}",
         "+task.rewards.root={_target_:user_terms.nan_root,weight:1}",
+        worlds=8,
     )
-    state, _, outcome = run(env, 7, worlds=8)
+    state, _, outcome = run(env, 7)
     marked = state.fields["geom_friction"][0, :, 0, 0] == 7
     assert 0 < marked.sum() < 8
-    np.testing.assert_array_equal(outcome.done[4, :, 0], marked)
-    assert {env.quantities[i] for i in outcome.fault.quantity[4, marked, 0]} == {
+    np.testing.assert_array_equal(outcome.done[4], marked)
+    assert {env.names.quantities[i] for i in outcome.info.fault.quantity[4, marked]} == {
         "task.rewards.root"
     }
     assert np.isfinite(outcome.reward).all() and not state.age[5, marked].any()
@@ -101,7 +92,10 @@ def test_a_faulty_world_is_reset_and_named():
         ("{_target_:nowhere.term,weight:1}", "does not import"),
         ("{_target_:user_terms.stay_tall,weight:1,hieght:1}", "Did you mean height"),
         ("{_target_:user_terms.wrong_shape,weight:1}", "one number"),
-        ("{_target_:user_terms.raises,weight:1}", r"no_such_thing.*user_terms\.py, line"),
+        (
+            "{_target_:user_terms.raises,weight:1}",
+            r"no_such_thing.*user_terms\.py, line.*\n(.*\n)+ +return state\.no_such_thing",
+        ),
     ],
 )
 def test_a_broken_term_is_named(term, message):
@@ -112,13 +106,13 @@ def test_a_broken_term_is_named(term, message):
 def test_latency_and_dropped_commands():
     def ctrls(*overrides):
         env = env_of("task=cartpole", *overrides)
-        state, key = blank_state(env.scene, env.task), jax.random.key(0)
+        state, key = env.task.blank(), jax.random.key(0)
         state = state.replace(
-            agents=(actuation.draw_imperfections(state.agent, key, env.task, {}),)
+            agents=(actuation.draw_imperfections(state.agent, key, env.task.config, {}),)
         )
         for action in (0.2, 0.4, 5.0, 0.0):
-            state = actuation.send(state, jnp.array([action]), key, env.task, {})
-            yield float(actuation.controls(state)[0])
+            state = actuation.send(state, jnp.array([action]), key, env.task.config, {})
+            yield float(actuation.controls(state, env.task.actions)[0])
 
     assert list(ctrls()) == pytest.approx([0.2, 0.4, 1, 0])
     assert list(ctrls("task.actuation.latency=[0.06,0.06]")) == pytest.approx([0, 0.1, 0.3, 0.7])
@@ -127,7 +121,7 @@ def test_latency_and_dropped_commands():
 
 def test_realistic_motors():
     env = env_of("task=walking", "realism=hardware")
-    state, key = blank_state(env.scene, env.task), jax.random.key(0)
+    state, key = env.task.blank(), jax.random.key(0)
     moving = state.with_physics(qvel=state.qvel.at[6].set(15))
     limits = events.torque_speed_limit(moving, key, no_load_speed=30).field("actuator_forcerange")
     assert limits[:2].tolist() == [[-24, 12], [-24, 24]]
@@ -137,14 +131,14 @@ def test_realistic_motors():
     state, seen, outcome = run(env, 2)
     bias = state.agents[0].encoder_bias[0]
     true = state.qpos[0, :, 7:] - env.scene.robots[0].default_pose
-    np.testing.assert_allclose(seen.critic[0, :, 0, 9:21], true + bias, atol=1e-6)
-    assert 0.01 < np.abs(bias).max() <= 0.02 and not outcome.fault.found.any()
+    np.testing.assert_allclose(seen["critic"][0, :, 9:21], true + bias, atol=1e-6)
+    assert 0.01 < np.abs(bias).max() <= 0.02 and not outcome.info.fault.found.any()
 
 
 @pytest.mark.parametrize("robot", ["quadruped", "humanoid"])
 def test_a_mirrored_action_has_the_mirrored_effect(robot):
     env = env_of("task=walking", f"robot={robot}")
-    maps, blank = mirror_maps(env), blank_state(env.scene, env.task)
+    blank, terms_of_critic = env.task.blank(), env.task.groups["critic"]
 
     @quick
     def effect(action):
@@ -152,17 +146,19 @@ def test_a_mirrored_action_has_the_mirrored_effect(robot):
             commands={"velocity": jnp.zeros(3)}, action=action, sent=action[None]
         )
         batch = jax.tree.map(lambda leaf: leaf[None], state.physics)
-        physics = env.engine(batch, actuation.controls(state)[None], {})
-        found = env.sense(state.replace(physics=jax.tree.map(lambda leaf: leaf[0], physics)), {})
-        return {name: found[term.key][0] for name, term in env.observations.items()}
+        physics = env.engine(batch, actuation.controls(state, env.task.actions)[None], {})
+        found = env.task.sense(
+            state.replace(physics=jax.tree.map(lambda leaf: leaf[0], physics)), {}
+        )
+        return {name: found[term.key][0] for name, term in terms_of_critic.items()}
 
     def row(terms, phase):
         return np.hstack(
-            [phase * terms[n] if n == "gait_phase" else terms[n] for n in env.observations]
+            [phase * terms[n] if n == "gait_phase" else terms[n] for n in terms_of_critic]
         )
 
     action = np.random.default_rng(0).uniform(-1, 1, env.action_size).astype(np.float32)
-    (order, sign), (joints, flips) = maps["critic"], maps["action"]
+    (order, sign), (joints, flips) = map(env.spec.mirror, ("critic", "action"))
     mirrored = row(effect(action[joints] * flips), phase=-1)
     np.testing.assert_allclose(row(effect(action), phase=1)[order] * sign, mirrored, atol=5e-3)
 
@@ -172,9 +168,13 @@ def test_a_mirrored_action_has_the_mirrored_effect(robot):
 )
 def test_terrain_promotes_and_demotes(fell, distance, level):
     env = env_of("task=walking", "terrain=rough")
-    state = blank_state(env.scene, env.task)
-    persistent = state.persistent.replace(level=jnp.array(2), fell=jnp.array(fell), distance=distance)
-    placed = rough.place(state.replace(persistent=persistent), jax.random.key(1), [0, 1], promote_m=2)
+    state = env.task.blank()
+    persistent = state.persistent.replace(
+        level=jnp.array(2), fell=jnp.array(fell), distance=distance
+    )
+    placed = rough.place(
+        state.replace(persistent=persistent), jax.random.key(1), [0, 1], promote_m=2
+    )
     assert placed.persistent.level == level and placed.qpos[0] == 8 * level
     assert placed.base_height == pytest.approx(float(state.base_height), abs=1e-5)
 

@@ -6,8 +6,8 @@ from scipy import stats
 from support import TINY, config_of, quick, trainer_of
 
 from rlpipe.learn import counter
-from rlpipe.learn.ppo.loss import Samples, ppo_loss
-from rlpipe.learn.networks import Mlp, elu
+from rlpipe.learn.networks import Mlp, elu, mlp_critic
+from rlpipe.learn.ppo.loss import Objective, Samples, ppo_loss
 from rlpipe.learn.ppo.policy import Networks
 from rlpipe.learn.ppo.samples import draw_members, into_groups, take_members
 from rlpipe.learn.ppo.update import Learner, Schedule, learning_rate
@@ -17,7 +17,7 @@ PPO = config_of("ppo.entropy=0.005", "ppo.target_kl=0.015", "ppo.minibatches=8",
 
 
 def test_the_loss_by_hand():
-    networks, obs = Networks(Mlp(1, (4,)), (4,)), jnp.zeros((1, 3, 2))
+    networks, obs = Networks(Mlp(1, (4,)), mlp_critic((4,))), jnp.zeros((1, 3, 2))
     params = networks.init(jax.random.key(0), obs[0], obs[0], std=1.0)  # mean 0 and value 0 here
     action, yes = jnp.array([[[0.5], [1.0], [9.0]]]), jnp.array([[True, True, False]])
     old_log_prob = stats.norm.logpdf(action[..., 0]) - np.log([2, 0.9, 1])
@@ -26,7 +26,7 @@ def test_the_loss_by_hand():
         advantage=jnp.array([[1.0, -1.0, 50.0]]),
         target=jnp.array([[1.0, 3.0, 50.0]]),
     )
-    total, parts = ppo_loss(params, samples, params["log_std"], networks, PPO)
+    total, parts = ppo_loss(params, samples, params["log_std"], Objective(networks, PPO))
     assert parts["loss/policy"] == pytest.approx(-(1.2 - 0.9) / 2, abs=1e-6)
     assert (parts["loss/value"], parts["ppo/clip_fraction"], parts["ppo/kl"]) == (5, 0.5, 0)
     assert total == pytest.approx(-0.15 + 5 - 0.005 * stats.norm.entropy(), abs=1e-6)
@@ -84,8 +84,8 @@ def test_long_stretches_without_reward_stay_finite_and_steps_pass_2_to_the_32():
 
     def iterate(state, _):
         experience, rollout, seen = trainer.collect(state.learner, state.experience)
-        learner, learnt = trainer.learn(state.learner, rollout, trainer.pace(0))
-        noise = jnp.abs(rollout.actor_obs - rollout.critic_obs)[..., 3:].max()
+        learner, learnt = trainer.learn(state.learner, rollout, trainer.schedule(0))
+        noise = jnp.abs(rollout.obs["actor"] - rollout.obs["critic"])[..., 3:].max()
         return state.replace(learner=learner, experience=experience), seen | learnt | {
             "noise": noise
         }
@@ -103,7 +103,7 @@ def test_long_stretches_without_reward_stay_finite_and_steps_pass_2_to_the_32():
         and 0.02 <= metrics["policy/std"].min() < metrics["policy/std"].max() <= 3.001
     )
     assert counter.to_int(state.experience.steps) == 2**32 + 25_600
-    assert state.experience.levels["late"] == pytest.approx(0.5, abs=0.01)
+    assert state.experience.env.shared.levels["late"] == pytest.approx(0.5, abs=0.01)
     assert metrics["curriculum/good"][:6].tolist() == [0, 0.25, 0.5, 0.75, 1, 1]
     np.testing.assert_allclose(metrics["noise"][:6], metrics["curriculum/good"][:6], atol=0.05)
 

@@ -12,13 +12,14 @@ from rlpipe import tasks
 from rlpipe.config.compose import Sources, compose
 from rlpipe.errors import UserError
 from rlpipe.launch.prepare import planned, prepare
-from rlpipe.physics.collisions import collision_pairs, shape
+from rlpipe.physics.collisions import shape
 from rlpipe.physics.traits import ENGINES
+from rlpipe.runs.folder import RunFolder
 from rlpipe.scene import store
 from rlpipe.scene.build import build_model
+from rlpipe.scene.geometry import collision_pairs
 from rlpipe.scene.infer.report import inferred_config
 from rlpipe.scene.scene import open_scene
-from rlpipe.runs.folder import RunFolder
 
 MODELS = Path(tasks.__file__).parent / "models"
 UR5E, PANDA = "ur5e_gripper/ur5e_gripper.xml", "panda_description/urdf/panda_arm_hand.urdf"

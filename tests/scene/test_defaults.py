@@ -2,9 +2,9 @@ import pytest
 from support import config_of, plan_of
 
 from rlpipe.launch.prepare import prepare
+from rlpipe.runs.folder import RunFolder
 from rlpipe.scene import store
 from rlpipe.scene.defaults import fitted
-from rlpipe.runs.folder import RunFolder
 
 CLOCK = "+task.observations.critic.clock={_target_:user_terms.clock}"
 

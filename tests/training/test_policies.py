@@ -6,13 +6,14 @@ import onnxruntime
 import pytest
 from support import TINY, plan_of, quick, trainer_of
 
-from rlpipe.errors import UserError
-from rlpipe.runs import checkpoints
-from rlpipe.export.bundle import export
 from rlpipe.env.league import League
+from rlpipe.errors import UserError
+from rlpipe.evaluate.policies import Policy, interface
+from rlpipe.export.bundle import export
+from rlpipe.runs import checkpoints
+from rlpipe.training.lineage import warm_start
 from rlpipe.training.programs import seed_key
-from rlpipe.training.snapshot import interface, to_arrays
-from rlpipe.learn.ppo.warm_start import warm_start
+from rlpipe.trees import to_arrays
 
 
 def lively(trainer, seed=0):
@@ -43,28 +44,22 @@ def test_the_onnx_policy_acts_as_the_trained_one_over_whole_episodes(tmp_path, n
     trainer = trainer_of(*overrides)
     state = lively(trainer)
     rollout = jax.device_get(quick(trainer.collect)(state.learner, state.experience)[1])
-    export(
-        trainer.arena.env,
-        trainer.networks,
-        state.learner.policy,
-        0,
-        plan_of(*overrides)[1],
-        tmp_path / "export",
-    )
+    policy = Policy(trainer.algorithm, state.learner.policy, 100)
+    export(trainer.env, policy, 0, plan_of(*overrides)[1], tmp_path / "export")
     session = onnxruntime.InferenceSession(tmp_path / "export/policy.onnx")
     blank = {
         i.name: np.zeros(i.shape, np.float32) for i in session.get_inputs() if i.name == "carry"
     }
     carry = blank
     for raw, mean, done in zip(
-        rollout.critic_obs[:, :1], rollout.mean[:, :1], rollout.outcome.done[:, 0], strict=True
+        rollout.obs["critic"][:, :1], rollout.extras["mean"][:, :1], rollout.done[:, 0], strict=True
     ):
         action, ctrl, *after = session.run(
             None, {"position": raw[:, :3], "velocity": raw[:, 3:], **carry}
         )
         np.testing.assert_allclose([action, ctrl], [mean, mean], atol=1e-5)
         carry = blank if done else dict(zip(blank, after, strict=True))
-    assert rollout.outcome.done[:, 0].any() and np.ptp(rollout.mean) > 0.01
+    assert rollout.done[:, 0].any() and np.ptp(rollout.extras["mean"]) > 0.01
 
 
 @pytest.fixture(scope="module")
@@ -72,7 +67,10 @@ def parent(tmp_path_factory):
     trainer, path = trainer_of(*TINY), tmp_path_factory.mktemp("parent") / "1"
     state = lively(trainer)
     checkpoints.write(
-        path, 1, to_arrays(state), {"interface": interface(trainer.config, trainer.arena.env)}
+        path,
+        1,
+        to_arrays(state),
+        {"interface": interface(trainer.env.spec), "config": trainer.config.to_dict()},
     )
     return trainer, state.learner, checkpoints.Checkpoint.verified(path)
 
@@ -86,8 +84,10 @@ def test_a_warm_start_matches_terms_by_name_and_new_ones_have_no_influence(paren
     )
     started = warm_start(new, lively(new, seed=1).learner, checkpoint, print)
     obs, carry = np.random.default_rng(0).normal(size=(5, 9)).astype(np.float32), np.zeros((5, 0))
-    expected = old.networks.act(learner.policy, carry, obs[:, 3:8])[1]
-    np.testing.assert_allclose(new.networks.act(started.policy, carry, obs)[1], expected, atol=1e-6)
+    expected = old.algorithm.networks.act(learner.policy, carry, obs[:, 3:8])[1]
+    np.testing.assert_allclose(
+        new.algorithm.networks.act(started.policy, carry, obs)[1], expected, atol=1e-6
+    )
 
 
 @pytest.mark.parametrize(
@@ -114,17 +114,18 @@ def test_only_learning_agents_give_samples_and_opponents_stay_frozen(kind, rows)
     )
     experience, rollout, _ = quick(trainer.collect)(learner, state.experience)
     assert rollout.action.shape == (8, rows, 2)
-    np.testing.assert_equal(
-        to_arrays(jax.device_get(experience.league)).get("members.log_std"),
-        to_arrays(state.experience.league).get("members.log_std"),
-    )
-    rival = np.abs(experience.actors.worlds.state.agents[1].action).max(axis=1)
+    before, after = (to_arrays(e.env.shared.extra) for e in (state.experience, experience))
+    assert bool(before) == (kind == "league")
+    for name in (name for name in before if name.startswith("members.actor")):
+        np.testing.assert_array_equal(after[name], before[name])
+        assert (after[name] != to_arrays(learner.policy, "members.")[name]).all()
+    rival = np.abs(experience.env.worlds.state.agents[1].action).max(axis=1)
     if kind == "league":  # still the first policy, which hardly moves
         assert rival.max() < 0.05
     elif kind == "scripted":
         np.testing.assert_allclose(rival, 1, atol=1e-3)
     else:
-        np.testing.assert_allclose(rollout.outcome.reward[:, ::2], -rollout.outcome.reward[:, 1::2])
+        np.testing.assert_allclose(rollout.reward[:, ::2], -rollout.reward[:, 1::2])
 
 
 def test_the_league_grows_only_when_the_learner_wins(parent):

@@ -11,7 +11,7 @@ from rlpipe.training.programs import state_shapes
 
 
 def compare_with_one_device():
-    from rlpipe.training.assemble import make_env, make_trainer
+    from rlpipe.training.assemble import make_trainer
     from rlpipe.training.devices import Devices
     from rlpipe.training.programs import compile_programs
 
@@ -19,20 +19,18 @@ def compare_with_one_device():
         extra.append("xla.cpu_devices=4")
         (config, model), single = plan_of(*TINY, *extra), trainer_of(*TINY, *extra)
         devices = Devices(config)
-        programs = compile_programs(
-            make_trainer(config, make_env(config, model, devices.mesh)), devices, True
-        )
+        programs = compile_programs(make_trainer(config, model, model, devices.mesh), devices, True)
         state = devices.place(programs.fresh)
         _, rollout, _ = programs.collect(state.learner, state.experience)
         assert len(rollout.action.sharding.device_set) == 4
         assert "all-gather" not in programs.learn.as_text()  # only sums cross between devices
-        sharded = programs.learn(state.learner, rollout, single.pace(0))
+        sharded = programs.learn(state.learner, rollout, single.schedule(0))
         state, rollout = jax.device_get((state, rollout))
-        alone = jax.jit(single.learn)(state.learner, rollout, single.pace(0))
+        alone = jax.jit(single.learn)(state.learner, rollout, single.schedule(0))
         for ours, theirs in zip(jax.tree.leaves(sharded), jax.tree.leaves(alone), strict=True):
             np.testing.assert_allclose(ours, theirs, rtol=1e-3, atol=1e-5)
         whole = jax.jit(single.collect)(state.learner, state.experience)[1]
-        np.testing.assert_allclose(rollout.actor_obs, whole.actor_obs, atol=1e-4)
+        np.testing.assert_allclose(rollout.obs["actor"], whole.obs["actor"], atol=1e-4)
 
 
 @pytest.mark.slow
@@ -52,7 +50,7 @@ def test_the_gpu_iteration_never_calls_the_host(engine, calls_back):
 
     def iteration(learner, experience):
         experience, rollout, _ = trainer.collect(learner, experience)
-        return trainer.learn(learner, rollout, trainer.pace(0)), experience
+        return trainer.learn(learner, rollout, trainer.schedule(0)), experience
 
     traced = jax.jit(iteration).trace(shapes.learner, shapes.experience)
     assert ("callback" in str(traced.jaxpr)) == calls_back
