@@ -88,12 +88,12 @@ class TaskEnv(TrainingEnv):
         common = commands.update_shared(
             self.task.commands, state.shared.commands, moved, endings, world.overrides
         )
-        return self.observe(
-            self._as_rows(result).replace(
-                worlds=state.worlds.replace(state=after),
-                shared=state.shared.replace(commands=common),
-            )
-        )
+        worlds, shared = state.worlds.replace(state=after), state.shared.replace(commands=common)
+        state = self.observe(self._as_rows(result).replace(worlds=worlds, shared=shared))
+        # An episode that goes on may have a new command, and its value is that of the new one.
+        ended = (state.done | jnp.repeat(state.worlds.fault.found, self.agents))[:, None]
+        final_obs = {g: jnp.where(ended, state.final_obs[g], obs) for g, obs in state.obs.items()}
+        return state.replace(final_obs=final_obs)
 
     def observe(self, state: EnvState) -> EnvState:
         after, obs, fault = self.over_worlds(self.world(state.shared).observe)(state.worlds.state)

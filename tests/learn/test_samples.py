@@ -1,0 +1,34 @@
+import jax
+import numpy as np
+from support import TINY, quick, trainer_of
+
+from rlpipe.learn.ppo.samples import make_samples
+from rlpipe.training.programs import seed_key
+
+
+def first_samples(*overrides):
+    trainer = trainer_of(*overrides)
+    ppo = trainer.algorithm
+
+    def collect():
+        state = trainer.start(seed_key(0))
+        experience, rollout, _ = trainer.collect(state.learner, state.experience)
+        learner, steps = state.learner, ppo.steps(rollout)
+        inputs = learner.params, learner.normalizers, steps, ppo.networks, ppo.settings
+        return learner, experience, steps, make_samples(*inputs, ppo.mirrors())[0]
+
+    return ppo, *jax.device_get(quick(collect)())
+
+
+def test_a_step_before_a_new_command_bootstraps_from_the_new_command():
+    ppo, learner, experience, steps, samples = first_samples(
+        *TINY,
+        "ppo.gae_lambda=0",
+        "+task.commands.goal={_target_:user_terms.random_number,every_s:0.04}",
+        "+task.observations.actor.goal={_target_:rlpipe.env.observations.command}",
+    )
+    following = np.concatenate([steps.critic_obs[1:], experience.env.obs["critic"][None]])
+    value = ppo.networks.value(learner.params["critic"], learner.normalizers["critic"](following))
+    assert (following[..., -1] != steps.critic_obs[..., -1]).all() and not steps.done[-1].all()
+    expected = steps.reward + 0.9 * value
+    np.testing.assert_allclose(samples.target[~steps.done], expected[~steps.done], atol=1e-5)
