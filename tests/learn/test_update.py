@@ -112,3 +112,22 @@ def test_the_adaptive_rate_never_passes_max_lr():
     learner = Learner({}, None, {}, lr_gain=1.0, lr_cut=1.0, key=None)
     config = config_of("ppo.max_lr=1e-4").ppo
     assert learning_rate(learner, 0.0, Schedule(1e-3, 1.0), config)[1] == pytest.approx(1e-4)
+
+
+def one_update(*overrides, reward_scale=1):
+    trainer = trainer_of(*TINY, *overrides)
+
+    def iterate():
+        state = trainer.start(seed_key(0))
+        rollout = trainer.collect(state.learner, state.experience)[1]
+        rollout = rollout.replace(reward=reward_scale * rollout.reward)
+        return state.learner, *trainer.learn(state.learner, rollout, trainer.schedule(0))
+
+    return jax.device_get(quick(iterate)())
+
+
+def test_the_first_minibatchs_kl_of_zero_does_not_raise_the_rate():
+    """Of two steps, only the second knows what the rate does: here, far too much."""
+    _, after, metrics = one_update("ppo.epochs=1", "ppo.target_kl=1e-9")
+    assert after.lr_gain == pytest.approx(1 / 1.5)
+    assert metrics["ppo/lr"] == pytest.approx((1e-3 + 1e-3 / 1.5) / 2)

@@ -94,10 +94,11 @@ def update(
     grouped, order, explained = minibatches(learner, rollout, objective, mirrors)
     key, old_log_std = keys.split(learner.key, 1)[0], learner.params["log_std"]
 
-    def step(learner: Learner, members: jax.Array) -> tuple[Learner, dict[str, jax.Array]]:
-        return descend(learner, take_members(grouped, members), old_log_std, schedule, objective)
+    def step(learner: Learner, inputs: Any) -> tuple[Learner, dict[str, jax.Array]]:
+        minibatch = take_members(grouped, inputs[0])
+        return descend(learner, minibatch, inputs[1], old_log_std, schedule, objective)
 
-    trained, history = jax.lax.scan(step, learner, order)
+    trained, history = jax.lax.scan(step, learner, (order, jnp.arange(len(order)) == 0))
 
     bad = ~history.pop("finite")
     kept = jax.tree.map(lambda old, new: jnp.where(bad.any(), old, new), learner, trained)
@@ -122,18 +123,20 @@ def update(
 def descend(
     learner: Learner,
     minibatch: Samples,
+    first: jax.Array | bool,
     old_log_std: jax.Array,
     schedule: Schedule,
     objective: Objective,
 ) -> tuple[Learner, dict[str, jax.Array]]:
-    """One step of Adam."""
+    """One step of Adam. Before the `first` of an update the KL is zero, whatever the rate."""
     gradient, config = jax.grad(ppo_loss, has_aux=True), objective.config
     grads, metrics = gradient(learner.params, minibatch, old_log_std, objective)
     squares = jnp.stack([jnp.sum(jnp.square(leaf)) for leaf in jax.tree.leaves(grads)])
     norm = jnp.sqrt(squares.sum())
     shrink = config.max_grad_norm / jnp.maximum(norm, config.max_grad_norm)
     steps, optimizer = ADAM.update(jax.tree.map(lambda g: g * shrink, grads), learner.optimizer)
-    lr_gain, lr = learning_rate(learner, metrics["ppo/kl"], schedule, config)
+    kl = jnp.where(first, config.target_kl, metrics["ppo/kl"])
+    lr_gain, lr = learning_rate(learner, kl, schedule, config)
     params = jax.tree.map(lambda value, step: value - lr * step, learner.params, steps)
     params["log_std"] = jnp.clip(
         params["log_std"], *jnp.log(jnp.array([config.min_std, config.max_std]))
@@ -172,9 +175,9 @@ def first_bad(
     grouped, order, _ = minibatches(learner, rollout, objective, mirrors)
     old_log_std = learner.params["log_std"]
     take_step = jax.jit(functools.partial(descend, objective=objective))
-    for members in order:
+    for number, members in enumerate(order):
         minibatch = take_members(grouped, members)
-        after, metrics = take_step(learner, minibatch, old_log_std, schedule)
+        after, metrics = take_step(learner, minibatch, number == 0, old_log_std, schedule)
         if not metrics["finite"].all():
             break
         learner = after
