@@ -6,7 +6,7 @@ gae_lambda: 0.95
 clip: 0.2
 entropy: 0.005
 value_weight: 1.0
-max_grad_norm: 1.0
+max_grad_norm: 1.0  # for the actor, and again for the critic
 lr: 1.0e-3
 schedule: adaptive  # adaptive (to target_kl), linear (down to zero) or constant
 target_kl: 0.015

@@ -131,3 +131,14 @@ def test_the_first_minibatchs_kl_of_zero_does_not_raise_the_rate():
     _, after, metrics = one_update("ppo.epochs=1", "ppo.target_kl=1e-9")
     assert after.lr_gain == pytest.approx(1 / 1.5)
     assert metrics["ppo/lr"] == pytest.approx((1e-3 + 1e-3 / 1.5) / 2)
+
+
+def test_a_large_value_loss_does_not_starve_the_actor():
+    """Adam's first moment after one step is a tenth of the clipped gradient."""
+    single = ("ppo.epochs=1", "ppo.minibatches=1", "ppo.max_grad_norm=0.01")
+    _, after, metrics = one_update(*single, reward_scale=1e4)
+    moments = after.optimizer.mu
+    assert metrics["loss/value"] > 100
+    for part in ([moments["actor"], moments["log_std"]], moments["critic"]):
+        norm = np.linalg.norm(np.hstack([leaf.ravel() for leaf in jax.tree.leaves(part)]))
+        assert norm == pytest.approx(0.1 * 0.01, rel=1e-3)

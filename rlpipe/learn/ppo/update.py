@@ -133,8 +133,10 @@ def descend(
     grads, metrics = gradient(learner.params, minibatch, old_log_std, objective)
     squares = jnp.stack([jnp.sum(jnp.square(leaf)) for leaf in jax.tree.leaves(grads)])
     norm = jnp.sqrt(squares.sum())
-    shrink = config.max_grad_norm / jnp.maximum(norm, config.max_grad_norm)
-    steps, optimizer = ADAM.update(jax.tree.map(lambda g: g * shrink, grads), learner.optimizer)
+    # Each has a clip of its own, so that a large value loss does not starve the actor.
+    actor = _clipped({name: g for name, g in grads.items() if name != "critic"}, config)
+    clipped = actor | {"critic": _clipped(grads["critic"], config)}
+    steps, optimizer = ADAM.update(clipped, learner.optimizer)
     kl = jnp.where(first, config.target_kl, metrics["ppo/kl"])
     lr_gain, lr = learning_rate(learner, kl, schedule, config)
     params = jax.tree.map(lambda value, step: value - lr * step, learner.params, steps)
@@ -146,6 +148,12 @@ def descend(
     )
     metrics |= {"ppo/grad_norm": norm, "ppo/lr": lr, "finite": finite}
     return learner.replace(params=params, optimizer=optimizer, lr_gain=lr_gain), metrics
+
+
+def _clipped(grads: Any, config: Ppo) -> Any:
+    norm = jnp.sqrt(sum(jnp.sum(jnp.square(leaf)) for leaf in jax.tree.leaves(grads)))
+    shrink = config.max_grad_norm / jnp.maximum(norm, config.max_grad_norm)
+    return jax.tree.map(lambda leaf: leaf * shrink, grads)
 
 
 def learning_rate(
