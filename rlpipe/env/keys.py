@@ -41,12 +41,15 @@ def _derive(key: jax.Array, counter: jax.Array, purpose: np.uint32) -> jax.Array
 
 
 def _bits(key: jax.Array, width: int, shape: Sequence[int]) -> jax.Array:
-    return _hash(key, _counters(shape), BITS)[0].astype(f"uint{width}")
+    left, right = _hash(key, _counters(shape), BITS)
+    if width == 64:
+        return left.astype(jnp.uint64) << np.uint64(32) | right
+    return left.astype(f"uint{width}")
 
 
 GENERATOR = define_prng_impl(
     key_shape=(2,),
-    seed=lambda seed: jnp.array([0, seed], jnp.uint32),
+    seed=lambda seed: jnp.array([0, seed]).astype(jnp.uint32),
     split=jax.jit(lambda key, shape: _derive(key, _counters(shape), SPLIT), static_argnums=1),
     fold_in=jax.jit(lambda key, data: _derive(key, jnp.uint32(data), FOLD)),
     random_bits=jax.jit(_bits, static_argnums=(1, 2)),

@@ -1,1 +1,1 @@
-"""The run folder, its checkpoints and its mirror in MLflow."""
+"""The run folder, its checkpoints and its copies in trackers."""
