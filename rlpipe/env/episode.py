@@ -4,12 +4,13 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from rlpipe.config.terms import Task
 from rlpipe.env import actuation
 from rlpipe.env.keys import split
 from rlpipe.env.state import AgentState, Persistent, State
-from rlpipe.env.terms import Bound, Overrides
+from rlpipe.env.terms import Bound, Overrides, no_breakpoints
 from rlpipe.errors import UserError
 from rlpipe.physics.interface import Fields, at_home
 from rlpipe.scene.scene import Scene
@@ -44,12 +45,29 @@ def next_keys(state: State, count: int) -> tuple[State, jax.Array]:
 
 
 def apply_event(event: Bound, state: State, key: jax.Array, overrides: Overrides) -> State:
-    """An event acts once for each agent."""
-    for index in range(len(state.agents)):
+    """An event acts once for each agent, or just once if it does the same for either."""
+    agents = len(state.agents)
+    for index in range(
+        1 if agents == 1 or _is_world_wide(event, state, key, overrides) else agents
+    ):
         own_key = jax.random.fold_in(key, index) if index else key
         before, state = state, event(overrides, state.replace(index=index), own_key)
         require_same_shapes(event.key, before, state)
     return state.replace(index=0)
+
+
+def _is_world_wide(event: Bound, state: State, key: jax.Array, overrides: Overrides) -> bool:
+    """Whether it traces to the same program, whichever agent it is called for."""
+
+    def program(index: int) -> tuple[str, list[bytes]]:
+        def effect(state: State, key: jax.Array, overrides: Overrides) -> Any:
+            return jax.tree.leaves(event(overrides, state.replace(index=index), key))
+
+        traced = jax.make_jaxpr(effect)(state, key, overrides)
+        return str(traced), [np.asarray(constant).tobytes() for constant in traced.consts]
+
+    with no_breakpoints():
+        return program(0) == program(1)
 
 
 def require_same_shapes(key: str, before: State, after: Any) -> None:

@@ -184,3 +184,19 @@ def test_a_start_up_event_cannot_be_ramped():
     term = f"+task.curriculum.f={{_target_:rlpipe.env.curricula.by_steps,{ramp}}}"
     with pytest.raises(UserError, match=r"task\.events\.friction\.mode=reset"):
         env_of("task=walking", term)
+
+
+def test_with_two_agents_an_event_acts_once_on_whatever_it_touches():
+    double = "_target_:rlpipe.env.events.randomize,mode:startup,range:[2,2]"
+    env = env_of(
+        "task=sumo",
+        f"+task.events.all={{{double},field:body_mass}}",
+        f"+task.events.named={{{double},field:body_inertia,names:[red_.*]}}",
+        f"+task.events.own={{{double},field:dof_damping,names:joints}}",
+    )
+    fields, model = quick(env.reset)(jax.random.key(0)).worlds.state.fields, env.scene.model
+    red = np.array([model.body(body).name.startswith("red_") for body in range(model.nbody)])
+    assert red.any() and model.dof_damping.all()
+    np.testing.assert_allclose(fields["body_mass"][0], 2 * model.body_mass, rtol=1e-6)
+    np.testing.assert_allclose(fields["body_inertia"][0].T, (1 + red) * model.body_inertia.T, 1e-6)
+    np.testing.assert_allclose(fields["dof_damping"][0], 2 * model.dof_damping, rtol=1e-6)
