@@ -167,3 +167,7 @@ class Forgetful(Gru):
 
 def remembers_infinity(state, key):
     return state.remember("closest", jnp.inf)
+
+
+def lift(state, key, height):
+    return state.with_physics(qpos=state.qpos.at[2].add(height))

@@ -24,7 +24,7 @@ class Feet(NamedTuple):
     pos: jax.Array  # m, world frame
     vel: jax.Array  # m/s, world frame
     height: jax.Array  # m above the ground
-    contact: jax.Array
+    contact: jax.Array  # with the ground, or as of the last substep with anything but the robot
 
 
 class Contact(NamedTuple):
@@ -176,7 +176,10 @@ class State(struct.PyTreeNode):
         lowest = jax.nn.one_hot(heights.argmin(axis=1), count)[..., None]
         height = heights.min(axis=1)
         # A soft contact carries load from the first millimetre of overlap.
-        return Feet((pos * lowest).sum(1), (vel * lowest).sum(1), height, height < 0.002)
+        contact = height < 0.002
+        if (self.index, contacts.FEET) in self.scene.contacts:
+            contact |= self.contact(contacts.FEET).touch
+        return Feet((pos * lowest).sum(1), (vel * lowest).sum(1), height, contact)
 
     @cached_property
     def tip(self) -> Motion:
