@@ -171,3 +171,65 @@ def remembers_infinity(state, key):
 
 def lift(state, key, height):
     return state.with_physics(qpos=state.qpos.at[2].add(height))
+
+
+def shove(state, key, body, force):
+    return state.with_force(body, force)
+
+
+def drag(state, key, body):
+    return state.with_mocap(body, state.body(body).pos + jnp.array([0.1, 0, 0]))
+
+
+def short_qvel(state, key):
+    return state.with_physics(qvel=state.qvel[:1])
+
+
+def nothing(state):
+    return jnp.zeros(0)
+
+
+def out_of_range(state):
+    return state.qpos[99]
+
+
+def grows(state, factor):
+    return factor
+
+
+class Countdown:
+    """Counts down from the number of episodes that all worlds have ended, and starts there."""
+
+    def __init__(self, pace):
+        self.pace = pace
+
+    def init_shared(self):
+        return 0
+
+    def update_shared(self, shared, memory, terminated, truncated):
+        return shared + truncated.sum()
+
+    def reset(self, state, key, shared):
+        return {"left": 1.0 * shared}
+
+    def update(self, state, memory, key):
+        return {"left": memory["left"] - self.pace}
+
+    def value(self, state, memory):
+        return memory["left"]
+
+    def place(self, state, memory):
+        return state.with_physics(qpos=state.qpos.at[0].set(memory["left"] / 100))
+
+
+class WideCritic(nn.Module):
+    layers: tuple
+    width: int
+
+    @nn.compact
+    def __call__(self, obs):
+        return nn.Dense(1)(nn.tanh(nn.Dense(self.width, name="wide")(obs)))[:, 0]
+
+
+def pull_towards(batch, target):
+    return jnp.square(batch.mean - target).sum(axis=-1)

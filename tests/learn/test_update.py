@@ -8,7 +8,7 @@ from support import TINY, config_of, quick, trainer_of
 from rlpipe.learn import counter
 from rlpipe.learn.networks import Mlp, elu, mlp_critic
 from rlpipe.learn.ppo.loss import Objective, Samples, ppo_loss
-from rlpipe.learn.ppo.policy import Networks
+from rlpipe.learn.ppo.policy import Networks, kl_divergence
 from rlpipe.learn.ppo.samples import draw_members, into_groups, take_members
 from rlpipe.learn.ppo.update import Learner, Schedule, learning_rate
 from rlpipe.training.programs import seed_key
@@ -142,3 +142,25 @@ def test_a_large_value_loss_does_not_starve_the_actor():
     for part in ([moments["actor"], moments["log_std"]], moments["critic"]):
         norm = np.linalg.norm(np.hstack([leaf.ravel() for leaf in jax.tree.leaves(part)]))
         assert norm == pytest.approx(0.1 * 0.01, rel=1e-3)
+
+
+def test_the_kl_between_two_policies():
+    rng = np.random.default_rng(0)
+    (old_mean, mean), (old_log_std, log_std) = rng.normal(size=(2, 2, 3)) / 2
+    old, new = stats.norm(old_mean, np.exp(old_log_std)), stats.norm(mean, np.exp(log_std))
+    grid = np.linspace(-20, 20, 40_001)[:, None]
+    expected = np.trapezoid(old.pdf(grid) * (old.logpdf(grid) - new.logpdf(grid)), grid, axis=0)
+    found = kl_divergence(old_mean, old_log_std, mean, log_std)
+    assert found == pytest.approx(expected.sum(), rel=1e-5) and found > 0.1
+
+
+def test_a_critic_and_a_loss_term_of_the_users_own():
+    before, after, metrics = one_update(
+        *("network.critic._target_=user_terms.WideCritic", "+network.critic.width=7"),
+        "ppo.losses.pull={_target_:user_terms.pull_towards,weight:100,target:2}",
+        *("ppo.epochs=1", "ppo.minibatches=1"),
+    )
+    assert after.params["critic"]["wide"]["kernel"].shape == (5, 7)
+    assert metrics["loss/pull"] == pytest.approx(100 * 2**2, rel=0.02)  # the mean starts near 0
+    biases = [learner.params["actor"]["trunk"]["Dense_2"]["bias"] for learner in (before, after)]
+    assert biases[1] - biases[0] == pytest.approx(1e-3, rel=1e-3)  # one step of Adam, towards 2
