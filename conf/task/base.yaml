@@ -9,7 +9,7 @@ actuation:
   drop_share: 0     # of the commands; the one before is held
   encoder_bias: 0   # rad, largest, drawn for each joint and episode
 opponent: null
-scene: {}         # entities besides the robot and the ground
+scene: null       # entities besides the robot and the ground: a mapping, or a list with names
 actions: {}       # none means one rlpipe.env.actions.joint_position, on all of robot.joints
 contacts: {}
 commands: {}

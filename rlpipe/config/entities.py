@@ -42,7 +42,7 @@ class Entity(Section):
 def _by_name(entities: Any) -> Any:
     """A list of entities that have a `name` is as good as a mapping."""
     if not isinstance(entities, list):
-        return entities
+        return {} if entities is None else entities
     names = [entity.get("name") if isinstance(entity, dict) else None for entity in entities]
     if None in names or len(set(names)) < len(names):
         raise ValueError("each entity of a list needs a name of its own")

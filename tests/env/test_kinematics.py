@@ -3,7 +3,6 @@ import mujoco
 import numpy as np
 from support import env_of, quick
 
-from rlpipe.env.episode import blank_state
 from rlpipe.env.kinematics import body_motion
 
 EVERY_JOINT = """<mujoco><default><geom size="0.1"/></default><worldbody>
@@ -36,7 +35,7 @@ def test_bodies_move_as_in_mujoco():
 
 def test_feet_touch_when_mujoco_finds_contacts():
     env = env_of("task=walking", "robot=humanoid")
-    model, blank = env.scene.model, blank_state(env.scene, env.task)
+    model, blank = env.scene.model, env.task.blank()
     data = mujoco.MjData(model)
     mujoco.mj_resetDataKeyframe(model, data, 0)
     data.qpos[2] -= 0.003
@@ -59,5 +58,5 @@ def test_ground_height_matches_a_ray_cast_at_the_terrain():
         5 - mujoco.mj_rayHfield(model, data, env.scene.ground, np.append(p, 5), down)
         for p in points
     ]
-    gaps = np.abs(blank_state(env.scene, env.task).ground_height(points) - np.array(hits))
+    gaps = np.abs(env.task.blank().ground_height(points) - np.array(hits))
     assert np.ptp(hits) > 1 and np.median(gaps) < 1e-4 and gaps.max() < 0.05
