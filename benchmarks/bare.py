@@ -1,9 +1,9 @@
-"""A run's engine alone, against its whole training iteration. Prints both in steps per second.
+"""A run's engine alone, against its rollout and its whole iteration. Prints each in steps/s.
 
     python benchmarks/bare.py RUN
 
-The engine repeats the states and controls of a real rollout from the run's last checkpoint. The two
-take turns, so that a machine whose speed drifts slows both alike.
+The engine repeats the states and controls of a real rollout from the run's last checkpoint. They
+take turns, so that a machine whose speed drifts slows all alike.
 """
 
 import os
@@ -27,23 +27,27 @@ def main() -> None:
     os.environ.update(jax_environment(config))
     import jax
 
-    from rlpipe.env.actuation import action_scale, spread
-    from rlpipe.training.assemble import make_env, make_trainer
+    from rlpipe import trees
     from rlpipe.physics.compiling import options_for
+    from rlpipe.training.assemble import make_trainer
     from rlpipe.training.devices import Devices
     from rlpipe.training.programs import compile_programs, state_shapes
-    from rlpipe.training.snapshot import from_arrays
 
     devices = Devices(config)
-    env = make_env(config, folder.model, devices.mesh)
-    trainer, robot = make_trainer(config, env), env.scene.robots[0]
-    programs = compile_programs(trainer, devices, start=False)
+    trainer = make_trainer(config, folder.model, folder.opponent, devices.mesh)
+    env, programs = trainer.env.unwrapped, compile_programs(trainer, devices, start=False)
     arrays = checkpoints.find(folder.path, "latest").arrays()
-    state = devices.place(from_arrays(state_shapes(trainer), arrays, ""))
+    state = devices.place(trees.from_arrays(state_shapes(trainer), arrays, ""))
+    worlds = state.experience.env.worlds.state
 
-    def iteration() -> tuple[Any, Any]:
-        rollout = programs.collect(state.learner, state.experience)[1]
-        return rollout, programs.learn(state.learner, rollout, trainer.pace(0))
+    def collect() -> Any:
+        return programs.collect(state.learner, state.experience)[1]
+
+    def iteration() -> Any:
+        return programs.learn(state.learner, collect(), trainer.schedule(0))
+
+    def controls(action: jax.Array) -> jax.Array:
+        return jax.vmap(env.world(state.experience.env.shared).act)(worlds, action[:, None])[1]
 
     def physics_only(worlds: Any, trace: Any, ctrls: jax.Array) -> Any:
         def step(physics: Any, inputs: Any) -> tuple[Any, jax.Array]:
@@ -57,14 +61,11 @@ def main() -> None:
         jax.block_until_ready(function(*arguments))
         return time.perf_counter() - start
 
-    rollout = iteration()[0]
-    home = env.scene.model.key("home").ctrl.astype(np.float32)
-    ctrls = home + spread(robot, rollout.action * action_scale(robot))
-    inputs = state.experience.actors.worlds.state, rollout.trace, ctrls
+    rollout = collect()
+    inputs = worlds, rollout.trace, jax.jit(jax.vmap(controls))(rollout.action)
     bare = jax.jit(physics_only, compiler_options=options_for(config.physics.engine))
-    seconds(bare, *inputs)
-    turns = [(seconds(bare, *inputs), seconds(iteration)) for _ in range(TURNS)]
-    print(*(config.batch_steps / np.median(turns, axis=0)))
+    turns = [(seconds(bare, *inputs), seconds(collect), seconds(iteration)) for _ in range(TURNS)]
+    print(*(config.batch_steps / np.median(turns[1:], axis=0)))
 
 
 if __name__ == "__main__":

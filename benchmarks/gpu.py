@@ -20,13 +20,13 @@ from typing import Any
 import peers
 from gpu_table import Figures, table
 from peer_protocol import Order, Result, Shape
-from timing import QUIET, Failed, Measured, bare_and_kept, measure
+from timing import QUIET, Failed, Measured, bare_speeds, measure
 from walk_time import Walked, often_saved, time_to_walk
 
 from rlpipe.config.sizing import accelerator_plugins, visible_gpus
 from rlpipe.diagnose.memory import estimate
-from rlpipe.scene.scene import open_scene
 from rlpipe.runs.folder import RunFolder
+from rlpipe.scene.scene import open_scene
 
 ROOT = Path(__file__).parents[1]
 TESTS = ["tests/physics", "tests/training/test_sharding.py", "-k", "not four_devices"]
@@ -147,7 +147,7 @@ def collect(bench: Benchmark, engines: list[str], rivals: list[peers.Peer], walk
             print(f"{speed:,.0f} steps/s", flush=True)
             memory = bench.attempt(f"Memory on {engine}", bench.memory, run)
             if engine == "warp":
-                kept = bench.attempt("The bare engine", bare_and_kept, run)
+                kept = bench.attempt("The bare engine", lambda run: bare_speeds(run)[:2], run)
         figures.estimate_and_peak[engine] = memory
         if engine == "warp":
             figures.steps_per_s["rlpipe"], figures.bare_and_rollout[engine] = speed, kept

@@ -11,8 +11,8 @@ import jax
 import numpy as np
 
 from rlpipe.config.compose import compose
+from rlpipe.env.factory import build_env
 from rlpipe.launch.prepare import planned
-from rlpipe.training.assemble import make_env
 
 
 def tensor_bytes(types: str) -> int:
@@ -25,8 +25,8 @@ def tensor_bytes(types: str) -> int:
 def main() -> None:
     worlds = int(sys.argv[1]) if sys.argv[1:] else 4096
     with planned(compose(["robot=go1", "physics=warp", f"num_envs={worlds}"])) as plan:
-        env = make_env(plan.config, plan.model)
-    state = jax.eval_shape(lambda: env.start(np.zeros(2, np.uint32), worlds, {}, False))
+        env = build_env(plan.config, plan.model, worlds, training=True)
+    state = jax.eval_shape(env.reset, np.zeros(2, np.uint32)).worlds.state
     ctrl = np.zeros((worlds, env.scene.model.nu), np.float32)
     text = env.engine.lower(state.physics, ctrl, state.fields).as_text()
     (call,) = (line for line in text.splitlines() if "custom_call" in line)

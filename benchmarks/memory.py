@@ -9,8 +9,8 @@ from pathlib import Path
 from timing import QUIET, measure
 
 from rlpipe.diagnose.memory import estimate
-from rlpipe.scene.scene import open_scene
 from rlpipe.runs.folder import RunFolder
+from rlpipe.scene.scene import open_scene
 
 CASES = [
     ["robot=go1", "num_envs=512"],

@@ -19,15 +19,15 @@ import numpy as np
 from timing import measure
 
 from rlpipe.env.faults import Fault
+from rlpipe.physics.compiling import options_for
 from rlpipe.runs import checkpoints, follower
 from rlpipe.runs.folder import RunFolder
 from rlpipe.runs.metrics import append_row
 from rlpipe.runs.report import RunReport
 from rlpipe.runs.trackers.sink import Destination, open_sink
-from rlpipe.training.assemble import make_env, make_trainer
-from rlpipe.physics.compiling import options_for
+from rlpipe.training.assemble import make_trainer
 from rlpipe.training.programs import state_shapes
-from rlpipe.training.snapshot import from_arrays
+from rlpipe.trees import from_arrays
 
 
 def cpu_s(function: Callable[..., Any], *arguments: Any) -> float:
@@ -40,8 +40,7 @@ def main(scratch: Path) -> None:
     run = measure(scratch / "run", ["render=none", "tracking=none", "debug=hang"], iterations=30)
     folder = RunFolder(run.folder)
     config, checkpoint = folder.config(), checkpoints.find(run.folder, "latest")
-    env = make_env(config, folder.model)
-    trainer, arrays = make_trainer(config, env), checkpoint.arrays()
+    trainer, arrays = make_trainer(config, folder.model, folder.opponent), checkpoint.arrays()
     state = jax.device_put(from_arrays(state_shapes(trainer), arrays, ""))
     inputs = state.learner, state.experience
 
@@ -49,14 +48,14 @@ def main(scratch: Path) -> None:
         return jax.jit(lambda *a: trainer.collect(*a)).lower(*inputs).compile(options_for("native"))
 
     collect, learn = compiled(), jax.jit(trainer.learn)
-    update = state.learner, collect(*inputs)[1], trainer.pace(0)
+    update = state.learner, collect(*inputs)[1], trainer.schedule(0)
     iteration = np.median([cpu_s(collect, *inputs) + cpu_s(learn, *update) for _ in range(5)])
     per_second = iteration * run.steps_per_s / config.batch_steps
 
     # Without physics, the checks stand out from the noise.
-    env.engine = lambda physics, ctrl, fields: physics
+    trainer.env.engine = lambda physics, ctrl, fields: physics
     guarded = compiled()
-    with mock.patch("rlpipe.env.env.first_fault", lambda *_: Fault(jnp.array(-1), 0, 0.0)):
+    with mock.patch("rlpipe.env.world.first_fault", lambda *_: Fault(jnp.array(-1), 0, 0.0)):
         unguarded = compiled()
     checks = np.median([cpu_s(guarded, *inputs) - cpu_s(unguarded, *inputs) for _ in range(30)])
     busy = np.median([row["perf/rollout_s"] + row["perf/update_s"] for row in run.rows])

@@ -68,8 +68,9 @@ def rlpipe(*arguments: str) -> None:
     subprocess.run([sys.executable, "-m", "rlpipe", *arguments], check=True, stdout=sys.stderr)
 
 
-def scores(run: Path) -> str:
-    record = json.loads((run / "eval.json").read_bytes())
+def scores(run: Path, kind: str) -> str:
+    """Of the latest evaluation of a kind: `final` or `eval`."""
+    record = json.loads(max(run.glob(f"evaluations/*-{kind}-*.json")).read_bytes())
     return json.dumps({k: round(v, 3) if isinstance(v, float) else v for k, v in record.items()})
 
 
@@ -77,17 +78,15 @@ def main() -> None:
     for name in sys.argv[1:] or RUNS:
         run = OUTPUT / name
         rlpipe(*RUNS[name], f"exp_dir={run}", "render=none", "tracking=none")
-        print(f"{name}: {scores(run)}")
+        print(f"{name}: {scores(run, 'final')}")
         memory = [row["perf/memory_gb"] for row in read_rows(run)]
         quarters = [f"{memory[len(memory) * part // 4 - 1]:.2f}" for part in range(1, 5)]
         print(f"  memory after each quarter: {', '.join(quarters)} GB")
         if "task=walking" in RUNS[name] and name != "rough":
             print(f"  walking test: {json.dumps(both_tests(run / 'export'))}")
-        as_trained = (run / "eval.json").read_bytes()
         for overrides in EVALUATIONS.get(name, []):
             rlpipe("eval", f"exp_dir={run}", *overrides)
-            print(f"  {scores(run)}")
-        (run / "eval.json").write_bytes(as_trained)
+            print(f"  {scores(run, 'eval')}")
         sys.stdout.flush()
 
 

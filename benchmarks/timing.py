@@ -116,7 +116,6 @@ def output_of(*arguments: str | Path) -> str:
     return answer.stdout
 
 
-def bare_and_kept(run: Measured) -> tuple[float, float]:
-    """The steps/s of the run's engine alone, and of its rollout."""
-    bare, kept = output_of(Path(__file__).with_name("bare.py"), run.folder).split()[-2:]
-    return float(bare), float(kept)
+def bare_speeds(run: Measured) -> list[float]:
+    """The steps/s of the run's engine alone, of its rollout, and of its whole iteration."""
+    return [*map(float, output_of(Path(__file__).with_name("bare.py"), run.folder).split()[-3:])]

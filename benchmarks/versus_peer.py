@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 from peer_protocol import Order, Result, Shape
 from peers import Peer
-from timing import QUIET, bare_and_kept, measure
+from timing import QUIET, bare_speeds, measure
 from walk_time import often_saved, time_to_walk
 
 PACKAGES = ("playground==0.2.0", "brax==0.14.2", "jax<0.10")
@@ -63,7 +63,7 @@ def main() -> None:
                 f"{sum(row['guard/bad_steps'] for row in run.rows):.0f} diverged steps",
                 flush=True,
             )
-        bare, kept = bare_and_kept(run)
+        bare, _, kept = bare_speeds(run)
         print(f"native keeps {kept / bare:.0%} ({kept:,.0f} of {bare:,.0f} steps/s)", flush=True)
         if args.walk:
             overrides = ["robot=go1", "device=cpu", *QUIET, *often_saved(5)]

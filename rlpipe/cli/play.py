@@ -13,6 +13,7 @@ from rlpipe.launch.environment import jax_environment
 from rlpipe.launch.prepare import planned
 from rlpipe.render.backends import has_display
 from rlpipe.render.clips import render_clip, save_clip
+from rlpipe.render.mjpython import restart_under_mjpython
 from rlpipe.runs.checkpoints import Checkpoint
 from rlpipe.runs.folder import RunFolder
 
@@ -20,6 +21,7 @@ from rlpipe.runs.folder import RunFolder
 def run(request: Request) -> int:
     """Film or show a run's policy, or a dummy agent."""
     config, origin = training_config(request.overrides, request.sources)
+    restart_under_mjpython(config.play.viewer)
     if config.agent != "policy" and not (config.exp_dir and RunFolder(config.exp_dir).holds_run()):
         with planned(config, origin.run) as plan:
             os.environ.update(jax_environment(plan.config))

@@ -57,7 +57,7 @@ def choose_device(config: Config) -> Literal["cpu", "gpu"]:
     if config.device != "auto":
         return config.device
     if config.launcher.kind == "slurm":
-        return "gpu" if config.launcher.gpus else "cpu"
+        return "gpu" if config.launcher.gpus_per_node else "cpu"
     allowed = os.environ.get("JAX_PLATFORMS") != "cpu"
     return "gpu" if allowed and visible_gpus() and accelerator_plugins() else "cpu"
 

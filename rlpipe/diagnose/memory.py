@@ -13,6 +13,7 @@ import mujoco
 import numpy as np
 import psutil
 
+from rlpipe.config.cgroups import cgroup_files
 from rlpipe.config.schema import Config
 from rlpipe.config.sizing import visible_gpus
 from rlpipe.errors import UserError
@@ -136,8 +137,9 @@ def _host_bytes() -> float:
         limits.append(int(os.environ["SLURM_MEM_PER_NODE"]) * 2**20 or np.inf)
     soft = resource.getrlimit(resource.RLIMIT_AS)[0]
     limits.append(np.inf if soft == resource.RLIM_INFINITY else soft)
-    for file in cgroup_files("memory.max") + cgroup_files("memory.limit_in_bytes"):
-        limits.append(float(file.read_text().replace("max", "inf")))
+    for name in ("memory.max", "memory.limit_in_bytes"):
+        files = cgroup_files("memory", name)
+        limits += [float(file.read_text().replace("max", "inf")) for file in files]
     return min(limits)
 
 
@@ -152,22 +154,11 @@ def _gpu_bytes() -> float:
     return 0.75 * int(answer) * 2**20 if answer.isdigit() else np.inf
 
 
-def cgroup_files(name: str) -> list[Path]:
-    """The file of this name in the process's memory cgroup and in those above it, nearest first."""
-    membership, found = Path("/proc/self/cgroup"), []
-    for line in membership.read_text().splitlines() if membership.exists() else []:
-        _, controllers, group = line.split(":", 2)
-        if controllers in ("", "memory"):
-            own = Path("/sys/fs/cgroup", controllers, group.lstrip("/"))
-            found += [folder / name for folder in (own, *own.parents) if (folder / name).exists()]
-    return found
-
-
 def kernel_kills() -> int | None:
     """How many processes the kernel has killed for want of memory, where it tells."""
     files = [
-        *cgroup_files("memory.events"),
-        *cgroup_files("memory.oom_control"),
+        *cgroup_files("memory", "memory.events"),
+        *cgroup_files("memory", "memory.oom_control"),
         Path("/proc/vmstat"),
     ]
     for file in filter(Path.exists, files):

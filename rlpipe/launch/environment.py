@@ -47,6 +47,7 @@ def jax_environment(config: Config) -> dict[str, str]:
         "TF_CPP_MIN_LOG_LEVEL": "2",
         # NumPy does little here, and its idle threads would spin against MuJoCo's.
         "OPENBLAS_NUM_THREADS": "1",
+        "PJRT_NPROC": str(len(usable_cores())),  # XLA's threads; it knows nothing of a CPU quota
     }
     if xla.cache:
         defaults |= {

@@ -21,7 +21,7 @@ def trace(folder: RunFolder) -> None:
     need = estimate(open_scene(folder.active_model, config).model, config)
     if need.too_intricate and config.guards.check_memory:
         raise UserError(f"{need.problem}.\n{need.advice()}")
-    devices = config.launcher.nodes * max(1, config.launcher.gpus)
+    devices = config.launcher.nodes * max(1, config.launcher.gpus_per_node)
     require_multiple(config.worlds, devices, f"the worlds do not divide among {devices} devices")
     # The host's engine traces at once, and the terms do not know the difference.
     config = updated(config, {"physics.engine": HOST_ENGINE})

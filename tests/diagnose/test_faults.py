@@ -25,7 +25,7 @@ from support import (
     wait_for_rows,
 )
 
-from rlpipe.diagnose.memory import cgroup_files
+from rlpipe.config.cgroups import cgroup_files
 
 MARK = "+task.events.mark={_target_:user_terms.mark,mode:startup,share:0.1}"
 
@@ -181,7 +181,7 @@ def test_resource_exhausted(tmp_path):
 
 @pytest.mark.slow
 def test_a_kill_by_the_kernel(tmp_path):
-    limits = cgroup_files("memory.limit_in_bytes") or [Path("/sys/fs/cgroup/memory.max")]
+    limits = cgroup_files("memory", "memory.limit_in_bytes") or [Path("/sys/fs/cgroup/memory.max")]
     group = limits[0].parent / f"rlpipe-test-{os.getpid()}"
     try:
         group.mkdir()
