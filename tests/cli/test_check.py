@@ -45,3 +45,15 @@ def test_doctor(tmp_path):
     assert re.search(r"ok +cpu:0 .* in float32", output)
     assert all(title in output for title in ("Versions", "Renderers", "Compile cache", "Slurm"))
     assert "FAULT" in cli("doctor", cwd=tmp_path, status=1, env={"JAX_PLATFORMS": "absent"})
+
+
+def test_check_finds_a_clamped_index_and_a_robot_that_sinks(tmp_path):
+    terms = [
+        "+task.rewards.far={_target_:user_terms.out_of_range,weight:1}",
+        "+task.rewards.flat={_target_:user_terms.constant,weight:1}",
+        "+task.events.sink={_target_:user_terms.sink,mode:step}",
+    ]
+    output = cli("check", *terms, "render=none", cwd=tmp_path, status=2)
+    assert re.search("task.rewards.far uses an index that is out of range.* 99", output)
+    assert "task.rewards.flat is constant" in output and "alive is constant" not in output
+    assert "falls through the floor" in output

@@ -1,0 +1,100 @@
+"""The Python API, used as a script or a notebook would."""
+
+import functools
+import subprocess
+import sys
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import onnxruntime
+import pytest
+from support import TINY, steps
+
+import rlpipe
+from rlpipe.errors import UserError
+
+pytestmark = pytest.mark.xdist_group("api")
+SHORT = ("task=cartpole", "num_envs=3", "task.episode_s=0.12")
+
+
+@functools.cache
+def short_env():
+    return rlpipe.make_env(*SHORT)
+
+
+def test_importing_is_light():
+    script = "import rlpipe, sys; assert not {'jax', 'mujoco', 'hydra'} & set(sys.modules)"
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_worlds_that_end_are_reset_in_the_same_step():
+    env = short_env()
+    state, step = env.reset(jax.random.key(0)), jax.jit(env.step)
+    assert (env.num_envs, env.action_size, state.obs["actor"].shape) == (3, 1, (3, 5))
+    for clock in (1, 2, 3):
+        state = step(state, jnp.ones((3, 1)))
+        assert state.truncated.tolist() == [clock == 3] * 3 and not state.terminated.any()
+        assert np.array_equal(state.obs["actor"], state.final_obs["actor"]) == (clock < 3)
+    cart_speed = 3
+    assert (state.final_obs["actor"][:, cart_speed] > state.obs["actor"][:, cart_speed] + 0.3).all()
+    assert state.reward.shape == state.metrics["balanced"].shape == (3,)
+    with pytest.raises(ValueError, match=r"shape \(3, 1\)"):
+        env.step(state, np.zeros(3))
+
+
+def test_a_script_in_64_bits_gets_the_same_worlds():
+    env = short_env()
+    usual = env.step(env.reset(jax.random.key(1)), np.ones((3, 1)))
+    with jax.enable_x64(True):
+        wide = jax.jit(env.step)(env.reset(jax.random.key(1)), jnp.ones((3, 1), jnp.float64))
+    np.testing.assert_allclose(wide.obs["actor"], usual.obs["actor"], atol=1e-6)
+
+
+def test_gymnasium_counts_the_same_episodes():
+    gymnasium = pytest.importorskip("gymnasium")
+    env = rlpipe.make_gym(*SHORT)
+    assert isinstance(env, gymnasium.vector.VectorEnv)
+    assert env.metadata["autoreset_mode"] == gymnasium.vector.AutoresetMode.SAME_STEP
+    first, _ = env.reset(seed=5)
+    assert first in env.observation_space and np.array_equal(first, env.reset(seed=5)[0])
+    assert not np.array_equal(first, env.reset()[0])
+    for clock in (1, 2, 3):
+        obs, reward, terminated, truncated, infos = env.step(env.action_space.sample())
+        assert ("final_obs" in infos) == truncated.all() == (clock == 3) and not terminated.any()
+    assert infos["_final_obs"].all() and infos["final_obs"][0] in env.single_observation_space
+    assert not np.array_equal(infos["final_obs"][0], obs[0]) and reward.shape == (3,)
+
+
+def test_a_trained_policy_acts_like_its_export(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    run = rlpipe.train(*TINY, "network=gru", steps(2))
+    assert run.folder.is_relative_to(tmp_path / "outputs")
+    assert len(run.metrics) == 2 and run.scores["step"] == run.metrics[-1]["step"]
+    env, policy = rlpipe.make_env(f"exp_dir={run.folder}"), rlpipe.load_policy(run)
+    obs, carry = env.reset(jax.random.key(0)).obs, None
+    export = onnxruntime.InferenceSession(run.folder / "export/policy.onnx")
+    position, velocity = np.split(np.asarray(obs["actor"][:1]), [3], axis=1)
+    feed = {"position": position, "velocity": velocity, "carry": np.zeros((1, 64), "f4")}
+    for _ in range(2):
+        action, carry = policy(obs, carry)
+        theirs, feed["carry"] = export.run(["action", "next_carry"], feed)
+        np.testing.assert_allclose(action[:1], theirs, atol=1e-6)
+    assert action.shape == (16, 1) and policy(obs["actor"][0])[0].shape == (1,)
+    with pytest.raises(ValueError, match=r"position \(3\), velocity \(2\)"):
+        policy(np.zeros(4))
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: rlpipe.make_env("task=cartpol"), "cartpole"),
+        (lambda: rlpipe.make_env({"task": "cartpole"}), "as a string"),
+        (lambda: rlpipe.train("-m", "seed=0,1"), "write a loop"),
+        (lambda: rlpipe.train("ppo.lr=-1"), "ppo.lr"),
+        (lambda: rlpipe.load_policy("nowhere"), "nowhere"),
+    ],
+)
+def test_mistakes_name_their_cause(call, message):
+    with pytest.raises(UserError, match=message):
+        call()

@@ -1,0 +1,70 @@
+"""The manual's examples, run as it gives them."""
+
+import json
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from support import assert_same_run, cli, incidents_of, rows_of, status_of
+
+ROOT = Path(__file__).parents[1]
+MANUAL = (ROOT / "docs/extending.md").read_text(encoding="utf-8")
+COMMANDS = re.findall(r"^rlpipe (--config-dir .*)$", MANUAL, re.MULTILINE)
+OWN = [command for command in COMMANDS if "point_mass" in command]
+QUIET = ["render=none", "tracking=none"]
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture
+def lab(tmp_path):
+    return shutil.copytree(
+        ROOT / "examples", tmp_path / "lab", ignore=shutil.ignore_patterns("outputs")
+    )
+
+
+def python(script, *arguments, cwd):
+    return subprocess.check_output([sys.executable, script, *arguments], cwd=cwd, text=True)
+
+
+def test_the_manual_uses_every_example_config():
+    for file in ROOT.glob("examples/conf/**/*.yaml"):
+        assert any(file.stem in command for command in COMMANDS), file
+    assert len((ROOT / "examples/actor_critic.py").read_text().splitlines()) < 100
+
+
+@pytest.mark.parametrize("command", [command for command in COMMANDS if command not in OWN])
+def test_a_command_trains_and_exports(lab, command):
+    cli(*shlex.split(command), *QUIET, "debug=smoke", "exp_dir=run", cwd=lab)
+    assert status_of(lab / "run")["state"] == "finished" and not incidents_of(lab / "run")
+    assert len(rows_of(lab / "run")) == 2 and (lab / "run/export/policy.onnx").exists()
+
+
+@pytest.mark.parametrize("command", OWN)
+def test_the_puck_learns_and_resumes_exactly(lab, command):
+    command = [*shlex.split(command), *QUIET]
+    cli(*command, "exp_dir=whole", cwd=lab)
+    cli(*command, "total_steps=100000", "exp_dir=parts", cwd=lab)
+    assert "Resuming" in cli(*command, "total_steps=500000", "exp_dir=parts", cwd=lab)
+    assert_same_run(lab / "whole", lab / "parts")
+    # Left alone, it stays 0.77 m away on average.
+    assert json.loads((lab / "whole/eval.json").read_text())["distance"] < 0.3
+    assert (lab / "whole/export/policy.onnx").exists()
+
+
+def test_the_python_page(lab):
+    script = (lab / "python_api.py").read_text()
+    shown = re.search("```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.DOTALL)[1]
+    assert set(shown.splitlines()) <= set(script.replace(", *sys.argv[1:]", "").splitlines())
+    output = python("python_api.py", *QUIET, "total_steps=200000", cwd=lab)
+    here, there = map(float, re.search(r"return: (\S+) here, and (\S+)", output).groups())
+    assert here == pytest.approx(there, rel=0.2) and here > 2
+
+
+def test_another_library_learns_through_gymnasium(lab):
+    first, last = re.search(r"from (\S+) to (\S+)", python("gymnasium_skrl.py", cwd=lab)).groups()
+    assert float(first) < 2 and float(last) > 4

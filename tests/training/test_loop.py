@@ -1,0 +1,55 @@
+"""What the loop does around an iteration, and that the default recipe learns."""
+
+import json
+import re
+
+import jax
+import pytest
+from support import BATCH, TINY, arrays_of, cli, incidents_of, rows_of, steps, trainer_of
+
+from rlpipe.runs import checkpoints
+from rlpipe.training.programs import state_shapes
+
+
+def test_only_the_networks_take_the_chosen_precision():
+    trainer = trainer_of("task=walking", "physics=mjx", "xla.matmul_precision=default")
+    shapes = state_shapes(trainer)
+    with jax.default_matmul_precision("highest"):  # as in a worker
+        text = jax.jit(trainer.act).lower(shapes.learner, shapes.experience).as_text()
+    products = re.findall("dot_general.*", text)
+    layers = len(trainer.config.network.actor_layers) + 1
+    assert len([line for line in products if "HIGHEST" not in line]) == layers < len(products)
+
+
+@pytest.mark.slow
+def test_an_evaluation_in_the_background_changes_nothing(tmp_path):
+    for name, background in {"beside": "true", "between": "false"}.items():
+        extra = ["eval.every=2", f"eval.background={background}", f"exp_dir={name}"]
+        assert "by the wall clock" in cli(*TINY, steps(7), *extra, cwd=tmp_path)
+    beside, between = tmp_path / "beside", tmp_path / "between"
+    assert rows_of(beside) == rows_of(between)
+    scores = {row["step"]: row["eval/return"] for row in rows_of(beside) if "eval/return" in row}
+    assert list(scores) == [2 * BATCH, 4 * BATCH, 6 * BATCH]
+    assert checkpoints.find(beside, "best").step == checkpoints.find(between, "best").step
+    assert all((array == arrays_of(between)[name]).all() for name, array in arrays_of(beside).items())
+
+
+@pytest.mark.slow
+def test_a_value_loss_that_runs_away_is_an_incident(tmp_path):
+    grows = "+task.rewards.mine={_target_:user_terms.constant,weight:1,value:0}"
+    ramp = "key:task.rewards.mine.value,start:0,end:1e4,after:256,until:512"
+    ramp = f"+task.curriculum.up={{_target_:rlpipe.env.curricula.by_steps,{ramp}}}"
+    cli(*TINY, grows, ramp, steps(8), "exp_dir=run", cwd=tmp_path)
+    (incident,) = incidents_of(tmp_path / "run")
+    assert (incident["kind"], incident["source"]) == ("runaway", "loss/value")
+    assert "![" in (incident["folder"] / "report.md").read_text()
+
+
+@pytest.mark.slow
+def test_walking_learns(tmp_path):
+    """Standing still scores 0.6 m/s and 0.5 rad/s."""
+    cli("task=walking", "total_steps=500000", "tracking=none", "render=none", cwd=tmp_path)
+    (file,) = tmp_path.glob("outputs/**/eval.json")
+    scores = json.loads(file.read_text())
+    assert scores["velocity_error"] < 0.4 and scores["yaw_error"] < 0.25
+    assert scores["ended_time_out"] > 0.8
