@@ -1,4 +1,5 @@
 import ast
+import re
 import subprocess
 import sys
 import sysconfig
@@ -35,6 +36,27 @@ def test_imports_point_down_the_layers():
                 m for m in imported for above in LAYERS[:rank] if m.startswith(f"rlpipe.{above}")
             ]
             assert not upwards, file
+
+
+@pytest.mark.parametrize(
+    ("pattern", "homes"),
+    [
+        (r"""(==|!=|\bin) [(\[]?["'](native|mjx|warp)["']""", ["physics"]),
+        (r"import.*\bppo\b|ppo import|\.ppo\.\w+ import|config\.ppo\b", ["learn/ppo"]),
+        (r"self_play|league import", ["env", "evaluate", "training/assemble.py"]),
+        (r"height_scan|torque_speed|joint_pos", ["env", "export"]),
+    ],
+)
+def test_each_part_keeps_its_knowledge_to_itself(pattern, homes):
+    homes = [ROOT / "rlpipe" / home for home in homes]
+    files = [f for f in ROOT.glob("rlpipe/**/*.py") if not any(map(f.is_relative_to, homes))]
+    assert not [file for file in files if re.search(pattern, file.read_text(encoding="utf-8"))]
+
+
+def test_windows_is_told_what_to_do():
+    script = "import sys; sys.modules['fcntl'] = None; import rlpipe.__main__"
+    answer = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert answer.returncode == 2 and "WSL" in answer.stderr and "Traceback" not in answer.stderr
 
 
 @pytest.mark.slow

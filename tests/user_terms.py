@@ -10,6 +10,8 @@ import jax.numpy as jnp
 import numpy as np
 from rlpipe.ppo.networks import Gru
 
+from rlpipe.env.protocol import EnvState
+
 
 def stay_tall(state, height: float):
     return -jnp.square(state.qpos[2] - height)
@@ -193,10 +195,6 @@ def out_of_range(state):
     return state.qpos[99]
 
 
-def grows(state, factor):
-    return factor
-
-
 class Countdown:
     """Counts down from the number of episodes that all worlds have ended, and starts there."""
 
@@ -233,3 +231,35 @@ class WideCritic(nn.Module):
 
 def pull_towards(batch, target):
     return jnp.square(batch.mean - target).sum(axis=-1)
+
+
+class Counter:
+    """An environment whose observation and reward count the steps of an episode, up to three."""
+
+    action_size = 1
+
+    def __init__(self, num_envs, nan_at=None, fault=None):
+        self.num_envs, self.nan_at, self.fault = num_envs, nan_at, fault
+
+    def reset(self, key):
+        return self._state(jnp.zeros(self.num_envs))
+
+    def step(self, state, action):
+        after = self._state(state.obs["actor"][:, 0] + 1)
+        return after.replace(worlds=jnp.zeros((self.num_envs, 2))) if self.fault else after
+
+    def _state(self, count):
+        ended, broken = count == 3, (count == (self.nan_at or -1)) & (jnp.arange(len(count)) == 0)
+        obs = {"actor": (count * ~ended)[:, None]}
+        return EnvState(
+            obs=obs["actor"] if self.fault == "flat_obs" else obs,
+            final_obs={"actor": count[:, None]},
+            reward=jnp.where(broken, jnp.nan, count),
+            terminated=jnp.zeros_like(ended),
+            truncated=ended,
+            worlds=jnp.zeros(()) if self.fault == "no_axis" else count,
+        )
+
+
+def sink(state, key):
+    return state.with_physics(qpos=state.qpos.at[2].add(-0.05))

@@ -1,6 +1,5 @@
 """Any `Env`, made fit to train: episodes are counted, and faulty worlds are named and reset."""
 
-import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -16,6 +15,7 @@ from rlpipe.env.faults import Fault, first_fault, zeroed
 from rlpipe.env.protocol import TIME_OUT, Env, EnvState, Info, Input, Names, Spec, TrainingEnv
 from rlpipe.env.terms import blaming, no_breakpoints
 from rlpipe.errors import UserError
+from rlpipe.trees import named
 
 KEY = "task.make"
 REWARD = "task.rewards.total"
@@ -124,8 +124,8 @@ class Monitor(TrainingEnv):
 
     def _faults(self, values: dict[str, jax.Array]) -> Fault:
         def of_world(*own: jax.Array) -> Fault:  # vmap would sort a mapping
-            named = {name: jnp.float32(value) for name, value in zip(values, own, strict=True)}
-            return first_fault(named, self.names.quantities, self.guards)
+            floats = {name: jnp.float32(value) for name, value in zip(values, own, strict=True)}
+            return first_fault(floats, self.names.quantities, self.guards)
 
         return jax.vmap(of_world)(*values.values())
 
@@ -137,11 +137,12 @@ class Monitor(TrainingEnv):
     def _advance(self, inner: Any, action: jax.Array) -> Any:
         with blaming(f"{KEY}: step"):
             after = self.env.step(inner, jnp.clip(action, -self.action_clip, self.action_clip))
-        shapes = functools.partial(jax.tree.map, jnp.shape)
-        if shapes(after) != shapes(inner):
+        old, new = ({n: jnp.shape(a) for n, a in named(state).items()} for state in (inner, after))
+        if changed := [name for name in old | new if old.get(name) != new.get(name)]:
             raise UserError(
-                f"{KEY}: step must return the arrays that reset does, in the same shapes.\n"
-                f"  reset: {shapes(inner)}\n  step:  {shapes(after)}"
+                f"{KEY}: step must return the arrays that reset does, in the same shapes, but "
+                f"{changed[0]} is {old.get(changed[0], 'absent')} after reset and "
+                f"{new.get(changed[0], 'absent')} after step."
             )
         return jax.tree.map(lambda new, old: _typed(new, old.dtype), after, inner)
 

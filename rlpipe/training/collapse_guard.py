@@ -40,6 +40,14 @@ class CollapseGuard:
         if found:
             self._respond(drop)
 
+    def rescue(self, row: Row) -> bool:
+        """Roll back networks that give bad numbers, if a rollback is left."""
+        notes = self.session.notes
+        if notes["best_score"] is None or notes["rollbacks"] >= self.config.guards.rollbacks:
+            return False
+        now = row[collapse.RETURN] if row["episode/count"] else 0
+        return self._respond(collapse.Drop(notes["best_step"], notes["best_score"], now))
+
     def _lost_parent(self, row: Row) -> collapse.Drop | None:
         """A warm start can be ruined before it has a single training return to compare with."""
         notes, share = self.session.notes, self.config.guards.collapse_drop or 0
@@ -48,7 +56,8 @@ class CollapseGuard:
             return collapse.Drop(0, best, now)
         return None
 
-    def _respond(self, drop: collapse.Drop | None) -> None:
+    def _respond(self, drop: collapse.Drop | None) -> bool:
+        """Gives whether it has rolled back."""
         session, guards, notes = self.session, self.config.guards, self.session.notes
         notes["watch_from"] = session.step
         session.saver.wait()
@@ -65,6 +74,7 @@ class CollapseGuard:
             algorithm = session.trainer.algorithm
             learner = algorithm.rolled_back(learner, state.learner, guards.rollback_lr)
             session.state = session.devices.place(state.replace(learner=learner))
+        return roll_back
 
     def _report(self, drop: collapse.Drop, roll_back: bool) -> None:
         session, notes, rows = self.session, self.session.notes, list(self.rows)

@@ -2,6 +2,7 @@
 
 import shlex
 import shutil
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -28,8 +29,9 @@ from rlpipe.trees import to_arrays
 class NumberGuards:
     """They file incidents, and end the run if the faults go on."""
 
-    def __init__(self, session: Session) -> None:
-        self.session, self.config = session, session.config
+    def __init__(self, session: Session, rescue: Callable[[Row], bool]) -> None:
+        """`rescue` rolls ruined networks back, and says whether it could."""
+        self.session, self.config, self.rescue = session, session.config, rescue
         self.earlier: Any = None  # the steps of the rollout before, as evidence
         self.told: set[str] = set()
 
@@ -49,7 +51,10 @@ class NumberGuards:
         often = row["guard/bad_steps"] > guards.max_bad_share * rollout.done.size
         streak = session.notes["bad_streak"] + 1 if often or row["guard/rejected_update"] else 0
         session.notes["bad_streak"] = streak
-        if streak >= guards.patience:
+        of_networks = source and not source.startswith(("task.", "physics."))
+        if streak >= guards.patience and of_networks and self.rescue(row):
+            session.notes["bad_streak"] = 0
+        elif streak >= guards.patience:
             raise RunFailed(
                 f"Bad values in {streak} iterations in a row (guards.patience), the latest in "
                 f"{source}. None reached the policy or a checkpoint. Mend the cause and resume."

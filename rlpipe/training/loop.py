@@ -25,7 +25,8 @@ STATUS_EVERY_S = 1
 def train(session: Session, stop: threading.Event) -> bool:
     """Go on until the run is done, which gives True, or until `stop` is set."""
     config, folder = session.config, session.folder
-    numbers, collapse, probes = NumberGuards(session), CollapseGuard(session), Probes(session)
+    collapse, probes = CollapseGuard(session), Probes(session)
+    numbers = NumberGuards(session, collapse.rescue)
     progress = Progress(
         folder, session.step, config.steps, session.trainer.env, bar=not config.debug.no_jit
     )

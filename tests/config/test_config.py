@@ -1,5 +1,4 @@
 import pytest
-from rlpipe.config.cautions import cautions
 from support import cli, config_of
 
 from rlpipe.config.changes import differences
@@ -23,12 +22,13 @@ def test_episodes_shorter_than_the_discounts_horizon_get_a_warning_whose_fix_wor
     short = ["task=cartpole", "device=cpu", "task.episode_s=1"]
     with planned(config_of(*short)) as plan:
         assert "25 steps" in plan.remarks[-1] and "ppo.gamma=0.96 or less" in plan.remarks[-1]
-    assert not cautions(config_of(*short, "ppo.gamma=0.96"))
+    assert not config_of(*short, "ppo.gamma=0.96").ppo.cautions(25)
 
 
 @pytest.mark.parametrize("task", ["walking", "reach", "cartpole", "cartpole_blind", "sumo"])
 def test_no_built_in_task_needs_a_warning(task):
-    assert not cautions(config_of(f"task={task}"))
+    config = config_of(f"task={task}")
+    assert not config.ppo.cautions(config.task.steps(config.task.episode_s))
 
 
 @pytest.mark.parametrize("text", ["1e6", "1_000_000", "1000000"])

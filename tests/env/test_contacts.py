@@ -22,7 +22,7 @@ def test_feet_on_a_box_are_in_contact():
     env = env_of(
         "task=walking",
         *STILL,
-        "task.scene.step={shape:box,size:[0.2,0.5,0.02],pos:[0.25,0,0.02],motion:fixed}",
+        "task.scene.step={shape:box,size:[1,1,0.02],pos:[0,0,0.02],motion:fixed}",
         "+task.events.lift={_target_:user_terms.lift,mode:reset,height:0.05}",
         worlds=1,
     )
@@ -32,7 +32,7 @@ def test_feet_on_a_box_are_in_contact():
     mujoco.mj_forward(model, data)
     touching = {model.geom(geom).name for contact in data.contact for geom in contact.geom}
     assert all(foot.geoms[0] in touching for foot in world.robot.info.feet) and "step" in touching
-    assert (world.feet.height > 0.03).sum() == 2 and world.feet.contact.all()
+    assert (world.feet.height > 0.03).all() and world.feet.contact.all()
 
 
 @pytest.mark.parametrize(

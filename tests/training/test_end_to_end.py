@@ -146,8 +146,8 @@ def test_a_learning_rate_that_destroys_the_policy_is_caught_and_rolled_back(copi
     ]
     guard = ["guards.rollbacks=1", "guards.rollback_lr=1e-4", "debug=collapse"]
     cli("exp_dir=copy", *change, *guard, "render=none", "tracking=none", cwd=copied.parent)
-    (incident,) = incidents_of(copied)
-    assert incident["kind"] == "collapse" and incident["rolled_back"]
+    (incident,) = [found for found in incidents_of(copied) if found["kind"] == "collapse"]
+    assert incident["rolled_back"]
     assert incident["source"] in ("ppo/kl", "ppo/lr", "ppo/grad_norm", "loss/value")
     assert all(
         (incident["folder"] / name).exists() for name in ("before/manifest.json", "metrics.png")
