@@ -44,7 +44,7 @@ def from_arrays(shapes: Any, arrays: Arrays, prefix: str) -> Any:
 
     def value(name: str, leaf: Any) -> Any:
         if is_key(leaf):
-            return jax.random.wrap_key_data(arrays[name], dtype=leaf.dtype)
+            return jax.random.wrap_key_data(jax.numpy.asarray(arrays[name]), dtype=leaf.dtype)
         return np.asarray(arrays[name] if leaf.size else np.zeros(leaf.shape), leaf.dtype)
 
     leaves = [value(name, leaf) for name, leaf in named(shapes, prefix).items()]

@@ -9,6 +9,7 @@ sizes:
   gpu: {rollout_steps: 8, total_steps: 8_000_000, layers: [128, 128, 64]}
 ppo:  # tuned for the shortest wall time to a good gait on a CPU
   gamma: 0.96
+  gae_lambda: 0.85
   entropy: 0.002
   target_kl: 0.03
   init_std: 0.5

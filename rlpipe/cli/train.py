@@ -11,7 +11,8 @@ from pathlib import Path
 from rlpipe.cli.request import Request
 from rlpipe.cli.status import status_table
 from rlpipe.cli.training_config import check_repeat, training_config, with_kept_labels
-from rlpipe.config.changes import fingerprint, training_values
+from rlpipe.config.changes import differences, fingerprint, training_values
+from rlpipe.config.former_defaults import RETUNED, with_former_defaults
 from rlpipe.config.schema import Config
 from rlpipe.config.sizing import sized
 from rlpipe.errors import UserError
@@ -23,7 +24,8 @@ from rlpipe.launch.queue import queued_state
 from rlpipe.launch.resume import has_begun, plan_resumption
 from rlpipe.launch.summary import summarize
 from rlpipe.launch.sweep import Trial, place_trials
-from rlpipe.runs.folder import RunFolder
+from rlpipe.runs import recovery
+from rlpipe.runs.folder import Origin, RunFolder
 
 
 def run(request: Request) -> int:
@@ -47,14 +49,35 @@ def trials_of(request: Request) -> list[Trial]:
     configs, origins = [config for config, _ in found], [origin for _, origin in found]
     if origins[0].repeats and origins[0].run:
         check_repeat(configs[0], origins[0].run)
-    if request.multirun:
+    trials = _placed(configs, origins, request.multirun)
+    for version in RETUNED:
+        former = [
+            with_former_defaults(config, lines, version)
+            for config, lines in zip(configs, request.trials, strict=True)
+        ]
+        if former != configs and not any(map(_continues, trials)):
+            older = _placed(former, origins, request.multirun)
+            if any(_continues(t) and t.folder.first_format() == version for t in older):
+                trials = older
+    if not request.multirun:
+        trials = [Trial(*debug_folder(trials[0].config, trials[0].folder))]
+    return [replace(t, config=with_kept_labels(t.config, t.folder, request.typed)) for t in trials]
+
+
+def _placed(configs: list[Config], origins: list[Origin], multirun: bool) -> list[Trial]:
+    if multirun:
         for config in configs:
             sized(config)  # for its errors
-        trials = place_trials(configs, origins)
-    else:
-        folder = RunFolder(configs[0].exp_dir or _new_folder(configs[0]), origins[0])
-        trials = [Trial(*debug_folder(configs[0], folder))]
-    return [replace(t, config=with_kept_labels(t.config, t.folder, request.typed)) for t in trials]
+        return place_trials(configs, origins)
+    return [Trial(configs[0], RunFolder(configs[0].exp_dir or _new_folder(configs[0]), origins[0]))]
+
+
+def _continues(trial: Trial) -> bool:
+    """Whether the trial's folder holds a run that agrees with it in the retuned defaults."""
+    if not trial.folder.holds_run() or recovery.why_unreadable(trial.folder):
+        return False
+    changed = differences(trial.folder.config(), trial.config)
+    return not any(key in changed for retuned in RETUNED.values() for key in retuned)
 
 
 def _will_be_refused(trial: Trial) -> bool:

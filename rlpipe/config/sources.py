@@ -14,10 +14,10 @@ import yaml
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-import rlpipe.conf
+from rlpipe import conf  # type: ignore[attr-defined]  # installed from ../conf
 from rlpipe.errors import UserError, suggest
 
-CONF = Path(rlpipe.conf.__file__).parent
+CONF = Path(conf.__file__).parent
 GROUPS = sorted(path.name for path in CONF.iterdir() if any(path.glob("*.yaml")))
 # Hydra stops looking for `# @package` at the first line that is anything else.
 LATE_HEADER = re.compile(

@@ -30,7 +30,7 @@ def main() -> None:
         scene = Scene(model, (), config.terrain, SUBSTEPS * model.opt.timestep, SUBSTEPS, spec)
         step = make_engine(scene, config)
         for _ in range(CALLS):  # the later calls replay what the first one captured
-            physics = step(physics, np.zeros((2, 0), np.float32), {})
+            physics = step(physics, jax.numpy.zeros((2, 0)), {})
     except UserError as error:
         sys.exit(str(error))
     mujoco.mj_step(model, data, SUBSTEPS * CALLS)

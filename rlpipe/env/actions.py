@@ -32,7 +32,7 @@ class Action:
 def joint_position(robot: Robot, joints: Patterns = None, scale: float | None = None) -> Action:
     """Servo targets around the default pose. `scale`, in rad or m, is `robot.action_scale`."""
     names, actuators, places = _select(robot, joints)
-    scales = np.float32(robot.info.action_scale)[places] if scale is None else scale
+    scales = np.array(robot.info.action_scale, np.float32)[places] if scale is None else scale
     return Action(names, actuators, lambda action, _: action * scales)
 
 
@@ -69,7 +69,7 @@ def gripper(robot: Robot, actuators: str | Sequence[str]) -> Action:
     ids = [model.actuator(name).id for name in names]
     if not model.actuator_ctrllimited[ids].all():
         raise ValueError("a gripper's actuators need a ctrlrange")
-    low, high = np.float32(model.actuator_ctrlrange[ids].T - model.key("home").ctrl[ids])
+    low, high = (model.actuator_ctrlrange[ids].T - model.key("home").ctrl[ids]).astype(np.float32)
 
     def control(action: jax.Array, _: jax.Array) -> jax.Array:
         return low + (high - low) * (jnp.clip(action, -1, 1) + 1) / 2

@@ -43,7 +43,7 @@ def draw_commands(
                 fresh = jnp.asarray(term(overrides, state, key), jnp.float32).ravel()
                 value = jnp.where(due, fresh, state.commands.get(name, fresh))
             if steering := overrides.get(f"{term.key}.{STEERED}"):
-                value = jnp.where(*steering, value)
+                value = jnp.where(steering[0], steering[1], value)
             state = state.with_agent(commands={**state.commands, name: value})
     return state.replace(index=0)
 
@@ -91,7 +91,8 @@ def _advance(
         return state
     placed = term.method("place", overrides, state, memory)
     require_same_shapes(term.key, state, placed)
-    if jax.tree.structure(placed) != jax.tree.structure(state):  # while its fields are learnt
+    before: object = jax.tree.structure(state)
+    if before != jax.tree.structure(placed):  # while its fields are learnt
         return placed
     return jax.tree.map(
         lambda a, b: a if a is b else jnp.where(state.age == 0, a, b), placed, state

@@ -92,7 +92,6 @@ class PlaygroundEnv:
 
 def _groups(obs: Any) -> Observations:
     """The critic sees what the actor does, where the environment has nothing more for it."""
-    groups = (
-        {GROUPS.get(k, k): v for k, v in obs.items()} if isinstance(obs, dict) else {"actor": obs}
-    )
+    named = obs if isinstance(obs, dict) else {"state": obs}
+    groups = {GROUPS.get(str(name), str(name)): value for name, value in named.items()}
     return {"critic": groups["actor"], **groups}

@@ -105,7 +105,9 @@ def _ranges(values: dict[str, np.ndarray], own: set[str]) -> Findings:
 def _own_terms(config: Config) -> set[str]:
     """Some built-in terms, such as a bonus for being alive, are constant by design."""
     task = config.task
-    groups = {f"observations.{name}": terms for name, terms in task.observations.groups.items()}
+    groups: dict[str, Any] = {
+        f"observations.{name}": terms for name, terms in task.observations.groups.items()
+    }
     return {
         f"task.{section}.{name}"
         for section, terms in {**groups, "rewards": task.rewards, "metrics": task.metrics}.items()
@@ -158,7 +160,9 @@ def _index_errors(env: TaskEnv, start: EnvState) -> dict[str, Any]:
     task, overrides = env.task, env.world(start.shared).overrides
     state, key = jax.tree.map(lambda leaf: leaf[0], start.worlds.state), jax.random.key(0)
     reading = (task.observations, task.rewards, task.terminations, task.metrics, task.markers)
-    calls = [(term, ()) for terms in reading for term in terms.values()]
+    calls: list[tuple[Any, tuple[Any, ...]]] = [
+        (term, ()) for terms in reading for term in terms.values()
+    ]
     drawing = [*task.commands.values(), *(e for events in task.events.values() for e in events)]
     calls += [(term, (key,)) for term in drawing if not isinstance(term.function, type)]
 

@@ -20,7 +20,7 @@ from rlpipe.launch.resume import has_begun, plan_resumption
 from rlpipe.runs import checkpoints, recovery
 from rlpipe.runs.checkpoints import Checkpoint
 from rlpipe.runs.files import set_aside, write_text
-from rlpipe.runs.folder import FORMAT, Origin, RunFolder
+from rlpipe.runs.folder import Origin, RunFolder
 from rlpipe.runs.starts import record_start
 from rlpipe.scene import store
 from rlpipe.scene.build import build_model
@@ -82,7 +82,7 @@ def prepare(config: Config, folder: RunFolder) -> Config | None:
             _create(plan, folder)
         ready = plan.config
     if ready:
-        folder.update_status(format=FORMAT)
+        folder.mark_current_format()
         write_text(folder.launch_file, to_yaml(ready))
         record_start(folder, ready, folder.origin.config_dir)
         folder.reserve_file.write_bytes(bytes(2**17))
@@ -164,7 +164,7 @@ def _continue(asked: Config, folder: RunFolder) -> Config | None:
     step = folder.status()["step"]
     if frozen != folder.config():
         folder.say(f"The edited config is kept as {set_aside(folder.config_file, 'edited').name}.")
-        folder.update_status(format=FORMAT)
+        folder.mark_current_format()
         write_text(folder.config_file, to_yaml(frozen))
     _relabel(folder, config)
     if resumption.finished:
@@ -195,7 +195,7 @@ def _relabel(folder: RunFolder, config: Config) -> None:
     """Labels are the run's at once, even if it has nothing left to do."""
     labels, kept = labels_of(config), labels_of(folder.config())
     if changed := [key for key in labels if (labels[key] or None) != (kept[key] or None)]:
-        folder.update_status(format=FORMAT)
+        folder.mark_current_format()
         write_text(folder.launch_file, to_yaml(updated(folder.launch_config(), labels)))
         write_text(folder.config_file, to_yaml(updated(folder.config(), labels)))
         folder.say(f"Changed the {', '.join(changed)} of {folder.path.name}.")

@@ -11,7 +11,7 @@ from rlpipe.config.validate import to_yaml
 from rlpipe.errors import UserError
 from rlpipe.runs import recovery, starts
 from rlpipe.runs.files import set_aside, write_text
-from rlpipe.runs.folder import FORMAT, RunFolder
+from rlpipe.runs.folder import RunFolder
 from rlpipe.scene import store
 from rlpipe.scene.build import build_model
 
@@ -26,7 +26,7 @@ def repair_records(folder: RunFolder) -> None:
         else:
             if file.exists():
                 kept = f" The damaged file is kept as {set_aside(file).name}."
-            folder.update_status(format=FORMAT)
+            folder.mark_current_format()
             write_text(file, to_yaml(config))
         folder.say(f"{fault}, and was restored from the other files in {folder.path}.{kept}")
 

@@ -157,6 +157,15 @@ class RunFolder:
             self.path.mkdir(parents=True, exist_ok=True)
             (self.path / PREVIEWED).touch()
 
+    def first_format(self) -> int:
+        """The format that the run began in."""
+        status = self.status()
+        return status.get("first_format", status["format"])
+
+    def mark_current_format(self) -> None:
+        """The folder is about to get files that an older release would misread."""
+        self.update_status(format=FORMAT, first_format=self.first_format())
+
     def adopt(self) -> None:
         """Give a new folder its status, and a copy of another run an identity of its own."""
         fresh = {

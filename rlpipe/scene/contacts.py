@@ -87,7 +87,7 @@ def _table(rows: list[set[int]], second: set[int], pairs: list[tuple[int, int]])
         np.array([[p[side] in row and p[1 - side] in second for p in pairs] for row in rows], bool)
         for side in (0, 1)
     )
-    return ContactTable(np.float32(ahead | behind), np.float32(behind) - np.float32(ahead))
+    return ContactTable((ahead | behind).astype(np.float32), behind.astype(np.float32) - ahead)
 
 
 def _rows(model: mujoco.MjModel, agent: Agent, patterns: list[str], key: str) -> list[set[int]]:

@@ -40,4 +40,7 @@ def test_what_moved_first_is_named_first():
     rows = rows_with(
         np.ones(30), ppo_kl=jump(22), reward_slip=jump(20), loss_value=np.linspace(1, 2, 30)
     )
-    assert [move.key for move in what_moved(rows, 10, ["ppo/", "loss/"])] == ["reward/slip", "ppo/kl"]
+    assert [move.key for move in what_moved(rows, 10, ["ppo/", "loss/"])] == [
+        "reward/slip",
+        "ppo/kl",
+    ]

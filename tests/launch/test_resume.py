@@ -125,7 +125,9 @@ def test_an_extended_run_with_a_league_is_the_longer_run(tmp_path):
     assert any("win_rate/run" in row for row in rows_of(tmp_path / "challenger"))
     theirs, frozen = arrays_of(tmp_path / "whole"), arrays_of(tmp_path / "challenger")
     for ours, name in (("log_std", "params.log_std"), ("normalizer.var", "normalizers.actor.var")):
-        assert (frozen[f"experience.env.shared.extra.members.{ours}"] == theirs[f"learner.{name}"]).all()
+        assert (
+            frozen[f"experience.env.shared.extra.members.{ours}"] == theirs[f"learner.{name}"]
+        ).all()
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP])

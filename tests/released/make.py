@@ -39,7 +39,8 @@ RUNS = {
 def main(commit: str, archive: Path, scratch: Path) -> None:
     code, home = scratch / "code", scratch / "lab"
     packed = subprocess.check_output(["git", "archive", commit])
-    tarfile.open(fileobj=io.BytesIO(packed)).extractall(code, filter="data")
+    with tarfile.open(fileobj=io.BytesIO(packed)) as file:
+        file.extractall(code, filter="data")
     shutil.copytree(code / "conf", home / "conf")
     shutil.copy(code / "docs/reference.md", home / "reference.txt")
     for package in ("conf", "tasks"):

@@ -16,8 +16,12 @@ from trained_run import succeeds
 
 import rlpipe
 from rlpipe.cli.main import COMMANDS
+from rlpipe.cli.request import Request
+from rlpipe.cli.train import trials_of
+from rlpipe.config.sources import DEFAULT_SOURCES
 from rlpipe.config.validate import flatten
 from rlpipe.env.terms import import_target
+from rlpipe.runs.folder import RunFolder
 
 pytestmark = pytest.mark.xdist_group("released")
 
@@ -83,6 +87,19 @@ def test_runs_are_listed_and_a_sweeps_trials_are_found_again(home):
     before = [file.read_bytes() for file in trials]
     succeeds(*notes("sweep")["command"], cwd=home)
     assert [file.read_bytes() for file in sorted(home.glob("sweep/*/metrics.jsonl"))] == before
+
+
+def test_a_run_keeps_the_defaults_that_it_began_with(home, monkeypatch):
+    def gae_lambda(*more):
+        typed = [*notes("walking")["command"], *more]
+        (trial,) = trials_of(Request(typed, DEFAULT_SOURCES, False, False, None, None))
+        return trial.config.ppo.gae_lambda
+
+    monkeypatch.chdir(home)
+    assert gae_lambda() == 0.95
+    assert gae_lambda("ppo.gae_lambda=0.85") == gae_lambda("exp_dir=new") == 0.85
+    RunFolder("walking").mark_current_format()
+    assert gae_lambda() == 0.95
 
 
 def test_a_policy_loads_in_python(home):

@@ -31,7 +31,9 @@ def test_an_evaluation_in_the_background_changes_nothing(tmp_path):
     scores = {row["step"]: row["eval/return"] for row in rows_of(beside) if "eval/return" in row}
     assert list(scores) == [2 * BATCH, 4 * BATCH, 6 * BATCH]
     assert checkpoints.find(beside, "best").step == checkpoints.find(between, "best").step
-    assert all((array == arrays_of(between)[name]).all() for name, array in arrays_of(beside).items())
+    assert all(
+        (array == arrays_of(between)[name]).all() for name, array in arrays_of(beside).items()
+    )
 
 
 @pytest.mark.slow

@@ -51,8 +51,10 @@ class PPO(Algorithm):
                 raise UserError("ppo.symmetry needs network=mlp: a carry has no mirror image.")
 
     def init(self, key: jax.Array, obs: Observations) -> Learner:
-        inputs = (obs[group] for group in self.groups.values())
-        return update.new_learner(jax.random.key_data(key), *inputs, self.networks, self.settings)
+        actor, critic = (obs[group] for group in self.groups.values())
+        return update.new_learner(
+            jax.random.key_data(key), actor, critic, self.networks, self.settings
+        )
 
     def act(
         self, state: Learner, carry: jax.Array, obs: Observations, key: jax.Array
