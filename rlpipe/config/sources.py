@@ -7,6 +7,7 @@ import shutil
 import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
+from importlib import resources
 from pathlib import Path
 from typing import Any
 
@@ -14,10 +15,9 @@ import yaml
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from rlpipe import conf  # type: ignore[attr-defined]  # installed from ../conf
 from rlpipe.errors import UserError, suggest
 
-CONF = Path(conf.__file__).parent
+CONF = Path(str(resources.files("rlpipe.conf")))
 GROUPS = sorted(path.name for path in CONF.iterdir() if any(path.glob("*.yaml")))
 # Hydra stops looking for `# @package` at the first line that is anything else.
 LATE_HEADER = re.compile(
