@@ -7,11 +7,14 @@ defaults:
   - _self_
 
 sizes:
-  cpu: {num_envs: 512, total_steps: 5_000_000, layers: [64, 64]}
-  gpu: {num_envs: 2048, total_steps: 20_000_000, layers: [64, 64]}
+  # Episodes are long, so many worlds with short rollouts see more different starts.
+  cpu: {num_envs: 2048, rollout_steps: 8, total_steps: 5_000_000, layers: [64, 64, 64]}
+  gpu: {num_envs: 2048, rollout_steps: 8, total_steps: 20_000_000, layers: [64, 64, 64]}
 ppo:
-  gamma: 0.99
-  entropy: 0.0
+  gamma: 0.97
+  lr: 2.0e-3
+  schedule: linear
+  min_std: 0.1  # with less, a solved task yields no samples of how to recover
 
 task:
   name: playground

@@ -56,6 +56,7 @@ RANGES = {
     "actuator_forcerange": "actuator_forcelimited",
     "actuator_actrange": "actuator_actlimited",
 }
+NEXT_TO_NOTHING = 1e-10
 UNBOUNDED = np.array([-1e9, 1e9], np.float32)
 
 
@@ -109,7 +110,7 @@ def primed(model: mujoco.MjModel, names: Collection[str]) -> mujoco.MjModel:
     off = [name for name in names if SWITCHES.match(name) and not nominal(model, name).all()]
     for name in off:
         owner, value = model.opt if "." in name else model, operator.attrgetter(name)(model)
-        stand_in = np.where(np.equal(value, 0), 1e-10, value)
+        stand_in = np.where(np.equal(value, 0), NEXT_TO_NOTHING, value)
         setattr(owner, name.removeprefix("opt."), stand_in if stand_in.ndim else float(stand_in))
     if off:
         mujoco.mj_setConst(model, mujoco.MjData(model))

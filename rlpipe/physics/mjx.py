@@ -13,7 +13,7 @@ import numpy as np
 
 from rlpipe.config.schema import PhysicsConfig
 from rlpipe.errors import UserError
-from rlpipe.physics.fields import INPUTS, primed
+from rlpipe.physics.fields import INPUTS, NEXT_TO_NOTHING, primed
 from rlpipe.physics.interface import CARRIED, RESULTS, Engine, Fields, Physics, unsupported
 from rlpipe.scene.contacts import contact_sensors
 
@@ -123,6 +123,8 @@ def _with_fields(model: Any, fields: Fields) -> Any:
     for name, value in fields.items():
         owner = model.opt if name.startswith("opt.") else model
         current = getattr(owner, name.removeprefix("opt."), None)
+        if name.endswith("frictionloss"):  # MJX holds a row of zero friction like an equality
+            value = jnp.maximum(value, NEXT_TO_NOTHING)
         if isinstance(current, jax.Array):
             model = model.tree_replace({name: value.reshape(current.shape)})
         elif name not in (*INPUTS, "geom_rbound", "geom_aabb"):  # it has no use for these bounds
