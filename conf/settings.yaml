@@ -51,6 +51,7 @@ guards:
   patience: 5          # iterations in a row above that share, or rejected, that stop the run
   max_incidents: 5     # NaN reports per run; later faults are only counted
   check_memory: true   # refuse a run that is estimated not to fit
+  check_robot: true    # refuse a robot that fails the quick test of `rlpipe check`
   collapse_drop: 0.5   # share of the return whose sudden loss is a collapse; null turns it off
   value_runaway: 1000  # growth of the value loss that is an incident; null turns it off
   rollbacks: 0         # how often a collapse is answered by going back to the best checkpoint

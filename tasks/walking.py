@@ -7,6 +7,9 @@ import numpy as np
 from rlpipe.env import kinematics
 from rlpipe.env.events import Range, uniform
 from rlpipe.env.state import State
+from rlpipe.env.terms import only_if
+
+if_it_steps = only_if(lambda robot: not robot.info.wheels)
 
 
 def velocity_command(state: State, key: jax.Array, vx: Range, vy: Range, yaw: Range) -> jax.Array:
@@ -14,6 +17,7 @@ def velocity_command(state: State, key: jax.Array, vx: Range, vy: Range, yaw: Ra
     return uniform(key, (low, high), (3,))
 
 
+@if_it_steps
 def gait_phase(state: State) -> jax.Array:
     angle = 2 * jnp.pi * state.time / state.robot.info.gait_period
     return jnp.stack([jnp.sin(angle), jnp.cos(angle)])
@@ -49,6 +53,8 @@ def _closeness(error: jax.Array) -> jax.Array:
 def _lift(state: State) -> jax.Array:
     """Per foot, a sine that is positive during its half of the gait period in the air."""
     info = state.robot.info
+    if info.wheels:  # they stay on the ground
+        return jnp.zeros(len(info.feet))
     offsets = np.array([foot.offset for foot in info.feet], np.float32)
     return jnp.sin(2 * jnp.pi * (state.time / info.gait_period + offsets))
 

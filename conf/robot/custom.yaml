@@ -6,12 +6,15 @@ menagerie: null       # ... or a robot of MuJoCo Menagerie
 packages: {}          # URDF: folder of each package://NAME, where it is not near the file
 
 base: null            # body
+up: null              # +x, -y and so on, in the file's base frame
+forward: null
 feet: null            # bodies
 end_effector: null    # site or body
 joints: null          # those that the policy moves; the others hold the default pose
 agents: null          # for two agents in one world: the prefix of each one's names
 keyframe: null        # where the default pose comes from
 default_pose: {}      # joint: rad or m. Here and below, a name may be a regular expression
+joint_range: {}       # joint: [low, high], in place of the file's
 height: null          # m, of the base when it stands
 gait_period: null     # s
 swing_height: null    # m
@@ -21,6 +24,7 @@ biped_steps_factor: 4  # they have to learn to balance before they can learn to 
 control: position     # position (PD servos), or direct (the action scales the model's own ctrl)
 kp: null              # N m/rad: a number, {joint: number}, or "model" to keep the file's servos
 kd: null              # N m s/rad
+effort_limit: null    # N m, in place of the file's
 armature: null        # kg m^2, of the rotors; null adds it only where a servo would be unstable
 action_scale: null    # rad per unit of action
 sensors: []           # sensors that terms read; the others are not computed
@@ -38,6 +42,6 @@ line_search_iterations: null  # likewise
 margin: 0             # m, of contacts; MJX has none for meshes and height fields
 foot_condim: 3
 foot_solimp: null     # null firms up feet that are softer than MuJoCo's default, since they slip
-substeps: 4           # physics steps per control step
+substeps: 4           # physics steps per control step, at least; stiff springs get more
 # Solver and line search iterations. MJX waits for its slowest world, so it gets fewer.
 solver_limits: {usual: [20, 8], mjx: [3, 2]}

@@ -56,11 +56,15 @@ def run(request: Request) -> int:
 def _examine_robot(
     config: Config, model: Path, place: Path, name: str, remarks: list[str]
 ) -> list[str]:
-    """Print what was inferred, and write it to `place`. Gives what stops the chosen engine."""
+    """Print what was inferred, and write it to `place`. Gives what would stop training."""
     scene, description = open_scene(model, config), store.load_description(model)
     print(describe_robot(scene), *remarks, "\nChanges to the model:", sep="\n")
     print("\n".join(f"  {change}" for change in description.changes or ["none"]))
+    print("\nA quick test in plain MuJoCo:")
+    for question, fault in description.trial.items():
+        print(f"  {'NO ' if fault else 'yes'}  {question}")
     config, blocked = _check_engines(scene.model, config)
+    blocked += filter(None, description.trial.values())
 
     RunFolder(place).note_preview()
     file = place / "robot" / f"my_{name}.yaml"

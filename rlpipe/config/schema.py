@@ -26,6 +26,9 @@ Port = Annotated[int, Field(ge=1, le=65535)]
 Keep = Literal["model"]
 
 
+Axis = Literal["x", "y", "z", "+x", "+y", "+z", "-x", "-y", "-z"]
+
+
 class RobotConfig(Section):
     """The robot's file, and how it is adapted. Each None is inferred."""
 
@@ -66,6 +69,10 @@ class RobotConfig(Section):
     substeps: PositiveInt
     solver_limits: dict[str, tuple[PositiveInt, PositiveInt]] = {"usual": (20, 8), "mjx": (3, 2)}  # noqa: RUF012
     biped_steps_factor: PositiveFloat = 4
+    up: Axis | None = None
+    forward: Axis | None = None
+    effort_limit: PositiveFloat | dict[str, PositiveFloat] | None = None
+    joint_range: dict[str, Annotated[tuple[float, float], AfterValidator(ordered)]] = Field(default_factory=dict)
 
 
 class Network(Section):
@@ -164,6 +171,7 @@ class Guards(Section):
     patience: PositiveInt
     max_incidents: PositiveInt
     check_memory: bool
+    check_robot: bool = True
     collapse_drop: Annotated[float, Field(gt=0)] | None
     value_runaway: Annotated[float, Field(gt=1)] | None = 1000
     rollbacks: NonNegativeInt

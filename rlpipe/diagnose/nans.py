@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rlpipe.env.protocol import TrainingEnv
+from rlpipe.env.task_env import TaskEnv
 from rlpipe.runs.plots import panels
 
 
@@ -32,6 +33,12 @@ def name_element(env: TrainingEnv, quantity: str, element: int) -> str:
     """A quantity, with the name of one of its elements if they have any."""
     names = env.element_names(quantity)
     return f"{quantity}[{names[element]}]" if names else quantity
+
+
+def about_time_step(env: TaskEnv) -> str:
+    """The first thing to try when the physics diverges."""
+    step, count = env.scene.model.opt.timestep, env.scene.substeps
+    return f"The time step of {1e3 * step:.3g} ms may be too long: try robot.substeps={2 * count}."
 
 
 def save_history(folder: Path, env: TrainingEnv, history: dict[str, np.ndarray]) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 from rlpipe.env import kinematics
 from rlpipe.env.state import State
 from rlpipe.errors import UserError, suggest
-from rlpipe.scene.infer.anatomy import welded_to
+from rlpipe.scene.geometry import welded_to
 from rlpipe.scene.names import matching, names_of
 
 Range = Sequence[float]
@@ -35,16 +35,16 @@ def reset_base(state: State, key: jax.Array, speed: float) -> State:
 
 
 def reset_joints(state: State, key: jax.Array, offset: float, speed: float) -> State:
-    """Up to `offset` from the default pose, within the joints' limits."""
+    """Up to `offset` from the default pose, within the joints' limits. Closed loops stay closed."""
     robot, model = state.robot, state.scene.model
     limited, bounds = model.jnt_limited[robot.joint_ids, None], model.jnt_range[robot.joint_ids]
     low, high = np.where(limited, bounds, [-np.inf, np.inf]).T
     draws = uniform(key, (-1, 1), (2, len(robot.joints)))
     angles = jnp.clip(state.joint_pos + offset * draws[0], low, high)
-    return state.with_physics(
-        qpos=state.qpos.at[robot.qpos_ids].set(angles),
-        qvel=state.qvel.at[robot.dof_ids].set(speed * draws[1]),
-    )
+    qpos = state.qpos.at[robot.qpos_ids].set(angles)
+    if robot.followers.any():
+        qpos += (angles - state.joint_pos) @ robot.followers
+    return state.with_physics(qpos=qpos, qvel=state.qvel.at[robot.dof_ids].set(speed * draws[1]))
 
 
 def push(state: State, key: jax.Array, speed: float) -> State:

@@ -3,6 +3,7 @@
 import jax
 
 from rlpipe.env.state import State
+from rlpipe.scene.scene import Robot
 
 
 def base_lin_vel(state: State) -> jax.Array:
@@ -22,8 +23,13 @@ def base_height(state: State) -> jax.Array:
 
 
 def joint_pos(state: State) -> jax.Array:
-    """Minus the default pose, as the encoders read it."""
-    return state.joint_pos - state.robot.default_pose + state.agent.encoder_bias
+    """Minus the default pose, as the encoders read it. A wheel's is zero."""
+    return without_wheels(state.robot, state.joint_pos - state.robot.default_pose + state.agent.encoder_bias)
+
+
+def without_wheels(robot: Robot, angles: jax.Array) -> jax.Array:
+    """The joints' angles, with zeros for those of wheels."""
+    return angles * robot.has_angle.astype("float32") if robot.info.wheels else angles
 
 
 def joint_vel(state: State) -> jax.Array:

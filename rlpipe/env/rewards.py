@@ -3,6 +3,7 @@
 import jax
 import jax.numpy as jnp
 
+from rlpipe.env.observations import without_wheels
 from rlpipe.env.state import State
 
 
@@ -21,4 +22,4 @@ def effort(state: State) -> jax.Array:
 
 def pose_error(state: State) -> jax.Array:
     """rad^2 from the default pose."""
-    return jnp.mean(jnp.square(state.joint_pos - state.robot.default_pose))
+    return jnp.mean(jnp.square(without_wheels(state.robot, state.joint_pos - state.robot.default_pose)))

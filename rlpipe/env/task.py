@@ -9,7 +9,7 @@ from rlpipe.config.terms import Task
 from rlpipe.env import actuation, commands, episode, sensing
 from rlpipe.env.protocol import TIME_OUT, Input
 from rlpipe.env.state import State
-from rlpipe.env.terms import Bound, Overrides, bind_all, no_breakpoints
+from rlpipe.env.terms import Bound, Overrides, applying, bind_all, no_breakpoints
 from rlpipe.errors import UserError
 from rlpipe.scene.scene import Scene
 
@@ -24,10 +24,11 @@ class BoundTask:
     def __init__(self, config: Task, scene: Scene) -> None:
         self.config, self.scene = config, scene
         own = {g: bind_all(f"observations.{g}", t) for g, t in config.observations.groups.items()}
+        own = {group: applying(terms, scene.robots[0]) for group, terms in own.items()}
         self.sensed = {group: terms for group, terms in own.items() if group != PRIVILEGED}
         self.groups = self.sensed | _privileged(own)
         self.observations = {t.key: t for terms in self.groups.values() for t in terms.values()}
-        self.rewards = bind_all("rewards", config.rewards)
+        self.rewards = applying(bind_all("rewards", config.rewards), scene.robots[0])
         self.terminations = bind_all("terminations", config.terminations)
         self.metrics = bind_all("metrics", config.metrics)
         self.markers = bind_all("markers", config.markers)

@@ -9,13 +9,14 @@ import sysconfig
 import traceback
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 from rlpipe.config.terms import Term
 from rlpipe.errors import UserError, suggest
 
 # Values, by config key, that take the place of the config's own inside the compiled step.
 Overrides = Mapping[str, Any]
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 LIBRARIES = (sysconfig.get_path("stdlib"), sysconfig.get_path("purelib"), "<")
 
@@ -107,6 +108,21 @@ def no_breakpoints() -> Iterator[None]:
         yield
     finally:
         sys.breakpointhook = hook
+
+
+def only_if(applies: Callable[[Any], bool]) -> Callable[[Function], Function]:
+    """Marks an observation or a reward that a task leaves out unless it `applies` to the robot."""
+
+    def mark(function: Function) -> Function:
+        function.applies = applies  # type: ignore[attr-defined]
+        return function
+
+    return mark
+
+
+def applying(terms: Mapping[str, Bound], robot: Any) -> dict[str, Bound]:
+    """Without those that `only_if` rules out for the robot."""
+    return {n: t for n, t in terms.items() if getattr(t.function, "applies", bool)(robot)}
 
 
 def bind(key: str, term: Term, positional: int = 1) -> Bound:

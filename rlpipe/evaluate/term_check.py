@@ -10,7 +10,7 @@ from jax.experimental import checkify
 from tabulate import tabulate
 
 from rlpipe.config.schema import Config
-from rlpipe.diagnose.nans import first_culprit
+from rlpipe.diagnose.nans import about_time_step, first_culprit
 from rlpipe.env import keys
 from rlpipe.env.factory import build_env
 from rlpipe.env.monitor import REWARD
@@ -47,9 +47,9 @@ def check_terms(config: Config, model: Path) -> Findings:
     lines = [found.report, ""]
     if (results.info.fault.quantity >= 0).any():
         culprit = first_culprit(env, results.info.fault)
-        found.problems.append(
-            f"The guards would trip first on {culprit.source} = {culprit.value:g}."
-        )
+        problem = f"The guards would trip first on {culprit.source} = {culprit.value:g}."
+        diverged = isinstance(env, TaskEnv) and culprit.source.startswith("physics.")
+        found.problems.append(f"{problem} {about_time_step(env)}" if diverged else problem)
     for key, error in errors.items():
         if message := error.get():
             found.problems.append(f"{key} uses an index that is out of range: {message}")

@@ -33,9 +33,11 @@ def deployed(
     """One step on the robot. The carry holds the network's own, then each term's past frames."""
     given, own_size = dict(zip(names, inputs, strict=True)), policy.algorithm.carry_size
     carry = given.get("carry", jnp.zeros((1, 0)))
-    start, rows, pasts = own_size, [], []
+    start, rows, pasts, group = own_size, [], [], policy.algorithm.actor_group
     for name, size, frames in _terms(policy):
         frame = given[name]
+        if isinstance(env, TaskEnv) and env.task.groups[group][name].function is observations.joint_pos:
+            frame = observations.without_wheels(env.scene.robots[0], frame)
         if frames > 1:
             end = start + size * (frames - 1)
             frame, start = jnp.concatenate([carry[:, start:end], frame], axis=1), end
@@ -132,6 +134,7 @@ def _description(env: TrainingEnv) -> dict[str, Any]:
         "kd": (0 - model.actuator_biasprm[servos, 2]).tolist(),
         **({} if env.task.config.actions else {"action_scale": info.action_scale}),
         "base": info.base,
+        **({"wheels": info.wheels} if info.wheels else {}),
         **(gait if info.feet else {}),
         **({"end_effector": {"body": info.hand, "offset": info.tip}} if info.hand else {}),
         "versions": versions(),

@@ -127,7 +127,18 @@ def debug_folder(config: Config, folder: RunFolder) -> tuple[Config, RunFolder]:
     return updated(inherit_sizes(config, frozen), changes), aside
 
 
+def _require_sound_robot(plan: Plan) -> None:
+    faults = [fault for fault in store.load_description(plan.model).trial.values() if fault]
+    if faults and plan.config.guards.check_robot:
+        raise UserError(
+            "\n  ".join(["Not starting: the robot fails its quick test.", *faults])
+            + "\n`rlpipe check`, with the same arguments, shows what was inferred. To train it all "
+            "the same, add guards.check_robot=false."
+        )
+
+
 def _create(plan: Plan, folder: RunFolder) -> None:
+    _require_sound_robot(plan)
     config = plan.config
     (parent, lineage), rival = (
         _find_parent(config, folder.origin),
@@ -181,6 +192,7 @@ def _continue(asked: Config, folder: RunFolder) -> Config | None:
     _replace(folder.next_model, None)
     if any(under(key, MODEL) for key in changed):
         with planned(config, folder) as plan:
+            _require_sound_robot(plan)
             _replace(folder.next_model, plan.model)
             folder.say("\n".join(plan.remarks))
     if any(under(key, ["task.opponent.kind", "task.opponent.run"]) for key in changed):

@@ -1,7 +1,6 @@
 """From a user's file to the model that is trained, step by step."""
 
 import tempfile
-from dataclasses import dataclass, field
 from pathlib import Path
 
 import mujoco
@@ -9,36 +8,16 @@ import numpy as np
 
 from rlpipe.config.schema import Config, RobotConfig
 from rlpipe.errors import UserError
-from rlpipe.scene import adapt, geometry, stage, store
-from rlpipe.scene.description import Agent, Description, Foot
+from rlpipe.scene import adapt, geometry, reframe, stage, standing, store, timestep
+from rlpipe.scene.description import Description
+from rlpipe.scene.draft import Draft
 from rlpipe.scene.entities import add_entities
-from rlpipe.scene.infer import anatomy, pose, servos, symmetry
+from rlpipe.scene.infer import anatomy, linkage, motors, pose, servos, stance
+from rlpipe.scene.infer.agent import describe_agent
 from rlpipe.scene.load import source
-from rlpipe.scene.names import by_name, matching
+from rlpipe.scene.names import matching, names_of
 from rlpipe.scene.terrain import lay_terrain
-
-
-@dataclass
-class Draft:
-    """A model under edit. Its pose is kept by name, since ids shift with every change."""
-
-    spec: mujoco.MjSpec
-    changes: list[str]
-    angles: dict[str, np.ndarray] = field(default_factory=dict)
-    controls: dict[str, float] = field(default_factory=dict)
-
-    def compile(self) -> tuple[mujoco.MjModel, mujoco.MjData]:
-        model = source.compile_spec(self.spec)
-        data = mujoco.MjData(model)
-        for name, value in self.angles.items():
-            if self.spec.joint(name):
-                data.joint(name).qpos = value
-        return model, geometry.posed(model, data.qpos)
-
-    def set_pose(self, model: mujoco.MjModel, qpos: np.ndarray) -> mujoco.MjData:
-        data = geometry.posed(model, qpos)
-        self.angles = {model.joint(j).name: data.joint(j).qpos.copy() for j in range(model.njnt)}
-        return data
+from rlpipe.scene.trial import try_robot
 
 
 def build_model(config: Config, folder: Path) -> Description:
@@ -53,22 +32,32 @@ def build_model(config: Config, folder: Path) -> Description:
     with tempfile.TemporaryDirectory() as scratch:
         changes: list[str] = []
         draft = Draft(source.load(source.locate(robot), robot, Path(scratch), changes), changes)
-        spec = draft.spec
+        spec, feet, axes = draft.spec, [], {}
+        reframe.lift_floor(spec, changes)
+        _set_ranges(draft, robot)
         model, _ = draft.compile()
         base = model.body(anatomy.find_base(model, robot)).name
         keyed = _take_keyframe(draft, model, robot)
+        if body == "legged" and not robot.base:
+            base = reframe.drop_empty_root(spec, base, changes)
         if body != "plain":
             stage.mount(spec, base, body == "legged", changes)
         if body == "legged":
             adapt.ensure_colliders(spec, model, model.body(base).id, changes)
-        feet = _stand(draft, base, robot, keyed) if body == "legged" else []
+            axes = standing.turn_upright(draft, base, robot)
+            feet = standing.stand(draft, base, robot, keyed)
         hand = _raise_hand(draft, base, robot, keyed) if body == "arm" else None
-        _fit_physics(draft, base, feet, config)
+        _fit_physics(draft, base, feet, hand[0] if hand else None, config)
         model, data = draft.compile()
         agents = [
-            _describe(model, data, base, feet, hand, prefix, robot)
+            describe_agent(model, data, base, feet, hand, prefix, robot)
             for prefix in robot.agents or [""]
         ]
+        agents[0].axes = axes
+        _add_home(draft, model, data)
+        trial = try_robot(source.compile_spec(spec), agents[0], robot.control == "position")
+        spec.delete(spec.key("home"))
+        spec.nkey = 0
         stage.dress(spec, base, agents[0].height or 0.5)
         if feet:
             stage.add_imu(spec, base)
@@ -80,9 +69,20 @@ def build_model(config: Config, folder: Path) -> Description:
             lay_terrain(spec, config.terrain, Path(scratch), changes)
         _add_home(draft, model, data)
         factor = robot.steps_factor or (robot.biped_steps_factor if len(feet) == 2 else 1)
-        description = Description(agents=agents, steps_factor=factor, changes=changes)
+        description = Description(agents=agents, steps_factor=factor, changes=changes, trial=dict(trial))
         store.save(spec, description, folder)
     return description
+
+
+def _set_ranges(draft: Draft, config: RobotConfig) -> None:
+    """The file may give its angles in degrees."""
+    model = source.compile_spec(draft.spec) if config.joint_range else None
+    for pattern, bounds in config.joint_range.items():
+        for name in matching([pattern], names_of(model, "joint"), "robot.joint_range"):
+            joint = draft.spec.joint(name)
+            degrees = joint.compiler.degree and joint.type != geometry.Joint.mjJNT_SLIDE
+            joint.limited, joint.range = 1, np.degrees(bounds) if degrees else bounds
+        draft.changes.append(f"The range of {pattern} is {list(bounds)} (robot.joint_range).")
 
 
 def _take_keyframe(draft: Draft, model: mujoco.MjModel, config: RobotConfig) -> bool:
@@ -99,26 +99,6 @@ def _take_keyframe(draft: Draft, model: mujoco.MjModel, config: RobotConfig) -> 
     return key is not None
 
 
-def _stand(draft: Draft, base_name: str, config: RobotConfig, keyed: bool) -> list[str]:
-    """Find the feet and put the robot on them, at the origin."""
-    model, data = draft.compile()
-    base = model.body(base_name).id
-    feet = anatomy.find_feet(model, data, base, config)
-    legs = model.jnt_qposadr[[j for foot in feet for j in geometry.joints_to(model, foot)]]
-    qpos = data.qpos
-    if not keyed or np.allclose(qpos[legs], model.qpos0[legs]):
-        qpos = pose.with_overrides(model, pose.crouched(model, qpos, feet), config)
-    data = geometry.posed(model, qpos)
-    soles = [geom for foot in feet for geom in anatomy.sole_geoms(model, data, foot)]
-    height = data.xpos[base, 2] - geometry.bottom(model, data, soles)
-    floor = stage.find_floor(draft.spec)
-    ground = data.geom(floor.name).xpos[2] if floor else 0
-    start = model.jnt_qposadr[model.body_jntadr[base]]
-    data.qpos[start : start + 3] = [0, 0, ground + height]
-    draft.set_pose(model, data.qpos)
-    return [model.body(foot).name for foot in feet]
-
-
 def _raise_hand(
     draft: Draft, base_name: str, config: RobotConfig, keyed: bool
 ) -> tuple[str, np.ndarray]:
@@ -126,11 +106,14 @@ def _raise_hand(
     hand, point = anatomy.find_tip(model, model.body(base_name).id, config)
     if not keyed or np.allclose(data.qpos, model.qpos0):
         ready = pose.ready_to_reach(model, data.qpos, hand, point)
-        draft.set_pose(model, pose.with_overrides(model, ready, config))
+        ready = pose.with_overrides(model, ready, config)
+        if linkage.loops(model):
+            ready = stance.closed(model, ready, [m.joint for m in motors.find_motors(model, data)])
+        draft.set_pose(model, ready)
     return model.body(hand).name, point
 
 
-def _fit_physics(draft: Draft, base_name: str, feet: list[str], config: Config) -> None:
+def _fit_physics(draft: Draft, base_name: str, feet: list[str], hand: str | None, config: Config) -> None:
     spec, changes, robot = draft.spec, draft.changes, config.robot
     if not stage.find_floor(spec):
         model, data = draft.compile()
@@ -144,7 +127,9 @@ def _fit_physics(draft: Draft, base_name: str, feet: list[str], config: Config) 
     sole_names = [model.geom(geom).name for geom in soles]
     if robot.control == "position":
         height = data.xpos[base, 2] - geometry.bottom(model, data, soles) if feet else None
-        servos.install_servos(spec, model, data, base, height, robot, changes)
+        ends = [model.body(name).id for name in ([hand] if hand else feet)]
+        limbs, wheels = anatomy.limb_joints(model, ends), anatomy.wheels(model, data, ends * bool(feet))
+        servos.install_servos(spec, model, data, base, limbs, height, wheels, robot, changes)
     if feet:
         if robot.collisions == "none":
             raise UserError("robot.collisions=none would let the robot fall through the floor.")
@@ -155,84 +140,17 @@ def _fit_physics(draft: Draft, base_name: str, feet: list[str], config: Config) 
     servos.add_armature(spec, model, data, robot, changes)
     adapt.set_margins(spec, model, robot, changes)
     adapt.simplify_shapes(spec, model, sole_names, robot, changes)
-    adapt.exclude_overlaps(spec, *draft.compile(), base, changes)
-
-
-def _describe(
-    model: mujoco.MjModel,
-    data: mujoco.MjData,
-    base_name: str,
-    feet: list[str],
-    hand: tuple[str, np.ndarray] | None,
-    prefix: str,
-    config: RobotConfig,
-) -> Agent:
-    driven = {
-        model.joint(joint).name: actuator
-        for joint, actuator in servos.joint_actuators(model).items()
-        if model.joint(joint).name.startswith(prefix)
-    }
-    if config.joints:
-        names = matching([prefix + name for name in config.joints], list(driven), "robot.joints")
-    else:
-        ends = [model.body(name).id for name in ([hand[0]] if hand else feet)]
-        limbs = {model.joint(j).name for end in ends for j in geometry.joints_to(model, end)}
-        names = [name for name in driven if name in limbs or not ends]
-    if not names:
-        raise UserError(
-            f"No joint{f' named {prefix}*' if prefix else ''} that the task needs has an actuator "
-            "of its own. Add one to the file, or name others in robot.joints."
-        )
-    joints = [model.joint(name).id for name in names]
-    base = model.body_rootid[model.jnt_bodyid[joints[0]]] if prefix else model.body(base_name).id
-    low, high = pose.limits(model, joints)
-    usual = np.minimum(0.3 if feet else 0.6, (high - low) / 2)
-    given = by_name(config.action_scale, names, "robot.action_scale")
-    agent = Agent(
-        base=model.body(base).name,
-        joints=names,
-        actuators=[model.actuator(driven[name]).name for name in names],
-        action_scale=[
-            given.get(name, scale if config.control == "position" else 1)
-            for name, scale in zip(names, usual.round(3), strict=True)
-        ],
-    )
-    if hand:
-        agent.hand, agent.tip = hand[0], hand[1].tolist()
-    if feet:
-        agent.mirror = symmetry.mirror_joints(model, data, base, joints)
-        _describe_legs(agent, model, data, feet, config)
-    return agent
-
-
-def _describe_legs(
-    agent: Agent, model: mujoco.MjModel, data: mujoco.MjData, feet: list[str], config: RobotConfig
-) -> None:
-    base, bodies = model.body(agent.base).id, [model.body(name).id for name in feet]
-    soles = [anatomy.sole_geoms(model, data, body) for body in bodies]
-    places = np.array([data.geom_xpos[geoms].mean(axis=0) for geoms in soles]) - data.xpos[base]
-    offsets, mirrors = anatomy.gait_offsets(places), symmetry.mirror_points(places)
-    agent.feet = [
-        Foot(
-            body=feet[index],
-            geoms=[model.geom(geom).name for geom in soles[index]],
-            spheres=anatomy.sole_spheres(model, data, body).tolist(),
-            offset=offsets[index],
-            mirror=mirrors[index],
-        )
-        for index, body in enumerate(bodies)
-    ]
-    standing = data.xpos[base, 2] - geometry.bottom(model, data, soles[0])
-    agent.height = config.height or round(standing, 3)
-    # Power laws through two robots that walk well: 0.28 m tall (0.5 s, 7 cm) and 0.75 m (0.7 s).
-    size = agent.height / 0.28
-    agent.gait_period = config.gait_period or round(0.5 * size ** (1 / 3), 2)
-    agent.swing_height = config.swing_height or round(0.07 * min(size, size**0.15), 3)
+    model, data = draft.compile()
+    adapt.exclude_overlaps(spec, model, data, base, changes)
+    timestep.fit_to_springs(spec, model, data, config.task.control_dt, changes)
 
 
 def _add_home(draft: Draft, model: mujoco.MjModel, data: mujoco.MjData) -> None:
     ctrl = [draft.controls.get(model.actuator(index).name, 0) for index in range(model.nu)]
-    for joint, actuator in servos.joint_actuators(model).items():
-        holds = servos.is_servo(model, actuator)
-        ctrl[actuator] = data.qpos[model.jnt_qposadr[joint]] if holds else 0
+    for joint, actuator, ratio in motors.find_motors(model, data):
+        holds = motors.is_servo(model, actuator)
+        if ratio is None:
+            ctrl[actuator] = data.qpos[model.jnt_qposadr[joint]] if holds else 0
+        elif holds:
+            ctrl[actuator] = data.actuator_length[actuator]
     draft.spec.add_key(name="home", qpos=data.qpos, ctrl=ctrl)

@@ -4,6 +4,8 @@ from pydantic import BaseModel
 
 
 class Foot(BaseModel):
+    """The end of a leg."""
+
     body: str
     geoms: list[str]
     spheres: list[list[float]]  # (x, y, z, radius), in the body's frame
@@ -12,10 +14,14 @@ class Foot(BaseModel):
 
 
 class Agent(BaseModel):
+    """One robot of the model. Lengths are in m, and times in s."""
+
     base: str
     joints: list[str]  # moved by the policy, in the order of its action
-    actuators: list[str]  # one per joint
+    actuators: list[str]  # one per joint; it may pull a tendon
     action_scale: list[float]
+    wheels: list[str] = []  # those of the joints that are driven by speed
+    axes: dict[str, str] = {}  # up and forward, in the source file's base frame
     mirror: list[tuple[int, int]] | None = None
     feet: list[Foot] = []
     height: float = 0
@@ -26,7 +32,10 @@ class Agent(BaseModel):
 
 
 class Description(BaseModel):
+    """The whole file."""
+
     format: int = 1
     agents: list[Agent]
     steps_factor: float
     changes: list[str]  # all that was done to the source file's physics
+    trial: dict[str, str | None] = {}  # each question of the quick test, and its fault if any

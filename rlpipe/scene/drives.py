@@ -6,7 +6,7 @@ import mujoco
 import numpy as np
 
 from rlpipe.errors import UserError
-from rlpipe.scene.infer.servos import is_servo
+from rlpipe.scene.infer.motors import is_servo
 
 
 def set_drives(spec: mujoco.MjSpec, model: mujoco.MjModel, drives: Mapping[str, str]) -> None:

@@ -35,6 +35,32 @@ def joints_to(model: mujoco.MjModel, body: int) -> list[int]:
     return [j for j in range(model.njnt) if model.jnt_bodyid[j] in chain and is_scalar(model, j)]
 
 
+def chain(model: mujoco.MjModel, body: int) -> list[int]:
+    """The same, with ball joints."""
+    moving = np.isin(model.jnt_bodyid, ancestry(model, body))
+    return np.flatnonzero(moving & (model.jnt_type != int(Joint.mjJNT_FREE))).tolist()
+
+
+def dofs(model: mujoco.MjModel, joints: list[int]) -> np.ndarray:
+    """The joints' places in qvel."""
+    return np.flatnonzero(np.isin(model.dof_jntid, joints))
+
+
+def limits(model: mujoco.MjModel, joints: list[int]) -> tuple[np.ndarray, np.ndarray]:
+    """The joints' ranges, cut down to one turn. A joint without one gets a turn around its zero."""
+    zero = model.qpos0[model.jnt_qposadr[joints]]
+    bounded = model.jnt_limited[joints, None]
+    low, high = np.where(bounded, model.jnt_range[joints], [-np.inf, np.inf]).T
+    wide = high - low > 2.1 * np.pi
+    start = np.clip(zero - np.pi, low, np.maximum(low, high - 2 * np.pi))
+    return np.where(wide, start, low), np.where(wide, start + 2 * np.pi, high)
+
+
+def welded_to(model: mujoco.MjModel, body: int) -> list[int]:
+    """The bodies that move as one with `body`."""
+    return np.flatnonzero(model.body_weldid == model.body_weldid[body]).tolist()
+
+
 def colliders(model: mujoco.MjModel, bodies: list[int]) -> list[int]:
     solid = (model.geom_contype | model.geom_conaffinity) != 0
     solid[np.concatenate([model.pair_geom1, model.pair_geom2])] = True
@@ -53,7 +79,8 @@ def outline(model: mujoco.MjModel, data: mujoco.MjData, geom: int) -> np.ndarray
     elif kind == int(Geom.mjGEOM_CAPSULE):
         points, radius = np.array([[0, 0, -size[1]], [0, 0, size[1]]]), size[0]
     elif kind == int(Geom.mjGEOM_CYLINDER):
-        angles = np.arange(8) * np.pi / 4
+        up = data.geom_xmat[geom, 6:]  # one point of the rim is its lowest
+        angles = np.arctan2(*np.round(up[1::-1], 6) + 0) + np.arange(8) * np.pi / 4
         rim = size[0] * np.column_stack([np.cos(angles), np.sin(angles)])
         points = np.array([[*xy, z] for xy in rim for z in (-size[1], size[1])])
     elif kind == int(Geom.mjGEOM_ELLIPSOID):
@@ -66,6 +93,12 @@ def outline(model: mujoco.MjModel, data: mujoco.MjData, geom: int) -> np.ndarray
         points = size * DIRECTIONS[np.all(DIRECTIONS, axis=1)]
     world = data.geom_xpos[geom] + points @ data.geom_xmat[geom].reshape(3, 3).T
     return np.column_stack([world, np.full(len(world), radius)])
+
+
+def body_outline(model: mujoco.MjModel, data: mujoco.MjData, body: int) -> np.ndarray:
+    """The same for the colliders of a body, and of those that are welded to it."""
+    geoms = colliders(model, welded_to(model, body))
+    return np.concatenate([outline(model, data, geom) for geom in geoms])
 
 
 def mesh_vertices(model: mujoco.MjModel, mesh: int) -> np.ndarray:
@@ -81,6 +114,26 @@ def bottom(model: mujoco.MjModel, data: mujoco.MjData, geoms: list[int]) -> floa
 
 def to_local(data: mujoco.MjData, body: int, points: np.ndarray) -> np.ndarray:
     return (points - data.xpos[body]) @ data.xmat[body].reshape(3, 3)
+
+
+def rotation_between(start: np.ndarray, end: np.ndarray) -> np.ndarray:
+    """The smallest rotation that takes one unit vector to another. Opposite ones turn about y."""
+    axis, quat, matrix = np.cross(start, end), np.zeros(4), np.zeros(9)
+    sine = np.linalg.norm(axis)
+    axis = axis / sine if sine > 1e-6 else np.array([0.0, 1, 0])
+    mujoco.mju_axisAngle2Quat(quat, axis, np.arctan2(sine, start @ end))
+    mujoco.mju_quat2Mat(matrix, quat)
+    return matrix.reshape(3, 3)
+
+
+def tendon_jacobian(model: mujoco.MjModel, qpos: np.ndarray) -> np.ndarray:
+    """(ntendon, nv), from the tendons' speeds when one degree of freedom moves at a time."""
+    data, jacobian = posed(model, qpos), np.zeros((model.ntendon, model.nv))
+    for dof in range(model.nv if model.ntendon else 0):
+        data.qvel[:] = np.arange(model.nv) == dof
+        mujoco.mj_fwdVelocity(model, data)
+        jacobian[:, dof] = data.ten_velocity
+    return jacobian
 
 
 def collision_pairs(model: mujoco.MjModel) -> list[tuple[int, int]]:

@@ -14,7 +14,7 @@ from rlpipe.scene.contacts import ContactTable, add_contact_sensors
 from rlpipe.scene.description import Agent
 from rlpipe.scene.drives import set_drives
 from rlpipe.scene.geometry import Geom, Joint
-from rlpipe.scene.infer import servos
+from rlpipe.scene.infer import linkage, motors
 from rlpipe.scene.load.source import compile_spec
 from rlpipe.scene.names import matching
 
@@ -63,10 +63,21 @@ class Robot:
         return self.model.key("home").qpos[self.qpos_ids]
 
     @cached_property
+    def has_angle(self) -> np.ndarray:
+        """False for a wheel, whose angle means nothing."""
+        return ~np.isin(self.joints, self.info.wheels)
+
+    @cached_property
+    def followers(self) -> np.ndarray:
+        """(joints, nq): how the rest of qpos follows small moves of these, to keep loops closed."""
+        driven = self.joint_ids.tolist()
+        return np.float32(linkage.followers(self.model, self.model.key("home").qpos, driven))
+
+    @cached_property
     def effort_limits(self) -> np.ndarray:
         """N m or N; infinite where the model sets none."""
         pairs = zip(self.joint_ids, self.actuator_ids, strict=True)
-        return np.array([servos.effort_limit(self.model, *pair) for pair in pairs])
+        return np.array([motors.effort_limit(self.model, *pair) for pair in pairs])
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,5 +116,5 @@ def open_scene(folder: Path, config: Config, drives: Mapping[str, str] | None = 
     if contacts or drives:
         model = compile_spec(spec)
     robots = tuple(Robot(model, agent) for agent in agents)
-    substeps = config.robot.substeps
+    substeps = max(config.robot.substeps, round(task.control_dt / model.opt.timestep))
     return Scene(model, robots, config.terrain, task.control_dt, substeps, spec, contacts)

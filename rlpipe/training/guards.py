@@ -77,6 +77,8 @@ class NumberGuards:
             f" in world {world} at step {at:,}. {row['guard/bad_steps']:.0f} steps of this "
             "iteration were bad; their worlds were reset and kept out of the update."
         )
+        if culprit.source.startswith("physics.") and isinstance(env.unwrapped, TaskEnv):
+            summary += f" {nans.about_time_step(env.unwrapped)}"
         if self._is_news(culprit.source):
             steps = [self.earlier, (rollout.trace, rollout.action, rollout.done)]
             steps = session.devices.to_host([part for part in steps if part])

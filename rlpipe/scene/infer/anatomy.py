@@ -8,6 +8,9 @@ import numpy as np
 from rlpipe.config.schema import RobotConfig
 from rlpipe.errors import UserError
 from rlpipe.scene import geometry
+from rlpipe.scene.geometry import welded_to
+from rlpipe.scene.infer import limbs, linkage
+from rlpipe.scene.infer.limbs import limb_ends
 from rlpipe.scene.names import matching, names_of
 
 SOLE_M = 0.01  # colliders that come this close to a foot's lowest point belong to its sole
@@ -22,22 +25,10 @@ def find_base(model: mujoco.MjModel, config: RobotConfig) -> int:
     return int(np.bincount(model.body_rootid[model.jnt_bodyid]).argmax())
 
 
-def welded_to(model: mujoco.MjModel, body: int) -> list[int]:
-    """The bodies that move as one with `body`."""
-    return np.flatnonzero(model.body_weldid == model.body_weldid[body]).tolist()
-
-
-def limb_ends(model: mujoco.MjModel, base: int) -> list[int]:
-    """Jointed bodies below the base that carry no further joint."""
-    jointed = [b for b in geometry.subtree(model, base) if b != base and model.body_jntnum[b]]
-    inner = {parent for body in jointed for parent in geometry.ancestry(model, body)[:-1]}
-    return [body for body in jointed if body not in inner]
-
-
 def find_feet(
     model: mujoco.MjModel, data: mujoco.MjData, base: int, config: RobotConfig
 ) -> list[int]:
-    """The ends of the limbs that reach lowest."""
+    """The ends of the limbs that reach lowest, or would if they were not folded."""
     if config.feet:
         feet = [
             model.body(n).id for n in matching(config.feet, names_of(model, "body"), "robot.feet")
@@ -46,20 +37,40 @@ def find_feet(
             if not geometry.colliders(model, welded_to(model, foot)):
                 raise UserError(f"robot.feet: {model.body(foot).name} has no geom that collides.")
         return feet
-    depths = {}
-    for end in limb_ends(model, base):
-        geoms = geometry.colliders(model, welded_to(model, end))
-        if geoms and len(geometry.joints_to(model, end)) >= 2:
-            depths[end] = data.xpos[base, 2] - geometry.bottom(model, data, geoms)
-    deepest = max(depths.values(), default=0)
-    feet = [end for end, depth in depths.items() if depth > 0.8 * deepest > 0]
+    found, top = limbs.find_limbs(model, data, base), data.xpos[base, 2]
+    depths, reaches = {}, {}
+    for limb in found:
+        geoms = geometry.colliders(model, welded_to(model, limb.end))
+        depths[limb.end] = top - geometry.bottom(model, data, geoms)
+        if limb.paired:
+            stretched = top - limb.hip(model, data)[2] + limb.length(model, data)
+            reaches[limb.end] = max(depths[limb.end], stretched)
+    farthest = max(reaches.values(), default=0)
+    least = max(0.8 * max(depths.values(), default=0), 0.5 * farthest, 0)
+    feet = [
+        end
+        for end, depth in depths.items()
+        if (reaches[end] > max(0.8 * farthest, least) if end in reaches else depth > least)
+    ]
     if len(feet) < 2:
         raise UserError(
             f"Found no legs under the body '{model.body(base).name}': a leg has two or more "
             "joints and ends in a colliding geom below the base. Set robot.feet=[BODY,...], and "
-            "robot.default_pose if the legs start folded. For an arm, use task=reach."
+            "robot.up if it is not +z. For an arm, use task=reach."
         )
     return feet
+
+
+def limb_joints(model: mujoco.MjModel, ends: list[int]) -> list[int] | None:
+    """The joints that move the feet or the hand, through loops too. Without any, it is None."""
+    chains = [joint for end in ends for joint in geometry.chain(model, end)]
+    return linkage.tied_to(model, chains) if ends else None
+
+
+def wheels(model: mujoco.MjModel, data: mujoco.MjData, feet: list[int]) -> dict[int, float]:
+    """The radius in m of each foot that is a wheel, by its joint. Its axle must be level."""
+    radii = {geometry.chain(model, f)[-1]: r for f in feet if (r := limbs.wheel_radius(model, data, f))}
+    return {joint: radius for joint, radius in radii.items() if abs(data.xaxis[joint, 2]) < 0.5}
 
 
 def sole_geoms(model: mujoco.MjModel, data: mujoco.MjData, foot: int) -> list[int]:
@@ -68,12 +79,19 @@ def sole_geoms(model: mujoco.MjModel, data: mujoco.MjData, foot: int) -> list[in
     return [geom for geom in geoms if geometry.bottom(model, data, [geom]) < lowest + SOLE_M]
 
 
-def sole_spheres(model: mujoco.MjModel, data: mujoco.MjData, foot: int) -> np.ndarray:
-    """Spheres (x, y, z, radius), in the foot's frame, that can touch the ground."""
+def sole_outline(model: mujoco.MjModel, data: mujoco.MjData, foot: int) -> np.ndarray:
+    """Spheres (x, y, z, radius), in the world, that can touch the ground. A wheel is one."""
+    if radius := limbs.wheel_radius(model, data, foot):
+        return np.append(limbs.tip(model, data, foot), radius)[None]
     outlines = [geometry.outline(model, data, geom) for geom in sole_geoms(model, data, foot)]
     spheres = np.concatenate(outlines)
     heights = spheres[:, 2] - spheres[:, 3]
-    spheres = spheres[heights < heights.min() + 2 * SOLE_M]
+    return spheres[heights < heights.min() + 2 * SOLE_M]
+
+
+def sole_spheres(model: mujoco.MjModel, data: mujoco.MjData, foot: int) -> np.ndarray:
+    """The same, in the foot's frame."""
+    spheres = sole_outline(model, data, foot)
     return np.column_stack([geometry.to_local(data, foot, spheres[:, :3]), spheres[:, 3]])
 
 

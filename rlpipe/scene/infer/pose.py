@@ -1,4 +1,4 @@
-"""The default pose: from a keyframe, or worked out from the model's shape."""
+"""The default pose: from a keyframe and the config, or for an arm, from its shape."""
 
 import mujoco
 import numpy as np
@@ -6,7 +6,6 @@ import numpy as np
 from rlpipe.config.schema import RobotConfig
 from rlpipe.errors import UserError
 from rlpipe.scene import geometry
-from rlpipe.scene.infer import anatomy
 from rlpipe.scene.names import by_name, matching, names_of
 
 
@@ -40,65 +39,13 @@ def with_overrides(model: mujoco.MjModel, qpos: np.ndarray, config: RobotConfig)
     return qpos
 
 
-def limits(model: mujoco.MjModel, joints: list[int]) -> tuple[np.ndarray, np.ndarray]:
-    bounds = np.where(model.jnt_limited[joints, None], model.jnt_range[joints], [-np.pi, np.pi])
-    return bounds[:, 0], bounds[:, 1]
-
-
-def crouched(model: mujoco.MjModel, qpos: np.ndarray, feet: list[int]) -> np.ndarray:
-    """Bend each leg that hangs straight down at zero, keeping its foot under its hip.
-
-    A straight leg cannot lift its foot or absorb a step. Sprawling legs are left as they are.
-    """
-    qpos = qpos.copy()
-    chains = [geometry.joints_to(model, foot) for foot in feet]
-    shared = set.intersection(*map(set, chains))
-    for foot, chain in zip(feet, chains, strict=True):
-        joints = [joint for joint in chain if joint not in shared]
-        if len(joints) >= 2:
-            share = 0.96 if len(feet) == 2 else 0.7  # of the straight length
-            qpos[model.jnt_qposadr[joints]] = _bend(model, qpos, foot, joints, share)
-    return qpos
-
-
-def _bend(
-    model: mujoco.MjModel, qpos: np.ndarray, foot: int, joints: list[int], share: float
-) -> np.ndarray:
-    from scipy.optimize import least_squares
-
-    addresses = model.jnt_qposadr[joints]
-    data = geometry.posed(model, qpos)
-    data.qpos[addresses] = model.qpos0[addresses]
-    mujoco.mj_kinematics(model, data)
-    point = anatomy.sole_spheres(model, data, foot)[:, :3].mean(axis=0)
-    level = data.xmat[foot].copy()
-    goal = data.xpos[foot] + level.reshape(3, 3) @ point
-    leg = goal - data.xanchor[joints[0]]
-    if -leg[2] < 0.8 * np.linalg.norm(leg):
-        return qpos[addresses]
-    goal[2] -= (1 - share) * leg[2]
-    low, high = limits(model, joints)
-    flat_footed = len(joints) >= 5
-
-    def misfit(angles: np.ndarray) -> np.ndarray:
-        data.qpos[addresses] = angles
-        mujoco.mj_kinematics(model, data)
-        miss = data.xpos[foot] + data.xmat[foot].reshape(3, 3) @ point - goal
-        tilt = flat_footed * (data.xmat[foot] - level)
-        return np.concatenate([miss / -leg[2], tilt, 0.003 * (angles - qpos[addresses])])
-
-    # Starting towards the middle of each range picks the side to which the knee bends.
-    start = np.clip(0.7 * qpos[addresses] + 0.15 * (low + high) + 0.01, low + 1e-3, high - 1e-3)
-    return np.round(least_squares(misfit, start, bounds=(low, high)).x, 3).clip(low, high)
-
-
 def ready_to_reach(
     model: mujoco.MjModel, qpos: np.ndarray, hand: int, point: np.ndarray
 ) -> np.ndarray:
     """The best of many random poses: free to move the hand every way, in front, and untangled."""
     joints = geometry.joints_to(model, hand)
     addresses, dofs = model.jnt_qposadr[joints], model.jnt_dofadr[joints]
-    low, high = limits(model, joints)
+    low, high = geometry.limits(model, joints)
     middle, half = (low + high) / 2, np.minimum((high - low) / 2, np.pi)
     data = geometry.posed(model, qpos)
     root = data.xanchor[joints[0]].copy()

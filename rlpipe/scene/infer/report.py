@@ -7,25 +7,38 @@ import numpy as np
 
 from rlpipe.config.schema import RobotConfig
 from rlpipe.scene import geometry
-from rlpipe.scene.infer import servos
+from rlpipe.scene.infer import anatomy, motors
 from rlpipe.scene.scene import Scene
 
 
 def describe_robot(scene: Scene) -> str:
+    """What `check` prints."""
     model, info = scene.model, scene.robots[0].info
+    direct = np.isin(model.actuator_trntype[scene.robots[0].actuator_ids], motors.DIRECT)
+    pairs = zip(info.joints, info.actuators, direct, strict=True)
+    pulled = [f"{actuator} ({joint})" for joint, actuator, plain in pairs if not plain]
+    tied = anatomy.limb_joints(model, [model.body(foot.body).id for foot in info.feet]) or []
+    passive = [name for name in (model.joint(j).name for j in tied) if name not in info.joints]
     lines = [
         f"Robot: {model.body_mass.sum():.1f} kg, {model.nv} DoF, base '{info.base}'",
         f"  The policy moves {len(info.joints)} joints: {', '.join(info.joints)}",
     ]
+    kinds = {"Through tendons or the like": pulled, "Wheels, by speed": info.wheels}
+    for title, names in (kinds | {"Other joints of the legs": passive}).items():
+        lines += [f"  {title}: {', '.join(names)}"] * bool(names)
+    if info.axes:
+        lines.append(f"  In the file's base frame, {info.axes['found']}")
     if info.feet:
         lines.append(f"  Feet: {', '.join(foot.body for foot in info.feet)}")
-        lines.append(f"  Stands {info.height} m tall; gait period {info.gait_period} s")
+        gait = "it rolls" if info.wheels else f"gait period {info.gait_period} s"
+        lines.append(f"  Stands {info.height} m tall; {gait}")
     if info.hand:
         lines.append(f"  End effector: {np.round(info.tip, 3).tolist()} in the body '{info.hand}'")
     return "\n".join(lines)
 
 
 def inferred_config(scene: Scene, config: RobotConfig, name: str) -> dict[str, Any]:
+    """A file for conf/robot/, with every guess spelt out."""
     model, info = scene.model, scene.robots[0].info
     values = {"defaults": ["custom", "_self_"]} | config.model_dump(mode="json") | {"name": name}
     if config.path:
@@ -37,16 +50,21 @@ def inferred_config(scene: Scene, config: RobotConfig, name: str) -> dict[str, A
         if geometry.is_scalar(model, joint)
     }
     values |= {"base": info.base, "default_pose": pose}
+    found = {m.actuator: m for m in motors.find_motors(model, geometry.posed(model, home))}
     if not config.agents:
-        scales = dict(zip(info.joints, info.action_scale, strict=True))
-        values |= {"joints": info.joints, "action_scale": _shortest(scales)}
+        levers = [abs(found[actuator].ratio or 1) for actuator in scene.robots[0].actuator_ids]
+        scales = dict(zip(info.joints, np.divide(info.action_scale, levers).round(5).tolist(), strict=True))
+        values |= {"joints": list(scales), "action_scale": _shortest(scales)}
     if config.control == "position" and config.kp != "model":
-        drives = {model.joint(j).name: a for j, a in servos.joint_actuators(model).items()}
+        own = [m for a, m in found.items() if m.ratio is None or a in scene.robots[0].actuator_ids]
         for key, column in (("kp", 1), ("kd", 2)):
             gains = {
-                joint: 0 - float(model.actuator_biasprm[a, column]) for joint, a in drives.items()
+                model.joint(joint).name: float(f"{-bias * (ratio or 1) ** 2:.5g}")
+                for joint, actuator, ratio in own
+                if (bias := model.actuator_biasprm[actuator, column]) or (key == "kd" and not ratio)
             }
             values[key] = _shortest(gains)
+    values |= {key: info.axes.get(key) for key in ("up", "forward")}
     if info.feet:
         values["feet"] = [foot.body for foot in info.feet]
         values |= {key: getattr(info, key) for key in ("height", "gait_period", "swing_height")}

@@ -1,4 +1,4 @@
-"""Position servos on every driven joint, with gains derived from the model."""
+"""Servos on every driven joint, with gains derived from the model."""
 
 from typing import NamedTuple
 
@@ -8,47 +8,20 @@ import numpy as np
 from rlpipe.config.schema import RobotConfig
 from rlpipe.errors import UserError
 from rlpipe.scene import geometry
-from rlpipe.scene.names import by_name, some
+from rlpipe.scene.infer import linkage
+from rlpipe.scene.infer.motors import DIRECT, Motor, effort_limit, find_motors, force_range, is_servo
+from rlpipe.scene.names import by_name, matching, some
 
 BANDWIDTH = 20.0  # rad/s, of a servo that moves only its own link
 MAX_KICK = 10.0  # rad/s that one step at full torque may add
 
 
 class Gains(NamedTuple):
+    """Of one servo, at its joint."""
+
     kp: float
     kd: float
     effort: float  # N m or N; infinite where the model sets no limit
-
-
-def joint_actuators(model: mujoco.MjModel) -> dict[int, int]:
-    """For each hinge or slide that an actuator drives directly, the first such actuator."""
-    found: dict[int, int] = {}
-    for actuator in np.flatnonzero(model.actuator_trntype == int(mujoco.mjtTrn.mjTRN_JOINT)):
-        joint = int(model.actuator_trnid[actuator, 0])
-        if geometry.is_scalar(model, joint):
-            found.setdefault(joint, int(actuator))
-    return dict(sorted(found.items()))
-
-
-def is_servo(model: mujoco.MjModel, actuator: int) -> bool:
-    gain, bias = model.actuator_gainprm[actuator, 0], model.actuator_biasprm[actuator, 1]
-    affine = model.actuator_biastype[actuator] == int(mujoco.mjtBias.mjBIAS_AFFINE)
-    plain = model.actuator_gear[actuator, 0] == 1 and not model.actuator_actnum[actuator]
-    return bool(affine and plain and gain > 0 and np.isclose(gain, -bias))
-
-
-def effort_limit(model: mujoco.MjModel, joint: int, actuator: int | None) -> float:
-    limits = [np.inf]
-    if model.jnt_actfrclimited[joint]:
-        limits.append(np.abs(model.jnt_actfrcrange[joint]).max())
-    if actuator is not None:
-        gear = abs(model.actuator_gear[actuator, 0])
-        if model.actuator_forcelimited[actuator]:
-            limits.append(gear * np.abs(model.actuator_forcerange[actuator]).max())
-        if model.actuator_ctrllimited[actuator] and not model.actuator_biastype[actuator]:
-            gain = abs(model.actuator_gainprm[actuator, 0])
-            limits.append(gear * gain * np.abs(model.actuator_ctrlrange[actuator]).max())
-    return float(min(limits))
 
 
 def install_servos(
@@ -56,43 +29,110 @@ def install_servos(
     model: mujoco.MjModel,
     data: mujoco.MjData,
     base: int,
+    limbs: list[int] | None,
     height: float | None,
+    wheels: dict[int, float],
     config: RobotConfig,
     changes: list[str],
 ) -> None:
-    """`height` is the standing height of a legged robot, and None for any other."""
-    bodies = geometry.subtree(model, base)
-    existing = {j: a for j, a in joint_actuators(model).items() if model.jnt_bodyid[j] in bodies}
-    joints = list(existing) or _independent_joints(model, bodies)
-    if not joints:
-        raise UserError(f"No hinge or slide joint lies under the body '{model.body(base).name}'.")
-    names = [model.joint(joint).name for joint in joints]
-    given_kp = by_name(config.kp, names, "robot.kp")
-    given_kd = by_name(config.kd, names, "robot.kd")
+    """`limbs` are the joints that the task needs, or None for all. `wheels` gives radii by joint.
+
+    `height` is the standing height of a legged robot, and None for any other.
+    """
+    drives = planned_motors(model, data, base, limbs, config)
+    names = [model.joint(drive.joint).name for drive in drives]
+    kps, kds, efforts = (
+        by_name(getattr(config, key), names, f"robot.{key}") for key in ("kp", "kd", "effort_limit")
+    )
     # Stock servos of legged robots are tuned to hold a pose, and too stiff to learn a gait with.
     keep = config.kp == "model" or height is None
-    made, undamped = {}, []
-    for joint, name in zip(joints, names, strict=True):
-        actuator = existing.get(joint)
-        servo = actuator is not None and is_servo(model, actuator)
-        if servo and keep and name not in given_kp and name not in given_kd:
+    made, undamped, unlimited = {}, [], []
+    for drive, name in zip(drives, names, strict=True):
+        joint, actuator, lever = drive.joint, drive.actuator, abs(drive.ratio or 1)
+        servo = actuator >= 0 and is_servo(model, actuator) and joint not in wheels
+        if servo and keep and name not in kps | kds | efforts:
             continue
-        own_kp = model.actuator_gainprm[actuator, 0] if servo and keep else None
-        gains = _derive(model, data, joint, actuator, base, height, given_kp.get(name, own_kp))
-        made[name] = gains._replace(kd=given_kd.get(name, gains.kd))
+        effort = efforts.get(name, lever * effort_limit(model, joint, actuator))
+        if height and effort == np.inf:  # the weight's moment at standing height
+            weight = model.body_subtreemass[base] * 9.81
+            hinge = model.jnt_type[joint] == int(geometry.Joint.mjJNT_HINGE)
+            effort = float(f"{weight * (wheels.get(joint, height) if hinge else 2):.2g}")
+            unlimited.append(name)
+        own_kp = model.actuator_gainprm[actuator, 0] * lever**2 if servo and keep else None
+        if joint in wheels:  # the robot takes up a new speed within 30 ms
+            share = model.body_subtreemass[base] / len(wheels) * wheels[joint] ** 2
+            gains = Gains(0, float(f"{share / 0.03:.3g}"), effort)
+        else:
+            gains = _derive(model, data, joint, effort, base, height, kps.get(name, own_kp))
+        made[name] = gains._replace(kd=kds.get(name, gains.kd))
         if servo and model.dof_damping[model.jnt_dofadr[joint]] > made[name].kd:
             # Such models let the joint's damping stand in for the servo's.
             spec.joint(name).damping = np.zeros_like(spec.joint(name).damping)
             undamped.append(name)
-        _replace(spec, model, joint, actuator, made[name])
-    if made:
-        kps, kds, _ = zip(*made.values(), strict=True)
-        changes.append(
-            f"Put PD servos on {len(made)} joints, within their torque limits: kp {min(kps):.3g} "
-            f"to {max(kps):.3g}, kd {min(kds):.3g} to {max(kds):.3g} (robot.kp, robot.kd)."
-        )
+        if name in efforts:
+            spec.joint(name).actfrclimited = 0
+        (_on_joint if drive.ratio is None else _on_tendon)(spec, model, drive, made[name])
+    _tell(model, made, unlimited, changes)
     if undamped:
         changes.append(f"The servos' kd replaces the damping of {len(undamped)} joints.")
+
+
+def planned_motors(
+    model: mujoco.MjModel,
+    data: mujoco.MjData,
+    base: int,
+    limbs: list[int] | None,
+    config: RobotConfig,
+) -> list[Motor]:
+    """The file's motors, and those that are to be added, whose actuator is -1."""
+    bodies = geometry.subtree(model, base)
+    own = [j for j in range(model.njnt) if model.jnt_bodyid[j] in bodies]
+    own = {model.joint(j).name: j for j in own if geometry.is_scalar(model, j)}
+    if not own:
+        raise UserError(f"No hinge or slide joint lies under the body '{model.body(base).name}'.")
+    patterns = config.joints if config.joints and not config.agents else []
+    asked = [own[name] for name in matching(patterns, list(own), "robot.joints")]
+    found = [motor for motor in find_motors(model, data) if motor.joint in own.values()]
+    if not found:
+        asked += _unpowered_joints(model, list(own.values()), bool(asked))
+    added = [Motor(j, -1) for j in set(asked) - {motor.joint for motor in found}]
+    # A gripper's tendon is no part of a limb, and a muscle has no position to go to.
+    kept = [
+        motor
+        for motor in found
+        if motor.ratio is None
+        or (
+            (limbs is None or motor.joint in [*limbs, *asked])
+            and not model.actuator_gaintype[motor.actuator]
+        )
+    ]
+    return sorted(kept + added, key=lambda motor: motor[:2])
+
+
+def _tell(
+    model: mujoco.MjModel, made: dict[str, Gains], unlimited: list[str], changes: list[str]
+) -> None:
+    wheels = [name for name, gains in made.items() if not gains.kp]
+    if servos := [gains for gains in made.values() if gains.kp]:
+        kps, kds, efforts = zip(*servos, strict=True)
+        within = ", within their torque limits" * (max(efforts) < np.inf and not unlimited)
+        changes.append(
+            f"Put PD servos on {len(servos)} joints{within}: kp {min(kps):.3g} "
+            f"to {max(kps):.3g}, kd {min(kds):.3g} to {max(kds):.3g} (robot.kp, robot.kd)."
+        )
+    if wheels:
+        changes.append(
+            f"The wheels {some(wheels)} are driven by speed, with a gain of "
+            f"{made[wheels[0]].kd:.3g} (robot.kd). Their angles are not observed."
+        )
+    if unlimited:
+        free = [n for n in unlimited if n not in wheels and not model.joint(n).limited[0]]
+        turn = f"{len(free)} have no range either, and move without a stop (robot.joint_range). "
+        changes.append(
+            f"{len(unlimited)} joints state no torque limit: {some(unlimited)}. {turn * bool(free)}"
+            f"They get up to {max(made[name].effort for name in unlimited):g} N m, from the "
+            "robot's weight (robot.effort_limit)."
+        )
 
 
 def add_armature(
@@ -107,13 +147,13 @@ def add_armature(
     At its torque limit a servo's damping is integrated explicitly, which overshoots once the
     inertia is below kd * timestep / 2. URDF has no way to state a rotor's inertia.
     """
-    drives = {model.joint(joint).name: (joint, a) for joint, a in joint_actuators(model).items()}
+    drives = {model.joint(motor.joint).name: motor for motor in find_motors(model, data)}
     wanted = {}
-    for name, (joint, actuator) in drives.items() if config.armature != "model" else ():
-        dof = model.jnt_dofadr[joint]
-        safe = -model.actuator_biasprm[actuator, 2] * model.opt.timestep
+    for name, (joint, actuator, ratio) in drives.items() if config.armature != "model" else ():
+        dof, lever = model.jnt_dofadr[joint], abs(ratio or 1)
+        safe = -model.actuator_biasprm[actuator, 2] * lever**2 * model.opt.timestep
         inertia = _swinging_inertia(model, data, dof)
-        kick = effort_limit(model, joint, actuator) * model.opt.timestep / inertia
+        kick = lever * effort_limit(model, joint, actuator) * model.opt.timestep / inertia
         if inertia < safe / 2 and MAX_KICK < kick < np.inf:
             wanted[name] = float(f"{model.dof_armature[dof] + safe - inertia:.2g}")
     wanted |= by_name(config.armature, list(drives), "robot.armature")
@@ -131,27 +171,31 @@ def _swinging_inertia(model: mujoco.MjModel, data: mujoco.MjData, dof: int) -> f
     return 1 / response[0, dof]
 
 
-def _independent_joints(model: mujoco.MjModel, bodies: list[int]) -> list[int]:
+def _unpowered_joints(model: mujoco.MjModel, joints: list[int], named: bool) -> list[int]:
+    """The joints that get a motor in a file that has none: all but mimics, springs and loops."""
     mimics = model.eq_obj1id[model.eq_type == int(mujoco.mjtEq.mjEQ_JOINT)]
-    return [
-        joint
-        for joint in range(model.njnt)
-        if model.jnt_bodyid[joint] in bodies
-        and geometry.is_scalar(model, joint)
-        and joint not in mimics
-    ]
+    looped = set().union(*linkage.loops(model).values()) & set(joints)
+    if looped and not named:
+        names = ", ".join(model.joint(joint).name for joint in sorted(looped))
+        raise UserError(
+            "This file has closed loops but no actuators, so it does not tell motors from passive "
+            f"joints. List all the motors' joints in robot.joints=[...]. In loops are: {names}."
+        )
+    sprung = [joint for joint in joints if model.jnt_stiffness[joint] > 0]
+    passive = {*mimics, *looped, *(sprung if len(sprung) < len(joints) else [])}
+    return [joint for joint in joints if joint not in passive]
 
 
 def _derive(
     model: mujoco.MjModel,
     data: mujoco.MjData,
     joint: int,
-    actuator: int | None,
+    effort: float,
     base: int,
     height: float | None,
     kp: float | None,
 ) -> Gains:
-    dof, effort = model.jnt_dofadr[joint], effort_limit(model, joint, actuator)
+    dof = model.jnt_dofadr[joint]
     unit, response = np.eye(model.nv)[dof], np.zeros(model.nv)
     if height is None:
         mujoco.mj_mulM(model, data, response, unit)
@@ -172,20 +216,34 @@ def _derive(
     return Gains(float(f"{kp:.3g}"), float(f"{kd:.3g}"), effort)
 
 
-def _replace(
-    spec: mujoco.MjSpec, model: mujoco.MjModel, joint: int, actuator: int | None, gains: Gains
-) -> None:
-    target = model.joint(joint).name
+def _on_tendon(spec: mujoco.MjSpec, model: mujoco.MjModel, motor: Motor, gains: Gains) -> None:
+    """A servo of the transmission's own length. `gains` are as its joint feels them."""
+    servo, lever = spec.actuator(model.actuator(motor.actuator).name), abs(motor.ratio or 1)
+    low, high = force_range(model, motor.actuator)
+    servo.set_to_position(kp=gains.kp / lever**2, kv=gains.kd / lever**2)
+    servo.dyntype, servo.actdim = mujoco.mjtDyn.mjDYN_NONE, 0
+    servo.actlimited = servo.ctrllimited = servo.inheritrange = 0
+    servo.actrange = servo.ctrlrange = [0, 0]
+    servo.forcelimited = int(gains.effort < np.inf)
+    # A cable only pulls.
+    servo.forcerange = np.sign([low, high]) * (gains.effort / lever if servo.forcelimited else 0)
+
+
+def _on_joint(spec: mujoco.MjSpec, model: mujoco.MjModel, motor: Motor, gains: Gains) -> None:
+    """In place of all actuators on the joint. Without a kp, it is a servo of speed."""
+    joint, target = motor.joint, model.joint(motor.joint).name
     for old in list(spec.actuators):
-        if old.trntype == mujoco.mjtTrn.mjTRN_JOINT and old.target == target:
+        if int(old.trntype) in DIRECT and old.target == target:
             spec.delete(old)
-    named = actuator is not None and not model.actuator(actuator).name.startswith("actuator_")
-    name = model.actuator(actuator).name if named else target
+    name = model.actuator(motor.actuator).name if motor.actuator >= 0 else target
+    name = target if name.startswith("actuator_") else name
     servo = spec.add_actuator(name=name, target=target, trntype=mujoco.mjtTrn.mjTRN_JOINT)
     servo.set_to_position(kp=gains.kp, kv=gains.kd)
+    if not gains.kp:
+        servo.gainprm[0], spec.joint(target).limited = gains.kd, 0
     servo.gear = [1, 0, 0, 0, 0, 0]  # the file's defaults apply to new actuators too
     servo.inheritrange = 0
-    limited = bool(model.jnt_limited[joint])
+    limited = bool(model.jnt_limited[joint] and gains.kp)
     servo.ctrllimited = int(limited)
     servo.ctrlrange = model.jnt_range[joint] if limited else [0, 0]
     bounded = bool(np.isfinite(gains.effort))

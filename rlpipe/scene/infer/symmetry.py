@@ -4,9 +4,24 @@ import mujoco
 import numpy as np
 
 from rlpipe.scene import geometry
+from rlpipe.scene.infer.motors import Motor, moments
 
 REFLECT = np.array([1.0, -1.0, 1.0])
 TOLERANCE_M = 0.01
+
+
+def mirror_motors(
+    model: mujoco.MjModel, data: mujoco.MjData, base: int, driven: list[Motor]
+) -> list[tuple[int, int]] | None:
+    """The mirror images of the motors' joints, if their tendons mirror in the same way."""
+    joints = [motor.joint for motor in driven]
+    images = mirror_joints(model, data, base, joints)
+    if images is None or not any(motor.ratio for motor in driven):
+        return images
+    order, signs = np.array(images).T
+    pulls = moments(model, data)[np.ix_([m.actuator for m in driven], model.jnt_dofadr[joints])]
+    mirrored = pulls[np.ix_(order, order)] * np.outer(signs, signs)
+    return images if np.allclose(pulls, mirrored, rtol=0.02, atol=1e-6) else None
 
 
 def mirror_joints(

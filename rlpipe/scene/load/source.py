@@ -11,6 +11,7 @@ import mujoco
 import rlpipe.tasks
 from rlpipe.config.schema import RobotConfig
 from rlpipe.errors import UserError, suggest
+from rlpipe.scene.load.inertia import mend_inertias
 from rlpipe.scene.load.urdf import read_urdf
 
 MAX_FILE_MB, MAX_ASSETS_MB, MAX_DOFS, MAX_GEOMS = 20, 500, 200, 5000
@@ -61,6 +62,7 @@ def load(path: Path, config: RobotConfig, scratch: Path, changes: list[str]) -> 
     _find_assets(spec, path)
     _name_everything(spec)
     spec.compiler.fusestatic = spec.compiler.discardvisual = False
+    mend_inertias(spec, changes)
     model = compile_spec(spec)
     if model.nv > MAX_DOFS or model.ngeom > MAX_GEOMS:
         raise UserError(

@@ -9,6 +9,7 @@ from pathlib import Path
 import mujoco
 
 from rlpipe.errors import UserError
+from rlpipe.scene.load.inertia import mend_urdf_tensors
 from rlpipe.scene.names import some
 
 VISUAL_GROUP, HIDDEN_GROUP = 2, 3
@@ -21,6 +22,8 @@ def read_urdf(
     staged: dict[Path, Path | None] = {}
     _drop_empty_shapes(root, changes)
     _keep_massless(root)
+    _drop_empty_limits(root, changes)
+    mend_urdf_tensors(root, changes)
     for link in root.findall("link"):
         for shape in (*link.findall("visual"), *link.findall("collision")):
             mesh = shape.find("geometry/mesh")
@@ -56,7 +59,6 @@ def read_urdf(
         visuals = [geom for geom in body.geoms if not (geom.contype or geom.conaffinity)]
         for geom in body.geoms:
             geom.group = VISUAL_GROUP if geom in visuals or not visuals else HIDDEN_GROUP
-    _mend_inertia(spec, changes)
     return spec
 
 
@@ -76,6 +78,22 @@ def _drop_empty_shapes(root: ET.Element, changes: list[str]) -> None:
                 emptied.append(link.get("name", ""))
     if emptied:
         changes.append(f"Left out the shapes of size zero in {some(dict.fromkeys(emptied))}.")
+
+
+def _drop_empty_limits(root: ET.Element, changes: list[str]) -> None:
+    """Exporters write zeros, or -1, for limits that nobody has filled in."""
+    swapped = []
+    for joint in root.findall("joint"):
+        for limit in joint.findall("limit"):
+            low, high, effort = (float(limit.get(key, 0)) for key in ("lower", "upper", "effort"))
+            unset = ["lower", "upper"] * (low == high) + ["effort"] * (effort <= 0)
+            if low > high:
+                limit.attrib.update(lower=str(high), upper=str(low))
+                swapped.append(joint.get("name", ""))
+            for key in unset:
+                limit.attrib.pop(key, None)
+    if swapped:
+        changes.append(f"Swapped the lower and the upper limit of {some(swapped)}.")
 
 
 def _keep_massless(root: ET.Element) -> None:
@@ -142,17 +160,3 @@ def _set_compiler(root: ET.Element) -> None:
     if compiler is None:
         compiler = ET.SubElement(extension, "compiler")
     compiler.attrib.update(discardvisual="false", fusestatic="false", strippath="false")
-
-
-def _mend_inertia(spec: mujoco.MjSpec, changes: list[str]) -> None:
-    """Hand-written URDFs often hold massless moving links and impossible inertias."""
-    try:
-        spec.compile()
-    except ValueError as error:
-        if "inertia" not in str(error):
-            raise
-        spec.compiler.balanceinertia = True
-        spec.compiler.boundmass, spec.compiler.boundinertia = 1e-3, 1e-7
-        spec.compile()
-        cause = " ".join(str(error).split())
-        changes.append(f"Balanced impossible inertias and gave massless links 1 g ({cause}).")

@@ -1,0 +1,108 @@
+"""The description of one robot of the finished model: what the policy moves, and its gait."""
+
+import mujoco
+import numpy as np
+
+from rlpipe.config.schema import RobotConfig
+from rlpipe.errors import UserError
+from rlpipe.scene import geometry
+from rlpipe.scene.description import Agent, Foot
+from rlpipe.scene.infer import anatomy, motors, symmetry
+from rlpipe.scene.infer.motors import Motor
+from rlpipe.scene.names import by_name, matching
+
+LEG_SCALE, ARM_SCALE, WHEEL_SCALE = 0.3, 0.6, 0.5  # per unit of action: rad, rad, m/s of the rim
+
+
+def describe_agent(
+    model: mujoco.MjModel,
+    data: mujoco.MjData,
+    base_name: str,
+    feet: list[str],
+    hand: tuple[str, np.ndarray] | None,
+    prefix: str,
+    config: RobotConfig,
+) -> Agent:
+    """The robot whose joints' names start with `prefix`."""
+    ends = [model.body(name).id for name in ([hand[0]] if hand else feet)]
+    driven = _driven(model, data, anatomy.limb_joints(model, ends), prefix, config)
+    joints = [motor.joint for motor in driven]
+    names = [model.joint(joint).name for joint in joints]
+    base = model.body_rootid[model.jnt_bodyid[joints[0]]] if prefix else model.body(base_name).id
+    wheels = anatomy.wheels(model, data, ends) if feet else {}
+    given = by_name(config.action_scale, names, "robot.action_scale")
+
+    def scale(motor: Motor, name: str) -> float:
+        if motor.joint in wheels and config.control == "position":
+            return given.get(name, round(WHEEL_SCALE / wheels[motor.joint], 2))
+        if config.control != "position" or not motors.is_servo(model, motor.actuator):
+            return given.get(name, 1)
+        low, high = geometry.limits(model, [motor.joint])
+        usual = min(LEG_SCALE if feet else ARM_SCALE, (high - low).item() / 2)
+        return float(f"{given.get(name, round(usual, 3)) * abs(motor.ratio or 1):.6g}")
+
+    agent = Agent(
+        base=model.body(base).name,
+        joints=names,
+        actuators=[model.actuator(motor.actuator).name for motor in driven],
+        action_scale=list(map(scale, driven, names)),
+        wheels=[name for name, joint in zip(names, joints, strict=True) if joint in wheels],
+    )
+    if hand:
+        agent.hand, agent.tip = hand[0], hand[1].tolist()
+    if feet:
+        agent.mirror = symmetry.mirror_motors(model, data, base, driven)
+        _describe_legs(agent, model, data, feet, config)
+    return agent
+
+
+def _driven(
+    model: mujoco.MjModel,
+    data: mujoco.MjData,
+    limbs: list[int] | None,
+    prefix: str,
+    config: RobotConfig,
+) -> list[Motor]:
+    found = [(model.joint(m.joint).name, m) for m in motors.find_motors(model, data)]
+    found = [(name, motor) for name, motor in found if name.startswith(prefix)]
+    if config.joints:
+        patterns, known = [prefix + name for name in config.joints], [name for name, _ in found]
+        names = matching(patterns, known, "robot.joints")
+        return [motor for wanted in names for name, motor in found if name == wanted]
+    if driven := [motor for _, motor in found if limbs is None or motor.joint in limbs]:
+        return driven
+    raise UserError(
+        f"No joint{f' named {prefix}*' if prefix else ''} that the task needs has an actuator. "
+        "Add one to the file, or name others in robot.joints."
+    )
+
+
+def _describe_legs(
+    agent: Agent, model: mujoco.MjModel, data: mujoco.MjData, feet: list[str], config: RobotConfig
+) -> None:
+    base, bodies = model.body(agent.base).id, [model.body(name).id for name in feet]
+    soles = [anatomy.sole_geoms(model, data, body) for body in bodies]
+    places = [anatomy.sole_outline(model, data, body)[:, :3].mean(axis=0) for body in bodies]
+    places = geometry.to_local(data, base, np.array(places))
+    offsets, mirrors = anatomy.gait_offsets(places), symmetry.mirror_points(places)
+    agent.feet = [
+        Foot(
+            body=feet[index],
+            geoms=[model.geom(geom).name for geom in soles[index]],
+            spheres=anatomy.sole_spheres(model, data, body).tolist(),
+            offset=offsets[index],
+            mirror=mirrors[index],
+        )
+        for index, body in enumerate(bodies)
+    ]
+    standing = data.xpos[base, 2] - geometry.bottom(model, data, soles[0])
+    agent.height = config.height or round(standing, 3)
+    if agent.height <= 0:
+        raise UserError(
+            f"The feet do not reach below the base '{agent.base}'. Set robot.up, robot.feet or "
+            "robot.default_pose."
+        )
+    # Power laws through two robots that walk well: 0.28 m tall (0.5 s, 7 cm) and 0.75 m (0.7 s).
+    size = agent.height / 0.28
+    agent.gait_period = config.gait_period or round(0.5 * size ** (1 / 3), 2)
+    agent.swing_height = config.swing_height or round(0.07 * min(size, size**0.15), 3)

@@ -1,0 +1,58 @@
+"""Putting a legged robot on its feet: upright, facing +x, at the origin."""
+
+import numpy as np
+
+from rlpipe.config.schema import RobotConfig
+from rlpipe.scene import geometry, reframe, stage
+from rlpipe.scene.draft import Draft
+from rlpipe.scene.infer import anatomy, axes, limbs, pose, servos, stance
+from rlpipe.scene.names import matching, names_of
+
+
+def turn_upright(draft: Draft, base_name: str, config: RobotConfig) -> dict[str, str]:
+    """Give the base a frame with +x forward and +z up, at the hips. Gives the file's own axes."""
+    model, data = draft.compile()
+    base = model.body(base_name).id
+    found = limbs.find_limbs(model, data, base)
+    if config.feet:
+        named = [model.body(n).weldid[0] for n in matching(config.feet, names_of(model, "body"), "robot.feet")]
+        found = [limb for limb in found if limb.end in named]
+    legs = limbs.likely_legs(model, found)
+    own = axes.find_axes(model, data, base, legs, config)
+    origin, turned = np.zeros(3), not np.array_equal(own.rotation, np.eye(3))
+    if turned:
+        draft.changes.append(f"Turned the base's frame to +x forward and +z up. In the file, {own}.")
+    if legs:
+        hips = geometry.to_local(data, base, np.mean([leg.hip(model, data) for leg in legs], axis=0))
+        if hips @ own.up > 0.6 * legs[0].length(model, data):
+            origin = hips.round(4)
+            draft.changes.append(f"Moved the origin of '{base_name}' from the ground to the hips.")
+    if turned or origin.any():
+        reframe.move_base_frame(draft.spec, base_name, own.rotation, origin)
+    if turned or data.xmat[base, 8] < 0.9:
+        model, data = draft.compile()
+        data.joint(model.body_jntadr[base]).qpos[3:] = [1, 0, 0, 0]
+        draft.set_pose(model, data.qpos)
+    return {"up": axes.name_of(own.up), "forward": axes.name_of(own.forward), "found": str(own)}
+
+
+def stand(draft: Draft, base_name: str, config: RobotConfig, keyed: bool) -> list[str]:
+    """Find the feet and the default pose. A keyframe holds, unless its legs are at zero."""
+    model, data = draft.compile()
+    base = model.body(base_name).id
+    feet, root = anatomy.find_feet(model, data, base, config), model.jnt_qposadr[model.body_jntadr[base]]
+    legs = model.jnt_qposadr[[j for foot in feet for j in geometry.joints_to(model, foot)]]
+    planned = servos.planned_motors(model, data, base, None, config)
+    qpos, driven = data.qpos.copy(), [motor.joint for motor in planned]
+    if not keyed or np.allclose(qpos[legs], model.qpos0[legs]):
+        qpos[root + 3 : root + 7] = [1, 0, 0, 0]
+        qpos = stance.find_stance(model, qpos, feet, driven)
+        qpos = pose.with_overrides(model, qpos, config)
+    data = geometry.posed(model, stance.closed(model, qpos, driven))
+    soles = [geom for foot in feet for geom in anatomy.sole_geoms(model, data, foot)]
+    height = data.xpos[base, 2] - geometry.bottom(model, data, soles)
+    floor = stage.find_floor(draft.spec)
+    ground = data.geom(floor.name).xpos[2] if floor else 0
+    data.qpos[root : root + 3] = [0, 0, ground + height]
+    draft.set_pose(model, data.qpos)
+    return [model.body(foot).name for foot in feet]

@@ -1,0 +1,51 @@
+"""The time step: short enough for the model's springs."""
+
+import mujoco
+import numpy as np
+
+from rlpipe.errors import UserError
+from rlpipe.scene import geometry
+from rlpipe.scene.names import some
+
+SAFETY = 0.85
+SUBSTEPS = (2, 4, 5, 8, 10, 16, 20, 25, 32, 40, 50, 80, 100, 125, 200)  # these give round steps
+
+
+def fit_to_springs(
+    spec: mujoco.MjSpec,
+    model: mujoco.MjModel,
+    data: mujoco.MjData,
+    control_dt: float,
+    changes: list[str],
+) -> None:
+    """MuJoCo integrates springs explicitly, and that is stable only while 4 M + 2 h D > h^2 K."""
+    pulls = geometry.tendon_jacobian(model, data.qpos)
+    stiffness = np.diag(model.jnt_stiffness[model.dof_jntid])
+    stiffness += pulls.T @ (model.tendon_stiffness[:, None] * pulls)
+    if not stiffness.any():
+        return
+    mass = np.zeros((model.nv, model.nv))
+    for row, unit in zip(mass, np.eye(model.nv), strict=True):
+        mujoco.mj_mulM(model, data, row, unit)
+
+    def margin(substeps: int) -> np.ndarray:
+        step = control_dt / substeps / SAFETY
+        return 4 * mass + 2 * step * np.diag(model.dof_damping) - step**2 * stiffness
+
+    least = round(control_dt / model.opt.timestep)
+    counts = [least, *(count for count in SUBSTEPS if count > least)]
+    enough = next((n for n in counts if np.linalg.eigvalsh(margin(n))[0] > 0), None)
+    if enough == least:
+        return
+    speeds = np.diag(stiffness) / np.diag(mass)
+    names = some(dict.fromkeys(model.joint(j).name for j in model.dof_jntid[speeds > speeds.max() / 2]))
+    if enough is None:
+        raise UserError(
+            f"The springs of {names} need a time step under {1e3 * control_dt / counts[-1]:g} ms. "
+            "Give those joints armature or damping in the file, or make them rigid."
+        )
+    spec.option.timestep = control_dt / enough
+    changes.append(
+        f"timestep: {model.opt.timestep:g} -> {control_dt / enough:g}, since the stiff springs of "
+        f"{names} would diverge. That is {enough} steps in place of robot.substeps={least}."
+    )

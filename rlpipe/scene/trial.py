@@ -1,0 +1,220 @@
+"""A quick simulation in plain MuJoCo that tests what was inferred about a robot."""
+
+import copy
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import mujoco
+import numpy as np
+
+from rlpipe.scene import geometry
+from rlpipe.scene.description import Agent
+from rlpipe.scene.infer import limbs, linkage, motors
+from rlpipe.scene.names import some
+from rlpipe.scene.scene import Robot
+
+HOLD_S, NUDGE_S, FLAIL_S = 1.5, 0.15, 1.0
+OPEN_M, STRETCHED_M, TOUCH_M = 1e-3, 1e-2, 5e-3
+HELD = 1e6  # an armature that keeps a degree of freedom still
+ABSURD = 1e4  # rad/s or m/s
+
+
+class Verdict(NamedTuple):
+    """One question, and the fault with its fix if the answer is no."""
+
+    question: str
+    fault: str | None
+
+
+def try_robot(model: mujoco.MjModel, agent: Agent, servos: bool) -> list[Verdict]:
+    """`model` has the keyframe `home`. Without `servos`, nothing is there to hold a pose."""
+    model = copy.copy(model)
+    model.opt.disableflags |= int(mujoco.mjtDisableBit.mjDSBL_AUTORESET)
+    robot, shouting = Robot(model, agent), mujoco.get_mju_user_warning()
+    mujoco.set_mju_user_warning(lambda _: None)
+    try:
+        verdicts = [Verdict("the time step is stable", _diverges(robot))]
+        if verdicts[0].fault:
+            return verdicts
+        rest = _simulate(_steadied(robot), HOLD_S if servos else 0)
+        if linkage.loops(model):
+            verdicts.append(Verdict("its loops are closed", _open_loops(model, rest)))
+        if agent.feet or agent.hand:
+            verdicts.append(Verdict("no joint of a limb is limp", _limp(robot)))
+            verdicts.append(Verdict("every action moves something", _idle_actions(robot)))
+        if agent.feet:
+            verdicts.append(Verdict("its feet touch the ground, and nothing else", _footing(robot)))
+        if servos and (agent.feet or agent.hand):
+            steadied = ", with its base steadied" * _balances(robot)
+            verdicts.append(Verdict(f"it holds its pose{steadied}", _sags(robot, rest)))
+        return verdicts
+    finally:
+        mujoco.set_mju_user_warning(shouting)
+
+
+def _at_home(model: mujoco.MjModel) -> mujoco.MjData:
+    data = mujoco.MjData(model)
+    mujoco.mj_resetDataKeyframe(model, data, model.key("home").id)
+    mujoco.mj_forward(model, data)
+    return data
+
+
+def _simulate(model: mujoco.MjModel, seconds: float) -> mujoco.MjData:
+    data = _at_home(model)
+    mujoco.mj_step(model, data, round(seconds / model.opt.timestep))
+    mujoco.mj_forward(model, data)
+    return data
+
+
+def _balances(robot: Robot) -> bool:
+    """On two feet, a robot stands only by feedback."""
+    return 0 < len(robot.info.feet) < 3
+
+
+def _steadied(robot: Robot) -> mujoco.MjModel:
+    if not _balances(robot):
+        return robot.model
+    model = copy.copy(robot.model)
+    model.dof_armature[robot.root[1] + np.array([0, 1, 3, 4, 5])] = HELD
+    return model
+
+
+def _diverges(robot: Robot) -> str | None:
+    model, rng = robot.model, np.random.default_rng(0)
+    data, home = _at_home(model), model.key("home").ctrl[robot.actuator_ids]
+    for step in range(round(FLAIL_S / model.opt.timestep)):
+        if step % max(1, round(0.05 / model.opt.timestep)) == 0:
+            action = rng.uniform(-1, 1, len(home))
+            data.ctrl[robot.actuator_ids] = home + action * robot.info.action_scale
+        mujoco.mj_step(model, data)
+        if not np.abs(data.qvel).max() < ABSURD:
+            joint = model.joint(model.dof_jntid[np.abs(data.qvel).argmax()]).name
+            return (
+                f"The simulation diverges at '{joint}' after {data.time:.2g} s: the time step of "
+                f"{1e3 * model.opt.timestep:.3g} ms is too long. Raise robot.substeps, lower "
+                "robot.kp, or add robot.armature."
+            )
+    return None
+
+
+def _open_loops(model: mujoco.MjModel, rest: mujoco.MjData) -> str | None:
+    solver = linkage.Linkage(model)
+    for qpos, limit, advice in (
+        (model.key("home").qpos, OPEN_M, "in the default pose. Change robot.default_pose"),
+        (rest.qpos, STRETCHED_M, "under load. Raise robot.substeps, and lower its solref"),
+    ):
+        gaps = np.abs(solver.gaps(qpos))
+        ids = solver.data.efc_id[: len(gaps)]
+        gaps *= model.eq_type[ids] <= int(mujoco.mjtEq.mjEQ_WELD)
+        if gaps.max(initial=0) > limit:
+            name = model.equality(ids[gaps.argmax()]).name or f"equality {ids[gaps.argmax()]}"
+            return f"The loop '{name}' is open by {1e3 * gaps.max():.0f} mm {advice}."
+    return None
+
+
+def _limp(robot: Robot) -> str | None:
+    """Motions that no motor, loop, spring or friction resists, and that move a foot or the hand."""
+    model, info, data = robot.model, robot.info, _at_home(robot.model)
+    ends = [model.body(name).id for name in [foot.body for foot in info.feet] or [info.hand]]
+    chains = {joint for end in ends for joint in geometry.chain(model, end)}
+    wheels = [geometry.chain(model, e)[-1] for e in ends if limbs.wheel_radius(model, data, e)]
+    dofs = geometry.dofs(model, [j for j in linkage.tied_to(model, chains) if j not in wheels])
+    held = (model.jnt_stiffness[model.dof_jntid] > 0) | _sprung_by_tendons(model)
+    rows = [motors.moments(model, data), linkage.Linkage(model).jacobian(data.qpos), np.diag(held)]
+    resisted = np.vstack(rows)[:, dofs]
+    if not len(dofs):
+        return None
+    _, strengths, motions = np.linalg.svd(resisted)
+    free = motions[(strengths > 1e-4).sum() :]
+    on_chain = np.isin(model.dof_jntid[dofs], list(chains))
+    loose = model.dof_jntid[dofs][on_chain & (np.linalg.norm(free, axis=0) > 0.05)]
+    if not len(loose):
+        return None
+    return (
+        f"These joints are limp: {some(dict.fromkeys(model.joint(j).name for j in loose))}. No "
+        "motor, spring or loop holds them. Give them one in the file, or list them in robot.joints."
+    )
+
+
+def _sprung_by_tendons(model: mujoco.MjModel) -> np.ndarray:
+    pulls = geometry.tendon_jacobian(model, model.key("home").qpos)
+    return pulls[model.tendon_stiffness > 0].any(axis=0)
+
+
+def _idle_actions(robot: Robot) -> str | None:
+    """In the air, without gravity. An action must get a tenth of the way in one direction."""
+    model, info = copy.copy(robot.model), robot.info
+    model.opt.disableflags |= int(mujoco.mjtDisableBit.mjDSBL_CONTACT)
+    model.opt.gravity[:] = 0
+    if info.feet:
+        model.dof_armature[robot.root[1] :][:6] = HELD
+    start, data, idle = _simulate(model, NUDGE_S), mujoco.MjData(model), []
+
+    def moves(actuator: int, change: float) -> Iterator[float]:
+        for sign in (1, -1):
+            mujoco.mj_copyData(data, model, start)
+            data.ctrl[actuator] += sign * change
+            mujoco.mj_step(model, data, round(NUDGE_S / model.opt.timestep))
+            yield abs(data.actuator_length[actuator] - start.actuator_length[actuator])
+
+    for name, actuator, scale in zip(info.actuators, robot.actuator_ids, info.action_scale, strict=True):
+        least = 0.1 * scale if motors.is_servo(model, actuator) else 1e-4
+        if not any(move > least for move in moves(actuator, scale)):
+            idle.append(name)
+    if not idle:
+        return None
+    return (
+        f"These actions move next to nothing: {some(idle)}. They work against a loop, a limit or "
+        "friction. Leave them out of robot.joints, or raise robot.kp or robot.effort_limit."
+    )
+
+
+def _footing(robot: Robot) -> str | None:
+    model, data = robot.model, _at_home(robot.model)
+    soles = {foot.body: [model.geom(name).id for name in foot.geoms] for foot in robot.info.feet}
+    ground = data.xpos[robot.base, 2] - _standing_height(robot, data)
+    slack = max(TOUCH_M, 0.05 * robot.info.height)
+    if raised := [f for f, geoms in soles.items() if geometry.bottom(model, data, geoms) > ground + slack]:
+        return (
+            f"In the default pose, these feet are off the ground: {some(raised)}. Set "
+            "robot.default_pose or robot.feet."
+        )
+    feet = [model.body(name).id for name in soles]
+    # The other chain of a linkage may end in the same toe.
+    toes = [set(geometry.chain(model, foot)[-1:]) for foot in feet]
+    beside = {j for loop in linkage.loops(model).values() if any(loop & toe for toe in toes) for j in loop}
+    spared = model.body_weldid[[*feet, *model.jnt_bodyid[list(beside)]]]
+    sunk = [
+        model.body(body).name
+        for body in geometry.subtree(model, robot.base)
+        if model.body_weldid[body] not in spared
+        and (geoms := np.flatnonzero(model.geom_bodyid == body).tolist())
+        and geometry.bottom(model, data, geoms) < ground - TOUCH_M
+    ]
+    if not sunk:
+        return None
+    return (
+        f"In the default pose, {some(sunk)} would be in the ground. Set robot.feet, "
+        "robot.default_pose or robot.up."
+    )
+
+
+def _standing_height(robot: Robot, data: mujoco.MjData) -> float:
+    soles = [robot.model.geom(name).id for foot in robot.info.feet for name in foot.geoms]
+    return float(data.xpos[robot.base, 2] - geometry.bottom(robot.model, data, soles))
+
+
+def _sags(robot: Robot, rest: mujoco.MjData) -> str | None:
+    home, advice = _at_home(robot.model), "Raise robot.kp or robot.effort_limit, or set robot.default_pose."
+    if not robot.info.feet:
+        strayed = np.abs(rest.qpos - home.qpos)[robot.qpos_ids]
+        name = robot.joints[strayed.argmax()]
+        return f"At rest, '{name}' strays by {strayed.max():.2g}. {advice}" if strayed.max() > 0.5 else None
+    height, sunk = _standing_height(robot, home), home.xpos[robot.base, 2] - rest.xpos[robot.base, 2]
+    tilt = np.arccos(np.clip(home.xmat[robot.base, 2::3] @ rest.xmat[robot.base, 2::3], -1, 1))
+    if sunk < 0.35 * height and tilt < 0.5:
+        return None
+    return (
+        f"At rest it does not stand: within {HOLD_S} s it sinks by {sunk:.2f} of {height:.2f} m, "
+        f"and tilts by {np.degrees(tilt):.0f} degrees. {advice}"
+    )
