@@ -7,6 +7,7 @@ as it was.
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
+    AfterValidator,
     Field,
     NonNegativeFloat,
     NonNegativeInt,
@@ -17,7 +18,7 @@ from pydantic import (
 
 from rlpipe.config.algorithms import RELEASED, AlgorithmConfig, Ppo
 from rlpipe.config.launcher import Launcher
-from rlpipe.config.section import Listed, Section, Share, Term
+from rlpipe.config.section import Listed, Section, Share, Term, ordered
 from rlpipe.config.terms import Task
 from rlpipe.config.tracking import Name, Notes, Tags, Tracking
 
@@ -72,7 +73,9 @@ class RobotConfig(Section):
     up: Axis | None = None
     forward: Axis | None = None
     effort_limit: PositiveFloat | dict[str, PositiveFloat] | None = None
-    joint_range: dict[str, Annotated[tuple[float, float], AfterValidator(ordered)]] = Field(default_factory=dict)
+    joint_range: dict[str, Annotated[tuple[float, float], AfterValidator(ordered)]] = Field(
+        default_factory=dict
+    )
 
 
 class Network(Section):

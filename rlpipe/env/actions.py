@@ -80,7 +80,9 @@ def gripper(robot: Robot, actuators: str | Sequence[str]) -> Action:
 def _select(robot: Robot, joints: Patterns) -> tuple[list[str], list[str], list[int]]:
     patterns = [joints] if isinstance(joints, str) else joints
     names = matching(patterns, robot.joints, "joints") if patterns else robot.joints
-    places = [i for name in dict.fromkeys(names) for i, own in enumerate(robot.joints) if own == name]
+    places = [
+        i for name in dict.fromkeys(names) for i, own in enumerate(robot.joints) if own == name
+    ]
     places = places if patterns else list(range(len(names)))  # a joint may have two tendons
     return [robot.joints[i] for i in places], [robot.info.actuators[i] for i in places], places
 

@@ -24,7 +24,9 @@ def base_height(state: State) -> jax.Array:
 
 def joint_pos(state: State) -> jax.Array:
     """Minus the default pose, as the encoders read it. A wheel's is zero."""
-    return without_wheels(state.robot, state.joint_pos - state.robot.default_pose + state.agent.encoder_bias)
+    return without_wheels(
+        state.robot, state.joint_pos - state.robot.default_pose + state.agent.encoder_bias
+    )
 
 
 def without_wheels(robot: Robot, angles: jax.Array) -> jax.Array:

@@ -22,4 +22,6 @@ def effort(state: State) -> jax.Array:
 
 def pose_error(state: State) -> jax.Array:
     """rad^2 from the default pose."""
-    return jnp.mean(jnp.square(without_wheels(state.robot, state.joint_pos - state.robot.default_pose)))
+    return jnp.mean(
+        jnp.square(without_wheels(state.robot, state.joint_pos - state.robot.default_pose))
+    )

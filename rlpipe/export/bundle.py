@@ -36,7 +36,10 @@ def deployed(
     start, rows, pasts, group = own_size, [], [], policy.algorithm.actor_group
     for name, size, frames in _terms(policy):
         frame = given[name]
-        if isinstance(env, TaskEnv) and env.task.groups[group][name].function is observations.joint_pos:
+        if (
+            isinstance(env, TaskEnv)
+            and env.task.groups[group][name].function is observations.joint_pos
+        ):
             frame = observations.without_wheels(env.scene.robots[0], frame)
         if frames > 1:
             end = start + size * (frames - 1)

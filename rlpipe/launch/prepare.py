@@ -14,6 +14,7 @@ from rlpipe.config.inheritance import labels_of
 from rlpipe.config.schema import Config
 from rlpipe.config.sizing import accelerator_plugins, inherit_sizes, visible_gpus
 from rlpipe.config.validate import to_yaml, updated
+from rlpipe.errors import UserError
 from rlpipe.launch.engine import with_engine
 from rlpipe.launch.repair import repair_model, repair_records, sound_model
 from rlpipe.launch.resume import has_begun, plan_resumption

@@ -69,7 +69,9 @@ def build_model(config: Config, folder: Path) -> Description:
             lay_terrain(spec, config.terrain, Path(scratch), changes)
         _add_home(draft, model, data)
         factor = robot.steps_factor or (robot.biped_steps_factor if len(feet) == 2 else 1)
-        description = Description(agents=agents, steps_factor=factor, changes=changes, trial=dict(trial))
+        description = Description(
+            agents=agents, steps_factor=factor, changes=changes, trial=dict(trial)
+        )
         store.save(spec, description, folder)
     return description
 
@@ -113,7 +115,9 @@ def _raise_hand(
     return model.body(hand).name, point
 
 
-def _fit_physics(draft: Draft, base_name: str, feet: list[str], hand: str | None, config: Config) -> None:
+def _fit_physics(
+    draft: Draft, base_name: str, feet: list[str], hand: str | None, config: Config
+) -> None:
     spec, changes, robot = draft.spec, draft.changes, config.robot
     if not stage.find_floor(spec):
         model, data = draft.compile()
@@ -128,7 +132,10 @@ def _fit_physics(draft: Draft, base_name: str, feet: list[str], hand: str | None
     if robot.control == "position":
         height = data.xpos[base, 2] - geometry.bottom(model, data, soles) if feet else None
         ends = [model.body(name).id for name in ([hand] if hand else feet)]
-        limbs, wheels = anatomy.limb_joints(model, ends), anatomy.wheels(model, data, ends * bool(feet))
+        limbs, wheels = (
+            anatomy.limb_joints(model, ends),
+            anatomy.wheels(model, data, ends * bool(feet)),
+        )
         servos.install_servos(spec, model, data, base, limbs, height, wheels, robot, changes)
     if feet:
         if robot.collisions == "none":

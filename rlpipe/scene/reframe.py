@@ -9,7 +9,7 @@ from rlpipe.scene.stage import find_floor
 
 GEOM_FIELDS = (
     *("type", "size", "material", "rgba", "group", "contype", "conaffinity", "condim", "priority"),
-    *("friction", "solmix", "solref", "solimp", "margin", "gap"),
+    *("friction", "solref", "solimp", "margin", "gap"),
 )
 
 

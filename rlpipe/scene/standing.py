@@ -15,15 +15,22 @@ def turn_upright(draft: Draft, base_name: str, config: RobotConfig) -> dict[str,
     base = model.body(base_name).id
     found = limbs.find_limbs(model, data, base)
     if config.feet:
-        named = [model.body(n).weldid[0] for n in matching(config.feet, names_of(model, "body"), "robot.feet")]
+        named = [
+            model.body(n).weldid[0]
+            for n in matching(config.feet, names_of(model, "body"), "robot.feet")
+        ]
         found = [limb for limb in found if limb.end in named]
     legs = limbs.likely_legs(model, found)
     own = axes.find_axes(model, data, base, legs, config)
     origin, turned = np.zeros(3), not np.array_equal(own.rotation, np.eye(3))
     if turned:
-        draft.changes.append(f"Turned the base's frame to +x forward and +z up. In the file, {own}.")
+        draft.changes.append(
+            f"Turned the base's frame to +x forward and +z up. In the file, {own}."
+        )
     if legs:
-        hips = geometry.to_local(data, base, np.mean([leg.hip(model, data) for leg in legs], axis=0))
+        hips = geometry.to_local(
+            data, base, np.mean([leg.hip(model, data) for leg in legs], axis=0)
+        )
         if hips @ own.up > 0.6 * legs[0].length(model, data):
             origin = hips.round(4)
             draft.changes.append(f"Moved the origin of '{base_name}' from the ground to the hips.")
@@ -40,7 +47,10 @@ def stand(draft: Draft, base_name: str, config: RobotConfig, keyed: bool) -> lis
     """Find the feet and the default pose. A keyframe holds, unless its legs are at zero."""
     model, data = draft.compile()
     base = model.body(base_name).id
-    feet, root = anatomy.find_feet(model, data, base, config), model.jnt_qposadr[model.body_jntadr[base]]
+    feet, root = (
+        anatomy.find_feet(model, data, base, config),
+        model.jnt_qposadr[model.body_jntadr[base]],
+    )
     legs = model.jnt_qposadr[[j for foot in feet for j in geometry.joints_to(model, foot)]]
     planned = servos.planned_motors(model, data, base, None, config)
     qpos, driven = data.qpos.copy(), [motor.joint for motor in planned]

@@ -38,7 +38,9 @@ def fit_to_springs(
     if enough == least:
         return
     speeds = np.diag(stiffness) / np.diag(mass)
-    names = some(dict.fromkeys(model.joint(j).name for j in model.dof_jntid[speeds > speeds.max() / 2]))
+    names = some(
+        dict.fromkeys(model.joint(j).name for j in model.dof_jntid[speeds > speeds.max() / 2])
+    )
     if enough is None:
         raise UserError(
             f"The springs of {names} need a time step under {1e3 * control_dt / counts[-1]:g} ms. "

@@ -157,7 +157,9 @@ def _idle_actions(robot: Robot) -> str | None:
             mujoco.mj_step(model, data, round(NUDGE_S / model.opt.timestep))
             yield abs(data.actuator_length[actuator] - start.actuator_length[actuator])
 
-    for name, actuator, scale in zip(info.actuators, robot.actuator_ids, info.action_scale, strict=True):
+    for name, actuator, scale in zip(
+        info.actuators, robot.actuator_ids, info.action_scale, strict=True
+    ):
         least = 0.1 * scale if motors.is_servo(model, actuator) else 1e-4
         if not any(move > least for move in moves(actuator, scale)):
             idle.append(name)
@@ -174,7 +176,9 @@ def _footing(robot: Robot) -> str | None:
     soles = {foot.body: [model.geom(name).id for name in foot.geoms] for foot in robot.info.feet}
     ground = data.xpos[robot.base, 2] - _standing_height(robot, data)
     slack = max(TOUCH_M, 0.05 * robot.info.height)
-    if raised := [f for f, geoms in soles.items() if geometry.bottom(model, data, geoms) > ground + slack]:
+    if raised := [
+        f for f, geoms in soles.items() if geometry.bottom(model, data, geoms) > ground + slack
+    ]:
         return (
             f"In the default pose, these feet are off the ground: {some(raised)}. Set "
             "robot.default_pose or robot.feet."
@@ -182,7 +186,9 @@ def _footing(robot: Robot) -> str | None:
     feet = [model.body(name).id for name in soles]
     # The other chain of a linkage may end in the same toe.
     toes = [set(geometry.chain(model, foot)[-1:]) for foot in feet]
-    beside = {j for loop in linkage.loops(model).values() if any(loop & toe for toe in toes) for j in loop}
+    beside = {
+        j for loop in linkage.loops(model).values() if any(loop & toe for toe in toes) for j in loop
+    }
     spared = model.body_weldid[[*feet, *model.jnt_bodyid[list(beside)]]]
     sunk = [
         model.body(body).name
@@ -205,12 +211,22 @@ def _standing_height(robot: Robot, data: mujoco.MjData) -> float:
 
 
 def _sags(robot: Robot, rest: mujoco.MjData) -> str | None:
-    home, advice = _at_home(robot.model), "Raise robot.kp or robot.effort_limit, or set robot.default_pose."
+    home, advice = (
+        _at_home(robot.model),
+        "Raise robot.kp or robot.effort_limit, or set robot.default_pose.",
+    )
     if not robot.info.feet:
         strayed = np.abs(rest.qpos - home.qpos)[robot.qpos_ids]
         name = robot.joints[strayed.argmax()]
-        return f"At rest, '{name}' strays by {strayed.max():.2g}. {advice}" if strayed.max() > 0.5 else None
-    height, sunk = _standing_height(robot, home), home.xpos[robot.base, 2] - rest.xpos[robot.base, 2]
+        return (
+            f"At rest, '{name}' strays by {strayed.max():.2g}. {advice}"
+            if strayed.max() > 0.5
+            else None
+        )
+    height, sunk = (
+        _standing_height(robot, home),
+        home.xpos[robot.base, 2] - rest.xpos[robot.base, 2],
+    )
     tilt = np.arccos(np.clip(home.xmat[robot.base, 2::3] @ rest.xmat[robot.base, 2::3], -1, 1))
     if sunk < 0.35 * height and tilt < 0.5:
         return None

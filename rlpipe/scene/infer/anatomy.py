@@ -69,7 +69,9 @@ def limb_joints(model: mujoco.MjModel, ends: list[int]) -> list[int] | None:
 
 def wheels(model: mujoco.MjModel, data: mujoco.MjData, feet: list[int]) -> dict[int, float]:
     """The radius in m of each foot that is a wheel, by its joint. Its axle must be level."""
-    radii = {geometry.chain(model, f)[-1]: r for f in feet if (r := limbs.wheel_radius(model, data, f))}
+    radii = {
+        geometry.chain(model, f)[-1]: r for f in feet if (r := limbs.wheel_radius(model, data, f))
+    }
     return {joint: radius for joint, radius in radii.items() if abs(data.xaxis[joint, 2]) < 0.5}
 
 

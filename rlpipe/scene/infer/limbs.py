@@ -53,7 +53,9 @@ def tip(model: mujoco.MjModel, data: mujoco.MjData, end: int) -> np.ndarray:
 
 def wheel_radius(model: mujoco.MjModel, data: mujoco.MjData, end: int) -> float:
     """m, if the body is round about a hinge that turns without end. Otherwise zero."""
-    if not (geometry.chain(model, end) and geometry.colliders(model, geometry.welded_to(model, end))):
+    if not (
+        geometry.chain(model, end) and geometry.colliders(model, geometry.welded_to(model, end))
+    ):
         return 0
     joint = geometry.chain(model, end)[-1]
     bounded = model.jnt_limited[joint] and np.ptp(model.jnt_range[joint]) < ENDLESS

@@ -68,7 +68,9 @@ def force_range(model: mujoco.MjModel, actuator: int) -> np.ndarray:
     if model.actuator_forcelimited[actuator]:
         ranges.append(model.actuator_forcerange[actuator])
     if model.actuator_ctrllimited[actuator] and not model.actuator_biastype[actuator]:
-        ranges.append(np.sort(model.actuator_gainprm[actuator, 0] * model.actuator_ctrlrange[actuator]))
+        ranges.append(
+            np.sort(model.actuator_gainprm[actuator, 0] * model.actuator_ctrlrange[actuator])
+        )
     return np.array([max(low for low, _ in ranges), min(high for _, high in ranges)])
 
 

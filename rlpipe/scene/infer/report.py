@@ -53,7 +53,9 @@ def inferred_config(scene: Scene, config: RobotConfig, name: str) -> dict[str, A
     found = {m.actuator: m for m in motors.find_motors(model, geometry.posed(model, home))}
     if not config.agents:
         levers = [abs(found[actuator].ratio or 1) for actuator in scene.robots[0].actuator_ids]
-        scales = dict(zip(info.joints, np.divide(info.action_scale, levers).round(5).tolist(), strict=True))
+        scales = dict(
+            zip(info.joints, np.divide(info.action_scale, levers).round(5).tolist(), strict=True)
+        )
         values |= {"joints": list(scales), "action_scale": _shortest(scales)}
     if config.control == "position" and config.kp != "model":
         own = [m for a, m in found.items() if m.ratio is None or a in scene.robots[0].actuator_ids]

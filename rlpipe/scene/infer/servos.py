@@ -9,7 +9,14 @@ from rlpipe.config.schema import RobotConfig
 from rlpipe.errors import UserError
 from rlpipe.scene import geometry
 from rlpipe.scene.infer import linkage
-from rlpipe.scene.infer.motors import DIRECT, Motor, effort_limit, find_motors, force_range, is_servo
+from rlpipe.scene.infer.motors import (
+    DIRECT,
+    Motor,
+    effort_limit,
+    find_motors,
+    force_range,
+    is_servo,
+)
 from rlpipe.scene.names import by_name, matching, some
 
 BANDWIDTH = 20.0  # rad/s, of a servo that moves only its own link

@@ -48,7 +48,9 @@ class Leg:
         self.swings = len(pitches) >= 2  # in the plane of forward and up, under the body
         driven = set(self.joints) & set(motors)
         self.flat_footed = len(driven) >= 5 or (biped and len(driven & set(pitches)) >= 3)
-        self.hangs = self.hip[2] - tip[2] > max(0.8 * np.linalg.norm(tip - self.hip), self.length / 2)
+        self.hangs = self.hip[2] - tip[2] > max(
+            0.8 * np.linalg.norm(tip - self.hip), self.length / 2
+        )
         self.level, points = data.xmat[foot].reshape(3, 3).copy(), tip
         if self.hangs and not wheel:
             sole = anatomy.sole_spheres(model, data, foot)[:, :3].mean(axis=0)
@@ -61,10 +63,16 @@ class Leg:
             self.level = geometry.rotation_between(down, np.array([0, 0, -1.0])) @ self.level
         self.point, self.at_zero = geometry.to_local(data, foot, points), points
         # Where the foot belongs: under the highest joints that swing it, or where it hangs.
-        tops = [j for j in pitches if not set(geometry.chain(model, model.jnt_bodyid[j])) & {
-            other for other in pitches if other < j}]
+        tops = [
+            j
+            for j in pitches
+            if not set(geometry.chain(model, model.jnt_bodyid[j]))
+            & {other for other in pitches if other < j}
+        ]
         self.under = points[:2].copy()
-        if tops and not (self.hangs and abs(points[0] - data.xanchor[tops, 0].mean()) < self.length / 4):
+        if tops and not (
+            self.hangs and abs(points[0] - data.xanchor[tops, 0].mean()) < self.length / 4
+        ):
             self.under[0] = data.xanchor[tops, 0].mean()
 
     def place(self, qpos: np.ndarray) -> np.ndarray:
