@@ -17,7 +17,6 @@ from rlpipe.scene.infer.agent import describe_agent
 from rlpipe.scene.load import source
 from rlpipe.scene.names import matching, names_of
 from rlpipe.scene.terrain import lay_terrain
-from rlpipe.scene.trial import try_robot
 
 
 def build_model(config: Config, folder: Path) -> Description:
@@ -33,6 +32,7 @@ def build_model(config: Config, folder: Path) -> Description:
         changes: list[str] = []
         draft = Draft(source.load(source.locate(robot), robot, Path(scratch), changes), changes)
         spec, feet, axes = draft.spec, [], {}
+        own_step = spec.option.timestep
         reframe.lift_floor(spec, changes)
         _set_ranges(draft, robot)
         model, _ = draft.compile()
@@ -48,6 +48,8 @@ def build_model(config: Config, folder: Path) -> Description:
             feet = standing.stand(draft, base, robot, keyed)
         hand = _raise_hand(draft, base, robot, keyed) if body == "arm" else None
         _fit_physics(draft, base, feet, hand[0] if hand else None, config)
+        if feet:
+            timestep.keep_loops_stiff(spec, own_step, changes)
         model, data = draft.compile()
         agents = [
             describe_agent(model, data, base, feet, hand, prefix, robot)
@@ -55,7 +57,8 @@ def build_model(config: Config, folder: Path) -> Description:
         ]
         agents[0].axes = axes
         _add_home(draft, model, data)
-        trial = try_robot(source.compile_spec(spec), agents[0], robot.control == "position")
+        held, control_dt = robot.control == "position", config.task.control_dt
+        trial = timestep.tried(spec, agents[0], held, control_dt, own_step, changes)
         spec.delete(spec.key("home"))
         spec.nkey = 0
         stage.dress(spec, base, agents[0].height or 0.5)
@@ -69,9 +72,7 @@ def build_model(config: Config, folder: Path) -> Description:
             lay_terrain(spec, config.terrain, Path(scratch), changes)
         _add_home(draft, model, data)
         factor = robot.steps_factor or (robot.biped_steps_factor if len(feet) == 2 else 1)
-        description = Description(
-            agents=agents, steps_factor=factor, changes=changes, trial=dict(trial)
-        )
+        description = Description(agents=agents, steps_factor=factor, changes=changes, trial=trial)
         store.save(spec, description, folder)
     return description
 

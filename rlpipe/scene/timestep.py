@@ -1,11 +1,14 @@
-"""The time step: short enough for the model's springs."""
+"""The time step: short enough for the model's springs and loops."""
 
 import mujoco
 import numpy as np
 
 from rlpipe.errors import UserError
 from rlpipe.scene import geometry
+from rlpipe.scene.description import Agent
+from rlpipe.scene.load.source import compile_spec
 from rlpipe.scene.names import some
+from rlpipe.scene.trial import CLOSED, STABLE, try_robot
 
 SAFETY = 0.85
 SUBSTEPS = (2, 4, 5, 8, 10, 16, 20, 25, 32, 40, 50, 80, 100, 125, 200)  # these give round steps
@@ -51,3 +54,42 @@ def fit_to_springs(
         f"timestep: {model.opt.timestep:g} -> {control_dt / enough:g}, since the stiff springs of "
         f"{names} would diverge. That is {enough} steps in place of robot.substeps={least}."
     )
+
+
+def keep_loops_stiff(spec: mujoco.MjSpec, own_step: float, changes: list[str]) -> None:
+    """MuJoCo slows a constraint to two time steps. A higher impedance makes up for that softness."""
+    firmed = 0
+    for equality in spec.equalities:
+        time_constant = max(equality.solref[0], 2 * own_step)
+        ratio = (time_constant / (2 * spec.option.timestep)) ** 2
+        if equality.solref[0] > 0 and ratio < 1:
+            equality.solimp[:2] = np.minimum(1 - (1 - equality.solimp[:2]) * ratio, 0.9999)
+            firmed += 1
+    if firmed:
+        changes.append(f"{firmed} equalities get a higher solimp, to stay stiff at this time step.")
+
+
+def tried(
+    spec: mujoco.MjSpec,
+    agent: Agent,
+    servos: bool,
+    control_dt: float,
+    own_step: float,
+    changes: list[str],
+) -> dict[str, str | None]:
+    """The quick test. Where that mends it, the time step is shortened towards the file's own."""
+    first, step = dict(try_robot(compile_spec(spec), agent, servos)), spec.option.timestep
+    if not (first[STABLE] or first.get(CLOSED)):
+        return first
+    for count in (n for n in SUBSTEPS if own_step / 2 < control_dt / n < 0.99 * step):
+        spec.option.timestep = control_dt / count
+        trial = dict(try_robot(compile_spec(spec), agent, servos))
+        if not (trial[STABLE] or trial.get(CLOSED)):
+            cause = "the simulation would diverge" if first[STABLE] else "its loops would open"
+            changes.append(
+                f"timestep: {step:g} -> {control_dt / count:g}, since {cause}. That is "
+                f"robot.substeps={count}."
+            )
+            return trial
+    spec.option.timestep = step
+    return first

@@ -15,8 +15,9 @@ from rlpipe.scene.scene import Robot
 
 HOLD_S, NUDGE_S, FLAIL_S = 1.5, 0.15, 1.0
 OPEN_M, STRETCHED_M, TOUCH_M = 1e-3, 1e-2, 5e-3
-HELD = 1e6  # an armature that keeps a degree of freedom still
+HELD = 100  # times the robot's mass: an armature that keeps the base still, and the solver sane
 ABSURD = 1e4  # rad/s or m/s
+STABLE, CLOSED = "the time step is stable", "its loops are closed"
 
 
 class Verdict(NamedTuple):
@@ -33,12 +34,12 @@ def try_robot(model: mujoco.MjModel, agent: Agent, servos: bool) -> list[Verdict
     robot, shouting = Robot(model, agent), mujoco.get_mju_user_warning()
     mujoco.set_mju_user_warning(lambda _: None)
     try:
-        verdicts = [Verdict("the time step is stable", _diverges(robot))]
+        rest = _simulate(_steadied(robot), HOLD_S if servos else 0)
+        verdicts = [Verdict(STABLE, _diverges(robot) or _diverged(model, rest))]
         if verdicts[0].fault:
             return verdicts
-        rest = _simulate(_steadied(robot), HOLD_S if servos else 0)
         if linkage.loops(model):
-            verdicts.append(Verdict("its loops are closed", _open_loops(model, rest)))
+            verdicts.append(Verdict(CLOSED, _open_loops(model, rest)))
         if agent.feet or agent.hand:
             verdicts.append(Verdict("no joint of a limb is limp", _limp(robot)))
             verdicts.append(Verdict("every action moves something", _idle_actions(robot)))
@@ -75,7 +76,9 @@ def _steadied(robot: Robot) -> mujoco.MjModel:
     if not _balances(robot):
         return robot.model
     model = copy.copy(robot.model)
-    model.dof_armature[robot.root[1] + np.array([0, 1, 3, 4, 5])] = HELD
+    model.dof_armature[robot.root[1] + np.array([0, 1, 3, 4, 5])] = (
+        HELD * model.body_subtreemass[robot.base]
+    )
     return model
 
 
@@ -87,14 +90,20 @@ def _diverges(robot: Robot) -> str | None:
             action = rng.uniform(-1, 1, len(home))
             data.ctrl[robot.actuator_ids] = home + action * robot.info.action_scale
         mujoco.mj_step(model, data)
-        if not np.abs(data.qvel).max() < ABSURD:
-            joint = model.joint(model.dof_jntid[np.abs(data.qvel).argmax()]).name
-            return (
-                f"The simulation diverges at '{joint}' after {data.time:.2g} s: the time step of "
-                f"{1e3 * model.opt.timestep:.3g} ms is too long. Raise robot.substeps, lower "
-                "robot.kp, or add robot.armature."
-            )
+        if fault := _diverged(model, data):
+            return fault
     return None
+
+
+def _diverged(model: mujoco.MjModel, data: mujoco.MjData) -> str | None:
+    if np.abs(data.qvel).max() < ABSURD:
+        return None
+    joint = model.joint(model.dof_jntid[np.abs(data.qvel).argmax()]).name
+    return (
+        f"The simulation diverges at '{joint}' within {data.time:.2g} s: the time step of "
+        f"{1e3 * model.opt.timestep:.3g} ms is too long. Raise robot.substeps, lower robot.kp, or "
+        "add robot.armature."
+    )
 
 
 def _open_loops(model: mujoco.MjModel, rest: mujoco.MjData) -> str | None:
@@ -147,7 +156,7 @@ def _idle_actions(robot: Robot) -> str | None:
     model.opt.disableflags |= int(mujoco.mjtDisableBit.mjDSBL_CONTACT)
     model.opt.gravity[:] = 0
     if info.feet:
-        model.dof_armature[robot.root[1] :][:6] = HELD
+        model.dof_armature[robot.root[1] :][:6] = HELD * model.body_subtreemass[robot.base]
     start, data, idle = _simulate(model, NUDGE_S), mujoco.MjData(model), []
 
     def moves(actuator: int, change: float) -> Iterator[float]:

@@ -92,8 +92,8 @@ class Linkage:
 
         if not joints:
             return qpos
-        free = np.full(len(balls), np.pi)
-        first = np.append(np.clip(start[addresses], low + 1e-4, high - 1e-4), 0 * free)
+        free, inset = np.full(len(balls), np.pi), np.minimum(1e-4, (high - low) / 4)
+        first = np.append(np.clip(start[addresses], low + inset, high - inset), 0 * free)
         bounds = np.append(low, -free), np.append(high, free)
         return posed(least_squares(residuals, first, bounds=bounds, max_nfev=150).x)
 
