@@ -99,7 +99,11 @@ def test_diverging_physics(tmp_path):
         .replace('user="-120 120"', "")
         .replace('user="-28 28"', "")
     )
-    incident, _ = train(tmp_path, *robot, "robot.path=arm.xml", "debug=nan", status=1)
+    robot += ["robot.path=arm.xml", "debug=nan"]
+    refusal = cli(*robot, "exp_dir=refused", cwd=tmp_path, status=2)
+    assert "time step of 10 ms" in refusal and "guards.check_robot=false" in refusal
+    incident, output = train(tmp_path, *robot, "guards.check_robot=false", status=1)
+    assert "try robot.substeps=" in output
     assert (
         incident["kind"] == "nan"
         and incident["source"].startswith("physics.q")
