@@ -66,6 +66,7 @@ def test_gymnasium_counts_the_same_episodes():
     assert not np.array_equal(infos["final_obs"][0], obs[0]) and reward.shape == (3,)
 
 
+@pytest.mark.slow
 def test_a_trained_policy_acts_like_its_export(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     run = rlpipe.train(*TINY, "network=gru", steps(2))

@@ -54,7 +54,8 @@ def test_each_part_keeps_its_knowledge_to_itself(pattern, homes):
 
 
 def test_windows_is_told_what_to_do():
-    script = "import sys; sys.modules['fcntl'] = None; import rlpipe.__main__"
+    script = "import runpy, sys; sys.modules['fcntl'] = None\n"
+    script += "runpy.run_module('rlpipe', None, '__main__')"
     answer = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert answer.returncode == 2 and "WSL" in answer.stderr and "Traceback" not in answer.stderr
 

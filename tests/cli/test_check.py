@@ -40,6 +40,7 @@ def test_what_check_proposes_gets_an_arm_through_mjx(tmp_path, file):
     assert [row["guard/bad_steps"] for row in rows_of(tmp_path / "run")] == [0, 0]
 
 
+@pytest.mark.slow
 def test_doctor(tmp_path):
     output = cli("doctor", cwd=tmp_path)
     assert re.search(r"ok +cpu:0 .* in float32", output)
@@ -47,6 +48,7 @@ def test_doctor(tmp_path):
     assert "FAULT" in cli("doctor", cwd=tmp_path, status=1, env={"JAX_PLATFORMS": "absent"})
 
 
+@pytest.mark.slow
 def test_check_finds_a_clamped_index_and_a_robot_that_sinks(tmp_path):
     terms = [
         "+task.rewards.far={_target_:user_terms.out_of_range,weight:1}",

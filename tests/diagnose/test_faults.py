@@ -44,6 +44,7 @@ def replay(tmp_path):
     return cli("replay", "exp_dir=run", cwd=tmp_path)
 
 
+@pytest.mark.slow
 def test_a_nan_in_some_worlds_reward_is_survived_and_traced_to_its_line(tmp_path):
     require_gl()
     incident, _ = train(
@@ -76,6 +77,7 @@ def test_a_finite_but_absurd_reward_stops_debug_nan(tmp_path):
     assert len(rows_of(tmp_path / "run")) == 1 and status_of(tmp_path / "run")["state"] == "failed"
 
 
+@pytest.mark.slow
 def test_a_lasting_nan_observation_stops_the_run_and_saves_nothing(tmp_path):
     term = "+task.observations.actor.mine={_target_:user_terms.always_nan}"
     incident, output = train(tmp_path, term, status=1)
@@ -112,6 +114,7 @@ def test_diverging_physics(tmp_path):
     assert "the physics diverged" in replay(tmp_path)
 
 
+@pytest.mark.slow
 def test_a_nan_only_in_the_gradients(tmp_path):
     incident, _ = train(tmp_path, "network.actor._target_=user_terms.SteepRoot", status=1)
     assert (incident["kind"], incident["source"]) == ("nan", "gradient.actor.offset")
@@ -122,9 +125,8 @@ def test_a_nan_only_in_the_gradients(tmp_path):
     assert "# steep" in replay(tmp_path)
 
 
-@pytest.mark.parametrize(
-    "profile", [pytest.param("none"), pytest.param("carry", marks=pytest.mark.slow)]
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("profile", ["none", "carry"])
 def test_a_carry_that_runs_on_across_episodes(tmp_path, profile):
     broken = ["network=gru", "network.actor._target_=user_terms.Forgetful", f"debug={profile}"]
     incident, _ = train(tmp_path, *broken, status=1, iterations=50)
@@ -141,6 +143,7 @@ def running(tmp_path, *overrides, **options):
     return process
 
 
+@pytest.mark.slow
 def test_a_term_that_blocks_for_ever(tmp_path):
     watchdog = ["watchdog.stall_s=4", "watchdog.max_restarts=1"]
     process = running(tmp_path, reward("blocks", marker=tmp_path / "now"), *watchdog)

@@ -41,7 +41,8 @@ def gone(pid):
     return not psutil.pid_exists(pid) or psutil.Process(pid).status() == "zombie"
 
 
-@pytest.mark.parametrize("engine", ["native", pytest.param("mjx", marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("engine", ["native", "mjx"])
 def test_a_run_that_suffers_everything_is_the_run_that_did_not(tmp_path, engine):
     command = [*SMALL, *EXTRAS, f"physics={engine}", steps(600), "checkpoint.every_s=0.5"]
     cli(*command, "exp_dir=calm", "tracking=none", cwd=tmp_path)
@@ -130,6 +131,7 @@ def test_an_extended_run_with_a_league_is_the_longer_run(tmp_path):
         ).all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP])
 def test_a_live_run_is_refused_and_a_signal_saves(tmp_path, number):
     memory = "+task.events.x={_target_:user_terms.remembers_infinity,mode:reset}"

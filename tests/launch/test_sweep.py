@@ -30,6 +30,7 @@ def test_intervals_are_students():
     )
 
 
+@pytest.mark.slow
 def test_a_sweep_survives_a_failure_and_grows(tmp_path):
     term = "+task.rewards.x={_target_:user_terms.constant,weight:1,value:0}"
     command = ["-m", *SMALL, steps(12), term, "launcher.parallel=2"]

@@ -202,10 +202,9 @@ def test_the_rig_shows_each_fields_effect():
     assert {*CASES, *CONSTANTS} - visible == WITHOUT_EFFECT
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("from_zero", [True, False])
-@pytest.mark.parametrize(
-    "engine", ["native", *(pytest.param(e, marks=pytest.mark.slow) for e in ("mjx", "warp"))]
-)
+@pytest.mark.parametrize("engine", ["native", "mjx", "warp"])
 def test_a_world_moves_like_a_model_compiled_with_its_fields(engine, from_zero):
     require(engine != "warp" or find_spec("warp"), "needs the extra `warp`")
     accepted = tuple(name for name in (*CASES, *CONSTANTS) if name not in REFUSED[engine])

@@ -68,7 +68,8 @@ def test_every_choice_and_key_exists():
         group, choice = file.parent.name, file.stem
         if (group, choice) == ("task", "base"):
             continue
-        config = config_of(f"{group}={choice}", *["robot.path=x"] * (choice == "custom"))
+        needs = {"custom": ["robot.path=x"], "wrestlers": ["task=sumo"]}.get(choice, [])
+        config = config_of(f"{group}={choice}", *needs)
         values = yaml.safe_load(text := file.read_text())
         values.pop("defaults", None)
         wanted = flatten(values if text.startswith("# @package _global_") else {group: values})

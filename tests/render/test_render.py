@@ -21,6 +21,7 @@ def test_each_back_end_draws_the_arrow(tmp_path, backend):
     assert ((green > red + 50) & (green > blue + 30)).sum() > 300
 
 
+@pytest.mark.slow
 def test_a_broken_renderer_does_not_stop_training(tmp_path):
     broken = {"MUJOCO_GL": "egl", "__EGL_VENDOR_LIBRARY_FILENAMES": "none.json"}
     output = cli(

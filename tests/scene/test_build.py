@@ -226,6 +226,7 @@ def test_the_stored_model_outlives_its_source(tmp_path):
     assert any("PD servos" in change for change in changes)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("old", "new"),
     [
