@@ -158,7 +158,8 @@ def with_push_rods(root, length=0.2):
     pin = "-0.05 0 0" if len(knees(root)) == 2 else "-0.05 0 0.05"  # so that it never lies flat
     for knee in knees(root):
         leg = knee.get("name").removesuffix("_knee")
-        crank = f"""<body name="{leg}_crank"><joint name="{leg}_crank" axis="0 1 0" armature="0.005"/>
+        crank = f"""<body name="{leg}_crank">
+            <joint name="{leg}_crank" axis="0 1 0" armature="0.005"/>
             <geom type="capsule" fromto="0 0 0 {pin}" size="0.005" mass="0.05"/>
             <body name="{leg}_rod" pos="{pin}"><joint name="{leg}_rod" axis="0 1 0"/>
               <geom type="capsule" fromto="0 0 0 0 0 -{length}" size="0.005" mass="0.05"/>

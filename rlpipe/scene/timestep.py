@@ -57,7 +57,7 @@ def fit_to_springs(
 
 
 def keep_loops_stiff(spec: mujoco.MjSpec, own_step: float, changes: list[str]) -> None:
-    """MuJoCo slows a constraint to two time steps. A higher impedance makes up for that softness."""
+    """MuJoCo slows a constraint to two time steps. A higher impedance makes up for that."""
     firmed = 0
     for equality in spec.equalities:
         time_constant = max(equality.solref[0], 2 * own_step)
