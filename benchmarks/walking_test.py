@@ -1,14 +1,15 @@
 """Score an exported walking policy in plain MuJoCo. It uses nothing of rlpipe.
 
-    python benchmarks/walking_test.py RUN/export
+    python benchmarks/walking_test.py RUN/export [--limits VX VY YAW]
 
 16 episodes of 20 s from the keyframe `home`, with a new command every 5 s. So few episodes hide a
 rare fall, so 32 more swerve: their command jumps between the corners of its range every 2.5 s.
 """
 
+import argparse
 import json
 import os
-import sys
+from collections.abc import Sequence
 from pathlib import Path
 
 import mujoco
@@ -19,7 +20,7 @@ import onnxruntime
 
 EPISODES, SECONDS, COMMAND_S = 16, 20, 5
 SWERVE_EPISODES, SWERVE_S = 32, 2.5
-COMMAND_LIMITS = np.array([1.0, 0.5, 1.0])
+COMMAND_LIMITS = (1.0, 0.5, 1.0)  # m/s, m/s, rad/s
 
 
 class Walker:
@@ -85,13 +86,13 @@ class Walker:
         return found
 
 
-def walking_test(export: Path) -> dict[str, float]:
+def walking_test(export: Path, limits: Sequence[float] = COMMAND_LIMITS) -> dict[str, float]:
     walker, rng = Walker(export), np.random.default_rng(0)
     dt = walker.info["control_dt"]
     velocity_errors, yaw_errors, swings, slips, falls = [], [], [], [], 0
     for _ in range(EPISODES):
         walker.reset()
-        commands = rng.uniform(-COMMAND_LIMITS, COMMAND_LIMITS, (SECONDS // COMMAND_S, 3))
+        commands = rng.uniform(np.negative(limits), limits, (SECONDS // COMMAND_S, 3))
         in_air = dict.fromkeys(walker.feet, 0)
         for command in np.repeat(commands, round(COMMAND_S / dt), axis=0):
             walker.step(command)
@@ -115,11 +116,11 @@ def walking_test(export: Path) -> dict[str, float]:
     }
 
 
-def swerve_falls(export: Path) -> int:
+def swerve_falls(export: Path, limits: Sequence[float] = COMMAND_LIMITS) -> int:
     walker, rng, falls = Walker(export), np.random.default_rng(0), 0
     for _ in range(SWERVE_EPISODES):
         walker.reset()
-        commands = COMMAND_LIMITS * rng.choice([-1, 1], (round(SECONDS / SWERVE_S), 3))
+        commands = np.array(limits) * rng.choice([-1, 1], (round(SECONDS / SWERVE_S), 3))
         for command in np.repeat(commands, round(SWERVE_S / walker.info["control_dt"]), axis=0):
             walker.step(command)
             if walker.fallen():
@@ -128,10 +129,14 @@ def swerve_falls(export: Path) -> int:
     return falls
 
 
-def both_tests(export: Path) -> dict[str, float]:
-    return walking_test(export) | {"swerve_falls": swerve_falls(export)}
+def both_tests(export: Path, limits: Sequence[float] = COMMAND_LIMITS) -> dict[str, float]:
+    return walking_test(export, limits) | {"swerve_falls": swerve_falls(export, limits)}
 
 
 if __name__ == "__main__":
-    for folder in sys.argv[1:]:
-        print(folder, json.dumps(both_tests(Path(folder))))
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("exports", nargs="+", type=Path)
+    parser.add_argument("--limits", nargs=3, type=float, default=COMMAND_LIMITS)
+    args = parser.parse_args()
+    for folder in args.exports:
+        print(folder, json.dumps(both_tests(folder, args.limits)))

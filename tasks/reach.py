@@ -10,7 +10,6 @@ import numpy as np
 from rlpipe.env.state import State
 from rlpipe.errors import UserError
 from rlpipe.scene import geometry
-from rlpipe.scene.infer import pose
 from rlpipe.scene.scene import Robot
 
 TARGETS = 2048
@@ -27,7 +26,7 @@ def _reachable_points(robot: Robot, spread: float) -> np.ndarray:
     model, rng = robot.model, np.random.default_rng(0)
     data = geometry.posed(model, model.key("home").qpos)
     contacts_at_home = data.ncon
-    low, high = pose.limits(model, robot.joint_ids.tolist())
+    low, high = geometry.limits(model, robot.joint_ids.tolist())
     low = np.maximum(robot.default_pose - spread, low)
     high = np.minimum(robot.default_pose + spread, high)
     hand, points = data.body(robot.info.hand), []

@@ -45,7 +45,8 @@ class Progress:
         episode = env.episode_steps / config.rollout_steps
         window = math.ceil(episode * math.ceil(FEWEST_ITERATIONS / episode))
         self.episode_return, self.metric = WindowMean(window), WindowMean(window)
-        self.metric_key = next((f"task/{name}" for name in env.names.metrics), None)
+        own = (name for name in env.names.metrics if not name.startswith("reward/"))
+        self.metric_key = next((f"task/{name}" for name in own), None)
         self.bar = None
         if bar and sys.stderr.isatty():
             layout = "{percentage:3.0f}%|{bar}| {desc}"

@@ -2,11 +2,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from rlpipe.tasks import rough
 from support import env_of, play, quick
 
 from rlpipe.env import actuation, events
 from rlpipe.errors import UserError
+from rlpipe.tasks import rough
 
 FIVE_STEPS = ("task=cartpole", "task.episode_s=0.2")
 

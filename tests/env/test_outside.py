@@ -60,6 +60,6 @@ def test_playground_keeps_its_rewards_and_gets_fresh_resets():
 def test_playground_trains_and_exports(tmp_path):
     require(find_spec("mujoco_playground"), "needs the extra `playground`")
     task = ["task=playground", *TINY[1:], "+task.make.overrides.episode_length=20", steps(2)]
-    assert "CartpoleBalance" in cli(*task, "task.env=Cartpole", cwd=tmp_path, status=2)
+    assert "CartpoleBalance" in cli(*task, "task.env=CartpolBalance", cwd=tmp_path, status=2)
     cli(*task, "task.env=CartpoleBalance", "exp_dir=run", cwd=tmp_path)
     assert len(rows_of(tmp_path / "run")) == 2 and (tmp_path / "run/export/policy.onnx").exists()
