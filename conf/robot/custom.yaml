@@ -33,7 +33,7 @@ collisions: null      # feet, floor, all or none; null is feet for walking and a
 meshes: keep          # keep, or primitives: colliding meshes become capsules and boxes
 cylinders: keep       # keep, or capsules: colliding cylinders and ellipsoids become capsules
 max_hull_vertices: null
-# For the next eight, "model" keeps what the file says.
+# For the next nine, "model" keeps what the file says.
 cone: pyramidal
 integrator: implicitfast
 solver_iterations: null       # at most; null takes it from solver_limits
@@ -42,6 +42,7 @@ line_search_iterations: null  # likewise
 margin: 0             # m, of contacts; MJX has none for meshes and height fields
 foot_condim: 3
 foot_solimp: null     # null firms up feet that are softer than MuJoCo's default, since they slip
+foot_solref: null     # null is as stiff as the time step allows, for the same reason
 substeps: 4           # physics steps per control step, at least; stiff springs get more
 # Solver and line search iterations. MJX waits for its slowest world, so it gets fewer.
 solver_limits: {usual: [20, 8], mjx: [3, 2]}

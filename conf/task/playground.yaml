@@ -14,6 +14,7 @@ ppo:
   gamma: 0.97
   lr: 2.0e-3
   schedule: linear
+  normalize_steps: 100_000  # later, joints that spin without end would swamp the usual angles
   min_std: 0.1  # with less, a solved task yields no samples of how to recover
 
 task:

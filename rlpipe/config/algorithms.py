@@ -76,6 +76,7 @@ class Ppo(Section, Rules):
     max_std: PositiveFloat
     symmetry: bool | None
     max_lr_factor: Annotated[float, Field(ge=1)] = 3
+    normalize_steps: PositiveInt | None = None
     losses: Annotated[dict[Name, LossTerm], NoNulls] = Field(default_factory=dict)
 
     def shrunk(self, worlds: int) -> dict[str, Any]:

@@ -72,6 +72,7 @@ class RobotConfig(Section):
     biped_steps_factor: PositiveFloat = 4
     up: Axis | None = None
     forward: Axis | None = None
+    foot_solref: tuple[float, float] | Keep | None = None
     effort_limit: PositiveFloat | dict[str, PositiveFloat] | None = None
     joint_range: dict[str, Annotated[tuple[float, float], AfterValidator(ordered)]] = Field(
         default_factory=dict

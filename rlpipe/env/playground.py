@@ -18,6 +18,8 @@ from rlpipe.env.protocol import EnvState, Observations
 from rlpipe.errors import UserError, suggest
 
 GROUPS = {"state": "actor", "privileged_state": "critic"}
+COHORTS = 32  # worlds time out in this many groups, since a step with a reset costs double
+CHUNK = 512  # worlds that a CPU steps together
 
 
 def make(
@@ -54,7 +56,8 @@ class PlaygroundEnv:
         """Start an episode in every world."""
         keys = jax.random.key_data(jax.random.split(key, (self.num_envs, 2)))
         inner = self._over_worlds(self.env.reset, keys[:, 0])
-        clock = self.stagger * jax.random.randint(key, (self.num_envs,), 0, self.episode_steps)
+        cohort = self.stagger * jax.random.randint(key, (self.num_envs,), 0, COHORTS)
+        clock = cohort * self.episode_steps // COHORTS
         obs, never = _groups(inner.obs), jnp.zeros(self.num_envs, bool)
         worlds = {"state": inner, "clock": clock, "key": keys[:, 1]}
         return EnvState(obs, obs, inner.reward, never, never, dict(inner.metrics), worlds)
@@ -87,7 +90,8 @@ class PlaygroundEnv:
 
         if jax.default_backend() != "cpu":
             return jax.vmap(function)(*arguments)
-        return in_chunks(jax.vmap(function), largest_batch(self.env.mj_model))(*arguments)
+        size = min(CHUNK, largest_batch(self.env.mj_model))
+        return in_chunks(jax.vmap(function), size)(*arguments)
 
 
 def _groups(obs: Any) -> Observations:

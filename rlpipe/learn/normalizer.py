@@ -32,8 +32,11 @@ class Normalizer(struct.PyTreeNode):
         std = jnp.maximum(jnp.sqrt(self.var), MIN_STD)
         return jnp.clip((values - self.origin - self.mean) / std, -CLIP, CLIP)
 
-    def update(self, values: jax.Array, valid: jax.Array) -> "Normalizer":
-        """Merge in the valid rows of `values`, by the parallel formula of Chan et al."""
+    def update(self, values: jax.Array, valid: jax.Array, until: int | None = None) -> "Normalizer":
+        """Merge in the valid rows of `values`, by the parallel formula of Chan et al.
+
+        A channel that has seen `until` rows stays as it is.
+        """
         axes = tuple(range(valid.ndim))
         added = valid.sum()
 
@@ -45,6 +48,8 @@ class Normalizer(struct.PyTreeNode):
         var = average(jnp.square(shifted - mean))
         count = counter.add(self.count, added)
         share = added / jnp.maximum(counter.to_float(count), 1)
+        if until:
+            share *= counter.to_float(self.count) < until
         gap = mean - self.mean
         return self.replace(
             mean=self.mean + share * gap,

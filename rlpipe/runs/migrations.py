@@ -10,7 +10,7 @@ RENAMED = (
     (r"^experience\.actors\.", "experience."),
     (r"^experience\.levels\.", "experience.env.shared.levels."),
     (r"^experience\.league\.", "experience.env.shared.extra."),
-    (r"^(experience\.env\.worlds\.state)\.persistent\.", r"\1.persistent."),
+    (r"^(experience\.env\.worlds\.state)\.lasting\.", r"\1.persistent."),
     (r"^(experience\.env\.worlds\.state\.agents\.\d+\.frames)\.", r"\1.actor."),
 )
 DROPPED = "experience.actors.worlds.rival_action"  # it was always zero between two steps

@@ -11,6 +11,7 @@ from rlpipe.scene.names import some
 ROBOT_BIT = 1 << 15  # a contype bit that model authors leave alone
 INTEGRATORS = {"euler": 0, "rk4": 1, "implicit": 2, "implicitfast": 3}
 FIRM = (0.9, 0.95)  # MuJoCo's default impedance. Softer feet sink in and creep along the ground
+QUICK_S = 0.01  # time constant of a foot's contact. With the default, light feet skid as they land
 CONES = {"pyramidal": 0, "elliptic": 1}
 
 
@@ -107,6 +108,12 @@ def tune_feet(
         for geom in geoms:
             geom.solimp[:3] = solimp
         changes.append(f"Feet: solimp {before} -> {list(solimp)} (robot.foot_solimp).")
+    before, quickest = geoms[0].solref.tolist(), max(2 * spec.option.timestep, QUICK_S)
+    solref = config.foot_solref or ((quickest, before[1]) if before[0] > quickest else "model")
+    if solref != "model":
+        for geom in geoms:
+            geom.solref = solref
+        changes.append(f"Feet: solref {before} -> {list(solref)} (robot.foot_solref).")
     ground = max(geom.priority for geom in spec.worldbody.geoms)
     if config.foot_condim != "model" and any(geom.priority <= ground for geom in geoms):
         for geom in geoms:

@@ -26,6 +26,14 @@ def test_constant_and_large_offset_channels():
     np.testing.assert_allclose(normalizer(rows), expected, atol=1e-3)
 
 
+def test_it_stops_learning_after_the_steps_that_it_is_given():
+    rows, valid = jnp.array([[1.0], [3.0]]), np.ones(2, bool)
+    normalizer = Normalizer.around(rows)
+    for offset in (0, 0, 100):
+        normalizer = normalizer.update(rows + offset, valid, until=4)
+    np.testing.assert_allclose(normalizer(rows), [[-1], [1]])
+
+
 def test_invalid_rows_are_left_out():
     rows = jnp.array([[1.0], [jnp.nan], [3.0]])
     normalizer = update(Normalizer.around(rows[:1]), rows, np.array([True, False, True]))

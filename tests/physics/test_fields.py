@@ -120,8 +120,8 @@ REFUSED = {
     "native": set(),
     "warp": set(),
     "mjx": {
-        *("actuator_armature", "actuator_damping", "geom_surfacevel"),
-        *(name for name in CASES if name.endswith(("poly", "adhesion"))),
+        *("actuator_armature", "actuator_damping", "actuator_dampingpoly"),
+        *("geom_surfacevel", "geom_adhesion", "pair_adhesion"),
     },
 }
 

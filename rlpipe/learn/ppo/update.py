@@ -102,10 +102,10 @@ def update(
 
     bad = ~history.pop("finite")
     kept = jax.tree.map(lambda old, new: jnp.where(bad.any(), old, new), learner, trained)
-    valid = rollout.valid
+    valid, until = rollout.valid, objective.config.normalize_steps
     normalizers = {
-        "actor": learner.normalizers["actor"].update(rollout.actor_obs, valid),
-        "critic": learner.normalizers["critic"].update(rollout.critic_obs, valid),
+        "actor": learner.normalizers["actor"].update(rollout.actor_obs, valid, until),
+        "critic": learner.normalizers["critic"].update(rollout.critic_obs, valid, until),
     }
     # The first minibatch still has the weights that acted, so it must give the same actions.
     drift = history.pop("drift")[0]

@@ -7,11 +7,13 @@ from rlpipe.config.schema import RobotConfig
 from rlpipe.errors import UserError
 from rlpipe.scene import geometry
 from rlpipe.scene.description import Agent, Foot
-from rlpipe.scene.infer import anatomy, motors, symmetry
+from rlpipe.scene.infer import anatomy, linkage, motors, symmetry
 from rlpipe.scene.infer.motors import Motor
 from rlpipe.scene.names import by_name, matching
 
 LEG_SCALE, ARM_SCALE, WHEEL_SCALE = 0.3, 0.6, 0.5  # per unit of action: rad, rad, m/s of the rim
+# How far a unit of action should move a foot, in standing heights: at least, ideally, at most.
+STRIDE = (0.2, 0.27, 0.35)
 
 
 def describe_agent(
@@ -30,6 +32,8 @@ def describe_agent(
     names = [model.joint(joint).name for joint in joints]
     base = model.body_rootid[model.jnt_bodyid[joints[0]]] if prefix else model.body(base_name).id
     wheels = anatomy.wheels(model, data, ends) if feet else {}
+    legs = [joint for joint in joints if joint not in wheels]
+    usual_scale = _leg_scale(model, data, base, ends, legs) if feet else ARM_SCALE
     given = by_name(config.action_scale, names, "robot.action_scale")
 
     def scale(motor: Motor, name: str) -> float:
@@ -38,7 +42,7 @@ def describe_agent(
         if config.control != "position" or not motors.is_servo(model, motor.actuator):
             return given.get(name, 1)
         low, high = geometry.limits(model, [motor.joint])
-        usual = min(LEG_SCALE if feet else ARM_SCALE, (high - low).item() / 2)
+        usual = min(usual_scale, (high - low).item() / 2)
         return float(f"{given.get(name, round(usual, 3)) * abs(motor.ratio or 1):.6g}")
 
     agent = Agent(
@@ -54,6 +58,29 @@ def describe_agent(
         agent.mirror = symmetry.mirror_motors(model, data, base, driven)
         _describe_legs(agent, model, data, feet, config)
     return agent
+
+
+def _leg_scale(
+    model: mujoco.MjModel, data: mujoco.MjData, base: int, feet: list[int], joints: list[int]
+) -> float:
+    """The usual scale, unless short cranks or wide legs make it move the feet too little or far."""
+    spots = [anatomy.sole_spheres(model, data, foot)[:, :3].mean(axis=0) for foot in feet]
+
+    def places(qpos: np.ndarray) -> np.ndarray:
+        posed = geometry.posed(model, qpos)
+        return posed.xpos[feet] + np.einsum("fij,fj->fi", posed.xmat[feet].reshape(-1, 3, 3), spots)
+
+    moves = linkage.followers(model, data.qpos, joints)
+    moves[np.arange(len(joints)), model.jnt_qposadr[joints]] = 1
+    start = places(data.qpos)
+    levers = [np.linalg.norm(places(data.qpos + 1e-3 * m) - start, axis=1).max() for m in moves]
+    height = data.xpos[base, 2] - geometry.bottom(
+        model, data, anatomy.sole_geoms(model, data, feet[0])
+    )
+    stride = LEG_SCALE * 1e3 * max(levers, default=0) / max(height, 1e-3)
+    if not stride or STRIDE[0] <= stride <= STRIDE[2]:
+        return LEG_SCALE
+    return round(float(np.clip(LEG_SCALE * STRIDE[1] / stride, 0.1, 0.6)), 2)
 
 
 def _driven(
