@@ -53,23 +53,24 @@ def _closeness(error: jax.Array) -> jax.Array:
 def _lift(state: State) -> jax.Array:
     """Per foot, a sine that is positive during its half of the gait period in the air."""
     info = state.robot.info
+    if info.wheels:  # they stay on the ground
+        return jnp.zeros(len(info.feet))
     offsets = np.array([foot.offset for foot in info.feet], np.float32)
     return jnp.sin(2 * jnp.pi * (state.time / info.gait_period + offsets))
 
 
-@if_it_steps
 def contact_timing(state: State) -> jax.Array:
     """The share of feet that are on the ground, or off it, when the clock says so."""
     return jnp.mean(state.feet.contact == (_lift(state) <= 0))
 
 
-@if_it_steps
 def foot_height_error(state: State) -> jax.Array:
     """From the swing's arc, in swing heights."""
     height = jnp.maximum(state.feet.height, 0) / state.robot.info.swing_height
     return jnp.mean(jnp.abs(height - jnp.maximum(_lift(state), 0)))
 
 
+@if_it_steps  # wheels that do not steer must skid to turn
 def foot_slip(state: State) -> jax.Array:
     return jnp.mean(state.feet.contact * jnp.linalg.norm(state.feet.vel[:, :2], axis=1))
 

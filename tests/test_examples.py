@@ -66,5 +66,5 @@ def test_the_python_page(lab):
 
 
 def test_another_library_learns_through_gymnasium(lab):
-    first, last = re.search(r"from (\S+) to (\S+)", python("gymnasium_skrl.py", cwd=lab)).groups()
+    first, last = re.search(r"from (\S+) to (\S+),", python("gymnasium_skrl.py", cwd=lab)).groups()
     assert float(first) < 2 and float(last) > 4

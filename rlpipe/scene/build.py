@@ -12,7 +12,7 @@ from rlpipe.scene import adapt, geometry, reframe, stage, standing, store, times
 from rlpipe.scene.description import Description
 from rlpipe.scene.draft import Draft
 from rlpipe.scene.entities import add_entities
-from rlpipe.scene.infer import anatomy, linkage, motors, pose, servos, stance
+from rlpipe.scene.infer import anatomy, linkage, motors, pose, rotors, servos, stance
 from rlpipe.scene.infer.agent import describe_agent
 from rlpipe.scene.load import source
 from rlpipe.scene.names import matching, names_of
@@ -137,6 +137,13 @@ def _fit_physics(
             anatomy.limb_joints(model, ends),
             anatomy.wheels(model, data, ends * bool(feet)),
         )
+        if height and limbs:
+            if robot.armature is None:
+                rotors.lighten(
+                    spec, model, limbs, model.body_subtreemass[base] * height**2, changes
+                )
+                model, data = draft.compile()
+            height = max(height, 0.9 * anatomy.leg_reach(model, data, ends))
         servos.install_servos(spec, model, data, base, limbs, height, wheels, robot, changes)
     if feet:
         if robot.collisions == "none":
@@ -145,7 +152,7 @@ def _fit_physics(
     mode = robot.collisions or ("feet" if feet else "all")
     adapt.choose_collisions(spec, model, base, soles, mode, changes)
     model, data = draft.compile()
-    servos.add_armature(spec, model, data, robot, changes)
+    rotors.add_armature(spec, model, data, robot, changes)
     adapt.set_margins(spec, model, robot, changes)
     adapt.simplify_shapes(spec, model, sole_names, robot, changes)
     model, data = draft.compile()

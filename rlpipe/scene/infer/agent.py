@@ -12,8 +12,8 @@ from rlpipe.scene.infer.motors import Motor
 from rlpipe.scene.names import by_name, matching
 
 LEG_SCALE, ARM_SCALE, WHEEL_SCALE = 0.3, 0.6, 0.5  # per unit of action: rad, rad, m/s of the rim
-# How far a unit of action should move a foot, in standing heights: at least, ideally, at most.
-STRIDE = (0.2, 0.27, 0.35)
+# How far a unit of action should move a foot, in standing heights: at least, and ideally.
+STRIDE = (0.2, 0.27)
 
 
 def describe_agent(
@@ -63,7 +63,7 @@ def describe_agent(
 def _leg_scale(
     model: mujoco.MjModel, data: mujoco.MjData, base: int, feet: list[int], joints: list[int]
 ) -> float:
-    """The usual scale, unless short cranks or wide legs make it move the feet too little or far."""
+    """The usual scale, unless short cranks make it move the feet too little."""
     spots = [anatomy.sole_spheres(model, data, foot)[:, :3].mean(axis=0) for foot in feet]
 
     def places(qpos: np.ndarray) -> np.ndarray:
@@ -78,9 +78,9 @@ def _leg_scale(
         model, data, anatomy.sole_geoms(model, data, feet[0])
     )
     stride = LEG_SCALE * 1e3 * max(levers, default=0) / max(height, 1e-3)
-    if not stride or STRIDE[0] <= stride <= STRIDE[2]:
+    if not stride or stride >= STRIDE[0]:
         return LEG_SCALE
-    return round(float(np.clip(LEG_SCALE * STRIDE[1] / stride, 0.1, 0.6)), 2)
+    return round(float(min(LEG_SCALE * STRIDE[1] / stride, ARM_SCALE)), 2)
 
 
 def _driven(

@@ -76,9 +76,14 @@ def wheels(model: mujoco.MjModel, data: mujoco.MjData, feet: list[int]) -> dict[
 
 
 def sole_geoms(model: mujoco.MjModel, data: mujoco.MjData, foot: int) -> list[int]:
+    """A foot's lowest colliders. A shank that ends just above a small foot is none of them."""
     geoms = geometry.colliders(model, welded_to(model, foot))
-    lowest = geometry.bottom(model, data, geoms)
-    return [geom for geom in geoms if geometry.bottom(model, data, [geom]) < lowest + SOLE_M]
+    outlines = {geom: geometry.outline(model, data, geom) for geom in geoms}
+    bottoms = {geom: (s[:, 2] - s[:, 3]).min() for geom, s in outlines.items()}
+    tall = {geom: (s[:, 2] + s[:, 3]).max() - bottoms[geom] for geom, s in outlines.items()}
+    lowest = min(geoms, key=bottoms.__getitem__)
+    near = [geom for geom in geoms if bottoms[geom] < bottoms[lowest] + SOLE_M]
+    return [geom for geom in near if tall[geom] < 3 * tall[lowest] + SOLE_M]
 
 
 def sole_outline(model: mujoco.MjModel, data: mujoco.MjData, foot: int) -> np.ndarray:
@@ -95,6 +100,18 @@ def sole_spheres(model: mujoco.MjModel, data: mujoco.MjData, foot: int) -> np.nd
     """The same, in the foot's frame."""
     spheres = sole_outline(model, data, foot)
     return np.column_stack([geometry.to_local(data, foot, spheres[:, :3]), spheres[:, 3]])
+
+
+def leg_reach(model: mujoco.MjModel, data: mujoco.MjData, feet: list[int]) -> float:
+    """m from hip to sole. For sprawling legs that is more than the robot's height."""
+    trunk = set.intersection(*(set(geometry.chain(model, foot)) for foot in feet))
+    legs = {foot: [j for j in geometry.chain(model, foot) if j not in trunk] for foot in feet}
+    spans = [
+        sole_outline(model, data, foot)[:, :3].mean(axis=0) - data.xanchor[joints[0]]
+        for foot, joints in legs.items()
+        if joints
+    ]
+    return float(max(map(np.linalg.norm, spans), default=0))
 
 
 def gait_offsets(places: np.ndarray) -> list[float]:

@@ -86,6 +86,13 @@ def effort_limit(model: mujoco.MjModel, joint: int, actuator: int) -> float:
     return float(min(own, np.abs(model.jnt_actfrcrange[joint]).max() if limited else np.inf))
 
 
+def swinging_inertia(model: mujoco.MjModel, data: mujoco.MjData, dof: int) -> float:
+    """What a torque on the joint meets while the other joints are free."""
+    response = np.zeros((1, model.nv))
+    mujoco.mj_solveM(model, data, response, np.eye(model.nv)[dof][None])
+    return 1 / response[0, dof]
+
+
 def _has_length(model: mujoco.MjModel, actuator: int) -> bool:
     kind = model.actuator_trntype[actuator]
     if kind == int(Transmission.mjTRN_SITE):  # without a second site it is a thruster

@@ -32,6 +32,9 @@ def describe_robot(scene: Scene) -> str:
         lines.append(f"  Feet: {', '.join(foot.body for foot in info.feet)}")
         gait = "it rolls" if info.wheels else f"gait period {info.gait_period} s"
         lines.append(f"  Stands {info.height} m tall; {gait}")
+        axes = geometry.posed(model, model.key("home").qpos).xaxis[scene.robots[0].joint_ids]
+        if (np.abs(axes[:, 1]) > 0.99).all():
+            lines.append("  No joint moves a foot sideways, so it will not follow commands of vy")
     if info.hand:
         lines.append(f"  End effector: {np.round(info.tip, 3).tolist()} in the body '{info.hand}'")
     return "\n".join(lines)

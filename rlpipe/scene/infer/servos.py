@@ -16,11 +16,11 @@ from rlpipe.scene.infer.motors import (
     find_motors,
     force_range,
     is_servo,
+    swinging_inertia,
 )
 from rlpipe.scene.names import by_name, matching, some
 
 BANDWIDTH = 20.0  # rad/s, of a servo that moves only its own link
-MAX_KICK = 10.0  # rad/s that one step at full torque may add
 
 
 class Gains(NamedTuple):
@@ -44,7 +44,7 @@ def install_servos(
 ) -> None:
     """`limbs` are the joints that the task needs, or None for all. `wheels` gives radii by joint.
 
-    `height` is the standing height of a legged robot, and None for any other.
+    `height` is a legged robot's standing height or its legs' reach, and None for any other.
     """
     drives = planned_motors(model, data, base, limbs, config)
     names = [model.joint(drive.joint).name for drive in drives]
@@ -142,42 +142,6 @@ def _tell(
         )
 
 
-def add_armature(
-    spec: mujoco.MjSpec,
-    model: mujoco.MjModel,
-    data: mujoco.MjData,
-    config: RobotConfig,
-    changes: list[str],
-) -> None:
-    """Rotor inertia for links so light that their servo would shake them apart.
-
-    At its torque limit a servo's damping is integrated explicitly, which overshoots once the
-    inertia is below kd * timestep / 2. URDF has no way to state a rotor's inertia.
-    """
-    drives = {model.joint(motor.joint).name: motor for motor in find_motors(model, data)}
-    wanted = {}
-    for name, (joint, actuator, ratio) in drives.items() if config.armature != "model" else ():
-        dof, lever = model.jnt_dofadr[joint], abs(ratio or 1)
-        safe = -model.actuator_biasprm[actuator, 2] * lever**2 * model.opt.timestep
-        inertia = _swinging_inertia(model, data, dof)
-        kick = lever * effort_limit(model, joint, actuator) * model.opt.timestep / inertia
-        if inertia < safe / 2 and MAX_KICK < kick < np.inf:
-            wanted[name] = float(f"{model.dof_armature[dof] + safe - inertia:.2g}")
-    wanted |= by_name(config.armature, list(drives), "robot.armature")
-    for name, armature in wanted.items():
-        spec.joint(name).armature = armature
-    if wanted:
-        listed = some(f"{name} {armature:g}" for name, armature in wanted.items())
-        changes.append(f"Rotor inertia: {listed} (robot.armature).")
-
-
-def _swinging_inertia(model: mujoco.MjModel, data: mujoco.MjData, dof: int) -> float:
-    """What a torque on the joint meets while the other joints are free."""
-    response = np.zeros((1, model.nv))
-    mujoco.mj_solveM(model, data, response, np.eye(model.nv)[dof][None])
-    return 1 / response[0, dof]
-
-
 def _unpowered_joints(model: mujoco.MjModel, joints: list[int], named: bool) -> list[int]:
     """The joints that get a motor in a file that has none: all but mimics, springs and loops."""
     mimics = model.eq_obj1id[model.eq_type == int(mujoco.mjtEq.mjEQ_JOINT)]
@@ -214,7 +178,7 @@ def _derive(
         kp = kp or min(wanted, effort / (0.01 if slides else 0.1))
         damping_ratio = 1.0
     else:
-        inertia = _swinging_inertia(model, data, dof)
+        inertia = swinging_inertia(model, data, dof)
         # The weight's moment at standing height per radian; at full torque 0.6 rad off.
         toppling = model.body_subtreemass[base] * 9.81 * height
         kp = kp or min(max(toppling, inertia * BANDWIDTH**2), effort / 0.6)
