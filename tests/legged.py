@@ -172,6 +172,17 @@ def with_push_rods(root, length=0.2):
     return root
 
 
+def with_heel_springs(root):
+    """Each push rod ends on a leaf spring, which branches off the shank."""
+    for knee in knees(root):
+        heel = knee.get("name").replace("_knee", "_heel")
+        leaf = f"""<body name="{heel}"><joint name="{heel}" axis="0 1 0" stiffness="300"/>
+            <inertial pos="-0.03 0 0" mass="0.1" diaginertia="1e-3 1e-3 1e-3"/></body>"""
+        knee.append(ET.fromstring(leaf))
+        root.find(f"equality/connect[@body2='{knee.get('name')}']").set("body2", heel)
+    return root
+
+
 def with_five_bars(root):
     """Each leg is a rhombus: its mirror image, front to back, meets it at the toe."""
     loops = ET.SubElement(root, "equality")

@@ -1,6 +1,7 @@
 """A quick simulation in plain MuJoCo that tests what was inferred about a robot."""
 
 import copy
+import itertools
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -9,7 +10,7 @@ import numpy as np
 
 from rlpipe.scene import geometry
 from rlpipe.scene.description import Agent
-from rlpipe.scene.infer import limbs, linkage, motors
+from rlpipe.scene.infer import anatomy, limbs, linkage, motors
 from rlpipe.scene.names import some
 from rlpipe.scene.scene import Robot
 
@@ -44,6 +45,7 @@ def try_robot(model: mujoco.MjModel, agent: Agent, servos: bool) -> list[Verdict
             verdicts.append(Verdict("no joint of a limb is limp", _limp(robot)))
             verdicts.append(Verdict("every action moves something", _idle_actions(robot)))
         if agent.feet:
+            verdicts.append(Verdict("its feet stand apart", _crowded_feet(robot)))
             verdicts.append(Verdict("its feet touch the ground, and nothing else", _footing(robot)))
         if servos and (agent.feet or agent.hand):
             steadied = ", with its base steadied" * _balances(robot)
@@ -178,6 +180,26 @@ def _idle_actions(robot: Robot) -> str | None:
         f"These actions move next to nothing: {some(idle)}. They work against a loop, a limit or "
         "friction. Leave them out of robot.joints, or raise robot.kp or robot.effort_limit."
     )
+
+
+def _crowded_feet(robot: Robot) -> str | None:
+    model, data = robot.model, _at_home(robot.model)
+    feet = [model.body(foot.body).id for foot in robot.info.feet]
+    places = [anatomy.sole_outline(model, data, foot)[:, :2].mean(axis=0) for foot in feet]
+    sides = geometry.to_local(data, robot.base, data.xpos[feet])[:, 1]
+    if np.ptp(sides) < 0.02 * robot.info.height:
+        return (
+            "All its feet lie in one plane with the base, so it would tip over sideways. "
+            "A planar model needs a task of its own, with task.body=plain."
+        )
+    for (one, here), (other, there) in itertools.combinations(zip(feet, places, strict=True), 2):
+        if len(feet) > 2 and np.linalg.norm(here - there) < 0.15 * robot.info.height:
+            return (
+                f"'{model.body(one).name}' and '{model.body(other).name}' stand in one place. If "
+                "they meet in a loop, which URDF cannot state, convert the file to MJCF and add "
+                "a <connect>. Otherwise set robot.feet."
+            )
+    return None
 
 
 def _footing(robot: Robot) -> str | None:

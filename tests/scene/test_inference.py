@@ -141,6 +141,33 @@ def test_a_crank_is_driven_in_place_of_its_knee(shape):
     assert built.gap() < 1e-3
 
 
+def test_a_loop_that_branches_off_a_leg_is_no_foot_and_its_spring_rests():
+    built = Built(legged.with_heel_springs(legged.with_push_rods(Legged(**BIPED).mjcf())))
+    built.assert_stands(2, 8, 0.38, 0.44)
+    assert [foot.body for foot in built.info.feet] == ["left_ankle", "right_ankle"]
+    assert abs(built.angle("left_heel")) < 0.01 < built.angle("left_knee") and built.gap() < 1e-3
+
+
+def test_chains_that_meet_in_no_stated_loop_and_planar_robots_are_refused():
+    unclosed = legged.with_five_bars(Legged(zero=BENT).mjcf())
+    unclosed.remove(unclosed.find("equality"))
+    assert "stand in one place" in Built(unclosed).faults
+    planar = Legged(**BIPED).mjcf()
+    for hip in planar.findall(".//body[@name='trunk']/body"):
+        hip.set("pos", "0 0 0")
+    assert "one plane" in Built(planar).faults
+
+
+def test_rotors_that_outweigh_the_robot_are_lightened_unless_kept():
+    root = Legged().mjcf()
+    for joint in root.iter("joint"):
+        joint.attrib.update(armature="5", damping="5")
+    light, kept = Built(root), Built(root, armature="model")
+    light.assert_stands(4, 12, 0.26, 0.34)
+    assert light.model.dof_armature.max() < 0.03 and "more inertia" in light.changes
+    assert kept.model.dof_armature.max() == 5
+
+
 def test_two_chains_that_meet_are_one_leg():
     built = Built(legged.with_five_bars(Legged(zero=BENT).mjcf()))
     built.assert_stands(4, 12, 0.3, 0.34)

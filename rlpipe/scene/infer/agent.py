@@ -111,7 +111,8 @@ def _describe_legs(
     soles = [anatomy.sole_geoms(model, data, body) for body in bodies]
     places = [anatomy.sole_outline(model, data, body)[:, :3].mean(axis=0) for body in bodies]
     places = geometry.to_local(data, base, np.array(places))
-    offsets, mirrors = anatomy.gait_offsets(places), symmetry.mirror_points(places)
+    offsets = anatomy.gait_offsets(places)
+    mirrors = symmetry.mirror_points(geometry.to_local(data, base, data.xpos[bodies]))
     agent.feet = [
         Foot(
             body=feet[index],

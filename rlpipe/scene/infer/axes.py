@@ -94,9 +94,9 @@ def _forward(shape: Shape | None, up: np.ndarray) -> tuple[np.ndarray, str]:
             return axis * agreement[0], "from the legs' names"
     spread, knees = np.ptp(shape.hips, axis=0), shape.knee_axes.mean(axis=0)
     sprawls = np.abs(shape.reach @ up).mean() < 0.7 * np.linalg.norm(shape.reach, axis=1).mean()
-    if len(shape.hips) == 2:
+    if len(shape.hips) == 2 and max(knees @ usual, knees @ other) < 0.99:
         axis = min((usual, other), key=spread.dot)
-    elif not sprawls and max(knees @ usual, knees @ other) > 0.8:
+    elif (len(shape.hips) == 2 or not sprawls) and max(knees @ usual, knees @ other) > 0.8:
         axis = min((usual, other), key=knees.dot)
     else:
         axis = other if spread @ other > 1.2 * spread @ usual else usual

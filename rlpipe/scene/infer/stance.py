@@ -55,7 +55,7 @@ class Leg:
         if self.hangs and not wheel:
             sole = anatomy.sole_spheres(model, data, foot)[:, :3].mean(axis=0)
             points = data.xpos[foot] + self.level @ sole
-        elif self.flat_footed:  # its sole is the broad side of the foot, away from the ankle
+        elif self.flat_footed and not wheel:  # its sole is its broad side, away from the ankle
             corners = geometry.body_outline(model, data, foot)[:, :3]
             points = corners.mean(axis=0)
             down = np.linalg.svd(corners - points)[2][-1]
