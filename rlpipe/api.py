@@ -121,7 +121,8 @@ def train(*overrides: str) -> Run:
     if process.returncode:
         failure = UserError if process.returncode == UserError.exit_code else RunFailed
         raise failure("".join(tail).rpartition("Error: ")[2].strip())
-    return Run(folder)
+    # A debug profile's run beside a real one is named by the time at which it began.
+    return Run(folder if folder.exists() else max(folder.parent.iterdir()))
 
 
 def load_policy(source: str | os.PathLike[str], *overrides: str) -> "Policy":

@@ -11,8 +11,10 @@ from pathlib import Path
 from rlpipe.cli.request import Request
 from rlpipe.cli.status import status_table
 from rlpipe.cli.training_config import check_repeat, training_config, with_kept_labels
+from rlpipe.config.algorithms import Ppo
 from rlpipe.config.changes import differences, fingerprint, training_values
 from rlpipe.config.former_defaults import RETUNED, with_former_defaults
+from rlpipe.config.overrides import key_of
 from rlpipe.config.schema import Config
 from rlpipe.config.sizing import sized
 from rlpipe.errors import UserError
@@ -32,6 +34,12 @@ def run(request: Request) -> int:
     """Train or resume what the request names, and give the exit status."""
     trials = trials_of(request)
     config = trials[0].config
+    unread = [key for key in map(key_of, request.typed) if key.partition(".")[0] == Ppo.KEY]
+    if unread and all(trial.config.learning.KEY != Ppo.KEY for trial in trials):
+        print(
+            f"Warning: {unread[0]} is PPO's. This algorithm has its keys under `algorithm`.",
+            file=sys.stderr,
+        )
     if config.xla.clear_cache:
         clear_cache()
     if config.launcher.kind == "local" and not request.multirun:

@@ -99,6 +99,9 @@ def _with_tags(values: dict[str, Any], overrides: list[str]) -> dict[str, Any]:
             known = dict(known) if isinstance(known, dict) else dict.fromkeys(known, "")
             value = {key: v for key, v in (known | {name: value}).items() if v is not None}
         values["tags"] = value if isinstance(value, dict | list) else [value] * (value is not None)
+    if isinstance(values["tags"], dict):
+        tags = values["tags"].items()
+        values["tags"] = {k: str(v).lower() if isinstance(v, bool) else v for k, v in tags}
     return values
 
 

@@ -26,6 +26,13 @@ def inherit(frozen: Config, overrides: list[str]) -> tuple[dict[str, Any], list[
     else:
         del values["launcher"]
 
+    typed = {line.partition("=")[0].lstrip("+"): line.partition("=")[2] for line in overrides}
+    if "network" in typed:  # another class has other arguments
+        values["network"] |= {"actor": {}, "critic": {}}
+    if "algorithm" in typed:
+        values["algorithm"] = {}
+    if typed.get("task.scene", "").startswith("["):  # Hydra cannot put a list over a mapping
+        values["task"]["scene"] = None
     for choice in set(overrides) & set(NEUTRAL):
         for file in (CONF / choice.partition("=")[0]).glob("*.yaml"):
             _undo(yaml.safe_load(file.read_bytes()).get("task", {}), values["task"])

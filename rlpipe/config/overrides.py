@@ -13,6 +13,12 @@ from rlpipe.errors import UserError
 
 PATH_KEYS = {"exp_dir", "init_from", "incident", "robot.path", "tracking.uri", "task.opponent.run"}
 TEXT_KEYS = {"name", "notes"}
+ENTITY_PATH = re.compile(r"task\.scene\.\w+\.path")
+# Choices that need further overrides to mean anything, so that a glob passes them over.
+INCOMPLETE = {
+    *("robot=custom", "robot=none", "robot=wrestlers"),
+    *("task=custom", "task=playground", "algorithm=custom"),
+}
 
 
 def key_of(override: str) -> str:
@@ -71,8 +77,7 @@ def _swept_values(override: Override, sources: Sources) -> list[str]:
     pattern, group = override.value(), override.key_or_group
     if not isinstance(pattern, Glob):
         return list(override.sweep_string_iterator())
-    # robot=custom is a blank to fill in, and no robot.
-    options = [name for name in sources.options(group) if (group, name) != ("robot", "custom")]
+    options = [name for name in sources.options(group) if f"{group}={name}" not in INCOMPLETE]
     if not options:
         raise UserError(f"{group}=glob(...): glob picks among a config group's files. List values.")
     if not (chosen := pattern.filter(options)):
@@ -85,15 +90,17 @@ def _protect(override: str, multirun: bool) -> str:
     name = key_of(override)
     if name == "debug" and equals:  # the grammar would read nan as a number
         return f"{key}=" + re.sub(r"(?<![\w'\"*])nan(?![\w'\"*])", "'nan'", value)
-    if name not in PATH_KEYS | TEXT_KEYS or not equals or value == "null" or _is_quoted(value):
+    is_text = name in PATH_KEYS | TEXT_KEYS or ENTITY_PATH.fullmatch(name)
+    if not is_text or not equals or value == "null" or _is_quoted(value):
         return override
-    several = multirun and name not in ("exp_dir", "notes")
+    is_prose = name == "notes" or (name == "name" and ", " in value)
+    several = multirun and name != "exp_dir" and not is_prose
     parts = _split_paths(value) if several else [value]
     return f"{key}=" + ",".join(quote(part) for part in parts)
 
 
 def _is_quoted(value: str) -> bool:
-    return len(value) > 1 and value[0] in "'\"" and value[0] in value[1:]
+    return len(value) > 1 and value[0] in "'\"" and (value[-1] in "'\"" or f"{value[0]}," in value)
 
 
 def _split_paths(text: str) -> list[str]:

@@ -170,6 +170,10 @@ class Task(Section):
         given = [
             p for p in (*parts, "scene", "actions", "contacts", "opponent") if getattr(self, p)
         ]
+        realism = self.actuation
+        given += ["actuation"] * bool(
+            realism.latency[1] or realism.drop_share or realism.encoder_bias
+        )
         if given or self.observations.groups:
             raise ValueError(
                 f"{(given or ['observations'])[0]} would be ignored, since task.make builds the "

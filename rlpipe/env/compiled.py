@@ -1,5 +1,6 @@
 """An environment for scripts and notebooks."""
 
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -7,6 +8,20 @@ import jax.numpy as jnp
 
 from rlpipe.config.schema import Config
 from rlpipe.env.protocol import EnvState, TrainingEnv
+from rlpipe.physics.compiling import options_for
+
+
+def _compiled(function: Callable[..., EnvState], engine: str) -> Callable[..., EnvState]:
+    """Only the outermost `jax.jit` may have compiler options."""
+    outermost, nested = jax.jit(function, compiler_options=options_for(engine)), jax.jit(function)
+
+    def call(*arguments: Any) -> EnvState:
+        is_traced = isinstance(jnp.zeros(()) + 0, jax.core.Tracer) or any(
+            isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(arguments)
+        )
+        return (nested if is_traced else outermost)(*arguments)
+
+    return call
 
 
 class CompiledEnv:
@@ -20,7 +35,9 @@ class CompiledEnv:
         self.num_envs, self.action_size = env.num_envs, env.action_size
         self.obs_sizes = env.spec.obs_sizes
         self.episode_steps, self.control_dt = env.episode_steps, env.control_dt
-        self._reset, self._step = jax.jit(env.reset), jax.jit(env.step)
+        self._reset, self._step = (
+            _compiled(f, config.physics.engine) for f in (env.reset, env.step)
+        )
 
     def reset(self, key: jax.Array) -> EnvState:
         """Start an episode in every world. `key` is any JAX random key."""

@@ -25,7 +25,6 @@ class GymEnv(VectorEnv):
         self.single_action_space = box(-action_clip, action_clip, (env.action_size,), np.float32)
         self.observation_space = batch_space(self.single_observation_space, self.num_envs)
         self.action_space = batch_space(self.single_action_space, self.num_envs)
-        self._reset, self._step = jax.jit(env.reset), jax.jit(env.step)
         self._state: EnvState | None = None
 
     def reset(
@@ -35,14 +34,14 @@ class GymEnv(VectorEnv):
         if options:
             raise ValueError(f"This environment takes no options, and was given {list(options)}.")
         super().reset(seed=self.first_seed if seed is None and self._state is None else seed)
-        self._state = self._reset(self.np_random.integers(2**32, size=2, dtype=np.uint32))
+        self._state = self.env.reset(self.np_random.integers(2**32, size=2, dtype=np.uint32))
         return np.array(self._state.obs[self.group]), {}
 
     def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
         """Gives observations, rewards, terminations, truncations and infos."""
         if self._state is None:
             raise gymnasium.error.ResetNeeded("Call reset before step.")
-        self._state = self._step(self._state, np.asarray(actions, np.float32))
+        self._state = self.env.step(self._state, np.asarray(actions, np.float32))
         seen = jax.device_get(self._state.replace(worlds=None, shared=None, info=None))
         infos: dict[str, Any] = {}
         for name, values in seen.metrics.items():

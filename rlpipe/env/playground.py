@@ -14,6 +14,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
+from rlpipe.config.validate import flatten
 from rlpipe.env.protocol import EnvState, Observations
 from rlpipe.errors import UserError, suggest
 
@@ -25,7 +26,7 @@ CHUNK = 512  # worlds that a CPU steps together
 def make(
     num_envs: int, name: str, overrides: Mapping[str, Any], training: bool = False
 ) -> "PlaygroundEnv":
-    """`overrides` change the environment's own config, by dotted keys."""
+    """`overrides` change the environment's own config, key by key."""
     try:
         with contextlib.redirect_stdout(io.StringIO()):
             from mujoco_playground import registry
@@ -38,7 +39,7 @@ def make(
         mjx_env.MENAGERIE_PATH = type(mjx_env.MENAGERIE_PATH)(Path(os.environ["MENAGERIE_ROOT"]))
     config = registry.get_default_config(name)
     # Warp's data has arrays without a world axis, so single worlds could not be reset or saved.
-    env = registry.load(name, config, {"impl": "jax", **overrides})
+    env = registry.load(name, config, {"impl": "jax", **flatten(dict(overrides))})
     return PlaygroundEnv(env, num_envs, config.episode_length, config.action_repeat, training)
 
 

@@ -50,7 +50,7 @@ class EnvState(struct.PyTreeNode):
     truncated: jax.Array  # it was cut off, as by a time limit
     metrics: Metrics = field(default_factory=dict)  # one number per world each
     worlds: Any = None  # whatever else the environment carries from step to step
-    shared: Any = None  # the same, for what all worlds have in common; it has no world axis
+    shared: Any = None  # rlpipe's own tasks keep here what all worlds have in common
     info: Any = None  # an Info, which rlpipe fills in
 
     @property

@@ -48,8 +48,9 @@ def check_terms(config: Config, model: Path) -> Findings:
     if (results.info.fault.quantity >= 0).any():
         culprit = first_culprit(env, results.info.fault)
         problem = f"The guards would trip first on {culprit.source} = {culprit.value:g}."
-        diverged = isinstance(env, TaskEnv) and culprit.source.startswith("physics.")
-        found.problems.append(f"{problem} {about_time_step(env)}" if diverged else problem)
+        if isinstance(env, TaskEnv) and culprit.source.startswith("physics."):
+            problem += f" {about_time_step(env)}"
+        found.problems.append(problem)
     for key, error in errors.items():
         if message := error.get():
             found.problems.append(f"{key} uses an index that is out of range: {message}")

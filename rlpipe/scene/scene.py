@@ -71,7 +71,7 @@ class Robot:
     def followers(self) -> np.ndarray:
         """(joints, nq): how the rest of qpos follows small moves of these, to keep loops closed."""
         driven = self.joint_ids.tolist()
-        return np.float32(linkage.followers(self.model, self.model.key("home").qpos, driven))
+        return linkage.followers(self.model, self.model.key("home").qpos, driven).astype(np.float32)
 
     @cached_property
     def effort_limits(self) -> np.ndarray:

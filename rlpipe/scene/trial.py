@@ -126,7 +126,7 @@ def _open_loops(model: mujoco.MjModel, rest: mujoco.MjData) -> str | None:
 def _limp(robot: Robot) -> str | None:
     """Motions that no motor, loop, spring or friction resists, and that move a foot or the hand."""
     model, info, data = robot.model, robot.info, _at_home(robot.model)
-    ends = [model.body(name).id for name in [foot.body for foot in info.feet] or [info.hand]]
+    ends = [model.body(name).id for name in [foot.body for foot in info.feet] or [str(info.hand)]]
     chains = {joint for end in ends for joint in geometry.chain(model, end)}
     wheels = [geometry.chain(model, e)[-1] for e in ends if limbs.wheel_radius(model, data, e)]
     dofs = geometry.dofs(model, [j for j in linkage.tied_to(model, chains) if j not in wheels])

@@ -71,7 +71,8 @@ def test_added_keys_can_be_swept():
 def test_a_glob_sweeps_over_a_groups_files(tmp_path):
     assert [config.terrain.kind for config in swept("terrain=glob(*)")] == ["flat", "rough"]
     assert [config.debug.stop_on_nan for config in swept("debug=glob(n*)")] == [True, False]
-    assert ["robot=custom"] not in expand(["robot=glob(*)"], True)
+    counts = [len(swept(f"{group}=glob(*)")) for group in ("robot", "algorithm")]
+    assert counts == [6, 1] and len(list(map(compose, expand(["task=glob(*)"], True)))) == 5
     (tmp_path / "task").mkdir(), (tmp_path / "task/cart.yaml").touch()
     found = expand(["task=glob(cart*,exclude=*blind)"], True, Sources(str(tmp_path)))
     assert found == [["task=cart"], ["task=cartpole"]]
@@ -145,3 +146,17 @@ def test_that_switch_keeps_onnxruntime_from_storing_anything(tmp_path):
         [sys.executable, "-c", "import rlpipe, onnxruntime"], env=os.environ | home, check=True
     )
     assert not list(tmp_path.iterdir())
+
+
+def test_labels_and_entities_paths_stay_text(tmp_path):
+    (file := tmp_path / "a,b.xml").touch()
+    typed = ["name=wide, soft feet", "notes='quoted' and more", "tags={ok:true}"]
+    (config,) = swept(*typed, f"task.scene.box.path={file}")
+    assert (config.name, config.notes) == ("wide, soft feet", "'quoted' and more")
+    assert config.tags == {"ok": "true"} and config.task.scene["box"].path == str(file)
+
+
+def test_a_choice_over_a_runs_config_leaves_none_of_the_former_ones_arguments():
+    ball = "task.scene=[{name:ball,shape:sphere,size:0.1}]"
+    config = compose(["network=mlp", ball], frozen=compose(["network=gru"]))
+    assert config.network == compose([]).network and list(config.task.scene) == ["ball"]

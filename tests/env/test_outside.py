@@ -57,6 +57,18 @@ def test_playground_keeps_its_rewards_and_gets_fresh_resets():
 
 
 @pytest.mark.slow
+def test_a_nested_override_of_playground_keeps_its_siblings():
+    require(find_spec("mujoco_playground"), "needs the extra `playground`")
+    from rlpipe.env import playground
+
+    changed, usual = (
+        playground.make(1, "CartpoleBalance", overrides).env._config.vision_config.to_dict()
+        for overrides in ({"vision_config": {"nworld": 3}}, {})
+    )
+    assert len(usual) > 1 and changed == usual | {"nworld": 3}
+
+
+@pytest.mark.slow
 def test_playground_trains_and_exports(tmp_path):
     require(find_spec("mujoco_playground"), "needs the extra `playground`")
     task = ["task=playground", *TINY[1:], "+task.make.overrides.episode_length=20", steps(2)]

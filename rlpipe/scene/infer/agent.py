@@ -110,8 +110,7 @@ def _describe_legs(
     base, bodies = model.body(agent.base).id, [model.body(name).id for name in feet]
     soles = [anatomy.sole_geoms(model, data, body) for body in bodies]
     places = [anatomy.sole_outline(model, data, body)[:, :3].mean(axis=0) for body in bodies]
-    places = geometry.to_local(data, base, np.array(places))
-    offsets = anatomy.gait_offsets(places)
+    offsets = anatomy.gait_offsets(geometry.to_local(data, base, np.array(places)))
     mirrors = symmetry.mirror_points(geometry.to_local(data, base, data.xpos[bodies]))
     agent.feet = [
         Foot(

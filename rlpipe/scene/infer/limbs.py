@@ -90,8 +90,8 @@ def find_limbs(model: mujoco.MjModel, data: mujoco.MjData, base: int) -> list[Li
             found.append(max(options, key=lambda limb: round(limb.length(model, data), 3)))
     for inner, outer in itertools.permutations(range(len(found)), 2):
         if found[inner].end in geometry.ancestry(model, found[outer].end)[:-1]:  # a loop on the way
-            joints = sorted({*found[inner].joints, *found[outer].joints})
-            found[outer] = replace(found[outer], joints=joints)
+            both = sorted({*found[inner].joints, *found[outer].joints})
+            found[outer] = replace(found[outer], joints=both)
     passed = {body for limb in found for body in geometry.ancestry(model, limb.end)[:-1]}
     found = list({limb.end: limb for limb in found if limb.end not in passed}.values())
     limbs = [_beside_twin(model, limb, found) for limb in sorted(found, key=lambda limb: limb.end)]

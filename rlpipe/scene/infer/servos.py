@@ -93,8 +93,8 @@ def planned_motors(
 ) -> list[Motor]:
     """The file's motors, and those that are to be added, whose actuator is -1."""
     bodies = geometry.subtree(model, base)
-    own = [j for j in range(model.njnt) if model.jnt_bodyid[j] in bodies]
-    own = {model.joint(j).name: j for j in own if geometry.is_scalar(model, j)}
+    below = [j for j in range(model.njnt) if model.jnt_bodyid[j] in bodies]
+    own = {model.joint(j).name: j for j in below if geometry.is_scalar(model, j)}
     if not own:
         raise UserError(f"No hinge or slide joint lies under the body '{model.body(base).name}'.")
     patterns = config.joints if config.joints and not config.agents else []
