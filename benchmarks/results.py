@@ -2,6 +2,7 @@
 
     python benchmarks/results.py [NAME ...]
 
+EXAMPLE_ROBOT_DATA is the folder `robots` of the package example-robot-data.
 Runs go to outputs/results/NAME. Finished ones are only scored, and partial ones resume.
 """
 
@@ -15,22 +16,39 @@ from timing import read_rows
 from walking_test import both_tests
 
 ROBOTS = Path(os.environ.get("MENAGERIE_ROOT", "../shared/robots"))
+ODD, URDFS = ROBOTS.with_name("odd_robots"), Path(os.environ.get("EXAMPLE_ROBOT_DATA", "."))
 OUTPUT = Path("outputs/results")
 
 
-def custom(file: str) -> list[str]:
-    return ["robot=custom", f"robot.path={ROBOTS / file}"]
+def custom(file: str, folder: Path = ROBOTS) -> list[str]:
+    return ["robot=custom", f"robot.path={folder / file}"]
 
 
+ODD_FILES = [
+    *("folded_legs.urdf", "bent_at_zero.urdf", "y_up.urdf", "forward_is_y.urdf"),
+    *("zero_limits.urdf", "footprint_root.urdf", "negative_inertia.urdf"),
+    *("tendon_knee.xml", "floor_in_body.xml", "stiff_spring.xml"),
+]
 RUNS = {
     **{
         f"{robot}-{seed}": ["task=walking", f"robot={robot}", f"seed={seed}"]
         for seed in range(3)
         for robot in ("quadruped", "go1")
     },
+    **{Path(f).stem: ["task=walking", *custom(f, ODD), "total_steps=1e6"] for f in ODD_FILES},
+    "linkage_knee": ["task=walking", *custom("linkage_knee.xml", ODD)],
+    "five_bar_feet": ["task=walking", *custom("five_bar_feet.xml", ODD), "total_steps=3e6"],
+    "wheels": ["task=walking", *custom("wheels.urdf", ODD)],
+    "anymal": ["task=walking", *custom("anymal_c_simple_description/urdf/anymal.urdf", URDFS)],
+    "solo": [
+        "task=walking",
+        *custom("solo_description/robots/solo12.urdf", URDFS),
+        "total_steps=3e6",
+    ],
     "go1-path": ["task=walking", *custom("unitree_go1/scene.xml")],
+    "go1-warp": ["task=walking", "robot=go1", "physics=warp"],
     "go1-mjx": ["task=walking", "robot=go1", "physics=mjx"],
-    "ant-path": ["task=walking", *custom("ant/ant.xml")],
+    "ant-path": ["task=walking", *custom("ant/ant.xml"), "total_steps=3e6"],
     **{
         f"{robot}-{seed}": ["task=walking", f"robot={robot}", f"seed={seed}"]
         for seed in range(2)
@@ -53,7 +71,19 @@ RUNS = {
     "blind-mlp": ["task=cartpole_blind"],
     "blind-gru": ["task=cartpole_blind", "network=gru"],
     "sumo": ["task=sumo"],
+    **{
+        f"{name}-{seed}": [
+            "task=playground",
+            f"task.env={name}",
+            f"total_steps={n}",
+            f"seed={seed}",
+        ]
+        for seed in range(2)
+        for name, n in (("CartpoleBalance", "5e6"), ("ReacherEasy", "1e7"))
+    },
 }
+# Further command limits to test, for robots that cannot step sideways.
+LIMITS = {"five_bar_feet": [(0.7, 0.35, 0.7), (1, 0, 1)], "wheels": [(1, 0, 1)]}
 ON_ROUGH = ["terrain=rough", "eval.episodes=128"]
 EVALUATIONS = {
     "quadruped-0": [ON_ROUGH, ["task.commands.velocity.vx=[-1.6,1.6]"]],
@@ -84,6 +114,8 @@ def main() -> None:
         print(f"  memory after each quarter: {', '.join(quarters)} GB")
         if "task=walking" in RUNS[name] and name != "rough":
             print(f"  walking test: {json.dumps(both_tests(run / 'export'))}")
+        for limits in LIMITS.get(name, []):
+            print(f"  within {limits}: {json.dumps(both_tests(run / 'export', limits))}")
         for overrides in EVALUATIONS.get(name, []):
             rlpipe("eval", f"exp_dir={run}", *overrides)
             print(f"  {scores(run, 'eval')}")

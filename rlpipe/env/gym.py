@@ -4,6 +4,7 @@ from typing import Any
 
 import gymnasium
 import jax
+import jax.numpy as jnp
 import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
@@ -34,14 +35,16 @@ class GymEnv(VectorEnv):
         if options:
             raise ValueError(f"This environment takes no options, and was given {list(options)}.")
         super().reset(seed=self.first_seed if seed is None and self._state is None else seed)
-        self._state = self.env.reset(self.np_random.integers(2**32, size=2, dtype=np.uint32))
+        self._state = self.env.reset(
+            jnp.asarray(self.np_random.integers(2**32, size=2, dtype=np.uint32))
+        )
         return np.array(self._state.obs[self.group]), {}
 
     def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
         """Gives observations, rewards, terminations, truncations and infos."""
         if self._state is None:
             raise gymnasium.error.ResetNeeded("Call reset before step.")
-        self._state = self.env.step(self._state, np.asarray(actions, np.float32))
+        self._state = self.env.step(self._state, jnp.asarray(actions, np.float32))
         seen = jax.device_get(self._state.replace(worlds=None, shared=None, info=None))
         infos: dict[str, Any] = {}
         for name, values in seen.metrics.items():
