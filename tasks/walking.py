@@ -72,7 +72,9 @@ def foot_height_error(state: State) -> jax.Array:
 
 @if_it_steps  # wheels that do not steer must skid to turn
 def foot_slip(state: State) -> jax.Array:
-    return jnp.mean(state.feet.contact * jnp.linalg.norm(state.feet.vel[:, :2], axis=1))
+    """m/s, of the feet on the ground: the mean over all feet, times the robot's `slip_scale`."""
+    speeds = state.feet.contact * jnp.linalg.norm(state.feet.vel[:, :2], axis=1)
+    return state.robot.info.slip_scale * jnp.mean(speeds)
 
 
 def tilt(state: State) -> jax.Array:

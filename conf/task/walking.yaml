@@ -44,7 +44,7 @@ task:
     # These two make the gait: without a clock to follow, robots learn to shuffle.
     contact_timing: {_target_: rlpipe.tasks.walking.contact_timing, weight: 1.0}
     foot_height: {_target_: rlpipe.tasks.walking.foot_height_error, weight: -1.5}
-    foot_slip: {_target_: rlpipe.tasks.walking.foot_slip, weight: -2.0}
+    foot_slip: {_target_: rlpipe.tasks.walking.foot_slip, weight: -1.0}
     tilt: {_target_: rlpipe.tasks.walking.tilt, weight: -5.0}
     height: {_target_: rlpipe.tasks.walking.height_error, weight: -10.0}
     bounce: {_target_: rlpipe.tasks.walking.bounce, weight: -0.5}

@@ -10,7 +10,6 @@ from rlpipe.config.validate import flatten, updated
 RETUNED: dict[int, dict[str, tuple[Any, Any]]] = {
     1: {
         "ppo.gae_lambda": (0.95, 0.85),
-        "task.rewards.foot_slip.weight": (-1.0, -2.0),
         "sizes.gpu.rollout_steps": (24, 8),
         "sizes.gpu.layers": ([512, 256, 128], [128, 128, 64]),
     }

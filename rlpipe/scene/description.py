@@ -27,6 +27,7 @@ class Agent(BaseModel):
     height: float = 0
     gait_period: float = 0
     swing_height: float = 0
+    slip_scale: float = 1  # so that one foot's slip costs as much with many legs as with two
     hand: str | None = None
     tip: list[float] = []  # in the hand's frame
 

@@ -75,7 +75,7 @@ def test_any_legged_robot_is_put_on_its_feet(legs, frame, zero, limits, length, 
     built.assert_stands(legs, 8 if legs == 2 else 3 * legs, 1.1 * length, 2.2 * length)
     feet = built.info.feet
     assert all(feet[foot.mirror].body == foot.body.replace("left", "right") for foot in feet[::2])
-    assert built.info.mirror
+    assert built.info.mirror and built.info.slip_scale == legs / 2
 
 
 def garbled(seed):

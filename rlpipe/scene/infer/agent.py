@@ -129,6 +129,7 @@ def _describe_legs(
             f"The feet do not reach below the base '{agent.base}'. Set robot.up, robot.feet or "
             "robot.default_pose."
         )
+    agent.slip_scale = len(feet) / 2
     # Power laws through two robots that walk well: 0.28 m tall (0.5 s, 7 cm) and 0.75 m (0.7 s).
     size = agent.height / 0.28
     agent.gait_period = config.gait_period or round(0.5 * size ** (1 / 3), 2)
