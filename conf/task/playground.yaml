@@ -11,7 +11,7 @@ sizes:
   cpu: {num_envs: 2048, rollout_steps: 8, total_steps: 5_000_000, layers: [64, 64, 64]}
   gpu: {num_envs: 2048, rollout_steps: 8, total_steps: 20_000_000, layers: [64, 64, 64]}
 ppo:
-  gamma: 0.97
+  gamma: 0.99
   lr: 2.0e-3
   schedule: linear
   normalize_steps: 100_000  # later, joints that spin without end would swamp the usual angles
