@@ -6,6 +6,7 @@ from support import TINY, cli, real_robot, require_gl, rows_of, steps
 from rlpipe.runs.folder import RunFolder
 
 
+@pytest.mark.slow
 def test_check_flags_each_kind_of_bad_term(tmp_path):
     require_gl()
     terms = [

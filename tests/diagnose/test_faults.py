@@ -67,6 +67,7 @@ def test_a_nan_in_some_worlds_reward_is_survived_and_traced_to_its_line(tmp_path
     assert "# the culprit" in replay(tmp_path)
 
 
+@pytest.mark.slow
 def test_a_finite_but_absurd_reward_stops_debug_nan(tmp_path):
     incident, _ = train(tmp_path, MARK, reward("huge"), "debug=nan", status=1)
     assert (incident["kind"], incident["source"], incident["value"][:3]) == (
@@ -180,6 +181,7 @@ def test_a_stopped_worker_and_a_segfault_are_both_resumed(tmp_path):
     assert (hang["kind"], hang["process_state"]) == ("hang", "stopped")
 
 
+@pytest.mark.slow
 def test_resource_exhausted(tmp_path):
     incident, output = train(tmp_path, reward("needs_terabytes"), status=1)
     assert incident["kind"] == "memory" and "RESOURCE_EXHAUSTED" in incident["source"]

@@ -71,6 +71,7 @@ def test_an_epoch_uses_every_sample_once(recurrent):
         assert (np.diff(batches[0], axis=0) == 16).all()
 
 
+@pytest.mark.slow
 def test_long_stretches_without_reward_stay_finite_and_steps_pass_2_to_the_32():
     trainer = trainer_of(
         *TINY,

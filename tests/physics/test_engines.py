@@ -76,7 +76,7 @@ def plain_mujoco(model, qvel, ctrl, fields):
     [
         ("native", 1e-5, []),  # without sensors, the engine steps the lean model
         ("native", 1e-5, [GYRO]),
-        ("mjx", 5e-4, [GYRO]),
+        pytest.param("mjx", 5e-4, [GYRO], marks=pytest.mark.slow),
         pytest.param("warp", 5e-4, [GYRO], marks=pytest.mark.slow),
     ],
 )

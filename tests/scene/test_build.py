@@ -126,6 +126,7 @@ def test_primitives_replace_meshes_without_changing_the_mass():
     }
 
 
+@pytest.mark.slow
 def test_what_mjx_rejects_is_listed_with_names_and_fixes():
     stock = [
         "task=walking",
