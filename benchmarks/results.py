@@ -36,7 +36,11 @@ RUNS = {
         for robot in ("quadruped", "go1")
     },
     **{Path(f).stem: ["task=walking", *custom(f, ODD), "total_steps=1e6"] for f in ODD_FILES},
-    "linkage_knee": ["task=walking", *custom("linkage_knee.xml", ODD)],
+    "linkage_knee": [
+        "task=walking",
+        *custom("linkage_knee.xml", ODD),
+        "task.rewards.foot_slip.weight=-2",
+    ],
     "five_bar_feet": ["task=walking", *custom("five_bar_feet.xml", ODD), "total_steps=3e6"],
     "wheels": ["task=walking", *custom("wheels.urdf", ODD)],
     "anymal": ["task=walking", *custom("anymal_c_simple_description/urdf/anymal.urdf", URDFS)],
