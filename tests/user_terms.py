@@ -8,9 +8,9 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
-from rlpipe.ppo.networks import Gru
 
 from rlpipe.env.protocol import EnvState
+from rlpipe.ppo.networks import Gru
 
 
 def stay_tall(state, height: float):
