@@ -15,6 +15,7 @@ from rlpipe.config.schema import PhysicsConfig
 from rlpipe.errors import UserError
 from rlpipe.physics.fields import INPUTS, NEXT_TO_NOTHING, primed
 from rlpipe.physics.interface import CARRIED, RESULTS, Engine, Fields, Physics, unsupported
+from rlpipe.physics.traits import MJX_IGNORES
 from rlpipe.scene.contacts import contact_sensors
 
 with contextlib.redirect_stdout(io.StringIO()):  # it prints a line when Warp is not installed
@@ -125,7 +126,7 @@ def _with_fields(model: Any, fields: Fields) -> Any:
         current = getattr(owner, name.removeprefix("opt."), None)
         if name.endswith("frictionloss"):  # MJX holds a row of zero friction like an equality
             value = jnp.maximum(value, NEXT_TO_NOTHING)
-        if isinstance(current, jax.Array):
+        if isinstance(current, jax.Array) and name not in MJX_IGNORES:
             model = model.tree_replace({name: value.reshape(current.shape)})
         elif name not in (*INPUTS, "geom_rbound", "geom_aabb"):  # it has no use for these bounds
             raise UserError(f"MJX cannot vary '{name}' between worlds. Use physics=native.")

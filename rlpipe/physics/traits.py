@@ -17,6 +17,13 @@ from rlpipe.physics.collisions import mjx_pair_bytes, mjx_problems
 from rlpipe.scene.adapt import INTEGRATORS
 from rlpipe.scene.geometry import collision_pairs
 
+# Fields of a model that MJX takes without a word, and leaves out of the dynamics.
+MJX_IGNORES = (
+    *("jnt_stiffnesspoly", "dof_dampingpoly", "tendon_stiffnesspoly", "tendon_dampingpoly"),
+    *("actuator_armature", "actuator_damping", "actuator_dampingpoly"),
+    *("geom_surfacevel", "geom_adhesion", "pair_adhesion"),
+)
+
 
 class Traits:
     """An engine's answers about itself. Its code is the module of the same name, with a `make`."""
@@ -86,6 +93,8 @@ class Mjx(Traits):
         fluid = option.density or option.viscosity
         if fluid and option.integrator == INTEGRATORS["implicitfast"]:
             found["implicitfast does not work with fluid drag"] = "robot.integrator=euler"
+        for name in (name for name in MJX_IGNORES if getattr(model, name).any()):
+            found[f"the model's {name} would have no effect"] = "physics=native"
         return found | mjx_problems(model)
 
     def solver_limits(self, robot: RobotConfig) -> dict[str, int]:

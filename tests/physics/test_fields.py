@@ -17,6 +17,7 @@ from rlpipe.errors import UserError
 from rlpipe.physics.engines import make_engine
 from rlpipe.physics.fields import INERT, nominal, require_variable
 from rlpipe.physics.interface import at_home
+from rlpipe.physics.traits import choose_engine
 from rlpipe.scene.scene import Scene
 
 RIG, SUBSTEPS = str(Path(__file__).with_name("rig.xml")), 25
@@ -121,6 +122,7 @@ REFUSED = {
     "warp": set(),
     "mjx": {
         *("actuator_armature", "actuator_damping", "actuator_dampingpoly"),
+        *("jnt_stiffnesspoly", "dof_dampingpoly", "tendon_stiffnesspoly", "tendon_dampingpoly"),
         *("geom_surfacevel", "geom_adhesion", "pair_adhesion"),
     },
 }
@@ -200,6 +202,12 @@ def test_the_rig_shows_each_fields_effect():
         usual = motion(spec.compile())
         visible |= {n for n, model in models.items() if np.abs(motion(model) - usual).max() > 3e-3}
     assert {*CASES, *CONSTANTS} - visible == WITHOUT_EFFECT
+
+
+@pytest.mark.parametrize("name", sorted(REFUSED["mjx"]))
+def test_mjx_refuses_a_model_with_values_that_it_would_ignore(name):
+    with pytest.raises(UserError, match=f"{name} would have no effect"):
+        choose_engine(build({name: CASES[name][2]}).compile(), "mjx", "cpu")
 
 
 @pytest.mark.slow
