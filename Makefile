@@ -18,7 +18,7 @@ train: $(USER_SETUP)
 test: .venv/.for-tests
 	$(PYTEST) -m "not slow" $(ARGS)
 
-test-slow: .venv/.for-tests
+test-slow: .venv/.for-tests .venv/mujoco-3.3
 	$(PYTEST) -m slow $(ARGS)
 
 lint: .venv/.for-tests
@@ -35,6 +35,10 @@ constraints:
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(None if (3, 11) <= sys.version_info < (3, 14) else "rlpipe needs Python 3.11 to 3.13. Name one: make PYTHON=python3.12")'
 	$(PYTHON) -m venv .venv
+
+# Exports must load in it too.
+.venv/mujoco-3.3: | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --no-deps --target $@ mujoco==3.3.0
 
 $(USER_SETUP): pyproject.toml constraints.txt | $(BIN)/python
 	@echo "Installing rlpipe into .venv; this takes a minute or two."

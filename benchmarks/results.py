@@ -13,7 +13,7 @@ import sys
 from pathlib import Path
 
 from timing import read_rows
-from walking_test import both_tests
+from walking_test import all_tests
 
 ROBOTS = Path(os.environ.get("MENAGERIE_ROOT", "../shared/robots"))
 ODD, URDFS = ROBOTS.with_name("odd_robots"), Path(os.environ.get("EXAMPLE_ROBOT_DATA", "."))
@@ -117,9 +117,9 @@ def main() -> None:
         quarters = [f"{memory[len(memory) * part // 4 - 1]:.2f}" for part in range(1, 5)]
         print(f"  memory after each quarter: {', '.join(quarters)} GB")
         if "task=walking" in RUNS[name] and name != "rough":
-            print(f"  walking test: {json.dumps(both_tests(run / 'export'))}")
+            print(f"  walking test: {json.dumps(all_tests(run / 'export'))}")
         for limits in LIMITS.get(name, []):
-            print(f"  within {limits}: {json.dumps(both_tests(run / 'export', limits))}")
+            print(f"  within {limits}: {json.dumps(all_tests(run / 'export', limits))}")
         for overrides in EVALUATIONS.get(name, []):
             rlpipe("eval", f"exp_dir={run}", *overrides)
             print(f"  {scores(run, 'eval')}")

@@ -2,8 +2,9 @@
 
     python benchmarks/walking_test.py RUN/export [--limits VX VY YAW]
 
-16 episodes of 20 s from the keyframe `home`, with a new command every 5 s. So few episodes hide a
-rare fall, so 32 more swerve: their command jumps between the corners of its range every 2.5 s.
+Each episode lasts 20 s from the keyframe `home`. Walk: 16 episodes with a new command every 5 s.
+Swerve: 32 whose command jumps between the corners of its range every 2.5 s. Stand: 8 whose command
+is zero after 4 s, scored from 6 s on.
 """
 
 import argparse
@@ -20,6 +21,7 @@ import onnxruntime
 
 EPISODES, SECONDS, COMMAND_S = 16, 20, 5
 SWERVE_EPISODES, SWERVE_S = 32, 2.5
+STAND_EPISODES, STOP_S, STILL_S = 8, 4, 6
 COMMAND_LIMITS = (1.0, 0.5, 1.0)  # m/s, m/s, rad/s
 
 
@@ -129,8 +131,30 @@ def swerve_falls(export: Path, limits: Sequence[float] = COMMAND_LIMITS) -> int:
     return falls
 
 
-def both_tests(export: Path, limits: Sequence[float] = COMMAND_LIMITS) -> dict[str, float]:
-    return walking_test(export, limits) | {"swerve_falls": swerve_falls(export, limits)}
+def standing_test(export: Path, limits: Sequence[float] = COMMAND_LIMITS) -> dict[str, float]:
+    """The most footsteps and the largest drift in m of any episode, and the falls."""
+    walker, rng, footsteps, drifts, falls = Walker(export), np.random.default_rng(0), [0], [0.0], 0
+    dt = walker.info["control_dt"]
+    for _ in range(STAND_EPISODES):
+        walker.reset()
+        command, places, down = rng.uniform(np.negative(limits), limits), [], []
+        for step in range(round(SECONDS / dt)):
+            walker.step(command * (step * dt < STOP_S))
+            if walker.fallen():
+                falls += 1
+                break
+            if step * dt >= STILL_S:
+                places.append(walker.data.qpos[:2].copy())
+                down.append(np.isin(walker.feet, [body for body, _ in walker.contacts()]))
+        else:
+            footsteps.append(int(np.sum(np.diff(np.int8(down), axis=0) > 0)))
+            drifts.append(float(np.linalg.norm(places - places[0], axis=1).max()))
+    return {"footsteps": max(footsteps), "drift": round(max(drifts), 3), "stand_falls": falls}
+
+
+def all_tests(export: Path, limits: Sequence[float] = COMMAND_LIMITS) -> dict[str, float]:
+    swerves = {"swerve_falls": swerve_falls(export, limits)}
+    return walking_test(export, limits) | swerves | standing_test(export, limits)
 
 
 if __name__ == "__main__":
@@ -139,4 +163,4 @@ if __name__ == "__main__":
     parser.add_argument("--limits", nargs=3, type=float, default=COMMAND_LIMITS)
     args = parser.parse_args()
     for folder in args.exports:
-        print(folder, json.dumps(both_tests(folder, args.limits)))
+        print(folder, json.dumps(all_tests(folder, args.limits)))

@@ -5,9 +5,10 @@ defaults:
   - network: mlp
   - physics: auto
   - robot: quadruped  # each task overrides this with its own default
+  - realism@default_realism: none  # a task can override only what comes before it
   - task: walking
   - terrain: flat
-  - realism: none
+  - realism: ${realism@default_realism}
   - debug: none
   - render: auto
   - tracking: mlflow

@@ -41,4 +41,4 @@ while data.time < 10:
     action, ctrl, *carry = policy.run(None, feed)
     data.ctrl[:] = ctrl
     mujoco.mj_step(model, data, round(info["control_dt"] / model.opt.timestep))
-print(f"Walked {data.qpos[0]:.1f} m in {data.time:.0f} s.")
+print(f"Walked {data.qpos[0]:.2f} m in {data.time:.0f} s.")

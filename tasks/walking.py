@@ -1,20 +1,66 @@
 """Terms for following a commanded velocity (vx, vy, yaw rate) with any number of legs."""
 
+from dataclasses import dataclass
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from rlpipe.env import kinematics
 from rlpipe.env.events import Range, uniform
+from rlpipe.env.sensing import at_rest
 from rlpipe.env.state import State
 from rlpipe.env.terms import only_if
+from rlpipe.errors import UserError
 
 if_it_steps = only_if(lambda robot: not robot.info.wheels)
 
 
-def velocity_command(state: State, key: jax.Array, vx: Range, vy: Range, yaw: Range) -> jax.Array:
+def velocity_command(
+    state: State,
+    key: jax.Array,
+    vx: Range,
+    vy: Range,
+    yaw: Range,
+    standing: float = 0,
+    corners: float = 0,
+) -> jax.Array:
+    """Uniform in the ranges; but a share `standing` is zero, and a share `corners` is extreme."""
     low, high = jnp.array([vx, vy, yaw], jnp.float32).T
-    return uniform(key, (low, high), (3,))
+    command = uniform(key, (low, high), (3,))
+    kind = jax.random.uniform(jax.random.fold_in(key, 1))
+    command = jnp.where(kind < corners, jnp.where(2 * command < low + high, low, high), command)
+    return jnp.where(1 - kind <= standing, 0, command)
+
+
+@dataclass
+class HeadingCommand:
+    """Like `velocity_command`, but the yaw rate steers to a random heading, with `gain` in 1/s."""
+
+    vx: Range
+    vy: Range
+    yaw: Range
+    standing: float = 0
+    corners: float = 0
+    gain: float = 1.0
+
+    def reset(self, state: State, key: jax.Array) -> dict[str, jax.Array]:
+        velocity_key, heading_key = jax.random.split(key)
+        drawn = velocity_command(
+            state, velocity_key, self.vx, self.vy, self.yaw, self.standing, self.corners
+        )
+        return {"velocity": drawn, "heading": uniform(heading_key, (-np.pi, np.pi))}
+
+    def value(self, state: State, memory: dict[str, jax.Array]) -> jax.Array:
+        ahead = kinematics.rotate(state.base_quat, jnp.array([1.0, 0, 0]))
+        turn = memory["heading"] - jnp.arctan2(ahead[1], ahead[0])
+        rate = jnp.clip(self.gain * ((turn + np.pi) % (2 * np.pi) - np.pi), *self.yaw)
+        return memory["velocity"].at[2].set(rate * memory["velocity"].any())
+
+
+def standing(state: State) -> jax.Array:
+    """Whether the command is to stand still."""
+    return at_rest(state.commands.get("velocity", jnp.ones(1)))[0]
 
 
 @if_it_steps
@@ -50,24 +96,52 @@ def _closeness(error: jax.Array) -> jax.Array:
     return jnp.exp(-error)
 
 
-def _lift(state: State) -> jax.Array:
-    """Per foot, a sine that is positive during its half of the gait period in the air."""
+def _lift(state: State, rests: bool) -> jax.Array:
+    """Per foot, a sine that is positive during its half of the gait period in the air.
+
+    If the clock `rests`, it is zero while the command is to stand.
+    """
     info = state.robot.info
     if info.wheels:  # they stay on the ground
         return jnp.zeros(len(info.feet))
     offsets = np.array([foot.offset for foot in info.feet], np.float32)
-    return jnp.sin(2 * jnp.pi * (state.time / info.gait_period + offsets))
+    lift = jnp.sin(2 * jnp.pi * (state.time / info.gait_period + offsets))
+    return jnp.where(standing(state), 0, lift) if rests else lift
 
 
-def contact_timing(state: State) -> jax.Array:
+def contact_timing(state: State, rests: bool = False) -> jax.Array:
     """The share of feet that are on the ground, or off it, when the clock says so."""
-    return jnp.mean(state.feet.contact == (_lift(state) <= 0))
+    return jnp.mean(state.feet.contact == (_lift(state, rests) <= 0))
 
 
-def foot_height_error(state: State) -> jax.Array:
+def foot_height_error(state: State, rests: bool = False) -> jax.Array:
     """From the swing's arc, in swing heights."""
     height = jnp.maximum(state.feet.height, 0) / state.robot.info.swing_height
-    return jnp.mean(jnp.abs(height - jnp.maximum(_lift(state), 0)))
+    return jnp.mean(jnp.abs(height - jnp.maximum(_lift(state, rests), 0)))
+
+
+def stand_still(state: State) -> jax.Array:
+    """The joints' mean speed in rad/s while the command is to stand, and else zero."""
+    return standing(state) * jnp.mean(jnp.abs(state.joint_vel))
+
+
+def time_swings(state: State, key: jax.Array) -> State:
+    """A step event that remembers how long each foot has been in the air, for `air_time`."""
+    name, down = f"air_time_{state.index}", state.feet.contact
+    before = state.recall(name, down.shape)
+    return state.remember(name, jnp.where(down, 0, before + state.scene.control_dt))
+
+
+def air_time(state: State, shortest: float = 0.1, longest: float = 0.5) -> jax.Array:
+    """Each landing earns, once, the seconds by which its swing was longer than `shortest`."""
+    if (name := f"air_time_{state.index}") not in state.memory:
+        raise UserError(
+            "it needs an event that times the swings. Add "
+            "'+task.events.swings={_target_:rlpipe.tasks.walking.time_swings,mode:step}'."
+        )
+    swing = state.recall(name)
+    landed = state.feet.contact & (swing > 0) & ~standing(state)
+    return jnp.sum(landed * (jnp.minimum(swing, longest) - shortest)) / state.scene.control_dt
 
 
 @if_it_steps  # wheels that do not steer must skid to turn

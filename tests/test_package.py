@@ -42,7 +42,10 @@ def test_imports_point_down_the_layers():
     ("pattern", "homes"),
     [
         (r"""(==|!=|\bin) [(\[]?["'](native|mjx|warp)["']""", ["physics"]),
-        (r"import.*\bppo\b|ppo import|\.ppo\.\w+ import|config\.ppo\b", ["learn/ppo"]),
+        (
+            r"import.*\bppo\b|ppo import|\.ppo\.\w+ import|config\.ppo\b",
+            ["learn/ppo", "learn/distill.py"],
+        ),
         (r"self_play|league import", ["env", "evaluate", "training/assemble.py"]),
         (r"height_scan|torque_speed|joint_pos", ["env", "export"]),
     ],

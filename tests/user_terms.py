@@ -263,3 +263,7 @@ class Counter:
 
 def sink(state, key):
     return state.with_physics(qpos=state.qpos.at[2].add(-0.05))
+
+
+def forwards(state, key, vx, vy, yaw):
+    return jnp.array([vx[1], 0, 0])

@@ -6,3 +6,4 @@ critic:
   _target_: rlpipe.learn.networks.mlp_critic
 actor_group: actor   # the observation group that each network reads
 critic_group: critic
+emphasis: {}         # a factor on the normalised values of observation terms, where there are such

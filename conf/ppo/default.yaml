@@ -16,6 +16,8 @@ max_lr_factor: 3
 init_std: 0.6
 min_std: 0.02       # without rewards to go by, the std would vanish or run away
 max_std: 3.0
+std_lr_factor: 1    # on the rate, for the std alone
+average_over: 1     # updates; what is evaluated and exported is a running mean of the actor
 normalize_steps: null  # the observations' mean and std are those of this many first steps; null is all
 symmetry: false     # also learn from each sample's left-right mirror image; null infers it
 losses: {}          # further terms of the loss, each with a _target_ and a weight

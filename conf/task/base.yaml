@@ -8,6 +8,7 @@ actuation:
   latency: [0, 0]   # s, drawn for each episode
   drop_share: 0     # of the commands; the one before is held
   encoder_bias: 0   # rad, largest, drawn for each joint and episode
+  clamp: false      # keep ctrl within the actuators' and the joints' ranges, in the export too
 opponent: null
 scene: null       # entities besides the robot and the ground: a mapping, or a list with names
 actions: {}       # none means one rlpipe.env.actions.joint_position, on all of robot.joints
@@ -16,6 +17,7 @@ commands: {}
 observations:
   actor: {}
   critic: {}      # what the critic sees besides the actor's terms, which it gets without noise
+withheld: []      # names of actor's terms that only the critic gets, where the task has them
 rewards: {}       # per second: a step earns weight * term * control_dt
 terminations: {}
 events: {}

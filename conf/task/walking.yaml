@@ -5,19 +5,27 @@ defaults:
   - _self_
 
 sizes:
+  cpu: {rollout_steps: 12, total_steps: 2_000_000}
   # A GPU's time goes by steps in sequence, however many worlds take them: so, short rollouts.
   gpu: {rollout_steps: 8, total_steps: 8_000_000, layers: [128, 128, 64]}
+network:  # a gait is command times clock, and these are only 5 of some 50 inputs
+  emphasis: {command: 3, gait_phase: 3}
 ppo:  # tuned for the shortest wall time to a good gait on a CPU
+  epochs: 3
+  minibatches: 4
   gamma: 0.96
-  gae_lambda: 0.85
+  gae_lambda: 0.8
   entropy: 0.002
   target_kl: 0.03
   init_std: 0.5
-  symmetry: null  # on for bipeds, where robot, network and observations allow it
+  std_lr_factor: 3  # the noise must fade before the gait can get precise
+  average_over: 30
+  symmetry: null  # on, where robot, network and observations allow it
 
 task:
   name: walking
   body: legged
+  actuation: {clamp: true}
   commands:
     velocity:
       _target_: rlpipe.tasks.walking.velocity_command
@@ -25,6 +33,8 @@ task:
       vx: [-1.0, 1.0]
       vy: [-0.5, 0.5]
       yaw: [-1.0, 1.0]
+      standing: 0.15  # shares of the commands that are zero, and at a corner of the ranges
+      corners: 0.3
   observations:
     actor:
       base_lin_vel: {_target_: rlpipe.env.observations.base_lin_vel, noise: 0.1, mirror: vector}
@@ -35,16 +45,20 @@ task:
       joint_vel: {_target_: rlpipe.env.observations.joint_vel, noise: 1.5, mirror: joints}
       last_action: {_target_: rlpipe.env.observations.last_action, mirror: joints}
       command: {_target_: rlpipe.env.observations.command, mirror: planar}
-      gait_phase: {_target_: rlpipe.tasks.walking.gait_phase, mirror: negate}
+      gait_phase: {_target_: rlpipe.tasks.walking.gait_phase, mirror: negate, gate: command}
     critic:
       base_height: {_target_: rlpipe.env.observations.base_height, mirror: same}
   rewards:
     velocity: {_target_: rlpipe.tasks.walking.track_velocity, weight: 2.0, width: 0.4}
     yaw_rate: {_target_: rlpipe.tasks.walking.track_yaw_rate, weight: 1.6, width: 0.5}
+    # Far from the command those two are nearly flat, and standing still would do as well.
+    velocity_error: {_target_: rlpipe.tasks.walking.velocity_error, weight: -2.0}
+    yaw_error: {_target_: rlpipe.tasks.walking.yaw_error, weight: -0.5}
     # These two make the gait: without a clock to follow, robots learn to shuffle.
-    contact_timing: {_target_: rlpipe.tasks.walking.contact_timing, weight: 1.0}
-    foot_height: {_target_: rlpipe.tasks.walking.foot_height_error, weight: -1.5}
-    foot_slip: {_target_: rlpipe.tasks.walking.foot_slip, weight: -1.0}
+    contact_timing: {_target_: rlpipe.tasks.walking.contact_timing, weight: 1.0, rests: true}
+    foot_height: {_target_: rlpipe.tasks.walking.foot_height_error, weight: -1.5, rests: true}
+    foot_slip: {_target_: rlpipe.tasks.walking.foot_slip, weight: -2.0}
+    stand_still: {_target_: rlpipe.tasks.walking.stand_still, weight: -0.6}
     tilt: {_target_: rlpipe.tasks.walking.tilt, weight: -5.0}
     height: {_target_: rlpipe.tasks.walking.height_error, weight: -10.0}
     bounce: {_target_: rlpipe.tasks.walking.bounce, weight: -0.5}
@@ -52,8 +66,10 @@ task:
     pose: {_target_: rlpipe.env.rewards.pose_error, weight: -1.5}
     action_rate: {_target_: rlpipe.env.rewards.action_rate, weight: -0.2}
     effort: {_target_: rlpipe.env.rewards.effort, weight: -0.5}
+    joint_limits: {_target_: rlpipe.env.rewards.joint_limits, weight: -10.0}
+    fall: {_target_: rlpipe.env.rewards.fall, weight: -4.0}
     # Keeps the sum positive, so that falling is never a way out of the penalties.
-    alive: {_target_: rlpipe.env.rewards.alive, weight: 1.5}
+    alive: {_target_: rlpipe.env.rewards.alive, weight: 3.5}
   terminations:
     tipped: {_target_: rlpipe.tasks.walking.tipped, angle: 1.0}
     collapsed: {_target_: rlpipe.tasks.walking.collapsed, share: 0.5}

@@ -14,6 +14,7 @@ from rlpipe.cli.request import Request
 from rlpipe.config.schema import Config
 from rlpipe.config.validate import updated
 from rlpipe.diagnose.memory import estimate
+from rlpipe.launch.engine import with_collisions
 from rlpipe.launch.environment import jax_environment
 from rlpipe.physics.traits import ENGINES, HOST_ENGINE, choose_engine
 from rlpipe.render.clips import render_clip, save_clip
@@ -35,7 +36,7 @@ def run(request: Request) -> int:
     place = place / "check" if RunFolder(place).holds_run() else place
     with tempfile.TemporaryDirectory() as scratch:
         model = Path(scratch, "model")
-        description = build_model(config, model)
+        description = build_model(with_collisions(config), model)
         config, remarks = fitted(config, description)
         blocked = [] if config.task.make else _examine_robot(config, model, place, name, remarks)
         config = updated(config, {"physics.engine": HOST_ENGINE, "device": "cpu"})

@@ -8,6 +8,7 @@ from rlpipe.cli.inspection import opened_run, results_folder
 from rlpipe.cli.request import Request
 from rlpipe.cli.training_config import training_config
 from rlpipe.config.schema import Config
+from rlpipe.config.validate import updated
 from rlpipe.errors import RunFailed, UserError
 from rlpipe.launch.environment import jax_environment
 from rlpipe.launch.prepare import planned
@@ -16,6 +17,8 @@ from rlpipe.render.clips import render_clip, save_clip
 from rlpipe.render.mjpython import restart_under_mjpython
 from rlpipe.runs.checkpoints import Checkpoint
 from rlpipe.runs.folder import RunFolder
+
+ENDLESS_STEPS = 2**29
 
 
 def run(request: Request) -> int:
@@ -55,15 +58,26 @@ def _play(
         raise UserError("render=none makes no video. Use render=auto, or play.viewer=browser.")
     print(f"Compiling the simulation for agent={config.agent}.", flush=True)
     from rlpipe.evaluate.runner import PolicyRunner
-    from rlpipe.render import viewers
+    from rlpipe.render.browser import show_in_browser
+    from rlpipe.render.window import show_in_window
 
+    if viewer != "video":  # a watched episode has no time limit
+        config = updated(config, {"task.episode_s": ENDLESS_STEPS * config.task.control_dt})
     runner = PolicyRunner.of(config, model, checkpoint, rival, worlds=1)
     if viewer == "window":
-        viewers.show_in_window(runner.live())
+        show_in_window(runner.live())
     elif viewer == "browser":
-        viewers.show_in_browser(runner.live(), config.play.port)
+        show_in_browser(runner.live(), config.play.port, _title(config, checkpoint))
     else:
         video = render_clip(save_clip(stem, config, *runner.film()), model, config, print)
         if not video:
             raise RunFailed("There is no video. play.viewer=browser needs no renderer.")
         print(f"Wrote {video}\nTo steer it live, add play.viewer=browser or play.viewer=window.")
+
+
+def _title(config: Config, checkpoint: Checkpoint | None) -> str:
+    subject = f"{config.task.name} with {config.robot.name}"
+    if checkpoint is None:
+        return f"{subject}: agent={config.agent}"
+    name = config.name or checkpoint.path.resolve().parents[1].name
+    return f"{name}: {subject}, step {checkpoint.step:,}"

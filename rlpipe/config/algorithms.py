@@ -10,6 +10,8 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_
 
 from rlpipe.config.section import Name, NoNulls, Section, Share, Term
 
+DISTILL = "distill"  # it has PPO's networks and minibatches, and so its settings
+
 
 class Rules:
     """What the rest of the config asks of an algorithm's section, whose key is `KEY`."""
@@ -76,6 +78,8 @@ class Ppo(Section, Rules):
     max_std: PositiveFloat
     symmetry: bool | None
     max_lr_factor: Annotated[float, Field(ge=1)] = 3
+    std_lr_factor: PositiveFloat = 1
+    average_over: PositiveInt = 1
     normalize_steps: PositiveInt | None = None
     losses: Annotated[dict[Name, LossTerm], NoNulls] = Field(default_factory=dict)
 

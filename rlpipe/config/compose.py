@@ -28,11 +28,12 @@ from rlpipe.errors import UserError, suggest
 # Mappings whose keys users choose: setting a new key there needs no leading plus.
 OPEN_KEYS = re.compile(
     r"robot\.(default_pose|kp|kd|armature|action_scale|packages|effort_limit|joint_range)\b"
-    r"|task\.observations\.\w+\.\w+\.(noise|history|delay|mirror)$"
-    r"|(task\.(scene|actions|contacts)|ppo\.losses|launcher\.sbatch)\b"
+    r"|task\.observations\.\w+\.\w+\.(noise|history|delay|mirror|gate)$"
+    r"|(task\.(scene|actions|contacts)|ppo\.losses|network\.emphasis|launcher\.sbatch)\b"
 )
 TOP = "top_config"  # the name under which Hydra gets a top config that is not rlpipe's own
 TOP_TAGS = "tags_of_top_config"
+ONLY_A_CHOICE = "default_realism"  # see conf/config.yaml
 
 
 def compose(
@@ -85,7 +86,7 @@ def _values(name: str, overrides: list[str]) -> dict[str, Any]:
         hydra.compose(name, overrides), resolve=True, throw_on_missing=True
     )
     assert isinstance(values, dict)
-    return {str(key): value for key, value in values.items()}
+    return {str(key): value for key, value in values.items() if key != ONLY_A_CHOICE}
 
 
 def _with_tags(values: dict[str, Any], overrides: list[str]) -> dict[str, Any]:

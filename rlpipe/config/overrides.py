@@ -11,7 +11,15 @@ from hydra.errors import HydraException
 from rlpipe.config.sources import DEFAULT_SOURCES, Sources
 from rlpipe.errors import UserError
 
-PATH_KEYS = {"exp_dir", "init_from", "incident", "robot.path", "tracking.uri", "task.opponent.run"}
+PATH_KEYS = {
+    "exp_dir",
+    "init_from",
+    "incident",
+    "robot.path",
+    "tracking.uri",
+    "task.opponent.run",
+    "algorithm.teacher",
+}
 TEXT_KEYS = {"name", "notes"}
 ENTITY_PATH = re.compile(r"task\.scene\.\w+\.path")
 # Choices that need further overrides to mean anything, so that a glob passes them over.

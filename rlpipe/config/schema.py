@@ -16,7 +16,7 @@ from pydantic import (
     model_validator,
 )
 
-from rlpipe.config.algorithms import RELEASED, AlgorithmConfig, Ppo
+from rlpipe.config.algorithms import DISTILL, RELEASED, AlgorithmConfig, Ppo
 from rlpipe.config.launcher import Launcher
 from rlpipe.config.section import Listed, Section, Share, Term, ordered
 from rlpipe.config.terms import Task
@@ -70,6 +70,8 @@ class RobotConfig(Section):
     substeps: PositiveInt
     solver_limits: dict[str, tuple[PositiveInt, PositiveInt]] = {"usual": (20, 8), "mjx": (3, 2)}  # noqa: RUF012
     biped_steps_factor: PositiveFloat = 4
+    leg_damping_s: NonNegativeFloat = 0.015
+    self_collisions: bool = False
     up: Axis | None = None
     forward: Axis | None = None
     foot_solref: tuple[float, float] | Keep | None = None
@@ -88,6 +90,7 @@ class Network(Section):
     critic: Term = Term(_target_="rlpipe.learn.networks.mlp_critic")
     actor_group: str = "actor"
     critic_group: str = "critic"
+    emphasis: dict[str, PositiveFloat] = Field(default_factory=dict)
 
 
 class PhysicsConfig(Section):
@@ -273,7 +276,13 @@ class Config(Section):
     @property
     def learning(self) -> AlgorithmConfig | Ppo:
         """The section with the algorithm's settings. A built-in algorithm has one of its own."""
-        return self.ppo if self.algorithm.name == Ppo.KEY else self.algorithm
+        return self.ppo if self.algorithm.name in (Ppo.KEY, DISTILL) else self.algorithm
+
+    @property
+    def teacher(self) -> str | None:
+        """The folder that algorithm=distill names."""
+        named = self.algorithm.params.get("teacher") if self.algorithm.name == DISTILL else None
+        return None if named is None else str(named)
 
     @property
     def batch_steps(self) -> int:
@@ -291,6 +300,8 @@ class Config(Section):
             raise ValueError("robot: no model is named: add robot.path=FILE (MJCF or URDF)")
         if has_model and self.task.make:
             raise ValueError("robot would be ignored, since task.make builds the whole environment")
+        if self.algorithm.name == DISTILL and not self.teacher:
+            raise ValueError("algorithm=distill needs a trained run: add algorithm.teacher=RUN")
         if self.terrain.kind == "rough" and self.task.body != "legged":
             raise ValueError("terrain=rough needs a legged task, such as task=walking")
         if (self.task.opponent is None) != (self.robot.agents is None):

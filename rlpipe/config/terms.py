@@ -24,6 +24,7 @@ class ObservationTerm(Term):
     history: Annotated[int, Field(ge=1, le=100)] = 1
     delay: Annotated[tuple[NonNegativeInt, NonNegativeInt], AfterValidator(ordered)] = (0, 0)
     mirror: Mirror | None = None
+    gate: str | None = None
 
 
 class RewardTerm(Term):
@@ -103,6 +104,7 @@ class Actuation(Section):
     latency: Annotated[tuple[Share, Share], AfterValidator(ordered)]
     drop_share: Share
     encoder_bias: NonNegativeFloat
+    clamp: bool = False
 
 
 class Opponent(Section):
@@ -145,6 +147,7 @@ class Task(Section):
     scene: Entities = Field(default_factory=dict)
     actions: Annotated[dict[Name, Term], NoNulls] = Field(default_factory=dict)
     contacts: Annotated[dict[Name, ContactPair], NoNulls] = Field(default_factory=dict)
+    withheld: Annotated[list[str], Listed] = Field(default_factory=list)
     make: Term | None = None
     env: str | None = None
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import mujoco
 import numpy as np
 
 from rlpipe.config.terms import Task
@@ -14,7 +15,11 @@ from rlpipe.env.observations import joint_pos
 from rlpipe.env.state import AgentState, State
 from rlpipe.env.terms import Overrides, bind_all, blaming
 from rlpipe.errors import UserError
+from rlpipe.scene.infer.motors import is_servo
 from rlpipe.scene.scene import Robot
+
+UNLIMITED = (-np.inf, np.inf)
+TARGETS = {int(mujoco.mjtTrn.mjTRN_JOINT): "jnt", int(mujoco.mjtTrn.mjTRN_TENDON): "tendon"}
 
 
 def queue_length(task: Task) -> int:
@@ -76,7 +81,7 @@ def drives(actions: Sequence[Sequence[Action]]) -> dict[str, str]:
     return {name: action.drive for action in every if action.drive for name in action.actuators}
 
 
-def controls(state: State, actions: Sequence[Sequence[Action]]) -> jax.Array:
+def controls(state: State, actions: Sequence[Sequence[Action]], clamp: bool = False) -> jax.Array:
     """The whole model's ctrl. A latency between two steps blends the actions on either side."""
     ctrl = jnp.asarray(state.scene.model.key("home").ctrl, jnp.float32)
     for view, terms in zip(state.views(), actions, strict=True):
@@ -84,7 +89,29 @@ def controls(state: State, actions: Sequence[Sequence[Action]]) -> jax.Array:
         weights = jnp.maximum(0, 1 - jnp.abs(jnp.arange(len(agent.sent)) - agent.latency))
         action = jnp.sum(weights[:, None] * agent.sent, axis=0)
         ctrl += offsets(view.robot, terms, action, joint_pos(view), agent.encoder_bias)
-    return ctrl
+    return clamped(ctrl, state.scene.model) if clamp else ctrl
+
+
+def clamped(ctrl: jax.Array, model: mujoco.MjModel) -> jax.Array:
+    """Within `ctrl_ranges`."""
+    low, high = ctrl_ranges(model).T
+    return jnp.minimum(jnp.maximum(ctrl, low), high)
+
+
+def ctrl_ranges(model: mujoco.MjModel) -> np.ndarray:
+    """(actuators, 2): each ctrlrange, and for a position servo also the range of what it moves.
+
+    A side without a limit is infinite. The float32 bounds are rounded inwards.
+    """
+    ranges = np.where(model.actuator_ctrllimited[:, None], model.actuator_ctrlrange, UNLIMITED)
+    for actuator, (target, _) in enumerate(model.actuator_trnid):
+        kind = TARGETS.get(int(model.actuator_trntype[actuator]))
+        if kind and is_servo(model, actuator) and getattr(model, f"{kind}_limited")[target]:
+            lengths = getattr(model, f"{kind}_range")[target] * model.actuator_gear[actuator, 0]
+            ranges[actuator] = np.clip(np.sort(lengths), *ranges[actuator])
+    rounded = ranges.astype(np.float32)
+    outside = np.stack([rounded[:, 0] < ranges[:, 0], rounded[:, 1] > ranges[:, 1]], axis=1)
+    return np.where(outside, np.nextafter(rounded, rounded[:, ::-1]), rounded)
 
 
 def offsets(

@@ -21,6 +21,23 @@ def has_state(term: Bound) -> bool:
     return inspect.isclass(term.function)
 
 
+def limits_of(commands: Mapping[str, Bound]) -> dict[str, dict[str, list[float]]]:
+    """For each command, those of its parameters that are a range [low, high], in its own order."""
+
+    def is_range(value: Any) -> bool:
+        pair = isinstance(value, list) and len(value) == 2
+        return pair and all(isinstance(end, int | float) for end in value) and value[0] <= value[1]
+
+    return {
+        name: {
+            key: [float(end) for end in term.config.params[key]]
+            for key in inspect.signature(term.function).parameters
+            if is_range(term.config.params.get(key))
+        }
+        for name, term in commands.items()
+    }
+
+
 def draw_commands(
     commands: Mapping[str, Bound], state: State, task: Task, overrides: Overrides
 ) -> State:

@@ -6,8 +6,31 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from rlpipe.config.former_defaults import is_later_default
 from rlpipe.env.state import State
 from rlpipe.env.terms import Bound, Overrides
+from rlpipe.errors import UserError, suggest
+
+AT_REST = 0.05  # a command is one to stand still while all its elements are smaller
+
+
+def at_rest(values: jax.Array) -> jax.Array:
+    """Whether all of the last axis is about zero. That axis stays, with a length of one."""
+    return jnp.max(jnp.abs(values), axis=-1, keepdims=True) < AT_REST
+
+
+def gated(values: jax.Array, gate: jax.Array) -> jax.Array:
+    """Rows of a term, with zeros where the term that is its `gate` is at rest."""
+    return jnp.where(at_rest(gate), 0, values)
+
+
+def gate_of(term: Bound, group: Mapping[str, Bound]) -> str | None:
+    """The name of a term's gate. It is a term of the same group, so that the export has it too."""
+    if (gate := term.config.gate) is None or gate in group:
+        return gate
+    if is_later_default(f"{term.key}.gate", gate):
+        return None
+    raise UserError(f"{term.key}.gate: its group has no term '{gate}'. {suggest(gate, group)}")
 
 
 def blank_frames(

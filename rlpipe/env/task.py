@@ -26,7 +26,16 @@ class BoundTask:
         own = {g: bind_all(f"observations.{g}", t) for g, t in config.observations.groups.items()}
         own = {group: applying(terms, scene.robots[0]) for group, terms in own.items()}
         self.sensed = {group: terms for group, terms in own.items() if group != PRIVILEGED}
+        if config.withheld and EXTENDED in own:
+            kept = [name for name in own[EXTENDED] if name not in config.withheld]
+            self.sensed[EXTENDED] = {name: own[EXTENDED][name] for name in kept}
         self.groups = self.sensed | _privileged(own)
+        self.gates = {
+            term.key: terms[gate].key
+            for terms in self.groups.values()
+            for term in terms.values()
+            if (gate := sensing.gate_of(term, terms))
+        }
         self.observations = {t.key: t for terms in self.groups.values() for t in terms.values()}
         self.rewards = applying(bind_all("rewards", config.rewards), scene.robots[0])
         self.terminations = bind_all("terminations", config.terminations)
@@ -57,7 +66,7 @@ class BoundTask:
             found[term.key] = jnp.stack([view.commands[name] for view in views])
         for key, term in self.observations.items():
             found[key] = jnp.stack([floats(term(overrides, view)).ravel() for view in views])
-        return found
+        return found | {k: sensing.gated(found[k], found[gate]) for k, gate in self.gates.items()}
 
     def _learn_shapes(self) -> None:
         """Trace the terms once, to learn which fields, memories and sizes a world needs."""

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
+from rlpipe.config.former_defaults import is_later_default
 from rlpipe.config.terms import Term
 from rlpipe.errors import UserError, suggest
 
@@ -129,6 +130,13 @@ def bind(key: str, term: Term, positional: int = 1) -> Bound:
     function = import_target(key, term.target)
     signature = inspect.signature(function)
     positional *= not (inspect.isclass(function) and hasattr(function, "reset"))
+    unexpected = {
+        name
+        for name, value in term.params.items()
+        if name not in signature.parameters and is_later_default(f"{key}.{name}", value)
+    }
+    if unexpected:
+        term = type(term)(**term.model_dump(by_alias=True, exclude=unexpected))
     try:
         signature.bind(*[None] * positional, **term.params)
     except TypeError as error:

@@ -72,7 +72,8 @@ class World:
             )
         stepped = episode.apply_events(self.task.events["step"], state.replace(index=0), overrides)
         kept = stepped.replace(fields=state.fields | episode.mocap_fields(stepped))
-        return kept, actuation.controls(stepped, self.task.actions), stepped.fields
+        ctrl = actuation.controls(stepped, self.task.actions, config.actuation.clamp)
+        return kept, ctrl, stepped.fields
 
     def judge(self, state: State) -> tuple[State, Quantities, jax.Array]:
         """After physics: all that is sensed plus the rewards, and each cause of ending."""

@@ -9,6 +9,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
+from rlpipe.config.changes import differences, under
 from rlpipe.config.schema import Config
 from rlpipe.config.validate import updated, validate
 from rlpipe.env.protocol import Input, Spec
@@ -17,6 +18,12 @@ from rlpipe.errors import UserError
 from rlpipe.learn.algorithm import Algorithm, build_algorithm, state_shapes
 from rlpipe.runs.checkpoints import Checkpoint
 from rlpipe.trees import from_arrays, misfits
+
+# Keys that decide what an action does.
+MEANING = (
+    *("robot.name", "robot.default_pose", "robot.keyframe", "robot.control", "robot.action_scale"),
+    *("robot.gait_period", "task.actions", "task.control_dt"),
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,6 +108,20 @@ def load_rival(path: Path, config: Config, spec: Spec) -> Rival | None:
     if opponent is None or opponent.kind != "run":
         return None
     return load_policy(Checkpoint.verified(path), config, spec).as_rival()
+
+
+def load_teacher(path: Path, config: Config) -> Policy:
+    """The policy in `path`, if its actions and observations mean here what they meant to it."""
+    checkpoint = Checkpoint.verified(path)
+    own = validate(checkpoint.notes["config"])
+    for key, (theirs, ours) in differences(own, config).items():
+        redefined = key.startswith("task.observations.") and key.endswith("._target_")
+        if under(key, MEANING) or (redefined and theirs and ours):
+            raise UserError(
+                f"algorithm.teacher was trained with {key}={theirs}, and this run has {ours}. Use "
+                "the teacher's robot, actions and terms."
+            )
+    return load_policy(checkpoint, own)
 
 
 def listing(spec: Spec, group: str) -> str:

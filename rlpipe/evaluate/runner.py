@@ -1,24 +1,20 @@
 """A saved policy, or a dummy agent, outside training: scored, filmed or steered."""
 
-import functools
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import jax
-import jax.numpy as jnp
-import numpy as np
 
 from rlpipe.config.schema import Config
 from rlpipe.diagnose.memory import require_room
-from rlpipe.env.commands import STEERED
 from rlpipe.env.league import League
 from rlpipe.env.self_play import Rival, with_opponent
 from rlpipe.env.task_env import TaskEnv
-from rlpipe.evaluate.episodes import Picture, Player, Playing, Result, evaluation_env
+from rlpipe.evaluate.episodes import Picture, Player, Result, evaluation_env
 from rlpipe.evaluate.policies import load_policy
-from rlpipe.physics.compiling import options_for
-from rlpipe.render.viewers import Live
+from rlpipe.evaluate.steering import make_live
+from rlpipe.render.live import Live
 from rlpipe.runs.checkpoints import Checkpoint
 from rlpipe.scene.scene import open_scene
 from rlpipe.trees import from_arrays
@@ -71,33 +67,7 @@ class PolicyRunner:
 
     def live(self) -> Live:
         """The one world, for a viewer that can take over its commands."""
-        env, options = self._env, options_for(self.config.physics.engine)
-        playing = jax.jit(self.player.start)()
-        sizes = {
-            name: value.size for name, value in sorted(playing.env.worlds.state.commands.items())
-        }
-
-        @functools.partial(jax.jit, compiler_options=options)
-        def advance(playing: Playing, command: jax.Array, steering: bool) -> Any:
-            parts = zip(sizes, jnp.split(command, np.cumsum(list(sizes.values()))), strict=False)
-            pinned = {f"task.commands.{name}.{STEERED}": (steering, part) for name, part in parts}
-            state = playing.env.replace(shared=playing.env.shared.replace(pinned=pinned))
-            after = self.player.step(self.weights, playing._replace(env=state))
-            state = after.env.replace(shared=after.env.shared.replace(pinned={}))
-            return after._replace(env=state), env.picture(playing.env)
-
-        def command() -> np.ndarray:
-            commands = playing.env.worlds.state.commands
-            return np.concatenate([[], *(commands[name][0] for name in sorted(commands))])
-
-        def step(live: Live) -> Any:
-            nonlocal playing
-            playing, picture = advance(playing, live.command.astype(np.float32), live.steering)
-            if not live.steering:
-                live.command[:] = command()
-            return jax.device_get(picture)
-
-        return Live(env.scene, self.config.task.markers, step, command())
+        return make_live(self.player, self._env, self.weights)
 
     @property
     def _env(self) -> TaskEnv:

@@ -11,18 +11,19 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from rlpipe.env import actuation, observations
+from rlpipe.env import actuation, observations, sensing
 from rlpipe.env.protocol import Input, TrainingEnv
 from rlpipe.env.task_env import TaskEnv
 from rlpipe.errors import RunFailed, UserError
 from rlpipe.evaluate.policies import Policy
-from rlpipe.runs.exports import install_export
+from rlpipe.export import unitree
+from rlpipe.export.description import describe
+from rlpipe.export.portable import make_portable
+from rlpipe.runs.exports import SETTINGS, SINGLE_INPUT, install_export
 from rlpipe.runs.files import write_json
-from rlpipe.runs.provenance import versions
 from rlpipe.scene import store
 from rlpipe.scene.drives import set_drives
 
-FORMAT = 1
 TOLERANCE = 1e-5
 READINGS = "joint_pos"
 
@@ -36,11 +37,12 @@ def deployed(
     start, rows, pasts, group = own_size, [], [], policy.algorithm.actor_group
     for name, size, frames in _terms(policy):
         frame = given[name]
-        if (
-            isinstance(env, TaskEnv)
-            and env.task.groups[group][name].function is observations.joint_pos
-        ):
-            frame = observations.without_wheels(env.scene.robots[0], frame)
+        if isinstance(env, TaskEnv):
+            terms = env.task.groups[group]
+            if terms[name].function is observations.joint_pos:
+                frame = observations.without_wheels(env.scene.robots[0], frame)
+            if gate := sensing.gate_of(terms[name], terms):
+                frame = sensing.gated(frame, given[gate])
         if frames > 1:
             end = start + size * (frames - 1)
             frame, start = jnp.concatenate([carry[:, start:end], frame], axis=1), end
@@ -53,15 +55,15 @@ def deployed(
         robot, home = env.scene.robots[0], env.scene.model.key("home").ctrl.astype(np.float32)
         readings = given.get(READINGS, jnp.zeros((1, len(robot.joints))))
         offsets = actuation.offsets(robot, env.task.actions[0], action.ravel(), readings.ravel())
-        outputs.append(home + offsets.reshape(1, -1))
+        ctrl = home + offsets
+        ctrl = actuation.clamped(ctrl, robot.model) if env.task.config.actuation.clamp else ctrl
+        outputs.append(ctrl.reshape(1, -1))
     carried = [own] * bool(own_size) + pasts
     return [*outputs, *([jnp.concatenate(carried, axis=1)] if carried else [])]
 
 
 def export(env: TrainingEnv, policy: Policy, step: int, model: Path, folder: Path) -> float:
     """Write the export. Returns the largest gap between its outputs and the trained policy's."""
-    from rlpipe.export.to_onnx import to_onnx
-
     env, terms = env.unwrapped, _terms(policy)
     inputs, outputs = {name: size for name, size, _ in terms}, ["action"]
     if taken := {"action", "ctrl", "carry", "next_carry"} & set(inputs):
@@ -73,21 +75,53 @@ def export(env: TrainingEnv, policy: Policy, step: int, model: Path, folder: Pat
         inputs["carry"] = carry
         outputs.append("next_carry")
     function = functools.partial(deployed, env, policy, list(inputs))
-    graph = to_onnx(function, inputs, outputs).SerializeToString()
-    gap = _largest_gap(graph, function, _typical_inputs(policy, inputs))
-    if not gap <= TOLERANCE:
-        raise RunFailed(
-            f"The ONNX policy is {gap:.1e} away from the trained one, so it is not exported."
-        )
+    graph, gap = _checked_graph(function, inputs, outputs, _typical_inputs(policy, inputs))
     draft = folder.with_name(f".{folder.name}")
     shutil.rmtree(draft, ignore_errors=True)
     _write_scene(env, model, draft)
     (draft / "policy.onnx").write_bytes(graph)
-    write_json(draft / "policy.json", _description(env) | {"inputs": inputs, "step": step})
+    write_json(draft / "policy.json", describe(env) | {"inputs": inputs, "step": step})
+    if isinstance(env, TaskEnv):
+        if not make_portable(draft / store.SCENE):
+            _say("scene.xml needs a MuJoCo newer than 3.3: its actuators or bodies depend on one.")
+        _write_for_unitree(env, policy, draft)
     if kept := install_export(draft, folder):
-        with contextlib.suppress(OSError):  # a closed terminal must not end the run
-            print(f"The export before this one is kept in {kept}.", flush=True)
+        _say(f"The export before this one is kept in {kept}.")
     return gap
+
+
+def _say(text: str) -> None:
+    with contextlib.suppress(OSError):  # a closed terminal must not end the run
+        print(text, flush=True)
+
+
+def _checked_graph(
+    function: Any, inputs: dict[str, int], outputs: list[str], feeds: list[dict[str, np.ndarray]]
+) -> tuple[bytes, float]:
+    from rlpipe.export.to_onnx import to_onnx
+
+    graph = to_onnx(function, inputs, outputs).SerializeToString()
+    if not (gap := _largest_gap(graph, function, feeds)) <= TOLERANCE:
+        raise RunFailed(
+            f"The ONNX policy is {gap:.1e} away from the trained one, so it is not exported."
+        )
+    return graph, gap
+
+
+def _write_for_unitree(env: TaskEnv, policy: Policy, folder: Path) -> None:
+    """For a walking policy that needs only what those robots measure."""
+    if not env.scene.robots[0].info.feet:
+        return
+    if obstacle := unitree.obstacle(env, policy):
+        if env.task.config.withheld:  # it was meant to be blind
+            _say(f"There is no {SETTINGS} for Unitree's controller: {obstacle}.")
+        return
+    controller = unitree.Controller(env, policy)
+    draws = np.random.default_rng(0).uniform(-0.3, 0.3, (8, 1, controller.obs_size))
+    feeds = [{"obs": obs} for obs in draws.astype(np.float32)]
+    graph, _ = _checked_graph(controller.act, {"obs": controller.obs_size}, ["actions"], feeds)
+    (folder / SINGLE_INPUT).write_bytes(graph)
+    (folder / SETTINGS).write_text(controller.settings(), encoding="utf-8")
 
 
 def _terms(policy: Policy) -> Sequence[Input]:
@@ -117,31 +151,6 @@ def _write_scene(env: TrainingEnv, model: Path, folder: Path) -> None:
         (folder / store.DESCRIPTION).unlink()
     else:
         shutil.copytree(model, folder, ignore=shutil.ignore_patterns(store.DESCRIPTION))
-
-
-def _description(env: TrainingEnv) -> dict[str, Any]:
-    if not isinstance(env, TaskEnv):
-        return {"format": FORMAT, "control_dt": env.control_dt, "versions": versions()}
-    robot, model = env.scene.robots[0], env.scene.model
-    info, servos = robot.info, robot.actuator_ids
-    gait = {"gait_period": info.gait_period, "feet": [foot.body for foot in info.feet]}
-    return {
-        "format": FORMAT,
-        "task": env.task.config.name,
-        "joints": robot.joints,
-        "actuators": info.actuators,
-        "actions": list(env.spec.action_names),
-        "default_pose": robot.default_pose.tolist(),
-        "control_dt": env.control_dt,
-        "kp": (0 - model.actuator_biasprm[servos, 1]).tolist(),
-        "kd": (0 - model.actuator_biasprm[servos, 2]).tolist(),
-        **({} if env.task.config.actions else {"action_scale": info.action_scale}),
-        "base": info.base,
-        **({"wheels": info.wheels} if info.wheels else {}),
-        **(gait if info.feet else {}),
-        **({"end_effector": {"body": info.hand, "offset": info.tip}} if info.hand else {}),
-        "versions": versions(),
-    }
 
 
 def _typical_inputs(policy: Policy, inputs: dict[str, int]) -> list[dict[str, np.ndarray]]:

@@ -11,7 +11,7 @@ from onnx import helper, numpy_helper
 
 from rlpipe.errors import UserError
 
-OPSET, IR_VERSION = 18, 8
+OPSET, IR_VERSION = 13, 7  # what the onnxruntime of robots' own computers loads
 SAME = {
     **{name: name.title() for name in ("add", "sub", "mul", "div", "neg", "abs", "max", "min")},
     **{name: name.title() for name in ("exp", "log", "sqrt", "tanh", "sin", "cos", "erf", "pow")},
@@ -19,7 +19,7 @@ SAME = {
     **{"gt": "Greater", "lt": "Less", "ge": "GreaterOrEqual", "le": "LessOrEqual", "eq": "Equal"},
     **{"copy": "Identity", "stop_gradient": "Identity"},
 }
-REDUCTIONS = {"reduce_sum": "ReduceSum", "reduce_max": "ReduceMax", "reduce_min": "ReduceMin"}
+EXTREMES = {"reduce_max": "ReduceMax", "reduce_min": "ReduceMin"}
 
 
 def to_onnx(
@@ -92,8 +92,10 @@ class Graph:
         match kind:
             case _ if kind in SAME:
                 return [node(SAME[kind], *inputs)]
-            case _ if kind in REDUCTIONS:
-                return [node(REDUCTIONS[kind], first, constant(params["axes"]), keepdims=0)]
+            case "reduce_sum":
+                return [node("ReduceSum", first, constant(params["axes"]), keepdims=0)]
+            case _ if kind in EXTREMES:
+                return [node(EXTREMES[kind], first, axes=params["axes"], keepdims=0)]
             case "square" | "integer_pow":
                 return [node("Pow", first, number(params.get("y", 2)))]
             case "rsqrt":

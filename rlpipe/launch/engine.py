@@ -28,3 +28,14 @@ def with_engine(config: Config, model: Path, on_node: bool = False) -> tuple[Con
         )
     provisional = wanted == "auto" and not here
     return updated(config, {"physics.engine": engine, "physics.provisional": provisional}), remarks
+
+
+def with_collisions(config: Config) -> Config:
+    """The config to build the model from: `robot.self_collisions` holds where it is affordable."""
+    traits = ENGINES.get(config.physics.engine, ENGINES[HOST_ENGINE])
+    wanted = config.robot.self_collisions and config.robot.collisions is None
+    return (
+        updated(config, {"robot.collisions": "all"})
+        if wanted and traits.skips_distant_pairs
+        else config
+    )

@@ -15,11 +15,11 @@ from rlpipe.config.schema import Config
 from rlpipe.config.sizing import accelerator_plugins, inherit_sizes, visible_gpus
 from rlpipe.config.validate import to_yaml, updated
 from rlpipe.errors import UserError
-from rlpipe.launch.engine import with_engine
+from rlpipe.launch.borrowed import exchange, find_parent, find_rival, find_teacher, replace_copy
+from rlpipe.launch.engine import with_collisions, with_engine
 from rlpipe.launch.repair import repair_model, repair_records, sound_model
 from rlpipe.launch.resume import has_begun, plan_resumption
 from rlpipe.runs import checkpoints, recovery
-from rlpipe.runs.checkpoints import Checkpoint
 from rlpipe.runs.files import set_aside, write_text
 from rlpipe.runs.folder import Origin, RunFolder
 from rlpipe.runs.starts import record_start
@@ -66,7 +66,7 @@ def _debugged_run(config: Config) -> RunFolder | None:
 
 def _make_model(config: Config, run: RunFolder | None, folder: Path) -> Description:
     if not run or any(under(key, ROBOT) for key in differences(run.config(), config)):
-        return build_model(config, folder)
+        return build_model(with_collisions(config), folder)
     with sound_model(run, config.accept_changes) as model:
         if config.terrain != run.config().terrain:
             return change_terrain(model, config.terrain, folder)
@@ -141,10 +141,8 @@ def _require_sound_robot(plan: Plan) -> None:
 def _create(plan: Plan, folder: RunFolder) -> None:
     _require_sound_robot(plan)
     config = plan.config
-    (parent, lineage), rival = (
-        _find_parent(config, folder.origin),
-        _find_rival(config, folder.origin),
-    )
+    parent, lineage = find_parent(config, folder.origin)
+    rival, teacher = find_rival(config, folder.origin), find_teacher(config, folder.origin)
     folder.adopt()
     if folder.holds_run():
         for file in recovery.damage(folder).keys() - {folder.status_file}:
@@ -152,9 +150,10 @@ def _create(plan: Plan, folder: RunFolder) -> None:
                 folder.say(f"{file.name} is damaged. It is kept as {set_aside(file).name}.")
     folder.launch_file.unlink(missing_ok=True)
     folder.config_file.unlink(missing_ok=True)
-    _replace(folder.model, plan.model)
-    _replace(folder.parent, parent)
-    _replace(folder.opponent, rival)
+    replace_copy(folder.model, plan.model)
+    replace_copy(folder.parent, parent)
+    replace_copy(folder.opponent, rival)
+    replace_copy(folder.teacher, teacher)
     folder.update_status(lineage=lineage, state="interrupted", restarts=0, started=False)
     write_text(folder.config_file, to_yaml(config))
     for remark in plan.remarks:
@@ -190,14 +189,16 @@ def _continue(asked: Config, folder: RunFolder) -> Config | None:
     if config.device != frozen.device:
         folder.say(f"This run began with device={frozen.device}, and goes on with {config.device}.")
     repair_model(folder, config.accept_changes)
-    _replace(folder.next_model, None)
+    replace_copy(folder.next_model, None)
     if any(under(key, MODEL) for key in changed):
         with planned(config, folder) as plan:
             _require_sound_robot(plan)
-            _replace(folder.next_model, plan.model)
+            replace_copy(folder.next_model, plan.model)
             folder.say("\n".join(plan.remarks))
     if any(under(key, ["task.opponent.kind", "task.opponent.run"]) for key in changed):
-        _change_rival(folder, _find_rival(config, Origin()))
+        exchange(folder, folder.opponent, find_rival(config, Origin()))
+    if "algorithm.teacher" in changed:
+        exchange(folder, folder.teacher, find_teacher(config, Origin()))
     config, remarks = with_engine(config, folder.active_model)
     for remark in resumption.remarks + remarks:
         folder.say(remark)
@@ -212,49 +213,3 @@ def _relabel(folder: RunFolder, config: Config) -> None:
         write_text(folder.launch_file, to_yaml(updated(folder.launch_config(), labels)))
         write_text(folder.config_file, to_yaml(updated(folder.config(), labels)))
         folder.say(f"Changed the {', '.join(changed)} of {folder.path.name}.")
-
-
-def _find_parent(config: Config, origin: Origin) -> tuple[Path | None, dict[str, object]]:
-    """The checkpoint that `init_from` means, and what is known of its run."""
-    if not config.init_from:
-        return None, {}
-    if origin.repeats and origin.run:
-        original = origin.run.config()
-        if (original.init_from, original.checkpoint.load) == (
-            config.init_from,
-            config.checkpoint.load,
-        ):
-            return Checkpoint.verified(origin.run.parent).path, origin.run.status().get(
-                "lineage", {}
-            )
-    parent = checkpoints.find(config.init_from, config.checkpoint.load)
-    lineage: dict[str, object] = {"path": str(parent.path.resolve()), "step": parent.step}
-    runs = [run for run in map(RunFolder, parent.path.resolve().parents[:3]) if run.is_ours()]
-    lineage |= {key: run.status()[key] for run in runs[:1] for key in ("uid", "mlflow_run_id")}
-    return parent.path, lineage
-
-
-def _find_rival(config: Config, origin: Origin) -> Path | None:
-    opponent = config.task.opponent
-    if not (opponent and opponent.kind == "run" and opponent.run):
-        return None
-    before = origin.run and origin.run.config().task.opponent
-    if origin.run and before and (before.kind, before.run) == (opponent.kind, opponent.run):
-        return Checkpoint.verified(origin.run.opponent).path
-    return checkpoints.find(opponent.run, config.checkpoint.load).path
-
-
-def _change_rival(folder: RunFolder, rival: Path | None) -> None:
-    if rival and rival.resolve() != folder.opponent:
-        if folder.opponent.exists():
-            aside = set_aside(folder.opponent, "replaced")
-            folder.say(f"The opponent so far is kept as {aside.name}.")
-        _replace(folder.opponent, rival)
-
-
-def _replace(target: Path, source: Path | None) -> None:
-    """Only for folders of a run that has not trained with them yet."""
-    if source is None or source.resolve() != target:
-        shutil.rmtree(target, ignore_errors=True)
-        if source:
-            shutil.copytree(source, target)

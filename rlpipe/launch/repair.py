@@ -9,6 +9,7 @@ from pathlib import Path
 
 from rlpipe.config.validate import to_yaml
 from rlpipe.errors import UserError
+from rlpipe.launch.engine import with_collisions
 from rlpipe.runs import recovery, starts
 from rlpipe.runs.files import set_aside, write_text
 from rlpipe.runs.folder import RunFolder
@@ -66,7 +67,7 @@ def sound_model(run: RunFolder, unproven: bool = False) -> Iterator[Path]:
             return
         shutil.rmtree(model, ignore_errors=True)
         try:
-            build_model(run.config(), model)
+            build_model(with_collisions(run.config()), model)
         except UserError as error:
             raise UserError(
                 f"{fault}. Restore it from a copy, since it cannot be built anew: {error}"

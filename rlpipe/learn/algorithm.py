@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Collection, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
@@ -26,6 +26,17 @@ class Defect(NamedTuple):
     summary: str
     advice: str
     facts: dict[str, Any]
+
+
+class Teacher(Protocol):
+    """A trained policy: `algorithm.apply` with `weights`."""
+
+    @property
+    def algorithm(self) -> "Algorithm": ...
+    @property
+    def weights(self) -> Any: ...
+    @property
+    def action_clip(self) -> float: ...
 
 
 class Algorithm:
@@ -70,6 +81,10 @@ class Algorithm:
     def schedule(self, progress: float) -> Any:
         """What `update` gets from the host. `progress` is the share of the run that is done."""
         return np.float32(progress)
+
+    def study(self, teacher: Teacher) -> None:
+        """Before training, it gets the policy that the config names as its teacher."""
+        raise UserError(f"algorithm.teacher: {type(self).__name__} learns from no teacher.")
 
     # What follows serves the guards, warm starts and diagnostics.
 

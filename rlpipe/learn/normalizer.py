@@ -2,6 +2,7 @@
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from flax import struct
 
 from rlpipe.learn import counter
@@ -20,6 +21,7 @@ class Normalizer(struct.PyTreeNode):
     mean: jax.Array
     var: jax.Array
     count: jax.Array  # a `counter` per channel: a warm start adds channels that have seen nothing
+    emphasis: tuple[float, ...] = struct.field(pytree_node=False, default=())  # per channel
 
     @classmethod
     def around(cls, samples: jax.Array) -> "Normalizer":
@@ -29,6 +31,12 @@ class Normalizer(struct.PyTreeNode):
         return cls(origin, jnp.zeros_like(origin), jnp.ones_like(origin), count)
 
     def __call__(self, values: jax.Array) -> jax.Array:
+        """What a network gets."""
+        standard = self.standardize(values)
+        return standard * np.array(self.emphasis, np.float32) if self.emphasis else standard
+
+    def standardize(self, values: jax.Array) -> jax.Array:
+        """With a mean of zero and a std of one."""
         std = jnp.maximum(jnp.sqrt(self.var), MIN_STD)
         return jnp.clip((values - self.origin - self.mean) / std, -CLIP, CLIP)
 

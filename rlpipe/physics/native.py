@@ -21,6 +21,8 @@ from rlpipe.physics.interface import CARRIED, RESULTS, Engine, Fields, Physics
 FULL = [int(mujoco.mjtWarning.mjWARN_CONTACTFULL), int(mujoco.mjtWarning.mjWARN_CNSTRFULL)]
 # With any of these, the frames and bounds that the compiler has cached no longer hold.
 PLACEMENT = re.compile(r"(body|geom|site)_(i?pos|i?quat)|geom_(size|margin|gap)")
+# For a model this small, weighing the warm start costs more than it saves: 8% for a quadruped.
+SMALL, CONVERGES = 24, 20  # degrees of freedom; Newton iterations that make the start irrelevant
 
 
 def make(
@@ -113,6 +115,9 @@ def _without_shortcuts(model: mujoco.MjModel, fields: tuple[str, ...]) -> mujoco
     model.opt.disableflags |= int(mujoco.mjtDisableBit.mjDSBL_AUTORESET)
     if model.ntree == 1:  # looking for separate islands would be wasted
         model.opt.disableflags |= int(mujoco.mjtDisableBit.mjDSBL_ISLAND)
+    newton = model.opt.solver == int(mujoco.mjtSolver.mjSOL_NEWTON)
+    if newton and model.opt.iterations >= CONVERGES and model.nv <= SMALL:
+        model.opt.disableflags |= int(mujoco.mjtDisableBit.mjDSBL_WARMSTART)
     if any(map(PLACEMENT.match, fields)):
         model.body_sameframe[:] = model.geom_sameframe[:] = model.site_sameframe[:] = 0
         model.opt.disableflags |= int(mujoco.mjtDisableBit.mjDSBL_MIDPHASE)

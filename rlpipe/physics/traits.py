@@ -32,6 +32,7 @@ class Traits:
     host_bytes: ClassVar[float]  # the worker with its libraries and programs, before any world
     compiles_slowly: ClassVar[bool] = True
     wants_device_per_core: ClassVar[bool] = False  # on a CPU
+    skips_distant_pairs: ClassVar[bool] = True  # of geoms
     cpu_compiler_options: ClassVar[dict[str, Any]] = {}
 
     def problems(self, model: mujoco.MjModel) -> dict[str, str]:
@@ -85,6 +86,7 @@ class Native(Traits):
 class Mjx(Traits):
     # XLA spreads MJX's many small operations poorly over cores, so each core gets a share.
     name, host_bytes, wants_device_per_core = "mjx", 1.5e9, True
+    skips_distant_pairs = False
 
     def problems(self, model: mujoco.MjModel) -> dict[str, str]:
         found, option = super().problems(model), model.opt

@@ -9,6 +9,8 @@ from pathlib import Path
 from rlpipe.runs.files import read_record
 from rlpipe.scene import store
 
+SETTINGS, SINGLE_INPUT = "deploy.yaml", "deploy.onnx"  # for Unitree's controller
+
 
 def install_export(draft: Path, folder: Path) -> Path | None:
     """Rename `draft` to `folder`. Gives the place in exports/ where a different old one is kept.
@@ -23,7 +25,7 @@ def install_export(draft: Path, folder: Path) -> Path | None:
         name = file.relative_to(folder)
         if (draft / name).exists():
             same = same and not file.is_symlink() and filecmp.cmp(file, draft / name, shallow=False)
-        elif name.parts[0] == store.ASSETS:  # of another model
+        elif name.parts[0] in (store.ASSETS, SINGLE_INPUT) or _is_of_old_policy(file):
             same = False
         else:
             (draft / name).parent.mkdir(parents=True, exist_ok=True)
@@ -36,6 +38,11 @@ def install_export(draft: Path, folder: Path) -> Path | None:
     if not any(kept.parent.iterdir()):
         kept.parent.rmdir()
     return None
+
+
+def _is_of_old_policy(file: Path) -> bool:
+    """A user may have a deploy.yaml of their own beside an export that has none."""
+    return file.name == SETTINGS and file.with_name(SINGLE_INPUT).exists()
 
 
 def _place_for(folder: Path) -> Path:

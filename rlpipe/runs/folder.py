@@ -34,7 +34,7 @@ class Origin:
 
     config_dir: Path | None = None
     run: "RunFolder | None" = None  # a new run takes its model from this one
-    repeats: bool = False  # ... and also its parent and opponent
+    repeats: bool = False  # ... and also its parent, opponent and teacher
 
 
 class RunFolder:
@@ -57,6 +57,7 @@ class RunFolder:
         self.next_model = self.path / "model.next"  # of an accepted change, until it has started
         self.parent = self.path / "parent"
         self.opponent = self.path / "opponent"
+        self.teacher = self.path / "teacher"
         self.checkpoints = self.path / "checkpoints"
         self.starts = self.path / "starts"
         self.incidents = self.path / "incidents"

@@ -15,14 +15,13 @@ def fitted(config: Config, description: Description) -> tuple[Config, list[str]]
     if config.learning.mirrors() is not None:
         return config, []
     key = f"{config.learning.KEY}.symmetry"
-    # Mirror images double the update's cost. Only bipeds win that back in steps saved.
-    if [len(agent.feet) for agent in description.agents] != [2]:
+    if [bool(agent.feet) for agent in description.agents] != [True]:
         return updated(config, {key: False}), []
     if obstacle := _no_mirror(config, description):
-        remark = f"This biped learns without mirror images, so more slowly: {obstacle}."
+        remark = f"This robot learns without mirror images, so more slowly: {obstacle}."
     else:
         remark = (
-            "This biped also learns from the mirror image of each step. If your rewards favour "
+            "This robot also learns from the mirror image of each step. If your rewards favour "
             f"one side, set {key}=false."
         )
     return updated(config, {key: not obstacle}), [remark]

@@ -13,7 +13,7 @@ from rlpipe.scene import store
 from rlpipe.scene.contacts import ContactTable, add_contact_sensors
 from rlpipe.scene.description import Agent
 from rlpipe.scene.drives import set_drives
-from rlpipe.scene.geometry import Geom, Joint
+from rlpipe.scene.geometry import Geom, Joint, posed
 from rlpipe.scene.infer import linkage, motors
 from rlpipe.scene.load.source import compile_spec
 from rlpipe.scene.names import matching
@@ -72,6 +72,15 @@ class Robot:
         """(joints, nq): how the rest of qpos follows small moves of these, to keep loops closed."""
         driven = self.joint_ids.tolist()
         return linkage.followers(self.model, self.model.key("home").qpos, driven).astype(np.float32)
+
+    @cached_property
+    def moments(self) -> np.ndarray:
+        """(joints, nv): each actuator's speed per unit of qvel, in the default pose."""
+        model, data = self.model, posed(self.model, self.model.key("home").qpos)
+        dense = np.zeros((model.nu, model.nv))
+        rows = data.moment_rownnz, data.moment_rowadr, data.moment_colind
+        mujoco.mju_sparse2dense(dense, data.actuator_moment, *rows)
+        return dense[self.actuator_ids].astype(np.float32)
 
     @cached_property
     def effort_limits(self) -> np.ndarray:

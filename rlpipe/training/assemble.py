@@ -11,7 +11,7 @@ from rlpipe.config.schema import Config
 from rlpipe.env.factory import build_env
 from rlpipe.env.self_play import Rival, with_opponent
 from rlpipe.env.task_env import TaskEnv
-from rlpipe.evaluate.policies import load_rival
+from rlpipe.evaluate.policies import load_rival, load_teacher
 from rlpipe.learn.algorithm import build_algorithm
 from rlpipe.training.iteration import Trainer
 
@@ -22,10 +22,13 @@ def make_trainer(
     opponent: Path,
     mesh: Mesh | None = None,
     over_worlds: Callable[..., Any] = jax.vmap,
+    teacher: Path = Path(),
 ) -> Trainer:
-    """`opponent` is the checkpoint that plays the second agent, if the task asks for one."""
+    """`opponent` and `teacher` are checkpoints, which are read if the config asks for them."""
     env = build_env(config, model, config.worlds, True, mesh, over_worlds)
     algorithm = build_algorithm(config, env.spec)
+    if config.teacher:
+        algorithm.study(load_teacher(teacher, config))
     if config.task.opponent and isinstance(env, TaskEnv):
         learner = Rival(algorithm.apply, algorithm.actor_group, algorithm.carry_size)
         other = load_rival(opponent, config, env.spec)

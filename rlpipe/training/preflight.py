@@ -25,7 +25,7 @@ def trace(folder: RunFolder) -> None:
     require_multiple(config.worlds, devices, f"the worlds do not divide among {devices} devices")
     # The host's engine traces at once, and the terms do not know the difference.
     config = updated(config, {"physics.engine": HOST_ENGINE})
-    trainer = make_trainer(config, folder.active_model, folder.opponent)
+    trainer = make_trainer(config, folder.active_model, folder.opponent, teacher=folder.teacher)
     shapes = state_shapes(trainer)
     rollout = jax.eval_shape(trainer.collect, shapes.learner, shapes.experience)[1]
     jax.eval_shape(trainer.learn, shapes.learner, rollout, trainer.schedule(0))

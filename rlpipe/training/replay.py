@@ -27,7 +27,7 @@ def replay(config: Config, folder: RunFolder, before: Checkpoint) -> str | None:
     def refuse(*_: Any) -> NoReturn:
         raise UserError("The code or model has changed too much to replay this.")
 
-    trainer = make_trainer(config, folder.model, folder.opponent)
+    trainer = make_trainer(config, folder.model, folder.opponent, teacher=folder.teacher)
     state = jax.device_put(restore(trainer, state_shapes(trainer), before, refuse, refuse))
     learner, experience, steps = state.learner, state.experience, []
     act = _compiled(trainer, trainer.act)

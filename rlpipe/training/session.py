@@ -107,7 +107,9 @@ def open_session(folder: RunFolder, config: Config, heartbeat: Heartbeat) -> Ses
     say = folder.say if devices.leads else lambda text: None
     start = open_start(folder, config, devices.leads)
     over_worlds = world_by_world if "terms" in config.debug.no_jit else jax.vmap
-    trainer = make_trainer(config, folder.active_model, folder.opponent, devices.mesh, over_worlds)
+    trainer = make_trainer(
+        config, folder.active_model, folder.opponent, devices.mesh, over_worlds, folder.teacher
+    )
     checkpoint = checkpoints.latest(folder.checkpoints, say, set_aside=devices.leads)
     if checkpoint:
         say(f"Resuming from the checkpoint of step {checkpoint.step:,}.")

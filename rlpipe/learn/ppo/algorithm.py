@@ -52,9 +52,19 @@ class PPO(Algorithm):
 
     def init(self, key: jax.Array, obs: Observations) -> Learner:
         actor, critic = (obs[group] for group in self.groups.values())
-        return update.new_learner(
+        learner = update.new_learner(
             jax.random.key_data(key), actor, critic, self.networks, self.settings
         )
+        normalizers = {
+            role: normalizer.replace(emphasis=self._emphasis(self.groups[role]))
+            for role, normalizer in learner.normalizers.items()
+        }
+        return learner.replace(normalizers=normalizers)
+
+    def _emphasis(self, group: str) -> tuple[float, ...]:
+        terms, factors = self.spec.groups[group], self.network.emphasis
+        spread = [factors.get(name, 1) for name, size, n in terms for _ in range(size * n)]
+        return tuple(spread) if set(spread) != {1} else ()
 
     def act(
         self, state: Learner, carry: jax.Array, obs: Observations, key: jax.Array
@@ -75,7 +85,7 @@ class PPO(Algorithm):
         return mean, carry
 
     def policy(self, state: Learner) -> Policy:
-        return state.policy
+        return state.policy if state.average is None else state.policy.replace(actor=state.average)
 
     def schedule(self, progress: float) -> Schedule:
         return Schedule(np.float32(self.settings.lr), np.float32(max(0, 1 - progress)))

@@ -1,7 +1,7 @@
 """The clipped PPO objective (Schulman et al., 2017)."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -28,6 +28,7 @@ class Samples(struct.PyTreeNode):
     old_log_prob: jax.Array
     advantage: jax.Array
     target: jax.Array
+    label: Any = None  # a teacher's action
 
 
 class Objective(NamedTuple):
@@ -36,6 +37,8 @@ class Objective(NamedTuple):
     networks: Networks
     config: Ppo
     losses: Sequence[Bound] = ()  # the user's further terms
+    # Of the samples and the mean actions, in place of the clipped surrogate.
+    actor_loss: Callable[[Samples, jax.Array], jax.Array] | None = None
 
 
 class Batch(NamedTuple):
@@ -67,7 +70,8 @@ def ppo_loss(
     gain = jnp.minimum(ratio * samples.advantage, clipped * samples.advantage)
     value = networks.value(params["critic"], samples.critic_obs)
 
-    policy_loss = -masked_mean(gain, samples.valid)
+    own = objective.actor_loss
+    policy_loss = own(samples, mean) if own else -masked_mean(gain, samples.valid)
     value_loss = masked_mean(jnp.square(value - samples.target), samples.valid)
     bonus = entropy(params["log_std"])
     total = policy_loss + config.value_weight * value_loss - config.entropy * bonus

@@ -29,6 +29,7 @@ class Steps(struct.PyTreeNode):
     terminated: jax.Array
     done: jax.Array
     valid: jax.Array
+    label: jax.Array | None = None  # a teacher's action
 
 
 def make_samples(
@@ -77,6 +78,7 @@ def make_samples(
         old_log_prob=log_prob(action, mean, params["log_std"]),
         advantage=standardize(advantage, valid),
         target=value + advantage,
+        label=None if rollout.label is None else clean(rollout.label),
     )
     explained = 1 - masked_var(advantage, valid) / (masked_var(samples.target, valid) + 1e-12)
     if mirrors:
@@ -87,6 +89,7 @@ def make_samples(
             critic_obs=clean(normalizers["critic"](rollout.critic_obs @ flip["critic"])),
             action=action @ flip["action"],
             acted=jnp.zeros_like(valid),
+            label=None if samples.label is None else samples.label @ flip["action"],
         )
         samples = jax.tree.map(lambda *parts: jnp.concatenate(parts), samples, images)
     return samples, explained

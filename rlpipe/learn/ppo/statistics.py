@@ -19,7 +19,9 @@ def obs_scales(
     terms: Sequence[Input], normalizer: Normalizer, rollout: Steps
 ) -> dict[str, jax.Array]:
     """The RMS of each of the critic's terms once normalised, which is near 1 while all is calm."""
-    squares = _by_term(terms, step_mean(jnp.square(normalizer(rollout.critic_obs)), rollout.valid))
+    squares = _by_term(
+        terms, step_mean(jnp.square(normalizer.standardize(rollout.critic_obs)), rollout.valid)
+    )
     scales = jnp.sqrt(jnp.stack([part.mean() for part in squares.values()]))
     return {f"obs_scale/{name}": scales[index] for index, name in enumerate(squares)}
 

@@ -37,6 +37,7 @@ class Learner(struct.PyTreeNode):
     lr_gain: jax.Array  # the adaptive rule's factor on ppo.lr
     lr_cut: jax.Array  # what rollbacks have left of the learning rate and its ceiling
     key: jax.Array
+    average: Any = None  # of the actor's weights over recent updates, with ppo.average_over
 
     @property
     def policy(self) -> Policy:
@@ -56,7 +57,9 @@ def new_learner(
     key, (init_key,) = keys.split(key, 1)
     params = networks.init(init_key, actor_obs, critic_obs, config.init_std)
     normalizers = {"actor": Normalizer.around(actor_obs), "critic": Normalizer.around(critic_obs)}
-    return Learner(params, ADAM.init(params), normalizers, jnp.ones(()), jnp.ones(()), key)
+    average = params["actor"] if config.average_over > 1 else None
+    gains = jnp.ones(()), jnp.ones(())
+    return Learner(params, ADAM.init(params), normalizers, *gains, key, average)
 
 
 def checked_losses(objective: Objective) -> list[str]:
@@ -117,7 +120,16 @@ def update(
     }
     if objective.networks.carry_size:
         metrics["guard/carry_error"] = drift
-    return kept.replace(normalizers=normalizers, key=key), metrics
+    average = _averaged(kept, len(order), objective.config.average_over)
+    return kept.replace(normalizers=normalizers, key=key, average=average), metrics
+
+
+def _averaged(learner: Learner, steps_per_update: int, span: int) -> Any:
+    """Over the last tenth of the updates so far, so as not to lag, and at most over `span`."""
+    if learner.average is None:
+        return None
+    share = 1 / jnp.clip(learner.optimizer.count / steps_per_update / 10, 1, span)
+    return optax.incremental_update(learner.params["actor"], learner.average, share)
 
 
 def descend(
@@ -139,6 +151,7 @@ def descend(
     steps, optimizer = ADAM.update(clipped, learner.optimizer)
     kl = jnp.where(first, config.target_kl, metrics["ppo/kl"])
     lr_gain, lr = learning_rate(learner, kl, schedule, config)
+    steps["log_std"] *= config.std_lr_factor
     params = jax.tree.map(lambda value, step: value - lr * step, learner.params, steps)
     params["log_std"] = jnp.clip(
         params["log_std"], *jnp.log(jnp.array([config.min_std, config.max_std]))

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 def warm_start(new: "PPO", fresh: Learner, old: "PPO", inherited: Learner) -> Learner:
     """New inputs start with no influence, and dropped ones count as being at their mean."""
+    inherited = inherited.replace(params=inherited.params | {"actor": old.policy(inherited).actor})
     saved, arrays = to_arrays(inherited), to_arrays(fresh)
     sources = {
         role: _sources(old.spec.groups[old.groups[role]], new.spec.groups[group])
@@ -26,9 +27,12 @@ def warm_start(new: "PPO", fresh: Learner, old: "PPO", inherited: Learner) -> Le
     for name in [name for name in {**arrays, **saved} if name.startswith("params.")]:
         value = saved.get(name)
         if name in input_axes and value is not None:
-            axis, source = input_axes[name], sources[name.split(".")[1]]
-            known = np.expand_dims(source >= 0, [a for a in range(value.ndim) if a != axis])
-            value = np.take(value, source, axis, mode="clip") * known
+            axis, role = input_axes[name], name.split(".")[1]
+            source = sources[role]
+            then, now = (state.normalizers[role].emphasis or (1,) for state in (inherited, fresh))
+            factors = np.float32((source >= 0) * np.take(then, source, mode="clip") / now)
+            others = [a for a in range(value.ndim) if a != axis]
+            value = np.take(value, source, axis, mode="clip") * np.expand_dims(factors, others)
         if value is None or name not in arrays or value.shape != arrays[name].shape:
             raise UserError(
                 f"init_from: the networks differ at {name.removeprefix('params.')}. That run has "
@@ -39,7 +43,8 @@ def warm_start(new: "PPO", fresh: Learner, old: "PPO", inherited: Learner) -> Le
         for part in ("origin", "mean", "var", "count"):
             name = f"normalizers.{role}.{part}"
             arrays[name] = np.where(source >= 0, saved[name][..., source], arrays[name])
-    return from_arrays(fresh, arrays, "")
+    state = from_arrays(fresh, arrays, "")
+    return state if state.average is None else state.replace(average=state.params["actor"])
 
 
 def _sources(old: Sequence[Input], new: Sequence[Input]) -> np.ndarray:
@@ -82,4 +87,8 @@ def _input_axes(algorithm: "PPO") -> dict[str, int]:
 
 def _describe(algorithm: "PPO") -> str:
     network = algorithm.network.model_dump(mode="json", by_alias=True)
-    return ", ".join(f"{key} {value}" for key, value in network.items() if "group" not in key)
+    return ", ".join(
+        f"{key} {value}"
+        for key, value in network.items()
+        if key.startswith(("actor", "critic")) and "group" not in key
+    )

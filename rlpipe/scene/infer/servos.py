@@ -70,7 +70,8 @@ def install_servos(
             share = model.body_subtreemass[base] / len(wheels) * wheels[joint] ** 2
             gains = Gains(0, float(f"{share / 0.03:.3g}"), effort)
         else:
-            gains = _derive(model, data, joint, effort, base, height, kps.get(name, own_kp))
+            kp = kps.get(name, own_kp)
+            gains = _derive(model, data, joint, effort, base, height, kp, config.leg_damping_s)
         made[name] = gains._replace(kd=kds.get(name, gains.kd))
         if servo and model.dof_damping[model.jnt_dofadr[joint]] > made[name].kd:
             # Such models let the joint's damping stand in for the servo's.
@@ -165,6 +166,7 @@ def _derive(
     base: int,
     height: float | None,
     kp: float | None,
+    leg_damping_s: float,
 ) -> Gains:
     dof = model.jnt_dofadr[joint]
     unit, response = np.eye(model.nv)[dof], np.zeros(model.nv)
@@ -176,14 +178,14 @@ def _derive(
         slides = model.jnt_type[joint] == int(mujoco.mjtJoint.mjJNT_SLIDE)
         wanted = max(inertia * BANDWIDTH**2, abs(response[dof]) / 0.03, 200 if slides else 20)
         kp = kp or min(wanted, effort / (0.01 if slides else 0.1))
-        damping_ratio = 1.0
+        damping_ratio, least_s = 1.0, 0.015
     else:
         inertia = swinging_inertia(model, data, dof)
         # The weight's moment at standing height per radian; at full torque 0.6 rad off.
         toppling = model.body_subtreemass[base] * 9.81 * height
         kp = kp or min(max(toppling, inertia * BANDWIDTH**2), effort / 0.6)
-        damping_ratio = 0.5
-    kd = max(2 * damping_ratio * np.sqrt(kp * inertia), 0.015 * kp)
+        damping_ratio, least_s = 0.5, leg_damping_s
+    kd = max(2 * damping_ratio * np.sqrt(kp * inertia), least_s * kp)
     return Gains(float(f"{kp:.3g}"), float(f"{kd:.3g}"), effort)
 
 

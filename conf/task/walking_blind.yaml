@@ -1,0 +1,21 @@
+# @package _global_
+# Walking with what a real robot measures: gyro, gravity and joints, besides action, command and clock.
+defaults:
+  - walking
+  - override /realism@default_realism: hardware
+  - _self_
+
+sizes:
+  cpu: {total_steps: 3_000_000}
+  gpu: {total_steps: 16_000_000}
+
+task:
+  name: walking_blind
+  withheld: [base_lin_vel, height_scan]
+  observations:
+    actor:  # a few frames tell the speed, the latency and what the feet have met
+      base_ang_vel: {history: 3}
+      projected_gravity: {history: 3}
+      joint_pos: {history: 3}
+      joint_vel: {history: 3}
+      last_action: {history: 3}

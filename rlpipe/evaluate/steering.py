@@ -1,0 +1,87 @@
+"""One world that a viewer steers, pushes and resets."""
+
+import functools
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from rlpipe.env import keys
+from rlpipe.env.commands import STEERED, limits_of
+from rlpipe.env.protocol import EnvState
+from rlpipe.env.task_env import TaskEnv
+from rlpipe.evaluate.episodes import KEY, Player, Playing
+from rlpipe.physics.compiling import options_for
+from rlpipe.render.live import Axis, Frame, Live
+
+PUSH_SPEED = 1.0  # m/s, in a random level direction
+LABELS = {"vx": "vx (m/s)", "vy": "vy (m/s)", "yaw": "yaw (rad/s)"}
+DRAWS = 512  # of a command whose parameters do not tell its range
+
+
+def make_live(player: Player, env: TaskEnv, weights: Any) -> Live:
+    """`env` is the player's, unwrapped."""
+    first = playing = jax.jit(player.start, compiler_options=options_for())()
+    sizes = {name: value.size for name, value in sorted(first.env.worlds.state.commands.items())}
+    rng = np.random.default_rng()
+
+    @functools.partial(jax.jit, compiler_options=options_for(player.engine))
+    def advance(playing: Playing, command: jax.Array, steering: bool) -> Any:
+        parts = zip(sizes, jnp.split(command, np.cumsum(list(sizes.values()))), strict=False)
+        pinned = {f"task.commands.{name}.{STEERED}": (steering, part) for name, part in parts}
+        state = playing.env.replace(shared=playing.env.shared.replace(pinned=pinned))
+        after = player.step(weights, playing._replace(env=state))
+        state = after.env.replace(shared=after.env.shared.replace(pinned={}))
+        return after._replace(env=state), (*env.picture(playing.env), state.info.rewards[0])
+
+    def command() -> np.ndarray:
+        commands = playing.env.worlds.state.commands
+        return np.concatenate([[], *(np.asarray(commands[name])[0] for name in sizes)])
+
+    def step(live: Live) -> Frame:
+        nonlocal playing
+        while live.requests:
+            wanted = live.requests.pop(0)
+            playing = (
+                first if wanted == "reset" else playing._replace(env=_pushed(playing.env, rng))
+            )
+        playing, shown = advance(playing, live.command.astype(np.float32), live.steering)
+        qpos, markers, rewards = jax.device_get(shown)
+        drawn = command()
+        if not live.steering:
+            live.command[:] = drawn
+        return Frame(qpos, markers, dict(zip(env.names.rewards, rewards.tolist(), strict=True)))
+
+    return Live(env.scene, env.task.config.markers, step, _axes(env, first.env, sizes), command())
+
+
+def _pushed(state: EnvState, rng: np.random.Generator) -> EnvState:
+    world, angle = state.worlds.state, rng.uniform(0, 2 * np.pi)
+    qvel, start = np.array(world.qvel), world.robot.root[1]
+    qvel[0, start : start + 2] += PUSH_SPEED * np.array([np.cos(angle), np.sin(angle)])
+    return state.replace(worlds=state.worlds.replace(state=world.with_physics(qvel=qvel)))
+
+
+def _axes(env: TaskEnv, state: EnvState, sizes: dict[str, int]) -> list[Axis]:
+    """A command has one range among its parameters for each element, or else it is drawn often."""
+
+    @functools.cache
+    def drawn() -> dict[str, np.ndarray]:
+        def commands(key: jax.Array) -> dict[str, jax.Array]:
+            return env.world(state.shared).start(key, False, 0).commands
+
+        draw = jax.jit(jax.vmap(commands), compiler_options=options_for())
+        return jax.device_get(draw(keys.states(KEY, DRAWS)))
+
+    limits, axes = limits_of(env.task.commands), []
+    for name, size in sizes.items():
+        if len(limits[name]) == size:
+            axes += [Axis(LABELS.get(key, key), *ends) for key, ends in limits[name].items()]
+            continue
+        is_point = size == 3 and env.scene.robots[0].info.hand
+        labels = [f"{axis} (m)" for axis in "xyz"] if is_point else range(size)
+        for label, values in zip(labels, drawn()[name].T, strict=True):
+            low, high = np.floor(100 * values.min()), np.ceil(100 * values.max())
+            axes.append(Axis(f"{name} {label}", float(low) / 100, float(high) / 100))
+    return axes

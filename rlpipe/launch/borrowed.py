@@ -1,0 +1,66 @@
+"""The checkpoints of other runs that a run keeps a copy of: its parent, opponent and teacher."""
+
+import shutil
+from pathlib import Path
+
+from rlpipe.config.schema import Config
+from rlpipe.runs import checkpoints
+from rlpipe.runs.checkpoints import Checkpoint
+from rlpipe.runs.files import set_aside
+from rlpipe.runs.folder import Origin, RunFolder
+
+
+def find_parent(config: Config, origin: Origin) -> tuple[Path | None, dict[str, object]]:
+    """The checkpoint that `init_from` means, and what is known of its run."""
+    if not config.init_from:
+        return None, {}
+    if origin.repeats and origin.run:
+        original = origin.run.config()
+        if (original.init_from, original.checkpoint.load) == (
+            config.init_from,
+            config.checkpoint.load,
+        ):
+            return Checkpoint.verified(origin.run.parent).path, origin.run.status().get(
+                "lineage", {}
+            )
+    parent = checkpoints.find(config.init_from, config.checkpoint.load)
+    lineage: dict[str, object] = {"path": str(parent.path.resolve()), "step": parent.step}
+    runs = [run for run in map(RunFolder, parent.path.resolve().parents[:3]) if run.is_ours()]
+    lineage |= {key: run.status()[key] for run in runs[:1] for key in ("uid", "mlflow_run_id")}
+    return parent.path, lineage
+
+
+def find_rival(config: Config, origin: Origin) -> Path | None:
+    """The checkpoint that `task.opponent.run` means."""
+    opponent = config.task.opponent
+    if not (opponent and opponent.kind == "run" and opponent.run):
+        return None
+    before = origin.run and origin.run.config().task.opponent
+    if origin.run and before and (before.kind, before.run) == (opponent.kind, opponent.run):
+        return Checkpoint.verified(origin.run.opponent).path
+    return checkpoints.find(opponent.run, config.checkpoint.load).path
+
+
+def find_teacher(config: Config, origin: Origin) -> Path | None:
+    """The checkpoint that `algorithm.teacher` means."""
+    if not config.teacher:
+        return None
+    if origin.run and origin.run.config().teacher == config.teacher:
+        return Checkpoint.verified(origin.run.teacher).path
+    return checkpoints.find(config.teacher, config.checkpoint.load).path
+
+
+def exchange(folder: RunFolder, copy: Path, source: Path | None) -> None:
+    """Put another checkpoint in the place of one that the run has trained with, which is kept."""
+    if source and source.resolve() != copy:
+        if copy.exists():
+            folder.say(f"The {copy.name} so far is kept as {set_aside(copy, 'replaced').name}.")
+        replace_copy(copy, source)
+
+
+def replace_copy(target: Path, source: Path | None) -> None:
+    """Only for folders of a run that has not trained with them yet."""
+    if source is None or source.resolve() != target:
+        shutil.rmtree(target, ignore_errors=True)
+        if source:
+            shutil.copytree(source, target)

@@ -1,0 +1,92 @@
+"""Distillation on the student's own rollouts (DAgger; Ross et al., 2011).
+
+The student acts, and the teacher says what it would have done in each state, from the true values
+of its own observations. The state is PPO's, with a critic that learns the student's value
+meanwhile, so `init_from` can go on with PPO.
+"""
+
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from rlpipe.config.schema import Config
+from rlpipe.config.validate import updated
+from rlpipe.env.protocol import Input, Metrics, Observations, Spec
+from rlpipe.env.task import PRIVILEGED
+from rlpipe.errors import UserError
+from rlpipe.learn.algorithm import Algorithm, Teacher
+from rlpipe.learn.ppo import PPO
+from rlpipe.learn.ppo.advantages import masked_mean
+from rlpipe.learn.ppo.loss import Samples
+from rlpipe.learn.ppo.samples import Steps
+from rlpipe.learn.ppo.update import Learner, Schedule
+from rlpipe.learn.rollout import Rollout
+
+
+class Distill(PPO):
+    """`teacher` is the folder that the run took its teacher from. `study` hands over the policy."""
+
+    watched = ("loss/", "ppo/grad_norm")
+    calmer = "a lower `algorithm.lr`"
+
+    def __init__(self, spec: Spec, config: Config, teacher: str, lr: float, std: float) -> None:
+        if not all(isinstance(value, int | float) and value > 0 for value in (lr, std)):
+            raise UserError("lr and std must be positive numbers.")
+        fixed = {"lr": lr, "schedule": "constant", "entropy": 0}
+        fixed |= dict.fromkeys(("init_std", "min_std", "max_std"), std)
+        super().__init__(spec, updated(config, {f"ppo.{k}": value for k, value in fixed.items()}))
+        self.objective = self.objective._replace(actor_loss=imitation_loss)
+        self._label: Callable[[Observations], jax.Array] | None = None
+
+    def study(self, teacher: Teacher) -> None:
+        own = teacher.algorithm
+        if own.carry_size:
+            raise UserError("algorithm.teacher is recurrent. Train a teacher with network=mlp.")
+        if list(own.spec.action_names) != list(self.spec.action_names):
+            raise UserError("algorithm.teacher moves other joints. Use the same robot and actions.")
+        places = [_place(self.spec, term) for term in own.spec.groups[own.actor_group]]
+
+        def label(obs: Observations) -> jax.Array:
+            seen = jnp.concatenate([obs[group][:, columns] for group, columns in places], axis=1)
+            action, _ = own.apply(teacher.weights, jnp.zeros((len(seen), 0)), seen)
+            return jnp.clip(action, -teacher.action_clip, teacher.action_clip)
+
+        self._label = label
+
+    def steps(self, rollout: Rollout) -> Steps:
+        assert self._label, "it has no teacher yet"
+        return super().steps(rollout).replace(label=jax.vmap(self._label)(rollout.obs))
+
+    def update(
+        self, state: Learner, rollout: Rollout, key: jax.Array, schedule: Schedule
+    ) -> tuple[Learner, Metrics]:
+        state, metrics = super().update(state, rollout, key, schedule)
+        idle = ("ppo/kl", "ppo/clip_fraction", "ppo/entropy", "ppo/lr")
+        return state, {name: value for name, value in metrics.items() if name not in idle}
+
+    def warm_start(self, fresh: Learner, parent: Algorithm, inherited: object) -> Learner:
+        state = super().warm_start(fresh, parent, inherited)
+        return state.replace(params=state.params | {"log_std": fresh.params["log_std"]})
+
+
+def imitation_loss(samples: Samples, mean: jax.Array) -> jax.Array:
+    """The mean squared gap between the student's mean action and the teacher's."""
+    return masked_mean(jnp.mean(jnp.square(mean - samples.label), axis=-1), samples.valid)
+
+
+def _place(spec: Spec, wanted: Input) -> tuple[str, slice]:
+    """The group and the columns of one of the teacher's terms. Its true value comes first."""
+    for group in sorted(spec.groups, key=lambda group: group != PRIVILEGED):
+        terms = spec.groups[group]
+        ends = np.cumsum([size * frames for _, size, frames in terms]).tolist()
+        for term, end in zip(terms, ends, strict=True):
+            if term[:2] == wanted[:2] and term.frames >= wanted.frames:
+                return group, slice(end - wanted.size * wanted.frames, end)
+    past = f", with {wanted.frames} frames" * (wanted.frames > 1)
+    raise UserError(
+        f"algorithm.teacher sees '{wanted.name}' ({wanted.size} numbers{past}), which this task "
+        "lacks. Use the teacher's terrain, or add the term to a group that the student does not "
+        "read, such as task.observations.critic."
+    )

@@ -1,0 +1,66 @@
+"""A simulation that runs while someone watches and steers it."""
+
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import mujoco
+import numpy as np
+
+from rlpipe.config.terms import MarkerTerm
+from rlpipe.scene.scene import Scene
+
+
+class Axis(NamedTuple):
+    """One element of the command, and the range that the task draws it from."""
+
+    label: str
+    low: float
+    high: float
+
+
+class Frame(NamedTuple):
+    """What there is to show of one step."""
+
+    qpos: np.ndarray
+    markers: dict[str, np.ndarray]
+    rewards: dict[str, float]  # weighted, per second
+
+
+@dataclass
+class Live:
+    """While `steering`, the simulation follows `command`; otherwise it fills that in."""
+
+    scene: Scene
+    styles: dict[str, MarkerTerm]
+    step: Callable[["Live"], Frame]
+    axes: list[Axis]
+    command: np.ndarray
+    steering: bool = False
+    requests: list[str] = field(default_factory=list)  # "reset" or "push", for the next step
+
+    @property
+    def walks(self) -> bool:
+        """Whether the robot has a base to push and to follow, and can be told to stop."""
+        return bool(self.scene.robots[0].info.feet)
+
+    def steer(self, axis: int, value: float) -> None:
+        """Take control, and set one element within its range."""
+        self.steering = True
+        self.command[axis] = np.clip(value, *self.axes[axis][1:])
+
+    def stop(self) -> None:
+        """Take control, with a command of zero."""
+        self.steering = True
+        self.command[:] = 0
+
+    def play(self, data: mujoco.MjData) -> Iterator[Frame]:
+        """Pose `data`, step after step, in real time."""
+        while True:
+            due, frame = time.monotonic() + self.scene.control_dt, self.step(self)
+            data.qpos[:] = frame.qpos
+            mujoco.mj_kinematics(self.scene.model, data)
+            mujoco.mj_comPos(self.scene.model, data)
+            yield frame
+            time.sleep(max(0, due - time.monotonic()))

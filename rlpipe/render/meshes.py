@@ -1,0 +1,69 @@
+"""A model's geoms and a task's markers, as objects of a viser scene."""
+
+from typing import Any
+
+import mujoco
+import numpy as np
+
+from rlpipe.config.terms import MarkerTerm
+from rlpipe.scene.geometry import Geom, mesh_vertices
+
+
+def add_marker(server: Any, name: str, marker: np.ndarray, style: MarkerTerm) -> Any:
+    """An arrow, a disc or a point, by the marker's size."""
+    name, colour = f"/world/marker_{name}", tuple(int(255 * part) for part in style.rgba[:3])
+    if marker.size == 6:
+        return server.scene.add_line_segments(name, np.zeros((1, 2, 3)), colour, line_width=6)
+    if marker.size == 4:
+        return server.scene.add_cylinder(name, 0.01, 0.004, colour)
+    return server.scene.add_icosphere(name, style.size, colour)
+
+
+def move_marker(handle: Any, marker: np.ndarray) -> None:
+    """The page applies a pose at once, and a new shape only later."""
+    handle.position = marker.ravel()[:3]
+    if marker.size == 6:
+        handle.points = (marker - marker[0])[None]
+    elif marker.size == 4:
+        handle.radius = max(float(marker[3]), 0.01)
+
+
+def add_bodies(server: Any, model: mujoco.MjModel) -> dict[int, Any]:
+    """A frame for each body, by its id, with the geoms that are for looks."""
+    frames = {b: server.scene.add_frame(f"/world/{b}", show_axes=False) for b in range(model.nbody)}
+    for geom in np.flatnonzero(model.geom_group < 3).tolist():
+        name = f"/world/{model.geom_bodyid[geom]}/{geom}"
+        place = {"position": model.geom_pos[geom], "wxyz": model.geom_quat[geom]}
+        if model.geom_type[geom] == int(Geom.mjGEOM_PLANE):
+            server.scene.add_grid(name, 100, 100, **place)
+            continue
+        material = model.geom_matid[geom]
+        rgba = model.mat_rgba[material] if material >= 0 else model.geom_rgba[geom]
+        colour = tuple(int(255 * channel) for channel in rgba[:3])
+        server.scene.add_mesh_simple(name, *_triangles(model, geom), color=colour, **place)
+    return frames
+
+
+def _triangles(model: mujoco.MjModel, geom: int) -> tuple[np.ndarray, np.ndarray]:
+    from trimesh import creation
+
+    kind, size, asset = int(model.geom_type[geom]), model.geom_size[geom], model.geom_dataid[geom]
+    if kind == int(Geom.mjGEOM_MESH):
+        faces = model.mesh_face[model.mesh_faceadr[asset] :][: model.mesh_facenum[asset]]
+        return mesh_vertices(model, asset), faces
+    if kind == int(Geom.mjGEOM_HFIELD):
+        field = model.hfield(asset)
+        rows, columns = field.data.shape
+        x, y = np.meshgrid(np.linspace(-1, 1, columns), np.linspace(-1, 1, rows))
+        corner = np.arange(rows * columns).reshape(rows, columns)[:-1, :-1].reshape(-1, 1)
+        faces = corner + np.array([0, 1, columns + 1, 0, columns + 1, columns])
+        return np.dstack([x, y, field.data]).reshape(-1, 3) * field.size[:3], faces.reshape(-1, 3)
+    if kind == int(Geom.mjGEOM_BOX):
+        mesh = creation.box(2 * size)
+    elif kind == int(Geom.mjGEOM_CAPSULE):
+        mesh = creation.capsule(2 * size[1], size[0], count=[16, 16])
+    elif kind == int(Geom.mjGEOM_CYLINDER):
+        mesh = creation.cylinder(size[0], 2 * size[1])
+    else:
+        mesh = creation.icosphere(2).apply_scale(np.where(size > 0, size, size[0]))
+    return mesh.vertices, mesh.faces

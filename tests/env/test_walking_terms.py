@@ -1,0 +1,149 @@
+"""The terms for standing, effort and contacts, against values worked out by hand or by MuJoCo."""
+
+import functools
+
+import jax
+import jax.numpy as jnp
+import mujoco
+import numpy as np
+import pytest
+from support import env_of, quick
+
+from rlpipe.env import actuation, rewards
+from rlpipe.errors import UserError
+from rlpipe.tasks import walking
+
+RANGES = {"vx": [-1, 2], "vy": [-0.5, 0.5], "yaw": [-1, 1]}
+KEYS = jax.random.split(jax.random.key(0), 4000)
+
+
+@functools.cache
+def at_home(*overrides):
+    env = env_of("task=walking", *overrides, worlds=1)
+    return env, env.task.blank().with_agent(commands={"velocity": jnp.array([0.5, 0, 0])})
+
+
+def stopped(state):
+    return state.with_agent(commands={"velocity": jnp.array([0.01, 0, -0.02])})
+
+
+def test_commands_are_zero_or_extreme_in_their_shares():
+    draw = functools.partial(walking.velocity_command, None, **RANGES)
+    drawn = jax.vmap(lambda key: draw(key, standing=0.1, corners=0.3))(KEYS)
+    zero, extreme = ~drawn.any(axis=1), np.isin(drawn[:, 0], RANGES["vx"])
+    assert (zero.mean(), extreme.mean()) == pytest.approx((0.1, 0.3), abs=0.025)
+    assert len(np.unique(drawn[extreme], axis=0)) == 8
+    plain = jax.vmap(draw)(KEYS)
+    np.testing.assert_array_equal(drawn[~zero & ~extreme], plain[~zero & ~extreme])
+    assert plain.all() and not np.isin(plain[:, 0], RANGES["vx"]).any()
+
+
+@pytest.mark.parametrize(
+    ("facing", "wanted", "rate"), [(0, 0.4, 0.8), (0, -2, -1), (3, -3, 2 * (2 * np.pi - 6))]
+)
+def test_a_heading_command_turns_the_short_way(facing, wanted, rate):
+    state, command = at_home()[1], walking.HeadingCommand(**RANGES, gain=2)
+    quat = jnp.array([np.cos(facing / 2), 0, 0, np.sin(facing / 2)])
+    state = state.with_physics(qpos=state.qpos.at[3:7].set(quat))
+    memory = {"velocity": jnp.array([0.3, 0.1, 0.9]), "heading": wanted}
+    np.testing.assert_allclose(command.value(state, memory), [0.3, 0.1, rate], atol=1e-5)
+    assert not command.value(state, memory | {"velocity": jnp.zeros(3)}).any()
+
+
+def test_the_clock_rests_while_the_command_is_to_stand():
+    env, state = at_home()
+    state = state.replace(step=jnp.int32(6), physics=state.physics.replace(qvel=state.qvel + 2))
+    phase = "task.observations.actor.gait_phase"
+    angle = 2 * np.pi * 6 * 0.02 / 0.5
+    np.testing.assert_allclose(
+        env.task.sense(state, {})[phase], [[np.sin(angle), np.cos(angle)]], 1e-5
+    )
+    assert not env.task.sense(stopped(state), {})[phase].any()
+    assert (
+        walking.contact_timing(state, rests=True) == walking.contact_timing(stopped(state)) == 0.5
+    )
+    assert walking.contact_timing(stopped(state), rests=True) == 1
+    assert walking.foot_height_error(stopped(state), rests=True) < 0.03
+    assert (walking.stand_still(state), walking.stand_still(stopped(state))) == (0, 2)
+
+
+def test_a_landing_earns_its_air_time_once():
+    down = at_home()[1]
+    with pytest.raises(UserError, match="time_swings"):
+        walking.air_time(down)
+    state = down.with_physics(qpos=down.qpos.at[2].add(0.1))
+    for _ in range(8):
+        state = walking.time_swings(state, None)
+    assert walking.air_time(state) == 0
+    landed = state.with_physics(qpos=down.qpos)
+    assert 0.02 * walking.air_time(landed, shortest=0.1) == pytest.approx(4 * (0.16 - 0.1))
+    assert walking.air_time(walking.time_swings(landed, None)) == 0
+
+
+def test_a_fall_costs_its_weight_and_limits_cost_by_the_radian():
+    env, state = at_home()
+    assert 0.02 * rewards.fall(state.replace(terminated=jnp.bool_(True))) == pytest.approx(1)
+    assert rewards.fall(state) == rewards.joint_limits(state, margin=0.5) == 0
+    joint = env.scene.model.joint(state.robot.joints[0])
+    state = state.with_physics(qpos=state.qpos.at[joint.qposadr].set(joint.range[1]))
+    assert rewards.joint_limits(state, 0.1) == pytest.approx(0.1 * np.ptp(joint.range) / 12, 1e-4)
+
+
+def test_effort_and_contact_terms_read_what_mujoco_computes():
+    watched = "+task.contacts.soles={first:feet}"
+    env, state = at_home(watched)
+    model, data = env.scene.model, mujoco.MjData(env.scene.model)
+    mujoco.mj_resetDataKeyframe(model, data, model.key("home").id)
+    data.ctrl += 0.1
+    batch = jax.tree.map(lambda leaf: leaf[None], state.physics)
+    physics = env.engine(batch, np.float32(data.ctrl)[None], {})
+    state = state.replace(physics=jax.tree.map(lambda leaf: leaf[0], physics))
+    mujoco.mj_step(model, data, env.scene.substeps)
+    force, wrench, loads = data.actuator_force, np.zeros(6), []
+    for index in range(data.ncon):
+        mujoco.mj_contactForce(model, data, index, wrench)
+        loads.append(np.linalg.norm(wrench[:3]) / (9.81 * model.body_mass.sum()))
+    expected = {
+        rewards.torque: np.mean(force**2),
+        rewards.energy: np.mean(np.abs(force * data.qvel[6:])),
+        rewards.joint_acceleration: np.mean(data.qacc[6:] ** 2),
+        lambda state: rewards.unwanted_contacts(state, "soles"): data.ncon,
+        lambda state: rewards.contact_force(state, "soles", 0.05): sum(loads) - 0.05 * data.ncon,
+    }
+    for term, value in expected.items():
+        assert value > 0 and term(state) == pytest.approx(value, rel=0.02)
+
+
+def test_ctrl_stays_within_the_ranges_of_actuators_and_joints():
+    env, state = at_home()
+    model = env.scene.model
+    for sign, side in ((-1, 0), (1, 1)):
+        pushed = state.with_agent(sent=jnp.full_like(state.agent.sent, 100 * sign))
+        ctrl = np.float64(actuation.controls(pushed, env.task.actions, clamp=True))
+        ends = model.jnt_range[model.actuator_trnid[:, 0], side]
+        assert (sign * (ends - ctrl) >= 0).all()
+        np.testing.assert_allclose(ctrl, ends, atol=1e-6)
+    assert np.abs(actuation.controls(pushed, env.task.actions)).min() > 10
+
+
+def test_a_blind_actor_sees_only_what_a_robot_measures():
+    env = env_of("task=walking_blind", "terrain=rough", "terrain.levels=2", "terrain.tile_m=3")
+    actor, critic = ([term.name for term in env.spec.groups[g]] for g in ("actor", "critic"))
+    assert actor == [
+        *("base_ang_vel", "projected_gravity", "joint_pos", "joint_vel", "last_action"),
+        *("command", "gait_phase"),
+    ]
+    assert {"base_lin_vel", "height_scan"} < set(critic)
+    assert env.task.config.actuation.latency[1] > 0 and "gains" in env.task.config.events
+
+
+def test_a_users_own_command_needs_none_of_the_later_parameters():
+    own = "task.commands.velocity._target_=user_terms.forwards"
+    env = env_of("task=walking", own, "task.observations.actor.command=null")
+    assert quick(env.reset)(jax.random.key(0)).worlds.state.commands["velocity"].shape == (4, 3)
+    for typo in (
+        "task.commands.velocity.standing=0.2",
+        "task.observations.actor.gait_phase.gate=x",
+    ):
+        with pytest.raises(UserError, match=typo.partition("=")[0].rpartition(".")[2]):
+            env_of("task=walking", own, typo)
