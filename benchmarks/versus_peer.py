@@ -1,6 +1,6 @@
 """rlpipe and MuJoCo Playground with Brax PPO, on Go1, one after the other.
 
-    MENAGERIE_ROOT=FOLDER python benchmarks/versus_peer.py [--walk SECONDS]
+    MENAGERIE_ROOT=FOLDER python benchmarks/versus_peer.py [--walk SECONDS] [--native]
 
 The peer is installed into outputs/peer-env. Run this on an idle machine.
 """
@@ -16,8 +16,11 @@ from timing import QUIET, bare_speeds, measure
 from walk_time import often_saved, time_to_walk
 
 PACKAGES = ("playground==0.2.0", "brax==0.14.2", "jax<0.10")
-WORLDS, SHAPE = 512, Shape(24, 4, 8, 5, [128, 128, 64])  # rlpipe's own, but for the substeps
-SAME = ["robot=go1", f"num_envs={WORLDS}", f"robot.substeps={SHAPE.substeps}", "device=cpu", *QUIET]
+WORLDS, SHAPE = 512, Shape(24, 4, 8, 5, [128, 128, 64])
+SAME = [
+    *("robot=go1", f"num_envs={WORLDS}", f"robot.substeps={SHAPE.substeps}", "device=cpu", *QUIET),
+    *("ppo.rollout_steps=24", "ppo.epochs=4", "ppo.minibatches=8", "ppo.symmetry=false"),
+]
 RUNS = {  # overrides and iterations; they share one compile cache
     "mjx, cold cache": (["physics=mjx"], 14),
     "mjx, warm cache, other seed and lr": (["physics=mjx", "seed=1", "ppo.lr=5e-4"], 14),
@@ -40,6 +43,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--walk", type=float, help="also time to walk, with this cap for the peer")
     parser.add_argument("--peer-env", type=Path, default=Path("outputs/peer-env"))
+    parser.add_argument("--native", action="store_true", help="leave out rlpipe on MJX")
     args = parser.parse_args()
     peer = run_peer(args.peer_env, args.walk, OUR_RECIPE)
     first_update_s, batch = peer.marks[0]
@@ -52,7 +56,7 @@ def main() -> None:
         flush=True,
     )
     with tempfile.TemporaryDirectory() as scratch:
-        for name, (overrides, iterations) in RUNS.items():
+        for name, (overrides, iterations) in [*RUNS.items()][-1 if args.native else 0 :]:
             folder = Path(tempfile.mkdtemp(dir=scratch))
             run = measure(folder, [*SAME, *overrides], iterations, Path(scratch, "cache"))
             print(

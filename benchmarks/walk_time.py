@@ -7,7 +7,7 @@ from timing import Measured, output_of
 from walking_test import walking_test
 
 MIN_SWING_S, MAX_SLIP = 0.12, 0.1  # of a real gait
-WORTH_A_TEST = 0.3  # the velocity error in training, which has noise and pushes
+WORTH_A_TEST = 0.4  # the velocity error in training, which has noise, pushes and swerves
 
 
 def often_saved(every_s: float) -> list[str]:
@@ -36,10 +36,10 @@ def passes(scores: dict[str, float]) -> bool:
     return tracks and scores["swing_s"] >= MIN_SWING_S and scores["slip"] <= MAX_SLIP
 
 
-def time_to_walk(run: Measured) -> Walked:
+def time_to_walk(run: Measured, worth_a_test: float = WORTH_A_TEST) -> Walked:
     """Export the run's checkpoints one after the other, and test each in plain MuJoCo."""
     saved = [row for row in run.rows if (run.folder / "checkpoints" / str(row["step"])).exists()]
-    promising = [row for row in saved[:-1] if row["task/velocity_error"] < WORTH_A_TEST]
+    promising = [row for row in saved[:-1] if row["task/velocity_error"] < worth_a_test]
     for row in [*promising, saved[-1]]:
         step = int(row["step"])
         output_of("-m", "rlpipe", "export", f"exp_dir={run.folder}", f"checkpoint.load={step}")

@@ -8,6 +8,7 @@ import numpy as np
 
 from rlpipe.env import kinematics
 from rlpipe.env.events import Range, uniform
+from rlpipe.env.observations import without_wheels
 from rlpipe.env.sensing import at_rest
 from rlpipe.env.state import State
 from rlpipe.env.terms import only_if
@@ -120,9 +121,13 @@ def foot_height_error(state: State, rests: bool = False) -> jax.Array:
     return jnp.mean(jnp.abs(height - jnp.maximum(_lift(state, rests), 0)))
 
 
-def stand_still(state: State) -> jax.Array:
-    """The joints' mean speed in rad/s while the command is to stand, and else zero."""
-    return standing(state) * jnp.mean(jnp.abs(state.joint_vel))
+def stand_still(state: State, ahead_s: float = 0.1) -> jax.Array:
+    """While the command is to stand: rad from the default pose, plus rad moved in `ahead_s`.
+
+    By speed alone, a robot would freeze in mid-stride.
+    """
+    away = without_wheels(state.robot, state.joint_pos - state.robot.default_pose)
+    return standing(state) * jnp.mean(jnp.abs(away) + ahead_s * jnp.abs(state.joint_vel))
 
 
 def time_swings(state: State, key: jax.Array) -> State:

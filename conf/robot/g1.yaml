@@ -1,4 +1,5 @@
 defaults: [custom, _self_]
 name: g1
-menagerie: unitree_g1  # gains, pose and gait are inferred
+menagerie: unitree_g1  # pose, gait and stiffness are inferred
 self_collisions: true  # or its legs would pass through each other
+leg_damping_s: 0.045   # with less, the noise of exploration drowns the rewards for tracking

@@ -5,7 +5,11 @@ defaults:
   - _self_
 
 sizes:
-  cpu: {rollout_steps: 12, total_steps: 2_000_000}
+  cpu:
+    total_steps: 2_000_000
+    rollout_steps: 12
+    layers: [128, 64]
+    biped: {rollout_steps: 24, layers: [128, 128, 64]}  # in place of those two, unless you set them
   # A GPU's time goes by steps in sequence, however many worlds take them: so, short rollouts.
   gpu: {rollout_steps: 8, total_steps: 8_000_000, layers: [128, 128, 64]}
 network:  # a gait is command times clock, and these are only 5 of some 50 inputs
@@ -14,8 +18,8 @@ ppo:  # tuned for the shortest wall time to a good gait on a CPU
   epochs: 3
   minibatches: 4
   gamma: 0.96
-  gae_lambda: 0.8
-  entropy: 0.002
+  gae_lambda: 0.85
+  entropy: 0.0005
   target_kl: 0.03
   init_std: 0.5
   std_lr_factor: 3  # the noise must fade before the gait can get precise
@@ -55,10 +59,10 @@ task:
     velocity_error: {_target_: rlpipe.tasks.walking.velocity_error, weight: -2.0}
     yaw_error: {_target_: rlpipe.tasks.walking.yaw_error, weight: -0.5}
     # These two make the gait: without a clock to follow, robots learn to shuffle.
-    contact_timing: {_target_: rlpipe.tasks.walking.contact_timing, weight: 1.0, rests: true}
-    foot_height: {_target_: rlpipe.tasks.walking.foot_height_error, weight: -1.5, rests: true}
-    foot_slip: {_target_: rlpipe.tasks.walking.foot_slip, weight: -2.0}
-    stand_still: {_target_: rlpipe.tasks.walking.stand_still, weight: -0.6}
+    contact_timing: {_target_: rlpipe.tasks.walking.contact_timing, weight: 1.5, rests: true}
+    foot_height: {_target_: rlpipe.tasks.walking.foot_height_error, weight: -2.0, rests: true}
+    foot_slip: {_target_: rlpipe.tasks.walking.foot_slip, weight: -1.5}
+    stand_still: {_target_: rlpipe.tasks.walking.stand_still, weight: -3.0}
     tilt: {_target_: rlpipe.tasks.walking.tilt, weight: -5.0}
     height: {_target_: rlpipe.tasks.walking.height_error, weight: -10.0}
     bounce: {_target_: rlpipe.tasks.walking.bounce, weight: -0.5}

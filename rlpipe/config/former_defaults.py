@@ -13,22 +13,38 @@ def _reward(target: str, weight: float) -> tuple[Any, Any]:
     return ABSENT, {"_target_": f"rlpipe.{target}", "weight": weight}
 
 
-# By run format: each key's default in that format, and its default today.
+# By run format: each key's default in that format, and its default today, for walking with G1.
 RETUNED: dict[int, dict[str, tuple[Any, Any]]] = {
     1: {
+        "ppo.epochs": (4, 3),
+        "ppo.minibatches": (8, 4),
         "ppo.gae_lambda": (0.95, 0.85),
+        "ppo.entropy": (0.002, 0.0005),
+        "ppo.std_lr_factor": (1, 3),
+        "ppo.average_over": (1, 30),
+        "network.emphasis": ({}, {"command": 3, "gait_phase": 3}),
+        "sizes.cpu.total_steps": (1_500_000, 2_000_000),
+        "sizes.cpu.rollout_steps": (24, 12),
+        "sizes.cpu.layers": ([128, 128, 64], [128, 64]),
         "sizes.gpu.rollout_steps": (24, 8),
         "sizes.gpu.layers": ([512, 256, 128], [128, 128, 64]),
         "robot.self_collisions": (False, True),
+        "robot.leg_damping_s": (0.015, 0.045),
         "task.actuation.clamp": (False, True),
-        "task.commands.velocity.standing": (ABSENT, 0.1),
+        "task.commands.velocity.standing": (ABSENT, 0.15),
         "task.commands.velocity.corners": (ABSENT, 0.3),
         "task.observations.actor.gait_phase.gate": (ABSENT, "command"),
+        "task.rewards.contact_timing.weight": (1, 1.5),
         "task.rewards.contact_timing.rests": (ABSENT, True),
+        "task.rewards.foot_height.weight": (-1.5, -2),
         "task.rewards.foot_height.rests": (ABSENT, True),
-        "task.rewards.stand_still": _reward("tasks.walking.stand_still", -0.3),
+        "task.rewards.foot_slip.weight": (-1, -1.5),
+        "task.rewards.alive.weight": (1.5, 3.5),
+        "task.rewards.velocity_error": _reward("tasks.walking.velocity_error", -2),
+        "task.rewards.yaw_error": _reward("tasks.walking.yaw_error", -0.5),
+        "task.rewards.stand_still": _reward("tasks.walking.stand_still", -3),
         "task.rewards.joint_limits": _reward("env.rewards.joint_limits", -10),
-        "task.rewards.fall": _reward("env.rewards.fall", -2),
+        "task.rewards.fall": _reward("env.rewards.fall", -4),
     }
 }
 
@@ -36,12 +52,17 @@ RETUNED: dict[int, dict[str, tuple[Any, Any]]] = {
 def with_former_defaults(config: Config, overrides: list[str], version: int) -> Config:
     """What the same overrides composed in the release of that run format."""
     values, typed = config.to_dict(), set(map(key_of, overrides))
+
+    def walks(key: str) -> bool:
+        """In a task that is not built on walking, such a value is the task's own."""
+        return key.startswith("robot.") or bool(config.sizes["cpu"].biped.layers)
+
     for key, (then, now) in RETUNED[version].items():
         *parents, last = key.split(".")
         section = values
         for parent in parents:
             section = section.get(parent) or {}
-        if section.get(last, ABSENT) == now and key not in typed:
+        if section.get(last, ABSENT) == now and key not in typed and walks(key):
             section[last] = then
             if then is ABSENT:
                 del section[last]
@@ -51,3 +72,8 @@ def with_former_defaults(config: Config, overrides: list[str], version: int) -> 
 def is_later_default(key: str, value: Any) -> bool:
     """Whether a later release added this setting, so that a user's own term may not expect it."""
     return any(added.get(key) == (ABSENT, value) for added in RETUNED.values())
+
+
+def is_retuned(key: str, value: Any) -> bool:
+    """Whether the value is the shipped one that took the place of an earlier default."""
+    return any(retuned[key][1] == value for retuned in RETUNED.values() if key in retuned)

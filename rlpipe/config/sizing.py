@@ -9,6 +9,7 @@ from importlib import metadata
 from typing import Any, Literal
 
 from rlpipe.config.cgroups import within_quota
+from rlpipe.config.former_defaults import is_retuned
 from rlpipe.config.schema import Config
 from rlpipe.config.validate import flatten, updated
 from rlpipe.errors import UserError
@@ -69,10 +70,13 @@ def inherit_sizes(config: Config, frozen: Config) -> Config:
     return updated(config, {key: kept[key] for key in keys if asked[key] in (None, "auto")})
 
 
-def sized(config: Config, steps_factor: float = 1) -> Config:
+def sized(config: Config, steps_factor: float = 1, biped: bool = False) -> Config:
     """The config with its device named and the sizes that were left open filled in."""
     device = choose_device(config)
     size, rules = config.sizes[device], config.learning
+    for key, value in size.biped.model_dump(exclude_none=True).items() if biped else ():
+        if is_retuned(f"sizes.{device}.{key}", getattr(size, key)):  # else the user has set it
+            size = size.model_copy(update={key: value})
     worlds = config.num_envs or config.debug.num_envs or size.num_envs
     rollout_steps = rules.rollout_steps or size.rollout_steps
     steps = round(size.total_steps * steps_factor)

@@ -11,11 +11,12 @@ MLP = released_name("rlpipe.learn.networks.Mlp")
 
 def fitted(config: Config, description: Description) -> tuple[Config, list[str]]:
     """The config sized for its device and its robot, and what the user should know of that."""
-    config = sized(config, description.steps_factor)
+    feet = [len(agent.feet) for agent in description.agents]
+    config = sized(config, description.steps_factor, biped=feet == [2])
     if config.learning.mirrors() is not None:
         return config, []
     key = f"{config.learning.KEY}.symmetry"
-    if [bool(agent.feet) for agent in description.agents] != [True]:
+    if len(feet) != 1 or not feet[0]:
         return updated(config, {key: False}), []
     if obstacle := _no_mirror(config, description):
         remark = f"This robot learns without mirror images, so more slowly: {obstacle}."

@@ -64,7 +64,9 @@ def test_the_clock_rests_while_the_command_is_to_stand():
     )
     assert walking.contact_timing(stopped(state), rests=True) == 1
     assert walking.foot_height_error(stopped(state), rests=True) < 0.03
-    assert (walking.stand_still(state), walking.stand_still(stopped(state))) == (0, 2)
+    bent = stopped(state).with_physics(qpos=state.qpos.at[7].add(1.2))
+    assert walking.stand_still(state) == 0
+    assert walking.stand_still(bent, ahead_s=0.25) == pytest.approx(1.2 / 12 + 0.25 * 2)
 
 
 def test_a_landing_earns_its_air_time_once():

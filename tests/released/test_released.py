@@ -7,10 +7,12 @@ import shutil
 import tarfile
 from pathlib import Path
 
+import hydra
 import numpy as np
 import onnxruntime
 import pytest
 import yaml
+from omegaconf import OmegaConf
 from support import SCRATCH, cli, config_of, rows_of, status_of
 from trained_run import succeeds
 
@@ -18,8 +20,10 @@ import rlpipe
 from rlpipe.cli.main import COMMANDS
 from rlpipe.cli.request import Request
 from rlpipe.cli.train import trials_of
+from rlpipe.config.changes import differences
+from rlpipe.config.former_defaults import with_former_defaults
 from rlpipe.config.sources import DEFAULT_SOURCES
-from rlpipe.config.validate import flatten
+from rlpipe.config.validate import flatten, validate
 from rlpipe.env.terms import import_target
 from rlpipe.runs.folder import RunFolder
 
@@ -101,6 +105,17 @@ def test_a_run_keeps_the_defaults_that_it_began_with(home, monkeypatch):
     assert gae_lambda("ppo.gae_lambda=0.85") == gae_lambda("exp_dir=new") == 0.85
     RunFolder("walking").mark_current_format()
     assert gae_lambda() == 0.95
+
+
+@pytest.mark.parametrize("choices", [["task=walking", "robot=g1"], ["task=reach"], ["task=sumo"]])
+def test_the_former_defaults_are_those_that_were_released(choices):
+    former = with_former_defaults(config_of(*choices), choices, 1)
+    with hydra.initialize_config_dir(str(released() / "conf"), version_base="1.3"):
+        then = validate(OmegaConf.to_container(hydra.compose("config", choices), resolve=True))
+    assert not differences(then, former)
+    assert then.sizes["cpu"].model_dump(exclude={"biped"}) == former.sizes["cpu"].model_dump(
+        exclude={"biped"}
+    )
 
 
 def test_a_policy_loads_in_python(home):

@@ -18,11 +18,11 @@ CLOCK = "+task.observations.critic.clock={_target_:user_terms.clock}"
         (["robot=humanoid"], ["network=gru"], False, "network=mlp"),
         (["robot=humanoid"], [CLOCK], False, "critic.clock.mirror is not set"),
         (["robot=humanoid", "robot.joints=[left_.*]"], [], False, "joints do not mirror"),
-        (["robot=quadruped"], [], False, None),
+        (["robot=quadruped"], [], True, "set ppo.symmetry=false"),
         (["robot=quadruped"], ["ppo.symmetry=true"], True, None),
     ],
 )
-def test_bipeds_learn_from_mirror_images_where_they_can(robot, overrides, symmetry, remark):
+def test_robots_learn_from_mirror_images_where_they_can(robot, overrides, symmetry, remark):
     description = store.load_description(plan_of(*robot)[1])
     config, remarks = fitted(config_of(*robot, *overrides), description)
     assert config.ppo.symmetry is symmetry
@@ -35,3 +35,13 @@ def test_the_command_that_began_a_biped_s_run_resumes_it(tmp_path):
     run.metrics_file.write_text('{"step": 6144}\n')
     assert begun.ppo.symmetry and begun.steps > asked.sizes["cpu"].total_steps
     assert prepare(asked, run) == begun
+
+
+def test_a_biped_has_sizes_of_its_own_unless_the_user_sets_them():
+    def sizes(robot, *overrides):
+        config = fitted(config_of(robot, *overrides), store.load_description(plan_of(robot)[1]))[0]
+        return config.rollout_steps, config.network.actor_layers
+
+    assert sizes("robot=quadruped", "device=cpu") == (12, [128, 64])
+    assert sizes("robot=humanoid", "device=cpu") == (24, [128, 128, 64])
+    assert sizes("robot=humanoid", "device=cpu", "sizes.cpu.layers=[32]") == (24, [32])
