@@ -50,9 +50,7 @@ def main() -> None:
             for name, run in runs.items():
                 walked = time_to_walk(run, sides[name][2])
                 seconds.append(walked.seconds)
-                print(
-                    f"seed {seed}, {name}: first update after {run.first_update_s:.0f} s, walks {walked}"
-                )
+                print(f"{name}: starts in {run.first_update_s:.0f} s, walks {walked}")
             print(f"seed {seed}: {seconds[0] / seconds[1]:.2f} of the time", flush=True)
 
 

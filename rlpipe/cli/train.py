@@ -12,7 +12,7 @@ from rlpipe.cli.request import Request
 from rlpipe.cli.status import status_table
 from rlpipe.cli.training_config import check_repeat, training_config, with_kept_labels
 from rlpipe.config.algorithms import Ppo
-from rlpipe.config.changes import differences, fingerprint, training_values
+from rlpipe.config.changes import differences, under, fingerprint, training_values
 from rlpipe.config.former_defaults import RETUNED, with_former_defaults
 from rlpipe.config.overrides import key_of
 from rlpipe.config.schema import Config
@@ -85,7 +85,7 @@ def _continues(trial: Trial) -> bool:
     if not trial.folder.holds_run() or recovery.why_unreadable(trial.folder):
         return False
     changed = differences(trial.folder.config(), trial.config)
-    return not any(key in changed for retuned in RETUNED.values() for key in retuned)
+    return not any(under(key, retuned) for retuned in RETUNED.values() for key in changed)
 
 
 def _will_be_refused(trial: Trial) -> bool:

@@ -25,7 +25,7 @@ ENTITY_PATH = re.compile(r"task\.scene\.\w+\.path")
 # Choices that need further overrides to mean anything, so that a glob passes them over.
 INCOMPLETE = {
     *("robot=custom", "robot=none", "robot=wrestlers"),
-    *("task=custom", "task=playground", "algorithm=custom"),
+    *("task=custom", "task=playground", "algorithm=custom", "algorithm=distill"),
 }
 
 

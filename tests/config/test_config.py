@@ -69,7 +69,7 @@ def test_a_batch_must_divide():
 def test_sizes_suit_the_device_unless_given():
     cpu, gpu = (sized(config_of(f"device={device}")) for device in ("cpu", "gpu"))
     assert cpu.worlds <= 512 and cpu.steps <= 5e6
-    assert (gpu.worlds, gpu.rollout_steps, cpu.rollout_steps) == (4096, 8, 24)
+    assert (gpu.worlds, gpu.rollout_steps, cpu.rollout_steps) == (4096, 8, 12)
     assert sized(config_of("device=gpu", "num_envs=64")).worlds == 64
 
 

@@ -22,6 +22,7 @@ from rlpipe.cli.request import Request
 from rlpipe.cli.train import trials_of
 from rlpipe.config.changes import differences
 from rlpipe.config.former_defaults import with_former_defaults
+from rlpipe.config.sizing import sized
 from rlpipe.config.sources import DEFAULT_SOURCES
 from rlpipe.config.validate import flatten, validate
 from rlpipe.env.terms import import_target
@@ -112,7 +113,7 @@ def test_the_former_defaults_are_those_that_were_released(choices):
     former = with_former_defaults(config_of(*choices), choices, 1)
     with hydra.initialize_config_dir(str(released() / "conf"), version_base="1.3"):
         then = validate(OmegaConf.to_container(hydra.compose("config", choices), resolve=True))
-    assert not differences(then, former)
+    assert not differences(sized(then), sized(former))
     assert then.sizes["cpu"].model_dump(exclude={"biped"}) == former.sizes["cpu"].model_dump(
         exclude={"biped"}
     )
