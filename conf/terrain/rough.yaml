@@ -6,7 +6,7 @@ defaults:
 terrain:
   kind: rough
 sizes:
-  cpu: {total_steps: 4_000_000, layers: [128, 128, 64]}
+  cpu: {total_steps: 4_000_000}
   gpu: {total_steps: 32_000_000}
 
 task:

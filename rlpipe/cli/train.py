@@ -12,7 +12,7 @@ from rlpipe.cli.request import Request
 from rlpipe.cli.status import status_table
 from rlpipe.cli.training_config import check_repeat, training_config, with_kept_labels
 from rlpipe.config.algorithms import Ppo
-from rlpipe.config.changes import differences, under, fingerprint, training_values
+from rlpipe.config.changes import differences, fingerprint, training_values, under
 from rlpipe.config.former_defaults import RETUNED, with_former_defaults
 from rlpipe.config.overrides import key_of
 from rlpipe.config.schema import Config

@@ -25,7 +25,7 @@ RETUNED: dict[int, dict[str, tuple[Any, Any]]] = {
         "network.emphasis": ({}, {"command": 3, "gait_phase": 3}),
         "sizes.cpu.total_steps": (1_500_000, 2_000_000),
         "sizes.cpu.rollout_steps": (24, 12),
-        "sizes.cpu.layers": ([128, 128, 64], [128, 64]),
+        "sizes.cpu.biped_rollout_factor": (1, 2),
         "sizes.gpu.rollout_steps": (24, 8),
         "sizes.gpu.layers": ([512, 256, 128], [128, 128, 64]),
         "robot.self_collisions": (False, True),
@@ -52,17 +52,14 @@ RETUNED: dict[int, dict[str, tuple[Any, Any]]] = {
 def with_former_defaults(config: Config, overrides: list[str], version: int) -> Config:
     """What the same overrides composed in the release of that run format."""
     values, typed = config.to_dict(), set(map(key_of, overrides))
-
-    def walks(key: str) -> bool:
-        """In a task that is not built on walking, such a value is the task's own."""
-        return key.startswith("robot.") or bool(config.sizes["cpu"].biped.layers)
-
+    walks = config.sizes["cpu"].biped_rollout_factor > 1  # in other tasks, a value is their own
     for key, (then, now) in RETUNED[version].items():
         *parents, last = key.split(".")
         section = values
         for parent in parents:
             section = section.get(parent) or {}
-        if section.get(last, ABSENT) == now and key not in typed and walks(key):
+        shipped = key not in typed and (walks or key.startswith("robot."))
+        if shipped and section.get(last, ABSENT) == now:
             section[last] = then
             if then is ABSENT:
                 del section[last]
@@ -72,8 +69,3 @@ def with_former_defaults(config: Config, overrides: list[str], version: int) -> 
 def is_later_default(key: str, value: Any) -> bool:
     """Whether a later release added this setting, so that a user's own term may not expect it."""
     return any(added.get(key) == (ABSENT, value) for added in RETUNED.values())
-
-
-def is_retuned(key: str, value: Any) -> bool:
-    """Whether the value is the shipped one that took the place of an earlier default."""
-    return any(retuned[key][1] == value for retuned in RETUNED.values() if key in retuned)

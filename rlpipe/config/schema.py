@@ -116,13 +116,6 @@ class Terrain(Section):
     seed: NonNegativeInt
 
 
-class BipedSize(Section):
-    """What takes the place of a size's shipped values for a robot with two feet."""
-
-    rollout_steps: PositiveInt | None = None
-    layers: Layers | None = None
-
-
 class Size(Section):
     """How large a run is on one kind of device."""
 
@@ -130,7 +123,7 @@ class Size(Section):
     total_steps: PositiveInt
     layers: Layers
     rollout_steps: PositiveInt = 24
-    biped: BipedSize = BipedSize()
+    biped_rollout_factor: PositiveInt = 1
 
 
 class Checkpointing(Section):

@@ -9,7 +9,6 @@ from importlib import metadata
 from typing import Any, Literal
 
 from rlpipe.config.cgroups import within_quota
-from rlpipe.config.former_defaults import is_retuned
 from rlpipe.config.schema import Config
 from rlpipe.config.validate import flatten, updated
 from rlpipe.errors import UserError
@@ -74,11 +73,10 @@ def sized(config: Config, steps_factor: float = 1, biped: bool = False) -> Confi
     """The config with its device named and the sizes that were left open filled in."""
     device = choose_device(config)
     size, rules = config.sizes[device], config.learning
-    for key, value in size.biped.model_dump(exclude_none=True).items() if biped else ():
-        if is_retuned(f"sizes.{device}.{key}", getattr(size, key)):  # else the user has set it
-            size = size.model_copy(update={key: value})
     worlds = config.num_envs or config.debug.num_envs or size.num_envs
-    rollout_steps = rules.rollout_steps or size.rollout_steps
+    rollout_steps = rules.rollout_steps or size.rollout_steps * (
+        size.biped_rollout_factor if biped else 1
+    )
     steps = round(size.total_steps * steps_factor)
     if config.debug.iterations:
         steps = config.debug.iterations * worlds * rollout_steps

@@ -114,9 +114,7 @@ def test_the_former_defaults_are_those_that_were_released(choices):
     with hydra.initialize_config_dir(str(released() / "conf"), version_base="1.3"):
         then = validate(OmegaConf.to_container(hydra.compose("config", choices), resolve=True))
     assert not differences(sized(then), sized(former))
-    assert then.sizes["cpu"].model_dump(exclude={"biped"}) == former.sizes["cpu"].model_dump(
-        exclude={"biped"}
-    )
+    assert then.sizes["cpu"] == former.sizes["cpu"]
 
 
 def test_a_policy_loads_in_python(home):

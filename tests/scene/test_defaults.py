@@ -37,11 +37,10 @@ def test_the_command_that_began_a_biped_s_run_resumes_it(tmp_path):
     assert prepare(asked, run) == begun
 
 
-def test_a_biped_has_sizes_of_its_own_unless_the_user_sets_them():
-    def sizes(robot, *overrides):
-        config = fitted(config_of(robot, *overrides), store.load_description(plan_of(robot)[1]))[0]
-        return config.rollout_steps, config.network.actor_layers
+def test_a_biped_takes_longer_rollouts_unless_their_length_is_given():
+    def length(robot, *overrides):
+        description = store.load_description(plan_of(robot)[1])
+        return fitted(config_of(robot, "device=cpu", *overrides), description)[0].rollout_steps
 
-    assert sizes("robot=quadruped", "device=cpu") == (12, [128, 64])
-    assert sizes("robot=humanoid", "device=cpu") == (24, [128, 128, 64])
-    assert sizes("robot=humanoid", "device=cpu", "sizes.cpu.layers=[32]") == (24, [32])
+    assert (length("robot=quadruped"), length("robot=humanoid")) == (12, 24)
+    assert length("robot=humanoid", "ppo.rollout_steps=8") == 8

@@ -1,7 +1,7 @@
 """PPO as an `Algorithm`. The loss is in loss.py, and the epochs of an update in update.py."""
 
 import functools
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 import jax
@@ -27,7 +27,14 @@ from rlpipe.learn.rollout import Rollout
 class PPO(Algorithm):
     """A Gaussian policy with a critic. Its settings are `ppo` and `network` in the config."""
 
-    watched = ("ppo/kl", "ppo/entropy", "policy/", "loss/value", "ppo/grad_norm", "ppo/lr")
+    watched: Sequence[str] = (
+        "ppo/kl",
+        "ppo/entropy",
+        "policy/",
+        "loss/value",
+        "ppo/grad_norm",
+        "ppo/lr",
+    )
     calmer = "a lower `ppo.max_lr`"
 
     def __init__(self, spec: Spec, config: Config) -> None:
