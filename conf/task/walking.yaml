@@ -5,7 +5,7 @@ defaults:
   - _self_
 
 sizes:
-  cpu: {total_steps: 2_000_000, rollout_steps: 12, biped_rollout_factor: 2}
+  cpu: {total_steps: 2_500_000, rollout_steps: 12, biped_rollout_factor: 2}
   # A GPU's time goes by steps in sequence, however many worlds take them: so, short rollouts.
   gpu: {rollout_steps: 8, total_steps: 8_000_000, layers: [128, 128, 64]}
 network:  # a gait is command times clock, and these are only 5 of some 50 inputs
