@@ -69,6 +69,15 @@ RUNS = {
         "metric:task/velocity_error,below:0.25,rate:0.04}",
     ],
     "rough": ["task=walking", "terrain=rough"],
+    **{
+        f"go1-blind-{seed}": ["task=walking_blind", "robot=go1", f"seed={seed}"]
+        for seed in range(3)
+    },
+    "teacher": ["task=walking", "robot=go1", "terrain=rough", "realism=hardware"],
+    "student": [
+        *("task=walking_blind", "robot=go1", "terrain=rough", "total_steps=8e5"),
+        *("algorithm=distill", f"algorithm.teacher={OUTPUT / 'teacher'}"),
+    ],
     "reach-arm": ["task=reach"],
     "reach-ur5e": ["task=reach", *custom("ur5e_gripper/ur5e_gripper.xml")],
     "reach-panda": ["task=reach", *custom("panda_description/urdf/panda_arm_hand.urdf")],
@@ -93,7 +102,7 @@ EVALUATIONS = {
     "quadruped-0": [ON_ROUGH, ["task.commands.velocity.vx=[-1.6,1.6]"]],
     "go1-path": [["physics=mjx"], ["physics=warp"]],
     "go1-mjx": [["physics=native"], ["physics=warp"]],
-    "rough": [ON_ROUGH],
+    **{name: [ON_ROUGH] for name in ("rough", "teacher", "student")},
     "sumo": [["eval.episodes=200"]],
 }
 
@@ -116,7 +125,7 @@ def main() -> None:
         memory = [row["perf/memory_gb"] for row in read_rows(run)]
         quarters = [f"{memory[len(memory) * part // 4 - 1]:.2f}" for part in range(1, 5)]
         print(f"  memory after each quarter: {', '.join(quarters)} GB")
-        if "task=walking" in RUNS[name] and name != "rough":
+        if RUNS[name][0].startswith("task=walking") and "terrain=rough" not in RUNS[name]:
             print(f"  walking test: {json.dumps(all_tests(run / 'export'))}")
         for limits in LIMITS.get(name, []):
             print(f"  within {limits}: {json.dumps(all_tests(run / 'export', limits))}")
