@@ -262,7 +262,7 @@ class Counter:
 
 
 def sink(state, key):
-    return state.with_physics(qpos=state.qpos.at[2].add(-0.05))
+    return state.with_physics(qpos=state.qpos.at[2].add(-0.2))
 
 
 def forwards(state, key, vx, vy, yaw):

@@ -1,5 +1,6 @@
 """Compiler options for the programs that step an engine, on a CPU."""
 
+import os
 from functools import cache
 from typing import Any
 
@@ -10,10 +11,11 @@ from rlpipe.physics.traits import ENGINES, HOST_ENGINE
 
 @cache
 def options_for(engine: str = HOST_ENGINE) -> dict[str, Any]:
-    """For `jax.jit`. Those of the default compile soonest."""
+    """For `jax.jit`. Those of the default compile soonest. A flag in XLA_FLAGS wins."""
     if jax.default_backend() != "cpu":
         return {}
-    quick = ENGINES[engine].cpu_compiler_options
+    own, options = os.environ.get("XLA_FLAGS", ""), ENGINES[engine].cpu_compiler_options
+    quick = {name: value for name, value in options.items() if name not in own}
     # These compile twice as fast. With the newer ones of JAX 0.10, compile time and run time grow
     # exponentially with the length of a kinematic chain in MJX, and an arm takes minutes.
     older_emitters = {"xla_cpu_use_fusion_emitters": False}
