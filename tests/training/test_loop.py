@@ -49,8 +49,10 @@ def test_a_value_loss_that_runs_away_is_an_incident(tmp_path):
 
 @pytest.mark.slow
 def test_walking_learns(tmp_path):
-    """Standing still scores 0.6 m/s and 0.5 rad/s."""
-    cli("task=walking", "total_steps=500000", "tracking=none", "render=none", cwd=tmp_path)
+    """With uniform commands, where standing still scores 0.6 m/s and 0.5 rad/s."""
+    uniform = [f"task.commands.velocity.{share}=0" for share in ("standing", "corners")]
+    quiet = ["tracking=none", "render=none", "eval.every=0"]
+    cli("task=walking", *uniform, "total_steps=500000", *quiet, cwd=tmp_path)
     (file,) = tmp_path.glob("outputs/**/eval.json")
     scores = json.loads(file.read_text())
     assert scores["velocity_error"] < 0.4 and scores["yaw_error"] < 0.25
