@@ -18,6 +18,7 @@ def last_world(env, steps):
     return jax.tree.map(lambda leaf: leaf[-1, 0], play(env, steps)[1].worlds.state)
 
 
+@pytest.mark.slow
 def test_feet_on_a_box_are_in_contact():
     env = env_of(
         "task=walking",

@@ -119,6 +119,7 @@ def test_latency_and_dropped_commands():
     assert list(ctrls("task.actuation.drop_share=1")) == [0, 0, 0, 0]
 
 
+@pytest.mark.slow
 def test_realistic_motors():
     env = env_of("task=walking", "realism=hardware")
     state, key = env.task.blank(), jax.random.key(0)

@@ -2,11 +2,13 @@
 
 import jax
 import numpy as np
+import pytest
 from support import TINY, quick, trainer_of
 
 from rlpipe.training.programs import seed_key
 
 
+@pytest.mark.slow
 def test_the_policy_is_a_running_mean_that_a_warm_start_keeps_under_other_emphasis():
     trainer = trainer_of(*TINY, "ppo.average_over=2", "network.emphasis.velocity=4")
     state, ppo = quick(trainer.start)(seed_key(0)), trainer.algorithm

@@ -107,6 +107,7 @@ def test_each_engine_matches_plain_mujoco(name, tolerance, sensors):
     assert not physics.overflow.any()
 
 
+@pytest.mark.slow
 def test_mjx_stays_close_with_its_solver_cut_short():
     """More worlds than one chunk, dropped onto their feet with flailing legs."""
     scene, whole = env_of("task=walking", "physics=mjx").scene, env_of("task=walking").scene.model

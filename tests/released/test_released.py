@@ -68,6 +68,7 @@ def test_every_documented_command_and_target_exists():
     assert len(targets) > 60 and all(callable(import_target("key", name)) for name in targets)
 
 
+@pytest.mark.slow
 def test_every_choice_and_key_exists():
     for file in released().glob("conf/*/*.yaml"):
         group, choice = file.parent.name, file.stem

@@ -33,6 +33,7 @@ def test_a_broken_renderer_does_not_stop_training(tmp_path):
     assert "trial run" in cli("task=walking", "exp_dir=run", cwd=tmp_path, status=2)
 
 
+@pytest.mark.slow
 def test_play_needs_no_checkpoint_for_a_random_agent(tmp_path):
     require_gl()
     cli("play", "task=sumo", "agent=random", "render.seconds=0.4", cwd=tmp_path)

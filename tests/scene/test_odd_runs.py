@@ -13,6 +13,7 @@ from support import TINY, cli, env_of, play, steps
 from rlpipe.scene.infer.linkage import Linkage
 
 
+@pytest.mark.slow
 def test_loops_are_closed_when_an_episode_starts(tmp_path):
     robot = legged.written(legged.with_push_rods(Legged().mjcf()), tmp_path)
     env = env_of(*robot, "~task.events.push")

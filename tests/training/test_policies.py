@@ -104,6 +104,7 @@ def test_a_true_mismatch_is_explained(parent, change, message):
 
 
 @pytest.mark.parametrize(("kind", "rows"), [("shared", 32), ("scripted", 16), ("league", 16)])
+@pytest.mark.slow
 def test_only_learning_agents_give_samples_and_opponents_stay_frozen(kind, rows):
     trainer = trainer_of(
         "task=sumo", *TINY[1:], f"task.opponent.kind={kind}", "task.opponent.scripted_share=0"
