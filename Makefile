@@ -7,7 +7,7 @@ comma := ,
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 USER_SETUP := .venv/.with-$(subst $(comma),-,$(EXTRAS))
-TEST_EXTRAS := dev,warp,viewer,tensorboard,wandb,gymnasium,playground
+TEST_EXTRAS := dev,warp,viewer,tensorboard,wandb,gymnasium,playground,search
 PYTEST := $(BIN)/python -m pytest --numprocesses 2 --dist loadgroup
 
 .PHONY: train test test-slow lint constraints

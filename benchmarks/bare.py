@@ -34,7 +34,9 @@ def main() -> None:
     from rlpipe.training.programs import compile_programs, state_shapes
 
     devices = Devices(config)
-    trainer = make_trainer(config, folder.model, folder.opponent, devices.mesh)
+    trainer = make_trainer(
+        config, folder.model, folder.opponent, devices.mesh, teacher=folder.teacher
+    )
     env, programs = trainer.env.unwrapped, compile_programs(trainer, devices, start=False)
     arrays = checkpoints.find(folder.path, "latest").arrays()
     state = devices.place(trees.from_arrays(state_shapes(trainer), arrays, ""))

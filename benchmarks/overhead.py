@@ -40,7 +40,8 @@ def main(scratch: Path) -> None:
     run = measure(scratch / "run", ["render=none", "tracking=none", "debug=hang"], iterations=30)
     folder = RunFolder(run.folder)
     config, checkpoint = folder.config(), checkpoints.find(run.folder, "latest")
-    trainer, arrays = make_trainer(config, folder.model, folder.opponent), checkpoint.arrays()
+    trainer = make_trainer(config, folder.model, folder.opponent, teacher=folder.teacher)
+    arrays = checkpoint.arrays()
     state = jax.device_put(from_arrays(state_shapes(trainer), arrays, ""))
     inputs = state.learner, state.experience
 

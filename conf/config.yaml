@@ -13,4 +13,5 @@ defaults:
   - render: auto
   - tracking: mlflow
   - launcher: local
+  - search: grid
   - _self_

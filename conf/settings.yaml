@@ -8,7 +8,7 @@ num_envs: null         # null takes it from `sizes`
 total_steps: null      # likewise, times robot.steps_factor
 init_from: null        # a run or checkpoint folder whose policy this run starts from
 accept_changes: false  # resume although the training config differs from the run's
-agent: policy          # for play: policy, zero or random
+agent: policy          # for play: policy, zero, random, or the clip itself
 incident: null         # for replay: an incident's folder; null takes the run's latest NaN
 
 sizes:  # what fills the nulls above and in `network` and `ppo`, by device; tasks adjust these
@@ -24,6 +24,7 @@ eval:
   every: 100           # iterations between evaluations during training; 0 turns them off
   episodes: 16
   background: null     # evaluate on the host's cores while training goes on; null is on for GPUs
+  record: false        # also write episodes.npz
   sweep: []            # for eval: any of friction, payload, push, latency
   friction: [0.05, 0.1, 0.2, 0.4, 0.8, 1.2]
   payload: [0, 0.25, 0.5, 0.75, 1.0, 1.5]      # share of the robot's mass, added to its base

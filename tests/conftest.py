@@ -13,6 +13,8 @@ set_gl_aside()
 os.environ.setdefault(
     "RLPIPE_CACHE", str(Path(tempfile.gettempdir(), f"rlpipe-tests-{os.getuid()}"))
 )
+# Most tests spend longer compiling their programs than running them.
+os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
 os.environ |= {
     "JAX_PLATFORMS": os.environ.get("RLPIPE_TEST_PLATFORMS", "cpu"),
     "JAX_DEFAULT_MATMUL_PRECISION": "highest",

@@ -3,6 +3,7 @@
 import functools
 import json
 import os
+import runpy
 import shutil
 import socket
 import subprocess
@@ -10,6 +11,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -53,6 +55,11 @@ def has_gl(backend="auto"):
 
 def require_gl(backend="auto"):
     require(has_gl(backend), f"needs a renderer: {backends.PACKAGES.get(backend, 'libosmesa6')}")
+
+
+def script(path):
+    """An example or a benchmark, as a module."""
+    return SimpleNamespace(**runpy.run_path(str(TESTS.parent / path)))
 
 
 def start(*arguments, cwd, env=None, **options):

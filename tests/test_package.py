@@ -14,6 +14,7 @@ LAYERS = [
     "cli",
     "launch",
     "training",
+    "search",
     "export",
     "evaluate",
     "diagnose",

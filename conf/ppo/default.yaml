@@ -18,6 +18,8 @@ min_std: 0.02       # without rewards to go by, the std would vanish or run away
 max_std: 3.0
 std_lr_factor: 1    # on the rate, for the std alone
 average_over: 1     # updates; what is evaluated and exported is a running mean of the actor
+refine_after: null  # updates. From then on 1 - gamma, 1 - gae_lambda and target_kl are divided by:
+refine_factor: 2
 normalize_steps: null  # the observations' mean and std are those of this many first steps; null is all
 symmetry: false     # also learn from each sample's left-right mirror image; null infers it
 losses: {}          # further terms of the loss, each with a _target_ and a weight

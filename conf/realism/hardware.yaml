@@ -6,7 +6,8 @@ task:
     drop_share: 0.02
     encoder_bias: 0.02
   observations:
-    actor:
+    actor:  # those of these that the task has
+      joint_error: {delay: [0, 1]}
       joint_pos: {delay: [0, 1]}
       joint_vel: {delay: [0, 1]}
   events:

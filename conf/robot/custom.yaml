@@ -30,8 +30,8 @@ armature: null        # kg m^2, of the rotors; null adds it only where a servo w
 action_scale: null    # rad per unit of action
 sensors: []           # sensors that terms read; the others are not computed
 
-collisions: null      # feet, floor, all or none; null is feet for walking and all otherwise
-self_collisions: false  # with collisions null, walking gets all too, on engines that can afford it
+collisions: null      # feet, floor, all or none; null is task.collisions, or feet for legs, or all
+self_collisions: false  # with collisions null, any task gets all, on engines that can afford it
 meshes: keep          # keep, or primitives: colliding meshes become capsules and boxes
 cylinders: keep       # keep, or capsules: colliding cylinders and ellipsoids become capsules
 max_hull_vertices: null

@@ -20,6 +20,7 @@ ppo:  # tuned for the shortest wall time to a good gait on a CPU
   init_std: 0.5
   std_lr_factor: 3  # the noise must fade before the gait can get precise
   average_over: 30
+  refine_after: 1000  # a short horizon finds a gait soon, but does not see a biped's falls coming
   symmetry: null  # on, where robot, network and observations allow it
 
 task:

@@ -11,16 +11,16 @@ import numpy as np
 import yaml
 
 from rlpipe.cli.request import Request
+from rlpipe.config.overrides import key_of
 from rlpipe.config.schema import Config
 from rlpipe.config.validate import updated
 from rlpipe.diagnose.memory import estimate
-from rlpipe.launch.engine import with_collisions
+from rlpipe.launch.engine import build_for_engine
 from rlpipe.launch.environment import jax_environment
 from rlpipe.physics.traits import ENGINES, HOST_ENGINE, choose_engine
 from rlpipe.render.clips import render_clip, save_clip
 from rlpipe.runs.folder import RunFolder
 from rlpipe.scene import store
-from rlpipe.scene.build import build_model
 from rlpipe.scene.defaults import fitted
 from rlpipe.scene.infer.report import describe_robot, inferred_config
 from rlpipe.scene.scene import open_scene
@@ -36,14 +36,24 @@ def run(request: Request) -> int:
     place = place / "check" if RunFolder(place).holds_run() else place
     with tempfile.TemporaryDirectory() as scratch:
         model = Path(scratch, "model")
-        description = build_model(with_collisions(config), model)
+        description = build_for_engine(config, model)
         config, remarks = fitted(config, description)
-        blocked = [] if config.task.make else _examine_robot(config, model, place, name, remarks)
+        blocked = (
+            []
+            if config.task.make
+            else _examine_robot(config, model, place, name, remarks, request.typed)
+        )
         config = updated(config, {"physics.engine": HOST_ENGINE, "device": "cpu"})
         os.environ.update(jax_environment(config))
         from rlpipe.evaluate.term_check import check_terms
 
         found = check_terms(config, model)
+        if description.clips:
+            from rlpipe.scene.motion.feasible import motor_report
+
+            lines, warnings = motor_report(open_scene(model, config))
+            print("\nClips:", *description.clips, *lines, sep="\n  ")
+            found.warnings.extend(warnings)
     print(f"\n{found.report}")
     problems = blocked + found.problems
     for title, lines in {"Warnings:": found.warnings, "Problems:": problems}.items():
@@ -55,7 +65,7 @@ def run(request: Request) -> int:
 
 
 def _examine_robot(
-    config: Config, model: Path, place: Path, name: str, remarks: list[str]
+    config: Config, model: Path, place: Path, name: str, remarks: list[str], typed: list[str]
 ) -> list[str]:
     """Print what was inferred, and write it to `place`. Gives what would stop training."""
     scene, description = open_scene(model, config), store.load_description(model)
@@ -82,6 +92,7 @@ def _examine_robot(
     file.write_text(text, encoding="utf-8")
     print(f"\nThe inferred robot, to keep and edit: {file}")
     usage = [f"task={config.task.name}", "--config-dir", str(place), f"robot={file.stem}"]
+    usage += [line for line in typed if key_of(line).startswith("task.")]
     print(f"  rlpipe {shlex.join(usage)}", flush=True)
     clip = save_clip(place / "pose", config, np.array(scene.model.key("home").qpos)[None], {})
     if picture := render_clip(clip, model, config, print, ".png"):

@@ -11,12 +11,14 @@ import numpy as np
 from tabulate import tabulate
 
 from rlpipe.cli.request import Request
+from rlpipe.cli.status import study_table
 from rlpipe.errors import UserError
 from rlpipe.runs.comparison import LAST_SHARE, Curves, draw, read_curves
 from rlpipe.runs.files import write_bytes
 from rlpipe.runs.plots import headline_keys
 from rlpipe.runs.ranking import Group, rank, summarize, with_interval
 from rlpipe.runs.report import SCORE, RunReport
+from rlpipe.runs.study import Study
 
 Results = dict[str, tuple[float, float]]  # mean and interval, by metric
 NARROWEST = 120  # columns that the table may take, however narrow the terminal
@@ -43,6 +45,9 @@ def run(request: Request) -> int:
         place,
         {"compare.csv": _csv(groups, results), "compare.png": draw(groups, keys, curves)},
     )
+    if study := Study.at(place):
+        print(_about_study(study), f"Table: {table}", f"Curves: {plot}", sep="\n")
+        return 0
     print(_table(groups, results, [SCORE, *keys]))
     if len(groups) > 1 and np.isfinite(results[0][SCORE][0]):
         print(f"\nBest: {groups[0].label}")
@@ -52,6 +57,20 @@ def run(request: Request) -> int:
         f"Table: {table}\nCurves: {plot}"
     )
     return 0
+
+
+def _about_study(study: Study) -> str:
+    """Its trials from best to worst, and each key's importance. It also writes study.png."""
+    from rlpipe.search import history, optimizer
+
+    trials = study.trials()
+    shares = optimizer.importances(study, trials)
+    (plot,) = _write(study.path, {"study.png": history.draw(study, trials, shares)})
+    ordered = study.ranked(trials) + [trial for trial in trials if trial.state == "unfinished"]
+    weights = tabulate(shares.items(), ["key", "importance"], floatfmt=".2f") + "\n\n"
+    return (
+        f"{study_table(study, ordered)}\n\n{weights * bool(shares)}History and importance: {plot}"
+    )
 
 
 def _results(group: Group, keys: list[str], curves: dict[RunReport, Curves]) -> Results:

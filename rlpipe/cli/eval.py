@@ -7,7 +7,6 @@ from tabulate import tabulate
 from rlpipe.cli.inspection import opened_run, results_folder
 from rlpipe.cli.request import Request
 from rlpipe.launch.summary import scores_line
-from rlpipe.runs.evaluations import save_evaluation
 
 
 def run(request: Request) -> int:
@@ -20,12 +19,14 @@ def run(request: Request) -> int:
             f"Evaluating step {checkpoint.step:,} with physics={config.physics.engine}.", flush=True
         )
         from rlpipe.evaluate import robustness
+        from rlpipe.evaluate.keeping import keep_evaluation
         from rlpipe.evaluate.runner import PolicyRunner
 
         runner = PolicyRunner.of(
             config, subject.model, checkpoint, subject.rival(), config.eval.episodes
         )
-        record = runner.score().record(config, checkpoint.step)
+        result = runner.score()
+        record = result.record(config, checkpoint.step)
         print(f"Over {config.eval.episodes} episodes: {scores_line(record)}")
         if wins := runner.against_league(checkpoint):
             record["league"] = wins
@@ -33,8 +34,11 @@ def run(request: Request) -> int:
         if config.eval.sweep:
             record["sweep"] = robustness.sweep(config, subject.model, checkpoint, subject.rival())
             print(robustness.report(record["sweep"], plot))
-    kept = save_evaluation(folder, record | {"overrides": request.typed})
+    record["overrides"] = request.typed
+    kept, *more = keep_evaluation(folder, config, runner.player.env, record, result.episodes)
     if config.eval.sweep:
         shutil.copyfile(plot, kept.with_suffix(".png"))
     print(f"Wrote {folder.eval_file}, and kept it as {kept.relative_to(folder.path)}")
+    for file in more:
+        print(f"Wrote {file}")
     return 0

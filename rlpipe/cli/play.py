@@ -3,6 +3,9 @@
 import os
 import sys
 from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
 
 from rlpipe.cli.inspection import opened_run, results_folder
 from rlpipe.cli.request import Request
@@ -13,10 +16,16 @@ from rlpipe.errors import RunFailed, UserError
 from rlpipe.launch.environment import jax_environment
 from rlpipe.launch.prepare import planned
 from rlpipe.render.backends import has_display
-from rlpipe.render.clips import render_clip, save_clip
+from rlpipe.render.clips import LONGEST_FILM_S, render_clip, save_clip
+from rlpipe.render.live import Live, replay
 from rlpipe.render.mjpython import restart_under_mjpython
 from rlpipe.runs.checkpoints import Checkpoint
 from rlpipe.runs.folder import RunFolder
+from rlpipe.scene.scene import open_scene
+from rlpipe.scene.store import load_description
+
+if TYPE_CHECKING:
+    from rlpipe.evaluate.runner import PolicyRunner
 
 ENDLESS_STEPS = 2**29
 
@@ -27,6 +36,8 @@ def run(request: Request) -> int:
     restart_under_mjpython(config.play.viewer)
     if config.agent != "policy" and not (config.exp_dir and RunFolder(config.exp_dir).holds_run()):
         with planned(config, origin.run) as plan:
+            for line in load_description(plan.model).clips:
+                print(line)
             os.environ.update(jax_environment(plan.config))
             place = Path(config.exp_dir or f"outputs/play/{config.task.name}-{config.robot.name}")
             RunFolder(place).note_preview()
@@ -56,23 +67,51 @@ def _play(
         raise UserError("play.viewer=window needs a display. Use play.viewer=browser or video.")
     if viewer == "video" and config.render.backend == "none":
         raise UserError("render=none makes no video. Use render=auto, or play.viewer=browser.")
-    print(f"Compiling the simulation for agent={config.agent}.", flush=True)
-    from rlpipe.evaluate.runner import PolicyRunner
     from rlpipe.render.browser import show_in_browser
     from rlpipe.render.window import show_in_window
 
-    if viewer != "video":  # a watched episode has no time limit
-        config = updated(config, {"task.episode_s": ENDLESS_STEPS * config.task.control_dt})
-    runner = PolicyRunner.of(config, model, checkpoint, rival, worlds=1)
+    source = (
+        _Playback(config, model)
+        if config.agent == "clip"
+        else _runner(config, model, checkpoint, rival, viewer)
+    )
     if viewer == "window":
-        show_in_window(runner.live())
+        show_in_window(source.live())
     elif viewer == "browser":
-        show_in_browser(runner.live(), config.play.port, _title(config, checkpoint))
+        show_in_browser(source.live(), config.play.port, _title(config, checkpoint))
     else:
-        video = render_clip(save_clip(stem, config, *runner.film()), model, config, print)
+        qpos, markers = source.film()
+        video = render_clip(save_clip(stem, config, qpos, markers), model, config, print)
         if not video:
             raise RunFailed("There is no video. play.viewer=browser needs no renderer.")
         print(f"Wrote {video}\nTo steer it live, add play.viewer=browser or play.viewer=window.")
+
+
+def _runner(
+    config: Config, model: Path, checkpoint: Checkpoint | None, rival: Path, viewer: str
+) -> "PolicyRunner":
+    print(f"Compiling the simulation for agent={config.agent}.", flush=True)
+    from rlpipe.evaluate.runner import PolicyRunner
+
+    if viewer != "video":  # a watched episode has no time limit
+        config = updated(config, {"task.episode_s": ENDLESS_STEPS * config.task.control_dt})
+    return PolicyRunner.of(config, model, checkpoint, rival, worlds=1)
+
+
+class _Playback:
+    """The task's clip itself, in the place of a `PolicyRunner`."""
+
+    def __init__(self, config: Config, model: Path) -> None:
+        self.scene = open_scene(model, config)
+        if self.scene.clip is None:
+            raise UserError("agent=clip needs a clip, as in task=imitation task.clip=FILE.")
+        self.qpos = self.scene.clip.qpos
+
+    def film(self) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+        return self.qpos[: round(LONGEST_FILM_S / self.scene.control_dt)], {}
+
+    def live(self) -> Live:
+        return replay(self.scene, self.qpos)
 
 
 def _title(config: Config, checkpoint: Checkpoint | None) -> str:

@@ -1,6 +1,7 @@
 """Hydra's flags and overrides, as a command receives them."""
 
 import argparse
+import contextlib
 import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -10,8 +11,9 @@ import yaml
 
 from rlpipe.cli.training_config import last_value, training_config
 from rlpipe.config.compose import compose
-from rlpipe.config.overrides import expand, key_of
+from rlpipe.config.overrides import expand, key_of, split_space
 from rlpipe.config.schema import Config
+from rlpipe.config.search import as_overrides
 from rlpipe.config.sources import GROUPS, Sources
 from rlpipe.errors import UserError, suggest
 from rlpipe.runs import recovery
@@ -37,7 +39,21 @@ class Request:
     @property
     def trials(self) -> list[list[str]]:
         """The overrides of each trial: of one, without -m."""
-        return expand(self.typed, self.multirun, self.sources)
+        if not self.searches:
+            return expand(self.typed, self.multirun, self.sources)
+        fixed, space = split_space(self.typed, self.sources)
+        return [fixed + as_overrides(space, {key: axis.at(0.5) for key, axis in space.items()})]
+
+    @property
+    def searches(self) -> bool:
+        """Whether it asks for a study. Its `trials` are then just one point of the space."""
+        typed = [t.partition("=")[2] for t in self.typed if key_of(t) in ("search", "search.kind")]
+        if not self.multirun or typed or not self.sources.top_file:
+            return self.multirun and typed[-1:] == ["optuna"]
+        fixed, _ = split_space(self.typed, self.sources)
+        with contextlib.suppress(UserError):  # it may need a swept key
+            return compose(fixed, self.sources).search.kind == "optuna"
+        return False
 
     @property
     def exp_dir(self) -> str | None:
@@ -170,7 +186,7 @@ Common keys:
   exp_dir, name, seed, num_envs, total_steps, init_from, robot.path, ppo.lr, tracking.uri
 
 Flags:
-  -m, --multirun           sweep over comma-separated values
+  -m, --multirun           sweep over comma-separated values, or search with search=optuna
   -c, --cfg job            print the whole config and exit; -p SECTION prints a part
   -cd, --config-dir DIR    also look for YAML files in DIR; -cn NAME picks the top one
                            a run's folder as DIR repeats that run
@@ -179,4 +195,5 @@ Examples:
   rlpipe task=walking
   rlpipe task=walking robot=custom robot.path=my_robot.urdf exp_dir=outputs/mine
   rlpipe -m task=cartpole ppo.lr=1e-3,3e-4 seed=0,1,2
+  rlpipe -m task=cartpole search=optuna 'ppo.lr=tag(log,interval(1e-5,1e-2))'
   rlpipe exp_dir=outputs/mine debug=nan"""

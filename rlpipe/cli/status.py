@@ -1,17 +1,22 @@
 """`rlpipe status`: the state of each run."""
 
+import shlex
 import shutil
 import textwrap
+from collections import Counter
 from collections.abc import Sequence
+from pathlib import Path
 
 from tabulate import tabulate
 
 from rlpipe.cli.request import Request, damage_note
 from rlpipe.config.schema import Config
+from rlpipe.config.search import as_overrides
 from rlpipe.diagnose.incidents import list_incidents
 from rlpipe.launch.queue import ENDED, job_state, job_states
 from rlpipe.runs import checkpoints, recovery
 from rlpipe.runs.folder import RunFolder
+from rlpipe.runs.study import Study, StudyTrial
 
 COLUMNS = ("run", "name", "state", "step", "return", "restarts", "last incident", "tags", "notes")
 IF_USED = ("name", "tags", "notes")
@@ -20,8 +25,43 @@ NOTES_WIDTH = 60
 
 def run(request: Request) -> int:
     """Print the table. Damaged runs are in it too, and are no error."""
-    print(status_table(request.all_runs()[1]))
+    if study := Study.at(Path(request.exp_dir or "outputs").expanduser()):
+        print(study_table(study, study.trials()))
+    else:
+        print(status_table(request.all_runs()[1]))
     return 0
+
+
+def study_table(study: Study, trials: list[StudyTrial]) -> str:
+    """A row for each trial, and below them the cause of each failure, and the winner."""
+    search, keys, rows, remarks = study.record.search, list(study.record.space), [], []
+    on_slurm = any(s["slurm_job"] for t in trials if t.seeds_to_run() for _, s in t.runs.values())
+    jobs = job_states() if on_slurm and shutil.which("squeue") else {}
+    for trial in trials:
+        folder, _ = trial.runs[max(trial.runs)]
+        state = _state(folder, job_state(folder, jobs)) if trial.seeds_to_run() else trial.state
+        state = "waiting" if (state, trial.state) == ("finished", "unfinished") else state
+        score = trial.value if trial.state != "unfinished" else [None, *trial.reports.values()][-1]
+        cells = [state, f"{trial.steps:,}", "" if score is None else f"{score:.4g}"]
+        rows.append([study.folder(trial.number).path.name, *cells, *map(trial.params.get, keys)])
+        remarks += [
+            f"{run.path.name}: {text}" for run, _ in trial.runs.values() for text in _remarks(run)
+        ]
+    counts = ", ".join(f"{n} {state}" for state, n in Counter(t.state for t in trials).items())
+    lines = [
+        tabulate(rows, ["trial", "state", "steps", search.metric, *keys], disable_numparse=True),
+        *remarks,
+        f"\nStudy: {len(trials)} of {search.trials} trials ({counts or 'none begun'}) in "
+        f"{sum(trial.steps for trial in trials):,} steps, to {search.direction} {search.metric}"
+        + f", the mean of {search.seeds} seeds" * (search.seeds > 1)
+        + ".",
+    ]
+    if winner := study.winner(trials):
+        values = shlex.join(as_overrides(study.record.space, winner.params))
+        lines.append(
+            f"Best: {study.folder(winner.number).path.name}, with {winner.value:.4g}: {values}"
+        )
+    return "\n".join(lines)
 
 
 def status_table(folders: Sequence[RunFolder], never_started: Sequence[str] = ()) -> str:
@@ -69,7 +109,10 @@ def _tags(config: Config) -> str:
 def _remarks(folder: RunFolder) -> list[str]:
     status = folder.status()
     failed = status["state"] == "failed" and status.get("error")
-    return [*([status["error"]] if failed else []), *_damage(folder)]
+    return [
+        *([status["error"]] if failed else []),
+        *(_damage(folder) if folder.holds_run() else []),
+    ]
 
 
 def _damage(folder: RunFolder) -> list[str]:
@@ -84,7 +127,7 @@ def _damage(folder: RunFolder) -> list[str]:
 def _state(folder: RunFolder, job: str | None) -> str:
     """status.json is only as fresh as the last process that could write it."""
     status = folder.status()
-    if status["state"] in ("finished", "failed"):
+    if status["state"] in ("finished", "failed", "pruned"):
         return status["state"]
     if job:
         stage = "interrupted" if job in ENDED else "running" if job == "RUNNING" else "queued"

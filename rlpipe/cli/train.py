@@ -32,8 +32,16 @@ from rlpipe.runs.folder import Origin, RunFolder
 
 def run(request: Request) -> int:
     """Train or resume what the request names, and give the exit status."""
+    if request.searches:
+        from rlpipe.cli import search  # Optuna is an extra
+
+        return search.run(request)
     trials = trials_of(request)
     config = trials[0].config
+    if config.search.kind != "grid":
+        raise UserError("search=optuna needs -m and a space, as in 'ppo.lr=interval(1e-4,1e-2)'.")
+    if request.names("search.trials", "search.metric"):
+        raise UserError("search.* would have no effect. Add -m search=optuna, and a space.")
     unread = [key for key in map(key_of, request.typed) if key.partition(".")[0] == Ppo.KEY]
     if unread and all(trial.config.learning.KEY != Ppo.KEY for trial in trials):
         print(

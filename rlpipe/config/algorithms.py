@@ -80,6 +80,8 @@ class Ppo(Section, Rules):
     max_lr_factor: Annotated[float, Field(ge=1)] = 3
     std_lr_factor: PositiveFloat = 1
     average_over: PositiveInt = 1
+    refine_after: PositiveInt | None = None
+    refine_factor: Annotated[float, Field(ge=1)] = 2
     normalize_steps: PositiveInt | None = None
     losses: Annotated[dict[Name, LossTerm], NoNulls] = Field(default_factory=dict)
 

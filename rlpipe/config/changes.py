@@ -16,10 +16,13 @@ FREE = (
     *("exp_dir", "device", "accept_changes", "agent", "incident", "sizes", "checkpoint", "eval"),
     *("play", "ui", "watchdog", "guards", "xla", "debug", "render", "tracking", "launcher"),
     *("physics.threads", "physics.contacts_per_world", "physics.constraints_per_world"),
-    *("physics.provisional", "task.markers", "name", "notes", "tags"),
+    *("physics.provisional", "task.markers", "name", "notes", "tags", "search"),
 )
 # Keys that the run's copy of the model is built from.
-ROBOT = ("robot", "task.body", "task.control_dt", "task.scene")
+ROBOT = (
+    *("robot", "task.body", "task.control_dt", "task.scene", "task.whole_body", "task.collisions"),
+    *("task.table", "task.grasps", "task.clip", "task.clip_fps"),
+)
 MODEL = (*ROBOT, "terrain")
 # Keys that tell which choice of a config group was made.
 CHOICES = (

@@ -11,8 +11,9 @@ from hydra.errors import HydraException, MissingConfigException
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
+from rlpipe.config.changes import under
 from rlpipe.config.inheritance import inherit
-from rlpipe.config.overrides import key_of, quote, value_of
+from rlpipe.config.overrides import ENTITY_PATH, key_of, quote, value_of
 from rlpipe.config.schema import Config
 from rlpipe.config.sources import (
     CONF,
@@ -30,6 +31,7 @@ OPEN_KEYS = re.compile(
     r"robot\.(default_pose|kp|kd|armature|action_scale|packages|effort_limit|joint_range)\b"
     r"|task\.observations\.\w+\.\w+\.(noise|history|delay|mirror|gate)$"
     r"|(task\.(scene|actions|contacts)|ppo\.losses|network\.emphasis|launcher\.sbatch)\b"
+    r"|search\.(sampler|pruner)_args\b"
 )
 TOP = "top_config"  # the name under which Hydra gets a top config that is not rlpipe's own
 TOP_TAGS = "tags_of_top_config"
@@ -51,7 +53,7 @@ def compose(
             top = _over_settings(top) if whole else {"defaults": ["config", "_self_"], **top}
     if top and "tags" in top:
         top[TOP_TAGS] = top.pop("tags")
-    name = "config" if top is None else TOP
+    name, overrides = "config" if top is None else TOP, _without_shapes(overrides) + overrides
     tags = [line for line in overrides if key_of(line).partition(".")[0] == "tags"]
     overrides = [
         ln for typed in overrides if typed not in tags for ln in _spell_out(typed, sources)
@@ -65,7 +67,7 @@ def compose(
         try:
             if top is not None:
                 ConfigStore.instance().store(TOP, top)
-            return validate(_with_tags(_values(name, overrides), tags))
+            return validate(_with_tags(_without_strays(_values(name, overrides), overrides), tags))
         except MissingConfigException as error:
             group, _, choice = (error.missing_cfg_file or "").rpartition("/")
             advice = suggest(choice, sources.options(group))
@@ -76,7 +78,8 @@ def compose(
 
 def _over_settings(values: dict[str, Any]) -> dict[str, Any]:
     """A top config that holds all the groups' values itself."""
-    choices = {"debug": "none", "launcher": None if "launcher" in values else "local"}
+    usual = {"launcher": "local", "search": "grid"}
+    choices = {"debug": "none"} | {group: usual[group] for group in usual.keys() - values.keys()}
     defaults = ["settings", "_self_", *({group: choices.get(group)} for group in GROUPS)]
     return {"defaults": defaults, **values}
 
@@ -87,6 +90,20 @@ def _values(name: str, overrides: list[str]) -> dict[str, Any]:
     )
     assert isinstance(values, dict)
     return {str(key): value for key, value in values.items() if key != ONLY_A_CHOICE}
+
+
+def _without_strays(values: dict[str, Any], overrides: list[str]) -> dict[str, Any]:
+    """A preset delays the encoders' terms of any task. A typed key must name a term that exists."""
+    preset = yaml.safe_load((CONF / "realism/hardware.yaml").read_bytes())["task"]["observations"]
+    with contextlib.suppress(KeyError, TypeError, AttributeError):  # the schema names such faults
+        terms = values["task"]["observations"]["actor"]
+        for name, setting in preset["actor"].items():
+            typed = any(
+                under(key_of(line), [f"task.observations.actor.{name}"]) for line in overrides
+            )
+            if terms.get(name) == setting and not typed:
+                del terms[name]
+    return values
 
 
 def _with_tags(values: dict[str, Any], overrides: list[str]) -> dict[str, Any]:
@@ -104,6 +121,14 @@ def _with_tags(values: dict[str, Any], overrides: list[str]) -> dict[str, Any]:
         tags = values["tags"].items()
         values["tags"] = {k: str(v).lower() if isinstance(v, bool) else v for k, v in tags}
     return values
+
+
+def _without_shapes(overrides: list[str]) -> list[str]:
+    """A file that is typed for an entity takes the place of the shape that the task gave it."""
+    files = [line for line in overrides if ENTITY_PATH.fullmatch(key_of(line)) and "=" in line]
+    entities = [key_of(line).removesuffix("path") for line in files if value_of(line)]
+    blank = ("shape=null", "size=[]", "mass=null", "rgba=null")
+    return [entity + setting for entity in entities for setting in blank]
 
 
 def _spell_out(override: str, sources: Sources) -> list[str]:

@@ -7,10 +7,11 @@ from pydantic import BeforeValidator, Field, PositiveFloat, model_validator
 from rlpipe.config.section import Name, NoNulls, Section, Share
 
 SIZES = {"sphere": 1, "capsule": 2, "cylinder": 2, "box": 3, "ellipsoid": 3}
+MESHES = (".stl", ".obj", ".ply", ".glb", ".dae")
 
 
 class Entity(Section):
-    """A primitive `shape`, or the model in the file `path`. A null leaves MuJoCo's default."""
+    """A primitive `shape`, or the model or mesh in the file `path`. A null changes nothing."""
 
     shape: Literal["sphere", "capsule", "cylinder", "box", "ellipsoid"] | None = None
     size: Annotated[
@@ -25,6 +26,14 @@ class Entity(Section):
     motion: Literal["free", "fixed", "mocap"] | None = None
     attach_to: str | None = None
     collides: bool | None = None
+    scale: PositiveFloat | None = None
+    centred: bool = False
+    hard: bool = False
+
+    @property
+    def is_mesh(self) -> bool:
+        """Whether `path` is a bare mesh, and no MJCF or URDF."""
+        return (self.path or "").lower().endswith(MESHES)
 
     @model_validator(mode="after")
     def _is_one_thing(self) -> Self:
@@ -32,8 +41,10 @@ class Entity(Section):
             raise ValueError("give either a shape with its size, or the path of a model")
         if self.shape and len(self.size) != SIZES[self.shape]:
             raise ValueError(f"a {self.shape} has {SIZES[self.shape]} size(s), as in MJCF, in m")
-        if self.path and (self.size or self.mass or self.friction or self.rgba):
-            raise ValueError("size, mass, friction and rgba are for shapes; a file has its own")
+        if self.path and self.size:
+            raise ValueError("size is for shapes; a file has its own")
+        if self.scale and not self.is_mesh:
+            raise ValueError(f"scale is for a mesh file: {', '.join(MESHES)}")
         if self.attach_to and self.motion not in (None, "fixed"):
             raise ValueError("an entity with attach_to moves with what it is attached to")
         return self

@@ -1,12 +1,11 @@
 """Defaults that have been retuned or added. A run that began with the former ones keeps them."""
 
+import functools
 from typing import Any
 
 from rlpipe.config.overrides import key_of
 from rlpipe.config.schema import Config
-from rlpipe.config.validate import validate
-
-ABSENT = object()
+from rlpipe.config.validate import ABSENT, updated
 
 
 def _reward(target: str, weight: float) -> tuple[Any, Any]:
@@ -22,6 +21,7 @@ RETUNED: dict[int, dict[str, tuple[Any, Any]]] = {
         "ppo.entropy": (0.002, 0.0005),
         "ppo.std_lr_factor": (1, 3),
         "ppo.average_over": (1, 30),
+        "ppo.refine_after": (None, 1000),
         "network.emphasis": ({}, {"command": 3, "gait_phase": 3}),
         "sizes.cpu.total_steps": (1_500_000, 2_500_000),
         "sizes.cpu.rollout_steps": (24, 12),
@@ -52,18 +52,18 @@ RETUNED: dict[int, dict[str, tuple[Any, Any]]] = {
 def with_former_defaults(config: Config, overrides: list[str], version: int) -> Config:
     """What the same overrides composed in the release of that run format."""
     values, typed = config.to_dict(), set(map(key_of, overrides))
-    walks = config.sizes["cpu"].biped_rollout_factor > 1  # in other tasks, a value is their own
-    for key, (then, now) in RETUNED[version].items():
-        *parents, last = key.split(".")
-        section = values
-        for parent in parents:
-            section = section.get(parent) or {}
-        shipped = key not in typed and (walks or key.startswith("robot."))
-        if shipped and section.get(last, ABSENT) == now:
-            section[last] = then
-            if then is ABSENT:
-                del section[last]
-    return validate(values)
+    terms = [*config.task.commands.values(), *config.task.rewards.values()]
+    walks = any(term.target.startswith("rlpipe.tasks.walking.") for term in terms)
+
+    def value_of(key: str) -> Any:
+        return functools.reduce(lambda at, part: at.get(part, {}), key.split("."), values)
+
+    shipped = {  # in other tasks, a value is their own
+        key: then
+        for key, (then, now) in RETUNED[version].items()
+        if key not in typed and (walks or key.startswith("robot.")) and value_of(key) == now
+    }
+    return updated(config, shipped)
 
 
 def is_later_default(key: str, value: Any) -> bool:

@@ -11,7 +11,7 @@ from rlpipe.config.terms import ObservationTerm
 from rlpipe.config.validate import updated
 
 # Sections that hold for one start only. Debug profiles change the watchdog.
-ONE_START = ("debug", "accept_changes", "watchdog", "device")
+ONE_START = ("debug", "accept_changes", "watchdog", "device", "search")
 LABELS = ("name", "notes", "tags")
 # Merging a choice over a config adds keys but takes none away. These must undo their siblings.
 NEUTRAL = ("realism=none", "terrain=flat")
@@ -36,7 +36,7 @@ def inherit(frozen: Config, overrides: list[str]) -> tuple[dict[str, Any], list[
     for choice in set(overrides) & set(NEUTRAL):
         for file in (CONF / choice.partition("=")[0]).glob("*.yaml"):
             _undo(yaml.safe_load(file.read_bytes()).get("task", {}), values["task"])
-    return _literal(values), overrides
+    return literal(values), overrides
 
 
 def _undo(added: dict[str, Any], task: dict[str, Any]) -> None:
@@ -71,10 +71,10 @@ def labels_of(config: Config) -> dict[str, Any]:
     return {key: getattr(config, key) for key in LABELS}
 
 
-def _literal(value: Any) -> Any:
+def literal(value: Any) -> Any:
     """A frozen config is resolved, so a `${` in it is text and no interpolation."""
     if isinstance(value, dict):
-        return {key: _literal(item) for key, item in value.items()}
+        return {key: literal(item) for key, item in value.items()}
     if isinstance(value, list):
-        return [_literal(item) for item in value]
+        return [literal(item) for item in value]
     return re.sub(r"(\\*)\$\{", r"\1\1\\${", value) if isinstance(value, str) else value

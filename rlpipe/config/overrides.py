@@ -1,13 +1,17 @@
 """Overrides as people type them, made fit for Hydra's grammar."""
 
+import contextlib
 import itertools
+import math
 import os
 import re
+from collections.abc import Iterator
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Glob, Override, Quote, QuotedString
 from hydra.errors import HydraException
 
+from rlpipe.config.search import MAX_TRIALS, Axis, Space
 from rlpipe.config.sources import DEFAULT_SOURCES, Sources
 from rlpipe.errors import UserError
 
@@ -19,13 +23,15 @@ PATH_KEYS = {
     "tracking.uri",
     "task.opponent.run",
     "algorithm.teacher",
+    "task.clip",
 }
 TEXT_KEYS = {"name", "notes"}
 ENTITY_PATH = re.compile(r"task\.scene\.\w+\.path")
 # Choices that need further overrides to mean anything, so that a glob passes them over.
 INCOMPLETE = {
     *("robot=custom", "robot=none", "robot=wrestlers"),
-    *("task=custom", "task=playground", "algorithm=custom", "algorithm=distill"),
+    *("task=custom", "task=playground", "task=imitation", "task=imitation_blind"),
+    *("algorithm=custom", "algorithm=distill", "search=optuna"),
 }
 
 
@@ -47,6 +53,45 @@ def quote(text: str) -> str:
 def expand(typed: list[str], multirun: bool, sources: Sources = DEFAULT_SOURCES) -> list[list[str]]:
     """One list of overrides per trial: the grid of all the values that were typed."""
     axes = []
+    for text, line, override in _parsed(typed, multirun):
+        key = override.get_key_element()
+        if not override.is_sweep_override():
+            axes.append([line])
+        elif override.is_interval_sweep():
+            raise UserError(f"'{text}' is a space to search. Add -m search=optuna, or list values.")
+        elif not multirun:
+            raise UserError(
+                f"'{text}' names several values. Add -m to sweep over them, "
+                f"or write a list as {key}=[a,b]."
+            )
+        else:
+            with _reading(text):
+                axes.append([f"{key}={value}" for value in _swept_values(override, sources)])
+    trials = math.prod(map(len, axes))
+    if not 0 < trials <= MAX_TRIALS:
+        raise UserError(
+            f"This sweep has {trials} trials; 1 to {MAX_TRIALS} are allowed in one command."
+        )
+    return [list(trial) for trial in itertools.product(*axes)]
+
+
+def split_space(typed: list[str], sources: Sources = DEFAULT_SOURCES) -> tuple[list[str], Space]:
+    """The overrides that have one value, and the space that the others span."""
+    fixed, space = [], Space()
+    for text, line, override in _parsed(typed, multirun=True):
+        if not override.is_sweep_override():
+            fixed.append(line)
+            space.pop(override.key_or_group, None)
+            continue
+        with _reading(text):
+            numbers = override.is_interval_sweep() or override.is_range_sweep()
+            choices = [] if numbers else _swept_values(override, sources)
+            space[override.key_or_group] = Axis.of(override, choices)
+    return fixed, space
+
+
+def _parsed(typed: list[str], multirun: bool) -> Iterator[tuple[str, str, Override]]:
+    """Each override as it was typed, as Hydra should get it, and as Hydra reads that."""
     for text in typed:
         if "=" not in text and not text.startswith("~"):
             raise UserError(f"Cannot read '{text}'. Write overrides as key=value, without spaces.")
@@ -56,29 +101,20 @@ def expand(typed: list[str], multirun: bool, sources: Sources = DEFAULT_SOURCES)
                 "submits to Slurm with launcher=slurm."
             )
         line = _protect(text, multirun)
-        try:
+        with _reading(text):
             override = OverridesParser.create().parse_override(line)
-            if not override.is_sweep_override():
-                axes.append([line])
-                continue
-            key = override.get_key_element()
-            axes.append([f"{key}={value}" for value in _swept_values(override, sources)])
-        except (HydraException, ValueError) as error:
-            raise UserError(
-                f"Cannot read the override '{text}': {str(error).splitlines()[0]}\n"
-                "Quote text that holds special characters, as in \"key='a (b)'\"."
-            ) from None
-        if not multirun:
-            raise UserError(
-                f"'{text}' names several values. Add -m to sweep over them, "
-                f"or write a list as {key}=[a,b]."
-            )
-    trials = 1
-    for axis in axes:
-        trials *= len(axis)
-    if not 0 < trials <= 1000:
-        raise UserError(f"This sweep has {trials} trials; 1 to 1000 are allowed in one command.")
-    return [list(trial) for trial in itertools.product(*axes)]
+        yield text, line, override
+
+
+@contextlib.contextmanager
+def _reading(text: str) -> Iterator[None]:
+    try:
+        yield
+    except (HydraException, ValueError, ArithmeticError) as error:
+        raise UserError(
+            f"Cannot read the override '{text}': {str(error).splitlines()[0]}\n"
+            "Quote text that holds special characters, as in \"key='a (b)'\"."
+        ) from None
 
 
 def _swept_values(override: Override, sources: Sources) -> list[str]:
@@ -98,9 +134,15 @@ def _protect(override: str, multirun: bool) -> str:
     name = key_of(override)
     if name == "debug" and equals:  # the grammar would read nan as a number
         return f"{key}=" + re.sub(r"(?<![\w'\"*])nan(?![\w'\"*])", "'nan'", value)
+    if multirun and name in PATH_KEYS and re.fullmatch(r"choice\(['\"].*\)", value):
+        return override
     is_text = name in PATH_KEYS | TEXT_KEYS or ENTITY_PATH.fullmatch(name)
     if not is_text or not equals or value == "null" or _is_quoted(value):
         return override
+    if name == "task.clip" and value.startswith("[") and value.endswith("]"):
+        if "'" in value[:2] or '"' in value[:2]:
+            return override
+        return f"{key}=[" + ",".join(quote(p.strip()) for p in _split_paths(value[1:-1])) + "]"
     is_prose = name == "notes" or (name == "name" and ", " in value)
     several = multirun and name != "exp_dir" and not is_prose
     parts = _split_paths(value) if several else [value]

@@ -18,6 +18,7 @@ from pydantic import (
 
 from rlpipe.config.algorithms import DISTILL, RELEASED, AlgorithmConfig, Ppo
 from rlpipe.config.launcher import Launcher
+from rlpipe.config.search import Search
 from rlpipe.config.section import Listed, Section, Share, Term, ordered
 from rlpipe.config.terms import Task
 from rlpipe.config.tracking import Name, Notes, Tags, Tracking
@@ -140,6 +141,7 @@ class Evaluation(Section):
     every: NonNegativeInt
     episodes: PositiveInt
     background: bool | None = None
+    record: bool = False
     sweep: Annotated[list[Literal["friction", "payload", "push", "latency"]], Listed]
     friction: list[PositiveFloat]
     payload: list[NonNegativeFloat]
@@ -234,7 +236,7 @@ class Config(Section):
     total_steps: Annotated[int, Field(gt=0, le=2**53)] | None
     init_from: str | None
     accept_changes: bool
-    agent: Literal["policy", "zero", "random"]
+    agent: Literal["policy", "zero", "random", "clip"]
     incident: str | None
     task: Task
     robot: RobotConfig
@@ -255,6 +257,7 @@ class Config(Section):
     render: Render
     tracking: Tracking
     launcher: Launcher
+    search: Search = Search()
 
     @property
     def worlds(self) -> int:
@@ -305,6 +308,11 @@ class Config(Section):
             raise ValueError("algorithm=distill needs a trained run: add algorithm.teacher=RUN")
         if self.terrain.kind == "rough" and self.task.body != "legged":
             raise ValueError("terrain=rough needs a legged task, such as task=walking")
+        plays = any(t.target.endswith(".ClipCommand") for t in self.task.commands.values())
+        if plays and not self.task.clip:
+            raise ValueError(f"task={self.task.name} needs a motion: add task.clip=FILE")
+        if self.task.clip and self.terrain.kind == "rough":
+            raise ValueError("terrain=rough does not go with task.clip, whose floor is flat")
         if (self.task.opponent is None) != (self.robot.agents is None):
             raise ValueError(
                 "task.opponent and robot.agents go together, as in task=sumo robot=wrestlers"

@@ -73,6 +73,7 @@ class CurriculumTerm(Term):
     end: float | list[float]
 
 
+Fps = Annotated[float, Field(ge=1, le=2000)]
 Group = Annotated[dict[Name, ObservationTerm], NoNulls]
 
 
@@ -148,6 +149,12 @@ class Task(Section):
     actions: Annotated[dict[Name, Term], NoNulls] = Field(default_factory=dict)
     contacts: Annotated[dict[Name, ContactPair], NoNulls] = Field(default_factory=dict)
     withheld: Annotated[list[str], Listed] = Field(default_factory=list)
+    collisions: Literal["floor", "all"] | None = None
+    whole_body: bool = False
+    table: bool = False
+    grasps: str | None = None
+    clip: Annotated[Annotated[list[str], Field(min_length=1)] | None, Listed] = None
+    clip_fps: Fps | list[Fps] | None = None
     make: Term | None = None
     env: str | None = None
 
@@ -159,6 +166,16 @@ class Task(Section):
     def _episode_fits_the_clock(self) -> Self:
         if not 1 <= self.episode_s / self.control_dt < 2**30:
             raise ValueError("episode_s must span between 1 and 2^30 steps of control_dt")
+        return self
+
+    @model_validator(mode="after")
+    def _scene_fits_the_body(self) -> Self:
+        if self.table and self.body != "arm":
+            raise ValueError("table is for an arm: set task.body=arm")
+        if self.grasps and not (self.table and self.grasps in self.scene):
+            raise ValueError("grasps names an entity of task.scene, in a task with table: true")
+        if isinstance(self.clip_fps, list) and len(self.clip_fps) != len(self.clip or []):
+            raise ValueError("clip_fps is one number, or a list with one for each file of clip")
         return self
 
     @model_validator(mode="after")

@@ -12,6 +12,8 @@ from pydantic import BaseModel, ValidationError
 from rlpipe.config.schema import Config
 from rlpipe.errors import UserError, suggest
 
+ABSENT = object()
+
 
 def validate(values: Mapping[str, Any]) -> Config:
     """The typed config, or an error that lists every fault."""
@@ -51,7 +53,7 @@ def to_yaml(config: Config) -> str:
 
 
 def updated(config: Config, changes: Mapping[str, Any]) -> Config:
-    """A copy with the given dotted keys set."""
+    """A copy with the given dotted keys set. Those that are set to ABSENT are taken out."""
     values = config.to_dict()
     for key, value in changes.items():
         *parents, last = key.split(".")
@@ -59,6 +61,8 @@ def updated(config: Config, changes: Mapping[str, Any]) -> Config:
         for parent in parents:
             section = section[parent]
         section[last] = value
+        if value is ABSENT:
+            del section[last]
     return validate(values)
 
 

@@ -8,6 +8,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from rlpipe.env.tool_control import ToolChain
+from rlpipe.errors import UserError
 from rlpipe.scene.names import matching, names_of
 from rlpipe.scene.scene import Robot
 
@@ -20,13 +22,19 @@ class Action:
 
     `control(action, joint_pos)` gives one number per actuator, which is added to the ctrl of the
     keyframe `home`. `joint_pos` is the observation of that name: all of `robot.joints`, minus the
-    default pose. With a `drive`, the actuators' servos become velocity servos or motors.
+    default pose. With `reads_command`, it gets the observation `command` as a third argument. With
+    a `drive`, the actuators' servos become velocity servos or motors.
     """
 
     names: Sequence[str]  # one per element of its slice
     actuators: Sequence[str]
-    control: Callable[[jax.Array, jax.Array], jax.Array]
+    control: Callable[..., jax.Array]
     drive: Literal["velocity", "torque"] | None = None
+    reads_command: bool = False
+
+    def __call__(self, action: jax.Array, joint_pos: jax.Array, command: jax.Array) -> jax.Array:
+        """`control`, with the arguments that it takes."""
+        return self.control(action, joint_pos, *[command] * self.reads_command)
 
 
 def joint_position(robot: Robot, joints: Patterns = None, scale: float | None = None) -> Action:
@@ -63,18 +71,48 @@ def actuator_control(robot: Robot, actuators: str | Sequence[str], scale: float 
     return Action(names, names, lambda action, _: scale * action)
 
 
-def gripper(robot: Robot, actuators: str | Sequence[str]) -> Action:
-    """One number for all the actuators: -1 is the low end of their ctrlrange, and 1 the high."""
-    names, model = _actuators(robot, actuators), robot.model
-    ids = [model.actuator(name).id for name in names]
-    if not model.actuator_ctrllimited[ids].all():
-        raise ValueError("a gripper's actuators need a ctrlrange")
-    low, high = (model.actuator_ctrlrange[ids].T - model.key("home").ctrl[ids]).astype(np.float32)
+def gripper(robot: Robot, actuators: Patterns = None) -> Action:
+    """One number for the robot's gripper: -1 is closed, and 1 is open.
+
+    With `actuators`, it is for those: -1 is the low end of their ctrlrange, and 1 the high.
+    """
+    model, found = robot.model, robot.info.gripper
+    if actuators:
+        names = _actuators(robot, actuators)
+        if not all(model.actuator(name).ctrllimited for name in names):
+            raise ValueError("a gripper's actuators need a ctrlrange")
+        ends = np.transpose([model.actuator(name).ctrlrange for name in names])
+    elif found:
+        names, ends = found.actuators, np.array([found.closed, found.opened])
+    else:
+        raise UserError("name its actuators. A gripper is inferred only with task.table=true.")
+    home = model.key("home").ctrl[[model.actuator(name).id for name in names]]
+    low, high = (ends - home).astype(np.float32)
 
     def control(action: jax.Array, _: jax.Array) -> jax.Array:
         return low + (high - low) * (jnp.clip(action, -1, 1) + 1) / 2
 
     return Action(names[:1], names, control)
+
+
+def tool_velocity(robot: Robot, speed: float, turn: float, control_dt: float) -> Action:
+    """The tool's velocity in the world: x, y and z in `speed` m/s, and yaw in `turn` rad/s.
+
+    It keeps pointing down as far as the joints allow. Without `turn`, there are three numbers.
+    """
+    chain, names = ToolChain(robot), ["tool_x", "tool_y", "tool_z", "tool_yaw"][: 3 + bool(turn)]
+    units = np.array([speed, speed, speed, turn], np.float32)[:, None] * np.eye(
+        4, len(names), dtype=np.float32
+    )
+    kp, kd = -robot.model.actuator_biasprm[robot.actuator_ids, 1:3].T
+    # A servo moves at a steady speed when its target leads by this time.
+    lead = (kd / kp + control_dt / 2).astype(np.float32)
+
+    def control(action: jax.Array, joint_pos: jax.Array) -> jax.Array:
+        wanted = jnp.sum(units * action, axis=1)
+        return joint_pos + lead * chain.joint_speeds(joint_pos, wanted)
+
+    return Action(names, robot.info.actuators, control)
 
 
 def _select(robot: Robot, joints: Patterns) -> tuple[list[str], list[str], list[int]]:

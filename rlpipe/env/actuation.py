@@ -62,17 +62,25 @@ def bind_actions(task: Task, robot: Robot) -> list[Action]:
         action = term({}, robot)
         if not isinstance(action, Action):
             raise UserError(f"{term.key} must return an rlpipe.env.actions.Action.")
-        inputs = (jax.ShapeDtypeStruct((len(n),), np.float32) for n in (action.names, robot.joints))
         with blaming(term.key):
-            ids = [robot.model.actuator(name).id for name in action.actuators]
-            shape = jax.eval_shape(action.control, *inputs).shape
-        if shape != (len(ids),):
-            raise UserError(f"{term.key}: its control has shape {shape}, for {len(ids)} actuators.")
+            for name in action.actuators:
+                robot.model.actuator(name)
         for name in action.actuators:
             if owners.setdefault(name, term.key) != term.key:
                 raise UserError(f"{term.key} and {owners[name]} both drive '{name}'. Keep one.")
         found.append(action)
     return found or [joint_position(robot)]
+
+
+def check_controls(task: Task, robot: Robot, terms: Sequence[Action], command_size: int) -> None:
+    """Trace each action term once, so that a fault in it is named by its key."""
+    for name, term in zip(task.actions, terms, strict=False):
+        key, sizes = f"task.actions.{name}", (len(term.names), len(robot.joints), command_size)
+        with blaming(key):
+            inputs = (jax.ShapeDtypeStruct((size,), np.float32) for size in sizes)
+            shape = jax.eval_shape(lambda *given, term=term: term(*given), *inputs).shape
+        if shape != (count := len(term.actuators),):
+            raise UserError(f"{key}: its control has shape {shape}, for {count} actuators.")
 
 
 def drives(actions: Sequence[Sequence[Action]]) -> dict[str, str]:
@@ -88,7 +96,8 @@ def controls(state: State, actions: Sequence[Sequence[Action]], clamp: bool = Fa
         agent = view.agent
         weights = jnp.maximum(0, 1 - jnp.abs(jnp.arange(len(agent.sent)) - agent.latency))
         action = jnp.sum(weights[:, None] * agent.sent, axis=0)
-        ctrl += offsets(view.robot, terms, action, joint_pos(view), agent.encoder_bias)
+        command = view.command if view.commands else jnp.zeros(0)
+        ctrl += offsets(view.robot, terms, action, joint_pos(view), command, agent.encoder_bias)
     return clamped(ctrl, state.scene.model) if clamp else ctrl
 
 
@@ -119,12 +128,13 @@ def offsets(
     terms: Sequence[Action],
     action: jax.Array,
     readings: jax.Array,
+    command: jax.Array,
     encoder_bias: jax.Array | None = None,
 ) -> jax.Array:
     """What one agent's action adds to the keyframe's ctrl. `readings` are those of `joint_pos`."""
     ends = np.cumsum([len(term.names) for term in terms])
     parts = zip(terms, jnp.split(action, ends[:-1]), strict=True)
-    values = jnp.concatenate([term.control(part, readings) for term, part in parts])
+    values = jnp.concatenate([term(part, readings, command) for term, part in parts])
     if encoder_bias is not None:  # a position servo closes its loop on the biased encoder
         servos = [None if term.drive else name for term in terms for name in term.actuators]
         values -= _product(encoder_bias, [[a == b for b in servos] for a in robot.info.actuators])

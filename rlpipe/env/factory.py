@@ -37,9 +37,9 @@ def build_env(
         own = _call(config.task.make, training, num_envs=worlds // devices, **offered)
         return Monitor(own, config.task, config.guards, mesh)
     curricula.check_keys(config.task)
-    scene = open_scene(model, config)
+    scene = open_scene(model, config, training=training)
     if drives := actuation.drives([actuation.bind_actions(config.task, r) for r in scene.robots]):
-        scene = open_scene(model, config, drives)
+        scene = open_scene(model, config, drives, training)
     task, engine = BoundTask(config.task, scene), make_engine(scene, config, mesh)
     return TaskEnv(task, engine, config.guards, worlds, training, over_worlds)
 

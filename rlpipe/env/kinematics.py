@@ -4,6 +4,7 @@ Engines differ in which derived quantities they offer and in how old those are, 
 after a reset. Computing the few that terms use keeps them exact and alike on every engine.
 """
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -78,7 +79,9 @@ def body_motion(
     bodies: Sequence[int],
 ) -> Motion:
     """One row per body. `field` gives this world's value of a model field."""
-    body, joint = _chains(model, bodies)
+    inner = {parent for end in bodies for parent in ancestry(model, end)[:-1]}
+    ends = [end for end in bodies if end not in inner]  # the others lie on the way to these
+    body, joint = _chains(model, ends)
     kind = np.where(joint >= 0, model.jnt_type[joint], -1)[..., None]
     position, dof = model.jnt_qposadr[joint][..., None], model.jnt_dofadr[joint][..., None]
 
@@ -99,7 +102,11 @@ def body_motion(
         slide=jnp.where(free, read(qpos, position, 3), axis * amount * (kind == SLIDE)),
         slide_vel=jnp.where(free, read(qvel, dof, 3), axis * rate * (kind == SLIDE)),
     )
-    return _follow(links)
+    if len(ends) == len(bodies):
+        return _follow(links, False)
+    depth, chain = np.transpose([np.argwhere(body == end)[0] for end in bodies])
+    depth += np.maximum(model.body_jntnum[list(bodies)] - 1, 0)
+    return Motion(*(part[depth, chain] for part in _follow(links, True)))
 
 
 def _chains(model: mujoco.MjModel, bodies: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
@@ -116,16 +123,18 @@ def _chains(model: mujoco.MjModel, bodies: Sequence[int]) -> tuple[np.ndarray, n
     return table[..., 0].T, table[..., 1].T
 
 
-@jax.jit
-def _follow(links: Link) -> Motion:
-    def step(frame: Motion, link: Link) -> tuple[Motion, None]:
+@functools.partial(jax.jit, static_argnums=1)
+def _follow(links: Link, every_link: bool) -> Motion:
+    def step(frame: Motion, link: Link) -> tuple[Motion, Motion | None]:
         frame = frame.shifted(link.pos + rotate(link.quat, link.slide + link.anchor))
         before = multiply(frame.quat, link.quat)
         after = multiply(before, link.turn)
         lin_vel = frame.lin_vel + rotate(before, link.slide_vel)
         ang_vel = frame.ang_vel + rotate(after, link.spin)
-        return Motion(frame.pos, after, lin_vel, ang_vel).shifted(-link.anchor), None
+        frame = Motion(frame.pos, after, lin_vel, ang_vel).shifted(-link.anchor)
+        return frame, frame if every_link else None
 
     zero = jnp.zeros(links.pos.shape[1:])
     world = Motion(zero, jnp.tile(IDENTITY, (len(zero), 1)), zero, zero)
-    return jax.lax.scan(step, world, links)[0]
+    last, each = jax.lax.scan(step, world, links)
+    return each or last

@@ -12,7 +12,17 @@ from rlpipe.config.schema import Guards
 from rlpipe.config.terms import Task
 from rlpipe.env import keys
 from rlpipe.env.faults import Fault, first_fault, zeroed
-from rlpipe.env.protocol import TIME_OUT, Env, EnvState, Info, Input, Names, Spec, TrainingEnv
+from rlpipe.env.protocol import (
+    TIME_OUT,
+    Env,
+    EnvState,
+    Info,
+    Input,
+    Names,
+    Snapshot,
+    Spec,
+    TrainingEnv,
+)
 from rlpipe.env.terms import blaming, no_breakpoints
 from rlpipe.errors import UserError
 from rlpipe.trees import named
@@ -58,6 +68,15 @@ class Monitor(TrainingEnv):
 
     def step(self, state: EnvState, action: jax.Array) -> EnvState:
         return self._on_each_device(self._step)(state.worlds, action)
+
+    def snapshots(self, before: EnvState, after: EnvState) -> tuple[Snapshot, Snapshot]:
+        """It resets itself, so the state in which an episode ends is not known."""
+        if not hasattr(self.env, "snapshot"):
+            return {}, {}
+        first, second = (self.env.snapshot(state.worlds.inner) for state in (before, after))
+        ended = after.done[:, None]
+        second = {name: jnp.where(ended, first[name], value) for name, value in second.items()}
+        return first | {"ctrl": second["ctrl"]}, second
 
     def suspects(
         self, state: EnvState, action: jax.Array, quantity: str, row: int, jit: Callable[..., Any]

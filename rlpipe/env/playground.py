@@ -15,7 +15,7 @@ import jax
 import jax.numpy as jnp
 
 from rlpipe.config.validate import flatten
-from rlpipe.env.protocol import EnvState, Observations
+from rlpipe.env.protocol import EnvState, Observations, Snapshot
 from rlpipe.errors import UserError, suggest
 
 GROUPS = {"state": "actor", "privileged_state": "critic"}
@@ -85,6 +85,12 @@ class PlaygroundEnv:
         worlds = {"state": after, "clock": clock * ~done, "key": keys[:, 1]}
         endings, metrics = (terminated, done & ~terminated), dict(inner.metrics)
         return EnvState(_groups(after.obs), _groups(inner.obs), reward, *endings, metrics, worlds)
+
+    def snapshot(self, state: EnvState) -> Snapshot:
+        """For `eval.record`."""
+        inner = state.worlds["state"]
+        command = inner.info.get("command", jnp.zeros((self.num_envs, 0)))
+        return {n: getattr(inner.data, n) for n in ("qpos", "qvel", "ctrl")} | {"command": command}
 
     def _over_worlds(self, function: Callable[..., Any], *arguments: Any) -> Any:
         from rlpipe.physics.mjx import in_chunks, largest_batch

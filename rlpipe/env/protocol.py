@@ -14,6 +14,7 @@ from rlpipe.env.faults import Fault
 
 Observations = dict[str, jax.Array]  # by group, each (worlds, n)
 Metrics = dict[str, jax.Array]
+Snapshot = dict[str, jax.Array]  # qpos, qvel, ctrl and command, each (worlds, n)
 Signed = tuple[np.ndarray, np.ndarray]  # a mirror image is values[..., order] * sign
 TIME_OUT = "time_out"
 
@@ -115,6 +116,7 @@ class Names(NamedTuple):
     rewards: Sequence[str]
     causes: Sequence[str]
     metrics: Sequence[str]
+    final_metrics: Sequence[str] = ()  # those that count only at the last step of an episode
 
 
 class TrainingEnv:
@@ -128,6 +130,7 @@ class TrainingEnv:
     names: Names
     episode_steps: int  # at most
     control_dt: float  # s
+    recording = False  # set it on the unwrapped one before tracing, for `snapshots`
 
     @property
     def action_size(self) -> int:
@@ -164,6 +167,10 @@ class TrainingEnv:
     def trace(self, state: EnvState) -> dict[str, jax.Array]:
         """What to keep of each step, per world, as evidence in case something goes wrong."""
         return {}
+
+    def snapshots(self, before: EnvState, after: EnvState) -> tuple[Snapshot, Snapshot]:
+        """The worlds at both ends of a step, with its ctrl. The second is from before any reset."""
+        raise NotImplementedError
 
     def element_names(self, quantity: str) -> Sequence[str]:
         """The names of a quantity's elements, if they have any."""

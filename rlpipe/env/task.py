@@ -49,6 +49,8 @@ class BoundTask:
         self.action_names = [name for action in self.actions[0] for name in action.names]
         self.causes = list(dict.fromkeys([*self.terminations, TIME_OUT]))
         self.episode_steps = config.steps(config.episode_s)
+        if scene.clip and not scene.training:  # a clip is scored whole
+            self.episode_steps = int(scene.clip.length.max()) - 1
         terms = [*self.commands.values(), *self.observations.values(), *self.rewards.values()]
         self.quantities = ["policy.action", "physics.qpos", "physics.qvel", *(t.key for t in terms)]
         with no_breakpoints():
@@ -85,6 +87,9 @@ class BoundTask:
             return stepped.replace(fields=fields, persistent=persistent), self.sense(stepped, {})
 
         state, found = jax.eval_shape(probe)
+        self.command_size = sum(value.size for value in state.commands.values())
+        for robot, terms in zip(self.scene.robots, self.actions, strict=True):
+            actuation.check_controls(self.config, robot, terms, self.command_size)
         self.sizes = {key: found[key].shape[1] for key in self.observations}
         for key in (key for key, size in self.sizes.items() if not size):
             raise UserError(f"{key} returns no numbers. Mend it, or remove it with {key}=null.")

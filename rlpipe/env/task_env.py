@@ -11,9 +11,9 @@ import numpy as np
 from flax import struct
 
 from rlpipe.config.schema import Guards
-from rlpipe.env import commands, curricula, keys
+from rlpipe.env import commands, curricula, keys, playback
 from rlpipe.env.faults import Fault
-from rlpipe.env.protocol import EnvState, Info, Metrics, Names, Spec, TrainingEnv
+from rlpipe.env.protocol import EnvState, Info, Metrics, Names, Snapshot, Spec, TrainingEnv
 from rlpipe.env.state import State
 from rlpipe.env.symmetry import mirror_map
 from rlpipe.env.task import BoundTask
@@ -28,6 +28,7 @@ class Worlds(struct.PyTreeNode):
     state: State
     fault: Any = None  # of its latest observation; the next step reports it and resets
     extra: Any = None  # a wrapper's
+    moved: Any = None  # while `recording`: the latest step's snapshot, from before any reset
 
 
 class Shared(struct.PyTreeNode):
@@ -63,7 +64,9 @@ class TaskEnv(TrainingEnv):
         self.agents = len(task.scene.robots)
         self.num_envs = worlds * self.agents
         self.spec = Spec(task.inputs, task.action_names, functools.partial(mirror_map, task))
-        self.names = Names(task.quantities, list(task.rewards), task.causes, list(task.metrics))
+        final = [n for n, term in task.metrics.items() if hasattr(term.function, "at_episode_end")]
+        rewards, metrics = list(task.rewards), list(task.metrics)
+        self.names = Names(task.quantities, rewards, task.causes, metrics, final)
         self.episode_steps, self.control_dt = task.episode_steps, task.config.control_dt
 
     def reset(self, key: jax.Array, pinned: Overrides | None = None) -> EnvState:
@@ -75,6 +78,7 @@ class TaskEnv(TrainingEnv):
         level = 0 if self.training else self.scene.terrain.levels  # past the top means any
         start = functools.partial(self.world(shared).start, stagger=stagger, level=level)
         worlds = Worlds(self.over_worlds(start)(keys.states(keys.to_state(key), self.worlds)))
+        worlds = self._noting(worlds, worlds.state, jnp.zeros((self.worlds, self.scene.model.nu)))
         rows, never = jnp.zeros(self.num_envs), jnp.zeros(self.num_envs, bool)
         metrics = dict.fromkeys(self.names.metrics, rows)
         state = self.observe(EnvState({}, {}, rows, never, never, metrics, worlds, shared))
@@ -82,13 +86,14 @@ class TaskEnv(TrainingEnv):
 
     def step(self, state: EnvState, action: jax.Array) -> EnvState:
         world, action = self.world(state.shared), self._by_world(action)
-        moved = self.simulate(world, state.worlds.state, action)
+        moved, ctrl = self.simulate(world, state.worlds.state, action)
         after, result = self.over_worlds(world.conclude)(moved, action, state.worlds.fault)
         endings = result.terminated[:, 0], result.truncated[:, 0]
         common = commands.update_shared(
             self.task.commands, state.shared.commands, moved, endings, world.overrides
         )
-        worlds, shared = state.worlds.replace(state=after), state.shared.replace(commands=common)
+        worlds = self._noting(state.worlds.replace(state=after), moved, ctrl)
+        shared = state.shared.replace(commands=common)
         state = self.observe(self._as_rows(result).replace(worlds=worlds, shared=shared))
         # An episode that goes on may have a new command, and its value is that of the new one.
         ended = (state.done | jnp.repeat(state.worlds.fault.found, self.agents))[:, None]
@@ -105,11 +110,11 @@ class TaskEnv(TrainingEnv):
         ramped = curricula.overrides_at(self.task.config, shared.levels)
         return World(self.task, self.guards, {**ramped, **shared.pinned, **shared.commands})
 
-    def simulate(self, world: World, state: State, action: jax.Array) -> State:
-        """All worlds, up to the end of the physics. `action` is [world, agent, element]."""
+    def simulate(self, world: World, state: State, action: jax.Array) -> tuple[State, jax.Array]:
+        """All worlds after the physics, and their ctrl. `action` is [world, agent, element]."""
         state, ctrl, fields = self.over_worlds(world.act)(state, action)
         physics = self.engine(state.physics, ctrl, fields)
-        return state.replace(physics=physics, step=state.step + 1, age=state.age + 1)
+        return state.replace(physics=physics, step=state.step + 1, age=state.age + 1), ctrl
 
     def picture(self, state: EnvState) -> tuple[jax.Array, dict[str, jax.Array]]:
         """The first world's qpos and markers."""
@@ -132,6 +137,20 @@ class TaskEnv(TrainingEnv):
 
     def trace(self, state: EnvState) -> dict[str, jax.Array]:
         return {"qpos": state.worlds.state.qpos, "qvel": state.worlds.state.qvel}
+
+    def snapshots(self, before: EnvState, after: EnvState) -> tuple[Snapshot, Snapshot]:
+        ended = after.worlds.moved
+        return self._snapshot(before.worlds.state, ended["ctrl"]), ended
+
+    def _noting(self, worlds: Worlds, moved: State, ctrl: jax.Array) -> Worlds:
+        return worlds.replace(moved=self._snapshot(moved, ctrl)) if self.recording else worlds
+
+    def _snapshot(self, worlds: State, ctrl: jax.Array) -> Snapshot:
+        def own(state: State) -> Snapshot:
+            row = {"clip_frame": playback.frame(state)} if playback.playing(state) else {}
+            return row | {"command": state.command if state.commands else jnp.zeros(0)}
+
+        return {"qpos": worlds.qpos, "qvel": worlds.qvel, "ctrl": ctrl, **jax.vmap(own)(worlds)}
 
     def element_names(self, quantity: str) -> Sequence[str]:
         model = self.scene.model
@@ -165,7 +184,7 @@ class TaskEnv(TrainingEnv):
                 return jnp.concatenate([value.ravel() for value in inputs])
 
             return [engine_inputs]
-        moved = own(jit(functools.partial(self.simulate, world))(state.worlds.state, action))
+        moved = own(jit(functools.partial(self.simulate, world))(state.worlds.state, action)[0])
         return [lambda: world.judge(moved)[1][quantity]]
 
     def _by_world(self, action: jax.Array) -> jax.Array:

@@ -121,6 +121,12 @@ def only_if(applies: Callable[[Any], bool]) -> Callable[[Function], Function]:
     return mark
 
 
+def at_episode_end(function: Function) -> Function:
+    """Marks a metric that counts once per episode, at its last step."""
+    function.at_episode_end = True  # type: ignore[attr-defined]
+    return function
+
+
 def applying(terms: Mapping[str, Bound], robot: Any) -> dict[str, Bound]:
     """Without those that `only_if` rules out for the robot."""
     return {n: t for n, t in terms.items() if getattr(t.function, "applies", bool)(robot)}

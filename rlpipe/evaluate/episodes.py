@@ -18,6 +18,7 @@ from rlpipe.env.protocol import EnvState, TrainingEnv
 from rlpipe.env.self_play import with_opponent
 from rlpipe.env.task_env import TaskEnv
 from rlpipe.evaluate.policies import load_rival
+from rlpipe.evaluate.recording import as_episodes
 from rlpipe.learn.algorithm import Algorithm
 from rlpipe.physics.compiling import options_for
 
@@ -30,6 +31,7 @@ class Result(NamedTuple):
 
     scores: dict[str, float]
     picture: Picture | None
+    episodes: dict[str, np.ndarray] | None = None  # if they were recorded
 
     def record(self, config: Config, step: int) -> dict[str, Any]:
         """What goes into eval.json."""
@@ -50,6 +52,7 @@ def evaluation_env(
 ) -> TrainingEnv:
     """At full difficulty. A second agent follows the script, or the checkpoint `opponent`."""
     env = build_env(config, model, worlds, False, mesh)
+    env.recording = config.eval.record or bool(config.task.clip)
     if config.task.opponent and isinstance(env, TaskEnv):
         other = load_rival(opponent, config, env.spec)
         return with_opponent(env, config.task.opponent, None, other)
@@ -95,13 +98,17 @@ class Player:
 
     @functools.cached_property
     def play(self) -> Any:
-        """(steps, weights, *arguments of start) -> every step's results, and its picture."""
+        """(steps, weights, *arguments of start) -> every step's results, picture and snapshots."""
 
         def play(steps: int, weights: Any, *start: Any) -> Any:
             def step(playing: Playing, _: None) -> Any:
                 after = self.step(weights, playing)
                 results = after.env.replace(obs=None, final_obs=None, worlds=None, shared=None)
-                return after, (results, self.picture(playing))
+                env = self.env.unwrapped
+                kept = env.snapshots(playing.env, after.env) if env.recording else None
+                if kept and not kept[0]:  # all that is known of it
+                    kept = playing.env.obs, after.env.final_obs
+                return after, (results, self.picture(playing), kept)
 
             return jax.lax.scan(step, self.start(*start), length=steps)[1]
 
@@ -110,7 +117,8 @@ class Player:
     def evaluate(self, weights: Any, *start: Any) -> Result:
         """One episode in each world."""
         names, episodes = self.env.names, self.env.num_envs
-        steps, picture = jax.device_get(self.play(self.env.episode_steps, weights, *start))
+        played = self.play(self.env.episode_steps, weights, *start)
+        steps, picture, snapshots = jax.device_get(played)
         first = np.cumsum(steps.done, axis=0) - steps.done == 0  # each world's first episode
         returns = (steps.reward * first).sum(axis=0)
         columns = [steps.metrics[name][first] for name in names.metrics]
@@ -120,10 +128,13 @@ class Player:
             "return_std": returns.std(),
             "length": first.sum() / episodes,
             **dict(zip(names.metrics, means, strict=True)),
+            **{
+                name: steps.metrics[name][first & steps.done].mean() for name in names.final_metrics
+            },
             "terminated": steps.terminated[first].sum() / episodes,
             "faults": (steps.info.fault.quantity[first] >= 0).sum(),
         }
         shares = steps.info.causes[first].sum(axis=0) / episodes
         scores |= {f"ended_{name}": s for name, s in zip(names.causes, shares, strict=True)}
         defined = {name: float(value) for name, value in scores.items() if np.isfinite(value)}
-        return Result(defined, picture)
+        return Result(defined, picture, snapshots and as_episodes(self.env, steps, *snapshots))

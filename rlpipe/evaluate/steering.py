@@ -48,12 +48,12 @@ def make_live(player: Player, env: TaskEnv, weights: Any) -> Live:
             )
         playing, shown = advance(playing, live.command.astype(np.float32), live.steering)
         qpos, markers, rewards = jax.device_get(shown)
-        drawn = command()
         if not live.steering:
-            live.command[:] = drawn
+            live.command[:] = command()
         return Frame(qpos, markers, dict(zip(env.names.rewards, rewards.tolist(), strict=True)))
 
-    return Live(env.scene, env.task.config.markers, step, _axes(env, first.env, sizes), command())
+    axes = [] if env.scene.clip else _axes(env, first.env, sizes)  # a clip is not steered
+    return Live(env.scene, env.task.config.markers, step, axes, command())
 
 
 def _pushed(state: EnvState, rng: np.random.Generator) -> EnvState:

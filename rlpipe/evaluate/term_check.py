@@ -134,7 +134,7 @@ def _try_agents(env: TrainingEnv) -> Any:
             return after, (seen | {REWARD: after.reward}, {}, results)
         world = env.world(state.shared)
         by_world = action.reshape(env.worlds, env.agents, -1)
-        moved = env.simulate(world, state.worlds.state, by_world)
+        moved, _ = env.simulate(world, state.worlds.state, by_world)
         found = jax.vmap(lambda one: world.judge(one)[1])(moved)
         terms = {k: v for k, v in found.items() if not k.startswith(("physics.", "task.commands."))}
         return after, (terms, jax.vmap(_depths)(moved), results)

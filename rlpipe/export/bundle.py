@@ -25,7 +25,6 @@ from rlpipe.scene import store
 from rlpipe.scene.drives import set_drives
 
 TOLERANCE = 1e-5
-READINGS = "joint_pos"
 
 
 def deployed(
@@ -53,9 +52,8 @@ def deployed(
     outputs = [action := jnp.clip(mean, -policy.action_clip, policy.action_clip)]
     if isinstance(env, TaskEnv):
         robot, home = env.scene.robots[0], env.scene.model.key("home").ctrl.astype(np.float32)
-        readings = given.get(READINGS, jnp.zeros((1, len(robot.joints))))
-        offsets = actuation.offsets(robot, env.task.actions[0], action.ravel(), readings.ravel())
-        ctrl = home + offsets
+        read = (given.get(name, jnp.zeros(size)).ravel() for name, size in _readable(env).items())
+        ctrl = home + actuation.offsets(robot, env.task.actions[0], action.ravel(), *read)
         ctrl = actuation.clamped(ctrl, robot.model) if env.task.config.actuation.clamp else ctrl
         outputs.append(ctrl.reshape(1, -1))
     carried = [own] * bool(own_size) + pasts
@@ -128,17 +126,24 @@ def _terms(policy: Policy) -> Sequence[Input]:
     return policy.algorithm.spec.groups[policy.algorithm.actor_group]
 
 
+def _readable(env: TaskEnv) -> dict[str, int]:
+    """The observations that an action term may read, and their sizes."""
+    return {"joint_pos": len(env.scene.robots[0].joints), "command": env.task.command_size}
+
+
 def _readings(env: TaskEnv, group: str) -> dict[str, int]:
-    """The joints' positions are an input if an action term reads them, observed or not."""
-    robot, size = env.scene.robots[0], len(env.scene.robots[0].joints)
-    controls = functools.partial(actuation.offsets, robot, env.task.actions[0])
-    program = jax.make_jaxpr(controls)(jnp.zeros(env.action_size), jnp.zeros(size)).jaxpr
-    if not any(var is program.invars[1] for line in program.eqns for var in line.invars):
-        return {}
-    term = env.task.groups[group].get(READINGS)
-    if term and term.function is not observations.joint_pos:
-        raise UserError(f"The actions need the input '{READINGS}'. Rename {term.key}.")
-    return {READINGS: size}
+    """Each of those is an input if an action term does read it, observed or not."""
+    controls = functools.partial(actuation.offsets, env.scene.robots[0], env.task.actions[0])
+    sizes = _readable(env)
+    program = jax.make_jaxpr(controls)(*map(jnp.zeros, (env.action_size, *sizes.values()))).jaxpr
+    used = [var for line in program.eqns for var in line.invars]
+    pairs = zip(sizes, program.invars[1:], strict=True)
+    read = [name for name, given in pairs if any(var is given for var in used)]
+    for name in read:
+        term = env.task.groups[group].get(name)
+        if term and term.function is not getattr(observations, name):
+            raise UserError(f"The actions need the input '{name}'. Rename {term.key}.")
+    return {name: sizes[name] for name in read}
 
 
 def _write_scene(env: TrainingEnv, model: Path, folder: Path) -> None:
@@ -147,7 +152,7 @@ def _write_scene(env: TrainingEnv, model: Path, folder: Path) -> None:
     elif drives := actuation.drives(env.task.actions):
         spec = store.load_movable(model)
         set_drives(spec, spec.compile(), drives)
-        store.save(spec, store.load_description(model), folder)
+        store.save(spec, store.load_description(model), folder, env.scene.clip)
         (folder / store.DESCRIPTION).unlink()
     else:
         shutil.copytree(model, folder, ignore=shutil.ignore_patterns(store.DESCRIPTION))

@@ -1,7 +1,9 @@
 """policy.json: what a control loop must know besides the ONNX file."""
 
+from collections.abc import Iterable
 from typing import Any
 
+import mujoco
 import numpy as np
 
 from rlpipe.env import actuation
@@ -9,8 +11,10 @@ from rlpipe.env.commands import limits_of
 from rlpipe.env.protocol import TrainingEnv
 from rlpipe.env.task_env import TaskEnv
 from rlpipe.runs.provenance import versions
+from rlpipe.scene import geometry, store
 
 FORMAT = 1
+AT_TABLE = {"tool_axes", "gripper", "workspace"}
 
 
 def describe(env: TrainingEnv) -> dict[str, Any]:
@@ -40,8 +44,27 @@ def describe(env: TrainingEnv) -> dict[str, Any]:
         **({"wheels": info.wheels} if info.wheels else {}),
         **(gait if info.feet else {}),
         **({"end_effector": {"body": info.hand, "offset": info.tip}} if info.hand else {}),
+        **{key: value for key, value in info.model_dump(include=AT_TABLE).items() if value},
+        **({"half_sizes": _half_sizes(model, task.scene)} if info.workspace else {}),
+        **({"clip": store.CLIP, "observations": _parameters(env)} if env.scene.clip else {}),
         "versions": versions(),
     }
+
+
+def _half_sizes(model: mujoco.MjModel, entities: Iterable[str]) -> dict[str, list[float]]:
+    bodies = {name: model.body(name).id for name in entities}
+    solid = {
+        n: b for n, b in bodies.items() if geometry.colliders(model, geometry.subtree(model, b))
+    }
+    return {
+        name: geometry.half_sizes(model, body).round(6).tolist() for name, body in solid.items()
+    }
+
+
+def _parameters(env: TaskEnv) -> dict[str, Any]:
+    """Of the actor's terms that have any."""
+    terms = env.task.config.observations.actor
+    return {name: term.params for name, term in terms.items() if term.params}
 
 
 def _limits(values: np.ndarray) -> list[Any]:

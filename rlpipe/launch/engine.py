@@ -6,6 +6,8 @@ from rlpipe.config.schema import Config
 from rlpipe.config.validate import updated
 from rlpipe.physics.traits import ENGINES, HOST_ENGINE, choose_engine
 from rlpipe.scene import store
+from rlpipe.scene.build import build_model
+from rlpipe.scene.description import Description
 
 
 def with_engine(config: Config, model: Path, on_node: bool = False) -> tuple[Config, list[str]]:
@@ -30,12 +32,10 @@ def with_engine(config: Config, model: Path, on_node: bool = False) -> tuple[Con
     return updated(config, {"physics.engine": engine, "physics.provisional": provisional}), remarks
 
 
-def with_collisions(config: Config) -> Config:
-    """The config to build the model from: `robot.self_collisions` holds where it is affordable."""
+def build_for_engine(config: Config, folder: Path) -> Description:
+    """Build the model. The robot touches itself if it should, and if the engine can afford that."""
     traits = ENGINES.get(config.physics.engine, ENGINES[HOST_ENGINE])
-    wanted = config.robot.self_collisions and config.robot.collisions is None
-    return (
-        updated(config, {"robot.collisions": "all"})
-        if wanted and traits.skips_distant_pairs
-        else config
-    )
+    robot, mode = config.robot, config.task.collisions
+    if robot.self_collisions or mode == "all":
+        mode = "all" if traits.skips_distant_pairs else mode and "floor"
+    return build_model(updated(config, {"robot.collisions": robot.collisions or mode}), folder)

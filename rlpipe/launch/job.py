@@ -48,7 +48,7 @@ def _supervise(folder: RunFolder, job_id: str, ranks: Rendezvous | None) -> int:
     from rlpipe.launch.supervisor import Supervisor  # it imports MuJoCo
 
     with folder.locked(LOCK_WAIT_S) as lock:
-        if folder.status()["state"] == "finished":  # it finished while being preempted
+        if folder.status()["state"] in ("finished", "pruned"):  # it did so while being preempted
             return 0
         _stop_crash_loop(folder)
         _settle_engine(folder)

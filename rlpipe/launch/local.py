@@ -33,37 +33,64 @@ def run_here(config: Config, folder: RunFolder) -> int:
     return status
 
 
-def run_trials(folders: list[RunFolder], config: Config) -> int | None:
-    """Run prepared folders, each on its share of the machine. Gives the signal that stopped it."""
-    gpus = visible_gpus() if config.device == "gpu" else []
-    slots = min(len(folders), config.launcher.parallel or len(gpus) or 1)
-    signals: list[int] = []
-    note_signals(signals)
-    waiting, running = list(folders), dict[int, tuple[RunFolder, subprocess.Popen[bytes]]]()
-    forwarded = 0
-    while running or (waiting and not signals):
-        for slot in set(range(slots)) - set(running):
-            if waiting and not signals:
-                folder = waiting.pop(0)
-                print(
-                    f"--- Starting {folder.status()['name']} ({len(waiting)} more wait)",
-                    flush=True,
-                )
-                running[slot] = folder, _start_trial(folder, slot, slots, gpus)
+class Slots:
+    """Prepared folders that run side by side, each on its share of the machine."""
+
+    def __init__(self, config: Config, most: int, quiet: bool = False) -> None:
+        self.gpus = visible_gpus() if config.device == "gpu" else []
+        self.count = min(most, config.launcher.parallel or len(self.gpus) or 1)
+        self.quiet = quiet or self.count > 1
+        self.running: dict[int, tuple[RunFolder, subprocess.Popen[bytes]]] = {}
+        self.signals: list[int] = []
+        self.forwarded = 0
+        note_signals(self.signals)
+
+    @property
+    def has_room(self) -> bool:
+        """Whether another may start. None does once a signal has come."""
+        return len(self.running) < self.count and not self.signals
+
+    def start(self, folder: RunFolder) -> None:
+        """Call this only while there is room."""
+        slot = min(set(range(self.count)) - set(self.running))
+        self.running[slot] = folder, _start_trial(folder, slot, self.count, self.gpus, self.quiet)
+
+    def poll(self) -> list[RunFolder]:
+        """Wait a moment, pass signals on, and give the folders whose process has ended."""
         time.sleep(0.1)
-        news, forwarded = signals[forwarded:], len(signals)
-        for slot, (folder, process) in list(running.items()):
+        news, self.forwarded, ended = self.signals[self.forwarded :], len(self.signals), []
+        for slot, (folder, process) in list(self.running.items()):
             for received in news:
                 process.send_signal(received)
             if process.poll() is not None:
-                del running[slot]
-                if slots > 1 and not signals:  # the terminal may be gone
-                    print(f"--- {folder.status()['name']}: {folder.status()['state']}", flush=True)
-    return signals[0] if signals else None
+                del self.running[slot]
+                ended.append(folder)
+        return ended
+
+    def stop(self) -> None:
+        """Have those that still run save and end."""
+        for _, process in self.running.values():
+            process.terminate()
+        while self.running:
+            self.poll()
+
+
+def run_trials(folders: list[RunFolder], config: Config) -> int | None:
+    """Run prepared folders to their end. Gives the signal that stopped it, if any."""
+    slots, waiting = Slots(config, len(folders)), list(folders)
+    while slots.running or (waiting and not slots.signals):
+        while waiting and slots.has_room:
+            folder = waiting.pop(0)
+            print(f"--- Starting {folder.status()['name']} ({len(waiting)} more wait)", flush=True)
+            slots.start(folder)
+        for folder in slots.poll():
+            if slots.quiet and not slots.signals:  # the terminal may be gone
+                print(f"--- {folder.status()['name']}: {folder.status()['state']}", flush=True)
+    return slots.signals[0] if slots.signals else None
 
 
 def _start_trial(
-    folder: RunFolder, slot: int, slots: int, gpus: list[str]
+    folder: RunFolder, slot: int, slots: int, gpus: list[str], quiet: bool
 ) -> "subprocess.Popen[bytes]":
     cores = usable_cores()
     share = cores[slot * len(cores) // slots : (slot + 1) * len(cores) // slots] or [
@@ -74,7 +101,7 @@ def _start_trial(
     return subprocess.Popen(
         [sys.executable, "-m", "rlpipe.launch.local", str(folder.path), *map(str, share)],
         env=environment,
-        stdout=subprocess.DEVNULL if slots > 1 else None,
+        stdout=subprocess.DEVNULL if quiet else None,
         process_group=0,  # so that Ctrl-C arrives once, from here
     )
 
@@ -89,7 +116,8 @@ def main() -> int:
     try:
         with folder.locked() as lock:
             # Another sweep command may have run it while it waited its turn.
-            return 0 if folder.status()["state"] == "finished" else Supervisor(folder, lock).run()
+            ended = folder.status()["state"] in ("finished", "pruned")
+            return 0 if ended else Supervisor(folder, lock).run()
     except UserError as error:
         print(error, file=sys.stderr)
         return error.exit_code

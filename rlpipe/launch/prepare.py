@@ -16,7 +16,7 @@ from rlpipe.config.sizing import accelerator_plugins, inherit_sizes, visible_gpu
 from rlpipe.config.validate import to_yaml, updated
 from rlpipe.errors import UserError
 from rlpipe.launch.borrowed import exchange, find_parent, find_rival, find_teacher, replace_copy
-from rlpipe.launch.engine import with_collisions, with_engine
+from rlpipe.launch.engine import build_for_engine, with_engine
 from rlpipe.launch.repair import repair_model, repair_records, sound_model
 from rlpipe.launch.resume import has_begun, plan_resumption
 from rlpipe.runs import checkpoints, recovery
@@ -24,7 +24,6 @@ from rlpipe.runs.files import set_aside, write_text
 from rlpipe.runs.folder import Origin, RunFolder
 from rlpipe.runs.starts import record_start
 from rlpipe.scene import store
-from rlpipe.scene.build import build_model
 from rlpipe.scene.defaults import fitted
 from rlpipe.scene.description import Description
 from rlpipe.scene.terrain import change_terrain
@@ -54,7 +53,7 @@ def planned(config: Config, run: RunFolder | None = None) -> Iterator[Plan]:
         remarks += about_engine + config.learning.cautions(config.task.steps(config.task.episode_s))
         lines = "".join(f"\n  {change}" for change in description.changes)
         changes = lines and f"Changes to the model of {config.robot.name}:{lines}"
-        yield Plan(config, model, [changes] * bool(changes) + remarks, changes)
+        yield Plan(config, model, [changes] * bool(changes) + description.clips + remarks, changes)
 
 
 def _debugged_run(config: Config) -> RunFolder | None:
@@ -66,7 +65,7 @@ def _debugged_run(config: Config) -> RunFolder | None:
 
 def _make_model(config: Config, run: RunFolder | None, folder: Path) -> Description:
     if not run or any(under(key, ROBOT) for key in differences(run.config(), config)):
-        return build_model(with_collisions(config), folder)
+        return build_for_engine(config, folder)
     with sound_model(run, config.accept_changes) as model:
         if config.terrain != run.config().terrain:
             return change_terrain(model, config.terrain, folder)

@@ -9,12 +9,11 @@ from pathlib import Path
 
 from rlpipe.config.validate import to_yaml
 from rlpipe.errors import UserError
-from rlpipe.launch.engine import with_collisions
+from rlpipe.launch.engine import build_for_engine
 from rlpipe.runs import recovery, starts
 from rlpipe.runs.files import set_aside, write_text
 from rlpipe.runs.folder import RunFolder
 from rlpipe.scene import store
-from rlpipe.scene.build import build_model
 
 
 def repair_records(folder: RunFolder) -> None:
@@ -67,7 +66,7 @@ def sound_model(run: RunFolder, unproven: bool = False) -> Iterator[Path]:
             return
         shutil.rmtree(model, ignore_errors=True)
         try:
-            build_model(with_collisions(run.config()), model)
+            build_for_engine(run.config(), model)
         except UserError as error:
             raise UserError(
                 f"{fault}. Restore it from a copy, since it cannot be built anew: {error}"
@@ -90,7 +89,8 @@ def _from_export(run: RunFolder, model: Path) -> str | None:
     """The export holds all of the model but its description. Gives the digest of the two."""
     try:
         shutil.copytree(run.export / store.ASSETS, model / store.ASSETS)
-        shutil.copy(run.export / store.SCENE, model)
+        for file in (run.export / store.SCENE, *run.export.glob(store.CLIP)):
+            shutil.copy(file, model)
         shutil.copy(run.model / store.DESCRIPTION, model)
     except OSError:
         return None

@@ -14,7 +14,7 @@ def scores_line(record: Mapping[str, Any]) -> str:
     return ", ".join(
         f"{key} {value:.4g}"
         for key, value in record.items()
-        if key not in plain and isinstance(value, float) and (value or key == "return")
+        if key not in plain and isinstance(value, float) and (value or key in ("return", "success"))
     )
 
 
@@ -27,6 +27,8 @@ def summarize(folder: RunFolder) -> str:
         "Run": folder.path,
         "Video": folder.videos / f"step_{step}.mp4",
         "Curve": folder.path / "curve.png",
+        "Clip": folder.path / "eval_clip.png",
+        "Episodes": folder.path / "episodes.npz",
         "Export": folder.export,
         "Incidents": folder.incidents,
     }

@@ -25,7 +25,7 @@ from rlpipe.runs.heartbeat import EXPLAINED, LOST_PEER, RENDER, STOPPED
 from rlpipe.runs.tracking import mirrored
 
 TICK_S = 0.2
-Ending = Literal["finished", "interrupted", "failed", "refused", "died"]
+Ending = Literal["finished", "interrupted", "failed", "refused", "pruned", "died"]
 
 
 def note_signals(received: list[int]) -> None:
@@ -56,19 +56,22 @@ class Supervisor:
             if self.ranks:
                 self.ranks.dismiss()
             self.renderer.close(finish=ending != "interrupted")
-            state = ending if ending in ("finished", "interrupted") else "failed"
+            state = ending if ending in ("finished", "interrupted", "pruned") else "failed"
             if ending == "refused" and was_finished:  # an extension that never began
                 state = "finished"
             folder.update_status(state=state, worker_pid=None, refused=ending == "refused")
         if ending == "finished":
             folder.say(summarize(folder))
+        elif ending == "pruned":
+            step = folder.status()["step"]
+            folder.say(f"Pruned at step {step:,}. To train it on: rlpipe {folder.resumption}")
         elif ending == "interrupted":
             saved = max(checkpoints.steps_in(folder.checkpoints), default=0)
             folder.say(
                 f"Stopped; saved up to step {saved:,}. Resume with: rlpipe {folder.resumption}"
             )
             return 128 + (self.signals or [signal.SIGTERM])[0]
-        return {"finished": 0, "refused": 2}.get(ending, 1)
+        return {"finished": 0, "pruned": 0, "refused": 2}.get(ending, 1)
 
     def _keep_going(self) -> Ending:
         folder, failures, saved = self.folder, 0, None
@@ -163,6 +166,8 @@ class Supervisor:
         self.deadlines.patience *= 2  # in case it was only slow
 
     def _ending(self, code: int, kills_before: int | None) -> Ending:
+        if self.folder.status()["state"] == "pruned":
+            return "pruned"
         known: dict[int, Ending] = {
             0: "finished",
             2: "refused",

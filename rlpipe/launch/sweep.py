@@ -13,7 +13,7 @@ from rlpipe.config.sizing import choose_device
 from rlpipe.config.validate import flatten, updated
 from rlpipe.errors import UserError
 from rlpipe.physics.traits import HOST_ENGINE
-from rlpipe.runs import recovery
+from rlpipe.runs import recovery, study
 from rlpipe.runs.folder import Origin, RunFolder
 
 
@@ -32,6 +32,10 @@ def sweep_folder(config: Config) -> Path:
     path = Path(config.exp_dir or default).expanduser().resolve()
     if RunFolder(path).is_ours():
         raise UserError(f"exp_dir: {path} holds a single run. Name another folder for the sweep.")
+    if (path / study.FILE).exists():
+        raise UserError(
+            f"exp_dir: {path} holds a study. Add search=optuna, or name another folder."
+        )
     is_sweep = (path / ".sweep").exists() or any(_ids_of_trials(path))
     if path.is_file() or (any(path.glob("*")) and not is_sweep):
         raise UserError(f"exp_dir: {path} holds something other than a sweep, so it is left alone.")
@@ -81,9 +85,11 @@ def _identity(config: Config) -> dict[str, object]:
         "num_envs": config.num_envs or config.debug.num_envs or size.num_envs,
         "network.actor_layers": network.actor_layers or size.layers,
         "network.critic_layers": network.critic_layers or size.layers,
-        f"{config.learning.KEY}.rollout_steps": config.learning.rollout_steps or size.rollout_steps,
         "total_steps": None,
     }
+    if size.biped_rollout_factor == 1:  # else the default is not known until the robot is
+        rules = config.learning
+        filled[f"{rules.KEY}.rollout_steps"] = rules.rollout_steps or size.rollout_steps
     if (config.physics.engine, choose_device(config)) == ("auto", "cpu"):
         filled["physics.engine"] = HOST_ENGINE
     if config.robot.path:

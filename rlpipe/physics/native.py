@@ -86,7 +86,7 @@ class NativeEngine:
         return results
 
     def _new_batch(self, worlds: int, fields: tuple[str, ...]) -> Batch:
-        batch = Batch(_without_shortcuts(self.model, fields), worlds, self.threads)
+        batch = Batch(_without_waste(_without_shortcuts(self.model, fields)), worlds, self.threads)
         for name in RESULTS:  # an output is filled only by calls that come after its binding
             batch.bind(name)
         return batch
@@ -113,14 +113,19 @@ def _without_shortcuts(model: mujoco.MjModel, fields: tuple[str, ...]) -> mujoco
     """Turn off what would hide a diverged world or ignore a per-world field."""
     model = primed(model, fields)
     model.opt.disableflags |= int(mujoco.mjtDisableBit.mjDSBL_AUTORESET)
-    if model.ntree == 1:  # looking for separate islands would be wasted
-        model.opt.disableflags |= int(mujoco.mjtDisableBit.mjDSBL_ISLAND)
-    newton = model.opt.solver == int(mujoco.mjtSolver.mjSOL_NEWTON)
-    if newton and model.opt.iterations >= CONVERGES and model.nv <= SMALL:
-        model.opt.disableflags |= int(mujoco.mjtDisableBit.mjDSBL_WARMSTART)
     if any(map(PLACEMENT.match, fields)):
         model.body_sameframe[:] = model.geom_sameframe[:] = model.site_sameframe[:] = 0
         model.opt.disableflags |= int(mujoco.mjtDisableBit.mjDSBL_MIDPHASE)
     if {"geom_margin", "geom_gap"} & set(fields):
         model.body_margin[:] = np.inf
+    return model
+
+
+def _without_waste(model: mujoco.MjModel) -> mujoco.MjModel:
+    """Turn off the work that does not pay for this model."""
+    if model.ntree == 1:  # it has no separate islands
+        model.opt.disableflags |= int(mujoco.mjtDisableBit.mjDSBL_ISLAND)
+    newton = model.opt.solver == int(mujoco.mjtSolver.mjSOL_NEWTON)
+    if newton and model.opt.iterations >= CONVERGES and model.nv <= SMALL:
+        model.opt.disableflags |= int(mujoco.mjtDisableBit.mjDSBL_WARMSTART)
     return model

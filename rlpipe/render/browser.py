@@ -10,6 +10,7 @@ import numpy as np
 from rlpipe.errors import UserError
 from rlpipe.render import meshes
 from rlpipe.render.live import Axis, Live
+from rlpipe.render.overlay import Ghost, is_pose
 
 PANEL_EVERY_S = 0.25  # the rewards shown are the mean over this time
 IN_CONTROL = {
@@ -43,9 +44,14 @@ def show_in_browser(live: Live, port: int, title: str) -> None:
             panel.show(frame.rewards)
             if live.walks:  # the world slides under the robot, so that the camera stays the user's
                 world.position = data.body(agent.base).xpos * [-1, -1, 0]
-            for body, handle in bodies.items():
-                handle.position, handle.wxyz = data.xpos[body].copy(), data.xquat[body].copy()
+            meshes.move_bodies(bodies, data)
             for name, marker in frame.markers.items():
+                if is_pose(marker, model):
+                    if name not in drawn:
+                        ghost = Ghost(model, data, agent)
+                        drawn[name] = meshes.add_ghost(server, name, ghost, live.styles[name])
+                    meshes.move_bodies(drawn[name], ghost.pose(marker))
+                    continue
                 if name not in drawn:
                     drawn[name] = meshes.add_marker(server, name, marker, live.styles[name])
                 meshes.move_marker(drawn[name], marker)
@@ -62,7 +68,7 @@ class Panel:
         buttons = {
             "Stop": (live.walks and live.axes, live.stop),
             "Random commands": (live.axes, lambda: setattr(live, "steering", False)),
-            "Push": (live.walks, lambda: live.requests.append("push")),
+            "Push": (live.walks and live.simulated, lambda: live.requests.append("push")),
             "Reset": (True, lambda: live.requests.append("reset")),
         }
         for label, (applies, effect) in buttons.items():
@@ -79,12 +85,12 @@ class Panel:
     def show(self, rewards: dict[str, float]) -> None:
         """Call this at each step. Only what has changed is sent, so a drag is not disturbed."""
         live = self.live
-        for slider, value in zip(self.sliders, live.command, strict=True):
+        for slider, value in zip(self.sliders, live.command, strict=False):
             if abs(slider.value - (value := np.clip(value, slider.min, slider.max))) >= slider.step:
                 slider.value = round(float(value), slider.precision)
         self.status.content = _block(IN_CONTROL[live.steering]) if live.axes else ""
-        self.recent.append(rewards)
-        if len(self.recent) * live.scene.control_dt >= PANEL_EVERY_S:
+        self.recent += [rewards] * bool(rewards)
+        if rewards and len(self.recent) * live.scene.control_dt >= PANEL_EVERY_S:
             means = {name: np.mean([step[name] for step in self.recent]) for name in rewards}
             self.rewards.content, self.recent = _table(means), []
 

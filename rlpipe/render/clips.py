@@ -10,12 +10,19 @@ from rlpipe.render.backends import NoRenderer, run_with_gl
 
 SUFFIX = ".clip.npz"
 UNRENDERED = ".unrendered.npz"  # a clip whose rendering has failed
+LONGEST_FILM_S = 60  # of a recorded motion, unless render.seconds asks for more
+
+
+def filmed_steps(config: Config, episode_steps: int) -> int:
+    """The control steps of a video: `render.seconds`, or all of the task's motion."""
+    motion = min(episode_steps, config.task.steps(LONGEST_FILM_S)) if config.task.clip else 0
+    return max(motion, config.task.steps(config.render.seconds))
 
 
 def save_clip(
     stem: Path, config: Config, qpos: np.ndarray, markers: dict[str, np.ndarray], speed: float = 1
 ) -> Path:
-    """One row per control step. A marker is a point (3,), a disc (4,) or an arrow (2, 3)."""
+    """One row per control step. A marker is a point, a disc, an arrow or a pose."""
     step = speed / config.render.fps / config.task.control_dt
     frames = (np.arange(max(1, round(len(qpos) / step))) * step + 1e-9).astype(int)
     arrays = {"qpos": qpos[frames]}
@@ -46,7 +53,8 @@ def render_clip(
         clip.unlink()
         return None
     arguments = [str(clip), str(model), str(output), render.model_dump_json()]
-    timeout_s = max(config.watchdog.stall_s, 60) + 2 * render.fps * render.seconds
+    seconds = max(render.seconds, LONGEST_FILM_S * bool(config.task.clip))
+    timeout_s = max(config.watchdog.stall_s, 60) + 2 * render.fps * seconds
     try:
         run_with_gl(render.backend, arguments, timeout_s)
     except NoRenderer as error:

@@ -1,5 +1,6 @@
 """A simulation that runs while someone watches and steers it."""
 
+import itertools
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -38,6 +39,7 @@ class Live:
     axes: list[Axis]
     command: np.ndarray
     steering: bool = False
+    simulated: bool = True  # else the poses are a clip's
     requests: list[str] = field(default_factory=list)  # "reset" or "push", for the next step
 
     @property
@@ -64,3 +66,17 @@ class Live:
             mujoco.mj_comPos(self.scene.model, data)
             yield frame
             time.sleep(max(0, due - time.monotonic()))
+
+
+def replay(scene: Scene, qpos: np.ndarray) -> Live:
+    """Poses, one per control step, round and round and without physics."""
+    rows = itertools.count()
+
+    def step(live: Live) -> Frame:
+        nonlocal rows
+        if live.requests:
+            rows = itertools.count()
+            live.requests.clear()
+        return Frame(qpos[next(rows) % len(qpos)], {}, {})
+
+    return Live(scene, {}, step, [], np.zeros(0), simulated=False)

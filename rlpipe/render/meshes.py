@@ -6,6 +6,7 @@ import mujoco
 import numpy as np
 
 from rlpipe.config.terms import MarkerTerm
+from rlpipe.render.overlay import Ghost
 from rlpipe.scene.geometry import Geom, mesh_vertices
 
 
@@ -28,6 +29,31 @@ def move_marker(handle: Any, marker: np.ndarray) -> None:
         handle.radius = max(float(marker[3]), 0.01)
 
 
+def add_ghost(server: Any, name: str, ghost: Ghost, style: MarkerTerm) -> dict[int, Any]:
+    """Like `add_bodies`, for a marker that is a pose."""
+    model, root = ghost.model, f"/world/marker_{name}"
+    server.scene.add_frame(root, show_axes=False, position=ghost.shift)
+    geoms = [geom for geom in sorted(ghost.geoms) if model.geom_group[geom] < 3]
+    bodies = sorted(set(model.geom_bodyid[geoms].tolist()))
+    frames = {body: server.scene.add_frame(f"{root}/{body}", show_axes=False) for body in bodies}
+    for geom in geoms:
+        server.scene.add_mesh_simple(
+            f"{root}/{model.geom_bodyid[geom]}/{geom}",
+            *_triangles(model, geom),
+            color=tuple(int(255 * part) for part in style.rgba[:3]),
+            opacity=style.rgba[3],
+            position=model.geom_pos[geom],
+            wxyz=model.geom_quat[geom],
+        )
+    return frames
+
+
+def move_bodies(frames: dict[int, Any], data: mujoco.MjData) -> None:
+    """`frames` are those of `add_bodies` or `add_ghost`."""
+    for body, handle in frames.items():
+        handle.position, handle.wxyz = data.xpos[body].copy(), data.xquat[body].copy()
+
+
 def add_bodies(server: Any, model: mujoco.MjModel) -> dict[int, Any]:
     """A frame for each body, by its id, with the geoms that are for looks."""
     frames = {b: server.scene.add_frame(f"/world/{b}", show_axes=False) for b in range(model.nbody)}
@@ -35,7 +61,8 @@ def add_bodies(server: Any, model: mujoco.MjModel) -> dict[int, Any]:
         name = f"/world/{model.geom_bodyid[geom]}/{geom}"
         place = {"position": model.geom_pos[geom], "wxyz": model.geom_quat[geom]}
         if model.geom_type[geom] == int(Geom.mjGEOM_PLANE):
-            server.scene.add_grid(name, 100, 100, **place)
+            width, height = np.where(model.geom_size[geom, :2], 2 * model.geom_size[geom, :2], 100)
+            server.scene.add_grid(name, width, height, **place)
             continue
         material = model.geom_matid[geom]
         rgba = model.mat_rgba[material] if material >= 0 else model.geom_rgba[geom]

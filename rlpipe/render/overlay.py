@@ -5,6 +5,8 @@ import numpy as np
 
 from rlpipe.scene.description import Agent
 
+RIGHT = np.array([1, 1, 0]) / np.sqrt(2)  # as the camera sees it
+
 
 def aim_camera(
     camera: mujoco.MjvCamera, model: mujoco.MjModel, data: mujoco.MjData, agent: Agent
@@ -14,11 +16,57 @@ def aim_camera(
     if overview >= 0:
         camera.type, camera.fixedcamid = mujoco.mjtCamera.mjCAMERA_FIXED, overview
         return
+    if agent.workspace:  # from across the table, with the arm behind it
+        low, high, base = (
+            np.array(agent.workspace.low),
+            agent.workspace.high,
+            data.body(agent.base).xpos,
+        )
+        centre = (low + high) / 2
+        reach = np.linalg.norm((centre - base)[:2])
+        camera.lookat[:] = *(0.75 * centre + 0.25 * base)[:2], low[2] + 0.1 + 0.25 * reach
+        camera.azimuth = np.degrees(np.arctan2(*(base - centre)[1::-1])) - 50
+        camera.distance, camera.elevation = 0.55 + 1.35 * reach, -20
+        return
     own = model.body_rootid[model.geom_bodyid] == model.body(agent.base).rootid
     points = data.geom_xpos[own] if own.any() else data.xpos
     size = np.linalg.norm(np.ptp(points, axis=0)) + 0.1
     camera.lookat[:] = (points.min(axis=0) + points.max(axis=0)) / 2
     camera.distance, camera.azimuth, camera.elevation = 1.9 * size, 135, -18
+
+
+class Ghost:
+    """A marker that is a whole qpos: a see-through robot, moved aside so that both can be seen."""
+
+    def __init__(self, model: mujoco.MjModel, data: mujoco.MjData, agent: Agent) -> None:
+        self.model, self.data = model, mujoco.MjData(model)
+        own = model.body_rootid[model.geom_bodyid] == model.body(agent.base).rootid
+        self.geoms = set(np.flatnonzero(own).tolist())
+        size = np.linalg.norm(np.ptp(data.geom_xpos[own], axis=0))
+        self.shift = max(0.7 * size, 1.5 * np.ptp(data.geom_xpos[own, :2], axis=0).max()) * RIGHT
+
+    def pose(self, qpos: np.ndarray) -> mujoco.MjData:
+        """Without the shift."""
+        self.data.qpos[:] = qpos
+        mujoco.mj_kinematics(self.model, self.data)
+        return self.data
+
+    def draw(self, scene: mujoco.MjvScene, qpos: np.ndarray, style: np.ndarray) -> None:
+        """`style` starts with red, green, blue and alpha."""
+        first, options = scene.ngeom, mujoco.MjvOption()
+        options.sitegroup[:] = options.tendongroup[:] = 0
+        moving = int(mujoco.mjtCatBit.mjCAT_DYNAMIC)
+        mujoco.mjv_addGeoms(
+            self.model, self.pose(qpos), options, mujoco.MjvPerturb(), moving, scene
+        )
+        for geom in scene.geoms[first : scene.ngeom]:
+            geom.pos, geom.matid = geom.pos + self.shift, -1
+            geom.rgba = style[:4] * [1, 1, 1, geom.objid in self.geoms]
+
+
+def is_pose(marker: np.ndarray, model: mujoco.MjModel) -> bool:
+    """Whether a marker is for a `Ghost`: it has the shape (1, nq)."""
+    return marker.shape == (1, model.nq) and model.nq != 3
 
 
 def draw_marker(scene: mujoco.MjvScene, marker: np.ndarray, style: np.ndarray) -> None:

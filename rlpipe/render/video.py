@@ -10,7 +10,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from rlpipe.config.schema import Render
-from rlpipe.render.overlay import aim_camera, draw_marker
+from rlpipe.render.overlay import Ghost, aim_camera, draw_marker, is_pose
 from rlpipe.scene import geometry, store
 
 
@@ -26,6 +26,7 @@ def frames(
     if colliders:
         _tint_colliders(model)
     names = [key.removeprefix("marker.") for key in clip if key.startswith("marker.")]
+    ghosts = [name for name in names if is_pose(clip[f"marker.{name}"][0], model)]
     with mujoco.Renderer(model, config.height, config.width) as renderer:
         for index, qpos in enumerate(clip["qpos"]):
             data.qpos[:] = qpos
@@ -34,6 +35,10 @@ def frames(
             mujoco.mj_camlight(model, data)
             if index == 0:
                 aim_camera(camera, model, data, agent)
+                ghost = Ghost(model, data, agent) if ghosts else None
+                if ghost:
+                    camera.lookat += ghost.shift / 2
+                    camera.distance *= 1.15
                 offset = camera.lookat - data.body(agent.base).xpos
             if agent.feet:
                 camera.lookat += 0.25 * (data.body(agent.base).xpos + offset - camera.lookat)
@@ -42,7 +47,8 @@ def frames(
             renderer.scene.flags[mujoco.mjtRndFlag.mjRND_SHADOW] = False
             renderer.scene.flags[mujoco.mjtRndFlag.mjRND_REFLECTION] = False
             for name in names:
-                draw_marker(renderer.scene, clip[f"marker.{name}"][index], clip[f"style.{name}"])
+                draw = ghost.draw if ghost and name in ghosts else draw_marker
+                draw(renderer.scene, clip[f"marker.{name}"][index], clip[f"style.{name}"])
             yield _with_legend(renderer.render(), {name: clip[f"style.{name}"] for name in names})
 
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from rlpipe.errors import UserError
 from rlpipe.render.live import Live
-from rlpipe.render.overlay import aim_camera, draw_marker
+from rlpipe.render.overlay import Ghost, aim_camera, draw_marker, is_pose
 
 # GLFW's codes of up and down, left and right, and page up and down: (command's axis, direction).
 KEYS = {265: (0, 1), 264: (0, -1), 263: (1, 1), 262: (1, -1), 266: (2, 1), 267: (2, -1)}
@@ -19,13 +19,14 @@ def show_in_window(live: Live) -> None:
     data = mujoco.MjData(model)
     steps = live.play(data)
     next(steps)
+    ghost = Ghost(model, data, agent)
 
     def on_key(code: int) -> None:
         if code == HOME_KEY:
             live.steering = False
-        elif code == END_KEY and live.walks:
+        elif code == END_KEY and live.walks and live.axes:
             live.stop()
-        elif code in KEYS and KEYS[code][0] < len(live.command):
+        elif code in KEYS and KEYS[code][0] < len(live.axes):
             axis, direction = KEYS[code]
             _, low, high = live.axes[axis]
             live.steer(axis, live.command[axis] + direction * (high - low) / 10)
@@ -51,5 +52,6 @@ def show_in_window(live: Live) -> None:
                 window.user_scn.ngeom = 0
                 for name, marker in frame.markers.items():
                     style = live.styles[name]
-                    draw_marker(window.user_scn, marker, np.append(style.rgba, style.size))
+                    draw = ghost.draw if is_pose(marker, model) else draw_marker
+                    draw(window.user_scn, marker, np.append(style.rgba, style.size))
             window.sync()

@@ -7,22 +7,34 @@ import mujoco
 import numpy as np
 
 from rlpipe.config.schema import Config, RobotConfig
+from rlpipe.config.terms import Task
 from rlpipe.errors import UserError
-from rlpipe.scene import adapt, geometry, reframe, stage, standing, store, timestep
+from rlpipe.scene import (
+    adapt,
+    geometry,
+    grasp_trial,
+    reframe,
+    stage,
+    standing,
+    store,
+    tabletop,
+    timestep,
+)
 from rlpipe.scene.description import Description
 from rlpipe.scene.draft import Draft
 from rlpipe.scene.entities import add_entities
 from rlpipe.scene.infer import anatomy, linkage, motors, pose, rotors, servos, stance
 from rlpipe.scene.infer.agent import describe_agent
 from rlpipe.scene.load import source
+from rlpipe.scene.motion.clip import Clip, Skeleton
 from rlpipe.scene.names import matching, names_of
 from rlpipe.scene.terrain import lay_terrain
 
 
 def build_model(config: Config, folder: Path) -> Description:
     """Write the adapted model, its assets and its description into `folder`."""
-    robot, body = config.robot, config.task.body
-    if config.task.make:  # it brings its own model, so the run's scene is empty
+    robot, task, body = config.robot, config.task, config.task.body
+    if task.make:  # it brings its own model, so the run's scene is empty
         description = Description(agents=[], steps_factor=robot.steps_factor or 1, changes=[])
         store.save(mujoco.MjSpec(), description, folder)
         return description
@@ -47,17 +59,22 @@ def build_model(config: Config, folder: Path) -> Description:
             axes = standing.turn_upright(draft, base, robot)
             feet = standing.stand(draft, base, robot, keyed)
         hand = _raise_hand(draft, base, robot, keyed) if body == "arm" else None
+        if hand and task.table:  # its servos are derived in the pose that it works in
+            tabletop.point_down(draft, base, tabletop.rough_tool(draft, *hand), robot)
         _fit_physics(draft, base, feet, hand[0] if hand else None, config)
-        if feet:
+        if feet or task.table:
             timestep.keep_loops_stiff(spec, own_step, changes)
         model, data = draft.compile()
         agents = [
-            describe_agent(model, data, base, feet, hand, prefix, robot)
+            describe_agent(model, data, base, feet, hand, prefix, robot, task.whole_body)
             for prefix in robot.agents or [""]
         ]
         agents[0].axes = axes
+        if task.table:
+            tabletop.set_up(draft, agents[0], config)
+            model, data = draft.compile()
         _add_home(draft, model, data)
-        held, control_dt = robot.control == "position", config.task.control_dt
+        held, control_dt = robot.control == "position", task.control_dt
         trial = timestep.tried(spec, agents[0], held, control_dt, own_step, changes)
         spec.delete(spec.key("home"))
         spec.nkey = 0
@@ -65,16 +82,29 @@ def build_model(config: Config, folder: Path) -> Description:
         if feet:
             stage.add_imu(spec, base)
         matching(robot.sensors, [sensor.name for sensor in spec.sensors], "robot.sensors")
-        if config.task.scene:
-            add_entities(spec, config.task.scene, robot, Path(scratch), changes)
+        if task.scene:
+            entities = tabletop.on_table(task.scene, agents[0])
+            add_entities(spec, entities, robot, Path(scratch), changes)
+            tabletop.set_down(spec, task.scene, agents[0])
             model, data = draft.compile()
         if config.terrain.kind == "rough":
             lay_terrain(spec, config.terrain, Path(scratch), changes)
         _add_home(draft, model, data)
+        if task.grasps:
+            trial[grasp_trial.HOLDS] = grasp_trial.fault(spec.compile(), agents[0], task.grasps)
         factor = robot.steps_factor or (robot.biped_steps_factor if len(feet) == 2 else 1)
         description = Description(agents=agents, steps_factor=factor, changes=changes, trial=trial)
-        store.save(spec, description, folder)
+        clip = _fit_clips(spec, description, task) if task.clip else None
+        store.save(spec, description, folder, clip)
     return description
+
+
+def _fit_clips(spec: mujoco.MjSpec, description: Description, task: Task) -> Clip:
+    from rlpipe.scene.motion.fit import fit_clips  # SciPy is slow to import
+
+    skeleton = Skeleton(source.compile_spec(spec), description.agents[0].base)
+    clip, description.clips = fit_clips(task, skeleton)
+    return clip
 
 
 def _set_ranges(draft: Draft, config: RobotConfig) -> None:
@@ -144,6 +174,7 @@ def _fit_physics(
                 )
                 model, data = draft.compile()
             height = max(height, 0.9 * anatomy.leg_reach(model, data, ends))
+        limbs = None if config.task.whole_body else limbs
         servos.install_servos(spec, model, data, base, limbs, height, wheels, robot, changes)
     if feet:
         if robot.collisions == "none":

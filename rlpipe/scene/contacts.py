@@ -97,10 +97,12 @@ def _rows(model: mujoco.MjModel, agent: Agent, patterns: list[str], key: str) ->
         return set(np.flatnonzero(np.isin(model.geom_bodyid, bodies)).tolist())
 
     floors = np.isin(model.geom_type, [int(Geom.mjGEOM_PLANE), int(Geom.mjGEOM_HFIELD)])
+    fingers = agent.gripper.fingers if agent.gripper else []
     roles = {
         "robot": [geoms_of(geometry.subtree(model, model.body(agent.base).id))],
         "ground": [set(np.flatnonzero(floors)[:1].tolist())],
         "feet": [{model.geom(geom).id for geom in foot.geoms} for foot in agent.feet],
+        "fingers": [{model.geom(geom).id for geom in finger} for finger in fingers],
     }
     bodies, rows = names_of(model, "body"), []
     for pattern in patterns:

@@ -7,6 +7,7 @@ from rlpipe.config.validate import updated
 from rlpipe.scene.description import Description
 
 MLP = released_name("rlpipe.learn.networks.Mlp")
+PER_JOINT = "rlpipe.env.actions.joint_"
 
 
 def fitted(config: Config, description: Description) -> tuple[Config, list[str]]:
@@ -33,8 +34,9 @@ def _no_mirror(config: Config, description: Description) -> str | None:
         return "its joints do not mirror each other in the default pose"
     if released_name(config.network.actor.target) != MLP:
         return "its actor is not that of network=mlp"
-    if config.task.actions:
-        return "task.actions is set"
+    acts = list(config.task.actions.values())
+    if acts[1:] or any(not t.target.startswith(PER_JOINT) or "joints" in t.params for t in acts):
+        return "task.actions is not one of rlpipe's own terms, on all joints"
     for group, terms in config.task.observations.groups.items():
         for name, term in terms.items():
             if term.mirror is None:

@@ -13,6 +13,24 @@ class Foot(BaseModel):
     mirror: int
 
 
+class Gripper(BaseModel):
+    """Two fingers that close on each other."""
+
+    actuators: list[str]
+    opened: list[float]  # their ctrl
+    closed: list[float]
+    fingers: list[list[str]]  # the geoms of each
+    pads: list[tuple[str, list[float]]]  # a body of each, and the point in it that touches
+    width: float  # between the pads, when open
+
+
+class Workspace(BaseModel):
+    """A box above the table, in the world, all of which the tool can reach."""
+
+    low: list[float]  # its z is the table's top
+    high: list[float]
+
+
 class Agent(BaseModel):
     """One robot of the model. Lengths are in m, and times in s."""
 
@@ -30,6 +48,10 @@ class Agent(BaseModel):
     slip_scale: float = 1  # so that one foot's slip costs as much with many legs as with two
     hand: str | None = None
     tip: list[float] = []  # in the hand's frame
+    # The rest is for an arm at a table.
+    tool_axes: list[list[float]] = []  # in the hand's frame: where it points, where fingers close
+    gripper: Gripper | None = None
+    workspace: Workspace | None = None
 
 
 class Description(BaseModel):
@@ -40,3 +62,4 @@ class Description(BaseModel):
     steps_factor: float
     changes: list[str]  # all that was done to the source file's physics
     trial: dict[str, str | None] = {}  # each question of the quick test, and its fault if any
+    clips: list[str] = []  # a line on each motion file

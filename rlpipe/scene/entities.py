@@ -9,10 +9,14 @@ from rlpipe.config.entities import Entity
 from rlpipe.config.schema import RobotConfig
 from rlpipe.errors import UserError, suggest
 from rlpipe.scene.adapt import ROBOT_BIT
-from rlpipe.scene.geometry import Geom, Joint
+from rlpipe.scene.geometry import Geom, Joint, posed, to_local
 from rlpipe.scene.load import source
+from rlpipe.scene.load.urdf import stage_mesh
 
 ANYTHING = 1 | ROBOT_BIT
+HULL_VERTICES = 64
+# MuJoCo's contacts give way in proportion to force over mass, so light things are soft by default.
+HARD = (0.99, 0.999, 0.001)
 
 
 def add_entities(
@@ -31,9 +35,12 @@ def add_entities(
         body.quat = entity.quat or (1, 0, 0, 0)
         motion = entity.motion or ("fixed" if entity.attach_to else "free")
         if entity.shape:
-            _add_shape(body, entity)
+            _add_geom(body, str(entity.shape)).size = [*entity.size, 0, 0][:3]
+        elif entity.is_mesh:
+            _add_mesh(spec, body, entity, scratch / name, changes)
         else:
             _add_file(spec, body, entity, robot, scratch / name, changes)
+        _set_material(spec, body, entity)
         body.mocap = motion == "mocap"
         if motion == "free":
             body.add_freejoint(name=f"{name}_free")
@@ -59,19 +66,63 @@ def _anchor(spec: mujoco.MjSpec, entity: Entity, key: str) -> mujoco.MjsBody | m
     raise UserError(f"{key}.attach_to: no such site or body. {suggest(entity.attach_to, names)}")
 
 
-def _add_shape(body: mujoco.MjsBody, entity: Entity) -> None:
+def _add_geom(body: mujoco.MjsBody, shape: str) -> mujoco.MjsGeom:
     """None of the robot file's defaults applies to it."""
     plain = mujoco.MjSpec().worldbody.add_geom()
-    geom = body.add_geom(name=body.name, type=getattr(Geom, f"mjGEOM_{str(entity.shape).upper()}"))
+    geom = body.add_geom(name=body.name, type=getattr(Geom, f"mjGEOM_{shape.upper()}"))
     for field in (
         *("contype", "conaffinity", "condim", "priority", "friction", "solref", "solimp", "margin"),
         *("gap", "group", "density", "mass", "material", "meshname", "rgba", "pos", "quat"),
     ):
         setattr(geom, field, getattr(plain, field))
-    geom.size = [*entity.size, 0, 0][:3]
-    geom.mass, geom.rgba = entity.mass or geom.mass, entity.rgba or geom.rgba
-    if entity.friction:  # else the larger of the two frictions in a contact would rule
-        geom.friction[0], geom.priority = entity.friction, 1
+    return geom
+
+
+def _file_of(entity: Entity, name: str) -> Path:
+    file = Path(entity.path or "").expanduser()
+    if not file.is_file():
+        raise UserError(f"task.scene.{name}.path: there is no file {file}.")
+    return file.resolve()
+
+
+def _add_mesh(
+    spec: mujoco.MjSpec, body: mujoco.MjsBody, entity: Entity, stem: Path, changes: list[str]
+) -> None:
+    file, key = _file_of(entity, body.name), f"task.scene.{body.name}.path"
+    if file.stat().st_size > source.MAX_FILE_MB * 1e6:
+        raise UserError(f"{key}: {file} is over the limit of {source.MAX_FILE_MB} MB.")
+    if not (readable := stage_mesh(file, stem)):
+        raise UserError(f"{key}: {file} holds no solid mesh. Export it again, as STL or OBJ.")
+    mesh = spec.add_mesh(name=f"{body.name}_mesh", file=str(readable))
+    mesh.scale, mesh.maxhullvert = [entity.scale or 1] * 3, HULL_VERTICES
+    _add_geom(body, "mesh").meshname = mesh.name
+    changes.append(f"{file.name} collides as its convex hull, of up to {HULL_VERTICES} vertices.")
+
+
+def _set_material(spec: mujoco.MjSpec, body: mujoco.MjsBody, entity: Entity) -> None:
+    """Its colour, contacts, mass and origin, as far as the entity's keys name them."""
+    priority = 1 + max((geom.priority for geom in spec.geoms), default=0) * entity.hard
+    for geom in body.find_all("geom"):
+        geom.rgba = entity.rgba or geom.rgba
+        if entity.friction:  # else the larger of the two frictions in a contact would rule
+            geom.friction[0], geom.priority = entity.friction, priority
+        if entity.hard:
+            geom.solref, geom.solimp[:3] = [2 * spec.option.timestep, 1], HARD
+            geom.priority = priority
+    if not (entity.mass or entity.centred):
+        return
+    model = source.compile_spec(spec)
+    data, root = posed(model, model.qpos0), model.body(body.name).id
+    if entity.mass:
+        factor = entity.mass / (model.body_subtreemass[root] or 1)
+        for geom in body.find_all("geom"):
+            geom.mass, geom.density = geom.mass * factor, geom.density * factor
+        for part in body.find_all("body"):
+            part.mass, part.inertia = part.mass * factor, part.inertia * factor
+            part.fullinertia = part.fullinertia * factor
+    if entity.centred:
+        for part in body.frames or body.geoms:
+            part.pos = part.pos - to_local(data, root, data.subtree_com[root]) * (not part.frame)
 
 
 def _add_file(
@@ -82,11 +133,9 @@ def _add_file(
     scratch: Path,
     changes: list[str],
 ) -> None:
-    file = Path(entity.path or "").expanduser()
-    if not file.is_file():
-        raise UserError(f"task.scene.{body.name}.path: there is no file {file}.")
+    file = _file_of(entity, body.name)
     scratch.mkdir()
-    part = source.load(file.resolve(), robot, scratch, changes)
+    part = source.load(file, robot, scratch, changes)
     free = [joint for joint in part.joints if joint.type == Joint.mjJNT_FREE]
     floors = [geom for geom in part.geoms if geom.type == Geom.mjGEOM_PLANE]
     for element in (*part.keys, *part.lights, *free, *floors):

@@ -101,6 +101,15 @@ def body_outline(model: mujoco.MjModel, data: mujoco.MjData, body: int) -> np.nd
     return np.concatenate([outline(model, data, geom) for geom in geoms])
 
 
+def half_sizes(model: mujoco.MjModel, body: int) -> np.ndarray:
+    """m along a body's own axes, from its origin to the farthest collider of it or its children."""
+    data = posed(model, model.qpos0)
+    spheres = np.concatenate(
+        [outline(model, data, g) for g in colliders(model, subtree(model, body))]
+    )
+    return (np.abs(to_local(data, body, spheres[:, :3])) + spheres[:, 3:]).max(axis=0)
+
+
 def mesh_vertices(model: mujoco.MjModel, mesh: int) -> np.ndarray:
     start = model.mesh_vertadr[mesh]
     return model.mesh_vert[start : start + model.mesh_vertnum[mesh]]

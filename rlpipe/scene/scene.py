@@ -16,6 +16,7 @@ from rlpipe.scene.drives import set_drives
 from rlpipe.scene.geometry import Geom, Joint, posed
 from rlpipe.scene.infer import linkage, motors
 from rlpipe.scene.load.source import compile_spec
+from rlpipe.scene.motion.clip import Clip
 from rlpipe.scene.names import matching
 
 
@@ -100,6 +101,8 @@ class Scene:
     substeps: int
     spec: mujoco.MjSpec  # what `model` was compiled from
     contacts: dict[tuple[int, str], ContactTable] = field(default_factory=dict)  # by agent, name
+    clip: Clip | None = None
+    training: bool = False
 
     @cached_property
     def ground(self) -> int:
@@ -108,7 +111,9 @@ class Scene:
         return int(np.flatnonzero(np.isin(self.model.geom_type, kinds))[0])
 
 
-def open_scene(folder: Path, config: Config, drives: Mapping[str, str] | None = None) -> Scene:
+def open_scene(
+    folder: Path, config: Config, drives: Mapping[str, str] | None = None, training: bool = False
+) -> Scene:
     """The model in `folder`, with only the sensors that are read. See `set_drives` for `drives`."""
     spec = store.load_spec(folder)
     used = matching(config.robot.sensors, [sensor.name for sensor in spec.sensors], "robot.sensors")
@@ -126,4 +131,5 @@ def open_scene(folder: Path, config: Config, drives: Mapping[str, str] | None = 
         model = compile_spec(spec)
     robots = tuple(Robot(model, agent) for agent in agents)
     substeps = max(config.robot.substeps, round(task.control_dt / model.opt.timestep))
-    return Scene(model, robots, config.terrain, task.control_dt, substeps, spec, contacts)
+    setting = config.terrain, task.control_dt, substeps, spec, contacts
+    return Scene(model, robots, *setting, store.stored_clip(folder), training)

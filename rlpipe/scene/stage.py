@@ -30,7 +30,7 @@ def find_floor(spec: mujoco.MjSpec) -> mujoco.MjsGeom | None:
     return next((geom for geom in spec.geoms if geom.type == Geom.mjGEOM_PLANE), None)
 
 
-def add_floor(spec: mujoco.MjSpec, height: float, changes: list[str]) -> None:
+def add_floor(spec: mujoco.MjSpec, height: float, changes: list[str], name: str = "floor") -> None:
     spec.add_texture(
         name="rlpipe_tiles",
         type=mujoco.mjtTexture.mjTEXTURE_2D,
@@ -44,7 +44,7 @@ def add_floor(spec: mujoco.MjSpec, height: float, changes: list[str]) -> None:
     material.textures[mujoco.mjtTextureRole.mjTEXROLE_RGB] = "rlpipe_tiles"
     material.specular = 0
     spec.worldbody.add_geom(
-        name="rlpipe_floor" if spec.geom("floor") else "floor",
+        name=f"rlpipe_{name}" if spec.geom(name) else name,
         type=Geom.mjGEOM_PLANE,
         size=[0, 0, 0.5],
         pos=[0, 0, height],

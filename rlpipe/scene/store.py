@@ -1,4 +1,4 @@
-"""A run's own copy of its model: scene.xml, assets/ and robot.json."""
+"""A run's own copy of its model: scene.xml, assets/, robot.json, and any clip.npz."""
 
 import hashlib
 import shutil
@@ -10,11 +10,15 @@ import mujoco
 from rlpipe.errors import UserError
 from rlpipe.scene.description import Description
 from rlpipe.scene.load.source import compile_spec, file_assets
+from rlpipe.scene.motion.clip import FILE as CLIP
+from rlpipe.scene.motion.clip import Clip, load_clip
 
 SCENE, ASSETS, DESCRIPTION = "scene.xml", "assets", "robot.json"
 
 
-def save(spec: mujoco.MjSpec, description: Description, folder: Path) -> None:
+def save(
+    spec: mujoco.MjSpec, description: Description, folder: Path, clip: Clip | None = None
+) -> None:
     """Write the model, with a copy of each file that it needs."""
     (folder / ASSETS).mkdir(parents=True)
     cubes = [texture for texture in spec.textures if any(texture.cubefiles)]
@@ -38,6 +42,8 @@ def save(spec: mujoco.MjSpec, description: Description, folder: Path) -> None:
         shutil.copyfile(file, folder / copy)
     ET.ElementTree(root).write(folder / SCENE, encoding="utf-8")
     (folder / DESCRIPTION).write_text(description.model_dump_json(indent=1), encoding="utf-8")
+    if clip:
+        clip.save(folder)
 
 
 def load_spec(folder: Path) -> mujoco.MjSpec:
@@ -64,10 +70,15 @@ def load_description(folder: Path) -> Description:
         raise UserError(f"The model in {folder} is damaged: cannot read {DESCRIPTION}.") from None
 
 
+def stored_clip(folder: Path) -> Clip | None:
+    """The clip in a model's folder, if its task has one."""
+    return load_clip(folder) if load_description(folder).clips else None
+
+
 def fault(folder: Path) -> str | None:
     """Why the model in a folder does not load, if it does not."""
     try:
-        load_description(folder)
+        stored_clip(folder)
         load_spec(folder).compile()
     except UserError as error:
         return str(error).splitlines()[0].rstrip(".")
@@ -78,6 +89,11 @@ def fault(folder: Path) -> str | None:
 
 def digest(folder: Path) -> str:
     """A checksum of the files that make up a model."""
-    files = [folder / SCENE, folder / DESCRIPTION, *sorted((folder / ASSETS).glob("[0-9]*"))]
+    files = [
+        folder / SCENE,
+        folder / DESCRIPTION,
+        *sorted((folder / ASSETS).glob("[0-9]*")),
+        folder / CLIP,
+    ]
     sums = [hashlib.sha256(file.read_bytes()).digest() for file in files if file.is_file()]
     return hashlib.sha256(b"".join(sums)).hexdigest()

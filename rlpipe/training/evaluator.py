@@ -38,10 +38,11 @@ class Evaluator:
     def ready(self) -> bool:
         return bool(self.pending and self.pending[0].done())
 
-    def score(self, row: Row) -> None:
+    def score(self, row: Row, forced: bool = False) -> None:
         """If an evaluation is due, add its scores to the row, now or in `collect`."""
         session, config = self.session, self.session.config
-        if not config.eval.every or session.step // config.batch_steps % config.eval.every:
+        due = config.eval.every and not session.step // config.batch_steps % config.eval.every
+        if not (due or forced):
             return
         if not self.background:
             row |= _named(session.evaluate().scores)

@@ -3,10 +3,10 @@
 import jax
 
 from rlpipe.errors import RunFailed, UserError
+from rlpipe.evaluate.keeping import keep_evaluation
 from rlpipe.evaluate.policies import Policy
 from rlpipe.export.bundle import export
-from rlpipe.render.clips import save_clip
-from rlpipe.runs.evaluations import save_evaluation
+from rlpipe.render.clips import filmed_steps, save_clip
 from rlpipe.runs.heartbeat import RENDER
 from rlpipe.runs.metrics import read_rows
 from rlpipe.runs.plots import learning_curve
@@ -25,7 +25,9 @@ def finish(session: Session) -> None:
     if not session.devices.leads:
         return
     session.heartbeat.enter("export")
-    save_evaluation(folder, result.record(config, session.step))
+    keep_evaluation(
+        folder, config, trainer.env, result.record(config, session.step), result.episodes
+    )
     folder.update_status(final_return=result.scores["return"])
     policy = Policy(trainer.algorithm, session.weights(), config.task.action_clip)
     try:
@@ -33,7 +35,7 @@ def finish(session: Session) -> None:
     except (UserError, RunFailed) as error:  # the training itself is done and saved
         folder.say(f"No export: {error}", error=True)
     if result.picture:
-        shown = slice(config.task.steps(config.render.seconds))
+        shown = slice(filmed_steps(config, len(result.picture[0])))
         qpos, markers = jax.tree.map(lambda path: path[shown], result.picture)
         save_clip(folder.videos / f"step_{session.step}", config, qpos, markers)
         session.heartbeat.send(RENDER)

@@ -16,6 +16,7 @@ from rlpipe.training.guards import NumberGuards
 from rlpipe.training.iteration import TrainState
 from rlpipe.training.probes import Probes
 from rlpipe.training.progress import Progress
+from rlpipe.training.pruning import Pruning
 from rlpipe.training.runaway_guard import RunawayGuard
 from rlpipe.training.session import Session
 
@@ -23,7 +24,7 @@ STATUS_EVERY_S = 1
 
 
 def train(session: Session, stop: threading.Event) -> bool:
-    """Go on until the run is done, which gives True, or until `stop` is set."""
+    """Go on until the run is done, which gives True, or until `stop` is set or it is pruned."""
     config, folder = session.config, session.folder
     collapse, probes = CollapseGuard(session), Probes(session)
     numbers = NumberGuards(session, collapse.rescue)
@@ -35,6 +36,7 @@ def train(session: Session, stop: threading.Event) -> bool:
         session.save()
     runaway = RunawayGuard(session)
     evaluator, clock = Evaluator(session), Clock(session)
+    pruning, pruned = Pruning(session), False
     stopping, told, late_scores = False, 0.0, Row()
     with contextlib.ExitStack() as stack:
         for close in (probes.close, progress.close, evaluator.flush):
@@ -45,7 +47,8 @@ def train(session: Session, stop: threading.Event) -> bool:
             probes.measure(before, rollout, row)
             try:
                 numbers.inspect(before, rollout, row)
-                evaluator.score(row)
+                pruning.require_metric(row)
+                evaluator.score(row, forced=pruning.needs_evaluation)
                 runaway.inspect(row)
                 collapse.inspect(late_scores | row)
             finally:
@@ -59,8 +62,11 @@ def train(session: Session, stop: threading.Event) -> bool:
                 stop.is_set(), session.saver.due, evaluator.ready
             )
             due |= stopping or session.step in (session.notes["best_step"], config.batch_steps)
-            late_scores = evaluator.collect() if scored or due else {}
-            if due:
+            late_scores = evaluator.collect() if scored or due or pruning.is_due else {}
+            if pruning.is_due:
+                (pruned,) = session.devices.agree(session.devices.leads and pruning.report())
+                stopping |= pruned
+            if due or pruned:
                 session.save()
         evaluator.collect()
     if session.step > clock.first_step:
@@ -71,6 +77,8 @@ def train(session: Session, stop: threading.Event) -> bool:
     session.saver.wait()
     if session.devices.leads:
         folder.update_status(step=session.saved_step or 0 if stopping else session.step)
+        if pruned or not stopping:
+            pruning.conclude("pruned" if pruned else "finished")
     return not stopping
 
 

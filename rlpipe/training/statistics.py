@@ -27,6 +27,7 @@ def summarize(env: TrainingEnv, rollout: Rollout, action_clip: float) -> Metrics
         **named("reward", names.rewards, step_mean(info.rewards, valid)),
         **named("termination", names.causes, step_mean(info.causes, ended)),
         **named("task", names.metrics, step_mean(own, valid)),
+        **{f"task/{name}": step_mean(rollout.metrics[name], ended) for name in names.final_metrics},
         "policy/saturation": step_mean(jnp.abs(rollout.action) >= action_clip, valid).mean(),
         "guard/bad_steps": (~valid).sum(),
         "guard/overflows": info.overflow.sum(),

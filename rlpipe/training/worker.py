@@ -39,6 +39,7 @@ def explain(folder: RunFolder, phase: str, error: BaseException) -> int:
 
     if is_disk_full(error):
         folder.reserve_file.unlink(missing_ok=True)
+        folder.update_status(stops_study=True)
         error = RunFailed(
             f"The disk that holds {folder.path} is full, or its quota is used up. What was saved "
             "before is intact. Make room, then run the same command to resume."

@@ -174,6 +174,27 @@ def test_an_array_with_a_failing_trial(cluster, tmp_path):
 
 
 @pytest.mark.slow
+def test_a_study_survives_preemption_and_the_death_of_its_launcher(cluster, tmp_path):
+    command = ["-m", *TINY, *SLURM, "search=optuna", "ppo.lr=interval(1e-4,1e-3)", steps(20)]
+    command += ["search.trials=3", "search.checks=2", "launcher.parallel=2", "exp_dir=study"]
+    launcher, first = (
+        start(*command, "launcher.partition=low", cwd=tmp_path),
+        tmp_path / "study/trial-000",
+    )
+    wait_for(lambda: status_of(first).get("worker_pid"), "the first job to start")
+    wait_for(lambda: status_of(first.with_name("trial-001")).get("slurm_job"), "the second job")
+    job = status_of(first)["slurm_job"]
+    slurm("sbatch", "-p", "high", "-N", "2", "--exclusive", "-o", "/dev/null", "--wrap", "true")
+    launcher.kill()
+    finish(launcher, -9)
+    output = cli(*command, cwd=tmp_path)
+    statuses = [status_of(run) for run in sorted(tmp_path.glob("study/trial-*"))]
+    assert [status["outcome"]["step"] for status in statuses] == [20 * 128] * 3, output
+    assert statuses[0]["slurm_job"] == job and statuses[0]["restarts"] and "Best: " in output
+    assert not slurm("squeue", "-h") and not list(tmp_path.rglob("*.db"))
+
+
+@pytest.mark.slow
 def test_a_missing_gpu_fails_at_once_and_a_bad_term_is_never_submitted(cluster, tmp_path):
     output = cli(
         *TINY, *SLURM, "device=gpu", "physics=native", "exp_dir=run", cwd=tmp_path, status=2

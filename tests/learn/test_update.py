@@ -10,7 +10,7 @@ from rlpipe.learn.networks import Mlp, elu, mlp_critic
 from rlpipe.learn.ppo.loss import Objective, Samples, ppo_loss
 from rlpipe.learn.ppo.policy import Networks, kl_divergence
 from rlpipe.learn.ppo.samples import draw_members, into_groups, take_members
-from rlpipe.learn.ppo.update import Learner, Schedule, learning_rate
+from rlpipe.learn.ppo.update import ADAM, Learner, Schedule, learning_rate, refined
 from rlpipe.training.programs import seed_key
 
 PPO = config_of("ppo.entropy=0.005", "ppo.target_kl=0.015", "ppo.minibatches=8", "ppo.epochs=4").ppo
@@ -30,6 +30,15 @@ def test_the_loss_by_hand():
     assert parts["loss/policy"] == pytest.approx(-(1.2 - 0.9) / 2, abs=1e-6)
     assert (parts["loss/value"], parts["ppo/clip_fraction"], parts["ppo/kl"]) == (5, 0.5, 0)
     assert total == pytest.approx(-0.15 + 5 - 0.005 * stats.norm.entropy(), abs=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("updates", "wanted"), [(999, (0.96, 0.85, 0.015)), (1000, (0.98, 0.925, 0.0075))]
+)
+def test_later_updates_look_further_ahead_and_are_smaller(updates, wanted):
+    learner = Learner({}, ADAM.init({})._replace(count=updates * 4 * 8), {}, 1, 1, None)
+    config = refined(Objective(None, PPO), learner).config
+    assert (config.gamma, config.gae_lambda, config.target_kl) == pytest.approx(wanted)
 
 
 def test_elu_and_its_slope():

@@ -73,6 +73,19 @@ def checked_names(params: Params, objective: Objective) -> list[str]:
     return [*losses, *named(params, "gradient.")]
 
 
+def refined(objective: Objective, learner: Learner) -> Objective:
+    """After `ppo.refine_after` updates, with longer horizons and a smaller target for the KL."""
+    config = objective.config
+    if config.refine_after is None:
+        return objective
+    late = learner.optimizer.count >= config.refine_after * config.epochs * config.minibatches
+    early = {name: getattr(config, name) for name in ("gamma", "gae_lambda", "target_kl")}
+    later = {name: 1 - (1 - value) / config.refine_factor for name, value in early.items()}
+    later["target_kl"] = config.target_kl / config.refine_factor
+    values = {name: jnp.where(late, later[name], early[name]) for name in early}
+    return objective._replace(config=config.model_copy(update=values))
+
+
 def minibatches(
     learner: Learner, rollout: Steps, objective: Objective, mirrors: Mirrors | None
 ) -> tuple[Samples, jax.Array, jax.Array]:
@@ -94,6 +107,7 @@ def update(
     mirrors: Mirrors | None = None,
 ) -> tuple[Learner, dict[str, jax.Array]]:
     """All epochs on one rollout. If any loss or gradient is not finite, the weights stay."""
+    objective = refined(objective, learner)
     grouped, order, explained = minibatches(learner, rollout, objective, mirrors)
     key, old_log_std = keys.split(learner.key, 1)[0], learner.params["log_std"]
 
@@ -193,6 +207,7 @@ def first_bad(
     mirrors: Mirrors | None,
 ) -> tuple[str, Callable[[], jax.Array]] | None:
     """The first loss or gradient of an update that is not finite, and a function to compute it."""
+    objective = refined(objective, learner)
     grouped, order, _ = minibatches(learner, rollout, objective, mirrors)
     old_log_std = learner.params["log_std"]
     take_step = jax.jit(functools.partial(descend, objective=objective))

@@ -10,6 +10,7 @@ from rlpipe.errors import UserError
 from rlpipe.runs.folder import find_all_runs
 from rlpipe.runs.ranking import Group, rank, with_interval
 from rlpipe.runs.report import SCORE, RunReport
+from rlpipe.runs.study import Study
 from rlpipe.runs.trackers import markdown, mlflow_labels
 from rlpipe.runs.trackers.mlflow_labels import DESCRIPTION, LONGEST_DESCRIPTION, NAME
 from rlpipe.runs.trackers.mlflow_store import TURN_S, Store
@@ -51,13 +52,18 @@ def update_parent(store: Store, run_id: str, sweep: Path, uid: str) -> None:
     groups = rank([run for run in trials if run.step is not None])
     # What stands above the heading is the user's.
     notes = parent.data.tags.get(DESCRIPTION, "").partition(HEADING)[0].strip() or launch.notes
-    tags = {DESCRIPTION: _description(notes or "", groups), "exp_dir": str(sweep)}
-    if groups and any(SCORE in run.scores for run in groups[0].runs):
+    study = Study.at(sweep)
+    headers, rows = _study_rows(study) if study else _rows(groups)
+    tags = {DESCRIPTION: _description(notes or "", headers, rows), "exp_dir": str(sweep)}
+    if study:
+        if best := study.winner(study.trials()):
+            tags["best"] = tags["best_trial"] = f"{best.name}: {best.value:.4g}"
+    elif groups and any(SCORE in run.scores for run in groups[0].runs):
         tags["best"] = f"{groups[0].short_label}: {with_interval(*groups[0].evaluation())}"
         winner = max((run for run in trials if SCORE in run.scores), key=lambda r: r.scores[SCORE])
         tags["best_trial"] = f"{winner.name}: {winner.scores[SCORE]:.4g}"
-    if parent.data.tags.get(DESCRIPTION) != tags[DESCRIPTION] or len(groups) > SHOWN:
-        client.log_text(run_id, f"{HEADING}\n\n{_table(groups)}\n", "ranking.md")
+    if parent.data.tags.get(DESCRIPTION) != tags[DESCRIPTION] or len(rows) > SHOWN:
+        client.log_text(run_id, f"{HEADING}\n\n{markdown.table(headers, rows)}\n", "ranking.md")
     mlflow_labels.set_tags(client, parent, tags)
     end = max(int(latest.end_time * 1000), parent.info.start_time)
     if (parent.info.status, parent.info.end_time) != ("FINISHED", end):  # it only groups its trials
@@ -79,17 +85,19 @@ def _trials(sweep: Path, uid: str) -> list[RunReport]:
     return trials
 
 
-def _description(notes: str, groups: list[Group]) -> str:
+def _description(notes: str, headers: list[str], rows: list[list[Any]]) -> str:
     for shown in range(SHOWN, -1, -1):
-        rest = f"All {len(groups)} configs are in the artifact ranking.md." * (len(groups) > shown)
-        text = "\n\n".join(filter(None, [notes, HEADING, _table(groups[:shown]), rest]))
+        rest = f"All {len(rows)} configs are in the artifact ranking.md." * (len(rows) > shown)
+        text = "\n\n".join(
+            filter(None, [notes, HEADING, markdown.table(headers, rows[:shown]), rest])
+        )
         if len(text) <= LONGEST_DESCRIPTION:
             break
     return text[:LONGEST_DESCRIPTION]
 
 
-def _table(groups: list[Group]) -> str:
-    rows: list[list[Any]] = [
+def _rows(groups: list[Group]) -> tuple[list[str], list[list[Any]]]:
+    return ["rank", "config", SCORE, "seeds finished", "incidents"], [
         [
             place,
             group.short_label,
@@ -99,4 +107,10 @@ def _table(groups: list[Group]) -> str:
         ]
         for place, group in enumerate(groups, 1)
     ]
-    return markdown.table(["rank", "config", SCORE, "seeds finished", "incidents"], rows)
+
+
+def _study_rows(study: Study) -> tuple[list[str], list[list[Any]]]:
+    return ["rank", "trial", study.record.search.metric, "state"], [
+        [place, trial.name, "" if trial.value is None else f"{trial.value:.4g}", trial.state]
+        for place, trial in enumerate(study.ranked(study.trials()), 1)
+    ]

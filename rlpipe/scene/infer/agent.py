@@ -24,10 +24,12 @@ def describe_agent(
     hand: tuple[str, np.ndarray] | None,
     prefix: str,
     config: RobotConfig,
+    whole_body: bool,
 ) -> Agent:
     """The robot whose joints' names start with `prefix`."""
     ends = [model.body(name).id for name in ([hand[0]] if hand else feet)]
-    driven = _driven(model, data, anatomy.limb_joints(model, ends), prefix, config)
+    limbs = None if whole_body else anatomy.limb_joints(model, ends)
+    driven = _driven(model, data, limbs, prefix, config)
     joints = [motor.joint for motor in driven]
     names = [model.joint(joint).name for joint in joints]
     base = model.body_rootid[model.jnt_bodyid[joints[0]]] if prefix else model.body(base_name).id

@@ -37,6 +37,17 @@ def describe_robot(scene: Scene) -> str:
             lines.append("  No joint moves a foot sideways, so it will not follow commands of vy")
     if info.hand:
         lines.append(f"  End effector: {np.round(info.tip, 3).tolist()} in the body '{info.hand}'")
+    if info.gripper:
+        fingers = " and ".join(body for body, _ in info.gripper.pads)
+        lines.append(
+            f"  Gripper: the fingers {fingers} open to {100 * info.gripper.width:.1f} cm, with one "
+            f"action for {', '.join(info.gripper.actuators)}"
+        )
+    if space := info.workspace:
+        spans = (
+            f"{a} {lo:g} to {hi:g}" for a, lo, hi in zip("xyz", space.low, space.high, strict=True)
+        )
+        lines.append(f"  Workspace, in m: {', '.join(spans)}")
     return "\n".join(lines)
 
 

@@ -34,7 +34,7 @@ def read_urdf(
             if file and file.suffix.lower() == ".dae" and shape.tag == "visual":
                 file = None  # these are slow to convert, and often too fine to draw in software
             if file and file not in staged:
-                staged[file] = _stage(file, scratch / f"{file.stem}_{len(staged)}")
+                staged[file] = stage_mesh(file, scratch / f"{file.stem}_{len(staged)}")
             if file and staged[file]:
                 mesh.set("filename", str(staged[file]))
             elif shape.tag == "visual":
@@ -127,7 +127,7 @@ def _resolve(written: str, urdf: Path, packages: Mapping[str, str]) -> Path | No
     return next((file.resolve() for file in candidates if file.is_file()), None)
 
 
-def _stage(file: Path, stem: Path) -> Path | None:
+def stage_mesh(file: Path, stem: Path) -> Path | None:
     """A copy that MuJoCo can read, under a name of its own, or None."""
     copy = Path(shutil.copyfile(file, f"{stem}{file.suffix.lower()}"))
     if _readable(copy):

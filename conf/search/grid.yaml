@@ -1,0 +1,12 @@
+kind: grid           # -m runs every combination
+# The rest is for search=optuna.
+trials: 40
+metric: eval/return  # any key of metrics.jsonl
+direction: maximize  # or minimize
+seeds: 1             # a trial is the mean of this many runs; the first decides on pruning
+checks: 10           # a trial is scored, and may be pruned, after each such part of its steps
+sampler: tpe         # tpe, random, or the dotted name of an Optuna sampler's class
+sampler_args: {}
+pruner: halving      # halving, hyperband, median, none, or the dotted name of a pruner's class
+pruner_args: {}
+seed: 0              # of the sampler

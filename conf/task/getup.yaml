@@ -1,0 +1,54 @@
+# @package _global_
+defaults:
+  - base@task
+  - override /robot: quadruped
+  - _self_
+
+sizes:
+  cpu: {total_steps: 1_500_000, rollout_steps: 16}
+  gpu: {total_steps: 20_000_000, rollout_steps: 16, layers: [128, 128, 64]}
+ppo:
+  epochs: 3
+  minibatches: 4
+  gamma: 0.95
+  gae_lambda: 0.9
+  entropy: 0.001
+  target_kl: 0.03
+  init_std: 0.8
+  std_lr_factor: 3
+  average_over: 10
+  symmetry: null
+
+task:
+  name: getup
+  body: legged
+  whole_body: true
+  collisions: all
+  control_dt: 0.04
+  episode_s: 6
+  action_clip: 3
+  actuation: {clamp: true}
+  actions:  # rolling over takes the joints far from their default pose
+    joints: {_target_: rlpipe.env.actions.joint_position, scale: 1.0}
+  observations:
+    actor:  # only what a real robot measures
+      base_ang_vel: {_target_: rlpipe.env.observations.base_ang_vel, noise: 0.2, mirror: axial}
+      projected_gravity:
+        {_target_: rlpipe.env.observations.projected_gravity, noise: 0.05, mirror: vector}
+      joint_pos: {_target_: rlpipe.env.observations.joint_pos, noise: 0.02, mirror: joints}
+      joint_vel: {_target_: rlpipe.env.observations.joint_vel, noise: 1.0, mirror: joints}
+      last_action: {_target_: rlpipe.env.observations.last_action, mirror: joints}
+    critic:
+      base_lin_vel: {_target_: rlpipe.env.observations.base_lin_vel, mirror: vector}
+      base_height: {_target_: rlpipe.env.observations.base_height, mirror: same}
+  rewards:
+    upright: {_target_: rlpipe.tasks.getup.upright, weight: 4.0}
+    height: {_target_: rlpipe.tasks.getup.height, weight: 2.0}
+    posture: {_target_: rlpipe.tasks.getup.posture, weight: 4.0, width: 0.25}
+    action_rate: {_target_: rlpipe.env.rewards.action_rate, weight: -0.2}
+    effort: {_target_: rlpipe.env.rewards.effort, weight: -0.5}
+  events:
+    fall: {_target_: rlpipe.tasks.getup.fallen, mode: reset, falls: 512}
+  metrics:
+    success: {_target_: rlpipe.tasks.getup.success}
+    stands: {_target_: rlpipe.tasks.getup.stands}

@@ -1,0 +1,175 @@
+"""`rlpipe -m search=optuna`: from a command to a study, new or resumed."""
+
+import contextlib
+import math
+import random
+import shlex
+import subprocess
+import sys
+import uuid
+from collections.abc import Iterator
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from rlpipe.cli.request import Request
+from rlpipe.cli.status import study_table
+from rlpipe.cli.training_config import training_config
+from rlpipe.config.changes import training_values, under, varying
+from rlpipe.config.overrides import split_space
+from rlpipe.config.schema import Config
+from rlpipe.config.search import Params, Space, as_overrides
+from rlpipe.errors import UserError
+from rlpipe.launch import slurm
+from rlpipe.launch.queue import queued_state
+from rlpipe.launch.search import Compose, Search
+from rlpipe.runs.folder import Origin, RunFolder, find_runs
+from rlpipe.runs.study import BEST, FILE, Record, Study
+from rlpipe.runs.tracking import require_trackers
+from rlpipe.search.optimizer import require_classes
+
+UNSEARCHABLE = ("search", "launcher", "exp_dir", "tracking", "device")
+MADE_OF_REWARDS = ("eval/return", "eval/return_std", "episode/return", "reward/total")
+REWARDS = ("task.rewards", "task.episode_s", "task.name")
+PROBES = 12
+LOCK = ".study.lock"
+
+
+def run(request: Request) -> int:
+    """Exit with 0 once the study has all of its trials, and a winner."""
+    fixed, space = split_space(request.typed, request.sources)
+    if not space:
+        raise UserError(
+            "search=optuna needs a space, such as 'ppo.lr=tag(log,interval(1e-5,1e-2))'."
+        )
+    for key in (key for key in space if under(key, UNSEARCHABLE)):
+        raise UserError(f"{key} cannot be searched: it is the same for all trials of a study.")
+
+    def compose(params: Params) -> tuple[Config, Origin]:
+        return training_config(fixed + as_overrides(space, params), request.sources, resumes=False)
+
+    probes = _probe(space, compose)
+    reference, config = probes[0]
+    search, launcher = config.search, config.launcher
+    if (points := math.prod(axis.size for axis in space.values())) < search.trials:
+        raise UserError(f"This space has only {points} points. Lower search.trials to that.")
+    require_classes(search)
+    _warn_of_rewards(search.metric, [config for _, config in probes])
+    default = f"outputs/studies/{config.task.name}-{config.robot.name}"
+    path = Path(config.exp_dir or default).expanduser().resolve()
+    if launcher.dry_run:
+        print(slurm.script(launcher, path / "slurm", 1))
+        return 0
+    require_trackers(config.tracking)
+    if launcher.kind == "slurm":
+        slurm.require_slurm(path / "slurm")
+    record = Record(search=search, space=space, reference=reference, values=training_values(config))
+    with _locked(path):
+        study = _opened(path, record, compose)
+        stopped_by = Search(study, config, compose).run()
+    return _close(study, config, stopped_by)
+
+
+def _probe(space: Space, compose: Compose) -> list[tuple[Params, Config]]:
+    """Some points and their configs. An invalid one is a bad trial; if all are, it is a typo."""
+    rng, found, errors = random.Random(0), [], []
+    shares = [[share] * len(space) for share in (0.5, 0, 1)]
+    shares += [[rng.random() for _ in space] for _ in range(PROBES - len(shares))]
+    for number, point in enumerate(shares):
+        params = {key: space[key].at(share) for key, share in zip(space, point, strict=True)}
+        try:
+            found.append((params, compose(params)[0]))
+        except UserError as error:
+            errors.append(error)
+        if number >= 2 and (len(found) > 1 or (not found and len(set(map(str, errors))) == 1)):
+            break
+    if not found:
+        raise errors[0]
+    if errors:
+        print(f"Warning: some trials will fail, and count as bad. {errors[0]}", file=sys.stderr)
+    return found
+
+
+def _warn_of_rewards(metric: str, configs: list[Config]) -> None:
+    own = [f"task.rewards.{metric.removeprefix('reward/')}"] * metric.startswith("reward/")
+    parts = REWARDS if metric in MADE_OF_REWARDS else own
+    if changed := [k for k in varying(list(map(training_values, configs))) if under(k, parts)]:
+        print(
+            f"Warning: the space changes {changed[0]}, and so the rewards that {metric} is made "
+            "of. The study would favour large rewards over good policies. Set search.metric to one "
+            "of the task's own, such as eval/velocity_error with search.direction=minimize.",
+            file=sys.stderr,
+        )
+
+
+@contextlib.contextmanager
+def _locked(path: Path) -> Iterator[None]:
+    signs = (FILE, LOCK)
+    if path.is_file() or (
+        any(path.glob("*")) and not any((path / name).exists() for name in signs)
+    ):
+        raise UserError(f"exp_dir: {path} holds something other than a study, so it is left alone.")
+    path.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = FileLock(path / LOCK).acquire(timeout=1)
+    except Timeout:
+        raise UserError(
+            f"Another launcher is already running the study in {path}. Stop that one first, or "
+            f"follow it with: rlpipe status {RunFolder(path).argument}"
+        ) from None
+    with lock:
+        yield
+
+
+def _opened(path: Path, record: Record, compose: Compose) -> Study:
+    """The study in `path`, if it is the one that is asked for."""
+    old = Study.at(path) or Study(path, record)
+    trials, before, now = old.trials(), old.record, record
+    keys = {**before.space, **now.space}
+    axes = {key: (before.space.get(key, "fixed"), now.space.get(key, "fixed")) for key in keys}
+    changed: dict[str, tuple[object, object]] = {k: (a, b) for k, (a, b) in axes.items() if a != b}
+    if not changed:
+        values = training_values(compose(before.reference)[0])
+        changed = {key: (before.values.get(key), values.get(key)) for key in before.values | values}
+        record = record.model_copy(update={"reference": before.reference, "values": values})
+    if any(trial.reports or trial.value is not None for trial in trials):
+        for key in ("metric", "direction", "seeds", "checks"):
+            changed[f"search.{key}"] = getattr(before.search, key), getattr(now.search, key)
+    if trials and (
+        lines := [f"\n  {key}: {a} -> {b}" for key, (a, b) in changed.items() if a != b]
+    ):
+        raise UserError(
+            f"{path} holds a study with another space or config:{''.join(lines)}\nRepeat its own "
+            "command to go on with it, or name another exp_dir."
+        )
+    if not (path / ".sweep").exists():
+        (path / ".sweep").write_text(uuid.uuid4().hex)
+    study = Study(path, record)
+    study.save()
+    return study
+
+
+def _close(study: Study, config: Config, stopped_by: int | None) -> int:
+    place, runs = RunFolder(study.path).argument, find_runs(study.path)
+    on_slurm, waits = config.launcher.kind == "slurm", config.launcher.wait
+    if on_slurm and waits and (queued := [run for run in runs if queued_state(run)]):
+        slurm.wait(queued)
+    if config.tracking.enabled and runs and not stopped_by and (waits or not on_slurm):
+        command = [sys.executable, "-m", "rlpipe", "sync", *shlex.split(place)]
+        subprocess.run(command, check=False, stdout=None if on_slurm else subprocess.DEVNULL)
+    trials = study.trials()
+    print(f"\n{study_table(study, trials)}")
+    unfinished = len(study.ranked(trials)) < max(len(trials), config.search.trials)
+    if unfinished:
+        print("The same command goes on with the study.")
+    if winner := study.winner(trials):
+        again = shlex.join(
+            [
+                "--config-dir",
+                shlex.split(place)[0].partition("=")[2],
+                "--config-name",
+                Path(BEST).stem,
+            ]
+        )
+        print(f"Next:\n  rlpipe compare {place}\n  rlpipe {again}  # train the winner again")
+    return 128 + stopped_by if stopped_by else int(not (winner or unfinished))

@@ -1,0 +1,125 @@
+"""The command that plays the scene's clip, and that starts episodes where they tend to fail."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from rlpipe.env import events, keys
+from rlpipe.env.state import State
+from rlpipe.errors import UserError
+from rlpipe.scene.motion.clip import Clip
+
+BINS = 256
+Memory = dict[str, jax.Array]
+
+
+def clip_of(state: State) -> Clip:
+    """The scene's clip."""
+    if state.scene.clip is None:
+        raise UserError("the task has no clip. Add task.clip=FILE: a .csv, .npz or .pkl file.")
+    return state.scene.clip
+
+
+def playing(state: State) -> Memory | None:
+    """The memory of the command that plays the clip, if the task has one."""
+    memories = state.command_memory.values()
+    return next((m for m in memories if isinstance(m, dict) and "clip_start" in m), None)
+
+
+def frame(state: State, ahead: Any = 0) -> jax.Array:
+    """The clip's row that the world should be in, now or some steps ahead. It stops at the end."""
+    clip_of(state)
+    if (memory := playing(state)) is None:
+        raise UserError("it needs a command with _target_: rlpipe.env.playback.ClipCommand.")
+    return jnp.minimum(memory["clip_start"] + state.age + ahead, memory["clip_end"])
+
+
+def ended(state: State) -> jax.Array:
+    """Whether the clip has reached its last frame."""
+    return frame(state) == frame(state, 1)
+
+
+@dataclass
+class ClipCommand:
+    """The joints' next positions in the clip, minus the default pose, and then their velocities.
+
+    An evaluation starts at a clip's first frame. In training, a share `from_start` does so too, a
+    share `adaptive` starts up to `lead_s` before where episodes have failed within the last
+    `memory_steps` or so, and the rest anywhere. The start is off by up to `joint_offset` rad and
+    `speed` m/s and rad/s.
+    """
+
+    from_start: float
+    adaptive: float
+    lead_s: float
+    memory_steps: float
+    joint_offset: float
+    speed: float
+
+    def init_shared(self) -> jax.Array:
+        """A fading count of the failures in each stretch of the clips."""
+        return jnp.zeros(BINS)
+
+    def update_shared(
+        self, failures: jax.Array, memory: Memory, terminated: jax.Array, truncated: jax.Array
+    ) -> jax.Array:
+        """`memory` and the flags have a row for each world."""
+        failed = terminated[:, None] & (memory["bin"][:, None] == np.arange(BINS))
+        return failures * (1 - 1 / self.memory_steps) + failed.sum(axis=0)
+
+    def reset(self, state: State, key: jax.Array, failures: jax.Array) -> Memory:
+        """Choose the row to start at."""
+        clip, (key, noise_key) = clip_of(state), jax.random.split(key)
+        kind, place, within, lead = jax.random.uniform(key, (4,))
+        rows, adapts = len(clip.qpos), kind < self.adaptive
+        if state.scene.training:
+            counted = jnp.cumsum(failures + 1e-3)
+            failure = (jnp.sum(counted < place * counted[-1]) + within) / BINS
+            row = jnp.minimum(jnp.where(adapts, failure, place) * rows, rows - 1).astype(int)
+            file = jnp.asarray(clip.file)[row]
+            row -= (adapts * lead * self.lead_s / state.scene.control_dt).astype(int)
+            row *= kind < 1 - self.from_start
+        else:
+            row, file = jnp.zeros((), int), (place * len(clip.length)).astype(int)
+        first, last = (
+            jnp.asarray(ends)[file] for ends in (clip.first, clip.first + clip.length - 1)
+        )
+        start, noise = jnp.clip(row, first, last - 1), jax.random.key_data(noise_key)
+        return {"clip_start": start, "clip_end": last, "bin": start * BINS // rows, "noise": noise}
+
+    def update(self, state: State, memory: Memory, key: jax.Array) -> Memory:
+        """Note the stretch that the world is in."""
+        row = jnp.minimum(memory["clip_start"] + state.age, memory["clip_end"])
+        return memory | {"bin": row * BINS // len(clip_of(state).qpos)}
+
+    def place(self, state: State, memory: Memory) -> State:
+        """The robot in the clip's state, and above the floor. Other things stay where they are."""
+        clip, robot, model = clip_of(state), state.robot, state.scene.model
+        own = model.body_rootid[model.jnt_bodyid] == model.body_rootid[robot.base]
+        in_qpos = np.repeat(own, np.diff([*model.jnt_qposadr, model.nq]))
+        qpos, qvel, gap = (
+            jnp.asarray(t)[frame(state)] for t in (clip.qpos, clip.qvel, clip.clearance)
+        )
+        qpos = jnp.where(in_qpos, qpos, state.qpos)
+        qvel = jnp.where(own[model.dof_jntid], qvel, state.qvel)
+        joints_key, base_key = jax.random.split(keys.to_key(memory["noise"]))
+        qpos = events.reset_joints(
+            state.with_physics(qpos=qpos), joints_key, self.joint_offset, 0
+        ).qpos
+        if robot.info.feet:
+            position, velocity = robot.root
+            qpos = qpos.at[position + 2].add(jnp.maximum(-gap, 0))
+            qvel = qvel.at[velocity : velocity + 6].add(
+                self.speed * events.uniform(base_key, (-1, 1), (6,))
+            )
+        return state.with_physics(qpos=qpos, qvel=qvel)
+
+    def value(self, state: State, memory: Memory) -> jax.Array:
+        """rad and rad/s, in the order of the robot's joints."""
+        clip, robot = clip_of(state), state.robot
+        angles = (clip.qpos[:, robot.qpos_ids] - robot.default_pose) * robot.has_angle
+        table = np.hstack([angles, clip.qvel[:, robot.dof_ids]], dtype=np.float32)
+        return jnp.asarray(table)[frame(state, 1)]

@@ -1,0 +1,160 @@
+"""Reading a motion file as it is: CSV, GMR's pickle, mjlab's npz, or an episodes.npz."""
+
+import csv
+import pickle
+import re
+import zipfile
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rlpipe.errors import UserError, suggest
+
+MAX_FILE_MB = 200
+ROOT = 7  # columns: x, y, z and a quaternion
+COUNTERS = ("", "frame", "index", "time", "t", "timestamp")  # columns that hold no part of a pose
+# All that a pickle may call. These only build arrays.
+CONSTRUCTORS = re.compile(
+    r"numpy\.(ndarray|dtype)|numpy\._?core\.(multiarray\.(_reconstruct|scalar)|numeric\._frombuffer)"
+    r"|_codecs\.encode"
+)
+
+
+@dataclass(frozen=True)
+class Recording:
+    """One row per frame. Without `names`, the columns are in the order of the robot's file."""
+
+    columns: np.ndarray  # the base's x, y, z and quaternion if it is free, and the joints
+    order: str  # of the quaternion: "xyzw" or "wxyz"
+    fps: float | None = None
+    names: list[str] | None = None  # of the last columns, or of all
+    bodies: np.ndarray | None = None  # (frames, bodies, 3): m in the world, the base first
+
+
+def read_recording(file: Path) -> Recording:
+    """A UserError gives the cause, and leaves naming the file to the caller."""
+    if not file.is_file():
+        beside = [other.name for other in file.parent.glob("*") if other.is_file()]
+        raise UserError(f"there is no such file. {suggest(file.name, beside)}")
+    if file.stat().st_size > MAX_FILE_MB * 1e6:
+        raise UserError(f"it is over the limit of {MAX_FILE_MB} MB. Cut it.")
+    readers = {".csv": _csv, ".txt": _csv, ".npz": _npz, ".pkl": _pickle, ".pickle": _pickle}
+    if file.suffix.lower() not in readers:
+        raise UserError("a clip is a .csv, .npz or .pkl file. Retarget other formats to the robot.")
+    try:
+        return readers[file.suffix.lower()](file)
+    except UnicodeDecodeError:
+        raise UserError("it is not UTF-8 text. Save it as CSV in UTF-8.") from None
+    except (ValueError, TypeError, IndexError, EOFError, csv.Error, zipfile.BadZipFile) as error:
+        raise UserError(f"it is damaged, or no such clip: {error}.") from None
+
+
+def _csv(file: Path) -> Recording:
+    lines = file.read_text(encoding="utf-8-sig").splitlines()
+    numbered = {n: line.strip() for n, line in enumerate(lines, 1) if line.strip(" \t,;")}
+    last = [*numbered.values()][-1] if numbered else ""
+    mark = next((mark for mark in ";\t," if mark in last), " ")
+    cells = csv.reader(numbered.values(), delimiter=mark, skipinitialspace=True)
+    rows = {
+        n: row[: -1 if last.endswith(mark) else None]
+        for n, row in zip(numbered, cells, strict=True)
+    }
+    if len(rows) < 2:
+        raise UserError("it has fewer than two rows.")
+    first, width = min(rows), len(rows[max(rows)])
+    header = None if any(_number(c) is not None for c in rows[first]) else rows.pop(first)
+    if [float(n) for n in range(1, width)] == [_number(c) for c in rows[min(rows)][1:]]:
+        del rows[min(rows)]  # the header that pandas gives to columns without names
+    table = []
+    for line, row in rows.items():
+        values = [_number(cell) for cell in row]
+        if len(row) != width:
+            raise UserError(f"line {line} has {len(row)} columns, and the last line has {width}.")
+        if None in values:
+            column = values.index(None)
+            raise UserError(f"line {line}, column {column + 1} is '{row[column]}', and no number.")
+        table.append(values)
+    if not header or len(header) != width:
+        return Recording(np.array(table, float), "xyzw")
+    names = [name.strip("# ") for name in header]
+    kept = [index for index, name in enumerate(names) if name.lower() not in COUNTERS]
+    names = [names[index] for index in kept]
+    w_first = len(names) > ROOT and [name[-1:].lower() for name in names[3:ROOT]] == [*"wxyz"]
+    return Recording(np.array(table, float)[:, kept], "wxyz" if w_first else "xyzw", names=names)
+
+
+def _number(cell: str) -> float | None:
+    """Where semicolons part the columns, a comma is the decimal mark."""
+    try:
+        return float(cell.replace(",", "."))
+    except ValueError:
+        return None
+
+
+def _npz(file: Path) -> Recording:
+    with zipfile.ZipFile(file) as archive:
+        if sum(member.file_size for member in archive.infolist()) > MAX_FILE_MB * 1e6:
+            raise UserError(f"unpacked, it is over the limit of {MAX_FILE_MB} MB. Cut it.")
+    with np.load(file, allow_pickle=False) as arrays:
+        if "qpos" in arrays:
+            return _first_episode(arrays)
+        _require(arrays, "joint_pos", "body_pos_w", "body_quat_w")
+        parts = arrays["body_pos_w"][:, 0], arrays["body_quat_w"][:, 0], arrays["joint_pos"]
+        columns, bodies = np.hstack(parts, dtype=float), arrays["body_pos_w"]
+        return Recording(columns, "wxyz", _fps(arrays), _names(arrays), bodies)
+
+
+def _first_episode(arrays: Mapping[str, np.ndarray]) -> Recording:
+    """Of an episodes.npz; the first of the longest, since a shorter one ends in a fall."""
+    _require(arrays, "length")
+    episode = arrays["length"].argmax()
+    columns = arrays["qpos"][episode, : arrays["length"][episode] + 1].astype(float)
+    if "robot_qpos" in arrays:
+        columns = columns[:, arrays["robot_qpos"]]
+    return Recording(columns, "wxyz", _fps(arrays), _names(arrays))
+
+
+class _ArraysOnly(pickle.Unpickler):
+    def find_class(self, module: str, name: str) -> Any:
+        if not CONSTRUCTORS.fullmatch(f"{module}.{name}"):
+            raise UserError(
+                f"loading it would run {module}.{name}, and rlpipe runs no code from a clip. If "
+                "you trust the file, save it again with plain NumPy arrays."
+            )
+        return _plain_dtype if name == "dtype" else super().find_class(module, name)
+
+
+def _plain_dtype(*arguments: Any) -> np.dtype:
+    if (dtype := np.dtype(*arguments)).kind not in "biufUS":
+        raise UserError("it holds an array of Python objects. Save it with arrays of numbers.")
+    return dtype
+
+
+def _pickle(file: Path) -> Recording:
+    with file.open("rb") as stream:
+        try:
+            values = _ArraysOnly(stream).load()
+        except (pickle.UnpicklingError, AttributeError, KeyError, MemoryError) as error:
+            raise ValueError(error) from None
+    _require(values if isinstance(values, dict) else {}, "root_pos", "root_rot", "dof_pos")
+    parts = [np.asarray(values[key], float) for key in ("root_pos", "root_rot", "dof_pos")]
+    return Recording(np.concatenate(parts, axis=1), "xyzw", _fps(values), _names(values))
+
+
+def _require(values: Mapping[str, Any], *keys: str) -> None:
+    if missing := [key for key in keys if key not in values]:
+        held = ", ".join(map(str, values)) or "no named arrays"
+        raise UserError(f"it lacks {', '.join(missing)}. It holds {held}.")
+
+
+def _fps(values: Mapping[str, Any]) -> float | None:
+    fps = values.get("fps")
+    return None if fps is None else float(np.ravel(fps)[0])
+
+
+def _names(values: Mapping[str, Any]) -> list[str] | None:
+    names = values.get("joint_names", values.get("dof_names"))
+    return None if names is None else np.asarray(names, str).tolist()

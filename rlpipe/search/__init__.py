@@ -1,0 +1,1 @@
+"""Optuna's part in a study: proposing trials, pruning them, and weighing the parameters."""

@@ -1,0 +1,75 @@
+"""Terms for picking the object up, and holding it at a goal in the air."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from rlpipe.env.events import Range, uniform
+from rlpipe.env.state import State
+from rlpipe.env.terms import at_episode_end
+from rlpipe.errors import UserError
+from rlpipe.tasks import objects
+
+BETWEEN_M = 0.015  # this near to the point between the pads, the object is ready to be grasped
+
+
+def goal_in_air(state: State, key: jax.Array, height: Range) -> jax.Array:
+    """A point above the workspace, `height` m over the table."""
+    low, high = objects.workspace(state)
+    if isinstance(height, list) and height[1] > high[2] - low[2]:
+        raise UserError(f"height: this arm reaches only {high[2] - low[2]:.2f} m above its table.")
+    bounds = jnp.append(low[:2], low[2] + height[0]), jnp.append(high[:2], low[2] + height[1])
+    return uniform(key, bounds, (3,))  # type: ignore[arg-type]
+
+
+def opening(state: State) -> jax.Array:
+    """m between the fingers' pads."""
+    assert state.robot.info.gripper
+    names, points = zip(*state.robot.info.gripper.pads, strict=True)
+    one, other = state.bodies(list(names)).shifted(np.array(points, np.float32)).pos
+    return jnp.sum((one - other) * objects.tool_axes(state)[1])
+
+
+def object_yaw(state: State) -> jax.Array:
+    """From the direction in which the fingers close; see `objects.yaw_from`."""
+    return objects.yaw_from(state, objects.tool_axes(state)[1])
+
+
+def grasped(state: State) -> jax.Array:
+    """Whether both fingers squeeze the object, each from its own side, with half of its weight."""
+    model = state.scene.model
+    least = model.body(objects.OBJECT).subtreemass[0] * np.linalg.norm(model.opt.gravity) / 2
+    outwards = jnp.sum(state.contact("grip").force * objects.tool_axes(state)[1], axis=1)
+    return (outwards[0] > least) & (outwards[1] < -least)
+
+
+def approach(state: State, width: float) -> jax.Array:
+    """The tool comes down on the object from above."""
+    clearance = float(objects.half_sizes(state.scene).max()) + 0.03
+    distance = objects.from_above(objects.object_offset(state), clearance)
+    return objects.closeness(distance, width)
+
+
+def squareness(state: State) -> jax.Array:
+    """From 0 to 1, as the fingers line up with the object's faces, and with its narrow side."""
+    yaw = object_yaw(state)
+    return (1 + yaw[2]) / 2 - jnp.maximum(yaw[0], 0)
+
+
+def readiness(state: State) -> jax.Array:
+    """Up to 1 for a wide gripper on its way, and up to 2 for one that closes around the object."""
+    assert state.robot.info.gripper
+    share = opening(state) / state.robot.info.gripper.width
+    around = jnp.linalg.norm(objects.object_offset(state)) < BETWEEN_M
+    return jnp.where(grasped(state), 2, jnp.where(around, 2 - share, share))
+
+
+def carry(state: State, width: float) -> jax.Array:
+    """The object comes near the goal. It counts only while it is held, so a throw earns nothing."""
+    return grasped(state) * objects.closeness(objects.goal_distance(state), width)
+
+
+@at_episode_end
+def success(state: State, within: float) -> jax.Array:
+    """Whether the object is held, `within` m of the goal."""
+    return grasped(state) & (objects.goal_distance(state) < within)

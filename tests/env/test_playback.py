@@ -1,0 +1,65 @@
+import functools
+import tempfile
+
+import jax
+import numpy as np
+import pytest
+from support import SCRATCH, plan_of, quick
+
+from rlpipe.env import playback
+from rlpipe.env.factory import build_env
+from rlpipe.evaluate.episodes import Player, evaluation_env
+from rlpipe.scene import store
+
+KEYS = jax.random.split(jax.random.key(0), 2000)
+COMMAND = functools.partial(
+    playback.ClipCommand, lead_s=0.2, memory_steps=10, joint_offset=0, speed=0
+)
+
+
+@functools.cache
+def plan(robot, task, *more):
+    """Two clips of 2 s and 1 s, in which the joints sway around the default pose."""
+    home = store.load_spec(plan_of(f"task={task}", f"robot={robot}")[1]).compile().key("home").qpos
+    folder, legged = tempfile.mkdtemp(dir=SCRATCH.name), task == "walking"
+    qpos = np.tile(home, (101, 1))
+    qpos[:, 7 * legged :] += 0.1 * np.sin(np.arange(101) / 8)[:, None]
+    for name, length in (("long", 100), ("short", 50)):
+        np.savez(f"{folder}/{name}.npz", qpos=[qpos], length=[length], fps=50)
+    clips = f"task.clip=[{folder}/long.npz,{folder}/short.npz]"
+    return plan_of("task=imitation", f"robot={robot}", clips, *more)
+
+
+def starts(training, failures, **shares):
+    blank = build_env(*plan("quadruped", "walking"), 1, training).task.blank()
+    draw = quick(jax.vmap(lambda key: COMMAND(**shares).reset(blank, key, failures)))(KEYS)
+    return np.array(draw["clip_start"]), np.array(draw["clip_end"])
+
+
+def test_training_starts_more_often_just_before_where_episodes_fail():
+    failed = {"bin": np.array([80, 80, 3]) * playback.BINS // 152}
+    command = COMMAND(0, 0.5)
+    failures = command.update_shared(command.init_shared(), failed, np.array([1, 1, 0], bool), None)
+    start, end = starts(True, 100 * failures, from_start=0, adaptive=0.5)
+    assert np.mean((start >= 70) & (start <= 80)) == pytest.approx(0.5 + 0.5 * 11 / 152, abs=0.04)
+    assert set(start) == set(range(100)) | set(range(101, 151))
+    assert (end == np.where(start > 100, 151, 100)).all()
+    assert set(starts(False, failures, from_start=0, adaptive=0.5)[0]) == {0, 101}
+
+
+@pytest.mark.parametrize(
+    "setting",
+    [
+        ("quadruped", "walking"),
+        pytest.param(("arm", "reach", "task.body=arm"), marks=pytest.mark.slow),
+    ],
+)
+def test_the_zero_action_follows_the_clip_from_its_first_frame_to_its_last(setting):
+    env = evaluation_env(*plan(*setting), None, 8)
+    result, clip = Player(env, None, "native").evaluate(None), env.scene.clip
+    episodes = result.episodes
+    assert set(episodes["length"]) == {50, 100} and result.scores["success"] == 1
+    assert result.scores["ended_clip_ended"] == 1 and result.scores["body_error"] < 0.03
+    angles = env.scene.robots[0].qpos_ids
+    gaps = np.abs(episodes["qpos"] - clip.qpos[episodes["clip_frame"]])[..., angles]
+    assert gaps[:, 0].max() <= 0.0201 and gaps.mean() < 0.08

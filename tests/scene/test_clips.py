@@ -1,0 +1,197 @@
+import functools
+import os
+import pickle
+
+import numpy as np
+import pytest
+from scipy.spatial.transform import Rotation
+from support import ROBOTS, config_of, plan_of, require
+
+from rlpipe.errors import UserError
+from rlpipe.scene import store
+from rlpipe.scene.motion.clip import Skeleton, body_frames
+from rlpipe.scene.motion.feasible import motor_report
+from rlpipe.scene.motion.fit import fit_clips
+from rlpipe.scene.scene import open_scene
+
+FPS, XYZW = 30, [0, 1, 2, 4, 5, 6, 3]
+BASE = ["x", "y", "z", "qx", "qy", "qz", "qw"]
+
+
+@functools.cache
+def skeleton():
+    model = plan_of("robot=quadruped")[1]
+    return Skeleton(store.load_spec(model).compile(), store.load_description(model).agents[0].base)
+
+
+def swaying(seconds=2, hertz=0.5):
+    """qpos of a robot that glides along and turns, 3 cm too high."""
+    time = np.arange(seconds * FPS + 1) / FPS
+    qpos = np.tile(skeleton().model.key("home").qpos, (len(time), 1))
+    qpos[:, 0], qpos[:, 2] = 0.5 * time, qpos[:, 2] + 0.03
+    qpos[:, 3:7] = Rotation.from_rotvec(time[:, None] * [0, 0, 0.6]).as_quat(scalar_first=True)
+    qpos[:, 7:] += np.sin(2 * np.pi * hertz * time)[:, None] * np.linspace(0.02, 0.1, 12)
+    return qpos
+
+
+def table(qpos=None):
+    qpos = swaying() if qpos is None else qpos
+    return np.hstack([qpos[:, XYZW], qpos[:, 7:]])
+
+
+def text(rows, header=None, mark=",", end="\n"):
+    lines = [*([header] if header else []), *([f"{x:.7f}" for x in row] for row in rows)]
+    return end.join(mark.join(line) for line in lines) + end
+
+
+def fitted(file, content=None, fps=FPS):
+    if content is not None:
+        file.write_bytes(content.encode() if isinstance(content, str) else content)
+    task = config_of().task.model_copy(update={"clip": [str(file)], "clip_fps": fps})
+    return fit_clips(task, skeleton())[0]
+
+
+def gmr(**changes):
+    rows = table()
+    parts = {"root_pos": rows[:, :3], "root_rot": rows[:, 3:7], "dof_pos": rows[:, 7:]}
+    return {"fps": np.float64(FPS), **parts, **changes}
+
+
+def mjlab(file, joints=slice(None), **more):
+    places, quats = body_frames(skeleton().model, swaying(), skeleton().bodies)
+    np.savez(
+        file,
+        fps=[FPS],
+        joint_pos=swaying()[:, 7:][:, joints],
+        body_pos_w=places,
+        body_quat_w=quats,
+        **more,
+    )
+    return file
+
+
+def test_a_clip_is_resampled_and_set_on_the_floor(tmp_path):
+    clip = fitted(tmp_path / "a.csv", text(table()))
+    assert clip.length.tolist() == [101] and np.quantile(clip.clearance, 0.25) == pytest.approx(
+        0, abs=1e-5
+    )
+    np.testing.assert_allclose(clip.qvel[:, [0, 5]], [[0.5, 0.6]] * 101, atol=1e-3)
+    np.testing.assert_allclose(clip.qpos[25, 7:], swaying()[15, 7:], atol=1e-5)
+    assert clip.qvel[50, -1] == pytest.approx(-0.1 * np.pi, rel=0.02)
+
+
+def test_every_format_and_habit_gives_the_same_clip(tmp_path):
+    rows, names, qpos = table(), skeleton().joint_names, swaying()
+    backwards, counted = [*range(7), *range(18, 6, -1)], np.c_[np.arange(len(rows)), qpos]
+    files = {
+        "header.csv": text(rows, [f"c{n}" for n in range(19)]),
+        "pandas.csv": text(rows, list(map(str, range(19)))),
+        "é x.CSV": "\ufeff" + text(rows, BASE + names, ";", "\r\n").replace(".", ",") + ";;\r\n",
+        "spaces.txt": text(rows, mark="  "),
+        "trailing.csv": text(rows, mark=", ", end=",\n"),
+        "by name.csv": text(rows[:, backwards], BASE + [f"{n.upper()}_joint" for n in names[::-1]]),
+        "w first.csv": text(
+            counted, ["frame", "x", "y", "z", "qw", "qx", "qy", "qz", *names], "\t"
+        ),
+        **{f"gmr{version}.pkl": pickle.dumps(gmr(), version) for version in (2, 4, 5)},
+    }
+    wanted = fitted(tmp_path / "plain.csv", text(rows)).qpos
+    found = {name: fitted(tmp_path / name, content).qpos for name, content in files.items()}
+    named = mjlab(tmp_path / "named.npz", slice(None, None, -1), joint_names=names[::-1])
+    np.savez(tmp_path / "episodes.npz", qpos=[0 * qpos, qpos], length=[9, 60], fps=FPS)
+    for file in (mjlab(tmp_path / "mjlab.npz"), named, tmp_path / "episodes.npz"):
+        found[file.name] = fitted(file, fps=None).qpos
+    for name, poses in found.items():
+        np.testing.assert_allclose(poses, wanted, atol=1e-5, err_msg=name)
+
+
+def changed(rows, columns, value):
+    result = table()
+    result[rows, columns] = value
+    return text(result)
+
+
+class Payload:
+    def __reduce__(self):
+        return os.mkdir, ("it ran",)
+
+
+FAULTS = {
+    "has 11 joints after the base's 7 columns, and the robot has 12": lambda: text(table()[:, :-1]),
+    "in degrees": lambda: changed(slice(None), slice(7, None), np.degrees(table()[:, 7:])),
+    "in the order w, x, y, z": lambda: text(swaying()),
+    "frame 5 has nan in the base's pose": lambda: changed(4, 1, np.nan),
+    r"in frame 9, \w+ is 2.5, beyond its limits": lambda: changed(8, 7, 2.5),
+    "frame 3 has the length": lambda: changed(2, 6, 3),
+    "lengths to m": lambda: changed(slice(None), 2, 330),
+    "line 2, column 1 is 'x', and no number": lambda: text(table()).replace("\n0.0166667", "\nx"),
+    "line 1 has 3 columns": lambda: "1,2,3\n" + text(table()),
+    "but not these of the robot": lambda: text(
+        table(), [*BASE, *skeleton().joint_names[:-1], "tail"]
+    ),
+    "at least 0.2 s": lambda: text(table()[:3]),
+    "fewer than two rows": lambda: "",
+    "not UTF-8": lambda: text(table()).encode("utf-16"),
+}
+
+
+@pytest.mark.parametrize("words", FAULTS)
+def test_each_mix_up_is_named(tmp_path, words):
+    with pytest.raises(UserError, match=f"task.clip: .*bad.csv: .*{words}"):
+        fitted(tmp_path / "bad.csv", FAULTS[words]())
+
+
+def test_faults_of_the_other_formats_are_named_and_no_pickle_runs(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name, content, fps, words in (
+        ("a.csv", text(table()), None, "task.clip_fps=30"),
+        ("b.csv", text(np.tile(table()[:1], (700, 1))), 1, "at most 600 s"),
+        ("a.pkl", pickle.dumps(gmr(fps=Payload())), None, "runs no code"),
+        ("b.pkl", pickle.dumps(gmr())[:200], None, "damaged"),
+        ("c.pkl", pickle.dumps([1]), None, "lacks root_pos"),
+        ("d.pkl", pickle.dumps(gmr(dof_pos=np.array([None]))), None, "Python objects"),
+        ("a.npz", b"PK", None, "damaged"),
+        (mjlab("b.npz", [0, 2, 1, *range(3, 12)]), None, None, "order"),
+        ("a.bvh", "HIERARCHY", None, "Retarget"),
+        ("a.cvs", None, None, "no such file"),
+    ):
+        with pytest.raises(UserError, match=words):
+            fitted(tmp_path / name, content, fps)
+    assert not (tmp_path / "it ran").exists()
+
+
+def test_check_tells_a_clip_that_the_motors_can_follow_from_one_that_they_cannot(tmp_path):
+    (tmp_path / "calm.csv").write_text(text(table()))
+    clips = f"task.clip=[{tmp_path}/calm.csv, {tmp_path}/calm.csv]"
+    for limit, verdict in ((30, "can"), (1, "cannot")):
+        overrides = "robot=quadruped", clips, "task.clip_fps=[30,60]", f"robot.effort_limit={limit}"
+        config, model = plan_of("task=imitation", *overrides)
+        lines, warnings = motor_report(open_scene(model, config))
+        assert all(f"{verdict} follow" in line for line in lines) and len(lines) == 2
+        assert len(warnings) == 2 * (verdict == "cannot")
+
+
+@pytest.mark.slow
+def test_real_clips_agree_between_their_formats(tmp_path):
+    require((folder := ROBOTS.with_name("clips")).exists(), "needs the clips in ../shared/clips")
+    walk, jump = "0807_yanjie_walk_001", "M_ShortMove15"
+    files = ",".join(
+        f"{folder}/{f}" for f in (f"{walk}.pkl", f"{walk}.csv", f"{jump}.csv", f"{jump}.npz")
+    )
+    config, model = plan_of(
+        "task=imitation", f"task.clip=[{files}]", "task.clip_fps=[1,29.876,60,1]"
+    )
+    scene = open_scene(model, config)
+    parts = np.split(scene.clip.qpos, scene.clip.first[1:])
+    for one, other in (parts[:2], parts[2:]):
+        np.testing.assert_allclose(one[:330], other[:330], atol=5e-3)
+    assert np.abs(scene.clip.qvel[0]).max() < 13 and scene.clip.clearance.max() > 0.15
+    assert all("can follow" in line for line in motor_report(scene)[0][:2])
+    robot = Skeleton(scene.model, "pelvis")
+    for name in (f"{walk}.csv", f"{jump}.csv", "J_ShortDance16_JazzWalk.csv"):
+        rows = np.loadtxt(folder / name, delimiter=",")
+        np.savetxt(tmp_path / name, rows[:, [0, 1, 2, 6, 3, 4, 5, *range(7, 36)]], delimiter=",")
+        with pytest.raises(UserError, match="in the order w, x, y, z"):
+            fit_clips(
+                config.task.model_copy(update={"clip": [tmp_path / name], "clip_fps": 30}), robot
+            )
