@@ -10,7 +10,7 @@ from rlpipe.env.terms import at_episode_end
 from rlpipe.errors import UserError
 from rlpipe.tasks import objects
 
-BETWEEN_M = 0.015  # this near to the point between the pads, the object is ready to be grasped
+BETWEEN_M = (0.015, 0.025)  # from the point between the pads: ready to be grasped, and not yet
 
 
 def goal_in_air(state: State, key: jax.Array, height: Range) -> jax.Array:
@@ -60,13 +60,22 @@ def readiness(state: State) -> jax.Array:
     """Up to 1 for a wide gripper on its way, and up to 2 for one that closes around the object."""
     assert state.robot.info.gripper
     share = opening(state) / state.robot.info.gripper.width
-    around = jnp.linalg.norm(objects.object_offset(state)) < BETWEEN_M
-    return jnp.where(grasped(state), 2, jnp.where(around, 2 - share, share))
+    distance = jnp.linalg.norm(objects.object_offset(state))
+    around = 1 - jnp.clip((distance - BETWEEN_M[0]) / np.ptp(BETWEEN_M), 0, 1)
+    return jnp.where(grasped(state), 2, around * (2 - share) + (1 - around) * share)
 
 
 def carry(state: State, width: float) -> jax.Array:
     """The object comes near the goal. It counts only while it is held, so a throw earns nothing."""
     return grasped(state) * objects.closeness(objects.goal_distance(state), width)
+
+
+def progress(state: State, fastest: float) -> jax.Array:
+    """The held object's speed towards the goal, as a share of `fastest` m/s, and at most 1."""
+    offset = objects.goal_offset(state)
+    direction = offset / jnp.maximum(jnp.linalg.norm(offset), 0.05)
+    speed = jnp.sum(objects.object_velocity(state) * direction)
+    return grasped(state) * jnp.minimum(speed / fastest, 1)
 
 
 @at_episode_end

@@ -7,6 +7,8 @@ defaults:
 sizes:
   cpu: {total_steps: 1_500_000, rollout_steps: 16}
   gpu: {total_steps: 20_000_000, rollout_steps: 16, layers: [128, 128, 64]}
+robot:
+  substeps: 8  # with longer time steps, a robot that flails can diverge
 ppo:
   epochs: 3
   minibatches: 4
@@ -44,8 +46,8 @@ task:
   rewards:
     upright: {_target_: rlpipe.tasks.getup.upright, weight: 4.0}
     height: {_target_: rlpipe.tasks.getup.height, weight: 2.0}
-    posture: {_target_: rlpipe.tasks.getup.posture, weight: 4.0, width: 0.25}
-    action_rate: {_target_: rlpipe.env.rewards.action_rate, weight: -0.2}
+    posture: {_target_: rlpipe.tasks.getup.posture, weight: 8.0, width: 0.3}
+    action_rate: {_target_: rlpipe.env.rewards.action_rate, weight: -0.3}
     effort: {_target_: rlpipe.env.rewards.effort, weight: -0.5}
   events:
     fall: {_target_: rlpipe.tasks.getup.fallen, mode: reset, falls: 512}

@@ -14,7 +14,7 @@ ppo:
   minibatches: 4
   gamma: 0.92
   gae_lambda: 0.85
-  entropy: 0.001
+  entropy: 0.003
   target_kl: 0.03
   init_std: 0.5
   average_over: 10
@@ -27,7 +27,7 @@ task:
   collisions: floor
   control_dt: 0.04
   episode_s: 4
-  action_clip: 1
+  action_clip: 2
   actuation: {clamp: true}
   scene:
     object:  # for one of your own: task.scene.object.path=FILE
@@ -47,25 +47,27 @@ task:
   commands:
     goal: {_target_: rlpipe.tasks.lift.goal_in_air, height: [0.05, 0.3]}
   observations:
-    actor:
-      joint_pos: {_target_: rlpipe.env.observations.joint_pos}
+    actor:  # all relative: an actor that knows its height learns to come down, and then not to rise
       last_action: {_target_: rlpipe.env.observations.last_action}
-      tool_pos: {_target_: rlpipe.tasks.objects.tool_pos}
       object_offset: {_target_: rlpipe.tasks.objects.object_offset, noise: 0.002}
       goal_offset: {_target_: rlpipe.tasks.objects.goal_offset, noise: 0.002}
       object_yaw: {_target_: rlpipe.tasks.lift.object_yaw, noise: 0.02}
       opening: {_target_: rlpipe.tasks.lift.opening, noise: 0.001}
     critic:
+      joint_pos: {_target_: rlpipe.env.observations.joint_pos}
+      tool_pos: {_target_: rlpipe.tasks.objects.tool_pos}
       grasped: {_target_: rlpipe.tasks.lift.grasped}
       object_velocity: {_target_: rlpipe.tasks.objects.object_velocity}
   rewards:
     approach: {_target_: rlpipe.tasks.lift.approach, weight: 3.0, width: 0.03}
     squareness: {_target_: rlpipe.tasks.lift.squareness, weight: 0.7}
-    readiness: {_target_: rlpipe.tasks.lift.readiness, weight: 1.0}
+    readiness: {_target_: rlpipe.tasks.lift.readiness, weight: 1.5}
     grasp: {_target_: rlpipe.tasks.lift.grasped, weight: 1.0}
+    progress: {_target_: rlpipe.tasks.lift.progress, weight: 2.5, fastest: 0.25}
     carry: {_target_: rlpipe.tasks.lift.carry, weight: 8.0, width: 0.04}
     table: {_target_: rlpipe.tasks.objects.pressing, weight: -0.5, contact: table, scale: 10}
     action_rate: {_target_: rlpipe.env.rewards.action_rate, weight: -0.2}
+    action_excess: {_target_: rlpipe.env.rewards.action_excess, weight: -3.0, free: 0.8}
   terminations:
     off_table: {_target_: rlpipe.tasks.objects.off_table}
   events:
@@ -78,4 +80,4 @@ task:
     grasped: {_target_: rlpipe.tasks.lift.grasped}
     goal_distance: {_target_: rlpipe.tasks.objects.goal_distance}
   markers:
-    goal: {_target_: rlpipe.env.observations.command, rgba: [0.1, 0.75, 0.3, 0.5], size: 0.025}
+    goal: {_target_: rlpipe.env.observations.command, rgba: [0.1, 0.75, 0.3, 0.3], size: 0.025}

@@ -26,7 +26,7 @@ task:
   collisions: floor
   control_dt: 0.04
   episode_s: 6
-  action_clip: 1
+  action_clip: 2
   actuation: {clamp: true}
   scene:
     object:  # for one of your own: task.scene.object.path=FILE
@@ -61,6 +61,7 @@ task:
     tumbling: {_target_: rlpipe.tasks.push.tumbling, weight: -0.3}
     table: {_target_: rlpipe.tasks.objects.pressing, weight: -0.5, contact: table, scale: 10}
     action_rate: {_target_: rlpipe.env.rewards.action_rate, weight: -0.2}
+    action_excess: {_target_: rlpipe.env.rewards.action_excess, weight: -3.0, free: 0.8}
   terminations:
     off_table: {_target_: rlpipe.tasks.objects.off_table}
   events:
@@ -72,4 +73,4 @@ task:
     success: {_target_: rlpipe.tasks.push.success, within: 0.03}
     goal_distance: {_target_: rlpipe.tasks.objects.goal_distance}
   markers:
-    goal: {_target_: rlpipe.env.observations.command, rgba: [0.1, 0.75, 0.3, 0.5], size: 0.03}
+    goal: {_target_: rlpipe.env.observations.command, rgba: [0.1, 0.75, 0.3, 0.3], size: 0.03}

@@ -1,5 +1,6 @@
 """`rlpipe play`."""
 
+import math
 import os
 import sys
 from pathlib import Path
@@ -16,7 +17,7 @@ from rlpipe.errors import RunFailed, UserError
 from rlpipe.launch.environment import jax_environment
 from rlpipe.launch.prepare import planned
 from rlpipe.render.backends import has_display
-from rlpipe.render.clips import LONGEST_FILM_S, render_clip, save_clip
+from rlpipe.render.clips import render_clip, save_clip
 from rlpipe.render.live import Live, replay
 from rlpipe.render.mjpython import restart_under_mjpython
 from rlpipe.runs.checkpoints import Checkpoint
@@ -105,10 +106,15 @@ class _Playback:
         self.scene = open_scene(model, config)
         if self.scene.clip is None:
             raise UserError("agent=clip needs a clip, as in task=imitation task.clip=FILE.")
-        self.qpos = self.scene.clip.qpos
+        self.qpos, self.steps = self.scene.clip.qpos, config.task.steps(config.render.seconds)
 
     def film(self) -> tuple[np.ndarray, dict[str, np.ndarray]]:
-        return self.qpos[: round(LONGEST_FILM_S / self.scene.control_dt)], {}
+        if len(self.qpos) > self.steps + 1:
+            seconds = len(self.qpos) * self.scene.control_dt
+            print(
+                f"The video shows its start. For all of it, add render.seconds={math.ceil(seconds)}."
+            )
+        return self.qpos[: self.steps], {}
 
     def live(self) -> Live:
         return replay(self.scene, self.qpos)

@@ -96,9 +96,10 @@ def gripper(robot: Robot, actuators: Patterns = None) -> Action:
 
 
 def tool_velocity(robot: Robot, speed: float, turn: float, control_dt: float) -> Action:
-    """The tool's velocity in the world: x, y and z in `speed` m/s, and yaw in `turn` rad/s.
+    """The tool's velocity: x, y and z up to `speed` m/s, and yaw up to `turn` rad/s.
 
-    It keeps pointing down as far as the joints allow. Without `turn`, there are three numbers.
+    They are in the world's frame. It keeps pointing down as far as the joints allow. Without
+    `turn`, there are three numbers.
     """
     chain, names = ToolChain(robot), ["tool_x", "tool_y", "tool_z", "tool_yaw"][: 3 + bool(turn)]
     units = np.array([speed, speed, speed, turn], np.float32)[:, None] * np.eye(
@@ -109,7 +110,7 @@ def tool_velocity(robot: Robot, speed: float, turn: float, control_dt: float) ->
     lead = (kd / kp + control_dt / 2).astype(np.float32)
 
     def control(action: jax.Array, joint_pos: jax.Array) -> jax.Array:
-        wanted = jnp.sum(units * action, axis=1)
+        wanted = jnp.sum(units * jnp.clip(action, -1, 1), axis=1)
         return joint_pos + lead * chain.joint_speeds(joint_pos, wanted)
 
     return Action(names, robot.info.actuators, control)

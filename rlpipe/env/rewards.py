@@ -21,6 +21,11 @@ def action_rate(state: State) -> jax.Array:
     return jnp.mean(jnp.square(state.action - state.previous_action))
 
 
+def action_excess(state: State, free: float) -> jax.Array:
+    """By how much the actions pass `free`. Deep in a bounded action's limit, nothing is explored."""
+    return jnp.mean(jnp.maximum(jnp.abs(state.action) - free, 0))
+
+
 def effort(state: State) -> jax.Array:
     """Squared share of the torque limits."""
     return jnp.mean(jnp.square(state.actuator_force / state.robot.effort_limits))

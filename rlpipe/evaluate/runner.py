@@ -14,7 +14,6 @@ from rlpipe.env.task_env import TaskEnv
 from rlpipe.evaluate.episodes import Picture, Player, Result, evaluation_env
 from rlpipe.evaluate.policies import load_policy
 from rlpipe.evaluate.steering import make_live
-from rlpipe.render.clips import filmed_steps
 from rlpipe.render.live import Live
 from rlpipe.runs.checkpoints import Checkpoint
 from rlpipe.scene.scene import open_scene
@@ -62,8 +61,8 @@ class PolicyRunner:
         return results
 
     def film(self) -> Picture:
-        """The first world, for as long as a video lasts."""
-        steps = filmed_steps(self.config, self.player.env.episode_steps)
+        """`render.seconds` of the first world."""
+        steps = self.config.task.steps(self.config.render.seconds)
         return jax.device_get(self.player.play(steps, self.weights)[1])
 
     def live(self) -> Live:

@@ -19,6 +19,7 @@ from rlpipe.physics.fields import INPUTS, primed
 from rlpipe.physics.interface import CARRIED, RESULTS, Engine, Fields, Physics
 
 FULL = [int(mujoco.mjtWarning.mjWARN_CONTACTFULL), int(mujoco.mjtWarning.mjWARN_CNSTRFULL)]
+DIVERGED = [int(getattr(mujoco.mjtWarning, f"mjWARN_BADQ{part}")) for part in ("POS", "VEL", "ACC")]
 # With any of these, the frames and bounds that the compiler has cached no longer hold.
 PLACEMENT = re.compile(r"(body|geom|site)_(i?pos|i?quat)|geom_(size|margin|gap)")
 # For a model this small, weighing the warm start costs more than it saves: 8% for a quadruped.
@@ -83,6 +84,9 @@ class NativeEngine:
         full = batch.warning[:, FULL, 1].any(axis=1, keepdims=True)
         results = np.hstack([*(batch.bind(name) for name in RESULTS), full], dtype=np.float32)
         results[batch.status != 0, :-1] = np.nan  # MuJoCo gave up on these: let the guard see it
+        for warning, start in zip(DIVERGED, (0, self.model.nq, self.model.nq), strict=True):
+            worlds = np.flatnonzero(batch.warning[:, warning, 1])  # and these it has reset
+            results[worlds, start + batch.warning[worlds, warning, 0]] = np.nan
         return results
 
     def _new_batch(self, worlds: int, fields: tuple[str, ...]) -> Batch:
@@ -110,9 +114,10 @@ def _on_host(
 
 
 def _without_shortcuts(model: mujoco.MjModel, fields: tuple[str, ...]) -> mujoco.MjModel:
-    """Turn off what would hide a diverged world or ignore a per-world field."""
+    """Turn off what would ignore a per-world field, and let a diverged world do no harm."""
     model = primed(model, fields)
-    model.opt.disableflags |= int(mujoco.mjtDisableBit.mjDSBL_AUTORESET)
+    # Without its reset, MuJoCo would take NaN into the broad phase, which recurses without end.
+    model.opt.disableflags &= ~int(mujoco.mjtDisableBit.mjDSBL_AUTORESET)
     if any(map(PLACEMENT.match, fields)):
         model.body_sameframe[:] = model.geom_sameframe[:] = model.site_sameframe[:] = 0
         model.opt.disableflags |= int(mujoco.mjtDisableBit.mjDSBL_MIDPHASE)

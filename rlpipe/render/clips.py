@@ -10,13 +10,6 @@ from rlpipe.render.backends import NoRenderer, run_with_gl
 
 SUFFIX = ".clip.npz"
 UNRENDERED = ".unrendered.npz"  # a clip whose rendering has failed
-LONGEST_FILM_S = 60  # of a recorded motion, unless render.seconds asks for more
-
-
-def filmed_steps(config: Config, episode_steps: int) -> int:
-    """The control steps of a video: `render.seconds`, or all of the task's motion."""
-    motion = min(episode_steps, config.task.steps(LONGEST_FILM_S)) if config.task.clip else 0
-    return max(motion, config.task.steps(config.render.seconds))
 
 
 def save_clip(
@@ -53,8 +46,7 @@ def render_clip(
         clip.unlink()
         return None
     arguments = [str(clip), str(model), str(output), render.model_dump_json()]
-    seconds = max(render.seconds, LONGEST_FILM_S * bool(config.task.clip))
-    timeout_s = max(config.watchdog.stall_s, 60) + 2 * render.fps * seconds
+    timeout_s = max(config.watchdog.stall_s, 60) + 2 * render.fps * render.seconds
     try:
         run_with_gl(render.backend, arguments, timeout_s)
     except NoRenderer as error:

@@ -13,6 +13,8 @@ from rlpipe.config.schema import Render
 from rlpipe.render.overlay import Ghost, aim_camera, draw_marker, is_pose
 from rlpipe.scene import geometry, store
 
+LAG_S = 0.14  # of the camera behind a robot that walks
+
 
 def frames(
     clip: dict[str, np.ndarray], folder: Path, config: Render, colliders: bool
@@ -26,6 +28,7 @@ def frames(
     if colliders:
         _tint_colliders(model)
     names = [key.removeprefix("marker.") for key in clip if key.startswith("marker.")]
+    follows = 1 - np.exp(-1 / config.fps / LAG_S)
     ghosts = [name for name in names if is_pose(clip[f"marker.{name}"][0], model)]
     with mujoco.Renderer(model, config.height, config.width) as renderer:
         for index, qpos in enumerate(clip["qpos"]):
@@ -41,7 +44,7 @@ def frames(
                     camera.distance *= 1.15
                 offset = camera.lookat - data.body(agent.base).xpos
             if agent.feet:
-                camera.lookat += 0.25 * (data.body(agent.base).xpos + offset - camera.lookat)
+                camera.lookat += follows * (data.body(agent.base).xpos + offset - camera.lookat)
             renderer.update_scene(data, camera, options)
             # In software, these two make a frame ten times as costly.
             renderer.scene.flags[mujoco.mjtRndFlag.mjRND_SHADOW] = False

@@ -63,9 +63,14 @@ def _at_home(model: mujoco.MjModel) -> mujoco.MjData:
 
 
 def _simulate(model: mujoco.MjModel, seconds: float) -> mujoco.MjData:
+    """It stops once the state is absurd: MuJoCo's broad phase can crash on NaN."""
     data = _at_home(model)
-    mujoco.mj_step(model, data, round(seconds / model.opt.timestep))
-    mujoco.mj_forward(model, data)
+    for _ in range(round(seconds / model.opt.timestep)):
+        if _diverged(model, data):
+            return data
+        mujoco.mj_step(model, data)
+    if not _diverged(model, data):
+        mujoco.mj_forward(model, data)
     return data
 
 

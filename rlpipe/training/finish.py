@@ -6,7 +6,7 @@ from rlpipe.errors import RunFailed, UserError
 from rlpipe.evaluate.keeping import keep_evaluation
 from rlpipe.evaluate.policies import Policy
 from rlpipe.export.bundle import export
-from rlpipe.render.clips import filmed_steps, save_clip
+from rlpipe.render.clips import save_clip
 from rlpipe.runs.heartbeat import RENDER
 from rlpipe.runs.metrics import read_rows
 from rlpipe.runs.plots import learning_curve
@@ -35,7 +35,7 @@ def finish(session: Session) -> None:
     except (UserError, RunFailed) as error:  # the training itself is done and saved
         folder.say(f"No export: {error}", error=True)
     if result.picture:
-        shown = slice(filmed_steps(config, len(result.picture[0])))
+        shown = slice(config.task.steps(config.render.seconds))
         qpos, markers = jax.tree.map(lambda path: path[shown], result.picture)
         save_clip(folder.videos / f"step_{session.step}", config, qpos, markers)
         session.heartbeat.send(RENDER)

@@ -134,7 +134,12 @@ def processes_in(path):
 def test_a_study_that_is_killed_again_and_again_ends_with_exactly_its_trials(tmp_path):
     space = [BONUS, "task.rewards.x.value=choice(1e30,10,20,30)", "search.sampler=random"]
     typed = ["-m", *SMALL, "search=optuna", *space, steps(60), "checkpoint.every_s=0.2"]
-    typed += ["exp_dir=a study", "search.metric=reward/total", "search.checks=4"]
+    typed += [
+        "exp_dir=a study",
+        "search.metric=reward/total",
+        "search.direction=minimize",
+        "search.checks=4",
+    ]
     typed += ["search.pruner_args.min_resource=1", "search.pruner_args.reduction_factor=4"]
     quiet, path = [*typed, "tracking=none", "search.trials=3"], tmp_path / "a study"
     assert "reward/total" in cli(*quiet, "search.metric=reward/totl", cwd=tmp_path, status=2)
@@ -156,12 +161,12 @@ def test_a_study_that_is_killed_again_and_again_ends_with_exactly_its_trials(tmp
     trials = Study.at(path).trials()
     by_value = {trial.params["task.rewards.x.value"]: trial for trial in trials}
     assert [trial.params for trial in trials[:3]] == begun and len(by_value) == 4, output
-    assert (by_value["1e+30"].state, by_value["30"].state) == ("failed", "finished"), output
+    assert (by_value["1e+30"].state, by_value["10"].state) == ("failed", "finished"), output
     assert not processes_in(path) and len(list(path.glob("trial-*"))) == 4
     client = mlflow_at(tmp_path / "outputs/mlflow.db")
     logged = client.search_runs([client.get_experiment_by_name("rlpipe").experiment_id])
     (parent,) = [run for run in logged if "mlflow.parentRunId" not in run.data.tags]
-    assert parent.data.tags["best"].startswith(by_value["30"].name) and len(logged) == 5
+    assert parent.data.tags["best"].startswith(by_value["10"].name) and len(logged) == 5
 
     pruned = next(trial for trial in trials if trial.state == "pruned").runs[0][0].path
     assert status_of(pruned)["state"] == "pruned" and len(rows_of(pruned)) in (15, 30, 45)
@@ -181,4 +186,4 @@ def test_a_study_that_is_killed_again_and_again_ends_with_exactly_its_trials(tmp
         "tracking=none",
         cwd=tmp_path,
     )
-    assert_same_run(tmp_path / "again", by_value["30"].runs[0][0].path)
+    assert_same_run(tmp_path / "again", by_value["10"].runs[0][0].path)

@@ -162,12 +162,12 @@ def test_each_world_has_its_own_torque_limit(name):
 
 def test_native_does_not_hide_a_diverged_world(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    scene = env_of("task=walking").scene
+    scene = env_of("task=walking", "robot.collisions=all").scene
     model = scene.model
     physics = worlds_at_home(model)
     physics = physics.replace(qvel=physics.qvel.at[1, 7].set(jnp.nan))
     after = engine_for(scene, "native")(physics, np.tile(model.key_ctrl, (WORLDS, 1)), {})
-    assert np.isfinite(after.qvel).all(axis=1).tolist() == [True, False, True]
+    assert np.argwhere(~np.isfinite(after.qvel)).tolist() == [[1, 7]]
     assert not list(tmp_path.iterdir())
 
 

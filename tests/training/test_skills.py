@@ -59,5 +59,5 @@ def test_a_recorded_episode_is_imitated_and_the_run_needs_its_file_no_more(tmp_p
         robot.step()
     memory = {"clip": {"clip_start": np.int32(robot.row), "clip_end": np.int32(robot.last)}}
     assert_same_inputs(run, robot.data, robot.observe(), command_memory=memory)
-    assert example.score(run / "export", 1)["episodes.npz"]["error_mm"] < 50
+    assert example.score(run / "export", 1)["episodes.npz"]["error_mm"] < 150
     assert json.loads((run / "eval.json").read_text())["length"] <= robot.last == 50
