@@ -1,68 +1,123 @@
 """How many steps a study with pruning takes to reach the best return of a random search without.
 
-    python benchmarks/search.py [--repeats 0 1 2] [--parallel 1]
+    python benchmarks/search.py [--repeats 0 1 2]
 
-Studies go to outputs/search/, and resume. Each repeat has its own seeds, for training and sampling.
+Trials are proposed and pruned by rlpipe's own code and defaults, and trained by its own iteration.
+But they run in this process and share their compiled programs: as a process of its own, a cartpole
+trial would spend most of its time starting. Each repeat has its own seeds, to train and to sample.
 """
 
 import argparse
+import functools
 import statistics
-import subprocess
-import sys
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
-from rlpipe.runs.study import Study, StudyTrial
+import jax
+import numpy as np
+
+from rlpipe.config.compose import compose
+from rlpipe.config.overrides import split_space
+from rlpipe.config.search import Params, Search
+from rlpipe.evaluate.episodes import Player, evaluation_env
+from rlpipe.launch.prepare import planned
+from rlpipe.learn.ppo.update import Schedule
+from rlpipe.physics.compiling import options_for
+from rlpipe.runs.folder import RunFolder
+from rlpipe.runs.study import Record, StudyTrial
+from rlpipe.search.optimizer import propose, should_prune
+from rlpipe.training.assemble import make_trainer
+from rlpipe.training.programs import seed_key
 
 SPACE = [
     "ppo.lr=tag(log,interval(1e-5,1e-2))",
-    "ppo.epochs=choice(2,4,8)",
-    "ppo.gamma=interval(0.8,0.995)",
-    "ppo.gae_lambda=interval(0.3,1)",
+    "ppo.gamma=interval(0.9,0.995)",
+    "ppo.gae_lambda=interval(0.5,1)",
     "ppo.entropy=tag(log,interval(1e-5,0.1))",
+    "ppo.clip=interval(0.05,0.5)",
     "ppo.init_std=tag(log,interval(0.1,2))",
-    "ppo.target_kl=tag(log,interval(0.001,0.1))",
+    "ppo.epochs=choice(2,4,8)",
     "num_envs=choice(64,128,256)",
 ]
-EPISODES, EPISODE_STEPS = 4, 250
-FIXED = ["task=cartpole", "total_steps=120000", "eval.every=0", f"eval.episodes={EPISODES}"]
-TRIALS, AT_A_TIME = 40, 5
+SHAPING = ("ppo.epochs", "num_envs")  # each of their values needs programs of its own
+STEPS, EPISODES, TRIALS = 368_640, 4, 40
+FIXED = ["task=cartpole", "device=cpu", f"total_steps={STEPS}"]
 
 
-def trials_of(folder: Path, *overrides: str) -> list[StudyTrial]:
-    """Run a study, or go on with it."""
-    command = [sys.executable, "-m", "rlpipe", "-m", "search=optuna", *SPACE, *FIXED, *overrides]
-    command += ["render=none", "tracking=none", f"exp_dir={folder}"]
-    subprocess.run(command, check=True, stdout=sys.stderr)
-    study = Study.at(folder)
-    assert study
-    return study.trials()
+@functools.cache
+def programs(*overrides: str) -> tuple[Any, ...]:
+    """The trainer and the player; and a start and an iteration, with PPO's numbers as arguments."""
+    with planned(compose([*FIXED, *overrides])) as plan:
+        trainer = make_trainer(plan.config, plan.model, Path())
+        env = evaluation_env(plan.config, plan.model, Path(), EPISODES)
+    ppo, jit = trainer.algorithm, functools.partial(jax.jit, compiler_options=options_for())
+    usual = ppo.objective
+
+    def start(key: jax.Array, numbers: dict[str, float]) -> Any:
+        ppo.settings = usual.config.model_copy(update=numbers)
+        return trainer.start(key)
+
+    def learn(learner: Any, rollout: Any, schedule: Any, numbers: dict[str, float]) -> Any:
+        ppo.objective = usual._replace(config=usual.config.model_copy(update=numbers))
+        ppo.settings = usual.config
+        return trainer.learn(learner, rollout, schedule)[0]
+
+    return trainer, Player(env, ppo, "native"), jit(start), jit(trainer.collect), jax.jit(learn)
+
+
+def returns_of(params: Params, seed: int, checks: int) -> Iterator[tuple[int, float]]:
+    """Train, and give the step and the evaluation's return at each check."""
+    trainer, player, start, collect, learn = programs(*(f"{k}={params[k]}" for k in SHAPING))
+    numbers = {k.removeprefix("ppo."): float(v) for k, v in params.items() if k not in SHAPING}
+    state, batch = start(seed_key(seed), numbers), trainer.config.batch_steps
+    learner, experience = state.learner, state.experience
+    for step in range(batch, STEPS + 1, batch):
+        experience, rollout, _ = collect(learner, experience)
+        counts = np.array([seed, step // batch], np.uint32)
+        schedule = Schedule(np.float32(numbers["lr"]), np.float32(1))
+        learner = learn(learner, rollout, (counts, schedule), numbers)
+        if step * checks % STEPS == 0:
+            yield step, player.evaluate(trainer.algorithm.policy(learner)).scores["return"]
+
+
+def study(search: Search, seed: int) -> Iterator[StudyTrial]:
+    """Trial after trial, without end."""
+    record = Record(search=search, space=split_space(SPACE)[1], reference={}, values={})
+    trials: list[StudyTrial] = []
+    while True:
+        number = len(trials)
+        params = propose(record, trials, number)
+        status: dict[str, Any] = {"trial": {"params": params}, "reports": {}}
+        trials.append(StudyTrial(number, {0: (RunFolder("."), status)}, 1))
+        for check, (step, value) in enumerate(returns_of(params, seed, search.checks), 1):
+            if step < STEPS:
+                status["reports"][check] = value
+                if should_prune(record, trials, number):
+                    break
+        state = "pruned" if step < STEPS else "finished"
+        status["outcome"] = {"state": state, "value": value, "step": step}
+        yield trials[-1]
 
 
 def main() -> None:
     """Print each repeat's share of the random search's steps, and the median."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--repeats", nargs="+", type=int, default=[0, 1, 2])
-    parser.add_argument("--parallel", type=int, default=1)
-    args, shares = parser.parse_args(), []
-    for repeat in args.repeats:
-        own = [f"seed={repeat}", f"launcher.parallel={args.parallel}"]
-        plain = ["search.sampler=random", "search.pruner=none", f"search.seed={100 + repeat}"]
-        folder = Path(f"outputs/search/{repeat}")
-        random = trials_of(folder / "random", *own, *plain, f"search.trials={TRIALS}")
-        target, budget = max(t.value or 0 for t in random), sum(t.steps for t in random)
-        count, spent, best = 0, 0, 0.0
-        while best < target and spent < budget:
-            if count % AT_A_TIME == 0:
-                more = f"search.seed={repeat}", f"search.trials={count + AT_A_TIME}"
-                pruned = trials_of(folder / "pruned", *own, *more)
-            trial, count = pruned[count], count + 1
+    shares = []
+    for repeat in parser.parse_args().repeats:
+        random = study(Search(sampler="random", pruner="none", checks=1, seed=100 + repeat), repeat)
+        target, spent, best = max(next(random).value or 0 for _ in range(TRIALS)), 0, 0.0
+        for trial in study(Search(seed=repeat), repeat):
             # The evaluations that pruning needs are charged to it.
-            spent += trial.steps + len(trial.reports) * EPISODES * EPISODE_STEPS
+            spent += trial.steps + len(trial.reports) * EPISODES * 250
             best = max(best, trial.value or 0) if trial.state == "finished" else best
-        shares.append(spent / budget)
+            if best >= target or spent >= TRIALS * STEPS:
+                break
+        shares.append(spent / (TRIALS * STEPS) if best >= target else np.inf)
         print(
-            f"repeat {repeat}: random search reaches {target:.3f} in {budget:,} steps; with pruning, "
-            f"{best:.3f} after {count} trials and {shares[-1]:.0%} of the steps",
+            f"repeat {repeat}: random search reaches {target:.3f}; with pruning, {best:.3f} after "
+            f"{trial.number + 1} trials and {spent / (TRIALS * STEPS):.0%} of the steps",
             flush=True,
         )
     print(f"median: {statistics.median(shares):.0%}")

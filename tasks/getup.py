@@ -15,7 +15,7 @@ from rlpipe.scene import geometry
 from rlpipe.scene.lean import without_decoration
 from rlpipe.scene.scene import Scene
 
-DROP_S, SPREAD = 1.2, 1.5  # for a fall to come to rest; rad of its pose from the default
+DROP_S = 1.2  # for a fall to come to rest
 
 
 def fallen(state: State, key: jax.Array, falls: int) -> State:
@@ -37,7 +37,7 @@ def _fallen_poses(scene: Scene, falls: int) -> np.ndarray:
         data.qpos[start + 2] = floor + 2 * robot.info.height
         data.qpos[start + 3 : start + 7] = rng.normal(size=4)
         mujoco.mj_normalizeQuat(model, data.qpos)
-        moved = rng.uniform(np.maximum(low, -SPREAD), np.minimum(high, SPREAD)) * robot.has_angle
+        moved = rng.uniform(low, high) * robot.has_angle
         data.ctrl[robot.actuator_ids] += moved * robot.moments[np.arange(len(moved)), robot.dof_ids]
         mujoco.mj_step(model, data, round(DROP_S / model.opt.timestep))
         upright = data.xmat[robot.base, 8] > 0.8
@@ -75,6 +75,11 @@ def posture(state: State, width: float) -> jax.Array:
     """The default pose, once the base is the right way up."""
     distance = pose_distance(state) / width
     return _righted(state) * (jnp.exp(-distance) + jnp.exp(-distance / 4)) / 2
+
+
+def spin(state: State, free: float) -> jax.Array:
+    """rad/s by which the base turns faster than `free`."""
+    return jnp.maximum(jnp.linalg.norm(state.base_ang_vel) - free, 0)
 
 
 def stands(state: State) -> jax.Array:

@@ -53,7 +53,12 @@ def approach(state: State, width: float) -> jax.Array:
 def squareness(state: State) -> jax.Array:
     """From 0 to 1, as the fingers line up with the object's faces, and with its narrow side."""
     yaw = object_yaw(state)
-    return (1 + yaw[2]) / 2 - jnp.maximum(yaw[0], 0)
+    return jnp.where(grasped(state), 1, (1 + yaw[2]) / 2 - jnp.maximum(yaw[0], 0))
+
+
+def twisting(state: State) -> jax.Array:
+    """rad/s at which the tool turns while it holds the object."""
+    return grasped(state) * jnp.linalg.norm(state.tip.ang_vel)
 
 
 def readiness(state: State) -> jax.Array:

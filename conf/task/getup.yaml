@@ -5,7 +5,7 @@ defaults:
   - _self_
 
 sizes:
-  cpu: {total_steps: 1_500_000, rollout_steps: 16}
+  cpu: {total_steps: 2_000_000, rollout_steps: 16}
   gpu: {total_steps: 20_000_000, rollout_steps: 16, layers: [128, 128, 64]}
 robot:
   substeps: 8  # with longer time steps, a robot that flails can diverge
@@ -14,7 +14,7 @@ ppo:
   minibatches: 4
   gamma: 0.95
   gae_lambda: 0.9
-  entropy: 0.001
+  entropy: 0.004
   target_kl: 0.03
   init_std: 0.8
   std_lr_factor: 3
@@ -27,7 +27,7 @@ task:
   whole_body: true
   collisions: all
   control_dt: 0.04
-  episode_s: 6
+  episode_s: 4
   action_clip: 3
   actuation: {clamp: true}
   actions:  # rolling over takes the joints far from their default pose
@@ -49,6 +49,9 @@ task:
     posture: {_target_: rlpipe.tasks.getup.posture, weight: 8.0, width: 0.3}
     action_rate: {_target_: rlpipe.env.rewards.action_rate, weight: -0.3}
     effort: {_target_: rlpipe.env.rewards.effort, weight: -0.5}
+    # Without these it gets up by a somersault.
+    spin: {_target_: rlpipe.tasks.getup.spin, weight: -0.7, free: 3.0}
+    energy: {_target_: rlpipe.env.rewards.energy, weight: -0.015}
   events:
     fall: {_target_: rlpipe.tasks.getup.fallen, mode: reset, falls: 512}
   metrics:

@@ -5,7 +5,7 @@ defaults:
   - _self_
 
 sizes:
-  cpu: {total_steps: 1_500_000, rollout_steps: 16}
+  cpu: {total_steps: 2_000_000, rollout_steps: 16}
   gpu: {total_steps: 30_000_000, rollout_steps: 16, layers: [128, 128, 64]}
 robot:
   solver_limits: {mjx: [12, 8]}  # hard contacts need the solver to converge
@@ -65,6 +65,7 @@ task:
     grasp: {_target_: rlpipe.tasks.lift.grasped, weight: 1.0}
     progress: {_target_: rlpipe.tasks.lift.progress, weight: 2.5, fastest: 0.25}
     carry: {_target_: rlpipe.tasks.lift.carry, weight: 8.0, width: 0.04}
+    twisting: {_target_: rlpipe.tasks.lift.twisting, weight: -0.4}
     table: {_target_: rlpipe.tasks.objects.pressing, weight: -0.5, contact: table, scale: 10}
     action_rate: {_target_: rlpipe.env.rewards.action_rate, weight: -0.2}
     action_excess: {_target_: rlpipe.env.rewards.action_excess, weight: -3.0, free: 0.8}

@@ -7,6 +7,7 @@ from rlpipe.errors import UserError
 from rlpipe.scene.geometry import Geom, Joint
 
 SKY = [0.8, 0.87, 0.95]
+HIDDEN = 3  # the first group of geoms that is not drawn
 
 
 def mount(spec: mujoco.MjSpec, base: str, floating: bool, changes: list[str]) -> None:
@@ -59,7 +60,11 @@ def add_floor(spec: mujoco.MjSpec, height: float, changes: list[str], name: str 
 
 
 def dress(spec: mujoco.MjSpec, base: str, size: float) -> None:
-    """Light, sky and camera. None of them touches the physics."""
+    """Light, sky, camera, and something to see. None of them touches the physics."""
+    geoms = spec.body(base).find_all("geom")
+    if not any(geom.group < HIDDEN for geom in geoms):  # its looks have been left out of the file
+        for geom in geoms:
+            geom.group = HIDDEN - 1
     if not any(light.type == mujoco.mjtLightType.mjLIGHT_DIRECTIONAL for light in spec.lights):
         for light in list(spec.lights):
             spec.delete(light)

@@ -13,6 +13,7 @@ from rlpipe.scene.description import Agent, Workspace
 from rlpipe.scene.draft import Draft
 from rlpipe.scene.geometry import Geom
 from rlpipe.scene.infer import gripper as grippers
+from rlpipe.scene.infer import rotors
 from rlpipe.scene.infer.gripper import Tool
 from rlpipe.scene.infer.pose import with_overrides
 from rlpipe.scene.infer.workspace import find_workspace
@@ -86,6 +87,8 @@ def set_up(draft: Draft, agent: Agent, config: Config) -> None:
         tool = tool._replace(point=np.array(agent.tip))
     agent.tip, agent.tool_axes = tool.point.tolist(), np.round(tool[2:], 6).tolist()
     agent.workspace = point_down(draft, agent.base, tool, robot)
+    if robot.armature is None:
+        rotors.steady(spec, *draft.compile(), agent.joints, draft.changes)
     for body in geometry.subtree(model, model.body(agent.base).id):
         spec.body(model.body(body).name).gravcomp = 1
     draft.changes.append("The arm's weight is compensated, as its controller would do.")

@@ -63,8 +63,11 @@ def test_each_kind_of_gripper_becomes_one_action_that_holds(tmp_path, kind):
     ],
 )
 def test_real_grippers_need_only_a_path(file, width):
-    description, _ = described(*real_robot(file))
+    description, scene = described(*real_robot(file))
     agent = description.agents[0]
+    assert (
+        scene.model.geom_group[scene.model.geom_bodyid == scene.model.body(agent.hand).id].min() < 3
+    )
     assert agent.gripper.width == pytest.approx(width, abs=4e-3)
     assert not any(description.trial.values()) and agent.workspace.high[2] > 0.3
     assert not [change for change in description.changes if "world/" in change]

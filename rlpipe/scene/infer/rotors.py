@@ -9,6 +9,7 @@ from rlpipe.scene.infer.motors import effort_limit, find_motors, swinging_inerti
 from rlpipe.scene.names import by_name, some
 
 MAX_KICK = 10.0  # rad/s that one step at full torque may add
+STEADY_STEPS = 3  # an arm's damping should take this many time steps to stop a joint
 USUAL_SHARE = 0.02  # a rotor's inertia, as a share of the robot's about its feet
 
 
@@ -56,3 +57,34 @@ def add_armature(
     if wanted:
         listed = some(f"{name} {armature:g}" for name, armature in wanted.items())
         changes.append(f"Rotor inertia: {listed} (robot.armature).")
+
+
+def steady(
+    spec: mujoco.MjSpec,
+    model: mujoco.MjModel,
+    data: mujoco.MjData,
+    joints: list[str],
+    changes: list[str],
+) -> None:
+    """Rotor inertia for an arm that handles things, whose damping would outweigh its links.
+
+    MuJoCo finds contact forces before it applies the servos' damping. So it expects such an arm to
+    move further than it then does, and what the arm holds rattles and creeps out of its fingers.
+    """
+    added = {}
+    for joint, actuator, ratio in find_motors(model, data):
+        damping = -model.actuator_biasprm[actuator, 2] * (ratio or 1) ** 2
+        inertia = swinging_inertia(model, data, model.jnt_dofadr[joint])
+        lacking, name = (
+            STEADY_STEPS * model.opt.timestep * damping - inertia,
+            model.joint(joint).name,
+        )
+        if name in joints and lacking > 0:
+            added[name] = spec.joint(name).armature = float(
+                f"{model.joint(joint).armature[0] + lacking:.2g}"
+            )
+    if added:
+        listed = some(f"{name} {armature:g}" for name, armature in added.items())
+        changes.append(
+            f"Rotor inertia, so that what it holds does not rattle: {listed} (robot.armature)."
+        )
