@@ -17,7 +17,14 @@ from walking_test import all_tests
 
 ROBOTS = Path(os.environ.get("MENAGERIE_ROOT", "../shared/robots"))
 ODD, URDFS = ROBOTS.with_name("odd_robots"), Path(os.environ.get("EXAMPLE_ROBOT_DATA", "."))
-OUTPUT = Path("outputs/results")
+CLIPS, OUTPUT = ROBOTS.with_name("clips"), Path("outputs/results")
+HERE = Path(__file__).parent
+JUDGES = {  # each runs an export in plain MuJoCo
+    "task=lift": HERE.with_name("examples") / "manipulate.py",
+    "task=push": HERE.with_name("examples") / "manipulate.py",
+    "task=getup": HERE / "getup_test.py",
+    "task=imitation": HERE.with_name("examples") / "imitate.py",
+}
 
 
 def custom(file: str, folder: Path = ROBOTS) -> list[str]:
@@ -27,32 +34,38 @@ def custom(file: str, folder: Path = ROBOTS) -> list[str]:
 ODD_FILES = [
     *("folded_legs.urdf", "bent_at_zero.urdf", "y_up.urdf", "forward_is_y.urdf"),
     *("zero_limits.urdf", "footprint_root.urdf", "negative_inertia.urdf"),
-    *("tendon_knee.xml", "floor_in_body.xml", "stiff_spring.xml"),
+    *("tendon_knee.xml", "floor_in_body.xml", "wheels.urdf"),
 ]
+PANDA = custom("panda_description/urdf/panda_arm_hand.urdf")
+SKILLS = {
+    "lift-arm": ["task=lift", "total_steps=1e6"],
+    "lift-yam": ["task=lift", *custom("i2rt_yam/yam.xml"), "total_steps=1e6"],
+    "lift-panda": ["task=lift", *PANDA, "total_steps=1e6"],
+    "push": ["task=push", "total_steps=1e6"],
+    "getup-quadruped": ["task=getup"],
+    "getup-go1": ["task=getup", "robot=go1"],
+}
+IMITATED = {
+    "walk": ("0807_yanjie_walk_001.pkl", "total_steps=2e6"),
+    "dance": ("J_ShortDance16_JazzWalk.csv", "task.clip_fps=60", "total_steps=3e6"),
+    "jump": ("M_ShortMove15.csv", "task.clip_fps=60", "total_steps=3e6"),
+}
 RUNS = {
     **{
         f"{robot}-{seed}": ["task=walking", f"robot={robot}", f"seed={seed}"]
         for seed in range(3)
         for robot in ("quadruped", "go1")
     },
-    **{Path(f).stem: ["task=walking", *custom(f, ODD), "total_steps=1e6"] for f in ODD_FILES},
-    "linkage_knee": [
-        "task=walking",
-        *custom("linkage_knee.xml", ODD),
-        "task.rewards.foot_slip.weight=-2",
-    ],
-    "five_bar_feet": ["task=walking", *custom("five_bar_feet.xml", ODD), "total_steps=3e6"],
-    "wheels": ["task=walking", *custom("wheels.urdf", ODD)],
+    **{Path(f).stem: ["task=walking", *custom(f, ODD), "total_steps=1.5e6"] for f in ODD_FILES},
+    "stiff_spring": ["task=walking", *custom("stiff_spring.xml", ODD)],
+    "five_bar_feet": ["task=walking", *custom("five_bar_feet.xml", ODD)],
+    "linkage_knee": ["task=walking", *custom("linkage_knee.xml", ODD), "total_steps=4e6"],
     "anymal": ["task=walking", *custom("anymal_c_simple_description/urdf/anymal.urdf", URDFS)],
-    "solo": [
-        "task=walking",
-        *custom("solo_description/robots/solo12.urdf", URDFS),
-        "total_steps=3e6",
-    ],
+    "solo": ["task=walking", *custom("solo_description/robots/solo12.urdf", URDFS)],
     "go1-path": ["task=walking", *custom("unitree_go1/scene.xml")],
     "go1-warp": ["task=walking", "robot=go1", "physics=warp"],
     "go1-mjx": ["task=walking", "robot=go1", "physics=mjx"],
-    "ant-path": ["task=walking", *custom("ant/ant.xml"), "total_steps=3e6"],
+    "ant-path": ["task=walking", *custom("ant/ant.xml")],
     **{
         f"{robot}-{seed}": ["task=walking", f"robot={robot}", f"seed={seed}"]
         for seed in range(2)
@@ -80,7 +93,12 @@ RUNS = {
     ],
     "reach-arm": ["task=reach"],
     "reach-ur5e": ["task=reach", *custom("ur5e_gripper/ur5e_gripper.xml")],
-    "reach-panda": ["task=reach", *custom("panda_description/urdf/panda_arm_hand.urdf")],
+    "reach-panda": ["task=reach", *PANDA],
+    **{f"{name}-{seed}": [*SKILLS[name], f"seed={seed}"] for name in SKILLS for seed in range(2)},
+    **{
+        f"imitation-{name}": ["task=imitation", "robot=g1", f"task.clip={CLIPS / file}", *rest]
+        for name, (file, *rest) in IMITATED.items()
+    },
     "blind-mlp": ["task=cartpole_blind"],
     "blind-gru": ["task=cartpole_blind", "network=gru"],
     "sumo": ["task=sumo"],
@@ -122,11 +140,16 @@ def main() -> None:
         run = OUTPUT / name
         rlpipe(*RUNS[name], f"exp_dir={run}", "render=none", "tracking=none")
         print(f"{name}: {scores(run, 'final')}")
-        memory = [row["perf/memory_gb"] for row in read_rows(run)]
+        rows = read_rows(run)
+        print(f"  {rows[-1]['perf/time'] - rows[0]['perf/time']:.0f} s from first update to last")
+        memory = [row["perf/memory_gb"] for row in rows]
         quarters = [f"{memory[len(memory) * part // 4 - 1]:.2f}" for part in range(1, 5)]
         print(f"  memory after each quarter: {', '.join(quarters)} GB")
         if RUNS[name][0].startswith("task=walking") and "terrain=rough" not in RUNS[name]:
             print(f"  walking test: {json.dumps(all_tests(run / 'export'))}")
+        if judge := JUDGES.get(RUNS[name][0]):
+            verdict = subprocess.check_output([sys.executable, judge, run / "export"], text=True)
+            print(f"  {judge.name}: {verdict.strip()}")
         for limits in LIMITS.get(name, []):
             print(f"  within {limits}: {json.dumps(all_tests(run / 'export', limits))}")
         for overrides in EVALUATIONS.get(name, []):

@@ -48,7 +48,7 @@ def test_imports_point_down_the_layers():
             ["learn/ppo", "learn/distill.py"],
         ),
         (r"self_play|league import", ["env", "evaluate", "training/assemble.py"]),
-        (r"height_scan|torque_speed|joint_pos", ["env", "export"]),
+        (r"height_scan|torque_speed|joint_pos", ["env", "export", "scene/motion/formats.py"]),
     ],
 )
 def test_each_part_keeps_its_knowledge_to_itself(pattern, homes):

@@ -110,10 +110,8 @@ class _Playback:
 
     def film(self) -> tuple[np.ndarray, dict[str, np.ndarray]]:
         if len(self.qpos) > self.steps + 1:
-            seconds = len(self.qpos) * self.scene.control_dt
-            print(
-                f"The video shows its start. For all of it, add render.seconds={math.ceil(seconds)}."
-            )
+            seconds = math.ceil(len(self.qpos) * self.scene.control_dt)
+            print(f"The video shows its start. For all of it, add render.seconds={seconds}.")
         return self.qpos[: self.steps], {}
 
     def live(self) -> Live:

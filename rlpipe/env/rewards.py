@@ -22,7 +22,7 @@ def action_rate(state: State) -> jax.Array:
 
 
 def action_excess(state: State, free: float) -> jax.Array:
-    """By how much the actions pass `free`. Deep in a bounded action's limit, nothing is explored."""
+    """By how much the actions pass `free`. Far past an action's bound, nothing is explored."""
     return jnp.mean(jnp.maximum(jnp.abs(state.action) - free, 0))
 
 

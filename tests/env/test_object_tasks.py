@@ -59,7 +59,7 @@ def test_a_scripted_lift_succeeds_and_its_recording_replays_in_plain_mujoco():
             episodes[n][3, step] for n in ("qpos", "qvel", "ctrl")
         )
         mujoco.mj_step(model, data, 4)
-        np.testing.assert_allclose(data.qpos, episodes["qpos"][3, step + 1], atol=2e-3)
+        np.testing.assert_allclose(data.qpos, episodes["qpos"][3, step + 1], atol=1e-4)
 
 
 @pytest.mark.slow

@@ -62,4 +62,6 @@ def test_the_zero_action_follows_the_clip_from_its_first_frame_to_its_last(setti
     assert result.scores["ended_clip_ended"] == 1 and result.scores["body_error"] < 0.03
     angles = env.scene.robots[0].qpos_ids
     gaps = np.abs(episodes["qpos"] - clip.qpos[episodes["clip_frame"]])[..., angles]
-    assert gaps[:, 0].max() <= 0.0201 and gaps.mean() < 0.08
+    assert gaps[:, 0].max() <= 0.0201
+    # Every third joint bears no weight. Standing still would leave it 0.064 rad off.
+    assert gaps[:, :50, ::3].mean() < 0.025
