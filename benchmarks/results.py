@@ -56,7 +56,7 @@ RUNS = {
         for seed in range(3)
         for robot in ("quadruped", "go1")
     },
-    **{Path(f).stem: ["task=walking", *custom(f, ODD), "total_steps=1.5e6"] for f in ODD_FILES},
+    **{Path(f).stem: ["task=walking", *custom(f, ODD), "total_steps=1.2e6"] for f in ODD_FILES},
     "stiff_spring": ["task=walking", *custom("stiff_spring.xml", ODD)],
     "five_bar_feet": ["task=walking", *custom("five_bar_feet.xml", ODD)],
     "linkage_knee": ["task=walking", *custom("linkage_knee.xml", ODD), "total_steps=4e6"],
