@@ -49,7 +49,8 @@ def getup_test(export: Path) -> dict[str, float]:
         for step in range(1, round(END_S / robot.info["control_dt"]) + 1):
             robot.step(np.zeros(0))
             last_down = last_down if stands(robot) else step * robot.info["control_dt"]
-        times += [last_down] * (last_down < UP_S)
+        diverged = robot.data.warning.number.any()  # MuJoCo then resets it, upright
+        times += [last_down] * (last_down < UP_S and not diverged)
     return {"success": len(times) / EPISODES, "up_s": round(float(np.median(times or [0])), 2)}
 
 

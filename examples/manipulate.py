@@ -17,9 +17,9 @@ import numpy as np
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # it works only before the import
 import onnxruntime
 
-LIFT_S, PUSH_S = 4, 6
 LIFT_M, PUSH_M = 0.025, 0.03  # from the goal, for a success
-HEIGHTS, APART_M = (0.05, 0.3), 0.08  # of a lift's goal; of a push's goal from the object
+APART_M = 0.08  # of a push's goal from the object
+SUNK_M, AT_REST = 0.003, 0.05  # of a finger in the object; m/s
 
 
 class Manipulator:
@@ -32,17 +32,20 @@ class Manipulator:
         self.policy = onnxruntime.InferenceSession(export / "policy.onnx", options)
         self.model = mujoco.MjModel.from_xml_path(str(export / "scene.xml"))
         self.data = mujoco.MjData(self.model)
-        self.object, self.lifts = self.data.joint("object_free"), "opening" in self.info["inputs"]
+        self.object = self.data.joint("object_free")
+        self.heights = self.info["command_ranges"]["goal"].get("height")
+        self.lifts = self.heights is not None
 
     def reset(self, rng: np.random.Generator) -> None:
         """Draw the object's place and yaw, and the goal."""
         mujoco.mj_resetDataKeyframe(self.model, self.data, self.model.key("home").id)
         low, high = (np.array(self.info["workspace"][end]) for end in ("low", "high"))
         qpos, half_yaw = self.object.qpos, rng.uniform(0, np.pi)
-        qpos[:2], qpos[3:] = rng.uniform(low, high)[:2], [np.cos(half_yaw), 0, 0, np.sin(half_yaw)]
+        qpos[:2] = rng.uniform(low, high)[:2]
+        mujoco.mju_mulQuat(qpos[3:], [np.cos(half_yaw), 0, 0, np.sin(half_yaw)], qpos[3:].copy())
         places = rng.uniform(low[:2], high[:2], (100, 2))
         if self.lifts:
-            self.goal = np.append(places[0], low[2] + rng.uniform(*HEIGHTS))
+            self.goal = np.append(places[0], low[2] + rng.uniform(*self.heights))
         else:
             apart = np.linalg.norm(places - qpos[:2], axis=1) > APART_M
             self.goal = np.append(places[apart.argmax()], qpos[2])
@@ -92,10 +95,12 @@ class Manipulator:
         return found
 
     def succeeds(self) -> bool:
-        """A lifted object must touch both fingers, and nothing else."""
+        """A pushed object must lie still. A lifted one must touch both fingers and nothing else."""
         distance = np.linalg.norm(self.goal - self.object.qpos[:3])
+        if any(depth > SUNK_M for _, depth in self.contacts()):
+            return False
         if not self.lifts:
-            return bool(distance < PUSH_M)
+            return bool(distance < PUSH_M and np.linalg.norm(self.object.qvel[:3]) < AT_REST)
         touched, fingers = {name for name, _ in self.contacts()}, self.info["gripper"]["fingers"]
         held = all(touched & set(finger) for finger in fingers)
         return bool(distance < LIFT_M and held and touched <= {*fingers[0], *fingers[1]})
@@ -113,7 +118,7 @@ def score(export: Path, episodes: int) -> dict[str, float]:
     successes, distances, overlaps, flying = [], [], [0.0], []
     for _ in range(episodes):
         arm.reset(rng)
-        for _ in range(round((LIFT_S if arm.lifts else PUSH_S) / arm.info["control_dt"])):
+        for _ in range(round(arm.info["episode_s"] / arm.info["control_dt"])):
             arm.step()
             flying.append(not arm.contacts() and np.linalg.norm(arm.object.qvel[:3]) > 0.5)
         successes.append(arm.succeeds())

@@ -6,7 +6,6 @@ import random
 import shlex
 import subprocess
 import sys
-import uuid
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -22,9 +21,10 @@ from rlpipe.config.search import Params, Space, as_overrides
 from rlpipe.errors import UserError
 from rlpipe.launch import slurm
 from rlpipe.launch.queue import queued_state
-from rlpipe.launch.search import Compose, Search
+from rlpipe.launch.search import Search
+from rlpipe.launch.study_record import Compose, first_record, open_study
 from rlpipe.runs.folder import Origin, RunFolder, find_runs
-from rlpipe.runs.study import BEST, FILE, Record, Study
+from rlpipe.runs.study import BEST, FILE, Study
 from rlpipe.runs.tracking import require_trackers
 from rlpipe.search.optimizer import require_classes
 
@@ -49,7 +49,7 @@ def run(request: Request) -> int:
         return training_config(fixed + as_overrides(space, params), request.sources, resumes=False)
 
     probes = _probe(space, compose)
-    reference, config = probes[0]
+    config = probes[0][1]
     search, launcher = config.search, config.launcher
     if (points := math.prod(axis.size for axis in space.values())) < search.trials:
         raise UserError(f"This space has only {points} points. Lower search.trials to that.")
@@ -63,9 +63,9 @@ def run(request: Request) -> int:
     require_trackers(config.tracking)
     if launcher.kind == "slurm":
         slurm.require_slurm(path / "slurm")
-    record = Record(search=search, space=space, reference=reference, values=training_values(config))
+    record = first_record(search, space, [params for params, _ in probes], compose)
     with _locked(path):
-        study = _opened(path, record, compose)
+        study = open_study(path, record, compose, config.accept_changes)
         stopped_by = Search(study, config, compose).run()
     return _close(study, config, stopped_by)
 
@@ -119,34 +119,6 @@ def _locked(path: Path) -> Iterator[None]:
         ) from None
     with lock:
         yield
-
-
-def _opened(path: Path, record: Record, compose: Compose) -> Study:
-    """The study in `path`, if it is the one that is asked for."""
-    old = Study.at(path) or Study(path, record)
-    trials, before, now = old.trials(), old.record, record
-    keys = {**before.space, **now.space}
-    axes = {key: (before.space.get(key, "fixed"), now.space.get(key, "fixed")) for key in keys}
-    changed: dict[str, tuple[object, object]] = {k: (a, b) for k, (a, b) in axes.items() if a != b}
-    if not changed:
-        values = training_values(compose(before.reference)[0])
-        changed = {key: (before.values.get(key), values.get(key)) for key in before.values | values}
-        record = record.model_copy(update={"reference": before.reference, "values": values})
-    if any(trial.reports or trial.value is not None for trial in trials):
-        for key in ("metric", "direction", "seeds", "checks"):
-            changed[f"search.{key}"] = getattr(before.search, key), getattr(now.search, key)
-    if trials and (
-        lines := [f"\n  {key}: {a} -> {b}" for key, (a, b) in changed.items() if a != b]
-    ):
-        raise UserError(
-            f"{path} holds a study with another space or config:{''.join(lines)}\nRepeat its own "
-            "command to go on with it, or name another exp_dir."
-        )
-    if not (path / ".sweep").exists():
-        (path / ".sweep").write_text(uuid.uuid4().hex)
-    study = Study(path, record)
-    study.save()
-    return study
 
 
 def _close(study: Study, config: Config, stopped_by: int | None) -> int:

@@ -62,7 +62,7 @@ def compose(
         if sources.folder:
             folder = stack.enter_context(as_hydra_reads(sources.folder))
             overrides.append(f"hydra.searchpath=[{quote(f'file://{folder}')}]")
-        own = stack.enter_context(as_hydra_reads(CONF))
+        own = stack.enter_context(as_hydra_reads(CONF, sources.replaced_files()))
         stack.enter_context(hydra.initialize_config_dir(str(own), version_base="1.3"))
         try:
             if top is not None:

@@ -31,6 +31,11 @@ class Entity(Section):
     hard: bool = False
 
     @property
+    def is_free(self) -> bool:
+        """Whether it has a free joint."""
+        return not self.attach_to and self.motion in (None, "free")
+
+    @property
     def is_mesh(self) -> bool:
         """Whether `path` is a bare mesh, and no MJCF or URDF."""
         return (self.path or "").lower().endswith(MESHES)

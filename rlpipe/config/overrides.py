@@ -134,7 +134,7 @@ def _protect(override: str, multirun: bool) -> str:
     name = key_of(override)
     if name == "debug" and equals:  # the grammar would read nan as a number
         return f"{key}=" + re.sub(r"(?<![\w'\"*])nan(?![\w'\"*])", "'nan'", value)
-    if multirun and name in PATH_KEYS and re.fullmatch(r"choice\(['\"].*\)", value):
+    if multirun and re.fullmatch(r"choice\(['\"].*\)", value):
         return override
     is_text = name in PATH_KEYS | TEXT_KEYS or ENTITY_PATH.fullmatch(name)
     if not is_text or not equals or value == "null" or _is_quoted(value):
@@ -145,6 +145,8 @@ def _protect(override: str, multirun: bool) -> str:
         return f"{key}=[" + ",".join(quote(p.strip()) for p in _split_paths(value[1:-1])) + "]"
     is_prose = name == "notes" or (name == "name" and ", " in value)
     several = multirun and name != "exp_dir" and not is_prose
+    if several and (listed := re.fullmatch(r"choice\((.*)\)", value)):
+        return f"{key}=" + ",".join(quote(part.strip()) for part in _split_paths(listed[1]))
     parts = _split_paths(value) if several else [value]
     return f"{key}=" + ",".join(quote(part) for part in parts)
 

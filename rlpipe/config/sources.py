@@ -5,7 +5,7 @@ import contextlib
 import re
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from importlib import resources
 from pathlib import Path
@@ -24,6 +24,13 @@ LATE_HEADER = re.compile(
     rb"((?:[ \t]*(?:(?:---|%YAML[ .\d]+)[ \t]*)?(?:#(?![ \t]*@)[^\n]*)?\r?\n)+)"
     rb"([ \t]*#[ \t]*@package[^\n]*\n)"
 )
+# In these groups, only the first release's files go before a user's. Any other name may have been
+# a user's before it was rlpipe's.
+RESERVED = {
+    "task": ("base", "cartpole", "cartpole_blind", "reach", "sumo", "walking"),
+    "robot": ("arm", "cartpole", "custom", "g1", "go1", "humanoid", "quadruped", "wrestlers"),
+    "tracking": ("base", "mlflow", "none"),
+}
 
 
 @dataclass(frozen=True)
@@ -63,11 +70,18 @@ class Sources:
 
     def hidden_files(self) -> list[Path]:
         """The user's files that Hydra passes over, since rlpipe has others of the same names."""
+        return [file for file, ours in self._namesakes() if not _gives_way(ours)]
+
+    def replaced_files(self) -> list[Path]:
+        """Those of rlpipe's own files that give way to the user's."""
+        return [ours for _, ours in self._namesakes() if _gives_way(ours)]
+
+    def _namesakes(self) -> list[tuple[Path, Path]]:
         if (folder := self.folder) is None:
             return []
         pairs = [(file, CONF / file.relative_to(folder)) for file in yaml_files(folder)]
         return [
-            file
+            (file, ours)
             for file, ours in pairs
             if ours.is_file() and file != self.top_file and ours.read_bytes() != file.read_bytes()
         ]
@@ -77,6 +91,10 @@ class Sources:
 
 
 DEFAULT_SOURCES = Sources()
+
+
+def _gives_way(ours: Path) -> bool:
+    return ours.parent.name in RESERVED and ours.stem not in RESERVED[ours.parent.name]
 
 
 def yaml_files(folder: Path) -> list[Path]:
@@ -97,16 +115,16 @@ def read_top_file(file: Path) -> dict[Any, Any]:
 
 
 @contextlib.contextmanager
-def as_hydra_reads(folder: Path) -> Iterator[Path]:
+def as_hydra_reads(folder: Path, without: Collection[Path] = ()) -> Iterator[Path]:
     """The folder, or a copy in which no `---` or comment hides a `# @package` line from Hydra."""
-    texts = {file: file.read_bytes() for file in yaml_files(folder)}
+    texts = {file: file.read_bytes() for file in yaml_files(folder) if file not in without}
     for file, text in texts.items():
         if text.startswith(codecs.BOM_UTF8) and b"# @package" in text:
             raise UserError(
                 f"{file} starts with a byte order mark, which hides a `# @package` line from "
                 "Hydra. Save it as UTF-8 without BOM."
             )
-    if not any(map(LATE_HEADER.match, texts.values())):
+    if not without and not any(map(LATE_HEADER.match, texts.values())):
         yield folder
         return
     with tempfile.TemporaryDirectory() as scratch:

@@ -172,8 +172,9 @@ class Task(Section):
     def _scene_fits_the_body(self) -> Self:
         if self.table and self.body != "arm":
             raise ValueError("table is for an arm: set task.body=arm")
-        if self.grasps and not (self.table and self.grasps in self.scene):
-            raise ValueError("grasps names an entity of task.scene, in a task with table: true")
+        held = self.scene.get(self.grasps or "")
+        if self.grasps and not (self.table and held and held.is_free):
+            raise ValueError("grasps names a free entity of task.scene, in a task with table: true")
         if isinstance(self.clip_fps, list) and len(self.clip_fps) != len(self.clip or []):
             raise ValueError("clip_fps is one number, or a list with one for each file of clip")
         return self

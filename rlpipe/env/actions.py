@@ -106,6 +106,8 @@ def tool_velocity(robot: Robot, speed: float, turn: float, control_dt: float) ->
         4, len(names), dtype=np.float32
     )
     kp, kd = -robot.model.actuator_biasprm[robot.actuator_ids, 1:3].T
+    gears = robot.model.actuator_gear[robot.actuator_ids, 0]
+    kd = kd + robot.model.dof_damping[robot.dof_ids] / gears**2
     # A servo moves at a steady speed when its target leads by this time.
     lead = (kd / kp + control_dt / 2).astype(np.float32)
 

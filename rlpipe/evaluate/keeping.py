@@ -26,6 +26,8 @@ def keep_evaluation(
     if episodes and config.eval.record:
         files.append(folder.path / "episodes.npz")
         save_episodes(episodes, files[0].with_suffix(".npz"), files[-1])
+    elif any(files[0].parent.glob("*.npz")):  # an earlier evaluation's, which stays with its record
+        (folder.path / "episodes.npz").unlink(missing_ok=True)
     if episodes and "clip_frame" in episodes and isinstance(task, TaskEnv):
         files.append(folder.path / "eval_clip.png")
         plot_along_clip(task.scene, episodes, files[-1])

@@ -46,6 +46,7 @@ def describe(env: TrainingEnv) -> dict[str, Any]:
         **({"end_effector": {"body": info.hand, "offset": info.tip}} if info.hand else {}),
         **{key: value for key, value in info.model_dump(include=AT_TABLE).items() if value},
         **({"half_sizes": _half_sizes(model, task.scene)} if info.workspace else {}),
+        **({"episode_s": task.episode_s} if info.workspace else {}),
         **({"clip": store.CLIP, "observations": _parameters(env)} if env.scene.clip else {}),
         "versions": versions(),
     }

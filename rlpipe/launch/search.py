@@ -8,14 +8,12 @@ import itertools
 import sys
 import time
 from collections import Counter
-from collections.abc import Callable
 from typing import Any
 
 import yaml
 
 from rlpipe.config.inheritance import for_repeat, literal
 from rlpipe.config.schema import Config
-from rlpipe.config.search import Params
 from rlpipe.config.sizing import sized
 from rlpipe.config.validate import updated
 from rlpipe.errors import RunFailed, UserError
@@ -24,15 +22,15 @@ from rlpipe.launch.local import Slots
 from rlpipe.launch.prepare import prepare
 from rlpipe.launch.queue import queued_state
 from rlpipe.launch.resume import has_begun
+from rlpipe.launch.study_record import Compose, record_at
 from rlpipe.launch.sweep import sweep_id
 from rlpipe.runs import checkpoints
 from rlpipe.runs.files import write_text
-from rlpipe.runs.folder import Busy, Origin, RunFolder
+from rlpipe.runs.folder import Busy, RunFolder
 from rlpipe.runs.study import BEST, Study, StudyTrial, trial_name
 from rlpipe.search.optimizer import propose
 
 JOBS = 4  # at once on Slurm, unless launcher.parallel says otherwise
-Compose = Callable[[Params], tuple[Config, Origin]]
 
 
 class Search:
@@ -136,6 +134,8 @@ class Search:
         except UserError as error:
             if begun:  # the cause is a change since, and not the trial's parameters
                 raise
+            record = self.study.record  # and so it is if the reference fails too, which raises
+            record_at(record.search, record.space, record.reference, self.compose)
             return self._fail(folder, str(error))
         folder.update_status(state="interrupted", slurm_job=None, refused=False)
         return True

@@ -12,7 +12,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any, Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, ConfigDict
 
 from rlpipe.config.changes import brief_label
 from rlpipe.config.search import Params, Search, Space
@@ -27,11 +27,14 @@ TrialState = Literal["unfinished", "finished", "pruned", "failed"]
 class Record(BaseModel):
     """study.json."""
 
+    model_config = ConfigDict(ser_json_inf_nan="constants")
+
     format: int = FORMAT
     search: Search
     space: Space
     reference: Params  # one point of the space, and the training config that it gives
     values: dict[str, Any]
+    digests: dict[str, str] = {}  # of that point's model, and of the code of the user's terms
 
 
 @dataclass(frozen=True)

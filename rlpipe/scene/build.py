@@ -90,6 +90,8 @@ def build_model(config: Config, folder: Path) -> Description:
         if config.terrain.kind == "rough":
             lay_terrain(spec, config.terrain, Path(scratch), changes)
         _add_home(draft, model, data)
+        if task.table and task.scene:
+            trial[tabletop.CLEAR] = tabletop.in_the_way(spec.compile(), task.scene, agents[0])
         if task.grasps:
             trial[grasp_trial.HOLDS] = grasp_trial.fault(spec.compile(), agents[0], task.grasps)
         factor = robot.steps_factor or (robot.biped_steps_factor if len(feet) == 2 else 1)

@@ -10,6 +10,7 @@ HOLDS = "its gripper holds the object"
 CLOSE_S, HOLD_S = 1.0, 1.0
 LOAD = 1.5  # times its weight, as when it is lifted briskly
 SLIP_M, SINK_M = 0.01, 0.003
+OUT_M = 0.025  # by which the palm may push its centre out from between the pads
 
 
 def fault(model: mujoco.MjModel, agent: Agent, name: str) -> str | None:
@@ -39,12 +40,19 @@ def fault(model: mujoco.MjModel, agent: Agent, name: str) -> str | None:
     joint.qpos[:3] = hand.xpos + rotation @ agent.tip
     data.ctrl[:], gravity = model.key("home").ctrl, model.opt.gravity.copy()
     data.ctrl[[model.actuator(actuator).id for actuator in gripper.actuators]] = gripper.closed
-    offsets = []
+    fixed = model.body_weldid[model.geom_bodyid] == 0  # so that the table cannot bear it
+    model.geom_contype[fixed] = model.geom_conaffinity[fixed] = 0
+    offsets = [joint.qpos[:3] - hand.xpos]
     for load, seconds in ((0, CLOSE_S), (LOAD, HOLD_S)):
         model.opt.gravity[:] = load * gravity
         mujoco.mj_step(model, data, round(seconds / model.opt.timestep))
         offsets.append(joint.qpos[:3] - hand.xpos)
-    if not np.linalg.norm(offsets[1] - offsets[0]) < SLIP_M:
+    if offsets[0][2] - offsets[1][2] > OUT_M:
+        return (
+            f"'{name}' is {100 * np.ptp(points[:, 2]):.3g} cm tall, and the fingers do not reach "
+            f"down to its centre. Lay it on its side with {key}.quat, or take a shorter one."
+        )
+    if not np.linalg.norm(offsets[2] - offsets[1]) < SLIP_M:
         return (
             f"'{name}', of {model.body_subtreemass[body]:.3g} kg, slips out of the closed gripper. "
             f"Lower {key}.mass, or raise {key}.friction or the fingers' robot.effort_limit."

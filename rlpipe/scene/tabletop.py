@@ -1,5 +1,6 @@
 """An arm at a table: its tool and gripper, its workspace, the table, and the things on it."""
 
+import itertools
 from collections.abc import Mapping
 
 import mujoco
@@ -20,6 +21,8 @@ from rlpipe.scene.infer.workspace import find_workspace
 from rlpipe.scene.names import names_of
 
 BORDER_M, HEIGHT_M = 0.25, 0.7  # of the table around the workspace; above the room's floor
+CLEAR = "nothing is in the way of its objects"
+PLACES, OVERLAP_M = 12, 0.002  # tried along each side of the workspace; that counts as inside
 WOOD, STEEL, ROOM = (0.82, 0.69, 0.5, 1), (0.25, 0.27, 0.3, 1), (0.56, 0.62, 0.69, 1)
 
 
@@ -107,7 +110,7 @@ def on_table(entities: Mapping[str, Entity], agent: Agent) -> dict[str, Entity]:
 
 def set_down(spec: mujoco.MjSpec, entities: Mapping[str, Entity], agent: Agent) -> None:
     """Raise those entities until they rest on the table."""
-    for name in (name for name, entity in entities.items() if _loose(entity) and agent.workspace):
+    for name in _loose_names(entities) if agent.workspace else ():
         model = spec.compile()
         if not (geoms := geometry.colliders(model, geometry.subtree(model, model.body(name).id))):
             raise UserError(f"task.scene.{name} has no geom that collides, so it cannot be moved.")
@@ -115,8 +118,36 @@ def set_down(spec: mujoco.MjSpec, entities: Mapping[str, Entity], agent: Agent) 
         spec.body(name).pos[2] += spec.body(name).pos[2] - bottom
 
 
+def in_the_way(model: mujoco.MjModel, entities: Mapping[str, Entity], agent: Agent) -> str | None:
+    """The fault, if one of those entities could start inside something in the workspace."""
+    assert agent.workspace
+    data, loose = geometry.posed(model, model.key("home").qpos), _loose_names(entities)
+    sides = np.linspace(agent.workspace.low[:2], agent.workspace.high[:2], PLACES).T
+    roots = model.body_rootid[model.geom_bodyid]
+    others = np.isin(roots, [model.body(name).id for name in loose])
+    for name, place in itertools.product(loose, itertools.product(*sides)):
+        body, data.joint(f"{name}_free").qpos[:2] = model.body(name).id, place
+        mujoco.mj_kinematics(model, data)
+        mujoco.mj_collision(model, data)
+        for contact in data.contact:
+            own, hit = roots[contact.geom] == body, contact.geom[~others[contact.geom]]
+            if contact.dist < -OVERLAP_M and own.any() and hit.size:
+                size = " x ".join(f"{2 * half:.3g}" for half in geometry.half_sizes(model, body))
+                return (
+                    f"'{name}', of {size} m, would start inside '{model.geom(hit[0]).name}' of the "
+                    f"body '{model.body(model.geom_bodyid[hit[0]]).name}'. Make it smaller (task."
+                    f"scene.{name}.scale=0.001 for a mesh in mm). Or take a bench out of the "
+                    "robot's file, and its floor too: the table's top is then at the arm's base."
+                )
+    return None
+
+
+def _loose_names(entities: Mapping[str, Entity]) -> list[str]:
+    return [name for name, entity in entities.items() if _loose(entity)]
+
+
 def _loose(entity: Entity) -> bool:
-    return entity.pos is None and not entity.attach_to and entity.motion in (None, "free")
+    return entity.pos is None and entity.is_free
 
 
 def _furnish(draft: Draft, agent: Agent) -> None:

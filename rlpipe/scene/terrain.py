@@ -82,7 +82,7 @@ def change_terrain(model: Path, config: Terrain, folder: Path) -> Description:
     with tempfile.TemporaryDirectory() as scratch:
         if config.kind == "rough":
             lay_terrain(spec, config, Path(scratch), description.changes)
-        store.save(spec, description, folder)
+        store.save(spec, description, folder, store.stored_clip(model))
     return description
 
 

@@ -52,7 +52,8 @@ def propose(record: Record, trials: list[StudyTrial], number: int) -> Params:
     study.add_trials(_frozen(trial, record) for trial in trials)
     for attempt in itertools.count():
         seed = hash((search.seed, number, attempt)) % 2**32
-        own = search if attempt < TRIES else Search(sampler="random")
+        # One that counts its points, as a grid or a sequence does, starts over in each new study.
+        own = search if attempt < TRIES + len(trials) else Search(sampler="random")
         study.sampler = _build("sampler", own, seed=seed)
         with blaming("search.sampler"):
             asked = study.ask(_distributions(record))

@@ -62,6 +62,17 @@ def test_a_file_that_rlpipes_own_hides_is_named(tmp_path):
     assert "Add -cn config" in output and "default.yaml is not read" in output
 
 
+def test_a_users_task_keeps_its_name_when_rlpipe_gains_one_of_that_name(tmp_path):
+    (tmp_path / "task").mkdir()
+    for name in ("push", "reach"):
+        text = "# @package _global_\ndefaults: [cartpole, _self_]\ntask: {name: mine}\n"
+        (tmp_path / f"task/{name}.yaml").write_text(text)
+    sources = Sources(str(tmp_path))
+    names = [compose([f"task={name}"], sources).task.name for name in ("push", "reach", "lift")]
+    assert names == ["mine", "reach", "lift"]
+    assert sources.hidden_files() == [tmp_path / "task/reach.yaml"]
+
+
 def test_added_keys_can_be_swept():
     assert [config.seed for config in swept("++seed=1,2")] == [1, 2]
     gains = [config.task.rewards["tilt"].params for config in swept("+task.rewards.tilt.k=1,2")]

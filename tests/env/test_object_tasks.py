@@ -3,12 +3,14 @@ import jax.numpy as jnp
 import mujoco
 import numpy as np
 import pytest
-from support import env_of, plan_of, quick
+from support import TESTS, env_of, plan_of, quick
 
+from rlpipe.env.actions import tool_velocity
 from rlpipe.env.factory import build_env
 from rlpipe.errors import UserError
 from rlpipe.evaluate.episodes import Player, evaluation_env
 from rlpipe.scene import geometry
+from rlpipe.scene.scene import open_scene
 from rlpipe.tasks import getup, lift, objects
 
 KEYS = jax.random.split(jax.random.key(0), 64)
@@ -91,6 +93,24 @@ def test_a_varied_object_has_the_inertia_of_its_size_and_rests_on_the_table():
     assert (
         0.05 <= goal[:, 2].min() < 0.08 < 0.27 < goal[:, 2].max() <= 0.3 and np.ptp(pos[:, 1]) > 0.2
     )
+
+
+def test_the_tool_moves_as_fast_as_asked_also_where_the_joints_do_the_damping(tmp_path):
+    arm = mujoco.MjSpec.from_file(str(TESTS.parent / "tasks/models/arm_gripper.xml"))
+    for servo in arm.actuators[:6]:
+        joint = arm.joint(servo.target)
+        joint.damping[0], servo.biasprm[2] = joint.damping[0] - servo.biasprm[2], 0
+    (tmp_path / "arm.xml").write_text(arm.to_xml())
+    config, folder = plan_of("task=lift", f"robot.path={tmp_path / 'arm.xml'}")
+    robot = open_scene(folder, config).robots[0]
+    model, control = robot.model, quick(tool_velocity(robot, 0.2, 0, 0.04).control)
+    data, heights = geometry.posed(model, model.key("home").qpos), []
+    for _ in range(12):
+        moved = np.float32(data.qpos[:6] - robot.default_pose)
+        data.ctrl[:6] = robot.default_pose + control(np.float32([0, 0, 1]), moved)
+        mujoco.mj_step(model, data, round(0.04 / model.opt.timestep))
+        heights.append(data.body(robot.info.hand).xpos[2])
+    assert (heights[-1] - heights[-6]) / 0.2 == pytest.approx(0.2, rel=0.15)
 
 
 def test_a_goal_beyond_the_arms_reach_is_refused():

@@ -6,8 +6,10 @@ import pytest
 import yaml
 from support import (
     SMALL,
+    TESTS,
     assert_same_run,
     cli,
+    config_of,
     finish,
     mlflow_at,
     rows_of,
@@ -21,6 +23,8 @@ from rlpipe.cli.main import run as command
 from rlpipe.config.overrides import split_space
 from rlpipe.config.search import Search
 from rlpipe.errors import UserError
+from rlpipe.launch.study_record import open_study, record_at
+from rlpipe.runs.folder import Origin
 from rlpipe.runs.study import Record, Study
 from rlpipe.search import optimizer
 
@@ -69,6 +73,7 @@ def test_hydras_grammar_spans_the_space():
         (["-m", "search=optuna", "ppo.epochs=2,4"], "only 2 points"),
         (["-m", "search=optuna", "launcher.cpus=range(1,99)"], "cannot be searched"),
         (["-m", "search=optuna", LR, "search.pruner=meidan"], "median"),
+        (["-m", "search=optuna", LR, "robot.path=gone.xml"], "gone.xml"),
         (["-m", "search=optuna", LR, "search.sampler_args.colour=1"], "colour"),
     ],
 )
@@ -77,6 +82,49 @@ def test_a_bad_study_is_refused_and_leaves_nothing(tmp_path, monkeypatch, typed,
     with pytest.raises(UserError, match=words):
         command(["task=cartpole", *typed])
     assert not list(tmp_path.iterdir())
+
+
+def test_paths_can_be_chosen_from():
+    for typed in ("choice(a b.xml, c/d.xml)", "choice('a b.xml','c/d.xml')", "a b.xml,c/d.xml"):
+        for key in ("robot.path", "task.scene.object.path"):
+            assert split_space([f"{key}={typed}"])[1][key].choices == ["'a b.xml'", "'c/d.xml'"]
+
+
+def test_a_study_goes_on_only_with_its_sizes_model_and_code(tmp_path, monkeypatch):
+    model, terms, path = tmp_path / "pole.xml", tmp_path / "study_terms.py", tmp_path / "study"
+    model.write_text((TESTS.parent / "tasks/models/cartpole.xml").read_text())
+    terms.write_text("def one(state, cap):\n    return 1.0\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    path.mkdir()
+
+    def opened(*more, accept=False):
+        def compose(_):
+            term = "+task.rewards.x={_target_:study_terms.one,weight:1,cap:inf}"
+            return config_of("task=cartpole", f"robot.path={model}", term, *more), Origin()
+
+        record = record_at(Search(), split_space([LR])[1], {}, compose)
+        return open_study(path, record, compose, accept)
+
+    note(opened(), 0, {"ppo.lr": 1e-3})
+    assert len(opened().trials()) == 1
+    with pytest.raises(UserError, match=r"total_steps: \d+ -> 5000"):
+        opened("sizes.cpu.total_steps=5000")
+    terms.write_text("def one(state, cap):\n    return 2.0\n")
+    with pytest.raises(UserError, match=r"began, the code of task\.rewards\.x has changed"):
+        opened()
+    opened(accept=True)
+    model.write_text(model.read_text().replace("<worldbody>", '<worldbody><site name="new"/>'))
+    with pytest.raises(UserError, match="began, the model or its clip has changed"):
+        opened()
+
+
+@pytest.mark.filterwarnings("ignore:QMCSampler is experimental")
+def test_a_sampler_that_counts_its_points_goes_on_with_its_sequence(tmp_path):
+    study = study_in(tmp_path, "x=interval(0,1)", sampler="optuna.samplers.QMCSampler")
+    for number in range(17):
+        note(study, number, optimizer.propose(study.record, study.trials(), number), "finished", 0)
+    tried = sorted(trial.params["x"] for trial in study.trials()[1:])
+    assert tried == pytest.approx([n / 16 for n in range(16)], abs=1e-3)
 
 
 def test_the_sampler_leaves_failures_and_closes_in_without_repeating_itself(tmp_path):

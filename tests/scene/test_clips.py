@@ -13,6 +13,7 @@ from rlpipe.scene.motion.clip import Skeleton, body_frames
 from rlpipe.scene.motion.feasible import motor_report
 from rlpipe.scene.motion.fit import fit_clips
 from rlpipe.scene.scene import open_scene
+from rlpipe.scene.terrain import change_terrain
 
 FPS, XYZW = 30, [0, 1, 2, 4, 5, 6, 3]
 BASE = ["x", "y", "z", "qx", "qy", "qz", "qw"]
@@ -90,6 +91,10 @@ def test_every_format_and_habit_gives_the_same_clip(tmp_path):
         "spaces.txt": text(rows, mark="  "),
         "trailing.csv": text(rows, mark=", ", end=",\n"),
         "by name.csv": text(rows[:, backwards], BASE + [f"{n.upper()}_joint" for n in names[::-1]]),
+        "savetxt.txt": f"# {' '.join(BASE + names[::-1])}\n" + text(rows[:, backwards], mark=" "),
+        "titled.csv": "# take 2 of the dance\n" + text(rows),
+        "index.csv": text(np.c_[counted[:, 0], rows], ["", *map(str, range(19))]),
+        "index and tabs.csv": text(np.c_[counted[:, 0], rows], ["", *BASE, *names], "\t"),
         "w first.csv": text(
             counted, ["frame", "x", "y", "z", "qw", "qx", "qy", "qz", *names], "\t"
         ),
@@ -125,6 +130,8 @@ FAULTS = {
     "frame 3 has the length": lambda: changed(2, 6, 3),
     "lengths to m": lambda: changed(slice(None), 2, 330),
     "line 2, column 1 is 'x', and no number": lambda: text(table()).replace("\n0.0166667", "\nx"),
+    "line 62, column 1 is empty": lambda: text(table()) + "," * 18 + "\n" + text(table()),
+    "header has 18 names": lambda: text(table(), BASE + skeleton().joint_names[1:]),
     "line 1 has 3 columns": lambda: "1,2,3\n" + text(table()),
     "but not these of the robot": lambda: text(
         table(), [*BASE, *skeleton().joint_names[:-1], "tail"]
@@ -152,12 +159,21 @@ def test_faults_of_the_other_formats_are_named_and_no_pickle_runs(tmp_path, monk
         ("d.pkl", pickle.dumps(gmr(dof_pos=np.array([None]))), None, "Python objects"),
         ("a.npz", b"PK", None, "damaged"),
         (mjlab("b.npz", [0, 2, 1, *range(3, 12)]), None, None, "order"),
+        (mjlab("c.npz", joint_names=np.array([None])), None, None, "names are pickled"),
         ("a.bvh", "HIERARCHY", None, "Retarget"),
         ("a.cvs", None, None, "no such file"),
     ):
         with pytest.raises(UserError, match=words):
             fitted(tmp_path / name, content, fps)
     assert not (tmp_path / "it ran").exists()
+
+
+def test_clips_of_one_name_stay_apart_and_move_to_other_ground(tmp_path):
+    (file := tmp_path / "a.csv").write_text(text(table()))
+    typed = "task=imitation", "robot=quadruped", f"task.clip=[{file},{file}]", "task.clip_fps=30"
+    config, model = plan_of(*typed)
+    change_terrain(model, config.terrain, tmp_path / "moved")
+    assert list(store.stored_clip(tmp_path / "moved").names) == ["a.csv (1)", "a.csv (2)"]
 
 
 def test_check_tells_a_clip_that_the_motors_can_follow_from_one_that_they_cannot(tmp_path):

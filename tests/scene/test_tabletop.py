@@ -11,6 +11,7 @@ from rlpipe.scene import geometry, store
 from rlpipe.scene.grasp_trial import HOLDS
 from rlpipe.scene.infer.report import describe_robot
 from rlpipe.scene.scene import open_scene
+from rlpipe.scene.tabletop import CLEAR
 
 ARM = (TESTS.parent / "tasks/models/arm_gripper.xml").read_text()
 GRIP = re.compile(r'<position name="grip".*?/>')
@@ -80,11 +81,26 @@ def test_an_arm_without_fingers_is_told_what_it_lacks():
 
 @pytest.mark.parametrize(
     ("setting", "words"),
-    [("size=[0.05,0.05,0.02]", "10 cm wide"), ("mass=8", "slips out"), ("hard=false", "sink")],
+    [
+        ("size=[0.05,0.05,0.02]", "10 cm wide"),
+        ("size=[0.015,0.015,0.08]", "16 cm tall"),
+        ("mass=8", "slips out"),
+        ("hard=false", "sink"),
+    ],
 )
 def test_an_object_that_cannot_be_held_fails_the_quick_test(setting, words):
     light = ["task.scene.object.mass=0.005"] * (words == "sink")
     assert words in described(f"task.scene.object.{setting}", *light)[0].trial[HOLDS]
+
+
+def test_an_object_that_would_start_inside_something_fails_the_quick_test(tmp_path):
+    bench = '<worldbody><geom name="bench" type="box" size=".3 .05 .01" pos=".5 0 0"/>'
+    (tmp_path / "arm.xml").write_text(ARM.replace("<worldbody>", bench))
+    assert "inside 'bench'" in described(f"robot.path={tmp_path / 'arm.xml'}")[0].trial[CLEAR]
+    huge = plan_of("task=push", "task.scene.object.size=[20,20,20]")[1]
+    assert "40 x 40 x 40 m" in store.load_description(huge).trial[CLEAR]
+    with pytest.raises(UserError, match="grasps names a free entity"):
+        plan_of("task=lift", "task.scene.object.motion=fixed")
 
 
 def test_a_users_own_object_rests_on_the_table_with_its_origin_in_its_middle(tmp_path):

@@ -101,8 +101,8 @@ def find_workspace(
         return Workspace(low=low.round(3).tolist(), high=high.round(3).tolist()), qpos
     raise UserError(
         f"The arm cannot point its tool '{tool.hand}' down at the table, whose top is at z = "
-        f"{table:g}. Check the joints' ranges, and that the file's z is up. Or set "
-        "robot.end_effector or robot.forward."
+        f"{table:g}. Check the joints' ranges, that the file's z is up, and that no floor in it "
+        "lies far below the arm. Or set robot.end_effector or robot.forward."
     )
 
 

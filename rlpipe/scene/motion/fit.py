@@ -41,7 +41,9 @@ def fit_clips(task: Task, skeleton: Skeleton) -> tuple[Clip, list[str]]:
         lines.append(f"{file.name}: {seconds:.1f} s at {fps:.5g} frames per second{remarks}.")
         parts.append(qpos)
         room_s -= seconds
-    return Clip.of(parts, [file.name for file in files], skeleton, task.control_dt), lines
+    names = [file.name for file in files]
+    names = [f"{name} ({n})" if names.count(name) > 1 else name for n, name in enumerate(names, 1)]
+    return Clip.of(parts, names, skeleton, task.control_dt), lines
 
 
 def _frame_rate(recording: Recording, given: float | None, room_s: float) -> float:

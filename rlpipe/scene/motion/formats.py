@@ -3,7 +3,9 @@
 import csv
 import pickle
 import re
+import tokenize
 import zipfile
+import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,6 +18,7 @@ from rlpipe.errors import UserError, suggest
 MAX_FILE_MB = 200
 ROOT = 7  # columns: x, y, z and a quaternion
 COUNTERS = ("", "frame", "index", "time", "t", "timestamp")  # columns that hold no part of a pose
+BAD_ARCHIVE = (zipfile.BadZipFile, zlib.error, tokenize.TokenError)
 # All that a pickle may call. These only build arrays.
 CONSTRUCTORS = re.compile(
     r"numpy\.(ndarray|dtype)|numpy\._?core\.(multiarray\.(_reconstruct|scalar)|numeric\._frombuffer)"
@@ -48,26 +51,32 @@ def read_recording(file: Path) -> Recording:
         return readers[file.suffix.lower()](file)
     except UnicodeDecodeError:
         raise UserError("it is not UTF-8 text. Save it as CSV in UTF-8.") from None
-    except (ValueError, TypeError, IndexError, EOFError, csv.Error, zipfile.BadZipFile) as error:
+    except (ValueError, TypeError, IndexError, EOFError, csv.Error, *BAD_ARCHIVE) as error:
         raise UserError(f"it is damaged, or no such clip: {error}.") from None
 
 
 def _csv(file: Path) -> Recording:
     lines = file.read_text(encoding="utf-8-sig").splitlines()
-    numbered = {n: line.strip() for n, line in enumerate(lines, 1) if line.strip(" \t,;")}
-    last = [*numbered.values()][-1] if numbered else ""
+    numbered = {n: line.strip(" ") for n, line in enumerate(lines, 1) if line.strip(" ")}
+    filled = [n for n, line in numbered.items() if line.strip(" \t,;")]
+    if len(filled) < 2:
+        raise UserError("it has fewer than two rows.")
+    last = numbered[filled[-1]]
     mark = next((mark for mark in ";\t," if mark in last), " ")
+    numbered = {n: line for n, line in numbered.items() if filled[0] <= n <= filled[-1]}
     cells = csv.reader(numbered.values(), delimiter=mark, skipinitialspace=True)
     rows = {
-        n: row[: -1 if last.endswith(mark) else None]
+        n: row[: -1 if last.endswith(mark) and row[-1] == "" else None]
         for n, row in zip(numbered, cells, strict=True)
     }
-    if len(rows) < 2:
-        raise UserError("it has fewer than two rows.")
-    first, width = min(rows), len(rows[max(rows)])
-    header = None if any(_number(c) is not None for c in rows[first]) else rows.pop(first)
-    if [float(n) for n in range(1, width)] == [_number(c) for c in rows[min(rows)][1:]]:
-        del rows[min(rows)]  # the header that pandas gives to columns without names
+    first, width, header = filled[0], len(rows[filled[-1]]), None
+    numbers = [_number(cell) for cell in rows[first]]
+    if rows[first][0] == "" and numbers[1:] == [*range(width - 1)]:
+        header = ["index", *(f"column {cell}" for cell in rows.pop(first)[1:])]
+    elif numbers == [*range(width)]:  # this and the above are pandas' for columns without names
+        del rows[first]
+    elif all(number is None for number in numbers) or numbered[first].startswith("#"):
+        header = _header(numbered[first], rows.pop(first), width)
     table = []
     for line, row in rows.items():
         values = [_number(cell) for cell in row]
@@ -75,15 +84,27 @@ def _csv(file: Path) -> Recording:
             raise UserError(f"line {line} has {len(row)} columns, and the last line has {width}.")
         if None in values:
             column = values.index(None)
-            raise UserError(f"line {line}, column {column + 1} is '{row[column]}', and no number.")
+            found = f"'{row[column]}', and no number" if row[column] else "empty, as NaN is saved"
+            raise UserError(f"line {line}, column {column + 1} is {found}.")
         table.append(values)
-    if not header or len(header) != width:
+    if not header:
         return Recording(np.array(table, float), "xyzw")
     names = [name.strip("# ") for name in header]
     kept = [index for index, name in enumerate(names) if name.lower() not in COUNTERS]
     names = [names[index] for index in kept]
     w_first = len(names) > ROOT and [name[-1:].lower() for name in names[3:ROOT]] == [*"wxyz"]
     return Recording(np.array(table, float)[:, kept], "wxyz" if w_first else "xyzw", names=names)
+
+
+def _header(line: str, cells: list[str], width: int) -> list[str] | None:
+    """The columns' names, or None for a title. NumPy writes them after a #, parted by anything."""
+    words = re.split(r"[\s,;]+", line.strip("# \t,;"))
+    for names in (cells, words):
+        if len(names) == width:
+            return names
+    if len(words) > max(width / 2, ROOT):
+        raise UserError(f"its header has {len(words)} names, and its rows have {width} columns.")
+    return None
 
 
 def _number(cell: str) -> float | None:
@@ -156,5 +177,10 @@ def _fps(values: Mapping[str, Any]) -> float | None:
 
 
 def _names(values: Mapping[str, Any]) -> list[str] | None:
-    names = values.get("joint_names", values.get("dof_names"))
+    try:
+        names = values.get("joint_names", values.get("dof_names"))
+    except ValueError:
+        raise UserError(
+            "its joints' names are pickled. Save them as np.array(names, str)."
+        ) from None
     return None if names is None else np.asarray(names, str).tolist()
