@@ -107,11 +107,7 @@ def test_diverging_physics(tmp_path):
     assert "time step of 10 ms" in refusal and "guards.check_robot=false" in refusal
     incident, output = train(tmp_path, *robot, "guards.check_robot=false", status=1)
     assert "try robot.substeps=" in output
-    assert (
-        incident["kind"] == "nan"
-        and incident["source"].startswith("physics.q")
-        and "[pan]" in incident["source"]
-    )
+    assert (incident["kind"], incident["source"]) == ("nan", "physics.qvel[shoulder]")
     assert "the physics diverged" in replay(tmp_path)
 
 

@@ -20,7 +20,7 @@ from support import (
 )
 
 from rlpipe.cli.main import run as command
-from rlpipe.config.overrides import split_space
+from rlpipe.config.overrides import split_space, value_of
 from rlpipe.config.search import Search
 from rlpipe.errors import UserError
 from rlpipe.launch.study_record import open_study, record_at
@@ -87,7 +87,8 @@ def test_a_bad_study_is_refused_and_leaves_nothing(tmp_path, monkeypatch, typed,
 def test_paths_can_be_chosen_from():
     for typed in ("choice(a b.xml, c/d.xml)", "choice('a b.xml','c/d.xml')", "a b.xml,c/d.xml"):
         for key in ("robot.path", "task.scene.object.path"):
-            assert split_space([f"{key}={typed}"])[1][key].choices == ["'a b.xml'", "'c/d.xml'"]
+            choices = split_space([f"{key}={typed}"])[1][key].choices
+            assert [value_of(f"{key}={choice}") for choice in choices] == ["a b.xml", "c/d.xml"]
 
 
 def test_a_study_goes_on_only_with_its_sizes_model_and_code(tmp_path, monkeypatch):
