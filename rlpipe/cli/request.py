@@ -169,8 +169,8 @@ def parse(arguments: list[str]) -> Request:
 
 def usage(commands: Mapping[str, str], sources: Sources) -> str:
     """The text of --help."""
-    listed = "\n".join(f"  {name:<9}{purpose}" for name, purpose in commands.items())
-    groups = "\n".join(f"  {group:<9}{', '.join(sources.options(group))}" for group in GROUPS)
+    listed = "\n".join(f"  {name:<11}{purpose}" for name, purpose in commands.items())
+    groups = "\n".join(f"  {group:<11}{', '.join(sources.options(group))}" for group in GROUPS)
     return f"""\
 usage: rlpipe [COMMAND] [key=value ...] [-m] [--cfg job] [--config-dir FOLDER]
 

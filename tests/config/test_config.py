@@ -5,6 +5,7 @@ from rlpipe.config.changes import differences
 from rlpipe.config.compose import Sources, compose
 from rlpipe.config.overrides import expand
 from rlpipe.config.sizing import sized
+from rlpipe.config.sources import GROUPS
 from rlpipe.errors import UserError
 from rlpipe.launch.environment import jax_environment
 from rlpipe.launch.prepare import planned
@@ -110,7 +111,8 @@ def test_xla_switches_merge_with_the_users_flags(monkeypatch):
 
 
 def test_help_and_cfg(tmp_path):
-    assert "cartpole" in cli("--help", cwd=tmp_path)
+    usage = cli("--help", cwd=tmp_path)
+    assert "cartpole" in usage and set(GROUPS) <= set(usage.split())
     assert "lr: 0.25" in cli("ppo.lr=0.25", "--cfg", "job", "-p", "ppo", cwd=tmp_path)
     assert "Did you mean status?" in cli("stauts", cwd=tmp_path, status=2)
 
