@@ -47,7 +47,7 @@ SKILLS = {
 }
 IMITATED = {
     "walk": ("0807_yanjie_walk_001.pkl", "total_steps=2e6"),
-    "dance": ("J_ShortDance16_JazzWalk.csv", "task.clip_fps=60", "total_steps=3e6"),
+    "dance": ("J_ShortDance16_JazzWalk.csv", "task.clip_fps=60", "total_steps=4.5e6"),
     "jump": ("M_ShortMove15.csv", "task.clip_fps=60", "total_steps=3e6"),
 }
 RUNS = {

@@ -17,6 +17,7 @@ ppo:
   init_std: 0.5
   std_lr_factor: 2
   average_over: 20
+  refine_after: 400  # updates that large would now and then undo a motion that has been learnt
 
 task:
   name: imitation

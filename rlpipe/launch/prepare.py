@@ -184,7 +184,8 @@ def _continue(asked: Config, folder: RunFolder) -> Config | None:
         )
         return None
     if resumption.changes:
-        folder.say(f"Accepted changes, from step {step:,} on:{resumption.changes}")
+        saved = max(checkpoints.steps_in(folder.checkpoints), default=0)  # a killed run got further
+        folder.say(f"Accepted changes, from step {saved:,} on:{resumption.changes}")
     if config.device != frozen.device:
         folder.say(f"This run began with device={frozen.device}, and goes on with {config.device}.")
     repair_model(folder, config.accept_changes)

@@ -79,8 +79,11 @@ def test_edited_code_is_a_change_like_any_other(run):
 def test_accepted_code_is_kept_beside_the_old(run):
     home = run.parent
     (home / "lab_units.py").write_text(UNITS.replace("0.1", "0.2"))
+    checkpointed = status_of(run)["step"]
+    RunFolder(run).update_status(step=checkpointed + BATCH)  # as a kill leaves it
     output = succeeds("exp_dir=run", steps(5), "accept_changes=true", cwd=home)
-    assert "Accepted changes" in output and status_of(run)["step"] == 5 * BATCH
+    assert f"Accepted changes, from step {checkpointed:,} on" in output
+    assert status_of(run)["step"] == 5 * BATCH
     saved = [(run / f"starts/000{n}/code/lab_units.py").read_text() for n in (1, 2)]
     assert saved == [UNITS, UNITS.replace("0.1", "0.2")]
     assert "nothing to do" in succeeds("exp_dir=run", cwd=home)
