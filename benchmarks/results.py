@@ -42,13 +42,13 @@ SKILLS = {
     "lift-yam": ["task=lift", *custom("i2rt_yam/yam.xml"), "total_steps=1e6"],
     "lift-panda": ["task=lift", *PANDA, "total_steps=1e6"],
     "push": ["task=push", "total_steps=1e6"],
-    "getup-quadruped": ["task=getup"],
-    "getup-go1": ["task=getup", "robot=go1"],
+    "getup-quadruped": ["task=getup", "total_steps=2e6"],
+    "getup-go1": ["task=getup", "robot=go1", "total_steps=2e6"],
 }
 IMITATED = {
     "walk": ("0807_yanjie_walk_001.pkl", "total_steps=2e6"),
     "dance": ("J_ShortDance16_JazzWalk.csv", "task.clip_fps=60", "total_steps=4.5e6"),
-    "jump": ("M_ShortMove15.csv", "task.clip_fps=60", "total_steps=3e6"),
+    "jump": ("M_ShortMove15.csv", "task.clip_fps=60", "total_steps=3e6", "ppo.refine_after=null"),
 }
 RUNS = {
     **{

@@ -5,7 +5,7 @@ defaults:
   - _self_
 
 sizes:
-  cpu: {total_steps: 2_000_000, rollout_steps: 16}
+  cpu: {total_steps: 3_000_000, rollout_steps: 16}
   gpu: {total_steps: 20_000_000, rollout_steps: 16, layers: [128, 128, 64]}
 robot:
   substeps: 8  # with longer time steps, a robot that flails can diverge
