@@ -80,7 +80,7 @@ def test_accepted_code_is_kept_beside_the_old(run):
     home = run.parent
     (home / "lab_units.py").write_text(UNITS.replace("0.1", "0.2"))
     checkpointed = status_of(run)["step"]
-    RunFolder(run).update_status(step=checkpointed + BATCH)  # as a kill leaves it
+    RunFolder(run).update_status(step=checkpointed + 1)  # as a kill leaves it
     output = succeeds("exp_dir=run", steps(5), "accept_changes=true", cwd=home)
     assert f"Accepted changes, from step {checkpointed:,} on" in output
     assert status_of(run)["step"] == 5 * BATCH
