@@ -28,9 +28,10 @@ def draw(study: Study, trials: list[StudyTrial], importances: dict[str, float]) 
             places = [choices.index(str(t.params[key])) if choices else t.params[key] for t in own]
             axis.plot(places, scores, marker, color=colour, ms=4)
         for trial in own:
-            shares = np.array(list(trial.reports)) / search.checks
+            course = trial.reports | ({search.checks: trial.value} if state == "finished" else {})
+            shares = np.array(list(course)) / search.checks
             shade, width = ("C1", 2) if trial is winner else (colour, 0.7)
-            checks.plot(shares, list(trial.reports.values()), ".-", color=shade, lw=width, ms=2)
+            checks.plot(shares, np.array([*course.values()]), ".-", color=shade, lw=width, ms=2)
     finished = [trial for trial in trials if trial.state == "finished"]
     best = (np.maximum if higher else np.minimum).accumulate([t.value or 0 for t in finished])
     history.step([t.number for t in finished], best, "C1", where="post", label="best so far")
@@ -43,7 +44,7 @@ def draw(study: Study, trials: list[StudyTrial], importances: dict[str, float]) 
     for axis, key in zip(slices, keys, strict=True):
         if choices := space[key].choices:
             axis.set_xticks(range(len(choices)), [plain(choice[-20:]) for choice in choices])
-        elif space[key].log:
+        elif space[key].log and space[key].high > 20 * space[key].low:  # else its labels overlap
             axis.set_xscale("log")
     picture = io.BytesIO()
     figure.savefig(picture, format="png", dpi=100)
