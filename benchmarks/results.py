@@ -59,7 +59,7 @@ RUNS = {
     **{Path(f).stem: ["task=walking", *custom(f, ODD), "total_steps=1.2e6"] for f in ODD_FILES},
     "stiff_spring": ["task=walking", *custom("stiff_spring.xml", ODD)],
     "five_bar_feet": ["task=walking", *custom("five_bar_feet.xml", ODD)],
-    "linkage_knee": ["task=walking", *custom("linkage_knee.xml", ODD), "total_steps=4e6"],
+    "linkage_knee": ["task=walking", *custom("linkage_knee.xml", ODD)],
     "anymal": ["task=walking", *custom("anymal_c_simple_description/urdf/anymal.urdf", URDFS)],
     "solo": ["task=walking", *custom("solo_description/robots/solo12.urdf", URDFS)],
     "go1-path": ["task=walking", *custom("unitree_go1/scene.xml")],
