@@ -191,6 +191,7 @@ def _fit_physics(
     model, data = draft.compile()
     adapt.exclude_overlaps(spec, model, data, base, changes)
     timestep.fit_to_springs(spec, model, data, config.task.control_dt, changes)
+    timestep.calm_springs(spec, model, data, changes)
 
 
 def _add_home(draft: Draft, model: mujoco.MjModel, data: mujoco.MjData) -> None:

@@ -11,6 +11,7 @@ from rlpipe.scene.names import some
 from rlpipe.scene.trial import CLOSED, STABLE, try_robot
 
 SAFETY = 0.85
+CALM = 0.25  # the least damping of a spring that would ring, as a share of an implicit one's
 SUBSTEPS = (2, 4, 5, 8, 10, 16, 20, 25, 32, 40, 50, 80, 100, 125, 200)  # these give round steps
 
 
@@ -54,6 +55,34 @@ def fit_to_springs(
         f"timestep: {model.opt.timestep:g} -> {control_dt / enough:g}, since the stiff springs of "
         f"{names} would diverge. That is {enough} steps in place of robot.substeps={least}."
     )
+
+
+def calm_springs(
+    spec: mujoco.MjSpec, model: mujoco.MjModel, data: mujoco.MjData, changes: list[str]
+) -> None:
+    """Damp the springs that turn through over a radian of their swing in one time step.
+
+    Such a spring is stable by itself, but under a foot it rings ten times as much as with a short
+    step. An implicit spring would have a damping of the time step times its stiffness.
+    """
+    step, dofs, calmed = spec.option.timestep, np.eye(model.nv), {}
+    pulls = geometry.tendon_jacobian(model, data.qpos)
+    springs = [
+        *((joint, dofs[model.dof_jntid == joint.id]) for joint in spec.joints),
+        *((tendon, pulls[[tendon.id]]) for tendon in spec.tendons),
+    ]
+    for spring, rows in springs:
+        response, stiffness = np.zeros_like(rows), spring.stiffness[0]
+        mujoco.mj_solveM(model, data, response, rows)
+        least = float(f"{CALM * step * stiffness:.2g}")
+        if step**2 * stiffness * np.sum(rows * response, 1).max() > 1 and spring.damping[0] < least:
+            calmed[spring.name or f"tendon {spring.id}"] = spring.damping[0] = least
+    if calmed:
+        listed = some(f"{name} {damping:g}" for name, damping in calmed.items())
+        changes.append(
+            f"Damping, for springs that would ring at this time step: {listed}. With more "
+            "robot.substeps they need none."
+        )
 
 
 def keep_loops_stiff(spec: mujoco.MjSpec, own_step: float, changes: list[str]) -> None:

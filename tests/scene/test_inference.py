@@ -209,6 +209,31 @@ def test_stiff_springs_get_a_stable_time_step_and_no_motor():
         Built(legged.with_sprung_toes(Legged().mjcf(), 1e8))
 
 
+@pytest.mark.parametrize("on_tendons", [False, True])
+def test_a_stiff_spring_starts_at_rest_and_rings_no_more_than_with_a_short_step(on_tendons):
+    root = legged.with_sprung_toes(Legged().mjcf(), 1000)
+    toes = [joint for joint in root.iter("joint") if joint.get("stiffness")]
+    for toe in toes if on_tendons else []:
+        name, tendons = toe.get("name"), ET.SubElement(root, "tendon")
+        leaf = ET.SubElement(tendons, "fixed", name=name, stiffness=toe.attrib.pop("stiffness"))
+        ET.SubElement(leaf, "joint", joint=name, coef="1")
+
+    def ringing(model):
+        data, rng, speeds = mujoco.MjData(model), np.random.default_rng(0), []
+        for step in range(200):
+            if step % 25 == 0:
+                mujoco.mj_resetDataKeyframe(model, data, 0)
+            data.ctrl = model.key_ctrl[0] + 0.12 * rng.normal(size=model.nu)
+            mujoco.mj_step(model, data, round(0.02 / model.opt.timestep))
+            speeds += [abs(data.joint(toe.get("name")).qvel[0]) for toe in toes]
+        return np.mean(speeds)
+
+    ours, fine = Built(root), Built(root, substeps=200)
+    assert "would ring" in ours.changes and "would ring" not in fine.changes
+    assert abs(ours.angle("front_left_toe")) < 0.001
+    assert ringing(ours.model) < 1.5 * ringing(fine.model)
+
+
 def test_loops_stay_as_stiff_as_at_the_files_own_time_step():
     root = legged.with_push_rods(Legged().mjcf())
     ours, theirs = Built(root), Built(root, substeps=10)

@@ -37,6 +37,14 @@ def tied_to(model: mujoco.MjModel, joints: Collection[int]) -> list[int]:
     return sorted(map(int, found))
 
 
+def sprung_tendons(model: mujoco.MjModel, qpos: np.ndarray, joints: Sequence[int]) -> list[int]:
+    """The tendons with a stiffness that pull on any of the joints."""
+    if not model.tendon_stiffness.any():
+        return []
+    pulls = geometry.tendon_jacobian(model, qpos)[:, geometry.dofs(model, joints)]
+    return np.flatnonzero((np.abs(pulls) > 1e-9).any(axis=1) * model.tendon_stiffness).tolist()
+
+
 class Linkage:
     """A model without contacts and limits, in which only the equalities constrain a pose."""
 
@@ -49,7 +57,8 @@ class Linkage:
     def gaps(self, qpos: np.ndarray) -> np.ndarray:
         """By how much each row of the equalities is violated, in m or rad. It poses `data`."""
         self.data.qpos[:] = qpos
-        (mujoco.mj_fwdPosition if self.model.neq else mujoco.mj_kinematics)(self.model, self.data)
+        whole = self.model.neq or self.model.tendon_stiffness.any()
+        (mujoco.mj_fwdPosition if whole else mujoco.mj_kinematics)(self.model, self.data)
         return self.data.efc_pos[: self.data.ne].copy()
 
     def jacobian(self, qpos: np.ndarray) -> np.ndarray:
@@ -64,8 +73,9 @@ class Linkage:
         springs: Collection[int] = (),
         misfit: Misfit = lambda data: np.zeros(0),
         start: np.ndarray | None = None,
+        tendons: Sequence[int] = (),
     ) -> np.ndarray:
-        """A pose near `qpos` with closed loops, resting `springs`, and the least `misfit`.
+        """A pose near `qpos`: loops closed, `springs` and `tendons` at rest, the least `misfit`.
 
         Only `joints` move, within their limits. The search begins at the pose `start`.
         """
@@ -88,7 +98,10 @@ class Linkage:
             pose = posed(values)
             gaps, stretch = self.gaps(pose), (pose - model.qpos_spring)[resting]
             moved = np.append((pose - qpos)[addresses], values[len(scalar) :])
-            return np.hstack([CLOSURE * gaps, misfit(self.data), SPRING * stretch, STAY * moved])
+            lengths = self.data.ten_length[list(tendons)]
+            pulled = lengths - np.clip(lengths, *model.tendon_lengthspring[list(tendons)].T)
+            wanted = misfit(self.data)
+            return np.hstack([CLOSURE * gaps, wanted, pulled, SPRING * stretch, STAY * moved])
 
         if not joints:
             return qpos

@@ -34,7 +34,9 @@ class Leg:
         tied = [joint for joint in linkage.tied_to(model, self.path) if joint not in trunk]
         self.looped = any(set(tied) & loop for loop in linkage.loops(model).values())
         self.scalar = [joint for joint in tied if geometry.is_scalar(model, joint)]
-        self.springs = [j for j in self.scalar if j not in motors and model.jnt_stiffness[j] > 0]
+        passive = [joint for joint in self.scalar if joint not in motors]
+        self.springs = [joint for joint in passive if model.jnt_stiffness[joint] > 0]
+        self.tendons = linkage.sprung_tendons(model, qpos, passive)
         for joints, values in ((self.scalar, model.qpos0), (self.springs, model.qpos_spring)):
             self.zero[model.jnt_qposadr[joints]] = values[model.jnt_qposadr[joints]]
         data = geometry.posed(model, self.zero)
@@ -128,7 +130,8 @@ class Leg:
         for angles in starts:
             start = qpos.copy()
             start[addresses] = angles
-            poses.append(self.solver.solve(qpos, self.joints, self.springs, misfit, start))
+            pose = self.solver.solve(qpos, self.joints, self.springs, misfit, start, self.tendons)
+            poses.append(pose)
             if not any(flaws(poses[0])[:3]):
                 break
         best = min(poses, key=flaws)
@@ -183,4 +186,4 @@ def closed(model: mujoco.MjModel, qpos: np.ndarray, held: Collection[int]) -> np
         return qpos
     free = [joint for joint in linkage.tied_to(model, held) if joint not in held]
     springs = [j for j in free if geometry.is_scalar(model, j) and model.jnt_stiffness[j] > 0]
-    return solver.solve(qpos, free, springs)
+    return solver.solve(qpos, free, springs, tendons=linkage.sprung_tendons(model, qpos, free))
