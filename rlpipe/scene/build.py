@@ -25,7 +25,7 @@ from rlpipe.scene.draft import Draft
 from rlpipe.scene.entities import add_entities
 from rlpipe.scene.infer import anatomy, linkage, motors, pose, rotors, servos, stance
 from rlpipe.scene.infer.agent import describe_agent
-from rlpipe.scene.load import source
+from rlpipe.scene.load import inertia, source
 from rlpipe.scene.motion.clip import Clip, Skeleton
 from rlpipe.scene.names import matching, names_of
 from rlpipe.scene.terrain import lay_terrain
@@ -46,6 +46,8 @@ def build_model(config: Config, folder: Path) -> Description:
         spec, feet, axes = draft.spec, [], {}
         own_step = spec.option.timestep
         reframe.lift_floor(spec, changes)
+        if body == "legged":
+            reframe.flatten_slab(spec, changes)
         _set_ranges(draft, robot)
         model, _ = draft.compile()
         base = model.body(anatomy.find_base(model, robot)).name
@@ -56,6 +58,7 @@ def build_model(config: Config, folder: Path) -> Description:
             stage.mount(spec, base, body == "legged", changes)
         if body == "legged":
             adapt.ensure_colliders(spec, model, model.body(base).id, changes)
+            inertia.mend_placeholders(spec, *draft.compile(), base, changes)
             axes = standing.turn_upright(draft, base, robot)
             feet = standing.stand(draft, base, robot, keyed)
         hand = _raise_hand(draft, base, robot, keyed) if body == "arm" else None

@@ -11,6 +11,7 @@ GEOM_FIELDS = (
     *("type", "size", "material", "rgba", "group", "contype", "conaffinity", "condim", "priority"),
     *("friction", "solref", "solimp", "margin", "gap"),
 )
+SLAB_M = 2.0  # a fixed, level box under the origin is a floor if it is this wide and long
 
 
 def lift_floor(spec: mujoco.MjSpec, changes: list[str]) -> None:
@@ -18,17 +19,43 @@ def lift_floor(spec: mujoco.MjSpec, changes: list[str]) -> None:
     floor = find_floor(spec)
     if floor is None or (floor.parent.name == spec.worldbody.name and floor.frame is None):
         return
-    model, name, owner = compile_spec(spec), floor.name, floor.parent.name
+    owner = floor.parent.name
+    changes.append(f"Moved the floor '{floor.name}' from the body '{owner}' to the world.")
+    _into_world(spec, floor)
+
+
+def flatten_slab(spec: mujoco.MjSpec, changes: list[str]) -> None:
+    """In a file without a plane, a box that serves as the floor becomes one, at its top."""
+    if find_floor(spec):
+        return
+    model = compile_spec(spec)
+    data = geometry.posed(model, model.qpos0)
+    slabs = {
+        geom: data.geom_xpos[geom, 2] + model.geom_size[geom, 2]
+        for geom in geometry.colliders(model, geometry.welded_to(model, 0))
+        if model.geom_type[geom] == int(geometry.Geom.mjGEOM_BOX)
+        and data.geom_xmat[geom, 8] > 1 - 1e-6
+        and model.geom_size[geom, :2].min() > max(SLAB_M / 2, *np.abs(data.geom_xpos[geom, :2]))
+    }
+    if slabs:
+        lowest = min(slabs, key=slabs.__getitem__)  # a room has a ceiling too
+        plane = _into_world(spec, spec.geom(model.geom(lowest).name))
+        plane.type, plane.pos[2], plane.size[2] = geometry.Geom.mjGEOM_PLANE, slabs[lowest], 0.5
+        changes.append(f"The box '{plane.name}' is the floor, so it becomes a plane at its top.")
+
+
+def _into_world(spec: mujoco.MjSpec, geom: mujoco.MjsGeom) -> mujoco.MjsGeom:
+    model, name = compile_spec(spec), geom.name
     placed = geometry.posed(model, model.qpos0).geom(name)
     lifted = spec.worldbody.add_geom(pos=placed.xpos)
     lifted.alt.type = mujoco.mjtOrientation.mjORIENTATION_QUAT
     mujoco.mju_mat2Quat(lifted.quat, placed.xmat)
     for field in GEOM_FIELDS:
-        setattr(lifted, field, getattr(floor, field))
-    floor.name = f"{name}_original"  # so that pairs which name the floor outlive it
-    spec.delete(floor)
+        setattr(lifted, field, getattr(geom, field))
+    geom.name = f"{name}_original"  # so that pairs which name the floor outlive it
+    spec.delete(geom)
     lifted.name = name
-    changes.append(f"Moved the floor '{name}' from the body '{owner}' to the world.")
+    return lifted
 
 
 def drop_empty_root(spec: mujoco.MjSpec, base: str, changes: list[str]) -> str:

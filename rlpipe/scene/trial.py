@@ -46,7 +46,8 @@ def try_robot(model: mujoco.MjModel, agent: Agent, servos: bool) -> list[Verdict
             verdicts.append(Verdict("every action moves something", _idle_actions(robot)))
         if agent.feet:
             verdicts.append(Verdict("its feet stand apart", _crowded_feet(robot)))
-            verdicts.append(Verdict("its feet touch the ground, and nothing else", _footing(robot)))
+            footing = _in_scenery(robot) or _footing(robot)
+            verdicts.append(Verdict("its feet touch the ground, and nothing else", footing))
         if servos and (agent.feet or agent.hand):
             steadied = ", with its base steadied" * _balances(robot)
             verdicts.append(Verdict(f"it holds its pose{steadied}", _sags(robot, rest)))
@@ -205,6 +206,20 @@ def _crowded_feet(robot: Robot) -> str | None:
                 "a <connect>. Otherwise set robot.feet."
             )
     return None
+
+
+def _in_scenery(robot: Robot) -> str | None:
+    model, contacts = robot.model, _at_home(robot.model).contact
+    solid = model.geom_type != int(geometry.Geom.mjGEOM_PLANE)
+    fixed = solid & (model.body_weldid[model.geom_bodyid] == 0)
+    deep = np.unique(contacts.geom[contacts.dist < -TOUCH_M])
+    if not fixed[deep].any():
+        return None
+    return (
+        "Where episodes start, on the floor at the origin, the robot is inside "
+        f"{some(model.geom(geom).name for geom in deep[fixed[deep]])}. Move or remove that in the "
+        "file. For uneven ground, use terrain=rough."
+    )
 
 
 def _footing(robot: Robot) -> str | None:

@@ -246,6 +246,26 @@ def test_a_robot_that_diverges_gets_the_time_step_that_it_needs():
     assert not built.faults and "since the simulation would diverge" in built.changes
 
 
+def test_placeholder_inertias_are_estimated_and_true_ones_kept():
+    root = Legged().urdf()
+    true = Built(root)
+    for inertia in root.findall("link[@name='rear_left_knee']//inertia"):
+        inertia.attrib.update(ixx="1", iyy="1", izz="1", ixy="0", ixz="0", iyz="0")
+    mended = Built(root)
+    assert "estimated" not in true.changes and "of rear_left_knee is that of" in mended.changes
+    moments = [built.model.body_inertia.max(axis=1) for built in (mended, true)]
+    assert moments[0] == pytest.approx(moments[1], rel=0.5)
+
+
+def test_a_spring_starts_at_its_own_rest_angle():
+    root = legged.with_sprung_toes(Legged().mjcf(), 1000)
+    for toe in (joint for joint in root.iter("joint") if joint.get("stiffness")):
+        toe.set("springref", "0.4")
+    built = Built(root)
+    built.assert_stands(4, 12, 0.28, 0.4)
+    assert built.angle("front_left_toe") == pytest.approx(0.4)
+
+
 def test_exporters_habits(capfd):
     root = Legged().urdf()
     for limit in root.iter("limit"):
@@ -268,10 +288,22 @@ def test_exporters_habits(capfd):
     assert limited.joint("front_left_roll").range.tolist() == [-0.5, 0.5]
 
 
-def test_a_floor_in_a_body_is_the_only_floor():
+def with_scenery(scenery):
     root = Legged().mjcf()
-    ground = '<body pos="0 0 -0.5"><geom type="plane" size="0 0 1" pos="0 0 0.1"/></body>'
-    root.find("worldbody").append(ET.fromstring(ground))
+    root.find("worldbody").append(ET.fromstring(scenery))
+    return root
+
+
+@pytest.mark.parametrize(
+    "ground",
+    [
+        '<body pos="0 0 -0.5"><geom type="plane" size="0 0 1" pos="0 0 0.1"/></body>',
+        '<body pos="0 0 -0.5"><geom type="box" size="5 5 0.1"/></body>',
+        '<geom type="box" size="5 5 0.1" pos="1 0 -0.5" euler="0 0 1"/>',
+    ],
+)
+def test_a_floor_in_a_body_or_of_a_box_is_the_only_floor(ground):
+    root = with_scenery(ground)
     built = Built(root)
     assert (built.model.geom_type == int(mujoco.mjtGeom.mjGEOM_PLANE)).sum() == 1
     assert built.after(1).qpos[2] == pytest.approx(-0.4 + built.info.height, abs=0.05)
@@ -282,6 +314,7 @@ def test_a_floor_in_a_body_is_the_only_floor():
     [
         (legged.without_motor(Legged().mjcf(), "rear_left_knee"), {}, "limp: rear_left_knee"),
         (Legged().mjcf(), {"kp": 1}, "does not stand"),
+        (with_scenery('<geom name="step" type="box" size="0.5 0.5 0.03"/>'), {}, "inside step"),
         (Legged(**BIPED).mjcf(), {"effort_limit": 0.3}, "does not stand"),
         (Legged().mjcf(), {"default_pose": {"rear_left_knee": -2.4}}, "ground: rear_left_knee"),
         (Legged().mjcf(), {"kp": 1e6, "kd": 0, "effort_limit": 1e9}, "time step of 5 ms"),

@@ -155,6 +155,9 @@ def find_stance(
     legs = [Leg(solver, qpos, foot, trunk, motors, biped) for foot in own]
     if not legs:
         return qpos
+    resting = [joint for leg in legs if not leg.looped for joint in leg.springs]
+    qpos, addresses = qpos.copy(), model.jnt_qposadr[resting]
+    qpos[addresses] = model.qpos_spring[addresses].clip(*geometry.limits(model, resting))
     sprawls = not all(leg.hangs or leg.swings for leg in legs)
     if sprawls and all(leg.depth(qpos) > 0.3 * leg.length for leg in legs):
         return qpos

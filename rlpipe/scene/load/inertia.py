@@ -5,9 +5,11 @@ import xml.etree.ElementTree as ET
 import mujoco
 import numpy as np
 
+from rlpipe.scene import geometry
 from rlpipe.scene.names import some
 
 MOMENTS = ("ixx", "iyy", "izz", "ixy", "ixz", "iyz")
+NEGLIGIBLE = 0.01  # of the whole robot's mass times its span squared
 
 
 def possible(moments: np.ndarray) -> np.ndarray:
@@ -49,6 +51,30 @@ def mend_inertias(spec: mujoco.MjSpec, changes: list[str]) -> None:
             spec.compiler.boundmass, spec.compiler.boundinertia = 1e-3, 1e-7
             cause = " ".join(str(error).split())
             changes.append(f"Balanced impossible inertias and gave massless links 1 g ({cause}).")
+
+
+def mend_placeholders(
+    spec: mujoco.MjSpec, model: mujoco.MjModel, data: mujoco.MjData, base: str, changes: list[str]
+) -> None:
+    """Inertias such as ixx = iyy = izz = 1, for which a link would be larger than its robot."""
+    bodies = geometry.subtree(model, model.body(base).id)
+    geoms = np.flatnonzero(np.isin(model.geom_bodyid, bodies))
+    reach = np.linalg.norm(data.geom_xpos - data.xipos[model.geom_bodyid], axis=1)
+    reach += model.geom_rbound
+    span = np.linalg.norm(np.ptp(np.vstack([data.xipos[bodies], data.geom_xpos[geoms]]), axis=0))
+    span = max(span, 2 * reach[geoms].max(initial=0))
+    least, mended = NEGLIGIBLE * model.body_mass[bodies].sum(), []
+    for body in map(model.body, bodies):
+        if body.inertia.max() > max(body.mass[0], least) * span**2:
+            radius = reach[model.geom_bodyid == body.id].max(initial=span / 20)
+            own = spec.body(body.name)
+            own.fullinertia, own.inertia = [np.nan, *[0] * 5], [body.mass[0] * radius**2 / 4] * 3
+            mended.append(body.name)
+    if mended:
+        changes.append(
+            f"The inertia of {some(mended)} is that of a link larger than the whole robot, so it "
+            "is estimated from its shapes. To use the true one, correct the file."
+        )
 
 
 def _tell(mended: list[str], changes: list[str]) -> None:
