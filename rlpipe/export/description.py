@@ -1,11 +1,11 @@
 """policy.json: what a control loop must know besides the ONNX file."""
 
-from collections.abc import Iterable
 from typing import Any
 
 import mujoco
 import numpy as np
 
+from rlpipe.config.terms import Task
 from rlpipe.env import actuation
 from rlpipe.env.commands import limits_of
 from rlpipe.env.protocol import TrainingEnv
@@ -45,21 +45,19 @@ def describe(env: TrainingEnv) -> dict[str, Any]:
         **(gait if info.feet else {}),
         **({"end_effector": {"body": info.hand, "offset": info.tip}} if info.hand else {}),
         **{key: value for key, value in info.model_dump(include=AT_TABLE).items() if value},
-        **({"half_sizes": _half_sizes(model, task.scene)} if info.workspace else {}),
-        **({"episode_s": task.episode_s} if info.workspace else {}),
+        **(_episode_at_table(model, task) if info.workspace else {}),
         **({"clip": store.CLIP, "observations": _parameters(env)} if env.scene.clip else {}),
         "versions": versions(),
     }
 
 
-def _half_sizes(model: mujoco.MjModel, entities: Iterable[str]) -> dict[str, list[float]]:
-    bodies = {name: model.body(name).id for name in entities}
+def _episode_at_table(model: mujoco.MjModel, task: Task) -> dict[str, Any]:
+    bodies = {name: model.body(name).id for name in task.scene}
     solid = {
         n: b for n, b in bodies.items() if geometry.colliders(model, geometry.subtree(model, b))
     }
-    return {
-        name: geometry.half_sizes(model, body).round(6).tolist() for name, body in solid.items()
-    }
+    sizes = {n: geometry.half_sizes(model, body).round(6).tolist() for n, body in solid.items()}
+    return {"half_sizes": sizes, "episode_s": task.episode_s}
 
 
 def _parameters(env: TaskEnv) -> dict[str, Any]:
