@@ -225,6 +225,24 @@ def with_sprung_toes(root, stiffness, length=0.2):
     return root
 
 
+def sprawled(knees):
+    """A quadruped whose legs stick out diagonally. Each swings about z, and lifts."""
+    knee = '<joint name="{0}_knee" axis="0 1 0"/>' * knees
+    leg = f"""<body name="{{0}}" pos="{{1}} {{2}} 0" euler="0 0 {{3}}">
+        <joint name="{{0}}_swing" axis="0 0 1"/><geom fromto="0 0 0 0.08 0 0"/>
+        <body pos="0.08 0 0"><joint name="{{0}}_lift" axis="0 1 0"/>
+          <geom fromto="0 0 0 0.1 0 -0.04"/>
+          <body pos="0.1 0 -0.04">{knee}<geom fromto="0 0 0 0.05 0 -0.14"/></body>
+        </body></body>"""
+    corners = [("fl", 1, 1, 45), ("fr", 1, -1, -45), ("rl", -1, 1, 135), ("rr", -1, -1, -135)]
+    legs = "".join(leg.format(name, 0.12 * x, 0.1 * y, turn) for name, x, y, turn in corners)
+    return ET.fromstring(
+        f"""<mujoco><default><joint range="-40 40"/><geom type="capsule" size="0.015"/></default>
+        <worldbody><body name="trunk" pos="0 0 0.2"><freejoint/>
+        <geom type="box" size="0.12 0.1 0.02"/>{legs}</body></worldbody></mujoco>"""
+    )
+
+
 def written(root, folder):
     """The overrides that name the robot."""
     file = folder / ("legged.urdf" if root.tag == "robot" else "legged.xml")

@@ -45,7 +45,7 @@ class Agent(BaseModel):
     height: float = 0
     gait_period: float = 0
     swing_height: float = 0
-    slip_scale: float = 1  # so that one foot's slip costs as much with many legs as with two
+    slip_scale: float = 1  # on the mean slip of the feet; larger for many legs, and for askew ones
     hand: str | None = None
     tip: list[float] = []  # in the hand's frame
     # The rest is for an arm at a table.

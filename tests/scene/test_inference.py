@@ -168,6 +168,15 @@ def test_rotors_that_outweigh_the_robot_are_lightened_unless_kept():
     assert kept.model.dof_armature.max() == 5
 
 
+@pytest.mark.parametrize("knees", [False, True])
+def test_feet_that_cannot_move_straight_ahead_take_short_strides_and_grip(knees):
+    sprawled, upright = Built(legged.sprawled(knees)), Built(Legged().mjcf())
+    assert not sprawled.faults
+    usual = upright.info.gait_period * (sprawled.info.height / upright.info.height) ** (1 / 3)
+    assert sprawled.info.gait_period / usual == pytest.approx(1 if knees else 0.75, abs=0.03)
+    assert sprawled.info.slip_scale == (2 if knees else 4)
+
+
 def test_two_chains_that_meet_are_one_leg():
     built = Built(legged.with_five_bars(Legged(zero=BENT).mjcf()))
     built.assert_stands(4, 12, 0.3, 0.34)

@@ -14,6 +14,9 @@ from rlpipe.scene.names import by_name, matching
 LEG_SCALE, ARM_SCALE, WHEEL_SCALE = 0.3, 0.6, 0.5  # per unit of action: rad, rad, m/s of the rim
 # How far a unit of action should move a foot, in standing heights: at least, and ideally.
 STRIDE = (0.2, 0.27)
+# A foot that cannot move straight ahead, as an ant's, skids unless the body rocks.
+ASKEW = 0.25  # the sine of the angle by which it misses that direction, at least
+ASKEW_PERIOD, ASKEW_SLIP = 0.75, 2  # factors: short strides need less rocking, and slip costs more
 
 
 def describe_agent(
@@ -35,7 +38,8 @@ def describe_agent(
     base = model.body_rootid[model.jnt_bodyid[joints[0]]] if prefix else model.body(base_name).id
     wheels = anatomy.wheels(model, data, ends) if feet else {}
     legs = [joint for joint in joints if joint not in wheels]
-    usual_scale = _leg_scale(model, data, base, ends, legs) if feet else ARM_SCALE
+    levers = _levers(model, data, ends, legs) if feet else np.zeros(0)
+    usual_scale = _leg_scale(model, data, base, ends[0], levers) if feet else ARM_SCALE
     given = by_name(config.action_scale, names, "robot.action_scale")
 
     def scale(motor: Motor, name: str) -> float:
@@ -58,14 +62,14 @@ def describe_agent(
         agent.hand, agent.tip = hand[0], hand[1].tolist()
     if feet:
         agent.mirror = symmetry.mirror_motors(model, data, base, driven)
-        _describe_legs(agent, model, data, feet, config)
+        _describe_legs(agent, model, data, feet, not wheels and _askew(levers), config)
     return agent
 
 
-def _leg_scale(
-    model: mujoco.MjModel, data: mujoco.MjData, base: int, feet: list[int], joints: list[int]
-) -> float:
-    """The usual scale, unless short cranks make it move the feet too little."""
+def _levers(
+    model: mujoco.MjModel, data: mujoco.MjData, feet: list[int], joints: list[int]
+) -> np.ndarray:
+    """(joints, feet, 3): how far each sole moves, in m per rad, while the loops stay closed."""
     spots = [anatomy.sole_spheres(model, data, foot)[:, :3].mean(axis=0) for foot in feet]
 
     def places(qpos: np.ndarray) -> np.ndarray:
@@ -75,11 +79,26 @@ def _leg_scale(
     moves = linkage.followers(model, data.qpos, joints)
     moves[np.arange(len(joints)), model.jnt_qposadr[joints]] = 1
     start = places(data.qpos)
-    levers = [np.linalg.norm(places(data.qpos + 1e-3 * m) - start, axis=1).max() for m in moves]
-    height = data.xpos[base, 2] - geometry.bottom(
-        model, data, anatomy.sole_geoms(model, data, feet[0])
-    )
-    stride = LEG_SCALE * 1e3 * max(levers, default=0) / max(height, 1e-3)
+    shifts = [places(data.qpos + 1e-3 * move) - start for move in moves]
+    return 1e3 * np.reshape(shifts, (len(joints), len(feet), 3))
+
+
+def _askew(levers: np.ndarray) -> bool:
+    """Whether most feet cannot be moved straight along x."""
+    ahead = np.array([1.0, 0, 0])
+    misses = [
+        ahead - np.linalg.pinv(foot, rcond=0.01) @ foot @ ahead for foot in levers.swapaxes(0, 1)
+    ]
+    return bool(np.median(np.linalg.norm(misses, axis=1)) > ASKEW)
+
+
+def _leg_scale(
+    model: mujoco.MjModel, data: mujoco.MjData, base: int, foot: int, levers: np.ndarray
+) -> float:
+    """The usual scale, unless short cranks make it move the feet too little."""
+    bottom = geometry.bottom(model, data, anatomy.sole_geoms(model, data, foot))
+    longest = np.linalg.norm(levers, axis=2).max(initial=0)
+    stride = LEG_SCALE * longest / max(data.xpos[base, 2] - bottom, 1e-3)
     if not stride or stride >= STRIDE[0]:
         return LEG_SCALE
     return round(float(min(LEG_SCALE * STRIDE[1] / stride, ARM_SCALE)), 2)
@@ -107,7 +126,12 @@ def _driven(
 
 
 def _describe_legs(
-    agent: Agent, model: mujoco.MjModel, data: mujoco.MjData, feet: list[str], config: RobotConfig
+    agent: Agent,
+    model: mujoco.MjModel,
+    data: mujoco.MjData,
+    feet: list[str],
+    askew: bool,
+    config: RobotConfig,
 ) -> None:
     base, bodies = model.body(agent.base).id, [model.body(name).id for name in feet]
     soles = [anatomy.sole_geoms(model, data, body) for body in bodies]
@@ -131,8 +155,9 @@ def _describe_legs(
             f"The feet do not reach below the base '{agent.base}'. Set robot.up, robot.feet or "
             "robot.default_pose."
         )
-    agent.slip_scale = len(feet) / 2
+    agent.slip_scale = len(feet) / 2 * (ASKEW_SLIP if askew else 1)
     # Power laws through two robots that walk well: 0.28 m tall (0.5 s, 7 cm) and 0.75 m (0.7 s).
     size = agent.height / 0.28
-    agent.gait_period = config.gait_period or round(0.5 * size ** (1 / 3), 2)
+    period = 0.5 * size ** (1 / 3) * (ASKEW_PERIOD if askew else 1)
+    agent.gait_period = config.gait_period or round(period, 2)
     agent.swing_height = config.swing_height or round(0.07 * min(size, size**0.15), 3)
