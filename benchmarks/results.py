@@ -35,6 +35,7 @@ ODD_FILES = [
     *("folded_legs.urdf", "bent_at_zero.urdf", "y_up.urdf", "forward_is_y.urdf"),
     *("zero_limits.urdf", "footprint_root.urdf", "negative_inertia.urdf"),
     *("tendon_knee.xml", "floor_in_body.xml", "wheels.urdf"),
+    *("stiff_spring.xml", "five_bar_feet.xml"),
 ]
 PANDA = custom("panda_description/urdf/panda_arm_hand.urdf")
 SKILLS = {
@@ -57,8 +58,6 @@ RUNS = {
         for robot in ("quadruped", "go1")
     },
     **{Path(f).stem: ["task=walking", *custom(f, ODD), "total_steps=1.2e6"] for f in ODD_FILES},
-    "stiff_spring": ["task=walking", *custom("stiff_spring.xml", ODD)],
-    "five_bar_feet": ["task=walking", *custom("five_bar_feet.xml", ODD)],
     "linkage_knee": ["task=walking", *custom("linkage_knee.xml", ODD)],
     "anymal": ["task=walking", *custom("anymal_c_simple_description/urdf/anymal.urdf", URDFS)],
     "solo": ["task=walking", *custom("solo_description/robots/solo12.urdf", URDFS)],
@@ -114,7 +113,7 @@ RUNS = {
     },
 }
 # Further command limits to test, for robots that cannot step sideways.
-LIMITS = {"five_bar_feet": [(0.7, 0.35, 0.7), (1, 0, 1)], "wheels": [(1, 0, 1)]}
+LIMITS = {name: [(0.7, 0.35, 0.7)] for name in ("five_bar_feet", "wheels")}
 ON_ROUGH = ["terrain=rough", "eval.episodes=128"]
 EVALUATIONS = {
     "quadruped-0": [ON_ROUGH, ["task.commands.velocity.vx=[-1.6,1.6]"]],

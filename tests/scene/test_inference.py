@@ -173,7 +173,9 @@ def test_feet_that_cannot_move_straight_ahead_take_short_strides_and_grip(knees)
     sprawled, upright = Built(legged.sprawled(knees)), Built(Legged().mjcf())
     assert not sprawled.faults
     usual = upright.info.gait_period * (sprawled.info.height / upright.info.height) ** (1 / 3)
-    assert sprawled.info.gait_period / usual == pytest.approx(1 if knees else 0.75, abs=0.03)
+    assert sprawled.info.gait_period / usual == pytest.approx(1 if knees else 0.7, abs=0.03)
+    lift = sprawled.info.swing_height / sprawled.info.height
+    assert lift == pytest.approx(0.25 if knees else 0.16, abs=0.01)
     assert sprawled.info.slip_scale == (2 if knees else 4)
 
 

@@ -16,7 +16,8 @@ LEG_SCALE, ARM_SCALE, WHEEL_SCALE = 0.3, 0.6, 0.5  # per unit of action: rad, ra
 STRIDE = (0.2, 0.27)
 # A foot that cannot move straight ahead, as an ant's, skids unless the body rocks.
 ASKEW = 0.25  # the sine of the angle by which it misses that direction, at least
-ASKEW_PERIOD, ASKEW_SLIP = 0.75, 2  # factors: short strides need less rocking, and slip costs more
+# Factors for such legs. Short strides need less rocking, and low swings land softly.
+ASKEW_PERIOD, ASKEW_SWING, ASKEW_SLIP = 0.7, 0.65, 2
 
 
 def describe_agent(
@@ -160,4 +161,5 @@ def _describe_legs(
     size = agent.height / 0.28
     period = 0.5 * size ** (1 / 3) * (ASKEW_PERIOD if askew else 1)
     agent.gait_period = config.gait_period or round(period, 2)
-    agent.swing_height = config.swing_height or round(0.07 * min(size, size**0.15), 3)
+    swing = 0.07 * min(size, size**0.15) * (ASKEW_SWING if askew else 1)
+    agent.swing_height = config.swing_height or round(swing, 3)
