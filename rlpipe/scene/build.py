@@ -46,8 +46,6 @@ def build_model(config: Config, folder: Path) -> Description:
         spec, feet, axes = draft.spec, [], {}
         own_step = spec.option.timestep
         reframe.lift_floor(spec, changes)
-        if body == "legged":
-            reframe.flatten_slab(spec, changes)
         _set_ranges(draft, robot)
         model, _ = draft.compile()
         base = model.body(anatomy.find_base(model, robot)).name
@@ -58,6 +56,7 @@ def build_model(config: Config, folder: Path) -> Description:
             stage.mount(spec, base, body == "legged", changes)
         if body == "legged":
             adapt.ensure_colliders(spec, model, model.body(base).id, changes)
+            reframe.flatten_slab(spec, changes)
             inertia.mend_placeholders(spec, *draft.compile(), base, changes)
             axes = standing.turn_upright(draft, base, robot)
             feet = standing.stand(draft, base, robot, keyed)

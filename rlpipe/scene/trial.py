@@ -209,16 +209,20 @@ def _crowded_feet(robot: Robot) -> str | None:
 
 
 def _in_scenery(robot: Robot) -> str | None:
-    model, contacts = robot.model, _at_home(robot.model).contact
-    solid = model.geom_type != int(geometry.Geom.mjGEOM_PLANE)
-    fixed = solid & (model.body_weldid[model.geom_bodyid] == 0)
-    deep = np.unique(contacts.geom[contacts.dist < -TOUCH_M])
-    if not fixed[deep].any():
+    model, data = robot.model, _at_home(robot.model)
+    deep = data.contact.geom[data.contact.dist < -TOUCH_M]
+    own = (model.body_rootid[model.geom_bodyid[deep]] == model.body_rootid[robot.base]).any(axis=1)
+    fixed = [
+        model.geom(geom).name
+        for geom in np.unique(deep[own])
+        if model.body_weldid[model.geom_bodyid[geom]] == 0
+        and model.geom_type[geom] != int(geometry.Geom.mjGEOM_PLANE)
+    ]
+    if not fixed:
         return None
     return (
-        "Where episodes start, on the floor at the origin, the robot is inside "
-        f"{some(model.geom(geom).name for geom in deep[fixed[deep]])}. Move or remove that in the "
-        "file. For uneven ground, use terrain=rough."
+        f"Where episodes start, on the floor at the origin, the robot is inside {some(fixed)}. "
+        "Move or remove that in the file. For uneven ground, use terrain=rough."
     )
 
 

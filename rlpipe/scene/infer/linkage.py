@@ -37,7 +37,7 @@ def tied_to(model: mujoco.MjModel, joints: Collection[int]) -> list[int]:
     return sorted(map(int, found))
 
 
-def sprung_tendons(model: mujoco.MjModel, qpos: np.ndarray, joints: Sequence[int]) -> list[int]:
+def sprung_tendons(model: mujoco.MjModel, qpos: np.ndarray, joints: list[int]) -> list[int]:
     """The tendons with a stiffness that pull on any of the joints."""
     if not model.tendon_stiffness.any():
         return []
