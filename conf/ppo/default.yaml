@@ -22,4 +22,5 @@ refine_after: null  # updates. From then on 1 - gamma, 1 - gae_lambda and target
 refine_factor: 2
 normalize_steps: null  # the observations' mean and std are those of this many first steps; null is all
 symmetry: false     # also learn from each sample's left-right mirror image; null infers it
+equivariant: false  # build that symmetry into the MLPs, in place of mirroring samples; null infers it
 losses: {}          # further terms of the loss, each with a _target_ and a weight

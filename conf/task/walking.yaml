@@ -22,6 +22,7 @@ ppo:  # tuned for the shortest wall time to a good gait on a CPU
   average_over: 30
   refine_after: 1000  # a short horizon finds a gait soon, but does not see a biped's falls coming
   symmetry: null  # on, where robot, network and observations allow it
+  equivariant: null  # likewise
 
 task:
   name: walking

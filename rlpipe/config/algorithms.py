@@ -58,7 +58,7 @@ class Ppo(Section, Rules):
     """The settings of algorithm=ppo."""
 
     KEY: ClassVar[str] = "ppo"
-    SIZED: ClassVar[tuple[str, ...]] = ("rollout_steps", "symmetry")
+    SIZED: ClassVar[tuple[str, ...]] = ("rollout_steps", "symmetry", "equivariant")
     rollout_steps: PositiveInt | None
     epochs: PositiveInt
     minibatches: PositiveInt
@@ -77,6 +77,7 @@ class Ppo(Section, Rules):
     min_std: PositiveFloat
     max_std: PositiveFloat
     symmetry: bool | None
+    equivariant: bool | None = False
     max_lr_factor: Annotated[float, Field(ge=1)] = 3
     std_lr_factor: PositiveFloat = 1
     average_over: PositiveInt = 1
@@ -93,6 +94,11 @@ class Ppo(Section, Rules):
 
     def mirrors(self) -> bool | None:
         return self.symmetry
+
+    @property
+    def ties_weights(self) -> bool:
+        """Whether the symmetry is in the networks' weights, so that no sample is mirrored."""
+        return bool(self.symmetry and self.equivariant)
 
     def follows_budget(self) -> bool:
         return self.schedule == "linear"

@@ -22,6 +22,7 @@ RETUNED: dict[int, dict[str, tuple[Any, Any]]] = {
         "ppo.std_lr_factor": (1, 3),
         "ppo.average_over": (1, 30),
         "ppo.refine_after": (None, 1000),
+        "ppo.equivariant": (False, None),
         "network.emphasis": ({}, {"command": 3, "gait_phase": 3}),
         "sizes.cpu.total_steps": (1_500_000, 2_500_000),
         "sizes.cpu.rollout_steps": (24, 12),

@@ -16,6 +16,7 @@ from pydantic import (
     model_validator,
 )
 
+from rlpipe.aliases import released_name
 from rlpipe.config.algorithms import DISTILL, RELEASED, AlgorithmConfig, Ppo
 from rlpipe.config.launcher import Launcher
 from rlpipe.config.search import Search
@@ -92,6 +93,13 @@ class Network(Section):
     actor_group: str = "actor"
     critic_group: str = "critic"
     emphasis: dict[str, PositiveFloat] = Field(default_factory=dict)
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether the actor and the critic are both those of network=mlp."""
+        own = ("rlpipe.learn.networks.Mlp", "rlpipe.learn.networks.mlp_critic")
+        targets = (self.actor.target, self.critic.target)
+        return list(map(released_name, targets)) == list(map(released_name, own))
 
 
 class PhysicsConfig(Section):

@@ -13,7 +13,7 @@ from rlpipe.config.changes import MODEL, ROBOT, differences, under
 from rlpipe.config.inheritance import labels_of
 from rlpipe.config.schema import Config
 from rlpipe.config.sizing import accelerator_plugins, inherit_sizes, visible_gpus
-from rlpipe.config.validate import to_yaml, updated
+from rlpipe.config.validate import to_yaml, updated, validate
 from rlpipe.errors import UserError
 from rlpipe.launch.borrowed import exchange, find_parent, find_rival, find_teacher, replace_copy
 from rlpipe.launch.engine import build_for_engine, with_engine
@@ -48,12 +48,20 @@ def planned(config: Config, run: RunFolder | None = None) -> Iterator[Plan]:
     with tempfile.TemporaryDirectory() as scratch:
         model = Path(scratch, "model")
         description = _make_model(config, run or _debugged_run(config), model)
-        config, remarks = fitted(config, description)
+        config, remarks = fitted(config, description, _parent_config(config))
         config, about_engine = with_engine(config, model)
         remarks += about_engine + config.learning.cautions(config.task.steps(config.task.episode_s))
         lines = "".join(f"\n  {change}" for change in description.changes)
         changes = lines and f"Changes to the model of {config.robot.name}:{lines}"
         yield Plan(config, model, [changes] * bool(changes) + description.clips + remarks, changes)
+
+
+def _parent_config(config: Config) -> Config | None:
+    """That of the policy which `init_from` names, where a setting is left to follow from it."""
+    if not config.init_from or config.ppo.equivariant is not None:
+        return None
+    parent = checkpoints.find(config.init_from, config.checkpoint.load, lambda _: None)
+    return validate(parent.notes["config"])
 
 
 def _debugged_run(config: Config) -> RunFolder | None:

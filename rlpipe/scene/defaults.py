@@ -10,10 +10,25 @@ MLP = released_name("rlpipe.learn.networks.Mlp")
 PER_JOINT = "rlpipe.env.actions.joint_"
 
 
-def fitted(config: Config, description: Description) -> tuple[Config, list[str]]:
-    """The config sized for its device and its robot, and what the user should know of that."""
+def fitted(
+    config: Config, description: Description, parent: Config | None = None
+) -> tuple[Config, list[str]]:
+    """The config sized for its device and its robot, and what the user should know of that.
+
+    `parent` is the config of the policy that the run starts from.
+    """
     feet = [len(agent.feet) for agent in description.agents]
     config = sized(config, description.steps_factor, biped=feet == [2])
+    config, remarks = _with_symmetry(config, description, feet)
+    if config.learning is config.ppo and config.ppo.equivariant is None:
+        possible = config.network.is_plain and (parent is None or parent.ppo.ties_weights)
+        config = updated(config, {"ppo.equivariant": bool(config.ppo.symmetry and possible)})
+    return config, remarks
+
+
+def _with_symmetry(
+    config: Config, description: Description, feet: list[int]
+) -> tuple[Config, list[str]]:
     if config.learning.mirrors() is not None:
         return config, []
     key = f"{config.learning.KEY}.symmetry"

@@ -35,7 +35,9 @@ def test_a_step_before_a_new_command_bootstraps_from_the_new_command():
 
 
 def test_a_mirrored_sample_is_its_originals_mirror_image():
-    ppo, learner, _, steps, samples = first_samples("task=walking", *TINY[1:], "ppo.symmetry=true")
+    ppo, learner, _, steps, samples = first_samples(
+        "task=walking", *TINY[1:], "ppo.equivariant=false"
+    )
     joints, normalize = ppo.spec.action_names, learner.normalizers["actor"]
     other = {"FL": "FR", "FR": "FL", "RL": "RR", "RR": "RL"}
     order = [joints.index(other[name[:2]] + name[2:]) for name in joints]

@@ -44,3 +44,21 @@ def test_a_biped_takes_longer_rollouts_unless_their_length_is_given():
 
     assert (length("robot=quadruped"), length("robot=humanoid")) == (12, 24)
     assert length("robot=humanoid", "ppo.rollout_steps=8") == 8
+
+
+@pytest.mark.parametrize(
+    ("overrides", "parent", "equivariant"),
+    [
+        ([], None, True),
+        (["ppo.symmetry=false"], None, False),
+        (["network=gru"], None, False),
+        (["network.critic._target_=user_terms.clock"], None, False),
+        ([], ["ppo.symmetry=true", "ppo.equivariant=true"], True),
+        ([], ["ppo.symmetry=true", "ppo.equivariant=false"], False),
+        ([], ["ppo.symmetry=false", "ppo.equivariant=true"], False),
+    ],
+)
+def test_networks_are_equivariant_where_they_can_be(overrides, parent, equivariant):
+    description = store.load_description(plan_of("robot=quadruped")[1])
+    config, _ = fitted(config_of(*overrides), description, parent and config_of(*parent))
+    assert config.ppo.equivariant is equivariant

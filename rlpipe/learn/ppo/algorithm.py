@@ -16,9 +16,10 @@ from rlpipe.errors import UserError
 from rlpipe.learn.algorithm import Algorithm, Defect, require_group
 from rlpipe.learn.ppo import carry as carry_check
 from rlpipe.learn.ppo import statistics, update
+from rlpipe.learn.ppo.equivariance import Mirrors
 from rlpipe.learn.ppo.loss import Objective
 from rlpipe.learn.ppo.policy import Policy, make_networks
-from rlpipe.learn.ppo.samples import Mirrors, Steps
+from rlpipe.learn.ppo.samples import Steps
 from rlpipe.learn.ppo.update import Learner, Schedule
 from rlpipe.learn.ppo.warm_start import warm_start
 from rlpipe.learn.rollout import Rollout
@@ -56,12 +57,18 @@ class PPO(Algorithm):
             require_multiple(config.worlds, self.settings.minibatches, f"{reason} ppo.minibatches")
             if self.settings.symmetry:
                 raise UserError("ppo.symmetry needs network=mlp: a carry has no mirror image.")
+        # A policy that is loaded only to act comes without the mirror of its inputs.
+        if self.settings.ties_weights and spec.mirror:
+            if not self.network.is_plain:
+                raise UserError(
+                    "ppo.equivariant needs the actor and the critic of network=mlp. Set "
+                    "ppo.equivariant=false."
+                )
+            self.objective = self.objective._replace(tied=self._mirror_maps())
 
     def init(self, key: jax.Array, obs: Observations) -> Learner:
-        actor, critic = (obs[group] for group in self.groups.values())
-        learner = update.new_learner(
-            jax.random.key_data(key), actor, critic, self.networks, self.settings
-        )
+        first = {role: obs[group] for role, group in self.groups.items()}
+        learner = update.new_learner(jax.random.key_data(key), first, self.objective)
         normalizers = {
             role: normalizer.replace(emphasis=self._emphasis(self.groups[role]))
             for role, normalizer in learner.normalizers.items()
@@ -114,9 +121,10 @@ class PPO(Algorithm):
         )
 
     def mirrors(self) -> Mirrors | None:
-        """With ppo.symmetry, how each network's input and the action mirror."""
-        if not self.settings.symmetry:
-            return None
+        """Where samples are mirrored, how each network's input and the action mirror."""
+        return self._mirror_maps() if self.settings.symmetry and not self.objective.tied else None
+
+    def _mirror_maps(self) -> Mirrors:
         try:
             if self.spec.mirror is None:
                 raise UserError("only tasks made of terms have mirror images")
@@ -169,6 +177,11 @@ class PPO(Algorithm):
     def warm_start(self, fresh: Learner, parent: Algorithm, inherited: Any) -> Learner:
         if not isinstance(parent, PPO):
             raise UserError(f"init_from: that run's {type(parent).__name__} is no kind of PPO.")
+        if self.settings.ties_weights and not parent.settings.ties_weights:
+            raise UserError(
+                "init_from: that run's networks are not equivariant, and cannot become so. Set "
+                "ppo.equivariant=false."
+            )
         return warm_start(self, fresh, parent, inherited)
 
     @functools.cached_property

@@ -11,6 +11,7 @@ from rlpipe.config.algorithms import Ppo
 from rlpipe.env.terms import Bound
 from rlpipe.errors import UserError
 from rlpipe.learn.ppo.advantages import masked_mean
+from rlpipe.learn.ppo.equivariance import Mirrors
 from rlpipe.learn.ppo.policy import Networks, Params, entropy, kl_divergence, log_prob
 
 
@@ -39,6 +40,7 @@ class Objective(NamedTuple):
     losses: Sequence[Bound] = ()  # the user's further terms
     # Of the samples and the mean actions, in place of the clipped surrogate.
     actor_loss: Callable[[Samples, jax.Array], jax.Array] | None = None
+    tied: Mirrors | None = None  # with ppo.equivariant
 
 
 class Batch(NamedTuple):

@@ -10,10 +10,9 @@ from flax import struct
 from rlpipe.config.algorithms import Ppo
 from rlpipe.learn.normalizer import Normalizer
 from rlpipe.learn.ppo.advantages import gae, masked_var, standardize, successor_values
+from rlpipe.learn.ppo.equivariance import Mirrors
 from rlpipe.learn.ppo.loss import Samples
 from rlpipe.learn.ppo.policy import Networks, Params, log_prob
-
-Mirrors = Mapping[str, tuple[np.ndarray, np.ndarray]]  # for "actor", "critic" and "action"
 
 
 class Steps(struct.PyTreeNode):

@@ -11,12 +11,13 @@ from flax import struct
 
 from rlpipe.config.algorithms import Ppo
 from rlpipe.env import keys
+from rlpipe.env.protocol import Signed
 from rlpipe.learn.algorithm import FIRST_BAD, REJECTED
 from rlpipe.learn.normalizer import Normalizer
+from rlpipe.learn.ppo.equivariance import Mirrors, mirrored, symmetric_start, symmetrized
 from rlpipe.learn.ppo.loss import Objective, Samples, loss_name, ppo_loss
-from rlpipe.learn.ppo.policy import Networks, Params, Policy
+from rlpipe.learn.ppo.policy import Params, Policy
 from rlpipe.learn.ppo.samples import (
-    Mirrors,
     Steps,
     draw_members,
     into_groups,
@@ -51,12 +52,15 @@ class Schedule(struct.PyTreeNode):
     remaining: Any  # share of the run
 
 
-def new_learner(
-    key: jax.Array, actor_obs: jax.Array, critic_obs: jax.Array, networks: Networks, config: Ppo
-) -> Learner:
+def new_learner(key: jax.Array, obs: dict[str, jax.Array], objective: Objective) -> Learner:
+    """`obs` has first observations for "actor" and "critic"."""
     key, (init_key,) = keys.split(key, 1)
-    params = networks.init(init_key, actor_obs, critic_obs, config.init_std)
-    normalizers = {"actor": Normalizer.around(actor_obs), "critic": Normalizer.around(critic_obs)}
+    config = objective.config
+    params = objective.networks.init(init_key, obs["actor"], obs["critic"], config.init_std)
+    if tied := objective.tied:
+        params = symmetric_start(params, tied)
+        obs = {role: _with_images(rows, tied[role]) for role, rows in obs.items()}
+    normalizers = {role: Normalizer.around(rows) for role, rows in obs.items()}
     average = params["actor"] if config.average_over > 1 else None
     gains = jnp.ones(()), jnp.ones(())
     return Learner(params, ADAM.init(params), normalizers, *gains, key, average)
@@ -119,11 +123,7 @@ def update(
 
     bad = ~history.pop("finite")
     kept = jax.tree.map(lambda old, new: jnp.where(bad.any(), old, new), learner, trained)
-    valid, until = rollout.valid, objective.config.normalize_steps
-    normalizers = {
-        "actor": learner.normalizers["actor"].update(rollout.actor_obs, valid, until),
-        "critic": learner.normalizers["critic"].update(rollout.critic_obs, valid, until),
-    }
+    normalizers = _updated_normalizers(learner, rollout, objective)
     # The first minibatch still has the weights that acted, so it must give the same actions.
     drift = history.pop("drift")[0]
     metrics = {name: values.mean() for name, values in history.items()} | {
@@ -136,6 +136,21 @@ def update(
         metrics["guard/carry_error"] = drift
     average = _averaged(kept, len(order), objective.config.average_over)
     return kept.replace(normalizers=normalizers, key=key, average=average), metrics
+
+
+def _updated_normalizers(
+    learner: Learner, rollout: Steps, objective: Objective
+) -> dict[str, Normalizer]:
+    seen = {"actor": rollout.actor_obs, "critic": rollout.critic_obs}
+    valid, until = rollout.valid, objective.config.normalize_steps
+    if tied := objective.tied:  # or the weights' symmetry would not be the policy's
+        seen = {role: _with_images(obs, tied[role]) for role, obs in seen.items()}
+        valid, until = jnp.concatenate([valid, valid]), until and 2 * until
+    return {role: learner.normalizers[role].update(obs, valid, until) for role, obs in seen.items()}
+
+
+def _with_images(obs: jax.Array, mirror: Signed) -> jax.Array:
+    return jnp.concatenate([obs, mirrored(obs, mirror)])
 
 
 def _averaged(learner: Learner, steps_per_update: int, span: int) -> Any:
@@ -157,6 +172,8 @@ def descend(
     """One step of Adam. Before the `first` of an update the KL is zero, whatever the rate."""
     gradient, config = jax.grad(ppo_loss, has_aux=True), objective.config
     grads, metrics = gradient(learner.params, minibatch, old_log_std, objective)
+    if objective.tied:
+        grads = symmetrized(grads, objective.tied)
     squares = jnp.stack([jnp.sum(jnp.square(leaf)) for leaf in jax.tree.leaves(grads)])
     norm = jnp.sqrt(squares.sum())
     # Each has a clip of its own, so that a large value loss does not starve the actor.
