@@ -13,8 +13,13 @@ from rlpipe.env.sensing import at_rest
 from rlpipe.env.state import State
 from rlpipe.env.terms import only_if
 from rlpipe.errors import UserError
+from rlpipe.scene.scene import Robot
 
 if_it_steps = only_if(lambda robot: not robot.info.wheels)
+
+
+def is_biped(robot: Robot) -> bool:
+    return len(robot.info.feet) == 2 and not robot.info.wheels
 
 
 def velocity_command(
@@ -97,6 +102,12 @@ def _closeness(error: jax.Array) -> jax.Array:
     return jnp.exp(-error)
 
 
+def gait_cycles(state: State) -> jax.Array:
+    """Per foot, the gait periods so far. The first half of each is its swing."""
+    info = state.robot.info
+    return state.time / info.gait_period + np.array([foot.offset for foot in info.feet], np.float32)
+
+
 def _lift(state: State, rests: bool) -> jax.Array:
     """Per foot, a sine that is positive during its half of the gait period in the air.
 
@@ -105,8 +116,7 @@ def _lift(state: State, rests: bool) -> jax.Array:
     info = state.robot.info
     if info.wheels:  # they stay on the ground
         return jnp.zeros(len(info.feet))
-    offsets = np.array([foot.offset for foot in info.feet], np.float32)
-    lift = jnp.sin(2 * jnp.pi * (state.time / info.gait_period + offsets))
+    lift = jnp.sin(2 * jnp.pi * gait_cycles(state))
     return jnp.where(standing(state), 0, lift) if rests else lift
 
 
@@ -130,6 +140,11 @@ def stand_still(state: State, ahead_s: float = 0.1) -> jax.Array:
     return standing(state) * jnp.mean(jnp.abs(away) + ahead_s * jnp.abs(state.joint_vel))
 
 
+def idle_action(state: State) -> jax.Array:
+    """While the command is to stand, the size of the actions. Legs that push make feet creep."""
+    return standing(state) * jnp.mean(jnp.abs(state.action))
+
+
 def time_swings(state: State, key: jax.Array) -> State:
     """A step event that remembers how long each foot has been in the air, for `air_time`."""
     name, down = f"air_time_{state.index}", state.feet.contact
@@ -150,10 +165,14 @@ def air_time(state: State, shortest: float = 0.1, longest: float = 0.5) -> jax.A
 
 
 @if_it_steps  # wheels that do not steer must skid to turn
-def foot_slip(state: State) -> jax.Array:
-    """m/s, of the feet on the ground: the mean over all feet, times the robot's `slip_scale`."""
+def foot_slip(state: State, biped_factor: float = 1) -> jax.Array:
+    """m/s, of the feet on the ground: the mean over all feet, times the robot's `slip_scale`.
+
+    A biped's soles cannot roll or pivot without sliding a little, so it has a factor of its own.
+    """
     speeds = state.feet.contact * jnp.linalg.norm(state.feet.vel[:, :2], axis=1)
-    return state.robot.info.slip_scale * jnp.mean(speeds)
+    factor = biped_factor if is_biped(state.robot) else 1
+    return factor * state.robot.info.slip_scale * jnp.mean(speeds)
 
 
 def tilt(state: State) -> jax.Array:

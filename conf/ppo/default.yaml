@@ -14,12 +14,13 @@ min_lr: 1.0e-5      # the adaptive rule stays between these two
 max_lr: null        # null is lr times max_lr_factor
 max_lr_factor: 3
 init_std: 0.6
-min_std: 0.02       # without rewards to go by, the std would vanish or run away
-max_std: 3.0
+min_std: 0.02       # at most init_std. null is 0.02, and 0.2 for a biped
+max_std: 3.0        # without rewards to go by, the std would vanish or run away
 std_lr_factor: 1    # on the rate, for the std alone
 average_over: 1     # updates; what is evaluated and exported is a running mean of the actor
 refine_after: null  # updates. From then on 1 - gamma, 1 - gae_lambda and target_kl are divided by:
 refine_factor: 2
+caution: 0          # a further cost of a termination. It sets in then, and is whole at 4 x refine_after
 normalize_steps: null  # the observations' mean and std are those of this many first steps; null is all
 symmetry: false     # also learn from each sample's left-right mirror image; null infers it
 equivariant: false  # build that symmetry into the MLPs, in place of mirroring samples; null infers it

@@ -5,7 +5,7 @@ defaults:
   - _self_
 
 sizes:
-  cpu: {total_steps: 2_500_000, rollout_steps: 12, biped_rollout_factor: 2}
+  cpu: {total_steps: 2_500_000, rollout_steps: 12}
   # A GPU's time goes by steps in sequence, however many worlds take them: so, short rollouts.
   gpu: {rollout_steps: 8, total_steps: 8_000_000, layers: [128, 128, 64]}
 network:  # a gait is command times clock, and these are only 5 of some 50 inputs
@@ -16,11 +16,13 @@ ppo:  # tuned for the shortest wall time to a good gait on a CPU
   gamma: 0.96
   gae_lambda: 0.85
   entropy: 0.0005
-  target_kl: 0.03
+  target_kl: 0.04
   init_std: 0.5
+  min_std: null
   std_lr_factor: 3  # the noise must fade before the gait can get precise
   average_over: 30
-  refine_after: 1000  # a short horizon finds a gait soon, but does not see a biped's falls coming
+  refine_after: 600  # a short horizon finds a gait soon, but does not see falls coming
+  caution: 30  # from the start, such a fear of falling would keep a robot from setting off
   symmetry: null  # on, where robot, network and observations allow it
   equivariant: null  # likewise
 
@@ -35,7 +37,7 @@ task:
       vx: [-1.0, 1.0]
       vy: [-0.5, 0.5]
       yaw: [-1.0, 1.0]
-      standing: 0.15  # shares of the commands that are zero, and at a corner of the ranges
+      standing: 0.2  # shares of the commands that are zero, and at a corner of the ranges
       corners: 0.3
   observations:
     actor:
@@ -51,7 +53,7 @@ task:
     critic:
       base_height: {_target_: rlpipe.env.observations.base_height, mirror: same}
   rewards:
-    velocity: {_target_: rlpipe.tasks.walking.track_velocity, weight: 2.0, width: 0.4}
+    velocity: {_target_: rlpipe.tasks.walking.track_velocity, weight: 4.0, width: 0.4}
     yaw_rate: {_target_: rlpipe.tasks.walking.track_yaw_rate, weight: 1.6, width: 0.5}
     # Far from the command those two are nearly flat, and standing still would do as well.
     velocity_error: {_target_: rlpipe.tasks.walking.velocity_error, weight: -2.0}
@@ -59,8 +61,12 @@ task:
     # These two make the gait: without a clock to follow, robots learn to shuffle.
     contact_timing: {_target_: rlpipe.tasks.walking.contact_timing, weight: 1.5, rests: true}
     foot_height: {_target_: rlpipe.tasks.walking.foot_height_error, weight: -2.0, rests: true}
-    foot_slip: {_target_: rlpipe.tasks.walking.foot_slip, weight: -1.5}
+    # These two say where the feet go, which a robot would be slow to find out from its velocity.
+    stride: {_target_: rlpipe.tasks.footfalls.stride_error, weight: -2.0}
+    foot_heading: {_target_: rlpipe.tasks.footfalls.foot_heading_error, weight: -1.0}
+    foot_slip: {_target_: rlpipe.tasks.walking.foot_slip, weight: -3.0, biped_factor: 0.5}
     stand_still: {_target_: rlpipe.tasks.walking.stand_still, weight: -3.0}
+    idle_action: {_target_: rlpipe.tasks.walking.idle_action, weight: -2.0}
     tilt: {_target_: rlpipe.tasks.walking.tilt, weight: -5.0}
     height: {_target_: rlpipe.tasks.walking.height_error, weight: -10.0}
     bounce: {_target_: rlpipe.tasks.walking.bounce, weight: -0.5}
@@ -69,9 +75,9 @@ task:
     action_rate: {_target_: rlpipe.env.rewards.action_rate, weight: -0.2}
     effort: {_target_: rlpipe.env.rewards.effort, weight: -0.5}
     joint_limits: {_target_: rlpipe.env.rewards.joint_limits, weight: -10.0}
-    fall: {_target_: rlpipe.env.rewards.fall, weight: -4.0}
+    fall: {_target_: rlpipe.env.rewards.fall, weight: -8.0}
     # Keeps the sum positive, so that falling is never a way out of the penalties.
-    alive: {_target_: rlpipe.env.rewards.alive, weight: 3.5}
+    alive: {_target_: rlpipe.env.rewards.alive, weight: 5.0}
   terminations:
     tipped: {_target_: rlpipe.tasks.walking.tipped, angle: 1.0}
     collapsed: {_target_: rlpipe.tasks.walking.collapsed, share: 0.5}

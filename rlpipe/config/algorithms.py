@@ -58,7 +58,7 @@ class Ppo(Section, Rules):
     """The settings of algorithm=ppo."""
 
     KEY: ClassVar[str] = "ppo"
-    SIZED: ClassVar[tuple[str, ...]] = ("rollout_steps", "symmetry", "equivariant")
+    SIZED: ClassVar[tuple[str, ...]] = ("rollout_steps", "symmetry", "equivariant", "min_std")
     rollout_steps: PositiveInt | None
     epochs: PositiveInt
     minibatches: PositiveInt
@@ -74,7 +74,7 @@ class Ppo(Section, Rules):
     min_lr: PositiveFloat
     max_lr: PositiveFloat | None
     init_std: PositiveFloat
-    min_std: PositiveFloat
+    min_std: PositiveFloat | None
     max_std: PositiveFloat
     symmetry: bool | None
     equivariant: bool | None = False
@@ -83,6 +83,7 @@ class Ppo(Section, Rules):
     average_over: PositiveInt = 1
     refine_after: PositiveInt | None = None
     refine_factor: Annotated[float, Field(ge=1)] = 2
+    caution: NonNegativeFloat = 0
     normalize_steps: PositiveInt | None = None
     losses: Annotated[dict[Name, LossTerm], NoNulls] = Field(default_factory=dict)
 
@@ -118,8 +119,8 @@ class Ppo(Section, Rules):
     def _bounds_are_ordered(self) -> Self:
         if self.max_lr and self.min_lr > self.max_lr:
             raise ValueError("min_lr is above max_lr")
-        if not self.min_std <= self.init_std <= self.max_std:
-            raise ValueError("init_std must lie between min_std and max_std")
+        if self.init_std > self.max_std:
+            raise ValueError("init_std is above max_std")
         return self
 
 

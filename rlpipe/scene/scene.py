@@ -13,7 +13,7 @@ from rlpipe.scene import store
 from rlpipe.scene.contacts import ContactTable, add_contact_sensors
 from rlpipe.scene.description import Agent
 from rlpipe.scene.drives import set_drives
-from rlpipe.scene.geometry import Geom, Joint, posed
+from rlpipe.scene.geometry import Geom, Joint, posed, to_local
 from rlpipe.scene.infer import linkage, motors
 from rlpipe.scene.load.source import compile_spec
 from rlpipe.scene.motion.clip import Clip
@@ -82,6 +82,29 @@ class Robot:
         rows = data.moment_rownnz, data.moment_rowadr, data.moment_colind
         mujoco.mju_sparse2dense(dense, data.actuator_moment, *rows)
         return dense[self.actuator_ids].astype(np.float32)
+
+    @cached_property
+    def foot_ids(self) -> np.ndarray:
+        return np.array([self.model.body(foot.body).id for foot in self.info.feet])
+
+    @cached_property
+    def soles(self) -> np.ndarray:
+        """(feet, 3): m, the middle of each sole in its body's frame."""
+        return np.float32([np.mean(foot.spheres, axis=0)[:3] for foot in self.info.feet])
+
+    @cached_property
+    def footprint(self) -> np.ndarray:
+        """(feet, 2): m ahead and to the left of their middle, of the soles in the default pose."""
+        data, feet = posed(self.model, self.model.key("home").qpos), self.foot_ids
+        arms = np.einsum("fij,fj->fi", data.xmat[feet].reshape(-1, 3, 3), self.soles)
+        places = to_local(data, self.base, data.xpos[feet] + arms)[:, :2]
+        return (places - places.mean(axis=0)).astype(np.float32)
+
+    @cached_property
+    def toes(self) -> np.ndarray:
+        """(feet, 3): the direction in each foot's frame that points ahead in the default pose."""
+        frames = posed(self.model, self.model.key("home").qpos).xmat.reshape(-1, 3, 3)
+        return (frames[self.base, :, 0] @ frames[self.foot_ids]).astype(np.float32)
 
     @cached_property
     def effort_limits(self) -> np.ndarray:

@@ -11,7 +11,7 @@ from support import env_of, quick
 
 from rlpipe.env import actuation, rewards
 from rlpipe.errors import UserError
-from rlpipe.tasks import walking
+from rlpipe.tasks import footfalls, walking
 
 RANGES = {"vx": [-1, 2], "vy": [-0.5, 0.5], "yaw": [-1, 1]}
 KEYS = jax.random.split(jax.random.key(0), 4000)
@@ -67,6 +67,61 @@ def test_the_clock_rests_while_the_command_is_to_stand():
     bent = stopped(state).with_physics(qpos=state.qpos.at[7].add(1.2))
     assert walking.stand_still(state) == 0
     assert walking.stand_still(bent, ahead_s=0.25) == pytest.approx(1.2 / 12 + 0.25 * 2)
+
+
+def test_actions_cost_only_while_standing():
+    state = at_home()[1].with_agent(action=jnp.tile(jnp.array([0.3, -0.6, 0]), 4))
+    assert walking.idle_action(state) == 0
+    assert walking.idle_action(stopped(state)) == pytest.approx(0.3)
+
+
+def turned(state, yaw, command):
+    quat = jnp.array([np.cos(yaw / 2), 0, 0, np.sin(yaw / 2)])
+    state = state.with_physics(qpos=state.qpos.at[3:7].set(quat).at[:2].add(5))
+    return state.with_agent(commands={"velocity": jnp.array(command, float)})
+
+
+@pytest.mark.parametrize("yaw", [0, 2.5])
+def test_feet_belong_where_the_clock_and_the_command_put_them(yaw):
+    env, state = at_home("robot=humanoid")
+    robot, model = state.robot, env.scene.model
+    assert footfalls.stride_error(turned(state, yaw, [0, 0, 0])) == pytest.approx(0, abs=1e-4)
+    assert footfalls.stride_error(turned(state, yaw, [0.5, 0, 0])) == pytest.approx(0.5, abs=1e-4)
+    assert footfalls.foot_heading_error(turned(state, yaw, [0, 0, 0.8])) == pytest.approx(0.8, 1e-3)
+
+    # At time zero, the foot whose offset is zero lifts off, so it is the one behind.
+    behind = next(foot for foot in robot.info.feet if foot.offset == 0)
+    side = behind.body.partition("_")[0]
+    data = mujoco.MjData(model)
+    data.qpos = state.qpos
+    data.joint(f"{side}_hip_pitch").qpos += 0.1
+    mujoco.mj_kinematics(model, data)
+    soles = [
+        data.body(f.body).xpos + data.body(f.body).xmat.reshape(3, 3) @ np.mean(f.spheres, 0)[:3]
+        for f in sorted(robot.info.feet, key=lambda foot: foot.offset)
+    ]
+    speed = (soles[1] - soles[0])[0] / (robot.info.gait_period / 2)
+    striding = state.with_physics(qpos=jnp.asarray(data.qpos, float))
+    assert speed > 0.1
+    assert footfalls.stride_error(turned(striding, yaw, [speed, 0, 0])) < 1e-3
+
+    for foot in robot.info.feet:
+        hip = data.joint(f"{foot.body.partition('_')[0]}_hip_yaw")
+        hip.qpos = 0.8 * robot.info.gait_period / 4 * (-1 if foot is behind else 1)
+    pivoting = state.with_physics(
+        qpos=state.qpos.at[robot.qpos_ids].add(
+            data.qpos[robot.qpos_ids] * ["hip_yaw" in name for name in robot.joints]
+        )
+    )
+    assert footfalls.foot_heading_error(turned(pivoting, yaw, [0, 0, 0.8])) < 0.1
+
+
+@pytest.mark.parametrize(("robot", "biped"), [("quadruped", False), ("humanoid", True)])
+def test_a_biped_has_rewards_of_its_own(robot, biped):
+    env, state = at_home() if robot == "quadruped" else at_home(f"robot={robot}")
+    assert ("foot_heading" in env.task.rewards) is biped
+    sliding = state.with_physics(qvel=state.qvel.at[0].set(0.4))
+    assert walking.foot_slip(sliding, biped_factor=0.5) == pytest.approx(0.2 if biped else 0.4)
 
 
 def test_a_landing_earns_its_air_time_once():

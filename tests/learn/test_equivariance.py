@@ -9,7 +9,13 @@ from rlpipe.learn.ppo.equivariance import mirrored, symmetrized
 from rlpipe.runs.folder import RunFolder
 from rlpipe.training.programs import seed_key
 
-WALKING = ["task=walking", *TINY[1:], "network.actor_layers=[16,7]"]
+WALKING = [
+    "task=walking",
+    *TINY[1:],
+    "network.actor_layers=[16,7]",
+    "ppo.init_std=0.1",
+    "ppo.min_std=0.2",
+]
 
 
 @pytest.fixture(scope="module")
@@ -45,6 +51,12 @@ def test_a_mirrored_state_gets_the_mirrored_action_and_the_same_value(trained):
         values = value(learner, known), value(learner, mirrored(known, critic))
         np.testing.assert_allclose(*values, atol=1e-5)
         np.testing.assert_array_equal(log_std, log_std[joints[0]])
+
+
+def test_a_first_std_below_the_task_s_floor_is_kept(trained):
+    ppo, _, learnt, _ = trained
+    assert ppo.settings.min_std > 0.15
+    np.testing.assert_allclose(np.exp(learnt.params["log_std"]), 0.1, rtol=0.1)
 
 
 def test_the_tied_gradient_is_that_of_the_samples_together_with_their_images(trained):

@@ -33,12 +33,21 @@ def test_the_loss_by_hand():
 
 
 @pytest.mark.parametrize(
-    ("updates", "wanted"), [(999, (0.96, 0.85, 0.015)), (1000, (0.98, 0.925, 0.0075))]
+    ("after", "updates", "wanted"),
+    [
+        (600, 599, (0.96, 0.85, 0.015, 0)),
+        (600, 600, (0.98, 0.925, 0.0075, 0)),
+        (600, 1200, (0.98, 0.925, 0.0075, 10)),
+        (600, 9000, (0.98, 0.925, 0.0075, 30)),
+        (None, 9000, (0.96, 0.85, 0.015, 0)),
+    ],
 )
-def test_later_updates_look_further_ahead_and_are_smaller(updates, wanted):
+def test_later_updates_look_further_ahead_and_are_smaller_and_more_cautious(after, updates, wanted):
     learner = Learner({}, ADAM.init({})._replace(count=updates * 4 * 8), {}, 1, 1, None)
-    config = refined(Objective(None, PPO), learner).config
-    assert (config.gamma, config.gae_lambda, config.target_kl) == pytest.approx(wanted)
+    settings = PPO.model_copy(update={"refine_after": after, "caution": 30})
+    config = refined(Objective(None, settings), learner).config
+    found = config.gamma, config.gae_lambda, config.target_kl, config.caution
+    assert found == pytest.approx(wanted)
 
 
 def test_elu_and_its_slope():

@@ -37,10 +37,19 @@ def test_the_command_that_began_a_biped_s_run_resumes_it(tmp_path):
     assert prepare(asked, run) == begun
 
 
-def test_a_biped_takes_longer_rollouts_unless_their_length_is_given():
+def test_a_biped_keeps_more_of_its_noise():
+    assert [plan_of(f"robot={name}")[0].ppo.min_std for name in ("quadruped", "humanoid")] == [
+        0.02,
+        0.2,
+    ]
+    assert plan_of("robot=humanoid", "ppo.min_std=0.05")[0].ppo.min_std == 0.05
+
+
+def test_a_biped_can_take_longer_rollouts_unless_their_length_is_given():
     def length(robot, *overrides):
         description = store.load_description(plan_of(robot)[1])
-        return fitted(config_of(robot, "device=cpu", *overrides), description)[0].rollout_steps
+        asked = config_of(robot, "device=cpu", "+sizes.cpu.biped_rollout_factor=2", *overrides)
+        return fitted(asked, description)[0].rollout_steps
 
     assert (length("robot=quadruped"), length("robot=humanoid")) == (12, 24)
     assert length("robot=humanoid", "ppo.rollout_steps=8") == 8

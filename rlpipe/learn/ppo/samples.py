@@ -50,7 +50,7 @@ def make_samples(
         rollout.done & ~rollout.terminated & valid,
     )
     advantage = gae(
-        reward=rollout.reward,
+        reward=rollout.reward - config.caution * rollout.terminated,
         value=value,
         final_value=final_value,
         terminated=rollout.terminated,

@@ -78,15 +78,17 @@ def checked_names(params: Params, objective: Objective) -> list[str]:
 
 
 def refined(objective: Objective, learner: Learner) -> Objective:
-    """After `ppo.refine_after` updates, with longer horizons and a smaller target for the KL."""
+    """After `ppo.refine_after` updates: longer horizons, a smaller KL, and growing caution."""
     config = objective.config
     if config.refine_after is None:
-        return objective
-    late = learner.optimizer.count >= config.refine_after * config.epochs * config.minibatches
+        return objective._replace(config=config.model_copy(update={"caution": 0}))
+    start = config.refine_after * config.epochs * config.minibatches
+    late = learner.optimizer.count >= start
     early = {name: getattr(config, name) for name in ("gamma", "gae_lambda", "target_kl")}
     later = {name: 1 - (1 - value) / config.refine_factor for name, value in early.items()}
     later["target_kl"] = config.target_kl / config.refine_factor
     values = {name: jnp.where(late, later[name], early[name]) for name in early}
+    values["caution"] = config.caution * jnp.clip((learner.optimizer.count / start - 1) / 3, 0, 1)
     return objective._replace(config=config.model_copy(update=values))
 
 
@@ -184,9 +186,9 @@ def descend(
     lr_gain, lr = learning_rate(learner, kl, schedule, config)
     steps["log_std"] *= config.std_lr_factor
     params = jax.tree.map(lambda value, step: value - lr * step, learner.params, steps)
-    params["log_std"] = jnp.clip(
-        params["log_std"], *jnp.log(jnp.array([config.min_std, config.max_std]))
-    )
+    assert config.min_std, "the config is not fitted to its robot"
+    bounds = jnp.array([min(config.min_std, config.init_std), config.max_std])
+    params["log_std"] = jnp.clip(params["log_std"], *jnp.log(bounds))
     finite = jnp.isfinite(
         jnp.append(jnp.stack([metrics[name] for name in checked_losses(objective)]), squares)
     )
