@@ -7,7 +7,7 @@ import numpy as np
 from rlpipe.env import kinematics
 from rlpipe.env.state import State
 from rlpipe.env.terms import only_if
-from rlpipe.tasks.walking import gait_cycles, if_it_steps, is_biped
+from rlpipe.tasks.walking import gait_cycles, if_it_steps, is_biped, velocity_error
 
 
 def _reach(state: State) -> jax.Array:
@@ -24,10 +24,12 @@ def _from_heading(state: State, vectors: jax.Array) -> jax.Array:
 
 
 @if_it_steps
-def stride_error(state: State) -> jax.Array:
+def stride_error(state: State, fades_below: float = 0) -> jax.Array:
     """m/s. How far the feet are from the places of a gait that would follow the command.
 
     Those are about the feet's own middle, so the robot is free to shift them all for its balance.
+    On more legs than two, the best gait is not quite that one. So there the term is only a hint,
+    and shrinks with the velocity error once that is under `fades_below` m/s.
     """
     info, home, command = state.robot.info, state.robot.footprint, state.commands["velocity"]
     feet = state.bodies([foot.body for foot in info.feet])
@@ -36,7 +38,10 @@ def stride_error(state: State) -> jax.Array:
     # A biped's sidestep needs a wider stance, or its legs would meet.
     wider = jnp.abs(command[1]) / 2 * np.sign(home) * np.float32([0, is_biped(state.robot)])
     gaps = (places - home) / (info.gait_period / 4) - _reach(state)[:, None] * velocity - wider
-    return jnp.mean(jnp.linalg.norm(gaps - gaps.mean(axis=0), axis=1))
+    error = jnp.mean(jnp.linalg.norm(gaps - gaps.mean(axis=0), axis=1))
+    if is_biped(state.robot) or not fades_below:
+        return error
+    return error * jnp.minimum(velocity_error(state) / fades_below, 1)
 
 
 @only_if(is_biped)

@@ -62,7 +62,7 @@ task:
     contact_timing: {_target_: rlpipe.tasks.walking.contact_timing, weight: 1.5, rests: true}
     foot_height: {_target_: rlpipe.tasks.walking.foot_height_error, weight: -2.0, rests: true}
     # These two say where the feet go, which a robot would be slow to find out from its velocity.
-    stride: {_target_: rlpipe.tasks.footfalls.stride_error, weight: -2.0}
+    stride: {_target_: rlpipe.tasks.footfalls.stride_error, weight: -2.0, fades_below: 0.4}
     foot_heading: {_target_: rlpipe.tasks.footfalls.foot_heading_error, weight: -1.0}
     foot_slip: {_target_: rlpipe.tasks.walking.foot_slip, weight: -3.0, biped_factor: 0.5}
     stand_still: {_target_: rlpipe.tasks.walking.stand_still, weight: -3.0}

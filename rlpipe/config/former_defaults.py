@@ -8,8 +8,8 @@ from rlpipe.config.schema import Config
 from rlpipe.config.validate import ABSENT, updated
 
 
-def _reward(target: str, weight: float) -> tuple[Any, Any]:
-    return ABSENT, {"_target_": f"rlpipe.{target}", "weight": weight}
+def _reward(target: str, weight: float, **params: float) -> tuple[Any, Any]:
+    return ABSENT, {"_target_": f"rlpipe.{target}", "weight": weight, **params}
 
 
 # By run format: each key's default in that format, and its default today, for walking with G1.
@@ -52,7 +52,7 @@ RETUNED: dict[int, dict[str, tuple[Any, Any]]] = {
         "task.rewards.joint_limits": _reward("env.rewards.joint_limits", -10),
         "task.rewards.fall": _reward("env.rewards.fall", -8),
         "task.rewards.idle_action": _reward("tasks.walking.idle_action", -2),
-        "task.rewards.stride": _reward("tasks.footfalls.stride_error", -2),
+        "task.rewards.stride": _reward("tasks.footfalls.stride_error", -2, fades_below=0.4),
         "task.rewards.foot_heading": _reward("tasks.footfalls.foot_heading_error", -1),
     }
 }

@@ -120,6 +120,8 @@ def test_feet_belong_where_the_clock_and_the_command_put_them(yaw):
 def test_a_biped_has_rewards_of_its_own(robot, biped):
     env, state = at_home() if robot == "quadruped" else at_home(f"robot={robot}")
     assert ("foot_heading" in env.task.rewards) is biped
+    faded = footfalls.stride_error(state, fades_below=2) / footfalls.stride_error(state)
+    assert faded == pytest.approx(1 if biped else 0.25)
     sliding = state.with_physics(qvel=state.qvel.at[0].set(0.4))
     assert walking.foot_slip(sliding, biped_factor=0.5) == pytest.approx(0.2 if biped else 0.4)
 
