@@ -36,7 +36,7 @@ def stride_error(state: State, fades_below: float = 0) -> jax.Array:
     places = _from_heading(state, feet.shifted(state.robot.soles).pos)
     velocity = command[:2] + command[2] * np.stack([-home[:, 1], home[:, 0]], axis=1)
     # A biped's sidestep needs a wider stance, or its legs would meet.
-    wider = jnp.abs(command[1]) / 2 * np.sign(home) * np.float32([0, is_biped(state.robot)])
+    wider = jnp.abs(command[1]) / 2 * np.sign(home) * np.array([0, is_biped(state.robot)])
     gaps = (places - home) / (info.gait_period / 4) - _reach(state)[:, None] * velocity - wider
     error = jnp.mean(jnp.linalg.norm(gaps - gaps.mean(axis=0), axis=1))
     if is_biped(state.robot) or not fades_below:
@@ -49,6 +49,7 @@ def foot_heading_error(state: State) -> jax.Array:
     """rad/s. How far a biped's feet point from where the commanded turn would have them."""
     info = state.robot.info
     feet = state.bodies([foot.body for foot in info.feet])
-    ahead, left = _from_heading(state, kinematics.rotate(feet.quat, state.robot.toes)).T
+    toes = kinematics.rotate(feet.quat, jnp.asarray(state.robot.toes))
+    ahead, left = _from_heading(state, toes).T
     rates = jnp.arctan2(left, ahead) / (info.gait_period / 4)
     return jnp.mean(jnp.abs(rates - _reach(state) * state.commands["velocity"][2]))

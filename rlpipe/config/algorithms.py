@@ -11,6 +11,8 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_
 from rlpipe.config.section import Name, NoNulls, Section, Share, Term
 
 DISTILL = "distill"  # it has PPO's networks and minibatches, and so its settings
+# A biped's noise shakes its base, so it would soon drop the noise, and then learn nothing more.
+MIN_STD, BIPED_MIN_STD = 0.02, 0.2
 
 
 class Rules:
@@ -30,6 +32,18 @@ class Rules:
     def mirrors(self) -> bool | None:
         """Whether it also learns from mirror images. None leaves that to the robot."""
         return False
+
+    def ties_weights(self) -> bool:
+        """Whether that symmetry is in the networks' weights, so that no sample is mirrored."""
+        return False
+
+    def follows_parent(self) -> bool:
+        """Whether a setting is still left to the policy that the run starts from."""
+        return False
+
+    def inferred(self, biped: bool, can_tie: bool) -> dict[str, Any]:
+        """The changes that fill in what was left to the robot, once `mirrors` is settled."""
+        return {}
 
     def follows_budget(self) -> bool:
         """Whether `total_steps` changes the steps before it."""
@@ -96,10 +110,16 @@ class Ppo(Section, Rules):
     def mirrors(self) -> bool | None:
         return self.symmetry
 
-    @property
     def ties_weights(self) -> bool:
-        """Whether the symmetry is in the networks' weights, so that no sample is mirrored."""
         return bool(self.symmetry and self.equivariant)
+
+    def follows_parent(self) -> bool:
+        return self.equivariant is None
+
+    def inferred(self, biped: bool, can_tie: bool) -> dict[str, Any]:
+        tied = bool(self.symmetry and can_tie) if self.equivariant is None else self.equivariant
+        floor = self.min_std or (BIPED_MIN_STD if biped else MIN_STD)
+        return {"ppo.equivariant": tied, "ppo.min_std": floor}
 
     def follows_budget(self) -> bool:
         return self.schedule == "linear"

@@ -109,7 +109,7 @@ def estimate(model: mujoco.MjModel, config: Config) -> Estimate:
     inputs = 3 * model.nu + 20 + 49 * (config.terrain.kind == "rough")
     hidden = sum(config.network.actor_layers) + sum(config.network.critic_layers)
     per_step = 9 * inputs + 2 * (model.nq + nv) + hidden * (0.6 + 4 / config.learning.parts())
-    doubled = config.learning.mirrors() and not config.ppo.ties_weights
+    doubled = config.learning.mirrors() and not config.learning.ties_weights()
     training = 4 * config.rollout_steps * per_step * (2 if doubled else 1)
     on_gpu = config.device == "gpu" and bool(visible_gpus())
     return Estimate(

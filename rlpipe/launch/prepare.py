@@ -58,7 +58,7 @@ def planned(config: Config, run: RunFolder | None = None) -> Iterator[Plan]:
 
 def _parent_config(config: Config) -> Config | None:
     """That of the policy which `init_from` names, where a setting is left to follow from it."""
-    if not config.init_from or config.ppo.equivariant is not None:
+    if not (config.init_from and config.learning.follows_parent()):
         return None
     parent = checkpoints.find(config.init_from, config.checkpoint.load, lambda _: None)
     return validate(parent.notes["config"])

@@ -46,7 +46,7 @@ def plan_resumption(asked: Config, folder: RunFolder) -> Resumption:
             "worlds. For the real run, name another exp_dir or delete this one."
         )
     config = _same_robot_path(sized(inherit_sizes(asked, frozen)), frozen)
-    if config.ppo.ties_weights and not frozen.ppo.ties_weights:
+    if config.learning.ties_weights() and not frozen.learning.ties_weights():
         raise UserError(
             f"The networks of {folder.path} are not equivariant, and cannot become so. Set "
             "ppo.equivariant=false, or name another exp_dir."

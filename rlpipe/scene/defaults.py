@@ -7,8 +7,6 @@ from rlpipe.config.validate import updated
 from rlpipe.scene.description import Description
 
 MLP = released_name("rlpipe.learn.networks.Mlp")
-# A biped's noise shakes its base, so it would soon drop the noise, and then learn nothing more.
-MIN_STD, BIPED_MIN_STD = 0.02, 0.2
 PER_JOINT = "rlpipe.env.actions.joint_"
 
 
@@ -22,12 +20,8 @@ def fitted(
     feet = [len(agent.feet) for agent in description.agents]
     config = sized(config, description.steps_factor, biped=feet == [2])
     config, remarks = _with_symmetry(config, description, feet)
-    if config.learning is config.ppo and config.ppo.min_std is None:
-        config = updated(config, {"ppo.min_std": BIPED_MIN_STD if feet == [2] else MIN_STD})
-    if config.learning is config.ppo and config.ppo.equivariant is None:
-        possible = config.network.is_plain and (parent is None or parent.ppo.ties_weights)
-        config = updated(config, {"ppo.equivariant": bool(config.ppo.symmetry and possible)})
-    return config, remarks
+    can_tie = config.network.is_plain and (parent is None or parent.learning.ties_weights())
+    return updated(config, config.learning.inferred(feet == [2], can_tie)), remarks
 
 
 def _with_symmetry(

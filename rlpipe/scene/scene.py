@@ -90,7 +90,7 @@ class Robot:
     @cached_property
     def soles(self) -> np.ndarray:
         """(feet, 3): m, the middle of each sole in its body's frame."""
-        return np.float32([np.mean(foot.spheres, axis=0)[:3] for foot in self.info.feet])
+        return np.array([np.mean(foot.spheres, axis=0)[:3] for foot in self.info.feet], np.float32)
 
     @cached_property
     def footprint(self) -> np.ndarray:

@@ -123,7 +123,8 @@ def test_a_biped_has_rewards_of_its_own(robot, biped):
     faded = footfalls.stride_error(state, fades_below=2) / footfalls.stride_error(state)
     assert faded == pytest.approx(1 if biped else 0.25)
     sliding = state.with_physics(qvel=state.qvel.at[0].set(0.4))
-    assert walking.foot_slip(sliding, biped_factor=0.5) == pytest.approx(0.2 if biped else 0.4)
+    eased = walking.foot_slip(sliding, biped_factor=0.5) / walking.foot_slip(sliding)
+    assert eased == pytest.approx(0.5 if biped else 1)
 
 
 def test_a_landing_earns_its_air_time_once():
@@ -201,7 +202,7 @@ def test_a_users_own_command_needs_none_of_the_later_parameters():
     env = env_of("task=walking", own, "task.observations.actor.command=null")
     assert quick(env.reset)(jax.random.key(0)).worlds.state.commands["velocity"].shape == (4, 3)
     for typo in (
-        "task.commands.velocity.standing=0.2",
+        "task.commands.velocity.standing=0.3",
         "task.observations.actor.gait_phase.gate=x",
     ):
         with pytest.raises(UserError, match=typo.partition("=")[0].rpartition(".")[2]):

@@ -58,7 +58,7 @@ class PPO(Algorithm):
             if self.settings.symmetry:
                 raise UserError("ppo.symmetry needs network=mlp: a carry has no mirror image.")
         # A policy that is loaded only to act comes without the mirror of its inputs.
-        if self.settings.ties_weights and spec.mirror:
+        if self.settings.ties_weights() and spec.mirror:
             if not self.network.is_plain:
                 raise UserError(
                     "ppo.equivariant needs the actor and the critic of network=mlp. Set "
@@ -177,7 +177,7 @@ class PPO(Algorithm):
     def warm_start(self, fresh: Learner, parent: Algorithm, inherited: Any) -> Learner:
         if not isinstance(parent, PPO):
             raise UserError(f"init_from: that run's {type(parent).__name__} is no kind of PPO.")
-        if self.settings.ties_weights and not parent.settings.ties_weights:
+        if self.settings.ties_weights() and not parent.settings.ties_weights():
             raise UserError(
                 "init_from: that run's networks are not equivariant, and cannot become so. Set "
                 "ppo.equivariant=false."

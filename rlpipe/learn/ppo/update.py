@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import optax
 from flax import struct
 
-from rlpipe.config.algorithms import Ppo
+from rlpipe.config.algorithms import MIN_STD, Ppo
 from rlpipe.env import keys
 from rlpipe.env.protocol import Signed
 from rlpipe.learn.algorithm import FIRST_BAD, REJECTED
@@ -186,8 +186,7 @@ def descend(
     lr_gain, lr = learning_rate(learner, kl, schedule, config)
     steps["log_std"] *= config.std_lr_factor
     params = jax.tree.map(lambda value, step: value - lr * step, learner.params, steps)
-    assert config.min_std, "the config is not fitted to its robot"
-    bounds = jnp.array([min(config.min_std, config.init_std), config.max_std])
+    bounds = jnp.array([min(config.min_std or MIN_STD, config.init_std), config.max_std])
     params["log_std"] = jnp.clip(params["log_std"], *jnp.log(bounds))
     finite = jnp.isfinite(
         jnp.append(jnp.stack([metrics[name] for name in checked_losses(objective)]), squares)
