@@ -93,7 +93,7 @@ class Benchmark:
             *(f"ppo.rollout_steps={shape.rollout_steps}", f"ppo.epochs={shape.epochs}"),
             *(f"ppo.minibatches={shape.minibatches}", f"robot.substeps={shape.substeps}"),
             *(f"network.actor_layers=[{layers}]", f"network.critic_layers=[{layers}]"),
-            "ppo.symmetry=false",  # it doubles the update's samples
+            "ppo.symmetry=false",  # the peers have none
         ]
         overrides = [*self._go1(engine), *same, ENDLESS]
         folder = self.folder / f"speed-{engine}"

@@ -24,7 +24,7 @@ biped_steps_factor: 4  # they have to learn to balance before they can learn to 
 control: position     # position (PD servos), or direct (the action scales the model's own ctrl)
 kp: null              # N m/rad: a number, {joint: number}, or "model" to keep the file's servos
 kd: null              # N m s/rad
-leg_damping_s: 0.015  # a legged robot's inferred kd is at least this times its kp
+leg_damping_s: 0.015  # a legged robot's inferred kd is at least this times its kp; twice that with no armature
 effort_limit: null    # N m, in place of the file's
 armature: null        # kg m^2, of the rotors; null adds it only where a servo would be unstable
 action_scale: null    # rad per unit of action

@@ -6,7 +6,7 @@ defaults:
   - _self_
 
 sizes:
-  cpu: {total_steps: 2_500_000}
+  cpu: {total_steps: 4_000_000}
   gpu: {total_steps: 16_000_000}
 
 task:

@@ -1,11 +1,13 @@
+import mujoco
 import pytest
-from support import config_of, plan_of
+from support import TESTS, config_of, plan_of
 
 from rlpipe.launch.prepare import prepare
 from rlpipe.runs.folder import RunFolder
 from rlpipe.scene import store
 from rlpipe.scene.defaults import fitted
 
+QUADRUPED = TESTS.parent / "tasks/models/quadruped.xml"
 CLOCK = "+task.observations.critic.clock={_target_:user_terms.clock}"
 
 
@@ -71,3 +73,17 @@ def test_networks_are_equivariant_where_they_can_be(overrides, parent, equivaria
     description = store.load_description(plan_of("robot=quadruped")[1])
     config, _ = fitted(config_of(*overrides), description, parent and config_of(*parent))
     assert config.ppo.equivariant is equivariant
+
+
+def test_legs_without_rotor_inertia_get_twice_the_damping(tmp_path):
+    def seconds(armature):
+        spec = mujoco.MjSpec.from_file(str(QUADRUPED))
+        for joint in spec.joints[1:]:
+            joint.armature = armature
+        (file := tmp_path / f"{armature}.xml").write_text(spec.to_xml())
+        typed = "robot=custom", f"robot.path={file}", "robot.leg_damping_s=0.1"
+        bias = store.load_spec(plan_of(*typed)[1]).compile().actuator_biasprm
+        return bias[:, 2] / bias[:, 1]
+
+    assert seconds(0.01) == pytest.approx(0.1, rel=0.01)
+    assert seconds(0) == pytest.approx(0.2, rel=0.01)

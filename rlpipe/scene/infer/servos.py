@@ -184,7 +184,8 @@ def _derive(
         # The weight's moment at standing height per radian; at full torque 0.6 rad off.
         toppling = model.body_subtreemass[base] * 9.81 * height
         kp = kp or min(max(toppling, inertia * BANDWIDTH**2), effort / 0.6)
-        damping_ratio, least_s = 0.5, leg_damping_s
+        # Without rotor inertia, a light leg chatters on the ground, and so its foot slips.
+        damping_ratio, least_s = 0.5, leg_damping_s * (1 if model.dof_armature[dof] else 2)
     kd = max(2 * damping_ratio * np.sqrt(kp * inertia), least_s * kp)
     return Gains(float(f"{kp:.3g}"), float(f"{kd:.3g}"), effort)
 
