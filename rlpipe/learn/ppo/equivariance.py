@@ -1,8 +1,8 @@
-"""MLPs that are left-right symmetric by construction (van der Pol et al., 2020).
+"""MLPs that are left-right symmetric by construction.
 
-A hidden layer's mirror image is its units in reverse order. Weights that equal their own
-image then answer a mirrored input with the mirrored output, and they stay so under Adam as long as
-each gradient is averaged with its image. The networks remain plain MLPs.
+A hidden layer's mirror image is its units in reverse order. Weights that equal their own image then
+answer a mirrored input with the mirrored output, and they stay so under Adam as long as each
+gradient is averaged with its image. The networks remain plain MLPs.
 """
 
 from collections.abc import Mapping
