@@ -18,9 +18,7 @@ def _reach(state: State) -> jax.Array:
 
 def _from_heading(state: State, vectors: jax.Array) -> jax.Array:
     """(n, 3) in the world's frame, as (n, 2): ahead and to the left, along the ground."""
-    x, y, _ = kinematics.rotate(state.base_quat, jnp.array([1.0, 0, 0]))
-    turned = [x * vectors[:, 0] + y * vectors[:, 1], x * vectors[:, 1] - y * vectors[:, 0]]
-    return jnp.stack(turned, axis=1) / (jnp.hypot(x, y) + 1e-6)
+    return jnp.sum(vectors[:, None, :2] * kinematics.heading(state.base_quat), axis=2)
 
 
 @if_it_steps

@@ -15,9 +15,7 @@ def height_scan(state: State, points: int = 7, spacing: float = 0.15) -> jax.Arr
 
     The grid turns with the heading. Its rows run from right to left, each from back to front.
     """
-    ahead = kinematics.rotate(state.base_quat, jnp.array([1.0, 0, 0]))[:2]
-    ahead /= jnp.linalg.norm(ahead) + 1e-6
-    left = jnp.stack([-ahead[1], ahead[0]])
+    ahead, left = kinematics.heading(state.base_quat)
     offsets = (np.arange(points, dtype=np.float32) - (points - 1) / 2) * spacing
     grid = state.base_pos[:2] + offsets[:, None, None] * left + offsets[None, :, None] * ahead
     return state.ground_height(grid) - state.base_pos[2] + state.robot.info.height

@@ -132,7 +132,6 @@ class Size(Section):
     total_steps: PositiveInt
     layers: Layers
     rollout_steps: PositiveInt = 24
-    biped_rollout_factor: PositiveInt = 1
 
 
 class Checkpointing(Section):

@@ -69,14 +69,12 @@ def inherit_sizes(config: Config, frozen: Config) -> Config:
     return updated(config, {key: kept[key] for key in keys if asked[key] in (None, "auto")})
 
 
-def sized(config: Config, steps_factor: float = 1, biped: bool = False) -> Config:
+def sized(config: Config, steps_factor: float = 1) -> Config:
     """The config with its device named and the sizes that were left open filled in."""
     device = choose_device(config)
     size, rules = config.sizes[device], config.learning
     worlds = config.num_envs or config.debug.num_envs or size.num_envs
-    rollout_steps = rules.rollout_steps or size.rollout_steps * (
-        size.biped_rollout_factor if biped else 1
-    )
+    rollout_steps = rules.rollout_steps or size.rollout_steps
     steps = round(size.total_steps * steps_factor)
     if config.debug.iterations:
         steps = config.debug.iterations * worlds * rollout_steps

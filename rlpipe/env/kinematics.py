@@ -47,6 +47,12 @@ def unrotate(quat: jax.Array, vector: jax.Array) -> jax.Array:
     return rotate(quat * np.array([1, -1, -1, -1], np.float32), vector)
 
 
+def heading(quat: jax.Array) -> jax.Array:
+    """(2, 2). Its rows point ahead and to the left of a frame, along the ground."""
+    x, y, _ = rotate(quat, jnp.array([1.0, 0, 0]))
+    return jnp.array([[x, y], [-y, x]]) / (jnp.hypot(x, y) + 1e-6)
+
+
 def multiply(a: jax.Array, b: jax.Array) -> jax.Array:
     scalar = a[..., :1] * b[..., :1] - jnp.sum(a[..., 1:] * b[..., 1:], axis=-1, keepdims=True)
     vector = a[..., :1] * b[..., 1:] + b[..., :1] * a[..., 1:] + jnp.cross(a[..., 1:], b[..., 1:])

@@ -80,16 +80,14 @@ def place_trials(configs: list[Config], origins: Sequence[Origin] = ()) -> list[
 
 def _identity(config: Config) -> dict[str, object]:
     """A default that is spelt out is the same trial. A larger total_steps is too: it extends it."""
-    size, network = config.sizes[choose_device(config)], config.network
+    size, network, rules = config.sizes[choose_device(config)], config.network, config.learning
     filled = {
         "num_envs": config.num_envs or config.debug.num_envs or size.num_envs,
         "network.actor_layers": network.actor_layers or size.layers,
         "network.critic_layers": network.critic_layers or size.layers,
+        f"{rules.KEY}.rollout_steps": rules.rollout_steps or size.rollout_steps,
         "total_steps": None,
     }
-    if size.biped_rollout_factor == 1:  # else the default is not known until the robot is
-        rules = config.learning
-        filled[f"{rules.KEY}.rollout_steps"] = rules.rollout_steps or size.rollout_steps
     if (config.physics.engine, choose_device(config)) == ("auto", "cpu"):
         filled["physics.engine"] = HOST_ENGINE
     if config.robot.path:

@@ -18,7 +18,7 @@ def fitted(
     `parent` is the config of the policy that the run starts from.
     """
     feet = [len(agent.feet) for agent in description.agents]
-    config = sized(config, description.steps_factor, biped=feet == [2])
+    config = sized(config, description.steps_factor)
     config, remarks = _with_symmetry(config, description, feet)
     can_tie = config.network.is_plain and (parent is None or parent.learning.ties_weights())
     return updated(config, config.learning.inferred(feet == [2], can_tie)), remarks

@@ -4,13 +4,12 @@ from collections.abc import Mapping
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from flax import struct
 
 from rlpipe.config.algorithms import Ppo
 from rlpipe.learn.normalizer import Normalizer
 from rlpipe.learn.ppo.advantages import gae, masked_var, standardize, successor_values
-from rlpipe.learn.ppo.equivariance import Mirrors
+from rlpipe.learn.ppo.equivariance import Mirrors, mirrored
 from rlpipe.learn.ppo.loss import Samples
 from rlpipe.learn.ppo.policy import Networks, Params, log_prob
 
@@ -82,20 +81,17 @@ def make_samples(
     explained = 1 - masked_var(advantage, valid) / (masked_var(samples.target, valid) + 1e-12)
     if mirrors:
         # A mirror image keeps its original's probability (Mittal et al., 2024).
-        flip = {name: _signed_permutation(*mirror) for name, mirror in mirrors.items()}
         images = samples.replace(
-            actor_obs=clean(normalizers["actor"](rollout.actor_obs @ flip["actor"])),
-            critic_obs=clean(normalizers["critic"](rollout.critic_obs @ flip["critic"])),
-            action=action @ flip["action"],
+            actor_obs=clean(normalizers["actor"](mirrored(rollout.actor_obs, mirrors["actor"]))),
+            critic_obs=clean(
+                normalizers["critic"](mirrored(rollout.critic_obs, mirrors["critic"]))
+            ),
+            action=mirrored(action, mirrors["action"]),
             acted=jnp.zeros_like(valid),
-            label=None if samples.label is None else samples.label @ flip["action"],
+            label=None if samples.label is None else mirrored(samples.label, mirrors["action"]),
         )
         samples = jax.tree.map(lambda *parts: jnp.concatenate(parts), samples, images)
     return samples, explained
-
-
-def _signed_permutation(order: np.ndarray, sign: np.ndarray) -> np.ndarray:
-    return (np.eye(len(order))[:, order] * sign).astype(np.float32)
 
 
 def into_groups(samples: Samples, minibatches: int, recurrent: bool) -> Samples:
