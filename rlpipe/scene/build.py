@@ -179,7 +179,8 @@ def _fit_physics(
                 model, data = draft.compile()
             height = max(height, 0.9 * anatomy.leg_reach(model, data, ends))
         limbs = None if config.task.whole_body else limbs
-        servos.install_servos(spec, model, data, base, limbs, height, wheels, robot, changes)
+        biped = len(feet) == 2
+        servos.install_servos(spec, model, data, base, limbs, height, biped, wheels, robot, changes)
     if feet:
         if robot.collisions == "none":
             raise UserError("robot.collisions=none would let the robot fall through the floor.")

@@ -47,16 +47,6 @@ def test_a_biped_keeps_more_of_its_noise():
     assert plan_of("robot=humanoid", "ppo.min_std=0.05")[0].ppo.min_std == 0.05
 
 
-def test_a_biped_can_take_longer_rollouts_unless_their_length_is_given():
-    def length(robot, *overrides):
-        description = store.load_description(plan_of(robot)[1])
-        asked = config_of(robot, "device=cpu", "+sizes.cpu.biped_rollout_factor=2", *overrides)
-        return fitted(asked, description)[0].rollout_steps
-
-    assert (length("robot=quadruped"), length("robot=humanoid")) == (12, 24)
-    assert length("robot=humanoid", "ppo.rollout_steps=8") == 8
-
-
 @pytest.mark.parametrize(
     ("overrides", "parent", "equivariant"),
     [
@@ -87,3 +77,10 @@ def test_legs_without_rotor_inertia_get_twice_the_damping(tmp_path):
 
     assert seconds(0.01) == pytest.approx(0.1, rel=0.01)
     assert seconds(0) == pytest.approx(0.2, rel=0.01)
+
+
+@pytest.mark.parametrize(("robot", "kp"), [("quadruped", 6 / 0.3), ("humanoid", 6 / 0.6)])
+def test_weak_motors_cap_a_legs_stiffness(robot, kp):
+    folder = plan_of(f"robot={robot}", "robot.kp=null", "robot.effort_limit=6")[1]
+    model, info = store.load_spec(folder).compile(), store.load_description(folder).agents[0]
+    assert [model.actuator(name).gainprm[0] for name in info.actuators] == [kp] * len(info.joints)

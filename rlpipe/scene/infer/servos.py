@@ -21,6 +21,9 @@ from rlpipe.scene.infer.motors import (
 from rlpipe.scene.names import by_name, matching, some
 
 BANDWIDTH = 20.0  # rad/s, of a servo that moves only its own link
+# The least error, in rad, at which a leg's servo gives its full torque. Bent legs sag and lag if
+# they are softer than this; a biped's are nearly straight, and carry its weight with little torque.
+FULL_TORQUE_AT, BIPED_FULL_TORQUE_AT = 0.3, 0.6
 
 
 class Gains(NamedTuple):
@@ -38,6 +41,7 @@ def install_servos(
     base: int,
     limbs: list[int] | None,
     height: float | None,
+    biped: bool,
     wheels: dict[int, float],
     config: RobotConfig,
     changes: list[str],
@@ -71,7 +75,7 @@ def install_servos(
             gains = Gains(0, float(f"{share / 0.03:.3g}"), effort)
         else:
             kp = kps.get(name, own_kp)
-            gains = _derive(model, data, joint, effort, base, height, kp, config.leg_damping_s)
+            gains = _derive(model, data, joint, effort, base, height, biped, kp, config)
         made[name] = gains._replace(kd=kds.get(name, gains.kd))
         if servo and model.dof_damping[model.jnt_dofadr[joint]] > made[name].kd:
             # Such models let the joint's damping stand in for the servo's.
@@ -165,8 +169,9 @@ def _derive(
     effort: float,
     base: int,
     height: float | None,
+    biped: bool,
     kp: float | None,
-    leg_damping_s: float,
+    config: RobotConfig,
 ) -> Gains:
     dof = model.jnt_dofadr[joint]
     unit, response = np.eye(model.nv)[dof], np.zeros(model.nv)
@@ -181,11 +186,12 @@ def _derive(
         damping_ratio, least_s = 1.0, 0.015
     else:
         inertia = swinging_inertia(model, data, dof)
-        # The weight's moment at standing height per radian; at full torque 0.6 rad off.
+        # The weight's moment at standing height per radian.
         toppling = model.body_subtreemass[base] * 9.81 * height
-        kp = kp or min(max(toppling, inertia * BANDWIDTH**2), effort / 0.6)
+        most = effort / (BIPED_FULL_TORQUE_AT if biped else FULL_TORQUE_AT)
+        kp = kp or min(max(toppling, inertia * BANDWIDTH**2), most)
         # Without rotor inertia, a light leg chatters on the ground, and so its foot slips.
-        damping_ratio, least_s = 0.5, leg_damping_s * (1 if model.dof_armature[dof] else 2)
+        damping_ratio, least_s = 0.5, config.leg_damping_s * (1 if model.dof_armature[dof] else 2)
     kd = max(2 * damping_ratio * np.sqrt(kp * inertia), least_s * kp)
     return Gains(float(f"{kp:.3g}"), float(f"{kd:.3g}"), effort)
 
