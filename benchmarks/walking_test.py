@@ -3,8 +3,8 @@
     python benchmarks/walking_test.py RUN/export [--limits VX VY YAW]
 
 Each episode lasts 20 s from the keyframe `home`. Walk: 16 episodes with a new command every 5 s.
-Swerve: 32 whose command jumps between the corners of its range every 2.5 s. Stand: 8 whose command
-is zero after 4 s, scored from 6 s on.
+Swerve: 32 whose command jumps between the corners of its range every 2.5 s, and 32 off the beat,
+every 2.58 s. Stand: 8 whose command is zero after 4 s, scored from 6 s on.
 """
 
 import argparse
@@ -21,6 +21,7 @@ import onnxruntime
 
 EPISODES, SECONDS, COMMAND_S = 16, 20, 5
 SWERVE_EPISODES, SWERVE_S = 32, 2.5
+OFFBEAT_S = 2.58  # 2.5 s is a whole number of many robots' strides
 STAND_EPISODES, STOP_S, STILL_S = 8, 4, 6
 COMMAND_LIMITS = (1.0, 0.5, 1.0)  # m/s, m/s, rad/s
 
@@ -118,12 +119,14 @@ def walking_test(export: Path, limits: Sequence[float] = COMMAND_LIMITS) -> dict
     }
 
 
-def swerve_falls(export: Path, limits: Sequence[float] = COMMAND_LIMITS) -> int:
+def swerve_falls(
+    export: Path, limits: Sequence[float] = COMMAND_LIMITS, every_s: float = SWERVE_S
+) -> int:
     walker, rng, falls = Walker(export), np.random.default_rng(0), 0
     for _ in range(SWERVE_EPISODES):
         walker.reset()
-        commands = np.array(limits) * rng.choice([-1, 1], (round(SECONDS / SWERVE_S), 3))
-        for command in np.repeat(commands, round(SWERVE_S / walker.info["control_dt"]), axis=0):
+        commands = np.array(limits) * rng.choice([-1, 1], (round(SECONDS / every_s), 3))
+        for command in np.repeat(commands, round(every_s / walker.info["control_dt"]), axis=0):
             walker.step(command)
             if walker.fallen():
                 falls += 1
@@ -154,6 +157,7 @@ def standing_test(export: Path, limits: Sequence[float] = COMMAND_LIMITS) -> dic
 
 def all_tests(export: Path, limits: Sequence[float] = COMMAND_LIMITS) -> dict[str, float]:
     swerves = {"swerve_falls": swerve_falls(export, limits)}
+    swerves["offbeat_falls"] = swerve_falls(export, limits, OFFBEAT_S)
     return walking_test(export, limits) | swerves | standing_test(export, limits)
 
 

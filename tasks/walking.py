@@ -30,13 +30,21 @@ def velocity_command(
     yaw: Range,
     standing: float = 0,
     corners: float = 0,
+    reversals: float = 0,
 ) -> jax.Array:
-    """Uniform in the ranges; but a share `standing` is zero, and a share `corners` is extreme."""
+    """Uniform in the ranges; but a share `standing` is zero, and a share `corners` is extreme.
+
+    A share `reversals` of the extreme commands is followed by another, with the opposite vx.
+    """
     low, high = jnp.array([vx, vy, yaw], jnp.float32).T
     command = uniform(key, (low, high), (3,))
+    corner = jnp.where(2 * command < low + high, low, high)
     kind = jax.random.uniform(jax.random.fold_in(key, 1))
-    command = jnp.where(kind < corners, jnp.where(2 * command < low + high, low, high), command)
-    return jnp.where(1 - kind <= standing, 0, command)
+    command = jnp.where(1 - kind <= standing, 0, jnp.where(kind < corners, corner, command))
+    before = state.commands.get("velocity", jnp.zeros(3))[0]
+    extreme = ((before == low[0]) | (before == high[0])) & (before != 0)
+    reverses = extreme & (jax.random.uniform(jax.random.fold_in(key, 2)) < reversals)
+    return jnp.where(reverses, corner.at[0].set(jnp.where(before == low[0], high, low)[0]), command)
 
 
 @dataclass
@@ -48,17 +56,17 @@ class HeadingCommand:
     yaw: Range
     standing: float = 0
     corners: float = 0
+    reversals: float = 0
     gain: float = 1.0
 
     def reset(self, state: State, key: jax.Array) -> dict[str, jax.Array]:
         velocity_key, heading_key = jax.random.split(key)
-        drawn = velocity_command(
-            state, velocity_key, self.vx, self.vy, self.yaw, self.standing, self.corners
-        )
+        shares = self.standing, self.corners, self.reversals
+        drawn = velocity_command(state, velocity_key, self.vx, self.vy, self.yaw, *shares)
         return {"velocity": drawn, "heading": uniform(heading_key, (-np.pi, np.pi))}
 
     def value(self, state: State, memory: dict[str, jax.Array]) -> jax.Array:
-        ahead = kinematics.rotate(state.base_quat, jnp.array([1.0, 0, 0]))
+        ahead, _ = kinematics.heading(state.base_quat)
         turn = memory["heading"] - jnp.arctan2(ahead[1], ahead[0])
         rate = jnp.clip(self.gain * ((turn + np.pi) % (2 * np.pi) - np.pi), *self.yaw)
         return memory["velocity"].at[2].set(rate * memory["velocity"].any())
@@ -165,14 +173,25 @@ def air_time(state: State, shortest: float = 0.1, longest: float = 0.5) -> jax.A
 
 
 @if_it_steps  # wheels that do not steer must skid to turn
-def foot_slip(state: State, biped_factor: float = 1) -> jax.Array:
-    """m/s, of the feet on the ground: the mean over all feet, times the robot's `slip_scale`.
+def foot_slip(state: State) -> jax.Array:
+    """m/s, of the feet on the ground: the mean over all feet, times the robot's `slip_scale`."""
+    return _sliding(state, state.feet.contact)
 
-    A biped's soles cannot roll or pivot without sliding a little, so it has a factor of its own.
+
+@only_if(lambda robot: not robot.info.wheels and not is_biped(robot))  # soles roll as they land
+def scuffing(state: State, below: float, width: float) -> jax.Array:
+    """Like `foot_slip`, but feet count in part up to `below` swing heights above the ground.
+
+    Most slip is that of a foot which lands before it has stopped. Standing still is the easy way
+    to avoid that, so the term counts only as far as `track_velocity` with this `width` is earned.
     """
-    speeds = state.feet.contact * jnp.linalg.norm(state.feet.vel[:, :2], axis=1)
-    factor = biped_factor if is_biped(state.robot) else 1
-    return factor * state.robot.info.slip_scale * jnp.mean(speeds)
+    low = 1 - state.feet.height / (below * state.robot.info.swing_height)
+    return _sliding(state, jnp.clip(low, state.feet.contact, 1)) * track_velocity(state, width)
+
+
+def _sliding(state: State, shares: jax.Array) -> jax.Array:
+    speeds = jnp.linalg.norm(state.feet.vel[:, :2], axis=1)
+    return state.robot.info.slip_scale * jnp.mean(shares * speeds)
 
 
 def tilt(state: State) -> jax.Array:

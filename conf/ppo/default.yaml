@@ -15,6 +15,7 @@ max_lr: null        # null is lr times max_lr_factor
 max_lr_factor: 3
 init_std: 0.6
 min_std: 0.02       # at most init_std. null is 0.02, and 0.2 for a biped
+min_std_for: null   # updates. After them, the std may fall to 0.02
 max_std: 3.0        # without rewards to go by, the std would vanish or run away
 std_lr_factor: 1    # on the rate, for the std alone
 average_over: 1     # updates; what is evaluated and exported is a running mean of the actor

@@ -5,7 +5,7 @@ defaults:
   - _self_
 
 sizes:
-  cpu: {total_steps: 2_500_000, rollout_steps: 12}
+  cpu: {total_steps: 2_900_000, rollout_steps: 12}
   # A GPU's time goes by steps in sequence, however many worlds take them: so, short rollouts.
   gpu: {rollout_steps: 8, total_steps: 8_000_000, layers: [128, 128, 64]}
 network:  # a gait is command times clock, and these are only 5 of some 50 inputs
@@ -19,8 +19,9 @@ ppo:  # tuned for the shortest wall time to a good gait on a CPU
   target_kl: 0.04
   init_std: 0.5
   min_std: null
+  min_std_for: 2400  # a biped needs its noise to learn to stride, but not to perfect that
   std_lr_factor: 3  # the noise must fade before the gait can get precise
-  average_over: 30
+  average_over: 100
   refine_after: 600  # a short horizon finds a gait soon, but does not see falls coming
   caution: 30  # from the start, such a fear of falling would keep a robot from setting off
   symmetry: null  # on, where robot, network and observations allow it
@@ -34,11 +35,13 @@ task:
     velocity:
       _target_: rlpipe.tasks.walking.velocity_command
       every_s: 2.5  # robots fall after a sharp change of command, unless they meet many
+      staggered: true  # or they would meet them all at one point of the stride
       vx: [-1.0, 1.0]
       vy: [-0.5, 0.5]
       yaw: [-1.0, 1.0]
-      standing: 0.2  # shares of the commands that are zero, and at a corner of the ranges
-      corners: 0.3
+      standing: 0.25  # shares of the commands that are zero, and at a corner of the ranges
+      corners: 0.15
+      reversals: 0.65  # of those corners, the share that is followed by one with the opposite vx
   observations:
     actor:
       base_lin_vel: {_target_: rlpipe.env.observations.base_lin_vel, noise: 0.1, mirror: vector}
@@ -54,7 +57,7 @@ task:
       base_height: {_target_: rlpipe.env.observations.base_height, mirror: same}
   rewards:
     velocity: {_target_: rlpipe.tasks.walking.track_velocity, weight: 4.0, width: 0.4}
-    yaw_rate: {_target_: rlpipe.tasks.walking.track_yaw_rate, weight: 1.6, width: 0.5}
+    yaw_rate: {_target_: rlpipe.tasks.walking.track_yaw_rate, weight: 2.0, width: 0.5}
     # Far from the command those two are nearly flat, and standing still would do as well.
     velocity_error: {_target_: rlpipe.tasks.walking.velocity_error, weight: -2.0}
     yaw_error: {_target_: rlpipe.tasks.walking.yaw_error, weight: -0.5}
@@ -64,7 +67,8 @@ task:
     # These two say where the feet go, which a robot would be slow to find out from its velocity.
     stride: {_target_: rlpipe.tasks.footfalls.stride_error, weight: -2.0, fades_below: 0.4}
     foot_heading: {_target_: rlpipe.tasks.footfalls.foot_heading_error, weight: -1.0}
-    foot_slip: {_target_: rlpipe.tasks.walking.foot_slip, weight: -3.0, biped_factor: 0.5}
+    foot_slip: {_target_: rlpipe.tasks.walking.foot_slip, weight: -1.5}
+    scuffing: {_target_: rlpipe.tasks.walking.scuffing, weight: -3.0, below: 0.25, width: 0.4}
     stand_still: {_target_: rlpipe.tasks.walking.stand_still, weight: -3.0}
     idle_action: {_target_: rlpipe.tasks.walking.idle_action, weight: -2.0}
     tilt: {_target_: rlpipe.tasks.walking.tilt, weight: -5.0}

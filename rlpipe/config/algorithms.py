@@ -92,6 +92,7 @@ class Ppo(Section, Rules):
     max_std: PositiveFloat
     symmetry: bool | None
     equivariant: bool | None = False
+    min_std_for: PositiveInt | None = None
     max_lr_factor: Annotated[float, Field(ge=1)] = 3
     std_lr_factor: PositiveFloat = 1
     average_over: PositiveInt = 1

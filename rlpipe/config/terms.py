@@ -43,6 +43,7 @@ class CommandTerm(Term):
     """What the policy is told to do, drawn at each reset and then `every_s`."""
 
     every_s: PositiveFloat | None = None
+    staggered: bool = False  # an episode's first interval is cut short, by chance
 
 
 class EventTerm(Term):

@@ -51,7 +51,9 @@ def draw_commands(
         for (name, term), key in zip(commands.items(), keys[index::agents], strict=True):
             due = state.age == 0
             if term.config.every_s:
-                due |= state.step % task.steps(term.config.every_s) == 0
+                period = task.steps(term.config.every_s)
+                ahead = (state.phase * period).astype(int) if term.config.staggered else 0
+                due |= (state.step + ahead) % period == 0
             if has_state(term):
                 state = _advance(name, term, state, key, due, overrides)
                 value = term.method("value", overrides, state, state.command_memory[name])

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from support import env_of, quick
 
-from rlpipe.env import actuation, rewards
+from rlpipe.env import actuation, commands, rewards
 from rlpipe.errors import UserError
 from rlpipe.tasks import footfalls, walking
 
@@ -28,7 +28,7 @@ def stopped(state):
 
 
 def test_commands_are_zero_or_extreme_in_their_shares():
-    draw = functools.partial(walking.velocity_command, None, **RANGES)
+    draw = functools.partial(walking.velocity_command, at_home()[1], **RANGES)
     drawn = jax.vmap(lambda key: draw(key, standing=0.1, corners=0.3))(KEYS)
     zero, extreme = ~drawn.any(axis=1), np.isin(drawn[:, 0], RANGES["vx"])
     assert (zero.mean(), extreme.mean()) == pytest.approx((0.1, 0.3), abs=0.025)
@@ -36,6 +36,32 @@ def test_commands_are_zero_or_extreme_in_their_shares():
     plain = jax.vmap(draw)(KEYS)
     np.testing.assert_array_equal(drawn[~zero & ~extreme], plain[~zero & ~extreme])
     assert plain.all() and not np.isin(plain[:, 0], RANGES["vx"]).any()
+
+
+@pytest.mark.parametrize(("before", "after", "share"), [(-1, 2, 0.6), (2, -1, 0.6), (1.9, -1, 0)])
+def test_only_an_extreme_command_is_reversed(before, after, share):
+    state = at_home()[1].with_agent(commands={"velocity": jnp.array([before, 0.5, 1])})
+    drawn = jax.vmap(lambda key: walking.velocity_command(state, key, **RANGES, reversals=0.6))(
+        KEYS
+    )
+    turned_back = drawn[drawn[:, 0] == after]
+    assert len(turned_back) / len(drawn) == pytest.approx(share, abs=0.025)
+    assert len(np.unique(turned_back, axis=0)) == (4 if share else 0)
+
+
+def test_commands_change_at_any_point_of_the_stride():
+    def changes(*overrides, phase):
+        env, state = at_home(*overrides)
+
+        def drawn(step):
+            then = state.replace(step=step, age=step, phase=jnp.float32(phase))
+            return commands.draw_commands(env.task.commands, then, env.task.config, {}).command
+
+        return np.flatnonzero(quick(jax.vmap(drawn))(jnp.arange(300))[:, 0] != 0.5).tolist()
+
+    assert changes(phase=0.1) == [0, 113, 238]
+    assert changes(phase=0.9) == [0, 13, 138, 263]
+    assert changes("task.commands.velocity.staggered=false", phase=0.9) == [0, 125, 250]
 
 
 @pytest.mark.parametrize(
@@ -122,9 +148,16 @@ def test_a_biped_has_rewards_of_its_own(robot, biped):
     assert ("foot_heading" in env.task.rewards) is biped
     faded = footfalls.stride_error(state, fades_below=2) / footfalls.stride_error(state)
     assert faded == pytest.approx(1 if biped else 0.25)
-    sliding = state.with_physics(qvel=state.qvel.at[0].set(0.4))
-    eased = walking.foot_slip(sliding, biped_factor=0.5) / walking.foot_slip(sliding)
-    assert eased == pytest.approx(0.5 if biped else 1)
+    assert ("scuffing" in env.task.rewards) is not biped
+
+
+@pytest.mark.parametrize(("height", "share"), [(0, 1), (0.01, 0.5), (0.03, 0)])
+def test_low_feet_scuff_as_far_as_the_command_is_followed(height, share):
+    state = at_home()[1]
+    lifted = state.qpos.at[2].add(height - state.feet.height[0])
+    state = state.with_physics(qpos=lifted, qvel=state.qvel.at[0].set(0.3))
+    cost = walking.scuffing(state, below=0.02 / state.robot.info.swing_height, width=0.4)
+    assert cost == pytest.approx(2 * 0.3 * share * np.exp(-0.2 / 0.4), abs=1e-4)
 
 
 def test_a_landing_earns_its_air_time_once():

@@ -10,7 +10,7 @@ from rlpipe.learn.networks import Mlp, elu, mlp_critic
 from rlpipe.learn.ppo.loss import Objective, Samples, ppo_loss
 from rlpipe.learn.ppo.policy import Networks, kl_divergence
 from rlpipe.learn.ppo.samples import draw_members, into_groups, take_members
-from rlpipe.learn.ppo.update import ADAM, Learner, Schedule, learning_rate, refined
+from rlpipe.learn.ppo.update import ADAM, Learner, Schedule, learning_rate, least_std, refined
 from rlpipe.training.programs import seed_key
 
 PPO = config_of("ppo.entropy=0.005", "ppo.target_kl=0.015", "ppo.minibatches=8", "ppo.epochs=4").ppo
@@ -48,6 +48,16 @@ def test_later_updates_look_further_ahead_and_are_smaller_and_more_cautious(afte
     config = refined(Objective(None, settings), learner).config
     found = config.gamma, config.gae_lambda, config.target_kl, config.caution
     assert found == pytest.approx(wanted)
+
+
+@pytest.mark.parametrize(
+    ("floor", "holds_for", "updates", "wanted"),
+    [(0.2, 50, 49, 0.2), (0.2, 50, 50, 0.02), (0.2, None, 9000, 0.2), (0.01, 50, 50, 0.01)],
+)
+def test_the_floor_on_the_noise_can_end(floor, holds_for, updates, wanted):
+    learner = Learner({}, ADAM.init({})._replace(count=updates * 4 * 8), {}, 1, 1, None)
+    settings = PPO.model_copy(update={"min_std": floor, "min_std_for": holds_for})
+    assert least_std(learner, settings) == pytest.approx(wanted)
 
 
 def test_elu_and_its_slope():

@@ -186,13 +186,22 @@ def descend(
     lr_gain, lr = learning_rate(learner, kl, schedule, config)
     steps["log_std"] *= config.std_lr_factor
     params = jax.tree.map(lambda value, step: value - lr * step, learner.params, steps)
-    bounds = jnp.array([min(config.min_std or MIN_STD, config.init_std), config.max_std])
+    bounds = jnp.array([least_std(learner, config), config.max_std])
     params["log_std"] = jnp.clip(params["log_std"], *jnp.log(bounds))
     finite = jnp.isfinite(
         jnp.append(jnp.stack([metrics[name] for name in checked_losses(objective)]), squares)
     )
     metrics |= {"ppo/grad_norm": norm, "ppo/lr": lr, "finite": finite}
     return learner.replace(params=params, optimizer=optimizer, lr_gain=lr_gain), metrics
+
+
+def least_std(learner: Learner, config: Ppo) -> jax.Array | float:
+    """`ppo.min_std`, until `ppo.min_std_for` updates have been made."""
+    floor = min(config.min_std or MIN_STD, config.init_std)
+    if config.min_std_for is None:
+        return floor
+    late = learner.optimizer.count >= config.min_std_for * config.epochs * config.minibatches
+    return jnp.where(late, min(floor, MIN_STD), floor)
 
 
 def _clipped(grads: Any, config: Ppo) -> Any:
