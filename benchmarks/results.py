@@ -58,7 +58,7 @@ RUNS = {
         for robot in ("quadruped", "go1")
     },
     **{Path(f).stem: ["task=walking", *custom(f, ODD), "total_steps=1.2e6"] for f in ODD_FILES},
-    "linkage_knee": ["task=walking", *custom("linkage_knee.xml", ODD)],
+    "linkage_knee": ["task=walking", *custom("linkage_knee.xml", ODD), "total_steps=6e6"],
     "anymal": ["task=walking", *custom("anymal_c_simple_description/urdf/anymal.urdf", URDFS)],
     "solo": ["task=walking", *custom("solo_description/robots/solo12.urdf", URDFS)],
     "go1-path": ["task=walking", *custom("unitree_go1/scene.xml")],

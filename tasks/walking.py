@@ -175,23 +175,23 @@ def air_time(state: State, shortest: float = 0.1, longest: float = 0.5) -> jax.A
 @if_it_steps  # wheels that do not steer must skid to turn
 def foot_slip(state: State) -> jax.Array:
     """m/s, of the feet on the ground: the mean over all feet, times the robot's `slip_scale`."""
-    return _sliding(state, state.feet.contact)
+    return state.robot.info.slip_scale * jnp.mean(state.feet.contact * _ground_speeds(state))
 
 
 @only_if(lambda robot: not robot.info.wheels and not is_biped(robot))  # soles roll as they land
 def scuffing(state: State, below: float, width: float) -> jax.Array:
-    """Like `foot_slip`, but feet count in part up to `below` swing heights above the ground.
+    """m/s, summed over the feet and halved. They count in part up to `below` swing heights.
 
     Most slip is that of a foot which lands before it has stopped. Standing still is the easy way
     to avoid that, so the term counts only as far as `track_velocity` with this `width` is earned.
     """
     low = 1 - state.feet.height / (below * state.robot.info.swing_height)
-    return _sliding(state, jnp.clip(low, state.feet.contact, 1)) * track_velocity(state, width)
+    speeds = jnp.clip(low, state.feet.contact, 1) * _ground_speeds(state)
+    return len(speeds) / 2 * jnp.mean(speeds) * track_velocity(state, width)
 
 
-def _sliding(state: State, shares: jax.Array) -> jax.Array:
-    speeds = jnp.linalg.norm(state.feet.vel[:, :2], axis=1)
-    return state.robot.info.slip_scale * jnp.mean(shares * speeds)
+def _ground_speeds(state: State) -> jax.Array:
+    return jnp.linalg.norm(state.feet.vel[:, :2], axis=1)
 
 
 def tilt(state: State) -> jax.Array:

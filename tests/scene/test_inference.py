@@ -176,7 +176,7 @@ def test_feet_that_cannot_move_straight_ahead_take_short_strides_and_grip(knees)
     assert sprawled.info.gait_period / usual == pytest.approx(1 if knees else 0.7, abs=0.03)
     lift = sprawled.info.swing_height / sprawled.info.height
     assert lift == pytest.approx(0.25 if knees else 0.16, abs=0.01)
-    assert sprawled.info.slip_scale == (2 if knees else 4)
+    assert sprawled.info.slip_scale == (2 if knees else 6)
 
 
 def test_two_chains_that_meet_are_one_leg():

@@ -17,7 +17,7 @@ STRIDE = (0.2, 0.27)
 # A foot that cannot move straight ahead, as an ant's, skids unless the body rocks.
 ASKEW = 0.25  # the sine of the angle by which it misses that direction, at least
 # Factors for such legs. Short strides need less rocking, and low swings land softly.
-ASKEW_PERIOD, ASKEW_SWING, ASKEW_SLIP = 0.7, 0.65, 2
+ASKEW_PERIOD, ASKEW_SWING, ASKEW_SLIP = 0.7, 0.65, 3
 
 
 def describe_agent(
