@@ -7,13 +7,27 @@ import numpy as np
 from rlpipe.env import kinematics
 from rlpipe.env.state import State
 from rlpipe.env.terms import only_if
+from rlpipe.scene.scene import Robot
 from rlpipe.tasks.walking import gait_cycles, if_it_steps, is_biped, velocity_error
 
 
-def _reach(state: State) -> jax.Array:
+def reach(cycles: jax.Array) -> jax.Array:
     """Per foot: from -1 at lift-off to 1 at touchdown, and evenly back on the ground."""
-    phase = gait_cycles(state) % 1
+    phase = cycles % 1
     return jnp.where(phase < 0.5, -jnp.cos(2 * jnp.pi * phase), 3 - 4 * phase)
+
+
+def turning(robot: Robot) -> np.ndarray:
+    """(feet, 2): m/s of the footprint per rad/s of yaw."""
+    return np.stack([-robot.footprint[:, 1], robot.footprint[:, 0]], axis=1)
+
+
+def planned_places(robot: Robot, command: jax.Array, cycles: jax.Array) -> jax.Array:
+    """(feet, 2): ahead and left of the footprint, in m per quarter of the gait period."""
+    velocity = command[:2] + command[2] * turning(robot)
+    # A biped's sidestep needs a wider stance, or its legs would meet.
+    wider = jnp.abs(command[1]) / 2 * np.sign(robot.footprint) * np.array([0, is_biped(robot)])
+    return reach(cycles)[:, None] * velocity + wider
 
 
 def _from_heading(state: State, vectors: jax.Array) -> jax.Array:
@@ -22,24 +36,22 @@ def _from_heading(state: State, vectors: jax.Array) -> jax.Array:
 
 
 @if_it_steps
-def stride_error(state: State, fades_below: float = 0) -> jax.Array:
+def stride_error(state: State, fades_below: float = 0, biped_factor: float = 1) -> jax.Array:
     """m/s. How far the feet are from the places of a gait that would follow the command.
 
     Those are about the feet's own middle, so the robot is free to shift them all for its balance.
-    On more legs than two, the best gait is not quite that one. So there the term is only a hint,
-    and shrinks with the velocity error once that is under `fades_below` m/s.
+    On more legs than two, the best gait is not quite that one. So there the term shrinks with the
+    velocity error, once that is under `fades_below` m/s. On two, it counts `biped_factor` times.
     """
     info, home, command = state.robot.info, state.robot.footprint, state.commands["velocity"]
     feet = state.bodies([foot.body for foot in info.feet])
     places = _from_heading(state, feet.shifted(state.robot.soles).pos)
-    velocity = command[:2] + command[2] * np.stack([-home[:, 1], home[:, 0]], axis=1)
-    # A biped's sidestep needs a wider stance, or its legs would meet.
-    wider = jnp.abs(command[1]) / 2 * np.sign(home) * np.array([0, is_biped(state.robot)])
-    gaps = (places - home) / (info.gait_period / 4) - _reach(state)[:, None] * velocity - wider
+    planned = planned_places(state.robot, command, gait_cycles(state))
+    gaps = (places - home) / (info.gait_period / 4) - planned
     error = jnp.mean(jnp.linalg.norm(gaps - gaps.mean(axis=0), axis=1))
-    if is_biped(state.robot) or not fades_below:
-        return error
-    return error * jnp.minimum(velocity_error(state) / fades_below, 1)
+    if is_biped(state.robot):
+        return biped_factor * error
+    return error * jnp.minimum(velocity_error(state) / fades_below, 1) if fades_below else error
 
 
 @only_if(is_biped)
@@ -50,4 +62,4 @@ def foot_heading_error(state: State) -> jax.Array:
     toes = kinematics.rotate(feet.quat, jnp.asarray(state.robot.toes))
     ahead, left = _from_heading(state, toes).T
     rates = jnp.arctan2(left, ahead) / (info.gait_period / 4)
-    return jnp.mean(jnp.abs(rates - _reach(state) * state.commands["velocity"][2]))
+    return jnp.mean(jnp.abs(rates - reach(gait_cycles(state)) * state.commands["velocity"][2]))

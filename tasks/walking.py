@@ -31,10 +31,12 @@ def velocity_command(
     standing: float = 0,
     corners: float = 0,
     reversals: float = 0,
+    stops: float = 0,
 ) -> jax.Array:
     """Uniform in the ranges; but a share `standing` is zero, and a share `corners` is extreme.
 
-    A share `reversals` of the extreme commands is followed by another, with the opposite vx.
+    A share `reversals` of the extreme commands is followed by another, with the opposite vx, and a
+    share `stops` by zero.
     """
     low, high = jnp.array([vx, vy, yaw], jnp.float32).T
     command = uniform(key, (low, high), (3,))
@@ -43,7 +45,9 @@ def velocity_command(
     command = jnp.where(1 - kind <= standing, 0, jnp.where(kind < corners, corner, command))
     before = state.commands.get("velocity", jnp.zeros(3))[0]
     extreme = ((before == low[0]) | (before == high[0])) & (before != 0)
-    reverses = extreme & (jax.random.uniform(jax.random.fold_in(key, 2)) < reversals)
+    sequel = jax.random.uniform(jax.random.fold_in(key, 2))
+    command = jnp.where(extreme & (1 - sequel <= stops), 0, command)
+    reverses = extreme & (sequel < reversals)
     return jnp.where(reverses, corner.at[0].set(jnp.where(before == low[0], high, low)[0]), command)
 
 
@@ -57,11 +61,12 @@ class HeadingCommand:
     standing: float = 0
     corners: float = 0
     reversals: float = 0
+    stops: float = 0
     gain: float = 1.0
 
     def reset(self, state: State, key: jax.Array) -> dict[str, jax.Array]:
         velocity_key, heading_key = jax.random.split(key)
-        shares = self.standing, self.corners, self.reversals
+        shares = self.standing, self.corners, self.reversals, self.stops
         drawn = velocity_command(state, velocity_key, self.vx, self.vy, self.yaw, *shares)
         return {"velocity": drawn, "heading": uniform(heading_key, (-np.pi, np.pi))}
 
@@ -133,10 +138,11 @@ def contact_timing(state: State, rests: bool = False) -> jax.Array:
     return jnp.mean(state.feet.contact == (_lift(state, rests) <= 0))
 
 
-def foot_height_error(state: State, rests: bool = False) -> jax.Array:
-    """From the swing's arc, in swing heights."""
+def foot_height_error(state: State, rests: bool = False, biped_factor: float = 1) -> jax.Array:
+    """From the swing's arc, in swing heights. For a biped it counts `biped_factor` times."""
     height = jnp.maximum(state.feet.height, 0) / state.robot.info.swing_height
-    return jnp.mean(jnp.abs(height - jnp.maximum(_lift(state, rests), 0)))
+    error = jnp.mean(jnp.abs(height - jnp.maximum(_lift(state, rests), 0)))
+    return biped_factor * error if is_biped(state.robot) else error
 
 
 def stand_still(state: State, ahead_s: float = 0.1) -> jax.Array:

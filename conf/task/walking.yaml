@@ -24,6 +24,7 @@ ppo:  # tuned for the shortest wall time to a good gait on a CPU
   average_over: 100
   refine_after: 600  # a short horizon finds a gait soon, but does not see falls coming
   caution: 30  # from the start, such a fear of falling would keep a robot from setting off
+  hint: null  # on, where the scripted gait suits robot and actions, and the policy starts afresh
   symmetry: null  # on, where robot, network and observations allow it
   equivariant: null  # likewise
 
@@ -39,9 +40,10 @@ task:
       vx: [-1.0, 1.0]
       vy: [-0.5, 0.5]
       yaw: [-1.0, 1.0]
-      standing: 0.25  # shares of the commands that are zero, and at a corner of the ranges
-      corners: 0.15
-      reversals: 0.65  # of those corners, the share that is followed by one with the opposite vx
+      standing: 0.15  # shares of the commands that are zero, and at a corner of the ranges
+      corners: 0.2
+      reversals: 0.55  # of those corners, the shares that are followed by one with the opposite vx,
+      stops: 0.3       # and by zero
   observations:
     actor:
       base_lin_vel: {_target_: rlpipe.env.observations.base_lin_vel, noise: 0.1, mirror: vector}
@@ -55,18 +57,22 @@ task:
       gait_phase: {_target_: rlpipe.tasks.walking.gait_phase, mirror: negate, gate: command}
     critic:
       base_height: {_target_: rlpipe.env.observations.base_height, mirror: same}
+    hint:
+      gait: {_target_: rlpipe.tasks.scripted_gait.scripted_action}
   rewards:
     velocity: {_target_: rlpipe.tasks.walking.track_velocity, weight: 4.0, width: 0.4}
-    yaw_rate: {_target_: rlpipe.tasks.walking.track_yaw_rate, weight: 2.0, width: 0.5}
+    yaw_rate: {_target_: rlpipe.tasks.walking.track_yaw_rate, weight: 1.6, width: 0.5}
     # Far from the command those two are nearly flat, and standing still would do as well.
     velocity_error: {_target_: rlpipe.tasks.walking.velocity_error, weight: -2.0}
     yaw_error: {_target_: rlpipe.tasks.walking.yaw_error, weight: -0.5}
     # These two make the gait: without a clock to follow, robots learn to shuffle.
     contact_timing: {_target_: rlpipe.tasks.walking.contact_timing, weight: 1.5, rests: true}
-    foot_height: {_target_: rlpipe.tasks.walking.foot_height_error, weight: -2.0, rests: true}
+    foot_height:
+      {_target_: rlpipe.tasks.walking.foot_height_error, weight: -2.0, rests: true, biped_factor: 2}
     # These two say where the feet go, which a robot would be slow to find out from its velocity.
-    stride: {_target_: rlpipe.tasks.footfalls.stride_error, weight: -2.0, fades_below: 0.4}
-    foot_heading: {_target_: rlpipe.tasks.footfalls.foot_heading_error, weight: -1.0}
+    stride:
+      {_target_: rlpipe.tasks.footfalls.stride_error, weight: -2.0, fades_below: 0.4, biped_factor: 2}
+    foot_heading: {_target_: rlpipe.tasks.footfalls.foot_heading_error, weight: -2.0}
     foot_slip: {_target_: rlpipe.tasks.walking.foot_slip, weight: -1.5}
     scuffing: {_target_: rlpipe.tasks.walking.scuffing, weight: -3.0, below: 0.25, width: 0.4}
     stand_still: {_target_: rlpipe.tasks.walking.stand_still, weight: -3.0}

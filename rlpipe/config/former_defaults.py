@@ -5,6 +5,7 @@ from typing import Any
 
 from rlpipe.config.overrides import key_of
 from rlpipe.config.schema import Config
+from rlpipe.config.terms import ObservationTerm
 from rlpipe.config.validate import ABSENT, updated
 
 
@@ -12,6 +13,9 @@ def _reward(target: str, weight: float, **params: float) -> tuple[Any, Any]:
     return ABSENT, {"_target_": f"rlpipe.{target}", "weight": weight, **params}
 
 
+SCRIPTED_GAIT = ObservationTerm(_target_="rlpipe.tasks.scripted_gait.scripted_action").model_dump(
+    mode="json", by_alias=True
+)
 # By run format: each key's default in that format, and its default today, for walking with G1.
 RETUNED: dict[int, dict[str, tuple[Any, Any]]] = {
     1: {
@@ -27,6 +31,7 @@ RETUNED: dict[int, dict[str, tuple[Any, Any]]] = {
         "ppo.min_std": (0.02, None),
         "ppo.min_std_for": (None, 2400),
         "ppo.equivariant": (False, None),
+        "ppo.hint": (False, None),
         "network.emphasis": ({}, {"command": 3, "gait_phase": 3}),
         "sizes.cpu.total_steps": (1_500_000, 2_900_000),
         "sizes.cpu.rollout_steps": (24, 12),
@@ -36,28 +41,32 @@ RETUNED: dict[int, dict[str, tuple[Any, Any]]] = {
         "robot.gait_period": (None, 0.62),
         "robot.leg_damping_s": (0.015, 0.045),
         "task.actuation.clamp": (False, True),
-        "task.commands.velocity.standing": (ABSENT, 0.25),
-        "task.commands.velocity.corners": (ABSENT, 0.15),
-        "task.commands.velocity.reversals": (ABSENT, 0.65),
+        "task.commands.velocity.standing": (ABSENT, 0.15),
+        "task.commands.velocity.corners": (ABSENT, 0.2),
+        "task.commands.velocity.reversals": (ABSENT, 0.55),
+        "task.commands.velocity.stops": (ABSENT, 0.3),
         "task.commands.velocity.staggered": (False, True),
         "task.observations.actor.gait_phase.gate": (ABSENT, "command"),
+        "task.observations.hint": (ABSENT, {"gait": SCRIPTED_GAIT}),
         "task.rewards.contact_timing.weight": (1, 1.5),
         "task.rewards.contact_timing.rests": (ABSENT, True),
         "task.rewards.foot_height.weight": (-1.5, -2),
         "task.rewards.foot_height.rests": (ABSENT, True),
+        "task.rewards.foot_height.biped_factor": (ABSENT, 2),
         "task.rewards.foot_slip.weight": (-1, -1.5),
         "task.rewards.scuffing": _reward("tasks.walking.scuffing", -3, below=0.25, width=0.4),
         "task.rewards.alive.weight": (1.5, 5),
         "task.rewards.velocity.weight": (2, 4),
-        "task.rewards.yaw_rate.weight": (1.6, 2),
         "task.rewards.velocity_error": _reward("tasks.walking.velocity_error", -2),
         "task.rewards.yaw_error": _reward("tasks.walking.yaw_error", -0.5),
         "task.rewards.stand_still": _reward("tasks.walking.stand_still", -3),
         "task.rewards.joint_limits": _reward("env.rewards.joint_limits", -10),
         "task.rewards.fall": _reward("env.rewards.fall", -8),
         "task.rewards.idle_action": _reward("tasks.walking.idle_action", -2),
-        "task.rewards.stride": _reward("tasks.footfalls.stride_error", -2, fades_below=0.4),
-        "task.rewards.foot_heading": _reward("tasks.footfalls.foot_heading_error", -1),
+        "task.rewards.stride": _reward(
+            "tasks.footfalls.stride_error", -2, fades_below=0.4, biped_factor=2
+        ),
+        "task.rewards.foot_heading": _reward("tasks.footfalls.foot_heading_error", -2),
     }
 }
 

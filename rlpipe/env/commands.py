@@ -52,8 +52,8 @@ def draw_commands(
             due = state.age == 0
             if term.config.every_s:
                 period = task.steps(term.config.every_s)
-                ahead = (state.phase * period).astype(int) if term.config.staggered else 0
-                due |= (state.step + ahead) % period == 0
+                step = state.staggered_step(period) if term.config.staggered else state.step
+                due |= step % period == 0
             if has_state(term):
                 state = _advance(name, term, state, key, due, overrides)
                 value = term.method("value", overrides, state, state.command_memory[name])

@@ -88,6 +88,10 @@ class State(struct.PyTreeNode):
     def time(self) -> jax.Array:
         return self.step * self.scene.control_dt
 
+    def staggered_step(self, period: int) -> jax.Array:
+        """`step`, ahead by this episode's share of a period of so many steps."""
+        return self.step + (self.phase * period).astype(int)
+
     @property
     def robot(self) -> Robot:
         return self.scene.robots[self.index]

@@ -25,7 +25,7 @@ class BoundTask:
         self.config, self.scene = config, scene
         own = {g: bind_all(f"observations.{g}", t) for g, t in config.observations.groups.items()}
         own = {group: applying(terms, scene.robots[0]) for group, terms in own.items()}
-        self.sensed = {group: terms for group, terms in own.items() if group != PRIVILEGED}
+        self.sensed = {g: terms for g, terms in own.items() if terms and g != PRIVILEGED}
         if config.withheld and EXTENDED in own:
             kept = [name for name in own[EXTENDED] if name not in config.withheld]
             self.sensed[EXTENDED] = {name: own[EXTENDED][name] for name in kept}

@@ -64,7 +64,7 @@ class World:
         state, keys = episode.next_keys(state, len(intervals) + len(state.agents))
         for event, key in zip(intervals, keys, strict=False):
             period = config.steps(event.config.every_s)
-            due = (state.step + (state.phase * period).astype(int)) % period == period - 1
+            due = state.staggered_step(period) % period == period - 1
             state = _choose(due, episode.apply_event(event, state, key, overrides), state)
         for index, key in enumerate(keys[len(intervals) :]):
             state = actuation.send(

@@ -18,8 +18,7 @@ from rlpipe.env.task import PRIVILEGED
 from rlpipe.errors import UserError
 from rlpipe.learn.algorithm import Algorithm, Teacher
 from rlpipe.learn.ppo import PPO
-from rlpipe.learn.ppo.advantages import masked_mean
-from rlpipe.learn.ppo.loss import Samples
+from rlpipe.learn.ppo.loss import imitation_loss
 from rlpipe.learn.ppo.samples import Steps
 from rlpipe.learn.ppo.update import Learner, Schedule
 from rlpipe.learn.rollout import Rollout
@@ -34,7 +33,7 @@ class Distill(PPO):
     def __init__(self, spec: Spec, config: Config, teacher: str, lr: float, std: float) -> None:
         if not all(isinstance(value, int | float) and value > 0 for value in (lr, std)):
             raise UserError("lr and std must be positive numbers.")
-        fixed = {"lr": lr, "schedule": "constant", "entropy": 0}
+        fixed = {"lr": lr, "schedule": "constant", "entropy": 0, "hint": False}
         fixed |= dict.fromkeys(("init_std", "min_std", "max_std"), std)
         super().__init__(spec, updated(config, {f"ppo.{k}": value for k, value in fixed.items()}))
         self.objective = self.objective._replace(actor_loss=imitation_loss)
@@ -69,11 +68,6 @@ class Distill(PPO):
     def warm_start(self, fresh: Learner, parent: Algorithm, inherited: object) -> Learner:
         state = super().warm_start(fresh, parent, inherited)
         return state.replace(params=state.params | {"log_std": fresh.params["log_std"]})
-
-
-def imitation_loss(samples: Samples, mean: jax.Array) -> jax.Array:
-    """The mean squared gap between the student's mean action and the teacher's."""
-    return masked_mean(jnp.mean(jnp.square(mean - samples.label), axis=-1), samples.valid)
 
 
 def _place(spec: Spec, wanted: Input) -> tuple[str, slice]:

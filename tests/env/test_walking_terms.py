@@ -12,6 +12,7 @@ from support import env_of, quick
 from rlpipe.env import actuation, commands, rewards
 from rlpipe.errors import UserError
 from rlpipe.tasks import footfalls, walking
+from rlpipe.tasks.scripted_gait import scripted_action
 
 RANGES = {"vx": [-1, 2], "vy": [-0.5, 0.5], "yaw": [-1, 1]}
 KEYS = jax.random.split(jax.random.key(0), 4000)
@@ -47,6 +48,15 @@ def test_only_an_extreme_command_is_reversed(before, after, share):
     turned_back = drawn[drawn[:, 0] == after]
     assert len(turned_back) / len(drawn) == pytest.approx(share, abs=0.025)
     assert len(np.unique(turned_back, axis=0)) == (4 if share else 0)
+
+
+@pytest.mark.parametrize(("before", "share"), [(2, 0.3), (1.9, 0)])
+def test_an_extreme_command_is_often_followed_by_a_stop(before, share):
+    state = at_home()[1].with_agent(commands={"velocity": jnp.array([before, 0.5, 1])})
+    draw = functools.partial(walking.velocity_command, state, **RANGES, reversals=0.6, stops=0.3)
+    drawn = jax.vmap(draw)(KEYS)
+    found = np.mean(~drawn.any(axis=1)), np.mean(drawn[:, 0] == -1)
+    assert found == pytest.approx((share, 2 * share), abs=0.025)
 
 
 def test_commands_change_at_any_point_of_the_stride():
@@ -148,7 +158,24 @@ def test_a_biped_has_rewards_of_its_own(robot, biped):
     assert ("foot_heading" in env.task.rewards) is biped
     faded = footfalls.stride_error(state, fades_below=2) / footfalls.stride_error(state)
     assert faded == pytest.approx(1 if biped else 0.25)
-    assert ("scuffing" in env.task.rewards) is not biped
+    assert ("scuffing" in env.task.rewards) is ("hint" in env.spec.groups) is (not biped)
+    state = state.replace(step=jnp.int32(6))
+    for term in (footfalls.stride_error, walking.foot_height_error):
+        assert term(state, biped_factor=3) / term(state) == pytest.approx(3 if biped else 1)
+
+
+def test_the_scripted_gait_follows_the_command_and_stands():
+    env = env_of("task=walking", worlds=32)
+
+    def step(state, _):
+        after = env.step(state, state.obs["hint"])
+        return after, after.metrics["velocity_error"]
+
+    def walk():
+        return jax.lax.scan(step, env.reset(jax.random.key(0)), length=250)[1]
+
+    assert quick(walk)().mean() < 0.3  # standing still has an error of 0.65 m/s
+    assert not scripted_action(stopped(at_home()[1])).any()
 
 
 @pytest.mark.parametrize(("height", "share"), [(0, 1), (0.01, 0.5), (0.03, 0)])

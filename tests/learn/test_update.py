@@ -5,12 +5,17 @@ import pytest
 from scipy import stats
 from support import TINY, config_of, quick, trainer_of
 
+from rlpipe.config.sizing import sized
+from rlpipe.env.protocol import Input, Spec
+from rlpipe.errors import UserError
 from rlpipe.learn import counter
+from rlpipe.learn.algorithm import build_algorithm
 from rlpipe.learn.networks import Mlp, elu, mlp_critic
 from rlpipe.learn.ppo.loss import Objective, Samples, ppo_loss
 from rlpipe.learn.ppo.policy import Networks, kl_divergence
 from rlpipe.learn.ppo.samples import draw_members, into_groups, take_members
-from rlpipe.learn.ppo.update import ADAM, Learner, Schedule, learning_rate, least_std, refined
+from rlpipe.learn.ppo.stages import least_std, staged
+from rlpipe.learn.ppo.update import Learner, Schedule, learning_rate
 from rlpipe.training.programs import seed_key
 
 PPO = config_of("ppo.entropy=0.005", "ppo.target_kl=0.015", "ppo.minibatches=8", "ppo.epochs=4").ppo
@@ -43,9 +48,8 @@ def test_the_loss_by_hand():
     ],
 )
 def test_later_updates_look_further_ahead_and_are_smaller_and_more_cautious(after, updates, wanted):
-    learner = Learner({}, ADAM.init({})._replace(count=updates * 4 * 8), {}, 1, 1, None)
     settings = PPO.model_copy(update={"refine_after": after, "caution": 30})
-    config = refined(Objective(None, settings), learner).config
+    config = staged(Objective(None, settings), updates * 4 * 8).config
     found = config.gamma, config.gae_lambda, config.target_kl, config.caution
     assert found == pytest.approx(wanted)
 
@@ -55,9 +59,40 @@ def test_later_updates_look_further_ahead_and_are_smaller_and_more_cautious(afte
     [(0.2, 50, 49, 0.2), (0.2, 50, 50, 0.02), (0.2, None, 9000, 0.2), (0.01, 50, 50, 0.01)],
 )
 def test_the_floor_on_the_noise_can_end(floor, holds_for, updates, wanted):
-    learner = Learner({}, ADAM.init({})._replace(count=updates * 4 * 8), {}, 1, 1, None)
     settings = PPO.model_copy(update={"min_std": floor, "min_std_for": holds_for})
-    assert least_std(learner, settings) == pytest.approx(wanted)
+    assert least_std(settings, updates * 4 * 8) == pytest.approx(wanted)
+
+
+@pytest.mark.parametrize(("updates", "share"), [(0, 1), (50, 0.25), (100, 0), (900, 0)])
+def test_the_hint_fades(updates, share):
+    objective = Objective(None, PPO.model_copy(update={"hint_for": 100}), hint_weight=4)
+    assert staged(objective, updates * 4 * 8).hint_weight == pytest.approx(4 * share)
+
+
+@pytest.mark.parametrize(
+    ("overrides", "takes"),
+    [
+        (["ppo.hint=null"], True),
+        (["ppo.hint=false"], False),
+        (["ppo.hint=null", "init_from=parent"], False),
+        (["ppo.hint=true", "init_from=parent"], True),
+        (["ppo.hint=null", "+task.actions.own._target_=rlpipe.env.actions.joint_position"], False),
+    ],
+)
+def test_a_hint_is_for_a_new_policy_with_the_usual_actions(overrides, takes):
+    spec = Spec({"actor": [Input("x", 2, 1)], "hint": [Input("gait", 1, 1)]}, ["slide"])
+    algorithm = build_algorithm(sized(config_of(*TINY, "device=cpu", *overrides)), spec)
+    assert algorithm.objective.hint_weight == (5 if takes else None)
+
+
+@pytest.mark.parametrize(
+    ("groups", "message"),
+    [({}, "no observation group 'hint'"), ({"hint": [Input("gait", 3, 1)]}, "has 3 numbers")],
+)
+def test_a_hint_that_does_not_fit_is_refused(groups, message):
+    spec = Spec({"actor": [Input("x", 2, 1)], **groups}, ["slide"])
+    with pytest.raises(UserError, match=message):
+        build_algorithm(sized(config_of(*TINY, "device=cpu", "ppo.hint=true")), spec)
 
 
 def test_elu_and_its_slope():
@@ -183,13 +218,15 @@ def test_the_kl_between_two_policies():
     assert found == pytest.approx(expected.sum(), rel=1e-5) and found > 0.1
 
 
-def test_a_critic_and_a_loss_term_of_the_users_own():
+def test_a_critic_a_hint_and_a_loss_term_of_the_users_own():
     before, after, metrics = one_update(
         *("network.critic._target_=user_terms.WideCritic", "+network.critic.width=7"),
         "ppo.losses.pull={_target_:user_terms.pull_towards,weight:100,target:2}",
+        *("+task.observations.hint.one._target_=rlpipe.env.rewards.alive", "ppo.hint=true"),
         *("ppo.epochs=1", "ppo.minibatches=1"),
     )
     assert after.params["critic"]["wide"]["kernel"].shape == (5, 7)
     assert metrics["loss/pull"] == pytest.approx(100 * 2**2, rel=0.02)  # the mean starts near 0
+    assert metrics["loss/from_hint"] == pytest.approx(5 * 1**2, rel=0.04)
     biases = [learner.params["actor"]["trunk"]["Dense_2"]["bias"] for learner in (before, after)]
     assert biases[1] - biases[0] == pytest.approx(1e-3, rel=1e-3)  # one step of Adam, towards 2

@@ -24,6 +24,22 @@ from rlpipe.learn.ppo.update import Learner, Schedule
 from rlpipe.learn.ppo.warm_start import warm_start
 from rlpipe.learn.rollout import Rollout
 
+HINT = "hint"  # the observation group
+
+
+def _takes_hint(spec: Spec, config: Config) -> bool:
+    """Left to itself, it does unless the policy has a parent, or the actions are the user's own."""
+    if config.ppo.hint is None:
+        return HINT in spec.groups and not (config.init_from or config.task.actions)
+    if config.ppo.hint:
+        require_group(spec, HINT, "ppo.hint")
+        if spec.obs_sizes[HINT] != spec.action_size:
+            raise UserError(
+                f"ppo.hint: the observation group '{HINT}' has {spec.obs_sizes[HINT]} numbers, and "
+                f"an action has {spec.action_size}. Give it one for each, or set ppo.hint=false."
+            )
+    return config.ppo.hint
+
 
 class PPO(Algorithm):
     """A Gaussian policy with a critic. Its settings are `ppo` and `network` in the config."""
@@ -52,6 +68,8 @@ class PPO(Algorithm):
         self.carry_size, self.checks_every_carry = self.networks.carry_size, config.debug.carry
         losses = [bind(f"ppo.losses.{name}", term) for name, term in self.settings.losses.items()]
         self.objective = Objective(self.networks, self.settings, losses)
+        if _takes_hint(spec, config):
+            self.objective = self.objective._replace(hint_weight=self.settings.hint_weight)
         if self.carry_size:
             reason = "a recurrent network learns from whole worlds, which must divide into"
             require_multiple(config.worlds, self.settings.minibatches, f"{reason} ppo.minibatches")
@@ -118,6 +136,7 @@ class PPO(Algorithm):
             terminated=rollout.terminated,
             done=rollout.done,
             valid=rollout.valid,
+            label=rollout.obs[HINT] if self.objective.hint_weight else None,
         )
 
     def mirrors(self) -> Mirrors | None:

@@ -14,6 +14,8 @@ from rlpipe.learn.ppo.advantages import masked_mean
 from rlpipe.learn.ppo.equivariance import Mirrors
 from rlpipe.learn.ppo.policy import Networks, Params, entropy, kl_divergence, log_prob
 
+HINT_LOSS = "loss/from_hint"
+
 
 class Samples(struct.PyTreeNode):
     """Axes: time, row. Without a carry, every step is a sequence of its own."""
@@ -29,7 +31,7 @@ class Samples(struct.PyTreeNode):
     old_log_prob: jax.Array
     advantage: jax.Array
     target: jax.Array
-    label: Any = None  # a teacher's action
+    label: Any = None  # a teacher's action, or the hint
 
 
 class Objective(NamedTuple):
@@ -41,6 +43,7 @@ class Objective(NamedTuple):
     # Of the samples and the mean actions, in place of the clipped surrogate.
     actor_loss: Callable[[Samples, jax.Array], jax.Array] | None = None
     tied: Mirrors | None = None  # with ppo.equivariant
+    hint_weight: jax.Array | float | None = None  # with ppo.hint
 
 
 class Batch(NamedTuple):
@@ -80,6 +83,8 @@ def ppo_loss(
     taken = samples.actor_obs, samples.action, samples.advantage, samples.valid
     batch = Batch(*taken, mean, params["log_std"], value, params, actor)
     further = {loss_name(term): _weighted(term, batch) for term in objective.losses}
+    if objective.hint_weight is not None:
+        further[HINT_LOSS] = objective.hint_weight * imitation_loss(samples, mean)
     total = sum(further.values(), total)
 
     acted = samples.valid & samples.acted
@@ -95,6 +100,11 @@ def ppo_loss(
         "ppo/clip_fraction": masked_mean(ratio != clipped, acted),
         "drift": jnp.where(acted[..., None], drift, 0).max(),
     }
+
+
+def imitation_loss(samples: Samples, mean: jax.Array) -> jax.Array:
+    """The mean squared gap between the mean action and the label."""
+    return masked_mean(jnp.mean(jnp.square(mean - samples.label), axis=-1), samples.valid)
 
 
 def loss_name(term: Bound) -> str:

@@ -27,7 +27,7 @@ class Steps(struct.PyTreeNode):
     terminated: jax.Array
     done: jax.Array
     valid: jax.Array
-    label: jax.Array | None = None  # a teacher's action
+    label: jax.Array | None = None  # a teacher's action, or the hint
 
 
 def make_samples(

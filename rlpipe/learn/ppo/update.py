@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import optax
 from flax import struct
 
-from rlpipe.config.algorithms import MIN_STD, Ppo
+from rlpipe.config.algorithms import Ppo
 from rlpipe.env import keys
 from rlpipe.env.protocol import Signed
 from rlpipe.learn.algorithm import FIRST_BAD, REJECTED
@@ -24,6 +24,7 @@ from rlpipe.learn.ppo.samples import (
     make_samples,
     take_members,
 )
+from rlpipe.learn.ppo.stages import least_std, staged, updates_made
 from rlpipe.trees import named
 
 ADAM = optax.scale_by_adam()
@@ -77,21 +78,6 @@ def checked_names(params: Params, objective: Objective) -> list[str]:
     return [*losses, *named(params, "gradient.")]
 
 
-def refined(objective: Objective, learner: Learner) -> Objective:
-    """After `ppo.refine_after` updates: longer horizons, a smaller KL, and growing caution."""
-    config = objective.config
-    if config.refine_after is None:
-        return objective._replace(config=config.model_copy(update={"caution": 0}))
-    start = config.refine_after * config.epochs * config.minibatches
-    late = learner.optimizer.count >= start
-    early = {name: getattr(config, name) for name in ("gamma", "gae_lambda", "target_kl")}
-    later = {name: 1 - (1 - value) / config.refine_factor for name, value in early.items()}
-    later["target_kl"] = config.target_kl / config.refine_factor
-    values = {name: jnp.where(late, later[name], early[name]) for name in early}
-    values["caution"] = config.caution * jnp.clip((learner.optimizer.count / start - 1) / 3, 0, 1)
-    return objective._replace(config=config.model_copy(update=values))
-
-
 def minibatches(
     learner: Learner, rollout: Steps, objective: Objective, mirrors: Mirrors | None
 ) -> tuple[Samples, jax.Array, jax.Array]:
@@ -113,7 +99,7 @@ def update(
     mirrors: Mirrors | None = None,
 ) -> tuple[Learner, dict[str, jax.Array]]:
     """All epochs on one rollout. If any loss or gradient is not finite, the weights stay."""
-    objective = refined(objective, learner)
+    objective = staged(objective, learner.optimizer.count)
     grouped, order, explained = minibatches(learner, rollout, objective, mirrors)
     key, old_log_std = keys.split(learner.key, 1)[0], learner.params["log_std"]
 
@@ -136,7 +122,7 @@ def update(
     }
     if objective.networks.carry_size:
         metrics["guard/carry_error"] = drift
-    average = _averaged(kept, len(order), objective.config.average_over)
+    average = _averaged(kept, objective.config)
     return kept.replace(normalizers=normalizers, key=key, average=average), metrics
 
 
@@ -155,11 +141,11 @@ def _with_images(obs: jax.Array, mirror: Signed) -> jax.Array:
     return jnp.concatenate([obs, mirrored(obs, mirror)])
 
 
-def _averaged(learner: Learner, steps_per_update: int, span: int) -> Any:
-    """Over the last tenth of the updates so far, so as not to lag, and at most over `span`."""
+def _averaged(learner: Learner, config: Ppo) -> Any:
+    """Over the last tenth of the updates, so as not to lag, and at most `ppo.average_over`."""
     if learner.average is None:
         return None
-    share = 1 / jnp.clip(learner.optimizer.count / steps_per_update / 10, 1, span)
+    share = 1 / jnp.clip(updates_made(config, learner.optimizer.count) / 10, 1, config.average_over)
     return optax.incremental_update(learner.params["actor"], learner.average, share)
 
 
@@ -186,22 +172,13 @@ def descend(
     lr_gain, lr = learning_rate(learner, kl, schedule, config)
     steps["log_std"] *= config.std_lr_factor
     params = jax.tree.map(lambda value, step: value - lr * step, learner.params, steps)
-    bounds = jnp.array([least_std(learner, config), config.max_std])
+    bounds = jnp.array([least_std(config, learner.optimizer.count), config.max_std])
     params["log_std"] = jnp.clip(params["log_std"], *jnp.log(bounds))
     finite = jnp.isfinite(
         jnp.append(jnp.stack([metrics[name] for name in checked_losses(objective)]), squares)
     )
     metrics |= {"ppo/grad_norm": norm, "ppo/lr": lr, "finite": finite}
     return learner.replace(params=params, optimizer=optimizer, lr_gain=lr_gain), metrics
-
-
-def least_std(learner: Learner, config: Ppo) -> jax.Array | float:
-    """`ppo.min_std`, until `ppo.min_std_for` updates have been made."""
-    floor = min(config.min_std or MIN_STD, config.init_std)
-    if config.min_std_for is None:
-        return floor
-    late = learner.optimizer.count >= config.min_std_for * config.epochs * config.minibatches
-    return jnp.where(late, min(floor, MIN_STD), floor)
 
 
 def _clipped(grads: Any, config: Ppo) -> Any:
@@ -234,7 +211,7 @@ def first_bad(
     mirrors: Mirrors | None,
 ) -> tuple[str, Callable[[], jax.Array]] | None:
     """The first loss or gradient of an update that is not finite, and a function to compute it."""
-    objective = refined(objective, learner)
+    objective = staged(objective, learner.optimizer.count)
     grouped, order, _ = minibatches(learner, rollout, objective, mirrors)
     old_log_std = learner.params["log_std"]
     take_step = jax.jit(functools.partial(descend, objective=objective))

@@ -1,0 +1,85 @@
+"""A gait by rule, for more legs than two. It often topples, but a policy copies it in seconds."""
+
+import functools
+
+import jax
+import jax.numpy as jnp
+import mujoco
+import numpy as np
+
+from rlpipe.env.state import State
+from rlpipe.env.terms import only_if
+from rlpipe.scene.geometry import posed
+from rlpipe.scene.scene import Robot
+from rlpipe.tasks.footfalls import planned_places, reach, turning
+from rlpipe.tasks.walking import gait_cycles, standing
+
+# Fitted to Go1 and the built-in quadruped. The rules are scaled by a robot's size and gait period.
+STRIDE, LIFT, LOAD = 0.85, 0.6, 1.4  # times the planned stride, the swing height, a foot's load
+SPEED_GAIN, LANDING_GAIN, YAW_GAIN, TILT_DAMPING = 1.5, 0.6, 0.8, 0.3  # in quarter periods
+MAX_CHANGE = 0.55  # m/s; it aims no further from the present velocity
+IK_DAMPING = 0.05  # in standing heights: a leg gives up what it cannot do
+
+
+def _suits(robot: Robot) -> bool:
+    has_servos = (_gains(robot)[0] > 0).all()
+    return len(robot.info.feet) > 2 and not robot.info.wheels and has_servos
+
+
+@only_if(_suits)
+def scripted_action(state: State) -> jax.Array:
+    """The action of `joint_position` that steps with the clock, and is zero when told to stand.
+
+    As in Raibert's hoppers, the feet go ahead to brake and behind to speed up.
+    """
+    robot, info = state.robot, state.robot.info
+    kp, kd = _gains(robot)
+    lag_s = np.median(kd / kp).item() + state.scene.control_dt / 2
+    cycles = gait_cycles(state) + lag_s / info.gait_period
+    swing = jnp.sin(2 * jnp.pi * cycles)
+    places = _places(state, cycles)
+    heights = LIFT * info.swing_height * jnp.maximum(swing, 0)
+    heights -= jnp.sum(jnp.square(places), axis=1) / (2 * info.height)  # a leg swings in an arc
+    sinking = jnp.sum(turning(robot) * state.base_ang_vel[:2], axis=1)  # m/s, of each hip
+    heights -= TILT_DAMPING * info.gait_period / 4 * sinking
+    wishes = jnp.column_stack([places, heights, LOAD * jnp.clip(-3 * swing, -1, 1)])
+    return jnp.where(standing(state), 0, jnp.sum(_actions(robot) * wishes, axis=(1, 2)))
+
+
+def _places(state: State, cycles: jax.Array) -> jax.Array:
+    """(feet, 2): m ahead and left of the footprint."""
+    robot, command, velocity = state.robot, state.commands["velocity"], state.base_lin_vel[:2]
+    excess = jnp.clip(velocity - command[:2], -MAX_CHANGE, MAX_CHANGE)
+    places = STRIDE * planned_places(robot, jnp.append(velocity - excess, command[2]), cycles)
+    places += (SPEED_GAIN + LANDING_GAIN * jnp.maximum(reach(cycles), 0))[:, None] * excess
+    twist = YAW_GAIN * (state.base_ang_vel[2] - command[2]) * (cycles % 1 >= 0.5)
+    return (places + twist[:, None] * turning(robot)) * robot.info.gait_period / 4
+
+
+def _gains(robot: Robot) -> np.ndarray:
+    """The servos' kp and kd."""
+    return -robot.model.actuator_biasprm[robot.actuator_ids, 1:3].T
+
+
+@functools.cache
+def _actions(robot: Robot) -> np.ndarray:
+    """(joints, feet, 4): the action that moves a foot 1 m ahead, left and up from the default pose,
+    and the one that bears its share of the robot's weight."""
+    model, joints = robot.model, len(robot.joints)
+    data = posed(model, model.key("home").qpos)
+    speeds = np.zeros((joints, model.nv))  # of all joints, when one is driven
+    for row, follows in zip(speeds, robot.followers, strict=True):
+        mujoco.mj_differentiatePos(model, row, 1e-3, data.qpos, data.qpos + 1e-3 * follows)
+    speeds[np.arange(joints), robot.dof_ids] = 1
+    soles = np.zeros((len(robot.soles), 3, model.nv))
+    for rows, body, sole in zip(soles, robot.foot_ids, robot.soles, strict=True):
+        point = data.xpos[body] + data.xmat[body].reshape(3, 3) @ sole
+        mujoco.mj_jac(model, data, rows, None, point, body)
+    jacobian = (data.xmat[robot.base].reshape(3, 3).T @ soles @ speeds.T).reshape(-1, joints)
+    damped = jacobian.T @ jacobian + (IK_DAMPING * robot.info.height) ** 2 * np.eye(joints)
+    moments = robot.moments @ speeds.T
+    moves = (moments @ np.linalg.solve(damped, jacobian.T)).reshape(joints, -1, 3)
+    share = model.body_subtreemass[robot.base] * model.opt.gravity[2] / len(soles)
+    pushes = np.linalg.pinv(moments.T) @ jacobian[2::3].T * share / _gains(robot)[0][:, None]
+    scales = np.reshape(robot.info.action_scale, (-1, 1, 1))
+    return (np.dstack([moves, pushes]) / scales).astype(np.float32)
