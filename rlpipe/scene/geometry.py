@@ -145,6 +145,13 @@ def tendon_jacobian(model: mujoco.MjModel, qpos: np.ndarray) -> np.ndarray:
     return jacobian
 
 
+def inverse_inertia(model: mujoco.MjModel, data: mujoco.MjData, rows: np.ndarray) -> np.ndarray:
+    """For each row of a Jacobian (n, nv): the acceleration along it from a unit force along it."""
+    response = np.zeros_like(rows)
+    mujoco.mj_solveM(model, data, response, rows)
+    return np.sum(rows * response, axis=1)
+
+
 def collision_pairs(model: mujoco.MjModel) -> list[tuple[int, int]]:
     """The geom pairs that pass MuJoCo's filters, each ordered by shape."""
     pairs = set(zip(model.pair_geom1.tolist(), model.pair_geom2.tolist(), strict=True))

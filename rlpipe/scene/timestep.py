@@ -72,10 +72,9 @@ def calm_springs(
         *((tendon, pulls[[tendon.id]]) for tendon in spec.tendons),
     ]
     for spring, rows in springs:
-        response, stiffness = np.zeros_like(rows), spring.stiffness[0]
-        mujoco.mj_solveM(model, data, response, rows)
+        stiffness, give = spring.stiffness[0], geometry.inverse_inertia(model, data, rows).max()
         least = float(f"{CALM * step * stiffness:.2g}")
-        if step**2 * stiffness * np.sum(rows * response, 1).max() > 1 and spring.damping[0] < least:
+        if step**2 * stiffness * give > 1 and spring.damping[0] < least:
             calmed[spring.name or f"tendon {spring.id}"] = spring.damping[0] = least
     if calmed:
         listed = some(f"{name} {damping:g}" for name, damping in calmed.items())

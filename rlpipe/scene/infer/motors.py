@@ -88,9 +88,7 @@ def effort_limit(model: mujoco.MjModel, joint: int, actuator: int) -> float:
 
 def swinging_inertia(model: mujoco.MjModel, data: mujoco.MjData, dof: int) -> float:
     """What a torque on the joint meets while the other joints are free."""
-    response = np.zeros((1, model.nv))
-    mujoco.mj_solveM(model, data, response, np.eye(model.nv)[dof][None])
-    return 1 / response[0, dof]
+    return 1 / geometry.inverse_inertia(model, data, np.eye(model.nv)[[dof]])[0]
 
 
 def _has_length(model: mujoco.MjModel, actuator: int) -> bool:
