@@ -12,11 +12,12 @@ from rlpipe.env.terms import only_if
 from rlpipe.scene.geometry import posed
 from rlpipe.scene.scene import Robot
 from rlpipe.tasks.footfalls import planned_places, reach, turning
-from rlpipe.tasks.walking import gait_cycles, standing
+from rlpipe.tasks.walking import gait_cycles, standing, velocity_error
 
 # Fitted to Go1 and the built-in quadruped. The rules are scaled by a robot's size and gait period.
 STRIDE, LIFT, LOAD = 0.85, 0.6, 1.4  # times the planned stride, the swing height, a foot's load
-SPEED_GAIN, LANDING_GAIN, YAW_GAIN, TILT_DAMPING = 1.5, 0.6, 0.8, 0.3  # in quarter periods
+# In quarter periods:
+SPEED_GAIN, LANDING_GAIN, YAW_GAIN, TILT_DAMPING, CROUCH = 1.5, 0.6, 0.8, 0.3, 0.5
 MAX_CHANGE = 0.55  # m/s; it aims no further from the present velocity
 IK_DAMPING = 0.05  # in standing heights: a leg gives up what it cannot do
 
@@ -28,22 +29,24 @@ def _suits(robot: Robot) -> bool:
 
 @only_if(_suits)
 def scripted_action(state: State) -> jax.Array:
-    """The action of `joint_position` that steps with the clock, and is zero when told to stand.
+    """The action of `joint_position` that steps with the clock, unless told to stand.
 
-    As in Raibert's hoppers, the feet go ahead to brake and behind to speed up.
+    As in Raibert's hoppers, the feet go ahead to brake and behind to speed up. A stop from full
+    speed needs that too, and a crouch: on stiff legs, two robots in three tip over.
     """
     robot, info = state.robot, state.robot.info
     kp, kd = _gains(robot)
     lag_s = np.median(kd / kp).item() + state.scene.control_dt / 2
     cycles = gait_cycles(state) + lag_s / info.gait_period
-    swing = jnp.sin(2 * jnp.pi * cycles)
+    swing = jnp.sin(2 * jnp.pi * cycles) * ~standing(state)
     places = _places(state, cycles)
     heights = LIFT * info.swing_height * jnp.maximum(swing, 0)
     heights -= jnp.sum(jnp.square(places), axis=1) / (2 * info.height)  # a leg swings in an arc
     sinking = jnp.sum(turning(robot) * state.base_ang_vel[:2], axis=1)  # m/s, of each hip
-    heights -= TILT_DAMPING * info.gait_period / 4 * sinking
+    crouch = CROUCH * jnp.minimum(velocity_error(state), 1) * standing(state)
+    heights += (crouch - TILT_DAMPING * sinking) * info.gait_period / 4
     wishes = jnp.column_stack([places, heights, LOAD * jnp.clip(-3 * swing, -1, 1)])
-    return jnp.where(standing(state), 0, jnp.sum(_actions(robot) * wishes, axis=(1, 2)))
+    return jnp.sum(_actions(robot) * wishes, axis=(1, 2))
 
 
 def _places(state: State, cycles: jax.Array) -> jax.Array:
@@ -51,9 +54,10 @@ def _places(state: State, cycles: jax.Array) -> jax.Array:
     robot, command, velocity = state.robot, state.commands["velocity"], state.base_lin_vel[:2]
     excess = jnp.clip(velocity - command[:2], -MAX_CHANGE, MAX_CHANGE)
     places = STRIDE * planned_places(robot, jnp.append(velocity - excess, command[2]), cycles)
-    places += (SPEED_GAIN + LANDING_GAIN * jnp.maximum(reach(cycles), 0))[:, None] * excess
+    places += LANDING_GAIN * jnp.maximum(reach(cycles), 0)[:, None] * excess
     twist = YAW_GAIN * (state.base_ang_vel[2] - command[2]) * (cycles % 1 >= 0.5)
-    return (places + twist[:, None] * turning(robot)) * robot.info.gait_period / 4
+    places += twist[:, None] * turning(robot)
+    return (places * ~standing(state) + SPEED_GAIN * excess) * robot.info.gait_period / 4
 
 
 def _gains(robot: Robot) -> np.ndarray:

@@ -15,6 +15,8 @@ from rlpipe.env.terms import only_if
 from rlpipe.errors import UserError
 from rlpipe.scene.scene import Robot
 
+BRAKING_SPEED = 0.2  # m/s
+
 if_it_steps = only_if(lambda robot: not robot.info.wheels)
 
 
@@ -145,18 +147,23 @@ def foot_height_error(state: State, rests: bool = False, biped_factor: float = 1
     return biped_factor * error if is_biped(state.robot) else error
 
 
+def _settled(state: State) -> jax.Array:
+    """1 once a robot that is told to stand has stopped. While it brakes, its legs must be free."""
+    return standing(state) * jnp.clip(1.5 - velocity_error(state) / BRAKING_SPEED, 0, 1)
+
+
 def stand_still(state: State, ahead_s: float = 0.1) -> jax.Array:
     """While the command is to stand: rad from the default pose, plus rad moved in `ahead_s`.
 
     By speed alone, a robot would freeze in mid-stride.
     """
     away = without_wheels(state.robot, state.joint_pos - state.robot.default_pose)
-    return standing(state) * jnp.mean(jnp.abs(away) + ahead_s * jnp.abs(state.joint_vel))
+    return _settled(state) * jnp.mean(jnp.abs(away) + ahead_s * jnp.abs(state.joint_vel))
 
 
 def idle_action(state: State) -> jax.Array:
     """While the command is to stand, the size of the actions. Legs that push make feet creep."""
-    return standing(state) * jnp.mean(jnp.abs(state.action))
+    return _settled(state) * jnp.mean(jnp.abs(state.action))
 
 
 def time_swings(state: State, key: jax.Array) -> State:

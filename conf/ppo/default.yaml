@@ -26,6 +26,6 @@ normalize_steps: null  # the observations' mean and std are those of this many f
 symmetry: false     # also learn from each sample's left-right mirror image; null infers it
 equivariant: false  # build that symmetry into the MLPs, in place of mirroring samples; null infers it
 hint: false         # at first, also copy the actions in the observation group `hint`; null infers it
-hint_weight: 5      # of that loss. It fades to nothing within:
+hint_weight: 1.5    # of that loss. It fades to nothing within:
 hint_for: 150       # updates
 losses: {}          # further terms of the loss, each with a _target_ and a weight

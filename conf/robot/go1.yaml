@@ -4,5 +4,5 @@ menagerie: unitree_go1
 kp: 35
 kd: 0.5
 action_scale: 0.3
-gait_period: 0.5
+gait_period: 0.4
 swing_height: 0.07

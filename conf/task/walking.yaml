@@ -61,7 +61,7 @@ task:
       gait: {_target_: rlpipe.tasks.scripted_gait.scripted_action}
   rewards:
     velocity: {_target_: rlpipe.tasks.walking.track_velocity, weight: 4.0, width: 0.4}
-    yaw_rate: {_target_: rlpipe.tasks.walking.track_yaw_rate, weight: 1.6, width: 0.5}
+    yaw_rate: {_target_: rlpipe.tasks.walking.track_yaw_rate, weight: 2.0, width: 0.5}
     # Far from the command those two are nearly flat, and standing still would do as well.
     velocity_error: {_target_: rlpipe.tasks.walking.velocity_error, weight: -2.0}
     yaw_error: {_target_: rlpipe.tasks.walking.yaw_error, weight: -0.5}
@@ -77,7 +77,7 @@ task:
     scuffing: {_target_: rlpipe.tasks.walking.scuffing, weight: -3.0, below: 0.25, width: 0.4}
     stand_still: {_target_: rlpipe.tasks.walking.stand_still, weight: -3.0}
     idle_action: {_target_: rlpipe.tasks.walking.idle_action, weight: -2.0}
-    tilt: {_target_: rlpipe.tasks.walking.tilt, weight: -5.0}
+    tilt: {_target_: rlpipe.tasks.walking.tilt, weight: -10.0}
     height: {_target_: rlpipe.tasks.walking.height_error, weight: -10.0}
     bounce: {_target_: rlpipe.tasks.walking.bounce, weight: -0.5}
     wobble: {_target_: rlpipe.tasks.walking.wobble, weight: -0.03}

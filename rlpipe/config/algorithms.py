@@ -100,7 +100,7 @@ class Ppo(Section, Rules):
     refine_factor: Annotated[float, Field(ge=1)] = 2
     caution: NonNegativeFloat = 0
     hint: bool | None = False
-    hint_weight: PositiveFloat = 5
+    hint_weight: PositiveFloat = 1.5
     hint_for: PositiveInt = 150
     normalize_steps: PositiveInt | None = None
     losses: Annotated[dict[Name, LossTerm], NoNulls] = Field(default_factory=dict)

@@ -8,16 +8,18 @@ from rlpipe.config.schema import Config
 from rlpipe.config.terms import ObservationTerm
 from rlpipe.config.validate import ABSENT, updated
 
+Change = tuple[Any, Any]  # a default then, and today
 
-def _reward(target: str, weight: float, **params: float) -> tuple[Any, Any]:
+
+def _reward(target: str, weight: float, **params: float) -> Change:
     return ABSENT, {"_target_": f"rlpipe.{target}", "weight": weight, **params}
 
 
 SCRIPTED_GAIT = ObservationTerm(_target_="rlpipe.tasks.scripted_gait.scripted_action").model_dump(
     mode="json", by_alias=True
 )
-# By run format: each key's default in that format, and its default today, for walking with G1.
-RETUNED: dict[int, dict[str, tuple[Any, Any]]] = {
+# By run format, for walking. A list has one change for each kind of robot.
+RETUNED: dict[int, dict[str, Change | list[Change]]] = {
     1: {
         "ppo.epochs": (4, 3),
         "ppo.minibatches": (8, 4),
@@ -38,7 +40,7 @@ RETUNED: dict[int, dict[str, tuple[Any, Any]]] = {
         "sizes.gpu.rollout_steps": (24, 8),
         "sizes.gpu.layers": ([512, 256, 128], [128, 128, 64]),
         "robot.self_collisions": (False, True),
-        "robot.gait_period": (None, 0.62),
+        "robot.gait_period": [(None, 0.62), (0.5, 0.4)],
         "robot.leg_damping_s": (0.015, 0.045),
         "task.actuation.clamp": (False, True),
         "task.commands.velocity.standing": (ABSENT, 0.15),
@@ -57,6 +59,8 @@ RETUNED: dict[int, dict[str, tuple[Any, Any]]] = {
         "task.rewards.scuffing": _reward("tasks.walking.scuffing", -3, below=0.25, width=0.4),
         "task.rewards.alive.weight": (1.5, 5),
         "task.rewards.velocity.weight": (2, 4),
+        "task.rewards.yaw_rate.weight": (1.6, 2),
+        "task.rewards.tilt.weight": (-5, -10),
         "task.rewards.velocity_error": _reward("tasks.walking.velocity_error", -2),
         "task.rewards.yaw_error": _reward("tasks.walking.yaw_error", -0.5),
         "task.rewards.stand_still": _reward("tasks.walking.stand_still", -3),
@@ -82,7 +86,8 @@ def with_former_defaults(config: Config, overrides: list[str], version: int) -> 
 
     shipped = {  # in other tasks, a value is their own
         key: then
-        for key, (then, now) in RETUNED[version].items()
+        for key, changes in RETUNED[version].items()
+        for then, now in (changes if isinstance(changes, list) else [changes])
         if key not in typed and (walks or key.startswith("robot.")) and value_of(key) == now
     }
     return updated(config, shipped)

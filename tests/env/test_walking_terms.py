@@ -164,7 +164,7 @@ def test_a_biped_has_rewards_of_its_own(robot, biped):
         assert term(state, biped_factor=3) / term(state) == pytest.approx(3 if biped else 1)
 
 
-def test_the_scripted_gait_follows_the_command_and_stands():
+def test_the_scripted_gait_follows_the_command():
     env = env_of("task=walking", worlds=32)
 
     def step(state, _):
@@ -175,7 +175,18 @@ def test_the_scripted_gait_follows_the_command_and_stands():
         return jax.lax.scan(step, env.reset(jax.random.key(0)), length=250)[1]
 
     assert quick(walk)().mean() < 0.3  # standing still has an error of 0.65 m/s
-    assert not scripted_action(stopped(at_home()[1])).any()
+
+
+def test_the_scripted_gait_brakes_with_its_feet_ahead_and_its_body_low():
+    still = at_home()[1].with_agent(commands={"velocity": jnp.zeros(3)})
+    assert not scripted_action(still).any()
+    moving = still.with_physics(qvel=still.qvel.at[0].set(1))
+    action, robot = scripted_action(moving), still.robot
+    np.testing.assert_array_equal(scripted_action(moving.replace(step=moving.step + 7)), action)
+    angles = robot.default_pose + action * np.array(robot.info.action_scale)
+    braced = still.with_physics(qpos=still.qpos.at[robot.qpos_ids].set(angles))
+    ahead, _, up = (braced.feet.pos - still.feet.pos).T
+    assert (ahead > 0.05).all() and (up > 0.03).all()
 
 
 @pytest.mark.parametrize(("height", "share"), [(0, 1), (0.01, 0.5), (0.03, 0)])

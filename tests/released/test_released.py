@@ -109,7 +109,9 @@ def test_a_run_keeps_the_defaults_that_it_began_with(home, monkeypatch):
     assert gae_lambda() == 0.95
 
 
-@pytest.mark.parametrize("choices", [["task=walking", "robot=g1"], ["task=reach"], ["task=sumo"]])
+@pytest.mark.parametrize(
+    "choices", [["robot=g1"], ["robot=go1"], ["task=walking"], ["task=reach"], ["task=sumo"]]
+)
 def test_the_former_defaults_are_those_that_were_released(choices):
     former = with_former_defaults(config_of(*choices), choices, 1)
     with hydra.initialize_config_dir(str(released() / "conf"), version_base="1.3"):
