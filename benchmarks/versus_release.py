@@ -14,9 +14,8 @@ from timing import QUIET, measure
 from walk_time import often_saved, time_to_walk
 
 ROOT = Path(__file__).parents[1]
-# The steps to train for, and the error in training from which checkpoints are tested. The earlier
-# recipe has gentler commands, and so a lower error for the same skill.
-OURS, THEIRS = (800_000, 0.4), (1_300_000, 0.3)
+# The steps to train for, and the error in training from which checkpoints are tested.
+OURS, THEIRS = (600_000, 0.3), (1_100_000, 0.3)
 
 
 def unpack(commit: str, folder: Path) -> Path:

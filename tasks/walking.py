@@ -149,11 +149,12 @@ def foot_height_error(state: State, rests: bool = False, biped_factor: float = 1
 
 def _settled(state: State) -> jax.Array:
     """1 once a robot that is told to stand has stopped. While it brakes, its legs must be free."""
-    return standing(state) * jnp.clip(1.5 - velocity_error(state) / BRAKING_SPEED, 0, 1)
+    speed = jnp.linalg.norm(state.base_lin_vel[:2])
+    return standing(state) * jnp.clip(1.5 - speed / BRAKING_SPEED, 0, 1)
 
 
 def stand_still(state: State, ahead_s: float = 0.1) -> jax.Array:
-    """While the command is to stand: rad from the default pose, plus rad moved in `ahead_s`.
+    """Once stopped on command: rad from the default pose, plus rad moved in `ahead_s`.
 
     By speed alone, a robot would freeze in mid-stride.
     """
@@ -162,7 +163,7 @@ def stand_still(state: State, ahead_s: float = 0.1) -> jax.Array:
 
 
 def idle_action(state: State) -> jax.Array:
-    """While the command is to stand, the size of the actions. Legs that push make feet creep."""
+    """Once stopped on command, the size of the actions. Legs that push make feet creep."""
     return _settled(state) * jnp.mean(jnp.abs(state.action))
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from rlpipe.config.overrides import key_of
 from rlpipe.config.schema import Config
-from rlpipe.config.terms import ObservationTerm
+from rlpipe.config.terms import ObservationTerm, Task, Term
 from rlpipe.config.validate import ABSENT, updated
 
 Change = tuple[Any, Any]  # a default then, and today
@@ -73,6 +73,12 @@ RETUNED: dict[int, dict[str, Change | list[Change]]] = {
         "task.rewards.foot_heading": _reward("tasks.footfalls.foot_heading_error", -2),
     }
 }
+# Terms that walking has gained since, and that read its command.
+FOLLOWERS = {
+    "task.observations.hint.gait",
+    *(f"task.rewards.{name}" for name in ("velocity_error", "yaw_error", "scuffing")),
+    *(f"task.rewards.{name}" for name in ("stride", "foot_heading")),
+}
 
 
 def with_former_defaults(config: Config, overrides: list[str], version: int) -> Config:
@@ -91,6 +97,12 @@ def with_former_defaults(config: Config, overrides: list[str], version: int) -> 
         if key not in typed and (walks or key.startswith("robot.")) and value_of(key) == now
     }
     return updated(config, shipped)
+
+
+def is_orphan(key: str, term: Term, task: Task) -> bool:
+    """Whether a later release added this term, to a user's task that has dropped its command."""
+    inherited = key in FOLLOWERS and term.target.startswith("rlpipe.tasks.")
+    return inherited and "velocity" not in task.commands
 
 
 def is_later_default(key: str, value: Any) -> bool:

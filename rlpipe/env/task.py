@@ -24,7 +24,7 @@ class BoundTask:
     def __init__(self, config: Task, scene: Scene) -> None:
         self.config, self.scene = config, scene
         own = {g: bind_all(f"observations.{g}", t) for g, t in config.observations.groups.items()}
-        own = {group: applying(terms, scene.robots[0]) for group, terms in own.items()}
+        own = {group: applying(terms, scene.robots[0], config) for group, terms in own.items()}
         self.sensed = {g: terms for g, terms in own.items() if terms and g != PRIVILEGED}
         if config.withheld and EXTENDED in own:
             kept = [name for name in own[EXTENDED] if name not in config.withheld]
@@ -37,7 +37,7 @@ class BoundTask:
             if (gate := sensing.gate_of(term, terms))
         }
         self.observations = {t.key: t for terms in self.groups.values() for t in terms.values()}
-        self.rewards = applying(bind_all("rewards", config.rewards), scene.robots[0])
+        self.rewards = applying(bind_all("rewards", config.rewards), scene.robots[0], config)
         self.terminations = bind_all("terminations", config.terminations)
         self.metrics = bind_all("metrics", config.metrics)
         self.markers = bind_all("markers", config.markers)

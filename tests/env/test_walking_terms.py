@@ -278,3 +278,17 @@ def test_a_users_own_command_needs_none_of_the_later_parameters():
     ):
         with pytest.raises(UserError, match=typo.partition("=")[0].rpartition(".")[2]):
             env_of("task=walking", own, typo)
+
+
+@pytest.mark.parametrize("robot", ["quadruped", "humanoid"])
+def test_a_task_without_the_command_needs_none_of_the_later_terms(robot):
+    readers = ["commands.velocity", "observations.actor.command", "markers.commanded"]
+    readers += [
+        "rewards.velocity",
+        "rewards.yaw_rate",
+        "metrics.velocity_error",
+        "metrics.yaw_error",
+    ]
+    env = env_of("task=walking", f"robot={robot}", *(f"task.{key}=null" for key in readers))
+    assert "contact_timing" in env.names.rewards and "velocity_error" not in env.names.rewards
+    assert "hint" not in env.spec.groups
