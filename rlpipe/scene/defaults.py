@@ -50,8 +50,10 @@ def _no_mirror(config: Config, description: Description) -> str | None:
     acts = list(config.task.actions.values())
     if acts[1:] or any(not t.target.startswith(PER_JOINT) or "joints" in t.params for t in acts):
         return "task.actions is not one of rlpipe's own terms, on all joints"
+    read = {config.network.actor_group, config.network.critic_group}
+    read |= {"actor"} if "critic" in read else set()  # the critic's group holds those terms too
     for group, terms in config.task.observations.groups.items():
         for name, term in terms.items():
-            if term.mirror is None:
+            if group in read and term.mirror is None:
                 return f"task.observations.{group}.{name}.mirror is not set"
     return None

@@ -90,7 +90,7 @@ def test_the_clock_rests_while_the_command_is_to_stand():
     env, state = at_home()
     state = state.replace(step=jnp.int32(6), physics=state.physics.replace(qvel=state.qvel + 2))
     phase = "task.observations.actor.gait_phase"
-    angle = 2 * np.pi * 6 * 0.02 / 0.5
+    angle = 2 * np.pi * 6 * 0.02 / 0.4
     np.testing.assert_allclose(
         env.task.sense(state, {})[phase], [[np.sin(angle), np.cos(angle)]], 1e-5
     )
@@ -100,8 +100,9 @@ def test_the_clock_rests_while_the_command_is_to_stand():
     )
     assert walking.contact_timing(stopped(state), rests=True) == 1
     assert walking.foot_height_error(stopped(state), rests=True) < 0.03
-    bent = stopped(state).with_physics(qpos=state.qpos.at[7].add(1.2))
-    assert walking.stand_still(state) == 0
+    braking = stopped(state).with_physics(qpos=state.qpos.at[7].add(1.2))
+    bent = braking.with_physics(qvel=state.qvel.at[:3].set(0))
+    assert walking.stand_still(state) == walking.stand_still(braking) == 0
     assert walking.stand_still(bent, ahead_s=0.25) == pytest.approx(1.2 / 12 + 0.25 * 2)
 
 

@@ -82,7 +82,7 @@ def test_the_hint_fades(updates, share):
 def test_a_hint_is_for_a_new_policy_with_the_usual_actions(overrides, takes):
     spec = Spec({"actor": [Input("x", 2, 1)], "hint": [Input("gait", 1, 1)]}, ["slide"])
     algorithm = build_algorithm(sized(config_of(*TINY, "device=cpu", *overrides)), spec)
-    assert algorithm.objective.hint_weight == (5 if takes else None)
+    assert algorithm.objective.hint_weight == (1.5 if takes else None)
 
 
 @pytest.mark.parametrize(
@@ -227,6 +227,6 @@ def test_a_critic_a_hint_and_a_loss_term_of_the_users_own():
     )
     assert after.params["critic"]["wide"]["kernel"].shape == (5, 7)
     assert metrics["loss/pull"] == pytest.approx(100 * 2**2, rel=0.02)  # the mean starts near 0
-    assert metrics["loss/from_hint"] == pytest.approx(5 * 1**2, rel=0.04)
+    assert metrics["loss/from_hint"] == pytest.approx(1.5 * 1**2, rel=0.04)
     biases = [learner.params["actor"]["trunk"]["Dense_2"]["bias"] for learner in (before, after)]
     assert biases[1] - biases[0] == pytest.approx(1e-3, rel=1e-3)  # one step of Adam, towards 2
