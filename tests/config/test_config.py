@@ -117,6 +117,7 @@ def test_help_and_cfg(tmp_path):
     assert "Did you mean status?" in cli("stauts", cwd=tmp_path, status=2)
 
 
+@pytest.mark.slow
 def test_a_term_that_does_not_import_leaves_nothing_behind(tmp_path):
     term = "+task.rewards.x={_target_:user_terms.stay_tal,weight:1}"
     output = cli("task=cartpole", term, "exp_dir=run", cwd=tmp_path, status=2)

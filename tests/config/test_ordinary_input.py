@@ -79,6 +79,7 @@ def test_added_keys_can_be_swept():
     assert gains == [{"k": 1}, {"k": 2}]
 
 
+@pytest.mark.slow
 def test_a_glob_sweeps_over_a_groups_files(tmp_path):
     assert [config.terrain.kind for config in swept("terrain=glob(*)")] == ["flat", "rough"]
     assert [config.debug.stop_on_nan for config in swept("debug=glob(n*)")] == [True, False]

@@ -204,6 +204,7 @@ def test_a_kill_by_the_kernel(tmp_path):
     assert incident["kind"] == "memory" and "kernel" in incident["source"]
 
 
+@pytest.mark.slow
 def test_meshes_that_mjx_would_never_compile_are_refused_with_advice(tmp_path):
     arm = ["task=reach", *real_robot("ur5e_gripper/ur5e_gripper.xml"), "physics=mjx"]
     output = cli(*arm, "tracking=none", cwd=tmp_path, status=2)

@@ -64,6 +64,7 @@ def test_contact_forces_balance_weight_and_pushes_on_every_engine(engine):
     np.testing.assert_allclose(world.body("ball").pos, [1.2, 8, 3], atol=1e-5)
 
 
+@pytest.mark.slow
 def test_the_feet_carry_the_robots_weight():
     env = env_of("task=walking", *STILL, "task.contacts.soles.first=feet", worlds=1)
     soles = last_world(env, 60).contact("soles")

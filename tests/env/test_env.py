@@ -103,6 +103,7 @@ def test_a_broken_term_is_named(term, message):
         run(env_of("task=cartpole", f"+task.rewards.mine={term}"), 1)
 
 
+@pytest.mark.slow
 def test_latency_and_dropped_commands():
     def ctrls(*overrides):
         env = env_of("task=cartpole", *overrides)

@@ -46,6 +46,7 @@ def player_of(*overrides, worlds=8):
     return Player(env, Script(env.spec), config.physics.engine)
 
 
+@pytest.mark.slow
 def test_a_scripted_lift_succeeds_and_its_recording_replays_in_plain_mujoco():
     player = player_of()
     held, dropped = (player.evaluate(np.bool_(drops)) for drops in (False, True))

@@ -51,9 +51,10 @@ def test_training_starts_more_often_just_before_where_episodes_fail():
     "setting",
     [
         ("quadruped", "walking"),
-        pytest.param(("arm", "reach", "task.body=arm"), marks=pytest.mark.slow),
+        ("arm", "reach", "task.body=arm"),
     ],
 )
+@pytest.mark.slow
 def test_the_zero_action_follows_the_clip_from_its_first_frame_to_its_last(setting):
     env = evaluation_env(*plan(*setting), None, 8)
     result, clip = Player(env, None, "native").evaluate(None), env.scene.clip

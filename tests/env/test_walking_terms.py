@@ -119,6 +119,7 @@ def turned(state, yaw, command):
 
 
 @pytest.mark.parametrize("yaw", [0, 2.5])
+@pytest.mark.slow
 def test_feet_belong_where_the_clock_and_the_command_put_them(yaw):
     env, state = at_home("robot=humanoid")
     robot, model = state.robot, env.scene.model
@@ -165,6 +166,7 @@ def test_a_biped_has_rewards_of_its_own(robot, biped):
         assert term(state, biped_factor=3) / term(state) == pytest.approx(3 if biped else 1)
 
 
+@pytest.mark.slow
 def test_the_scripted_gait_follows_the_command():
     env = env_of("task=walking", worlds=32)
 
@@ -269,6 +271,7 @@ def test_a_blind_actor_sees_only_what_a_robot_measures():
     assert env.task.config.actuation.latency[1] > 0 and "gains" in env.task.config.events
 
 
+@pytest.mark.slow
 def test_a_users_own_command_needs_none_of_the_later_parameters():
     own = "task.commands.velocity._target_=user_terms.forwards"
     env = env_of("task=walking", own, "task.observations.actor.command=null")

@@ -145,6 +145,7 @@ def test_a_live_run_is_refused_and_a_signal_saves(tmp_path, number):
     assert checkpoints.steps_in(run / "checkpoints")[-1] == rows_of(run)[-1]["step"] > BATCH
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["thesis.tex", "status.json", "config.yaml"])
 def test_a_folder_that_holds_something_else_is_left_alone(tmp_path, name):
     (tmp_path / name).write_text("{}")

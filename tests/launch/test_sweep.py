@@ -15,6 +15,7 @@ def digests(*typed):
     return {trial.folder.path.name[-10:] for trial in trials}
 
 
+@pytest.mark.slow
 def test_a_trial_is_known_by_its_values(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     grid = digests("ppo.lr=1e-3,3e-4", "seed=0,1")

@@ -39,6 +39,7 @@ def student_of(teacher, *overrides):
     return make_trainer(config, model, model, teacher=teacher[0])
 
 
+@pytest.mark.slow
 def test_the_student_is_pulled_to_what_the_teacher_would_do_in_its_states(teacher):
     student = student_of(teacher, HISTORY, "ppo.epochs=1", "ppo.minibatches=1")
     assert [term.name for term in student.env.spec.groups["actor"]] == ["position"]

@@ -1,5 +1,6 @@
 import jax
 import numpy as np
+import pytest
 from support import TINY, quick, trainer_of
 
 from rlpipe.learn.ppo.samples import make_samples
@@ -48,6 +49,7 @@ def test_caution_is_a_cost_of_terminations_alone():
     np.testing.assert_allclose(targets(7) - targets(0), -7 * steps.terminated, atol=1e-5)
 
 
+@pytest.mark.slow
 def test_a_mirrored_sample_is_its_originals_mirror_image():
     ppo, learner, _, steps, samples = first_samples(
         "task=walking", *TINY[1:], "ppo.equivariant=false"

@@ -122,6 +122,7 @@ def test_learning_rates(schedule, gain, kl, rate):
     assert learning_rate(learner, kl, Schedule(1e-3, 0.25), config)[1] == pytest.approx(rate)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("recurrent", [False, True])
 def test_an_epoch_uses_every_sample_once(recurrent):
     ids = jnp.arange(6 * 16).reshape(6, 16)
@@ -190,6 +191,7 @@ def one_update(*overrides, reward_scale=1):
     return jax.device_get(quick(iterate)())
 
 
+@pytest.mark.slow
 def test_the_first_minibatchs_kl_of_zero_does_not_raise_the_rate():
     """Of two steps, only the second knows what the rate does: here, far too much."""
     _, after, metrics = one_update("ppo.epochs=1", "ppo.target_kl=1e-9")
@@ -197,6 +199,7 @@ def test_the_first_minibatchs_kl_of_zero_does_not_raise_the_rate():
     assert metrics["ppo/lr"] == pytest.approx((1e-3 + 1e-3 / 1.5) / 2)
 
 
+@pytest.mark.slow
 def test_a_large_value_loss_does_not_starve_the_actor():
     """Adam's first moment after one step is a tenth of the clipped gradient."""
     single = ("ppo.epochs=1", "ppo.minibatches=1", "ppo.max_grad_norm=0.01")
@@ -218,6 +221,7 @@ def test_the_kl_between_two_policies():
     assert found == pytest.approx(expected.sum(), rel=1e-5) and found > 0.1
 
 
+@pytest.mark.slow
 def test_a_critic_a_hint_and_a_loss_term_of_the_users_own():
     before, after, metrics = one_update(
         *("network.critic._target_=user_terms.WideCritic", "+network.critic.width=7"),

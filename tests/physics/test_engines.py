@@ -128,6 +128,7 @@ def test_mjx_stays_close_with_its_solver_cut_short():
     assert np.median(ours) < np.median(theirs) / 5 and ours.max() < 0.05
 
 
+@pytest.mark.slow
 def test_solver_limits_that_the_user_sets_hold_for_mjx_too():
     config = config_of("task=walking", "physics=mjx", "robot.solver_iterations=30")
     model = env_of("task=walking", "physics=mjx", "robot.solver_iterations=30").scene.model
@@ -148,6 +149,7 @@ def test_large_batches_do_not_deadlock_xlas_threads(tmp_path, setting):
     assert not incidents_of(tmp_path / "run")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["native", "mjx"])
 def test_each_world_has_its_own_torque_limit(name):
     scene = bare_scene(
@@ -204,6 +206,7 @@ def test_auto_picks_the_fastest_engine_that_fits():
     assert engine == "native" and "PGS" in reasons[-1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("task", "file"),
     [

@@ -7,6 +7,7 @@ from rlpipe.config.validate import updated
 from rlpipe.render.clips import render_clip, save_clip
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("backend", ["egl", "osmesa", "xvfb"])
 def test_each_back_end_draws_the_arrow(tmp_path, backend):
     require_gl(backend)

@@ -198,6 +198,7 @@ def test_a_deleted_run_stays_deleted_and_a_deleted_experiment_is_made_anew(clien
     assert client.get_experiment(first.experiment_id).lifecycle_stage == "deleted"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("transfer", [shutil.move, shutil.copytree])
 def test_a_moved_or_copied_project_keeps_its_runs_and_artifacts(client, tmp_path, transfer):
     finished_run("outputs/a")

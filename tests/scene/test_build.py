@@ -76,6 +76,7 @@ def test_the_quadruped_is_a_12_kg_robot_that_stands():
     assert settled(scene, 2).qpos[2] > 0.85 * scene.robots[0].info.height
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("file", "base", "feet", "joints"),
     [
@@ -184,6 +185,7 @@ def test_a_strong_servo_on_a_light_link_gets_rotor_inertia(tmp_path):
     assert top_speed() < 100 < top_speed("robot.armature=model")
 
 
+@pytest.mark.slow
 def test_a_robot_that_leaves_its_contacts_to_a_scene_stands_on_its_primitives():
     scene = scene_of("task=walking", *real_robot("unitree_g1/g1_mjx.xml"))
     left, right = scene.robots[0].info.feet

@@ -81,6 +81,7 @@ def test_a_clip_is_resampled_and_set_on_the_floor(tmp_path):
     assert clip.qvel[50, -1] == pytest.approx(-0.1 * np.pi, rel=0.02)
 
 
+@pytest.mark.slow
 def test_every_format_and_habit_gives_the_same_clip(tmp_path):
     rows, names, qpos = table(), skeleton().joint_names, swaying()
     backwards, counted = [*range(7), *range(18, 6, -1)], np.c_[np.arange(len(rows)), qpos]
@@ -148,6 +149,7 @@ def test_each_mix_up_is_named(tmp_path, words):
         fitted(tmp_path / "bad.csv", FAULTS[words]())
 
 
+@pytest.mark.slow
 def test_faults_of_the_other_formats_are_named_and_no_pickle_runs(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for name, content, fps, words in (

@@ -47,6 +47,7 @@ def test_a_biped_keeps_more_of_its_noise():
     assert plan_of("robot=humanoid", "ppo.min_std=0.05")[0].ppo.min_std == 0.05
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("overrides", "parent", "equivariant"),
     [

@@ -57,6 +57,7 @@ class Built:
         assert base.xpos[2] > 0.75 * self.info.height and base.xmat[8] > 0.98
 
 
+@pytest.mark.slow
 @settings(max_examples=15, derandomize=True, deadline=None, database=None)
 @given(
     legs=st.sampled_from([2, 4, 6]),
@@ -95,6 +96,7 @@ def garbled(seed):
     return root
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("seed", range(16))
 def test_no_file_ends_in_a_traceback(seed):
@@ -220,6 +222,7 @@ def test_stiff_springs_get_a_stable_time_step_and_no_motor():
         Built(legged.with_sprung_toes(Legged().mjcf(), 1e8))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("on_tendons", [False, True])
 def test_a_stiff_spring_starts_at_rest_and_rings_no_more_than_with_a_short_step(on_tendons):
     root = legged.with_sprung_toes(Legged().mjcf(), 1000)

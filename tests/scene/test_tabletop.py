@@ -79,6 +79,7 @@ def test_an_arm_without_fingers_is_told_what_it_lacks():
         plan_of("task=lift", "robot=arm")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("setting", "words"),
     [

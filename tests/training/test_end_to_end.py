@@ -24,7 +24,7 @@ from support import (
     wait_for,
 )
 
-pytestmark = pytest.mark.xdist_group("cartpole")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("cartpole")]
 
 
 @pytest.fixture(scope="module")
@@ -106,7 +106,6 @@ def test_a_finished_run_is_left_alone_and_a_changed_one_refused(trained):
     assert before == ((run / "metrics.jsonl").read_bytes(), (run / "config.yaml").read_bytes())
 
 
-@pytest.mark.slow
 def test_an_accepted_change_that_cannot_work_loses_nothing(copied):
     before = (copied / "config.yaml").read_bytes(), rows_of(copied)
     change = ["network.actor_layers=[8]", "total_steps=1e6", "accept_changes=true", "tracking=none"]
@@ -114,7 +113,6 @@ def test_an_accepted_change_that_cannot_work_loses_nothing(copied):
     assert before == ((copied / "config.yaml").read_bytes(), rows_of(copied))
 
 
-@pytest.mark.slow
 def test_eval_on_another_engine_and_with_latency(copied):
     native = json.loads((copied / "eval.json").read_text())["return"]
     cli(
@@ -138,7 +136,6 @@ def test_export_of_a_moved_run(copied):
     assert (copied.with_name("moved") / "export/policy.onnx").read_bytes() == before
 
 
-@pytest.mark.slow
 def test_a_learning_rate_that_destroys_the_policy_is_caught_and_rolled_back(copied):
     good = status_of(copied)["step"]
     change = [
@@ -160,7 +157,6 @@ def test_a_learning_rate_that_destroys_the_policy_is_caught_and_rolled_back(copi
     assert {"debug/obs/velocity/std", "debug/layer/actor.trunk.Dense_0.kernel/change"} <= set(last)
 
 
-@pytest.mark.slow
 def test_smoke_on_a_real_run_works_beside_it(copied):
     before, rows = arrays_of(copied), rows_of(copied)
     cli("exp_dir=copy", "debug=smoke", "render=none", cwd=copied.parent)
@@ -173,7 +169,6 @@ def test_smoke_on_a_real_run_works_beside_it(copied):
     )
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     "command", [["ui", "ui.port={}"], ["play", "play.viewer=browser", "play.port={}"]]
 )

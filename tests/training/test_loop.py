@@ -11,6 +11,7 @@ from rlpipe.runs import checkpoints
 from rlpipe.training.programs import state_shapes
 
 
+@pytest.mark.slow
 def test_only_the_networks_take_the_chosen_precision():
     trainer = trainer_of("task=walking", "physics=mjx", "xla.matmul_precision=default")
     shapes = state_shapes(trainer)

@@ -31,6 +31,7 @@ def lively(trainer, seed=0):
     return state.replace(learner=state.learner.replace(params=params, normalizers=normalizers))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "network",
     [

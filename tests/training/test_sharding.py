@@ -43,6 +43,7 @@ def test_an_iteration_on_four_devices_equals_that_on_one():
     assert subprocess.run([sys.executable, __file__], env=os.environ | environment).returncode == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("engine", "calls_back"), [("mjx", False), ("native", True)])
 def test_the_gpu_iteration_never_calls_the_host(engine, calls_back):
     trainer = trainer_of("task=walking", f"physics={engine}")
