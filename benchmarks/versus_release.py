@@ -15,7 +15,7 @@ from walk_time import often_saved, time_to_walk
 
 ROOT = Path(__file__).parents[1]
 # The steps to train for, and the error in training from which checkpoints are tested.
-OURS, THEIRS = (600_000, 0.3), (1_100_000, 0.3)
+OURS, THEIRS = (400_000, 0.3), (1_100_000, 0.3)
 
 
 def unpack(commit: str, folder: Path) -> Path:

@@ -32,7 +32,7 @@ def scripted_action(state: State) -> jax.Array:
     """The action of `joint_position` that steps with the clock, unless told to stand.
 
     As in Raibert's hoppers, the feet go ahead to brake and behind to speed up. A stop from full
-    speed needs that too, and a crouch: on stiff legs, two robots in three tip over.
+    speed needs that too, and a crouch: on stiff legs, two such stops in three end in a fall.
     """
     robot, info = state.robot, state.robot.info
     kp, kd = _gains(robot)
