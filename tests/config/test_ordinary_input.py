@@ -41,6 +41,7 @@ def test_the_package_line_may_follow_dashes_and_comments(tmp_path, head):
         compose(["task=mine"], sources)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["config", "mine.yaml"])
 def test_the_top_file_is_looked_for_in_the_config_dir(tmp_path, name):
     file, sources = (tmp_path / name).with_suffix(".yaml"), Sources(str(tmp_path), name)

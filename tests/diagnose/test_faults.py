@@ -215,6 +215,7 @@ def test_meshes_that_mjx_would_never_compile_are_refused_with_advice(tmp_path):
     assert "Compiling" not in output
 
 
+@pytest.mark.slow
 def test_too_many_worlds_are_refused(tmp_path):
     output = cli(
         "num_envs=1048576", "ppo.rollout_steps=4000", "tracking=none", cwd=tmp_path, status=2

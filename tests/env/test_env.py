@@ -17,6 +17,7 @@ def run(env, steps, action=0.0):
     return before.worlds.state, before.obs, after
 
 
+@pytest.mark.slow
 def test_each_episode_starts_afresh_and_a_time_out_shows_its_true_end():
     env = env_of(
         *FIVE_STEPS,
@@ -53,6 +54,7 @@ def test_a_termination_is_told_from_a_time_out():
     }
 
 
+@pytest.mark.slow
 def test_noise_delay_and_history_touch_only_the_actor():
     env = env_of(
         *FIVE_STEPS,

@@ -73,6 +73,7 @@ def test_the_engines_for_gpus_lift_too_and_drop_no_contact(engine):
     assert steps.metrics["success"][-1].all() and not steps.info.overflow.any()
 
 
+@pytest.mark.slow
 def test_a_varied_object_has_the_inertia_of_its_size_and_rests_on_the_table():
     blank = env_of("task=lift").task.blank()
 
@@ -96,6 +97,7 @@ def test_a_varied_object_has_the_inertia_of_its_size_and_rests_on_the_table():
     )
 
 
+@pytest.mark.slow
 def test_the_tool_moves_as_fast_as_asked_also_where_the_joints_do_the_damping(tmp_path):
     arm = mujoco.MjSpec.from_file(str(TESTS.parent / "tasks/models/arm_gripper.xml"))
     for servo in arm.actuators[:6]:

@@ -36,6 +36,7 @@ def starts(training, failures, **shares):
     return np.array(draw["clip_start"]), np.array(draw["clip_end"])
 
 
+@pytest.mark.slow
 def test_training_starts_more_often_just_before_where_episodes_fail():
     failed = {"bin": np.array([80, 80, 3]) * playback.BINS // 152}
     command = COMMAND(0, 0.5)

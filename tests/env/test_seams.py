@@ -20,6 +20,7 @@ GRIPPER = """<mujoco><worldbody><body name="palm"><geom size="0.01"/>
 <actuator><position name="grip" tendon="cable" kp="200" ctrlrange="0 0.04"/></actuator></mujoco>"""
 
 
+@pytest.mark.slow
 def test_groups_have_any_names_and_each_network_picks_its_own():
     trainer = trainer_of(
         *TINY,
@@ -35,6 +36,7 @@ def test_groups_have_any_names_and_each_network_picks_its_own():
     assert [len(layer["kernel"]) for layer in layers] == [2, 3]
 
 
+@pytest.mark.slow
 def test_a_command_keeps_state_shares_some_and_places_the_world():
     command = "+task.commands.count={_target_:user_terms.Countdown,pace:0.5}"
     before, after = play(env_of("task=cartpole", "task.episode_s=0.12", command), 10)
@@ -44,6 +46,7 @@ def test_a_command_keeps_state_shares_some_and_places_the_world():
     assert after.shared.commands["task.commands.count"][-1] == 12
 
 
+@pytest.mark.slow
 def test_action_terms_act_as_named_in_training_and_in_the_export(tmp_path):
     (tmp_path / "gripper.xml").write_text(GRIPPER)
     joints = env_of("task=reach").scene.robots[0].joints

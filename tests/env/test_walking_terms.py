@@ -154,6 +154,7 @@ def test_feet_belong_where_the_clock_and_the_command_put_them(yaw):
     assert footfalls.foot_heading_error(turned(pivoting, yaw, [0, 0, 0.8])) < 0.1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("robot", "biped"), [("quadruped", False), ("humanoid", True)])
 def test_a_biped_has_rewards_of_its_own(robot, biped):
     env, state = at_home() if robot == "quadruped" else at_home(f"robot={robot}")

@@ -56,6 +56,7 @@ def cluster():
     wait_for(lambda: not slurm("squeue", "-h"), "the queue to empty")
 
 
+@pytest.mark.slow
 def test_the_script_can_be_seen_without_submitting(tmp_path):
     options = [
         "launcher.partition=gpu",

@@ -21,6 +21,7 @@ def first_samples(*overrides):
     return ppo, *jax.device_get(quick(collect)())
 
 
+@pytest.mark.slow
 def test_a_step_before_a_new_command_bootstraps_from_the_new_command():
     ppo, learner, experience, steps, samples = first_samples(
         *TINY,
@@ -35,6 +36,7 @@ def test_a_step_before_a_new_command_bootstraps_from_the_new_command():
     np.testing.assert_allclose(samples.target[~steps.done], expected[~steps.done], atol=1e-5)
 
 
+@pytest.mark.slow
 def test_caution_is_a_cost_of_terminations_alone():
     ppo, learner, _, steps, _ = first_samples(*TINY)
     done = np.zeros_like(steps.done)

@@ -84,6 +84,7 @@ def test_a_run_that_is_synced_later_has_its_own_times(client):
     assert (info.start_time, info.end_time) == (BEGAN * 1000, (BEGAN + 300) * 1000)
 
 
+@pytest.mark.slow
 def test_labels_follow_the_folder_until_the_user_edits_them(client):
     tags = {"team": "legs", "old": "1", "a[0]@'": "x' OR 1=1", "mlflow.runName": "no", "..": ""}
     run = finished_run("outputs/a", {"name": "it's <b>", "notes": "first try", "tags": tags})
@@ -153,6 +154,7 @@ def test_incidents_show_in_the_name_and_damaged_files_cost_only_themselves(clien
     assert "incidents" not in logged(client, sound).data.tags
 
 
+@pytest.mark.slow
 def test_mlflow_compare_and_the_parent_rank_a_sweep_alike(client):
     trials = finished_sweep(Path("outputs/s"), {(0.1, 0): 2.0, (0.2, 0): 5.0, (0.3, 0): 3.0})
     unfinished = new_run("outputs/s/unfinished", {"ppo.lr": 0.4})
@@ -218,6 +220,7 @@ def test_a_moved_or_copied_project_keeps_its_runs_and_artifacts(client, tmp_path
     assert artifact(client, run, "config.yaml").read_text() == run.config_file.read_text()
 
 
+@pytest.mark.slow
 def test_typed_settings_go_before_the_runs_own(client):
     run = finished_run("outputs/a", {"tracking.experiment": "own"})
     command("sync", "tracking.experiment=other")

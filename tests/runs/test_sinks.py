@@ -38,6 +38,7 @@ def test_a_choice_of_trackers_replaces_a_runs_own():
     assert validate(released).tracking.active == ("mlflow",)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sweep", [[], ["-m", "seed=0,1"]])
 def test_a_missing_extra_is_refused_before_training(tmp_path, sweep):
     without = "import sys; sys.modules['wandb'] = None; from rlpipe.cli.main import main; main()"

@@ -110,6 +110,7 @@ def test_real_arms_need_only_a_path(file, hand, joints):
     )
 
 
+@pytest.mark.slow
 def test_soft_feet_are_firmed_up_unless_the_user_keeps_them():
     for overrides, impedance in (([], 0.9), (["robot.foot_solimp=model"], 0.015)):
         scene = scene_of("task=walking", *real_robot("unitree_go1/scene.xml"), *overrides)

@@ -94,6 +94,7 @@ def test_an_object_that_cannot_be_held_fails_the_quick_test(setting, words):
     assert words in described(f"task.scene.object.{setting}", *light)[0].trial[HOLDS]
 
 
+@pytest.mark.slow
 def test_an_object_that_would_start_inside_something_fails_the_quick_test(tmp_path):
     bench = '<worldbody><geom name="bench" type="box" size=".3 .05 .01" pos=".5 0 0"/>'
     (tmp_path / "arm.xml").write_text(ARM.replace("<worldbody>", bench))
@@ -104,6 +105,7 @@ def test_an_object_that_would_start_inside_something_fails_the_quick_test(tmp_pa
         plan_of("task=lift", "task.scene.object.motion=fixed")
 
 
+@pytest.mark.slow
 def test_a_users_own_object_rests_on_the_table_with_its_origin_in_its_middle(tmp_path):
     mesh, mjcf = tmp_path / "my bär.STL", tmp_path / "peg.xml"
     trimesh.creation.box((30, 90, 40)).apply_translation((100, 0, 70)).export(mesh, "stl")

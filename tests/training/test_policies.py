@@ -76,6 +76,7 @@ def parent(tmp_path_factory):
     return trainer, state.learner, checkpoints.Checkpoint.verified(path)
 
 
+@pytest.mark.slow
 def test_a_warm_start_matches_terms_by_name_and_new_ones_have_no_influence(parent):
     old, learner, checkpoint = parent
     new = trainer_of(
@@ -130,6 +131,7 @@ def test_only_learning_agents_give_samples_and_opponents_stay_frozen(kind, rows)
         np.testing.assert_allclose(rollout.reward[:, ::2], -rollout.reward[:, 1::2])
 
 
+@pytest.mark.slow
 def test_the_league_grows_only_when_the_learner_wins(parent):
     config = plan_of("task=sumo", "task.opponent.promote_every=2")[0].task.opponent
     first = parent[1].policy
