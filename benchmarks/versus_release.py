@@ -14,8 +14,8 @@ from timing import QUIET, measure
 from walk_time import often_saved, time_to_walk
 
 ROOT = Path(__file__).parents[1]
-# The steps to train for, and the error in training from which checkpoints are tested.
-OURS, THEIRS = (400_000, 0.3), (1_100_000, 0.3)
+OUR_STEPS, THEIR_STEPS = 400_000, 1_100_000
+WORTH_A_TEST = 0.3  # the velocity error in training, from which checkpoints are tested
 
 
 def unpack(commit: str, folder: Path) -> Path:
@@ -36,18 +36,18 @@ def main() -> None:
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         sides = {
-            "today": (None, *OURS),
-            args.commit: (unpack(args.commit, Path(scratch, "code")), *THEIRS),
+            "today": (None, OUR_STEPS),
+            args.commit: (unpack(args.commit, Path(scratch, "code")), THEIR_STEPS),
         }
         for seed in args.seeds:
             runs, seconds = {}, []
-            for name, (code, steps, _) in sides.items():
+            for name, (code, steps) in sides.items():
                 place = Path(scratch, f"{name}-{seed}")
                 overrides = ["robot=go1", "device=cpu", f"seed={seed}", f"total_steps={steps}"]
                 overrides += [*QUIET, *often_saved(4)]
                 runs[name] = measure(place / "run", overrides, cache=place / "cache", code=code)
             for name, run in runs.items():
-                walked = time_to_walk(run, sides[name][2])
+                walked = time_to_walk(run, WORTH_A_TEST)
                 seconds.append(walked.seconds)
                 print(f"{name}: starts in {run.first_update_s:.0f} s, walks {walked}")
             print(f"seed {seed}: {seconds[0] / seconds[1]:.2f} of the time", flush=True)

@@ -76,6 +76,7 @@ class CurriculumTerm(Term):
 
 Fps = Annotated[float, Field(ge=1, le=2000)]
 Group = Annotated[dict[Name, ObservationTerm], NoNulls]
+PRIVILEGED, EXTENDED = "critic", "actor"  # the first holds the second's terms, as they truly are
 
 
 class Observations(Section):

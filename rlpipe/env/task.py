@@ -5,7 +5,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from rlpipe.config.terms import Task
+from rlpipe.config.terms import EXTENDED, PRIVILEGED, Task
 from rlpipe.env import actuation, commands, episode, sensing
 from rlpipe.env.protocol import TIME_OUT, Input
 from rlpipe.env.state import State
@@ -15,7 +15,6 @@ from rlpipe.scene.scene import Scene
 
 Quantities = dict[str, jax.Array]
 MODES = ("startup", "reset", "interval", "step")
-PRIVILEGED, EXTENDED = "critic", "actor"  # the first holds the second's terms, as they truly are
 
 
 class BoundTask:

@@ -7,13 +7,14 @@ import jax
 import jax.numpy as jnp
 
 from rlpipe.config.schema import Guards
+from rlpipe.config.terms import PRIVILEGED
 from rlpipe.env import actuation, episode, sensing
 from rlpipe.env.commands import draw_commands
 from rlpipe.env.faults import Fault, first_fault, zeroed
 from rlpipe.env.keys import split
 from rlpipe.env.protocol import TIME_OUT, EnvState, Info, Observations
 from rlpipe.env.state import State
-from rlpipe.env.task import PRIVILEGED, BoundTask, Quantities, floats
+from rlpipe.env.task import BoundTask, Quantities, floats
 from rlpipe.env.terms import Bound, Overrides
 from rlpipe.errors import UserError
 from rlpipe.physics.interface import Fields

@@ -12,9 +12,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from rlpipe.config.schema import Config
+from rlpipe.config.terms import PRIVILEGED
 from rlpipe.config.validate import updated
 from rlpipe.env.protocol import Input, Metrics, Observations, Spec
-from rlpipe.env.task import PRIVILEGED
 from rlpipe.errors import UserError
 from rlpipe.learn.algorithm import Algorithm, Teacher
 from rlpipe.learn.ppo import PPO

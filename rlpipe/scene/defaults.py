@@ -3,6 +3,7 @@
 from rlpipe.aliases import released_name
 from rlpipe.config.schema import Config
 from rlpipe.config.sizing import sized
+from rlpipe.config.terms import EXTENDED, PRIVILEGED
 from rlpipe.config.validate import updated
 from rlpipe.scene.description import Description
 
@@ -51,7 +52,7 @@ def _no_mirror(config: Config, description: Description) -> str | None:
     if acts[1:] or any(not t.target.startswith(PER_JOINT) or "joints" in t.params for t in acts):
         return "task.actions is not one of rlpipe's own terms, on all joints"
     read = {config.network.actor_group, config.network.critic_group}
-    read |= {"actor"} if "critic" in read else set()  # the critic's group holds those terms too
+    read |= {EXTENDED} if PRIVILEGED in read else set()
     for group, terms in config.task.observations.groups.items():
         for name, term in terms.items():
             if group in read and term.mirror is None:
