@@ -8,7 +8,9 @@ from rlpipe.env import kinematics
 from rlpipe.env.state import State
 from rlpipe.env.terms import only_if
 from rlpipe.scene.scene import Robot
-from rlpipe.tasks.walking import gait_cycles, if_it_steps, is_biped, velocity_error
+from rlpipe.tasks.walking import gait_cycles, if_it_steps, is_biped, resting, velocity_error
+
+STEP_WIDTH = 0.65  # of a walking biped, as a share of the width at which it stands
 
 
 def reach(cycles: jax.Array) -> jax.Array:
@@ -25,9 +27,13 @@ def turning(robot: Robot) -> np.ndarray:
 def planned_places(robot: Robot, command: jax.Array, cycles: jax.Array) -> jax.Array:
     """(feet, 2): ahead and left of the footprint, in m per quarter of the gait period."""
     velocity = command[:2] + command[2] * turning(robot)
-    # A biped's sidestep needs a wider stance, or its legs would meet.
-    wider = jnp.abs(command[1]) / 2 * np.sign(robot.footprint) * np.array([0, is_biped(robot)])
-    return reach(cycles)[:, None] * velocity + wider
+    places = reach(cycles)[:, None] * velocity
+    if not is_biped(robot):
+        return places
+    # It sways less with its feet near the midline. A sidestep needs room, or its legs would meet.
+    sides = robot.footprint[:, 1] - robot.footprint[:, 1].mean()
+    inward = (1 - STEP_WIDTH) * sides / (robot.info.gait_period / 4)
+    return places.at[:, 1].add(jnp.abs(command[1]) * np.sign(sides) - inward)
 
 
 def _from_heading(state: State, vectors: jax.Array) -> jax.Array:
@@ -41,7 +47,8 @@ def stride_error(state: State, fades_below: float = 0, biped_factor: float = 1) 
 
     Those are about the feet's own middle, so the robot is free to shift them all for its balance.
     On more legs than two, the best gait is not quite that one. So there the term shrinks with the
-    velocity error, once that is under `fades_below` m/s. On two, it counts `biped_factor` times.
+    velocity error, once that is under `fades_below` m/s. On two, it counts `biped_factor` times,
+    and not at all at rest, when the feet stay where they have landed.
     """
     info, home, command = state.robot.info, state.robot.footprint, state.commands["velocity"]
     feet = state.bodies([foot.body for foot in info.feet])
@@ -50,7 +57,7 @@ def stride_error(state: State, fades_below: float = 0, biped_factor: float = 1) 
     gaps = (places - home) / (info.gait_period / 4) - planned
     error = jnp.mean(jnp.linalg.norm(gaps - gaps.mean(axis=0), axis=1))
     if is_biped(state.robot):
-        return biped_factor * error
+        return biped_factor * error * ~resting(state)
     return error * jnp.minimum(velocity_error(state) / fades_below, 1) if fades_below else error
 
 

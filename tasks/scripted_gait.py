@@ -12,7 +12,7 @@ from rlpipe.env.terms import only_if
 from rlpipe.scene.geometry import posed
 from rlpipe.scene.scene import Robot
 from rlpipe.tasks.footfalls import planned_places, reach, turning
-from rlpipe.tasks.walking import gait_cycles, standing, velocity_error
+from rlpipe.tasks.walking import gait_cycles, resting, standing, velocity_error
 
 # Fitted to Go1 and the built-in quadruped. The rules are scaled by a robot's size and gait period.
 STRIDE, LIFT, LOAD = 0.85, 0.6, 1.4  # times the planned stride, the swing height, a foot's load
@@ -29,7 +29,7 @@ def _suits(robot: Robot) -> bool:
 
 @only_if(_suits)
 def scripted_action(state: State) -> jax.Array:
-    """The action of `joint_position` that steps with the clock, unless told to stand.
+    """The action of `joint_position` that steps with the clock, until it stops on command.
 
     As in Raibert's hoppers, the feet go ahead to brake and behind to speed up. A stop from full
     speed needs that too, and a crouch: on stiff legs, two such stops in three end in a fall.
@@ -38,7 +38,7 @@ def scripted_action(state: State) -> jax.Array:
     kp, kd = _gains(robot)
     lag_s = np.median(kd / kp).item() + state.scene.control_dt / 2
     cycles = gait_cycles(state) + lag_s / info.gait_period
-    swing = jnp.sin(2 * jnp.pi * cycles) * ~standing(state)
+    swing = jnp.sin(2 * jnp.pi * cycles) * ~resting(state)
     places = _places(state, cycles)
     heights = LIFT * info.swing_height * jnp.maximum(swing, 0)
     heights -= jnp.sum(jnp.square(places), axis=1) / (2 * info.height)  # a leg swings in an arc
@@ -57,7 +57,7 @@ def _places(state: State, cycles: jax.Array) -> jax.Array:
     places += LANDING_GAIN * jnp.maximum(reach(cycles), 0)[:, None] * excess
     twist = YAW_GAIN * (state.base_ang_vel[2] - command[2]) * (cycles % 1 >= 0.5)
     places += twist[:, None] * turning(robot)
-    return (places * ~standing(state) + SPEED_GAIN * excess) * robot.info.gait_period / 4
+    return (places * ~resting(state) + SPEED_GAIN * excess) * robot.info.gait_period / 4
 
 
 def _gains(robot: Robot) -> np.ndarray:

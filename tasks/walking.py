@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from rlpipe.env import kinematics
-from rlpipe.env.events import Range, uniform
+from rlpipe.env.events import Range, push, uniform
 from rlpipe.env.observations import without_wheels
 from rlpipe.env.sensing import at_rest
 from rlpipe.env.state import State
@@ -32,25 +32,26 @@ def velocity_command(
     yaw: Range,
     standing: float = 0,
     corners: float = 0,
-    reversals: float = 0,
+    swerves: float = 0,
     stops: float = 0,
 ) -> jax.Array:
     """Uniform in the ranges; but a share `standing` is zero, and a share `corners` is extreme.
 
-    A share `reversals` of the extreme commands is followed by another, with the opposite vx, and a
-    share `stops` by zero.
+    A share `swerves` of the extreme commands is followed by one of the seven others, and a share
+    `stops` by zero.
     """
     low, high = jnp.array([vx, vy, yaw], jnp.float32).T
     command = uniform(key, (low, high), (3,))
     corner = jnp.where(2 * command < low + high, low, high)
     kind = jax.random.uniform(jax.random.fold_in(key, 1))
     command = jnp.where(1 - kind <= standing, 0, jnp.where(kind < corners, corner, command))
-    before = state.commands.get("velocity", jnp.zeros(3))[0]
-    extreme = ((before == low[0]) | (before == high[0])) & (before != 0)
-    sequel = jax.random.uniform(jax.random.fold_in(key, 2))
+    before = state.commands.get("velocity", jnp.zeros(3))
+    extreme = ((before[0] == low[0]) | (before[0] == high[0])) & (before[0] != 0)
+    sequel, which = jax.random.uniform(jax.random.fold_in(key, 2), (2,))
     command = jnp.where(extreme & (1 - sequel <= stops), 0, command)
-    reverses = extreme & (sequel < reversals)
-    return jnp.where(reverses, corner.at[0].set(jnp.where(before == low[0], high, low)[0]), command)
+    flips = (1 + (7 * which).astype(int)) & np.array([1, 2, 4]) > 0
+    other = jnp.where((before == low) ^ flips, low, high)
+    return jnp.where(extreme & (sequel < swerves), other, command)
 
 
 @dataclass
@@ -62,13 +63,13 @@ class HeadingCommand:
     yaw: Range
     standing: float = 0
     corners: float = 0
-    reversals: float = 0
+    swerves: float = 0
     stops: float = 0
     gain: float = 1.0
 
     def reset(self, state: State, key: jax.Array) -> dict[str, jax.Array]:
         velocity_key, heading_key = jax.random.split(key)
-        shares = self.standing, self.corners, self.reversals, self.stops
+        shares = self.standing, self.corners, self.swerves, self.stops
         drawn = velocity_command(state, velocity_key, self.vx, self.vy, self.yaw, *shares)
         return {"velocity": drawn, "heading": uniform(heading_key, (-np.pi, np.pi))}
 
@@ -82,6 +83,11 @@ class HeadingCommand:
 def standing(state: State) -> jax.Array:
     """Whether the command is to stand still."""
     return at_rest(state.commands.get("velocity", jnp.ones(1)))[0]
+
+
+def resting(state: State) -> jax.Array:
+    """Whether the robot is told to stand, and has slowed. Until then, it brakes by stepping."""
+    return standing(state) & (jnp.linalg.norm(state.base_lin_vel[:2]) < BRAKING_SPEED)
 
 
 @if_it_steps
@@ -126,13 +132,13 @@ def gait_cycles(state: State) -> jax.Array:
 def _lift(state: State, rests: bool) -> jax.Array:
     """Per foot, a sine that is positive during its half of the gait period in the air.
 
-    If the clock `rests`, it is zero while the command is to stand.
+    If the clock `rests`, it is zero once the robot has stopped on command.
     """
     info = state.robot.info
     if info.wheels:  # they stay on the ground
         return jnp.zeros(len(info.feet))
     lift = jnp.sin(2 * jnp.pi * gait_cycles(state))
-    return jnp.where(standing(state), 0, lift) if rests else lift
+    return jnp.where(resting(state), 0, lift) if rests else lift
 
 
 def contact_timing(state: State, rests: bool = False) -> jax.Array:
@@ -223,6 +229,20 @@ def bounce(state: State) -> jax.Array:
 
 def wobble(state: State) -> jax.Array:
     return jnp.sum(jnp.square(state.base_ang_vel[:2]))
+
+
+@only_if(lambda robot: len(robot.info.feet) > 2 and not robot.info.wheels)
+def stumble(state: State, key: jax.Array, speed: float, spin: float) -> State:
+    """In training, a push of up to `speed` m/s, with up to `spin` rad/s of roll and of pitch.
+
+    On more legs than two, a robot soon nears a fall too seldom to learn how to catch one.
+    """
+    if not state.scene.training:
+        return state
+    start = state.robot.root[1] + 3
+    kick = spin * uniform(jax.random.fold_in(key, 1), (-1, 1), (2,))
+    state = push(state, key, speed)
+    return state.with_physics(qvel=state.qvel.at[start : start + 2].add(kick))
 
 
 def tipped(state: State, angle: float) -> jax.Array:

@@ -15,13 +15,14 @@ max_lr: null        # null is lr times max_lr_factor
 max_lr_factor: 3
 init_std: 0.6
 min_std: 0.02       # at most init_std. null is 0.02, and 0.2 for a biped
-min_std_for: null   # updates. After them, the std may fall to 0.02
 max_std: 3.0        # without rewards to go by, the std would vanish or run away
 std_lr_factor: 1    # on the rate, for the std alone
 average_over: 1     # updates; what is evaluated and exported is a running mean of the actor
 refine_after: null  # updates. From then on 1 - gamma, 1 - gae_lambda and target_kl are divided by:
 refine_factor: 2
-caution: 0          # a further cost of a termination. It sets in then, and is whole at 4 x refine_after
+caution: 0          # a further cost of a termination. It sets in then, and is whole after a further
+caution_ramp: 3     # times refine_after. null is 1, and 3 for a biped
+polish_after: null  # updates. Then target_kl is divided by refine_factor again, and min_std is 0.02
 normalize_steps: null  # the observations' mean and std are those of this many first steps; null is all
 symmetry: false     # also learn from each sample's left-right mirror image; null infers it
 equivariant: false  # build that symmetry into the MLPs, in place of mirroring samples; null infers it

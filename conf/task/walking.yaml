@@ -19,11 +19,12 @@ ppo:  # tuned for the shortest wall time to a good gait on a CPU
   target_kl: 0.04
   init_std: 0.5
   min_std: null
-  min_std_for: 2400  # a biped needs its noise to learn to stride, but not to perfect that
   std_lr_factor: 3  # the noise must fade before the gait can get precise
   average_over: 100
   refine_after: 600  # a short horizon finds a gait soon, but does not see falls coming
   caution: 30  # from the start, such a fear of falling would keep a robot from setting off
+  caution_ramp: null
+  polish_after: 1500  # a biped needs noise and large updates to learn to stride, but not after that
   hint: null  # on, where the scripted gait suits robot and actions, and the policy starts afresh
   symmetry: null  # on, where robot, network and observations allow it
   equivariant: null  # likewise
@@ -41,9 +42,9 @@ task:
       vy: [-0.5, 0.5]
       yaw: [-1.0, 1.0]
       standing: 0.15  # shares of the commands that are zero, and at a corner of the ranges
-      corners: 0.2
-      reversals: 0.55  # of those corners, the shares that are followed by one with the opposite vx,
-      stops: 0.3       # and by zero
+      corners: 0.25
+      swerves: 0.65  # of those corners, the shares that are followed by another,
+      stops: 0.25    # and by zero
   observations:
     actor:
       base_lin_vel: {_target_: rlpipe.env.observations.base_lin_vel, noise: 0.1, mirror: vector}
@@ -54,7 +55,8 @@ task:
       joint_vel: {_target_: rlpipe.env.observations.joint_vel, noise: 1.5, mirror: joints}
       last_action: {_target_: rlpipe.env.observations.last_action, mirror: joints}
       command: {_target_: rlpipe.env.observations.command, mirror: planar}
-      gait_phase: {_target_: rlpipe.tasks.walking.gait_phase, mirror: negate, gate: command}
+      gait_phase:  # without its clock, a robot that brakes would not step, and so tip over
+        {_target_: rlpipe.tasks.walking.gait_phase, mirror: negate, gate: command, gate_speed: 0.15}
     critic:
       base_height: {_target_: rlpipe.env.observations.base_height, mirror: same}
     hint:
@@ -76,7 +78,7 @@ task:
     foot_slip: {_target_: rlpipe.tasks.walking.foot_slip, weight: -1.5}
     scuffing: {_target_: rlpipe.tasks.walking.scuffing, weight: -3.0, below: 0.25, width: 0.4}
     stand_still: {_target_: rlpipe.tasks.walking.stand_still, weight: -3.0}
-    idle_action: {_target_: rlpipe.tasks.walking.idle_action, weight: -2.0}
+    idle_action: {_target_: rlpipe.tasks.walking.idle_action, weight: -3.0}
     tilt: {_target_: rlpipe.tasks.walking.tilt, weight: -10.0}
     height: {_target_: rlpipe.tasks.walking.height_error, weight: -10.0}
     bounce: {_target_: rlpipe.tasks.walking.bounce, weight: -0.5}
@@ -95,6 +97,8 @@ task:
     base: {_target_: rlpipe.env.events.reset_base, mode: reset, speed: 0.3}
     joints: {_target_: rlpipe.env.events.reset_joints, mode: reset, offset: 0.1, speed: 0.5}
     push: {_target_: rlpipe.env.events.push, mode: interval, every_s: 6, speed: 0.5}
+    stumble:
+      {_target_: rlpipe.tasks.walking.stumble, mode: interval, every_s: 4, speed: 1.0, spin: 2.0}
     friction:
       _target_: rlpipe.env.events.randomize
       mode: startup

@@ -13,6 +13,7 @@ from rlpipe.config.section import Name, NoNulls, Section, Share, Term
 DISTILL = "distill"  # it has PPO's networks and minibatches, and so its settings
 # A biped's noise shakes its base, so it would soon drop the noise, and then learn nothing more.
 MIN_STD, BIPED_MIN_STD = 0.02, 0.2
+CAUTION_RAMP, BIPED_CAUTION_RAMP = 1.0, 3.0  # a biped still falls often when its caution sets in
 
 
 class Rules:
@@ -72,7 +73,10 @@ class Ppo(Section, Rules):
     """The settings of algorithm=ppo."""
 
     KEY: ClassVar[str] = "ppo"
-    SIZED: ClassVar[tuple[str, ...]] = ("rollout_steps", "symmetry", "equivariant", "min_std")
+    SIZED: ClassVar[tuple[str, ...]] = (
+        *("rollout_steps", "symmetry", "equivariant"),
+        *("min_std", "caution_ramp"),
+    )
     rollout_steps: PositiveInt | None
     epochs: PositiveInt
     minibatches: PositiveInt
@@ -92,13 +96,14 @@ class Ppo(Section, Rules):
     max_std: PositiveFloat
     symmetry: bool | None
     equivariant: bool | None = False
-    min_std_for: PositiveInt | None = None
     max_lr_factor: Annotated[float, Field(ge=1)] = 3
     std_lr_factor: PositiveFloat = 1
     average_over: PositiveInt = 1
     refine_after: PositiveInt | None = None
     refine_factor: Annotated[float, Field(ge=1)] = 2
+    polish_after: PositiveInt | None = None
     caution: NonNegativeFloat = 0
+    caution_ramp: PositiveFloat | None = 3
     hint: bool | None = False
     hint_weight: PositiveFloat = 1.5
     hint_for: PositiveInt = 150
@@ -123,7 +128,8 @@ class Ppo(Section, Rules):
     def inferred(self, biped: bool, can_tie: bool) -> dict[str, Any]:
         tied = bool(self.symmetry and can_tie) if self.equivariant is None else self.equivariant
         floor = self.min_std or (BIPED_MIN_STD if biped else MIN_STD)
-        return {"ppo.equivariant": tied, "ppo.min_std": floor}
+        ramp = self.caution_ramp or (BIPED_CAUTION_RAMP if biped else CAUTION_RAMP)
+        return {"ppo.equivariant": tied, "ppo.min_std": floor, "ppo.caution_ramp": ramp}
 
     def follows_budget(self) -> bool:
         return self.schedule == "linear"

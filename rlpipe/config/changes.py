@@ -51,7 +51,8 @@ def training_values(config: Config) -> dict[str, Any]:
     return {
         key: released_name(value) if key.endswith("_target_") else value
         for key, value in values.items()
-        if not under(key, left_out) and not (key.endswith(".gate") and value is None)
+        if not under(key, left_out)
+        and not (key.endswith((".gate", ".gate_speed")) and value is None)
     }
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from rlpipe.config.overrides import key_of
 from rlpipe.config.schema import Config
-from rlpipe.config.terms import ObservationTerm, Task, Term
+from rlpipe.config.terms import EventTerm, ObservationTerm, Task, Term
 from rlpipe.config.validate import ABSENT, updated
 
 Change = tuple[Any, Any]  # a default then, and today
@@ -18,6 +18,9 @@ def _reward(target: str, weight: float, **params: float) -> Change:
 SCRIPTED_GAIT = ObservationTerm(_target_="rlpipe.tasks.scripted_gait.scripted_action").model_dump(
     mode="json", by_alias=True
 )
+STUMBLE = EventTerm(
+    _target_="rlpipe.tasks.walking.stumble", mode="interval", every_s=4, speed=1.0, spin=2.0
+).model_dump(mode="json", by_alias=True)
 # By run format, for walking. A list has one change for each kind of robot.
 RETUNED: dict[int, dict[str, Change | list[Change]]] = {
     1: {
@@ -29,9 +32,10 @@ RETUNED: dict[int, dict[str, Change | list[Change]]] = {
         "ppo.average_over": (1, 100),
         "ppo.refine_after": (None, 600),
         "ppo.caution": (0, 30),
+        "ppo.caution_ramp": (3, None),
         "ppo.target_kl": (0.03, 0.04),
         "ppo.min_std": (0.02, None),
-        "ppo.min_std_for": (None, 2400),
+        "ppo.polish_after": (None, 1500),
         "ppo.equivariant": (False, None),
         "ppo.hint": (False, None),
         "network.emphasis": ({}, {"command": 3, "gait_phase": 3}),
@@ -44,12 +48,14 @@ RETUNED: dict[int, dict[str, Change | list[Change]]] = {
         "robot.leg_damping_s": (0.015, 0.045),
         "task.actuation.clamp": (False, True),
         "task.commands.velocity.standing": (ABSENT, 0.15),
-        "task.commands.velocity.corners": (ABSENT, 0.2),
-        "task.commands.velocity.reversals": (ABSENT, 0.55),
-        "task.commands.velocity.stops": (ABSENT, 0.3),
+        "task.commands.velocity.corners": (ABSENT, 0.25),
+        "task.commands.velocity.swerves": (ABSENT, 0.65),
+        "task.commands.velocity.stops": (ABSENT, 0.25),
         "task.commands.velocity.staggered": (False, True),
         "task.observations.actor.gait_phase.gate": (ABSENT, "command"),
+        "task.observations.actor.gait_phase.gate_speed": (ABSENT, 0.15),
         "task.observations.hint": (ABSENT, {"gait": SCRIPTED_GAIT}),
+        "task.events.stumble": (ABSENT, STUMBLE),
         "task.rewards.contact_timing.weight": (1, 1.5),
         "task.rewards.contact_timing.rests": (ABSENT, True),
         "task.rewards.foot_height.weight": (-1.5, -2),
@@ -66,7 +72,7 @@ RETUNED: dict[int, dict[str, Change | list[Change]]] = {
         "task.rewards.stand_still": _reward("tasks.walking.stand_still", -3),
         "task.rewards.joint_limits": _reward("env.rewards.joint_limits", -10),
         "task.rewards.fall": _reward("env.rewards.fall", -8),
-        "task.rewards.idle_action": _reward("tasks.walking.idle_action", -2),
+        "task.rewards.idle_action": _reward("tasks.walking.idle_action", -3),
         "task.rewards.stride": _reward(
             "tasks.footfalls.stride_error", -2, fades_below=0.4, biped_factor=2
         ),
@@ -100,9 +106,12 @@ def with_former_defaults(config: Config, overrides: list[str], version: int) -> 
 
 
 def is_orphan(key: str, term: Term, task: Task) -> bool:
-    """Whether a later release added this term, to a user's task that has dropped its command."""
-    inherited = key in FOLLOWERS and term.target.startswith("rlpipe.tasks.")
-    return inherited and "velocity" not in task.commands
+    """Whether a later release added this term, to a task that has dropped its command or pushes."""
+    if not term.target.startswith("rlpipe.tasks."):
+        return False
+    if key == "task.events.stumble":
+        return "push" not in task.events
+    return key in FOLLOWERS and "velocity" not in task.commands
 
 
 def is_later_default(key: str, value: Any) -> bool:

@@ -25,6 +25,7 @@ class ObservationTerm(Term):
     delay: Annotated[tuple[NonNegativeInt, NonNegativeInt], AfterValidator(ordered)] = (0, 0)
     mirror: Mirror | None = None
     gate: str | None = None
+    gate_speed: PositiveFloat | None = None
 
 
 class RewardTerm(Term):

@@ -1,5 +1,6 @@
 """What a real sensor does to a true value: noise, delay, and the history that a policy keeps."""
 
+import functools
 from collections.abc import Mapping
 
 import jax
@@ -12,24 +13,32 @@ from rlpipe.env.terms import Bound, Overrides
 from rlpipe.errors import UserError, suggest
 
 AT_REST = 0.05  # a command is one to stand still while all its elements are smaller
+SPEED = "base_lin_vel"  # the term that `gate_speed` is about
 
 
-def at_rest(values: jax.Array) -> jax.Array:
+def at_rest(values: jax.Array, limit: float = AT_REST) -> jax.Array:
     """Whether all of the last axis is about zero. That axis stays, with a length of one."""
-    return jnp.max(jnp.abs(values), axis=-1, keepdims=True) < AT_REST
+    return jnp.max(jnp.abs(values), axis=-1, keepdims=True) < limit
 
 
-def gated(values: jax.Array, gate: jax.Array) -> jax.Array:
-    """Rows of a term, with zeros where the term that is its `gate` is at rest."""
-    return jnp.where(at_rest(gate), 0, values)
+def gated(
+    values: jax.Array, gates: Mapping[str, float], found: Mapping[str, jax.Array]
+) -> jax.Array:
+    """Rows of a term, with zeros where the rows of all its `gates` in `found` are at rest."""
+    still = [at_rest(found[name][-len(values) :], limit) for name, limit in gates.items()]
+    return jnp.where(functools.reduce(jnp.logical_and, still), 0, values) if still else values
 
 
-def gate_of(term: Bound, group: Mapping[str, Bound]) -> str | None:
-    """The name of a term's gate. It is a term of the same group, so that the export has it too."""
-    if (gate := term.config.gate) is None or gate in group:
-        return gate
-    if is_later_default(f"{term.key}.gate", gate):
-        return None
+def gates_of(term: Bound, group: Mapping[str, Bound]) -> dict[str, float]:
+    """The names of the terms that gate this one, each with the size under which it is at rest.
+
+    They are terms of the same group, so that the export has them too.
+    """
+    gate, speed = term.config.gate, term.config.gate_speed
+    if gate in group:
+        return {gate: AT_REST} | ({SPEED: speed} if speed and SPEED in group else {})
+    if gate is None or is_later_default(f"{term.key}.gate", gate):
+        return {}
     raise UserError(f"{term.key}.gate: its group has no term '{gate}'. {suggest(gate, group)}")
 
 

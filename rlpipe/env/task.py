@@ -29,11 +29,10 @@ class BoundTask:
             kept = [name for name in own[EXTENDED] if name not in config.withheld]
             self.sensed[EXTENDED] = {name: own[EXTENDED][name] for name in kept}
         self.groups = self.sensed | _privileged(own)
-        self.gates = {
-            term.key: terms[gate].key
-            for terms in self.groups.values()
+        self.gates = {  # the critic gets an actor's term as that is gated for the actor
+            term.key: {terms[n].key: limit for n, limit in sensing.gates_of(term, terms).items()}
+            for terms in reversed(self.groups.values())
             for term in terms.values()
-            if (gate := sensing.gate_of(term, terms))
         }
         self.observations = {t.key: t for terms in self.groups.values() for t in terms.values()}
         self.rewards = applying(bind_all("rewards", config.rewards), scene.robots[0], config)
@@ -42,8 +41,11 @@ class BoundTask:
         self.markers = bind_all("markers", config.markers)
         self.curricula = bind_all("curriculum", config.curriculum, positional=2)
         self.commands = bind_all("commands", config.commands, positional=2)
-        events = bind_all("events", config.events, positional=2).values()
-        self.events = {mode: [e for e in events if e.config.mode == mode] for mode in MODES}
+        events = bind_all("events", config.events, positional=2)
+        events = applying(events, scene.robots[0], config)
+        self.events = {
+            mode: [e for e in events.values() if e.config.mode == mode] for mode in MODES
+        }
         self.actions = [actuation.bind_actions(config, robot) for robot in scene.robots]
         self.action_names = [name for action in self.actions[0] for name in action.names]
         self.causes = list(dict.fromkeys([*self.terminations, TIME_OUT]))
@@ -67,7 +69,7 @@ class BoundTask:
             found[term.key] = jnp.stack([view.commands[name] for view in views])
         for key, term in self.observations.items():
             found[key] = jnp.stack([floats(term(overrides, view)).ravel() for view in views])
-        return found | {k: sensing.gated(found[k], found[gate]) for k, gate in self.gates.items()}
+        return found | {k: sensing.gated(found[k], gates, found) for k, gates in self.gates.items()}
 
     def _learn_shapes(self) -> None:
         """Trace the terms once, to learn which fields, memories and sizes a world needs."""

@@ -112,7 +112,7 @@ def no_breakpoints() -> Iterator[None]:
 
 
 def only_if(applies: Callable[[Any], bool]) -> Callable[[Function], Function]:
-    """Marks an observation or a reward that a task leaves out unless it `applies` to the robot."""
+    """Marks an observation, reward or event that is left out unless it `applies` to the robot."""
 
     def mark(function: Function) -> Function:
         function.applies = applies  # type: ignore[attr-defined]

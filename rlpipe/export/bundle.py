@@ -40,8 +40,7 @@ def deployed(
             terms = env.task.groups[group]
             if terms[name].function is observations.joint_pos:
                 frame = observations.without_wheels(env.scene.robots[0], frame)
-            if gate := sensing.gate_of(terms[name], terms):
-                frame = sensing.gated(frame, given[gate])
+            frame = sensing.gated(frame, sensing.gates_of(terms[name], terms), given)
         if frames > 1:
             end = start + size * (frames - 1)
             frame, start = jnp.concatenate([carry[:, start:end], frame], axis=1), end

@@ -71,8 +71,8 @@ def obstacle(env: TaskEnv, policy: Policy) -> str | None:
     servos = all(is_servo(model, actuator) for actuator in range(model.nu))
     if env.task.config.actions or robot.info.wheels or not (on_joints and servos):
         return "it drives position servos on joints, and nothing else"
-    gates = [(term, sensing.gate_of(term, terms)) for term in terms.values()]
-    if any(gate and terms[gate].config.history < term.config.history for term, gate in gates):
+    gates = [(term, gate) for term in terms.values() for gate in sensing.gates_of(term, terms)]
+    if any(terms[gate].config.history < term.config.history for term, gate in gates):
         return "a gate needs a history as long as that of the term it gates"
     return None
 
@@ -111,10 +111,7 @@ class Controller:
         for own, (name, size, frames) in self.inputs.items():
             rows = obs[0, start : start + size * frames].reshape(frames, size)
             raw[own], start = rows[:, :joints] if name in PER_JOINT else rows, start + size * frames
-        parts = []
-        for own, rows in raw.items():
-            gate = sensing.gate_of(terms[own], terms)
-            parts.append(sensing.gated(rows, raw[gate][-len(rows) :]) if gate else rows)
+        parts = [sensing.gated(raw[own], sensing.gates_of(terms[own], terms), raw) for own in raw]
         seen = jnp.concatenate([part.reshape(1, -1) for part in parts], axis=1)
         mean, _ = algorithm.apply(self.policy.weights, jnp.zeros((1, 0)), seen)
         action = jnp.clip(mean, -self.policy.action_clip, self.policy.action_clip)

@@ -1,5 +1,6 @@
 """The terms for standing, effort and contacts, against values worked out by hand or by MuJoCo."""
 
+import dataclasses
 import functools
 
 import jax
@@ -39,24 +40,44 @@ def test_commands_are_zero_or_extreme_in_their_shares():
     assert plain.all() and not np.isin(plain[:, 0], RANGES["vx"]).any()
 
 
-@pytest.mark.parametrize(("before", "after", "share"), [(-1, 2, 0.6), (2, -1, 0.6), (1.9, -1, 0)])
-def test_only_an_extreme_command_is_reversed(before, after, share):
-    state = at_home()[1].with_agent(commands={"velocity": jnp.array([before, 0.5, 1])})
-    drawn = jax.vmap(lambda key: walking.velocity_command(state, key, **RANGES, reversals=0.6))(
-        KEYS
-    )
-    turned_back = drawn[drawn[:, 0] == after]
-    assert len(turned_back) / len(drawn) == pytest.approx(share, abs=0.025)
-    assert len(np.unique(turned_back, axis=0)) == (4 if share else 0)
+@pytest.mark.parametrize(("vx", "share"), [(-1, 0.7), (2, 0.7), (1.9, 0)])
+def test_only_an_extreme_command_swerves_and_then_to_any_other_corner(vx, share):
+    before = np.float32([vx, -0.5, 1])
+    state = at_home()[1].with_agent(commands={"velocity": before})
+    drawn = jax.vmap(lambda key: walking.velocity_command(state, key, **RANGES, swerves=0.7))(KEYS)
+    corners, counts = np.unique(drawn[np.isin(drawn[:, 0], [-1, 2])], axis=0, return_counts=True)
+    assert counts / len(drawn) == pytest.approx([share / 7] * 7 if share else [], abs=0.02)
+    assert not (corners == before).all(axis=1).any()
 
 
 @pytest.mark.parametrize(("before", "share"), [(2, 0.3), (1.9, 0)])
 def test_an_extreme_command_is_often_followed_by_a_stop(before, share):
     state = at_home()[1].with_agent(commands={"velocity": jnp.array([before, 0.5, 1])})
-    draw = functools.partial(walking.velocity_command, state, **RANGES, reversals=0.6, stops=0.3)
+    draw = functools.partial(walking.velocity_command, state, **RANGES, swerves=0.6, stops=0.3)
     drawn = jax.vmap(draw)(KEYS)
-    found = np.mean(~drawn.any(axis=1)), np.mean(drawn[:, 0] == -1)
+    found = np.mean(~drawn.any(axis=1)), np.mean(np.isin(drawn[:, 0], RANGES["vx"]))
     assert found == pytest.approx((share, 2 * share), abs=0.025)
+
+
+@pytest.mark.parametrize(("training", "wanted"), [(True, [1, 1, 0, 2, 2, 0]), (False, [0] * 6)])
+def test_a_stumble_pushes_and_tilts_in_training_only(training, wanted):
+    state = at_home()[1]
+    state = state.replace(scene=dataclasses.replace(state.scene, training=training))
+    speeds = jax.vmap(lambda key: walking.stumble(state, key, speed=1, spin=2).qvel)(KEYS)
+    assert np.abs(speeds[:, :6]).max(axis=0) == pytest.approx(wanted, abs=0.01)
+    assert not speeds[:, 6:].any()
+
+
+@pytest.mark.slow
+def test_neither_a_biped_nor_a_task_without_pushes_stumbles():
+    def events(*overrides):
+        return [
+            event.key.split(".")[-1] for event in at_home(*overrides)[0].task.events["interval"]
+        ]
+
+    assert events() == ["push", "stumble"]
+    assert events("robot=humanoid") == ["push"]
+    assert events("task.events.push=null") == []
 
 
 def test_commands_change_at_any_point_of_the_stride():
@@ -86,9 +107,23 @@ def test_a_heading_command_turns_the_short_way(facing, wanted, rate):
     assert not command.value(state, memory | {"velocity": jnp.zeros(3)}).any()
 
 
-def test_the_clock_rests_while_the_command_is_to_stand():
+@pytest.mark.parametrize(
+    ("overrides", "speed", "runs"),
+    [
+        ((), 0.14, False),
+        ((), -0.16, True),
+        pytest.param(("task.withheld=[base_lin_vel]",), 1, False, marks=pytest.mark.slow),
+    ],
+)
+def test_the_clock_runs_on_while_the_actor_sees_that_it_moves(overrides, speed, runs):
+    env, state = at_home(*overrides)
+    braking = stopped(state).with_physics(qvel=state.qvel.at[1].set(speed))
+    assert env.task.sense(braking, {})["task.observations.actor.gait_phase"].any() == runs
+
+
+def test_the_clock_rests_once_the_robot_has_stopped_on_command():
     env, state = at_home()
-    state = state.replace(step=jnp.int32(6), physics=state.physics.replace(qvel=state.qvel + 2))
+    state = state.replace(step=jnp.int32(6)).with_physics(qvel=state.qvel.at[3:].set(2))
     phase = "task.observations.actor.gait_phase"
     angle = 2 * np.pi * 6 * 0.02 / 0.4
     np.testing.assert_allclose(
@@ -100,8 +135,9 @@ def test_the_clock_rests_while_the_command_is_to_stand():
     )
     assert walking.contact_timing(stopped(state), rests=True) == 1
     assert walking.foot_height_error(stopped(state), rests=True) < 0.03
-    braking = stopped(state).with_physics(qpos=state.qpos.at[7].add(1.2))
-    bent = braking.with_physics(qvel=state.qvel.at[:3].set(0))
+    bent = stopped(state).with_physics(qpos=state.qpos.at[7].add(1.2))
+    braking = bent.with_physics(qvel=state.qvel.at[0].set(0.4))
+    assert walking.contact_timing(braking, rests=True) == walking.contact_timing(braking)
     assert walking.stand_still(state) == walking.stand_still(braking) == 0
     assert walking.stand_still(bent, ahead_s=0.25) == pytest.approx(1.2 / 12 + 0.25 * 2)
 
@@ -124,7 +160,9 @@ def test_feet_belong_where_the_clock_and_the_command_put_them(yaw):
     env, state = at_home("robot=humanoid")
     robot, model = state.robot, env.scene.model
     assert footfalls.stride_error(turned(state, yaw, [0, 0, 0])) == pytest.approx(0, abs=1e-4)
-    assert footfalls.stride_error(turned(state, yaw, [0.5, 0, 0])) == pytest.approx(0.5, abs=1e-4)
+    inward = 0.35 * np.ptp(robot.footprint[:, 1]) / 2 / (robot.info.gait_period / 4)
+    error = footfalls.stride_error(turned(state, yaw, [0.5, 0, 0]))
+    assert error == pytest.approx(np.hypot(0.5, inward), abs=1e-4)
     assert footfalls.foot_heading_error(turned(state, yaw, [0, 0, 0.8])) == pytest.approx(0.8, 1e-3)
 
     # At time zero, the foot whose offset is zero lifts off, so it is the one behind.
@@ -141,7 +179,9 @@ def test_feet_belong_where_the_clock_and_the_command_put_them(yaw):
     speed = (soles[1] - soles[0])[0] / (robot.info.gait_period / 2)
     striding = state.with_physics(qpos=jnp.asarray(data.qpos, float))
     assert speed > 0.1
-    assert footfalls.stride_error(turned(striding, yaw, [speed, 0, 0])) < 1e-3
+    error = footfalls.stride_error(turned(striding, yaw, [speed, 0, 0]))
+    assert error == pytest.approx(inward, abs=1e-3)
+    assert footfalls.stride_error(stopped(striding)) == 0
 
     for foot in robot.info.feet:
         hip = data.joint(f"{foot.body.partition('_')[0]}_hip_yaw")
@@ -152,6 +192,16 @@ def test_feet_belong_where_the_clock_and_the_command_put_them(yaw):
         )
     )
     assert footfalls.foot_heading_error(turned(pivoting, yaw, [0, 0, 0.8])) < 0.1
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("vy", [0, 0.5, -0.2])
+def test_a_bipeds_feet_come_as_near_in_a_sidestep_as_in_a_straight_walk(vy):
+    robot = at_home("robot=humanoid")[1].robot
+    cycles = np.linspace(0, 1, 5)[:, None] + [0, 0.5]
+    places = np.array([footfalls.planned_places(robot, jnp.array([0.3, vy, 0]), c) for c in cycles])
+    sides = robot.footprint[:, 1] + places[..., 1] * robot.info.gait_period / 4
+    assert np.ptp(sides, axis=1).min() == pytest.approx(0.65 * np.ptp(robot.footprint[:, 1]), 1e-4)
 
 
 @pytest.mark.slow
@@ -181,12 +231,14 @@ def test_the_scripted_gait_follows_the_command():
     assert quick(walk)().mean() < 0.3  # standing still has an error of 0.65 m/s
 
 
-def test_the_scripted_gait_brakes_with_its_feet_ahead_and_its_body_low():
+def test_the_scripted_gait_brakes_by_steps_with_its_feet_ahead_and_its_body_low():
     still = at_home()[1].with_agent(commands={"velocity": jnp.zeros(3)})
     assert not scripted_action(still).any()
     moving = still.with_physics(qvel=still.qvel.at[0].set(1))
-    action, robot = scripted_action(moving), still.robot
-    np.testing.assert_array_equal(scripted_action(moving.replace(step=moving.step + 7)), action)
+    assert not scripted_action(still.replace(step=still.step + 7)).any()
+    stride = [scripted_action(moving.replace(step=moving.step + step)) for step in range(0, 20, 5)]
+    assert np.ptp(stride, axis=0).max() > 0.5
+    action, robot = np.mean(stride, axis=0), still.robot
     angles = robot.default_pose + action * np.array(robot.info.action_scale)
     braced = still.with_physics(qpos=still.qpos.at[robot.qpos_ids].set(angles))
     ahead, _, up = (braced.feet.pos - still.feet.pos).T

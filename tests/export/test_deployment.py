@@ -47,6 +47,21 @@ def exported(*overrides):
     return folder
 
 
+@pytest.mark.slow
+def test_the_export_reads_the_clock_unless_it_has_stopped_on_command():
+    folder = exported("task=walking")
+    sizes = json.loads((folder / "policy.json").read_bytes())["inputs"]
+    policy = onnxruntime.InferenceSession(folder / "policy.onnx")
+
+    def reads_clock(**given):
+        feed = {name: np.full((1, n), given.get(name, 0), np.float32) for name, n in sizes.items()}
+        later = feed | {"gait_phase": np.float32([[1, 0]])}
+        return bool((policy.run(None, feed)[0] != policy.run(None, later)[0]).any())
+
+    assert reads_clock(command=0.06) and reads_clock(base_lin_vel=-0.16)
+    assert not reads_clock(command=0.04, base_lin_vel=0.14)
+
+
 def at_home(folder):
     model = mujoco.MjModel.from_xml_path(str(folder / "scene.xml"))
     data = mujoco.MjData(model)

@@ -48,10 +48,27 @@ def test_the_loss_by_hand():
     ],
 )
 def test_later_updates_look_further_ahead_and_are_smaller_and_more_cautious(after, updates, wanted):
-    settings = PPO.model_copy(update={"refine_after": after, "caution": 30})
+    stages = {"refine_after": after, "caution": 30, "caution_ramp": 3, "polish_after": None}
+    settings = PPO.model_copy(update=stages)
     config = staged(Objective(None, settings), updates * 4 * 8).config
     found = config.gamma, config.gae_lambda, config.target_kl, config.caution
     assert found == pytest.approx(wanted)
+
+
+@pytest.mark.parametrize(("ramp", "wanted"), [(1, 15), (3, 5), (0.25, 30)])
+def test_caution_grows_over_its_ramp(ramp, wanted):
+    settings = PPO.model_copy(update={"refine_after": 600, "caution": 30, "caution_ramp": ramp})
+    assert staged(Objective(None, settings), 900 * 4 * 8).config.caution == pytest.approx(wanted)
+
+
+@pytest.mark.parametrize(
+    ("refine_after", "updates", "wanted"),
+    [(600, 1499, 0.0075), (600, 1500, 0.00375), (None, 1499, 0.015), (None, 1500, 0.0075)],
+)
+def test_polishing_makes_the_updates_smaller_again(refine_after, updates, wanted):
+    settings = PPO.model_copy(update={"refine_after": refine_after, "polish_after": 1500})
+    config = staged(Objective(None, settings), updates * 4 * 8).config
+    assert config.target_kl == pytest.approx(wanted)
 
 
 @pytest.mark.parametrize(
@@ -59,7 +76,7 @@ def test_later_updates_look_further_ahead_and_are_smaller_and_more_cautious(afte
     [(0.2, 50, 49, 0.2), (0.2, 50, 50, 0.02), (0.2, None, 9000, 0.2), (0.01, 50, 50, 0.01)],
 )
 def test_the_floor_on_the_noise_can_end(floor, holds_for, updates, wanted):
-    settings = PPO.model_copy(update={"min_std": floor, "min_std_for": holds_for})
+    settings = PPO.model_copy(update={"min_std": floor, "polish_after": holds_for})
     assert least_std(settings, updates * 4 * 8) == pytest.approx(wanted)
 
 

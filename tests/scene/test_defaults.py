@@ -45,6 +45,8 @@ def test_a_biped_keeps_more_of_its_noise():
         0.2,
     ]
     assert plan_of("robot=humanoid", "ppo.min_std=0.05")[0].ppo.min_std == 0.05
+    ramps = [plan_of(f"robot={name}")[0].ppo.caution_ramp for name in ("quadruped", "humanoid")]
+    assert ramps == [1, 3]
 
 
 @pytest.mark.slow

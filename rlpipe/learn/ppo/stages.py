@@ -3,7 +3,7 @@
 import jax
 import jax.numpy as jnp
 
-from rlpipe.config.algorithms import MIN_STD, Ppo
+from rlpipe.config.algorithms import CAUTION_RAMP, MIN_STD, Ppo
 from rlpipe.learn.ppo.loss import Objective
 
 
@@ -17,7 +17,7 @@ def staged(objective: Objective, count: jax.Array) -> Objective:
     if objective.hint_weight is not None:
         left = jnp.maximum(1 - updates / config.hint_for, 0)
         objective = objective._replace(hint_weight=objective.hint_weight * left**2)
-    return objective._replace(config=_refined(config, updates))
+    return objective._replace(config=_polished(_refined(config, updates), updates))
 
 
 def _refined(config: Ppo, updates: jax.Array) -> Ppo:
@@ -29,14 +29,23 @@ def _refined(config: Ppo, updates: jax.Array) -> Ppo:
     later["target_kl"] = config.target_kl / config.refine_factor
     late = updates >= config.refine_after
     values = {name: jnp.where(late, later[name], early[name]) for name in early}
-    values["caution"] = config.caution * jnp.clip((updates / config.refine_after - 1) / 3, 0, 1)
+    share = (updates / config.refine_after - 1) / (config.caution_ramp or CAUTION_RAMP)
+    values["caution"] = config.caution * jnp.clip(share, 0, 1)
     return config.model_copy(update=values)
 
 
+def _polished(config: Ppo, updates: jax.Array) -> Ppo:
+    """After `ppo.polish_after` updates: a KL that is smaller again."""
+    if config.polish_after is None:
+        return config
+    factor = jnp.where(updates >= config.polish_after, config.refine_factor, 1)
+    return config.model_copy(update={"target_kl": config.target_kl / factor})
+
+
 def least_std(config: Ppo, count: jax.Array) -> jax.Array | float:
-    """`ppo.min_std`, until `ppo.min_std_for` updates have been made."""
+    """`ppo.min_std`, until `ppo.polish_after` updates have been made."""
     floor = min(config.min_std or MIN_STD, config.init_std)
-    if config.min_std_for is None:
+    if config.polish_after is None:
         return floor
-    late = updates_made(config, count) >= config.min_std_for
+    late = updates_made(config, count) >= config.polish_after
     return jnp.where(late, min(floor, MIN_STD), floor)
