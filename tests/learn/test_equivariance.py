@@ -80,6 +80,17 @@ def test_the_tied_gradient_is_that_of_the_samples_together_with_their_images(tra
         np.testing.assert_allclose(one, other, rtol=1e-3, atol=1e-5)
 
 
+def test_a_warm_start_from_tied_weights_acts_as_its_parent(trained):
+    ppo, first, learnt, rollout = trained
+    seen = rollout.obs["actor"][-1]
+    child, parent, fresh = (
+        ppo.apply(ppo.policy(learner), seen[:, :0], seen)[0]
+        for learner in (ppo.warm_start(first, ppo, learnt), learnt, first)
+    )
+    np.testing.assert_allclose(child, parent, atol=1e-6)
+    assert np.abs(child - fresh).max() > 1e-3
+
+
 def test_weights_that_are_not_symmetric_are_never_tied(trained, tmp_path):
     ppo, first, *_ = trained
     plain = [*WALKING, "device=cpu", "ppo.equivariant=false"]

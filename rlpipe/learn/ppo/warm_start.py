@@ -71,11 +71,13 @@ def _sources(old: Sequence[Input], new: Sequence[Input]) -> np.ndarray:
 
 def _input_axes(algorithm: "PPO") -> dict[str, int]:
     """The weights that face the observations are those that grow with them, in any network."""
+    key = jax.random.key_data(jax.random.key(0))
 
     def shapes(more: int) -> dict[str, jax.ShapeDtypeStruct]:
-        sizes = algorithm.spec.obs_sizes.items()
-        obs = {group: np.zeros((1, size + more), np.float32) for group, size in sizes}
-        return named(jax.eval_shape(algorithm.init, jax.random.key(0), obs).params, "params.")
+        sizes = (algorithm.spec.obs_sizes[algorithm.groups[role]] for role in ("actor", "critic"))
+        obs = [np.zeros((1, size + more), np.float32) for size in sizes]
+        params = jax.eval_shape(lambda: algorithm.networks.init(key, *obs, 1.0))
+        return named(params, "params.")
 
     usual, grown = shapes(0), shapes(1)
     return {
