@@ -90,6 +90,10 @@ RUNS = {
         *("task=walking_blind", "robot=go1", "terrain=rough", "total_steps=8e5"),
         *("algorithm=distill", f"algorithm.teacher={OUTPUT / 'teacher'}"),
     ],
+    "student-ppo": [
+        f"init_from={OUTPUT / 'student'}",
+        *("algorithm=ppo", "ppo.refine_after=100", "total_steps=7e6"),
+    ],
     "reach-arm": ["task=reach"],
     "reach-ur5e": ["task=reach", *custom("ur5e_gripper/ur5e_gripper.xml")],
     "reach-panda": ["task=reach", *PANDA],
@@ -119,7 +123,7 @@ EVALUATIONS = {
     "quadruped-0": [ON_ROUGH, ["task.commands.velocity.vx=[-1.6,1.6]"]],
     "go1-path": [["physics=mjx"], ["physics=warp"]],
     "go1-mjx": [["physics=native"], ["physics=warp"]],
-    **{name: [ON_ROUGH] for name in ("rough", "teacher", "student")},
+    **{name: [ON_ROUGH] for name in ("rough", "teacher", "student", "student-ppo")},
     "sumo": [["eval.episodes=200"]],
 }
 

@@ -11,11 +11,11 @@ import tempfile
 from pathlib import Path
 
 from timing import QUIET, measure
-from walk_time import often_saved, time_to_walk
+from walk_time import WORTH_A_TEST, often_saved, time_to_walk
 
 ROOT = Path(__file__).parents[1]
 OUR_STEPS, THEIR_STEPS = 400_000, 1_100_000
-WORTH_A_TEST = 0.3  # the velocity error in training, from which checkpoints are tested
+THEIR_WORTH_A_TEST = 0.3  # lower than ours, since that training has no swerves or stumbles
 
 
 def unpack(commit: str, folder: Path) -> Path:
@@ -47,7 +47,7 @@ def main() -> None:
                 overrides += [*QUIET, *often_saved(4)]
                 runs[name] = measure(place / "run", overrides, cache=place / "cache", code=code)
             for name, run in runs.items():
-                walked = time_to_walk(run, WORTH_A_TEST)
+                walked = time_to_walk(run, WORTH_A_TEST if name == "today" else THEIR_WORTH_A_TEST)
                 seconds.append(walked.seconds)
                 print(f"{name}: starts in {run.first_update_s:.0f} s, walks {walked}")
             print(f"seed {seed}: {seconds[0] / seconds[1]:.2f} of the time", flush=True)

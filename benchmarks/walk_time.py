@@ -7,7 +7,7 @@ from timing import Measured, output_of
 from walking_test import walking_test
 
 MIN_SWING_S, MAX_SLIP = 0.12, 0.1  # of a real gait
-WORTH_A_TEST = 0.4  # the velocity error in training, which has noise, pushes and swerves
+WORTH_A_TEST = 0.45  # the velocity error in training, which has noise, stumbles and swerves
 
 
 def often_saved(every_s: float) -> list[str]:
