@@ -18,8 +18,8 @@ def _reward(target: str, weight: float, **params: float) -> Change:
 SCRIPTED_GAIT = ObservationTerm(_target_="rlpipe.tasks.scripted_gait.scripted_action").model_dump(
     mode="json", by_alias=True
 )
-STUMBLE = EventTerm(
-    _target_="rlpipe.tasks.walking.stumble", mode="interval", every_s=4, speed=1.0, spin=2.0
+STUMBLE = EventTerm.model_validate(
+    dict(_target_="rlpipe.tasks.walking.stumble", mode="interval", every_s=4, speed=1.0, spin=2.0)
 ).model_dump(mode="json", by_alias=True)
 # By run format, for walking. A list has one change for each kind of robot.
 RETUNED: dict[int, dict[str, Change | list[Change]]] = {

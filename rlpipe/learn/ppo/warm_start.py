@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from rlpipe.env.protocol import Input
@@ -75,8 +76,8 @@ def _input_axes(algorithm: "PPO") -> dict[str, int]:
 
     def shapes(more: int) -> dict[str, jax.ShapeDtypeStruct]:
         sizes = (algorithm.spec.obs_sizes[algorithm.groups[role]] for role in ("actor", "critic"))
-        obs = [np.zeros((1, size + more), np.float32) for size in sizes]
-        params = jax.eval_shape(lambda: algorithm.networks.init(key, *obs, 1.0))
+        actor_obs, critic_obs = (jnp.zeros((1, size + more)) for size in sizes)
+        params = jax.eval_shape(lambda: algorithm.networks.init(key, actor_obs, critic_obs, 1.0))
         return named(params, "params.")
 
     usual, grown = shapes(0), shapes(1)
