@@ -15,7 +15,7 @@ from skrl.utils import set_seed
 
 import rlpipe
 
-WORLDS, ROLLOUT, STEPS, EPISODE = 256, 25, 2500, 250
+WORLDS, ROLLOUT, STEPS, EPISODE = 256, 25, 3750, 250
 
 
 class Actor(GaussianMixin, Model):
