@@ -10,7 +10,7 @@ from rlpipe.env.terms import only_if
 from rlpipe.scene.scene import Robot
 from rlpipe.tasks.walking import gait_cycles, if_it_steps, is_biped, resting, velocity_error
 
-STEP_WIDTH = 0.65  # of a walking biped, as a share of the width at which it stands
+STEP_WIDTH = 0.5  # of a walking biped, as a share of the width at which it stands
 
 
 def reach(cycles: jax.Array) -> jax.Array:

@@ -201,7 +201,7 @@ def test_a_bipeds_feet_come_as_near_in_a_sidestep_as_in_a_straight_walk(vy):
     cycles = np.linspace(0, 1, 5)[:, None] + [0, 0.5]
     places = np.array([footfalls.planned_places(robot, jnp.array([0.3, vy, 0]), c) for c in cycles])
     sides = robot.footprint[:, 1] + places[..., 1] * robot.info.gait_period / 4
-    assert np.ptp(sides, axis=1).min() == pytest.approx(0.65 * np.ptp(robot.footprint[:, 1]), 1e-4)
+    assert np.ptp(sides, axis=1).min() == pytest.approx(0.5 * np.ptp(robot.footprint[:, 1]), 1e-4)
 
 
 @pytest.mark.slow

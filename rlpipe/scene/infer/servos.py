@@ -24,6 +24,7 @@ BANDWIDTH = 20.0  # rad/s, of a servo that moves only its own link
 # The least error, in rad, at which a leg's servo gives its full torque. Bent legs sag and lag if
 # they are softer than this; a biped's are nearly straight, and carry its weight with little torque.
 FULL_TORQUE_AT, BIPED_FULL_TORQUE_AT = 0.3, 0.6
+TRUNK_SHARE = 0.25  # of the robot's mass; a joint outside the legs that bears more is a waist
 
 
 class Gains(NamedTuple):
@@ -75,7 +76,10 @@ def install_servos(
             gains = Gains(0, float(f"{share / 0.03:.3g}"), effort)
         else:
             kp = kps.get(name, own_kp)
-            gains = _derive(model, data, joint, effort, base, height, biped, kp, config)
+            most = effort / (BIPED_FULL_TORQUE_AT if biped else FULL_TORQUE_AT)
+            if _is_held_waist(model, joint, base, limbs):
+                most = np.inf  # under a soft one, the pelvis would swing against the trunk
+            gains = _derive(model, data, joint, effort, base, height, most, kp, config)
         made[name] = gains._replace(kd=kds.get(name, gains.kd))
         if servo and model.dof_damping[model.jnt_dofadr[joint]] > made[name].kd:
             # Such models let the joint's damping stand in for the servo's.
@@ -162,6 +166,11 @@ def _unpowered_joints(model: mujoco.MjModel, joints: list[int], named: bool) -> 
     return [joint for joint in joints if joint not in passive]
 
 
+def _is_held_waist(model: mujoco.MjModel, joint: int, base: int, limbs: list[int] | None) -> bool:
+    share = model.body_subtreemass[model.jnt_bodyid[joint]] / model.body_subtreemass[base]
+    return limbs is not None and joint not in limbs and share > TRUNK_SHARE
+
+
 def _derive(
     model: mujoco.MjModel,
     data: mujoco.MjData,
@@ -169,10 +178,11 @@ def _derive(
     effort: float,
     base: int,
     height: float | None,
-    biped: bool,
+    most: float,
     kp: float | None,
     config: RobotConfig,
 ) -> Gains:
+    """`most` bounds the kp that is inferred for a legged robot."""
     dof = model.jnt_dofadr[joint]
     unit, response = np.eye(model.nv)[dof], np.zeros(model.nv)
     if height is None:
@@ -188,7 +198,6 @@ def _derive(
         inertia = swinging_inertia(model, data, dof)
         # The weight's moment at standing height per radian.
         toppling = model.body_subtreemass[base] * 9.81 * height
-        most = effort / (BIPED_FULL_TORQUE_AT if biped else FULL_TORQUE_AT)
         kp = kp or min(max(toppling, inertia * BANDWIDTH**2), most)
         # Without rotor inertia, a light leg chatters on the ground, and so its foot slips.
         damping_ratio, least_s = 0.5, config.leg_damping_s * (1 if model.dof_armature[dof] else 2)
