@@ -18,6 +18,7 @@ from rlpipe.scene.scene import Robot
 BRAKING_SPEED = 0.2  # m/s
 
 if_it_steps = only_if(lambda robot: not robot.info.wheels)
+if_more_legs_than_two = only_if(lambda robot: len(robot.info.feet) > 2 and not robot.info.wheels)
 
 
 def is_biped(robot: Robot) -> bool:
@@ -173,6 +174,15 @@ def idle_action(state: State) -> jax.Array:
     return _settled(state) * jnp.mean(jnp.abs(state.action))
 
 
+@if_more_legs_than_two
+def braking(state: State) -> jax.Array:
+    """1 while a robot that is told to stand still moves.
+
+    It is spared the costs of a restless stand then. Unless this costs more, it learns to drift.
+    """
+    return standing(state) - _settled(state)
+
+
 def time_swings(state: State, key: jax.Array) -> State:
     """A step event that remembers how long each foot has been in the air, for `air_time`."""
     name, down = f"air_time_{state.index}", state.feet.contact
@@ -231,7 +241,7 @@ def wobble(state: State) -> jax.Array:
     return jnp.sum(jnp.square(state.base_ang_vel[:2]))
 
 
-@only_if(lambda robot: len(robot.info.feet) > 2 and not robot.info.wheels)
+@if_more_legs_than_two
 def stumble(state: State, key: jax.Array, speed: float, spin: float) -> State:
     """In training, a push of up to `speed` m/s, with up to `spin` rad/s of roll and of pitch.
 

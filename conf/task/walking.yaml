@@ -79,6 +79,7 @@ task:
     scuffing: {_target_: rlpipe.tasks.walking.scuffing, weight: -3.0, below: 0.25, width: 0.4}
     stand_still: {_target_: rlpipe.tasks.walking.stand_still, weight: -3.0}
     idle_action: {_target_: rlpipe.tasks.walking.idle_action, weight: -3.0}
+    braking: {_target_: rlpipe.tasks.walking.braking, weight: -3.0}
     tilt: {_target_: rlpipe.tasks.walking.tilt, weight: -25.0}
     height: {_target_: rlpipe.tasks.walking.height_error, weight: -10.0}
     bounce: {_target_: rlpipe.tasks.walking.bounce, weight: -0.5}

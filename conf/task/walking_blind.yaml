@@ -12,6 +12,8 @@ sizes:
 task:
   name: walking_blind
   withheld: [base_lin_vel, height_scan]
+  rewards:
+    braking: null  # its clock stops with the command, so it cannot keep that going by drifting
   observations:
     actor:  # a few frames tell the speed, the latency and what the feet have met
       base_ang_vel: {history: 3}

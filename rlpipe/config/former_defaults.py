@@ -73,6 +73,7 @@ RETUNED: dict[int, dict[str, Change | list[Change]]] = {
         "task.rewards.joint_limits": _reward("env.rewards.joint_limits", -10),
         "task.rewards.fall": _reward("env.rewards.fall", -8),
         "task.rewards.idle_action": _reward("tasks.walking.idle_action", -3),
+        "task.rewards.braking": _reward("tasks.walking.braking", -3),
         "task.rewards.stride": _reward(
             "tasks.footfalls.stride_error", -2, fades_below=0.4, biped_factor=2
         ),

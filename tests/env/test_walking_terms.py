@@ -148,6 +148,19 @@ def test_actions_cost_only_while_standing():
     assert walking.idle_action(stopped(state)) == pytest.approx(0.3)
 
 
+def test_a_robot_that_marches_on_the_spot_gains_nothing_by_drifting():
+    env, walks = at_home()
+    marches = stopped(walks).with_agent(action=jnp.full(12, 0.5))
+    terms = [env.task.rewards[name] for name in ("stand_still", "idle_action", "braking")]
+
+    def reward(speed):
+        state = marches.with_physics(qvel=marches.qvel.at[6:].set(3).at[0].set(speed))
+        return sum(term.config.weight * term({}, state) for term in terms)
+
+    assert (np.diff(quick(jax.vmap(reward))(jnp.linspace(0.1, 0.3, 5))) < 0).all()
+    assert walking.braking(walks) == walking.braking(marches) == 0
+
+
 def turned(state, yaw, command):
     quat = jnp.array([np.cos(yaw / 2), 0, 0, np.sin(yaw / 2)])
     state = state.with_physics(qpos=state.qpos.at[3:7].set(quat).at[:2].add(5))
@@ -160,7 +173,7 @@ def test_feet_belong_where_the_clock_and_the_command_put_them(yaw):
     env, state = at_home("robot=humanoid")
     robot, model = state.robot, env.scene.model
     assert footfalls.stride_error(turned(state, yaw, [0, 0, 0])) == pytest.approx(0, abs=1e-4)
-    inward = 0.35 * np.ptp(robot.footprint[:, 1]) / 2 / (robot.info.gait_period / 4)
+    inward = 0.5 * np.ptp(robot.footprint[:, 1]) / 2 / (robot.info.gait_period / 4)
     error = footfalls.stride_error(turned(state, yaw, [0.5, 0, 0]))
     assert error == pytest.approx(np.hypot(0.5, inward), abs=1e-4)
     assert footfalls.foot_heading_error(turned(state, yaw, [0, 0, 0.8])) == pytest.approx(0.8, 1e-3)
@@ -211,6 +224,7 @@ def test_a_biped_has_rewards_of_its_own(robot, biped):
     assert ("foot_heading" in env.task.rewards) is biped
     faded = footfalls.stride_error(state, fades_below=2) / footfalls.stride_error(state)
     assert faded == pytest.approx(1 if biped else 0.25)
+    assert ("braking" in env.task.rewards) is (not biped)
     assert ("scuffing" in env.task.rewards) is ("hint" in env.spec.groups) is (not biped)
     state = state.replace(step=jnp.int32(6))
     for term in (footfalls.stride_error, walking.foot_height_error):
