@@ -18,7 +18,6 @@ from rlpipe.scene.scene import Robot
 BRAKING_SPEED = 0.2  # m/s
 
 if_it_steps = only_if(lambda robot: not robot.info.wheels)
-if_more_legs_than_two = only_if(lambda robot: len(robot.info.feet) > 2 and not robot.info.wheels)
 
 
 def is_biped(robot: Robot) -> bool:
@@ -174,7 +173,7 @@ def idle_action(state: State) -> jax.Array:
     return _settled(state) * jnp.mean(jnp.abs(state.action))
 
 
-@if_more_legs_than_two
+@only_if(lambda robot: robot.info.learns_to_drift and not robot.info.wheels)
 def braking(state: State) -> jax.Array:
     """1 while a robot that is told to stand still moves.
 
@@ -241,7 +240,7 @@ def wobble(state: State) -> jax.Array:
     return jnp.sum(jnp.square(state.base_ang_vel[:2]))
 
 
-@if_more_legs_than_two
+@only_if(lambda robot: len(robot.info.feet) > 2 and not robot.info.wheels)
 def stumble(state: State, key: jax.Array, speed: float, spin: float) -> State:
     """In training, a push of up to `speed` m/s, with up to `spin` rad/s of roll and of pitch.
 

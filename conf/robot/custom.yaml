@@ -18,6 +18,7 @@ joint_range: {}       # joint: [low, high], in place of the file's
 height: null          # m, of the base when it stands
 gait_period: null     # s
 swing_height: null    # m
+learns_to_drift: true  # when told to stop, as most robots do; false drops the reward braking
 steps_factor: null    # on the task's default total_steps; null is 1, or the next for bipeds
 biped_steps_factor: 4  # they have to learn to balance before they can learn to walk
 

@@ -45,6 +45,7 @@ RETUNED: dict[int, dict[str, Change | list[Change]]] = {
         "sizes.gpu.layers": ([512, 256, 128], [128, 128, 64]),
         "robot.self_collisions": (False, True),
         "robot.gait_period": [(None, 0.44), (0.5, 0.4)],
+        "robot.learns_to_drift": (True, False),
         "robot.leg_damping_s": (0.015, 0.045),
         "task.actuation.clamp": (False, True),
         "task.commands.velocity.standing": (ABSENT, 0.15),

@@ -74,6 +74,7 @@ class RobotConfig(Section):
     biped_steps_factor: PositiveFloat = 4
     leg_damping_s: NonNegativeFloat = 0.015
     self_collisions: bool = False
+    learns_to_drift: bool = True
     up: Axis | None = None
     forward: Axis | None = None
     foot_solref: tuple[float, float] | Keep | None = None

@@ -46,6 +46,7 @@ class Agent(BaseModel):
     gait_period: float = 0
     swing_height: float = 0
     slip_scale: float = 1  # on the mean slip of the feet; larger for many legs, and for askew ones
+    learns_to_drift: bool = True
     hand: str | None = None
     tip: list[float] = []  # in the hand's frame
     # The rest is for an arm at a table.

@@ -149,7 +149,8 @@ def test_actions_cost_only_while_standing():
 
 
 def test_a_robot_that_marches_on_the_spot_gains_nothing_by_drifting():
-    env, walks = at_home()
+    assert "braking" not in at_home()[0].task.rewards
+    env, walks = at_home("robot.learns_to_drift=true")
     marches = stopped(walks).with_agent(action=jnp.full(12, 0.5))
     terms = [env.task.rewards[name] for name in ("stand_still", "idle_action", "braking")]
 
@@ -224,7 +225,6 @@ def test_a_biped_has_rewards_of_its_own(robot, biped):
     assert ("foot_heading" in env.task.rewards) is biped
     faded = footfalls.stride_error(state, fades_below=2) / footfalls.stride_error(state)
     assert faded == pytest.approx(1 if biped else 0.25)
-    assert ("braking" in env.task.rewards) is (not biped)
     assert ("scuffing" in env.task.rewards) is ("hint" in env.spec.groups) is (not biped)
     state = state.replace(step=jnp.int32(6))
     for term in (footfalls.stride_error, walking.foot_height_error):

@@ -157,6 +157,7 @@ def _describe_legs(
             "robot.default_pose."
         )
     agent.slip_scale = len(feet) / 2 * (ASKEW_SLIP if askew else 1)
+    agent.learns_to_drift = config.learns_to_drift
     # Power laws through two robots that walk well: 0.28 m tall (0.5 s, 7 cm) and 0.75 m (0.7 s).
     size = agent.height / 0.28
     period = 0.5 * size ** (1 / 3) * (ASKEW_PERIOD if askew else 1)
