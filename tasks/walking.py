@@ -24,6 +24,11 @@ def is_biped(robot: Robot) -> bool:
     return len(robot.info.feet) == 2 and not robot.info.wheels
 
 
+def has_more_legs(robot: Robot) -> bool:
+    """Whether it steps on more legs than two."""
+    return len(robot.info.feet) > 2 and not robot.info.wheels
+
+
 def velocity_command(
     state: State,
     key: jax.Array,
@@ -34,11 +39,13 @@ def velocity_command(
     corners: float = 0,
     swerves: float = 0,
     stops: float = 0,
+    reversals: float = 0,
 ) -> jax.Array:
     """Uniform in the ranges; but a share `standing` is zero, and a share `corners` is extreme.
 
     A share `swerves` of the extreme commands is followed by one of the seven others, and a share
-    `stops` by zero.
+    `stops` by zero. On more legs than two, a share `reversals` of those swerves goes to the
+    opposite corner, and the rest to any of the seven.
     """
     low, high = jnp.array([vx, vy, yaw], jnp.float32).T
     command = uniform(key, (low, high), (3,))
@@ -50,6 +57,8 @@ def velocity_command(
     sequel, which = jax.random.uniform(jax.random.fold_in(key, 2), (2,))
     command = jnp.where(extreme & (1 - sequel <= stops), 0, command)
     flips = (1 + (7 * which).astype(int)) & np.array([1, 2, 4]) > 0
+    if reversals and has_more_legs(state.robot):
+        flips |= sequel < swerves * reversals
     other = jnp.where((before == low) ^ flips, low, high)
     return jnp.where(extreme & (sequel < swerves), other, command)
 
@@ -65,11 +74,12 @@ class HeadingCommand:
     corners: float = 0
     swerves: float = 0
     stops: float = 0
+    reversals: float = 0
     gain: float = 1.0
 
     def reset(self, state: State, key: jax.Array) -> dict[str, jax.Array]:
         velocity_key, heading_key = jax.random.split(key)
-        shares = self.standing, self.corners, self.swerves, self.stops
+        shares = self.standing, self.corners, self.swerves, self.stops, self.reversals
         drawn = velocity_command(state, velocity_key, self.vx, self.vy, self.yaw, *shares)
         return {"velocity": drawn, "heading": uniform(heading_key, (-np.pi, np.pi))}
 
@@ -236,11 +246,17 @@ def bounce(state: State) -> jax.Array:
     return jnp.square(state.base_lin_vel[2])
 
 
+@only_if(has_more_legs)
+def leap(state: State) -> jax.Array:
+    """(m/s)^2, upward. A robot that brakes on stiff legs vaults over them, and rolls in the air."""
+    return jnp.square(jnp.maximum(state.base_lin_vel[2], 0))
+
+
 def wobble(state: State) -> jax.Array:
     return jnp.sum(jnp.square(state.base_ang_vel[:2]))
 
 
-@only_if(lambda robot: len(robot.info.feet) > 2 and not robot.info.wheels)
+@only_if(has_more_legs)
 def stumble(state: State, key: jax.Array, speed: float, spin: float) -> State:
     """In training, a push of up to `speed` m/s, with up to `spin` rad/s of roll and of pitch.
 

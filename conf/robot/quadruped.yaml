@@ -5,4 +5,3 @@ kp: model
 action_scale: 0.3
 gait_period: 0.4
 swing_height: 0.07
-learns_to_drift: false

@@ -45,6 +45,7 @@ task:
       corners: 0.25
       swerves: 0.65  # of those corners, the shares that are followed by another,
       stops: 0.25    # and by zero
+      reversals: 0.5  # of those swerves, the share that is sent to the opposite corner
   observations:
     actor:
       base_lin_vel: {_target_: rlpipe.env.observations.base_lin_vel, noise: 0.1, mirror: vector}
@@ -83,6 +84,7 @@ task:
     tilt: {_target_: rlpipe.tasks.walking.tilt, weight: -25.0}
     height: {_target_: rlpipe.tasks.walking.height_error, weight: -10.0}
     bounce: {_target_: rlpipe.tasks.walking.bounce, weight: -0.5}
+    leap: {_target_: rlpipe.tasks.walking.leap, weight: -5.0}
     wobble: {_target_: rlpipe.tasks.walking.wobble, weight: -0.03}
     pose: {_target_: rlpipe.env.rewards.pose_error, weight: -1.5}
     action_rate: {_target_: rlpipe.env.rewards.action_rate, weight: -0.2}

@@ -52,6 +52,7 @@ RETUNED: dict[int, dict[str, Change | list[Change]]] = {
         "task.commands.velocity.corners": (ABSENT, 0.25),
         "task.commands.velocity.swerves": (ABSENT, 0.65),
         "task.commands.velocity.stops": (ABSENT, 0.25),
+        "task.commands.velocity.reversals": (ABSENT, 0.5),
         "task.commands.velocity.staggered": (False, True),
         "task.observations.actor.gait_phase.gate": (ABSENT, "command"),
         "task.observations.actor.gait_phase.gate_speed": (ABSENT, 0.15),
@@ -75,6 +76,7 @@ RETUNED: dict[int, dict[str, Change | list[Change]]] = {
         "task.rewards.fall": _reward("env.rewards.fall", -8),
         "task.rewards.idle_action": _reward("tasks.walking.idle_action", -3),
         "task.rewards.braking": _reward("tasks.walking.braking", -3),
+        "task.rewards.leap": _reward("tasks.walking.leap", -5),
         "task.rewards.stride": _reward(
             "tasks.footfalls.stride_error", -2, fades_below=0.4, biped_factor=2
         ),

@@ -50,6 +50,26 @@ def test_only_an_extreme_command_swerves_and_then_to_any_other_corner(vx, share)
     assert not (corners == before).all(axis=1).any()
 
 
+@pytest.mark.parametrize(
+    ("overrides", "opposite", "rest"),
+    [((), 0.4, 0.05), pytest.param(("robot=humanoid",), 0.1, 0.1, marks=pytest.mark.slow)],
+)
+def test_on_more_legs_than_two_many_swerves_are_reversals(overrides, opposite, rest):
+    state = at_home(*overrides)[1].with_agent(commands={"velocity": jnp.array([-1, -0.5, -1])})
+    draw = functools.partial(walking.velocity_command, state, **RANGES, swerves=0.7, reversals=0.5)
+    drawn = jax.vmap(draw)(KEYS)
+    corners, counts = np.unique(drawn[np.isin(drawn[:, 0], [-1, 2])], axis=0, return_counts=True)
+    assert corners[-1].tolist() == [2, 0.5, 1]
+    assert counts / len(drawn) == pytest.approx([rest] * 6 + [opposite], abs=0.02)
+
+
+@pytest.mark.parametrize(("upward", "cost"), [(0.5, 0.25), (-0.5, 0)])
+def test_only_rising_is_a_leap(upward, cost):
+    state = at_home()[1]
+    state = state.with_physics(qvel=state.qvel.at[:3].set(jnp.array([1, 1, upward])))
+    assert walking.leap(state) == pytest.approx(cost, abs=1e-6)
+
+
 @pytest.mark.parametrize(("before", "share"), [(2, 0.3), (1.9, 0)])
 def test_an_extreme_command_is_often_followed_by_a_stop(before, share):
     state = at_home()[1].with_agent(commands={"velocity": jnp.array([before, 0.5, 1])})
@@ -149,8 +169,8 @@ def test_actions_cost_only_while_standing():
 
 
 def test_a_robot_that_marches_on_the_spot_gains_nothing_by_drifting():
-    assert "braking" not in at_home()[0].task.rewards
-    env, walks = at_home("robot.learns_to_drift=true")
+    assert "braking" not in at_home("robot.learns_to_drift=false")[0].task.rewards
+    env, walks = at_home()
     marches = stopped(walks).with_agent(action=jnp.full(12, 0.5))
     terms = [env.task.rewards[name] for name in ("stand_still", "idle_action", "braking")]
 
@@ -225,6 +245,7 @@ def test_a_biped_has_rewards_of_its_own(robot, biped):
     assert ("foot_heading" in env.task.rewards) is biped
     faded = footfalls.stride_error(state, fades_below=2) / footfalls.stride_error(state)
     assert faded == pytest.approx(1 if biped else 0.25)
+    assert ("leap" in env.task.rewards) is (not biped)
     assert ("scuffing" in env.task.rewards) is ("hint" in env.spec.groups) is (not biped)
     state = state.replace(step=jnp.int32(6))
     for term in (footfalls.stride_error, walking.foot_height_error):
