@@ -57,7 +57,7 @@ def velocity_command(
     sequel, which = jax.random.uniform(jax.random.fold_in(key, 2), (2,))
     command = jnp.where(extreme & (1 - sequel <= stops), 0, command)
     flips = (1 + (7 * which).astype(int)) & np.array([1, 2, 4]) > 0
-    if reversals and has_more_legs(state.robot):
+    if has_more_legs(state.robot):
         flips |= sequel < swerves * reversals
     other = jnp.where((before == low) ^ flips, low, high)
     return jnp.where(extreme & (sequel < swerves), other, command)

@@ -56,8 +56,8 @@ def test_only_an_extreme_command_swerves_and_then_to_any_other_corner(vx, share)
 )
 def test_on_more_legs_than_two_many_swerves_are_reversals(overrides, opposite, rest):
     state = at_home(*overrides)[1].with_agent(commands={"velocity": jnp.array([-1, -0.5, -1])})
-    draw = functools.partial(walking.velocity_command, state, **RANGES, swerves=0.7, reversals=0.5)
-    drawn = jax.vmap(draw)(KEYS)
+    draw = functools.partial(walking.velocity_command, state, **RANGES, swerves=0.7)
+    drawn = jax.jit(lambda ramped: jax.vmap(lambda key: draw(key, reversals=ramped))(KEYS))(0.5)
     corners, counts = np.unique(drawn[np.isin(drawn[:, 0], [-1, 2])], axis=0, return_counts=True)
     assert corners[-1].tolist() == [2, 0.5, 1]
     assert counts / len(drawn) == pytest.approx([rest] * 6 + [opposite], abs=0.02)
