@@ -12,7 +12,7 @@ from rlpipe.env.terms import only_if
 from rlpipe.scene.geometry import posed
 from rlpipe.scene.scene import Robot
 from rlpipe.tasks.footfalls import planned_places, reach, turning
-from rlpipe.tasks.walking import gait_cycles, resting, standing, velocity_error
+from rlpipe.tasks.walking import gait_cycles, has_more_legs, resting, standing, velocity_error
 
 # Fitted to Go1 and the built-in quadruped. The rules are scaled by a robot's size and gait period.
 STRIDE, LIFT, LOAD = 0.85, 0.6, 1.4  # times the planned stride, the swing height, a foot's load
@@ -24,7 +24,7 @@ IK_DAMPING = 0.05  # in standing heights: a leg gives up what it cannot do
 
 def _suits(robot: Robot) -> bool:
     has_servos = (_gains(robot)[0] > 0).all()
-    return len(robot.info.feet) > 2 and not robot.info.wheels and has_servos
+    return has_more_legs(robot) and has_servos
 
 
 @only_if(_suits)
