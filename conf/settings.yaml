@@ -4,6 +4,7 @@ notes: null
 tags: []               # words, or a mapping
 seed: 0
 device: auto           # auto, cpu or gpu
+sizes_for: null        # cpu or gpu: train with that device's `sizes`, wherever it runs; null is its own
 num_envs: null         # null takes it from `sizes`
 total_steps: null      # likewise, times robot.steps_factor
 init_from: null        # a run or checkpoint folder whose policy this run starts from

@@ -16,7 +16,8 @@ FREE = (
     *("exp_dir", "device", "accept_changes", "agent", "incident", "sizes", "checkpoint", "eval"),
     *("play", "ui", "watchdog", "guards", "xla", "debug", "render", "tracking", "launcher"),
     *("physics.threads", "physics.contacts_per_world", "physics.constraints_per_world"),
-    *("physics.provisional", "task.markers", "name", "notes", "tags", "search"),
+    *("physics.deterministic", "physics.provisional"),
+    *("task.markers", "name", "notes", "tags", "search"),
 )
 # Keys that the run's copy of the model is built from.
 ROBOT = (

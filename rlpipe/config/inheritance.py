@@ -6,6 +6,7 @@ from typing import Any
 import yaml
 
 from rlpipe.config.schema import Config
+from rlpipe.config.sizing import size_keys
 from rlpipe.config.sources import CONF
 from rlpipe.config.terms import ObservationTerm
 from rlpipe.config.validate import updated
@@ -19,6 +20,9 @@ NEUTRAL = ("realism=none", "terrain=flat")
 
 def inherit(frozen: Config, overrides: list[str]) -> tuple[dict[str, Any], list[str]]:
     """The values to start from, and the overrides that are still to be applied to them."""
+    typed = {line.partition("=")[0].lstrip("+"): line.partition("=")[2] for line in overrides}
+    if typed.get("sizes_for", "null") not in ("null", frozen.sizes_for):
+        frozen = updated(frozen, dict.fromkeys(size_keys(frozen)))
     values = {key: value for key, value in frozen.to_dict().items() if key not in ONE_START}
     del values["xla"]["clear_cache"]
     if frozen.launcher.kind == "slurm" and "launcher=slurm" in overrides:
@@ -26,7 +30,6 @@ def inherit(frozen: Config, overrides: list[str]) -> tuple[dict[str, Any], list[
     else:
         del values["launcher"]
 
-    typed = {line.partition("=")[0].lstrip("+"): line.partition("=")[2] for line in overrides}
     if "network" in typed:  # another class has other arguments
         values["network"] |= {"actor": {}, "critic": {}}
     if "algorithm" in typed:

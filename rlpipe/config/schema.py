@@ -110,6 +110,7 @@ class PhysicsConfig(Section):
     threads: PositiveInt | None
     contacts_per_world: PositiveInt | None
     constraints_per_world: PositiveInt | None
+    deterministic: bool = False
     provisional: bool = False
 
 
@@ -240,6 +241,7 @@ class Config(Section):
     tags: Tags = {}  # noqa: RUF012 (pydantic copies it)
     seed: Annotated[int, Field(ge=0, lt=2**32)]
     device: Literal["auto", "cpu", "gpu"]
+    sizes_for: Literal["cpu", "gpu"] | None = None
     num_envs: Annotated[int, Field(gt=0, le=2**20)] | None
     total_steps: Annotated[int, Field(gt=0, le=2**53)] | None
     init_from: str | None

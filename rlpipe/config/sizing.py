@@ -9,17 +9,12 @@ from importlib import metadata
 from typing import Any, Literal
 
 from rlpipe.config.cgroups import within_quota
-from rlpipe.config.schema import Config
+from rlpipe.config.schema import Config, Size
 from rlpipe.config.validate import flatten, updated
 from rlpipe.errors import UserError
 
-SIZED = (
-    "num_envs",
-    "total_steps",
-    "network.actor_layers",
-    "network.critic_layers",
-    "physics.engine",
-)
+# Keys whose null is filled in from `sizes`, besides the algorithm's `rollout_steps`.
+FROM_SIZES = ("num_envs", "total_steps", "network.actor_layers", "network.critic_layers")
 
 
 @cache
@@ -65,14 +60,27 @@ def choose_device(config: Config) -> Literal["cpu", "gpu"]:
 def inherit_sizes(config: Config, frozen: Config) -> Config:
     """Whatever `config` leaves to the device or the robot stays as the run first chose it."""
     asked, kept = flatten(config.to_dict()), flatten(frozen.to_dict())
-    keys = (*SIZED, *(f"{config.learning.KEY}.{key}" for key in config.learning.SIZED))
+    keys = {*FROM_SIZES, "sizes_for", "physics.engine"}
+    keys |= {f"{config.learning.KEY}.{key}" for key in config.learning.SIZED}
+    if config.sizes_for not in (None, frozen.sizes_for):
+        keys -= set(size_keys(config))
     return updated(config, {key: kept[key] for key in keys if asked[key] in (None, "auto")})
+
+
+def size_keys(config: Config) -> list[str]:
+    """The keys that `sizes` fills in where they are null."""
+    return [*FROM_SIZES, f"{config.learning.KEY}.rollout_steps"]
+
+
+def size_of(config: Config) -> Size:
+    """The entry of `sizes` that the run takes: that of `sizes_for`, or else its own device's."""
+    return config.sizes[config.sizes_for or choose_device(config)]
 
 
 def sized(config: Config, steps_factor: float = 1) -> Config:
     """The config with its device named and the sizes that were left open filled in."""
     device = choose_device(config)
-    size, rules = config.sizes[device], config.learning
+    size, rules = size_of(config), config.learning
     worlds = config.num_envs or config.debug.num_envs or size.num_envs
     rollout_steps = rules.rollout_steps or size.rollout_steps
     steps = round(size.total_steps * steps_factor)

@@ -9,7 +9,7 @@ from pathlib import Path
 from rlpipe.config.changes import fingerprint, labels, training_values, under, varying
 from rlpipe.config.inheritance import LABELS
 from rlpipe.config.schema import Config
-from rlpipe.config.sizing import choose_device
+from rlpipe.config.sizing import choose_device, size_of
 from rlpipe.config.validate import flatten, updated
 from rlpipe.errors import UserError
 from rlpipe.physics.traits import HOST_ENGINE
@@ -80,7 +80,7 @@ def place_trials(configs: list[Config], origins: Sequence[Origin] = ()) -> list[
 
 def _identity(config: Config) -> dict[str, object]:
     """A default that is spelt out is the same trial. A larger total_steps is too: it extends it."""
-    size, network, rules = config.sizes[choose_device(config)], config.network, config.learning
+    size, network, rules = size_of(config), config.network, config.learning
     filled = {
         "num_envs": config.num_envs or config.debug.num_envs or size.num_envs,
         "network.actor_layers": network.actor_layers or size.layers,

@@ -4,7 +4,7 @@ from support import cli, config_of
 from rlpipe.config.changes import differences
 from rlpipe.config.compose import Sources, compose
 from rlpipe.config.overrides import expand
-from rlpipe.config.sizing import sized
+from rlpipe.config.sizing import inherit_sizes, sized
 from rlpipe.config.sources import GROUPS
 from rlpipe.errors import UserError
 from rlpipe.launch.environment import jax_environment
@@ -138,3 +138,18 @@ def test_choices_can_be_taken_back_from_a_run():
     undone = compose(["realism=none", "terrain=flat"], frozen=frozen)
     left = differences(config_of(), undone)
     assert all("height_scan" in key for key in left), left
+
+
+def test_a_cpu_can_take_a_gpus_sizes():
+    tried = sized(config_of("robot=go1", "device=cpu", "sizes_for=gpu"))
+    real = sized(config_of("robot=go1", "device=gpu"))
+    assert (tried.device, tried.worlds) == ("cpu", 4096)
+    assert list(differences(real, tried)) == ["sizes_for"]
+
+
+def test_sizes_for_outweighs_the_sizes_of_a_run_that_a_command_starts_from():
+    run = sized(config_of("device=cpu"))
+    assert sized(compose(["sizes_for=gpu"], frozen=run)).worlds == 4096
+    assert sized(inherit_sizes(config_of("sizes_for=gpu"), run)).worlds == 4096
+    tried = sized(config_of("device=cpu", "sizes_for=gpu", "num_envs=2048"))
+    assert not differences(tried, sized(inherit_sizes(config_of("device=cpu"), tried)))
