@@ -1,21 +1,22 @@
 """C MuJoCo on a pool of threads, called from inside the compiled rollout."""
 
 import contextlib
+import functools
 import re
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import mujoco
 import numpy as np
-from jax.experimental.buffer_callback import buffer_callback
 from mujoco.batch import Batch, SimulationError
 
 from rlpipe.config.schema import PhysicsConfig
 from rlpipe.config.sizing import usable_cores
 from rlpipe.physics.fields import INPUTS, primed
+from rlpipe.physics.host_call import HostFunction
 from rlpipe.physics.interface import CARRIED, RESULTS, Engine, Fields, Physics
 
 FULL = [int(mujoco.mjtWarning.mjWARN_CONTACTFULL), int(mujoco.mjtWarning.mjWARN_CNSTRFULL)]
@@ -43,74 +44,88 @@ class NativeEngine:
         log = mujoco.MjLogConfig.get()
         log.logto_console = log.logto_file = False
         log.set()
+        self.functions: dict[tuple[str, ...], HostFunction] = {}  # by the fields that vary
         # By size and fields. Several devices call at once, and each takes a batch for itself.
-        self.idle: dict[tuple[int, tuple[str, ...]], list[Batch]] = defaultdict(list)
+        self.idle: dict[tuple[int, tuple[str, ...]], list[Worlds]] = defaultdict(list)
 
     def __call__(self, physics: Physics, ctrl: jax.Array, fields: Fields) -> Physics:
-        # Each array that crosses the callback has a fixed cost, so they travel as one.
-        inputs = {name: getattr(physics, name) for name in CARRIED} | {"ctrl": ctrl}
-        widths = {name: value.shape[1] for name, value in inputs.items()}
+        # Each array that crosses to the host has a fixed cost, so the state travels as one.
+        state = jnp.hstack([*(getattr(physics, name) for name in CARRIED), ctrl], dtype=jnp.float32)
         ends = np.cumsum([getattr(physics, name).shape[1] for name in RESULTS])
-        shape = jax.ShapeDtypeStruct((len(ctrl), int(ends[-1]) + 1), jnp.float32)
-
-        def step(packed: Any, fields: dict[str, Any]) -> np.ndarray:
-            idle = self.idle[shape.shape[0], tuple(fields)]
-            try:
-                batch = idle.pop()
-            except IndexError:
-                batch = self._new_batch(shape.shape[0], tuple(fields))
-            with np.errstate(all="ignore"):
-                results = self._step(batch, np.asarray(packed), widths, fields)
-            idle.append(batch)
-            return results
-
-        packed = _on_host(self.platform, step, shape, jnp.hstack(list(inputs.values())), fields)
+        shape, names = (len(ctrl), int(ends[-1]) + 1), tuple(fields)
+        inputs = state, *(jnp.asarray(value, jnp.float32) for value in fields.values())
+        if self.platform == "cpu":
+            packed = self._host_function(names)(shape, *inputs)
+        else:
+            packed = jax.pure_callback(
+                lambda *inputs: self._step(names, np.empty(shape, np.float32), *inputs),
+                jax.ShapeDtypeStruct(shape, jnp.float32),
+                *inputs,
+            )
         *results, overflow = jnp.split(packed, ends, axis=1)
         return Physics(**dict(zip(RESULTS, results, strict=True)), overflow=overflow[:, 0])
 
-    def _step(
-        self, batch: Batch, packed: np.ndarray, widths: dict[str, int], fields: dict[str, Any]
-    ) -> np.ndarray:
-        """Runs on the host, where calling JAX would deadlock."""
-        for name, value in fields.items():
-            (batch.bind if name in INPUTS else batch.expand)(name)[...] = np.asarray(value)
-        columns = np.split(packed, np.cumsum(list(widths.values()))[:-1], axis=1)
-        for name, column in zip(widths, columns, strict=True):
-            batch.bind(name)[...] = column
-        batch.bind("time")[...] = 0
-        batch.warning[...] = 0
+    def _host_function(self, fields: tuple[str, ...]) -> HostFunction:
+        if fields not in self.functions:
+            saved = np.zeros(mujoco.mj_sizeModel(self.model), np.uint8)
+            mujoco.mj_saveModel(self.model, None, saved)
+            identity = saved.tobytes() + repr((self.substeps, self.threads, fields)).encode()
+            self.functions[fields] = HostFunction(identity, functools.partial(self._step, fields))
+        return self.functions[fields]
+
+    def _step(self, fields: tuple[str, ...], result: np.ndarray, *inputs: Any) -> np.ndarray:
+        idle = self.idle[len(result), fields]
+        try:
+            worlds = idle.pop()
+        except IndexError:
+            worlds = Worlds(self.model, len(result), self.threads, fields)
+        with np.errstate(all="ignore"):
+            worlds.step(self.substeps, result, *map(np.asarray, inputs))
+        idle.append(worlds)
+        return result
+
+
+class Worlds:
+    """A batch of MuJoCo's, with views of the arrays that a step writes and reads."""
+
+    def __init__(
+        self, model: mujoco.MjModel, count: int, threads: int, fields: tuple[str, ...]
+    ) -> None:
+        self.batch = batch = Batch(_without_waste(_without_shortcuts(model, fields)), count, threads)
+        self.fields = [(batch.bind if name in INPUTS else batch.expand)(name) for name in fields]
+        self.inputs, self.results = (_columns(batch, n) for n in ((*CARRIED, "ctrl"), RESULTS))
+        self.time, self.nq = batch.bind("time"), model.nq
+
+    def step(self, substeps: int, result: np.ndarray, state: np.ndarray, *fields: Any) -> None:
+        """`state` is CARRIED and ctrl side by side. `result` gets RESULTS and the overflow."""
+        batch = self.batch
+        for view, value in zip(self.fields, fields, strict=True):
+            view[...] = value
+        for view, columns in self.inputs:
+            view[...] = state[:, columns]
+        self.time[...] = batch.warning[...] = 0
         with contextlib.suppress(SimulationError):
-            batch.step(nstep=self.substeps)
-        full = batch.warning[:, FULL, 1].any(axis=1, keepdims=True)
-        results = np.hstack([*(batch.bind(name) for name in RESULTS), full], dtype=np.float32)
-        results[batch.status != 0, :-1] = np.nan  # MuJoCo gave up on these: let the guard see it
-        for warning, start in zip(DIVERGED, (0, self.model.nq, self.model.nq), strict=True):
-            worlds = np.flatnonzero(batch.warning[:, warning, 1])  # and these it has reset
-            results[worlds, start + batch.warning[worlds, warning, 0]] = np.nan
-        return results
+            batch.step(nstep=substeps)
+        for view, columns in self.results:
+            result[:, columns] = view
+        result[:, -1] = 0
+        if batch.warning.any() or batch.status.any():
+            self._mark_faults(result)
 
-    def _new_batch(self, worlds: int, fields: tuple[str, ...]) -> Batch:
-        batch = Batch(_without_waste(_without_shortcuts(self.model, fields)), worlds, self.threads)
-        for name in RESULTS:  # an output is filled only by calls that come after its binding
-            batch.bind(name)
-        return batch
+    def _mark_faults(self, result: np.ndarray) -> None:
+        warning = self.batch.warning
+        result[:, -1] = warning[:, FULL, 1].any(axis=1)
+        result[self.batch.status != 0, :-1] = np.nan  # MuJoCo gave up on these: let the guard see it
+        for kind, start in zip(DIVERGED, (0, self.nq, self.nq), strict=True):
+            worlds = np.flatnonzero(warning[:, kind, 1])  # and these it has reset
+            result[worlds, start + warning[worlds, kind, 0]] = np.nan
 
 
-def _on_host(
-    platform: str, function: Callable[..., np.ndarray], shape: Any, *arguments: Any
-) -> jax.Array:
-    """On a CPU, the function gets XLA's own buffers.
-
-    `pure_callback` would copy large ones on XLA's thread pool, and wait for ever once every
-    thread of that pool is inside a callback.
-    """
-    if platform != "cpu":
-        return jax.pure_callback(function, shape, *arguments)
-
-    def fill(_: object, result: Any, *buffers: Any) -> None:
-        np.asarray(result)[...] = function(*buffers)
-
-    return buffer_callback(fill, shape)(*arguments)
+def _columns(batch: Batch, names: Sequence[str]) -> list[tuple[np.ndarray, slice]]:
+    """The batch's array of each name, and its columns in a table of them all."""
+    views = [batch.bind(name) for name in names]
+    ends = np.cumsum([view.shape[1] for view in views]).tolist()
+    return [(view, slice(end - view.shape[1], end)) for view, end in zip(views, ends, strict=True)]
 
 
 def _without_shortcuts(model: mujoco.MjModel, fields: tuple[str, ...]) -> mujoco.MjModel:
