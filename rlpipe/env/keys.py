@@ -13,6 +13,7 @@ from collections.abc import Sequence
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
 from jax.extend.random import define_prng_impl
 
 GOLDEN = np.uint32(0x9E3779B9)
@@ -20,15 +21,18 @@ SPLIT, FOLD, BITS = (np.uint32(tag) for tag in (0x243F6A88, 0x85A308D3, 0x13198A
 
 
 def _mix(value: jax.Array) -> jax.Array:
-    value = (value ^ (value >> 16)) * np.uint32(0x85EBCA6B)
-    value = (value ^ (value >> 13)) * np.uint32(0xC2B2AE35)
-    return value ^ (value >> 16)
+    """In `lax`, which traces faster than operators do: this is traced for each shape of a draw."""
+    for shift, factor in ((16, 0x85EBCA6B), (13, 0xC2B2AE35), (16, None)):
+        value = lax.bitwise_xor(value, lax.shift_right_logical(value, np.uint32(shift)))
+        value = lax.mul(value, np.uint32(factor)) if factor else value
+    return value
 
 
 def _hash(key: jax.Array, counter: jax.Array, purpose: np.uint32) -> tuple[jax.Array, jax.Array]:
-    left = key[0] + _mix(key[1] + purpose + counter * GOLDEN)
-    right = key[1] + _mix(left ^ counter)
-    return left + _mix(right + GOLDEN), right
+    first, second = (lax.index_in_dim(key, index, keepdims=False) for index in (0, 1))
+    left = lax.add(first, _mix(lax.add(lax.add(second, purpose), lax.mul(counter, GOLDEN))))
+    right = lax.add(second, _mix(lax.bitwise_xor(left, counter)))
+    return lax.add(left, _mix(lax.add(right, GOLDEN))), right
 
 
 def _counters(shape: Sequence[int]) -> jax.Array:

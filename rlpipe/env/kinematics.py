@@ -37,6 +37,7 @@ class Motion(NamedTuple):
         )
 
 
+@functools.partial(jax.jit, inline=True)  # traced once for each shape
 def rotate(quat: jax.Array, vector: jax.Array) -> jax.Array:
     twice = 2 * jnp.cross(quat[..., 1:], vector)
     return vector + quat[..., :1] * twice + jnp.cross(quat[..., 1:], twice)
@@ -53,6 +54,7 @@ def heading(quat: jax.Array) -> jax.Array:
     return jnp.array([[x, y], [-y, x]]) / (jnp.hypot(x, y) + 1e-6)
 
 
+@functools.partial(jax.jit, inline=True)  # traced once for each shape
 def multiply(a: jax.Array, b: jax.Array) -> jax.Array:
     scalar = a[..., :1] * b[..., :1] - jnp.sum(a[..., 1:] * b[..., 1:], axis=-1, keepdims=True)
     vector = a[..., :1] * b[..., 1:] + b[..., :1] * a[..., 1:] + jnp.cross(a[..., 1:], b[..., 1:])
