@@ -104,21 +104,22 @@ def size(count: float) -> str:
 
 def estimate(model: mujoco.MjModel, config: Config) -> Estimate:
     traits, nv = ENGINES[config.physics.engine], model.nv
-    physics, pairs = traits.world_bytes(model, config.physics), traits.pair_bytes(model)
+    on_gpu = config.device == "gpu" and bool(visible_gpus())
+    devices = config.launcher.nodes * (len(visible_gpus()) if on_gpu else 1)
+    physics, pairs = traits.world_bytes(model, config, devices), traits.pair_bytes(model)
     assert config.network.actor_layers and config.network.critic_layers
     inputs = 3 * model.nu + 20 + 49 * (config.terrain.kind == "rough")
     hidden = sum(config.network.actor_layers) + sum(config.network.critic_layers)
     per_step = 9 * inputs + 2 * (model.nq + nv) + hidden * (0.6 + 4 / config.learning.parts())
     doubled = config.learning.mirrors() and not config.learning.ties_weights()
     training = 4 * config.rollout_steps * per_step * (2 if doubled else 1)
-    on_gpu = config.device == "gpu" and bool(visible_gpus())
     return Estimate(
         config,
         physics,
         training,
         dict(sorted(pairs.items(), key=lambda pair: -pair[1])),
         _gpu_bytes() if on_gpu else _host_bytes(),
-        config.launcher.nodes * (len(visible_gpus()) if on_gpu else 1),
+        devices,
     )
 
 

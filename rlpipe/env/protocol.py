@@ -23,7 +23,7 @@ class Info(struct.PyTreeNode):
     """What rlpipe's guards and logs need to know of a step. The first axis is the world."""
 
     fault: Fault  # a world with one is reset, and its step counts for nothing
-    overflow: jax.Array  # 1 if the engine dropped contacts
+    overflow: jax.Array  # the engine's flags if it dropped contacts, and else 0
     episode_return: jax.Array  # so far, with this step
     episode_length: jax.Array
     rewards: jax.Array  # (worlds, terms): weighted, per second

@@ -21,7 +21,7 @@ class Physics(struct.PyTreeNode):
     # Results of the last substep. They are zero right after a reset.
     actuator_force: jax.Array
     sensordata: jax.Array
-    overflow: jax.Array  # 1 if contacts or constraints were dropped for want of room
+    overflow: jax.Array  # the engine's flags if it dropped contacts or constraints, and else 0
 
 
 # Per-world values of MjModel fields, by name; options are named like "opt.gravity".

@@ -9,11 +9,12 @@ from importlib.util import find_spec
 from typing import Any, ClassVar
 
 import mujoco
-import numpy as np
 
-from rlpipe.config.schema import PhysicsConfig, RobotConfig
+from rlpipe.config.schema import Config, RobotConfig
 from rlpipe.errors import UserError
+from rlpipe.physics import warp_buffers
 from rlpipe.physics.collisions import mjx_pair_bytes, mjx_problems
+from rlpipe.physics.warp_buffers import Cure, Overflow
 from rlpipe.scene.adapt import INTEGRATORS
 from rlpipe.scene.geometry import collision_pairs
 
@@ -31,7 +32,8 @@ class Traits:
     name: ClassVar[str]
     host_bytes: ClassVar[float]  # the worker with its libraries and programs, before any world
     compiles_slowly: ClassVar[bool] = True
-    wants_device_per_core: ClassVar[bool] = False  # on a CPU
+    splits_cpu: ClassVar[bool] = False  # into several JAX devices, for the rollout
+    has_threads: ClassVar[bool] = False  # so one such device can use several cores
     skips_distant_pairs: ClassVar[bool] = True  # of geoms
     cpu_compiler_options: ClassVar[dict[str, Any]] = {}
 
@@ -61,7 +63,7 @@ class Traits:
             setattr(model.opt, option, limit)
         return model
 
-    def world_bytes(self, model: mujoco.MjModel, config: PhysicsConfig) -> float:
+    def world_bytes(self, model: mujoco.MjModel, config: Config, devices: int) -> float:
         """Memory per world, apart from `pair_bytes`."""
         return 40 * (model.nq + 2 * model.nv) + 60 * (3 * model.ngeom + 4 * model.nbody)
 
@@ -69,13 +71,16 @@ class Traits:
         """Memory per world for each pair of geoms, by their names."""
         return {}
 
-    def overflow_fix(self, model: mujoco.MjModel, config: PhysicsConfig) -> str:
-        """The overrides that make room when contacts were dropped."""
-        return "robot.collisions=floor accept_changes=true"
+    def overflow_cures(self, flags: int, model: mujoco.MjModel, config: Config) -> list[Cure]:
+        """What to do when `Physics.overflow` has these flags."""
+        cause = "MuJoCo's arena was full. Raise <size memory> in the file, or let less collide."
+        return [Cure(cause, ["robot.collisions=floor", "accept_changes=true"])]
 
 
 class Native(Traits):
     name, host_bytes, compiles_slowly = "native", 1.05e9, False
+    # With one device, all cores but one would idle while the policy and the terms are computed.
+    splits_cpu = has_threads = True
     # Around this engine, the compiled code is a small part of a step.
     cpu_compiler_options: ClassVar = {"xla_backend_optimization_level": 1}
 
@@ -85,7 +90,7 @@ class Native(Traits):
 
 class Mjx(Traits):
     # XLA spreads MJX's many small operations poorly over cores, so each core gets a share.
-    name, host_bytes, wants_device_per_core = "mjx", 1.5e9, True
+    name, host_bytes, splits_cpu = "mjx", 1.5e9, True
     skips_distant_pairs = False
 
     def problems(self, model: mujoco.MjModel) -> dict[str, str]:
@@ -111,9 +116,9 @@ class Mjx(Traits):
         }
         return {option: limit for option, (limit, chosen) in limits.items() if chosen is None}
 
-    def world_bytes(self, model: mujoco.MjModel, config: PhysicsConfig) -> float:
+    def world_bytes(self, model: mujoco.MjModel, config: Config, devices: int) -> float:
         own = 4 * (12 * model.nv**2 + 400 * model.nbody + 30 * model.ngeom)
-        return super().world_bytes(model, config) + own
+        return super().world_bytes(model, config, devices) + own
 
     def pair_bytes(self, model: mujoco.MjModel) -> dict[str, float]:
         return {
@@ -133,14 +138,13 @@ class Warp(Traits):
     def obstacle(self, device: str) -> str | None:
         return _warp_obstacle(device)
 
-    def world_bytes(self, model: mujoco.MjModel, config: PhysicsConfig) -> float:
-        (contacts, rows), nv = warp_buffers(model, config), model.nv
-        own = 8 * (6 * nv * nv + 150 * model.nbody + rows * (nv + 20) + 60 * contacts)
-        return super().world_bytes(model, config) + own
+    def world_bytes(self, model: mujoco.MjModel, config: Config, devices: int) -> float:
+        on_gpu = config.worlds // devices if config.device == "gpu" else None
+        own = warp_buffers.world_bytes(model, config.physics, on_gpu)
+        return super().world_bytes(model, config, devices) + own
 
-    def overflow_fix(self, model: mujoco.MjModel, config: PhysicsConfig) -> str:
-        contacts, rows = warp_buffers(model, config)
-        return f"physics.contacts_per_world={2 * contacts} physics.constraints_per_world={2 * rows}"
+    def overflow_cures(self, flags: int, model: mujoco.MjModel, config: Config) -> list[Cure]:
+        return warp_buffers.cures(Overflow(flags), model, config)
 
 
 ENGINES: dict[str, Traits] = {traits.name: traits for traits in (Native(), Mjx(), Warp())}
@@ -168,17 +172,6 @@ def choose_engine(
             break
         reasons += [f"Not using {name}: {cause}." for cause in found]
     return name, reasons
-
-
-def warp_buffers(model: mujoco.MjModel, config: PhysicsConfig) -> tuple[int, int]:
-    """Room for contacts and for constraint rows, per world."""
-    per_pair = 8 if model.nhfield else 4
-    contacts = config.contacts_per_world or int(
-        np.clip(per_pair * len(collision_pairs(model)), 4, 64)
-    )
-    rows_per_contact = 2 * max(1, model.geom_condim.max() - 1)
-    others = model.nv + model.njnt + 6 * model.neq + 2 * model.ntendon
-    return contacts, config.constraints_per_world or int(contacts * rows_per_contact + others)
 
 
 @cache

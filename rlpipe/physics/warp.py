@@ -21,7 +21,7 @@ from rlpipe.config.schema import PhysicsConfig
 from rlpipe.errors import UserError
 from rlpipe.physics.fields import INPUTS, primed
 from rlpipe.physics.interface import CARRIED, RESULTS, Engine, Fields, Physics, unsupported
-from rlpipe.physics.traits import warp_buffers
+from rlpipe.physics.warp_buffers import buffers
 from rlpipe.physics.warp_runtime import start_warp
 
 ALIGNMENT = 4  # floats; Warp's tiles load 16 bytes at a time
@@ -62,9 +62,19 @@ def make(
         (packed,) = call(layout.pack(inputs | {name: outputs[name] for name in CARRIED}))
         results = layout.unpack(packed)
         flags = jax.lax.bitcast_convert_type(results.pop("overflow"), jnp.int32)
-        return Physics(**results, overflow=((flags & ~int(HARMLESS)) != 0).astype(jnp.float32))
+        return Physics(**results, overflow=(flags & ~int(HARMLESS)).astype(jnp.float32))
 
     return step
+
+
+def make_model_and_data(model: mujoco.MjModel, config: PhysicsConfig, worlds: int) -> Any:
+    """Warp's Model and Data, on its current device."""
+    contacts, convex_pairs, rows = buffers(model, config)
+    on_device = mjw.put_model(model)
+    on_device.opt.warn_overflow = 0  # it would print a line per world and step
+    on_device.opt.deterministic = config.deterministic
+    sizes = {"nconmax": contacts, "nccdmax": max(1, convex_pairs), "njmax": rows}
+    return on_device, mjw.make_data(model, worlds, **sizes)
 
 
 class Layout:
@@ -97,12 +107,9 @@ class Batch:
         self, model: mujoco.MjModel, substeps: int, config: PhysicsConfig, layout: Layout, on: str
     ) -> None:
         self.substeps, self.layout, self.device = substeps, layout, on
-        contacts, rows = warp_buffers(model, config)
         model, worlds = primed(model, layout.shapes), layout.shapes["qpos"][0]
         with wp.ScopedDevice(on), unsupported("warp"):
-            self.model = mjw.put_model(model)
-            self.model.opt.warn_overflow = 0  # it would print a line per world and step
-            self.data = mjw.make_data(model, worlds, nconmax=contacts, njmax=rows)
+            self.model, self.data = make_model_and_data(model, config, worlds)
             self.buffer = wp.zeros(layout.size, float)
             for name in layout.shapes:
                 self._move_into_buffer(name)

@@ -5,9 +5,20 @@ As a program, it tries this in a process of its own: `python -m rlpipe.physics.w
 
 import os
 import sys
+from typing import NamedTuple
 
 from rlpipe.caches import cache_root
 from rlpipe.errors import UserError
+
+CUDA_12 = "install Warp's wheel for CUDA 12 (+cu12) from https://github.com/NVIDIA/warp/releases"
+
+
+class Card(NamedTuple):
+    """A GPU, as Warp sees it."""
+
+    name: str
+    capability: int  # compute capability times ten
+    has_memory_pools: bool
 
 
 def start_warp(on_gpu: bool) -> None:
@@ -26,7 +37,9 @@ def start_warp(on_gpu: bool) -> None:
         ) from None
     if on_gpu:
         oldest = min(wp.get_cuda_supported_archs(), default=0)
-        cards = {device.name: device.arch for device in wp.get_cuda_devices()}
+        cards = [
+            Card(gpu.name, gpu.arch, wp.is_mempool_enabled(gpu)) for gpu in wp.get_cuda_devices()
+        ]
         toolkit, driver = wp.get_cuda_toolkit_version(), wp.get_cuda_driver_version()
         if obstacle := gpu_obstacle(toolkit, driver, cards, oldest):
             raise UserError(obstacle)
@@ -35,23 +48,33 @@ def start_warp(on_gpu: bool) -> None:
 def gpu_obstacle(
     toolkit: tuple[int, int] | None,
     driver: tuple[int, int] | None,
-    cards: dict[str, int],
+    cards: list[Card],
     oldest: int,
 ) -> str | None:
-    """`toolkit` and `driver` are CUDA versions; `cards` and `oldest` are compute capabilities."""
+    """`toolkit` and `driver` are CUDA versions; `oldest` is the least capability of a card."""
     if not toolkit:
         return "this build of Warp has no CUDA. Fix: reinstall the extra `warp` on Linux"
     needed = f"an NVIDIA driver for CUDA {toolkit[0]}" + " (R580 or later)" * (toolkit[0] == 13)
+    or_older_build = f", or {CUDA_12}" if toolkit[0] > 12 else ""
     if driver and driver[0] < toolkit[0]:
         has = ".".join(map(str, driver))
-        return f"Warp needs {needed}, and this one is for CUDA {has}. Fix: update the driver"
+        fix = "update the driver" + (or_older_build if driver[0] >= 12 else "")
+        return f"Warp needs {needed}, and this one is for CUDA {has}. Fix: {fix}"
     if not cards:
-        return f"Warp finds no GPU. Fix: install {needed}, and check CUDA_VISIBLE_DEVICES"
-    if old := [name for name, capability in cards.items() if capability < oldest]:
         return (
-            f"Warp needs a card of compute capability {oldest / 10:g} or more, which the "
-            f"{old[0]} lacks. Fix: use a newer card"
+            f"Warp finds no GPU. Fix: check CUDA_VISIBLE_DEVICES; install {needed}{or_older_build}"
         )
+    for card in cards:
+        if card.capability < oldest:
+            return (
+                f"Warp needs a card of compute capability {oldest / 10:g} or more, which the "
+                f"{card.name} lacks. Fix: use a newer card{or_older_build}"
+            )
+        if not card.has_memory_pools:
+            return (
+                f"Warp cannot capture a step as a CUDA graph, since CUDA offers no memory pools on "
+                f"the {card.name}. Fix: use physics=mjx, or another card"
+            )
     return None
 
 

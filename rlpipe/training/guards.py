@@ -34,6 +34,7 @@ class NumberGuards:
         self.session, self.config, self.rescue = session, session.config, rescue
         self.earlier: Any = None  # the steps of the rollout before, as evidence
         self.told: set[str] = set()
+        self.told_flags = 0  # of overflows
 
     def inspect(self, before: TrainState, rollout: Rollout, row: Row) -> None:
         """`before` is the state that the iteration began with."""
@@ -59,8 +60,8 @@ class NumberGuards:
                 f"Bad values in {streak} iterations in a row (guards.patience), the latest in "
                 f"{source}. None reached the policy or a checkpoint. Mend the cause and resume."
             )
-        if row["guard/overflows"] and "overflow" not in self.told:
-            self._overflow(int(row["guard/overflows"]))
+        if row["guard/overflows"]:
+            self._overflow(int(row["guard/overflows"]), rollout)
         algorithm, to_host = session.trainer.algorithm, session.devices.to_host
         if defect := algorithm.defect(before.learner, rollout, row, to_host):
             self._stop(defect)
@@ -130,22 +131,28 @@ class NumberGuards:
             session.folder, "nan", session.step, source, summary, details, command, **facts
         )
 
-    def _overflow(self, count: int) -> None:
-        session = self.session
-        self.told.add("overflow")
-        model, physics = open_scene(session.folder.model, self.config).model, self.config.physics
-        fix = ENGINES[physics.engine].overflow_fix(model, physics)
-        if session.devices.leads:
-            file_incident(
-                session.folder,
-                "memory",
-                session.step,
-                "physics: contact or constraint overflow",
-                f"The engine's buffers overflowed in {count} steps, which lost contacts or "
-                "constraints. Training goes on, and `guard/overflows` counts such steps.",
-                [],
-                f"{session.folder.argument} {fix}",
-            )
+    def _overflow(self, count: int, rollout: Rollout) -> None:
+        """File an incident if the engine has dropped contacts for a reason that is new."""
+        session, config = self.session, self.config
+        flags = session.devices.to_host(rollout.info.overflow).astype(int)
+        new = int(np.bitwise_or.reduce(flags, axis=None)) & ~self.told_flags
+        self.told_flags |= new
+        if not (new and session.devices.leads):
+            return
+        model = open_scene(session.folder.model, config).model
+        cures = ENGINES[config.physics.engine].overflow_cures(new, model, config)
+        overrides = dict.fromkeys(line for cure in cures for line in cure.overrides)
+        file_incident(
+            session.folder,
+            "memory",
+            session.step,
+            "physics: contact or constraint overflow",
+            f"The engine dropped contacts or constraints in {count} steps. "
+            + " ".join(cure.cause for cure in cures)
+            + " Training goes on, and `guard/overflows` counts such steps.",
+            [],
+            " ".join([session.folder.argument, *overrides]),
+        )
 
     def _stop(self, defect: Defect) -> None:
         session, folder = self.session, self.session.folder

@@ -30,5 +30,5 @@ def summarize(env: TrainingEnv, rollout: Rollout, action_clip: float) -> Metrics
         **{f"task/{name}": step_mean(rollout.metrics[name], ended) for name in names.final_metrics},
         "policy/saturation": step_mean(jnp.abs(rollout.action) >= action_clip, valid).mean(),
         "guard/bad_steps": (~valid).sum(),
-        "guard/overflows": info.overflow.sum(),
+        "guard/overflows": (info.overflow != 0).sum(),
     }

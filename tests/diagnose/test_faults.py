@@ -234,6 +234,7 @@ def test_warp_overflow_is_reported(tmp_path):
         iterations=2,
     )
     assert incident["kind"] == "memory" and "overflow" in incident["source"]
+    assert "physics.contacts_per_world=2" in (incident["folder"] / "report.md").read_text()
 
 
 @pytest.mark.slow

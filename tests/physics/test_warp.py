@@ -5,17 +5,25 @@ import re
 import subprocess
 import sys
 from importlib.util import find_spec
+from types import SimpleNamespace
 
 import jax
 import numpy as np
 import pytest
-from support import config_of, env_of, plan_of, require
+from support import ROBOTS, config_of, env_of, plan_of, require, script
 
+from rlpipe.config.changes import differences
+from rlpipe.config.compose import compose
+from rlpipe.errors import UserError
 from rlpipe.launch.engine import with_engine
+from rlpipe.launch.environment import jax_environment
 from rlpipe.physics import traits
 from rlpipe.physics.engines import make_engine
 from rlpipe.physics.interface import at_home
-from rlpipe.physics.warp_runtime import gpu_obstacle
+from rlpipe.physics.warp_buffers import Overflow, buffers, cures
+from rlpipe.physics.warp_runtime import Card, gpu_obstacle, start_warp
+from rlpipe.scene.scene import open_scene
+from rlpipe.training.worker import is_out_of_memory
 
 
 @pytest.fixture(autouse=True)
@@ -42,14 +50,78 @@ def test_a_control_step_is_one_call_that_owes_nothing_to_the_calls_before():
 @pytest.mark.parametrize(
     ("driver", "cards", "remedy"),
     [
-        ((12, 4), {}, "R580.* CUDA 12.4. Fix: update the driver"),
-        (None, {}, "finds no GPU"),
-        ((13, 0), {"Tesla V100": 70}, "7.5 or more.*V100"),
+        ((12, 4), [], r"R580.* CUDA 12.4. Fix: update the driver, or install .*\+cu12"),
+        ((11, 8), [], "CUDA 11.8. Fix: update the driver$"),
+        (None, [], "finds no GPU"),
+        ((13, 0), [Card("Tesla V100", 70, True)], "7.5 or more.*V100"),
+        ((13, 0), [Card("GRID A100", 80, False)], "no memory pools on the GRID A100"),
     ],
 )
 def test_each_obstacle_names_its_remedy(driver, cards, remedy):
     assert re.search(remedy, gpu_obstacle((13, 0), driver, cards, 75))
-    assert gpu_obstacle((13, 0), (13, 1), {"H100": 90}, 75) is None
+    assert gpu_obstacle((13, 0), (13, 1), [Card("H100", 90, True)], 75) is None
+
+
+def test_a_card_without_memory_pools_stops_warp_from_starting(monkeypatch):
+    import warp as wp
+
+    card = SimpleNamespace(name="GRID A100", arch=80)
+    monkeypatch.setattr(wp, "get_cuda_devices", lambda: [card])
+    monkeypatch.setattr(wp, "is_mempool_enabled", lambda device: device is not card)
+    with pytest.raises(UserError, match="no memory pools"):
+        start_warp(on_gpu=True)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("case", [["robot=g1", "terrain=rough"], ["robot=go1"], ["task=lift"]])
+def test_the_memory_estimate_covers_what_warp_allocates_and_little_more(case):
+    require(ROBOTS.exists(), "needs the real robot files in ../shared/robots")
+    estimated, allocated = script("benchmarks/warp_memory.py").estimated_and_allocated(case)
+    assert allocated <= estimated <= 1.25 * allocated
+
+
+def test_warps_own_words_for_a_lack_of_memory_are_recognised():
+    assert is_out_of_memory(RuntimeError("Failed to allocate 3221225472 bytes on device 'cuda:0'"))
+
+
+def test_the_overflow_flags_are_warps():
+    from rlpipe.physics.warp import mjw
+
+    assert all(flag == mjw.OverflowType[flag.name] for flag in Overflow)
+
+
+def test_each_overflow_gets_only_the_cure_that_helps_it():
+    config, folder = plan_of("task=walking", "terrain=rough", "robot.collisions=all")
+    model = open_scene(folder, config).model
+    before = buffers(model, config.physics)
+
+    def cured(flag):
+        (cure,) = cures(flag, model, config)
+        after = compose(cure.overrides, frozen=config)
+        return buffers(model, after.physics), set(differences(config, after))
+
+    assert before.rows < 512 < 2 * before.rows
+    for flag in (Overflow.NEFC, Overflow.NJMAX_NNZ):
+        assert cured(flag) == (before._replace(rows=512), set())
+    for flag in (Overflow.BROADPHASE, Overflow.NARROWPHASE, Overflow.CCD):
+        sizes, changed = cured(flag)
+        assert sizes.contacts == 2 * before.contacts and sizes.rows <= 512 and not changed
+    assert cured(Overflow.HFIELD) == (before, {"terrain.cell_m"})
+    assert cured(Overflow.EPA_HORIZON) == (before, {"robot.meshes", "robot.cylinders"})
+    assert cures(Overflow.CONTACT_MATCH, model, config)[0].overrides[0] == "physics=native"
+    assert len(cures(Overflow.NEFC | Overflow.HFIELD, model, config)) == 2
+
+
+def test_the_deterministic_mode_reaches_warp_and_xla():
+    from rlpipe.physics.warp import make_model_and_data, mjw
+
+    start_warp(on_gpu=False)
+    model = env_of("task=cartpole").scene.model
+    for wish, mode in (("true", mjw.DeterminismType.ALL), ("false", mjw.DeterminismType.NONE)):
+        config = config_of("task=cartpole", f"physics.deterministic={wish}")
+        assert make_model_and_data(model, config.physics, 1)[0].opt.deterministic == mode
+        flags = jax_environment(config)["XLA_FLAGS"]
+        assert ("--xla_gpu_deterministic_ops=true" in flags) == (wish == "true")
 
 
 def test_auto_passes_over_a_warp_that_cannot_start_and_a_login_node_leaves_that_to_the_job(
