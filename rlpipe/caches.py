@@ -8,6 +8,8 @@ from pathlib import Path
 
 import platformdirs
 
+XLA_CACHE_BYTES = 2 * 10**9
+
 
 def cache_root() -> Path:
     """RLPIPE_CACHE, or else the user's cache folder, or a temporary one if that is read-only."""
@@ -23,3 +25,8 @@ def cache_root() -> Path:
     found = spare.lstat()  # what a cache holds is run as code, so nobody else may write there
     private = found.st_uid == os.getuid() and found.st_mode == stat.S_IFDIR | 0o700
     return spare if private else Path(tempfile.mkdtemp(prefix="rlpipe-"))
+
+
+def xla_cache() -> Path:
+    """The folder of JAX's compile cache."""
+    return cache_root() / "xla"

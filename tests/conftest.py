@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
+from rlpipe.caches import XLA_CACHE_BYTES, xla_cache
 from rlpipe.headless import set_gl_aside
-from rlpipe.launch.environment import CACHE_BYTES, cache_folder
 
 os.environ.pop("MUJOCO_GL", None)
 os.environ.pop("MLFLOW_TRACKING_URI", None)
@@ -18,8 +18,8 @@ os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
 os.environ |= {
     "JAX_PLATFORMS": os.environ.get("RLPIPE_TEST_PLATFORMS", "cpu"),
     "JAX_DEFAULT_MATMUL_PRECISION": "highest",
-    "JAX_COMPILATION_CACHE_DIR": str(cache_folder()),
-    "JAX_COMPILATION_CACHE_MAX_SIZE": str(CACHE_BYTES),
+    "JAX_COMPILATION_CACHE_DIR": str(xla_cache()),
+    "JAX_COMPILATION_CACHE_MAX_SIZE": str(XLA_CACHE_BYTES),
     "MLFLOW_DISABLE_TELEMETRY": "true",
     "MENAGERIE_ROOT": str(Path(__file__).parents[2] / "shared" / "robots"),
 }

@@ -9,12 +9,13 @@ from collections.abc import Iterator
 from importlib.util import find_spec
 from typing import Literal
 
+from rlpipe.caches import xla_cache
 from rlpipe.cli.request import Request
 from rlpipe.config.compose import compose
 from rlpipe.config.schema import Config
 from rlpipe.config.sizing import accelerator_plugins, choose_device, usable_cores, visible_gpus
 from rlpipe.config.validate import updated
-from rlpipe.launch.environment import cache_folder, jax_environment
+from rlpipe.launch.environment import jax_environment
 from rlpipe.render import backends
 from rlpipe.runs.provenance import versions
 
@@ -119,7 +120,7 @@ def _renderers() -> Iterator[Finding]:
 
 
 def _cache() -> Iterator[Finding]:
-    folder = cache_folder()
+    folder = xla_cache()
     try:
         folder.mkdir(parents=True, exist_ok=True)
         (folder / ".writable").touch()

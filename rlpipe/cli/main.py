@@ -6,6 +6,7 @@ import sys
 
 from rlpipe.errors import RunFailed, UserError, suggest
 from rlpipe.headless import set_gl_aside
+from rlpipe.launch.standby import start_standby
 from rlpipe.pipes import survive_closed_pipes
 from rlpipe.platforms import require_posix
 
@@ -22,16 +23,22 @@ COMMANDS = {
     "ui": "open the MLflow UI on loopback",
     "doctor": "report devices, versions, renderers and Slurm, with fixes",
 }
+NO_LOCAL_RUN = {"-m", "--multirun", "--cfg", "-h", "--help", "launcher=slurm"}
 ACCESS = (errno.EACCES, errno.EPERM, errno.EROFS, errno.EISDIR, errno.ENOTDIR, errno.EEXIST)
+
+
+def split_command(arguments: list[str]) -> tuple[str, list[str]]:
+    """The command's name, and its own arguments."""
+    if not arguments or "=" in arguments[0] or arguments[0].startswith(("-", "~")):
+        return "train", arguments
+    if arguments[0] not in COMMANDS:
+        raise UserError(f"There is no command '{arguments[0]}'. {suggest(arguments[0], COMMANDS)}")
+    return arguments[0], arguments[1:]
 
 
 def run(arguments: list[str]) -> int:
     """Run one command, and give its exit status."""
-    command = "train"
-    if arguments and "=" not in arguments[0] and not arguments[0].startswith(("-", "~")):
-        command, *arguments = arguments
-        if command not in COMMANDS:
-            raise UserError(f"There is no command '{command}'. {suggest(command, COMMANDS)}")
+    command, arguments = split_command(arguments)
     from rlpipe.cli.request import parse, usage
 
     request = parse(arguments)
@@ -53,6 +60,8 @@ def main() -> None:
     survive_closed_pipes()
     try:
         require_posix()
+        if split_command(sys.argv[1:])[0] == "train" and NO_LOCAL_RUN.isdisjoint(sys.argv):
+            start_standby()
         status = run(sys.argv[1:])
         sys.stdout.flush()
     except (UserError, RunFailed) as error:

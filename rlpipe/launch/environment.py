@@ -1,40 +1,42 @@
 """The environment variables that set JAX up. They take effect only before it is imported."""
 
+import math
 import os
 import shutil
-from pathlib import Path
 
-from rlpipe.caches import cache_root
+from rlpipe.caches import xla_cache
 from rlpipe.config.schema import Config
 from rlpipe.config.sizing import usable_cores
+from rlpipe.launch.import_variables import import_variables
 from rlpipe.physics.traits import ENGINES
 
-CACHE_BYTES = 2 * 10**9
 MIN_WORLDS_PER_DEVICE = 32
 
 
-def cache_folder() -> Path:
-    return cache_root() / "xla"
-
-
 def clear_cache() -> None:
-    shutil.rmtree(cache_folder(), ignore_errors=True)
+    shutil.rmtree(xla_cache(), ignore_errors=True)
 
 
 def cpu_devices(config: Config) -> int:
-    """How many devices JAX makes of the CPU."""
+    """How many devices JAX makes of the CPU. Each runs the rollout of its own worlds."""
     traits = ENGINES.get(config.physics.engine)
-    split = config.device == "cpu" and traits and traits.wants_device_per_core
-    if config.xla.cpu_devices or not split:
+    if config.xla.cpu_devices or config.device != "cpu" or not traits:
         return config.xla.cpu_devices or 1
-    worlds = config.worlds // config.launcher.nodes
-    most = min(len(usable_cores()), worlds // MIN_WORLDS_PER_DEVICE)
-    return max((count for count in range(1, most + 1) if worlds % count == 0), default=1)
+    worlds, cores = config.worlds // config.launcher.nodes, len(usable_cores())
+    if not traits.splits_cpu or (
+        traits.has_threads and (config.task.make or config.physics.threads)
+    ):
+        return 1
+    unit = math.gcd(worlds, cores) if traits.has_threads else worlds  # so that no core is left over
+    most = min(cores, worlds // MIN_WORLDS_PER_DEVICE)
+    return max((count for count in range(1, most + 1) if unit % count == 0), default=1)
 
 
 def jax_environment(config: Config) -> dict[str, str]:
     """What to add to the user's environment. Where that sets a flag itself, it wins."""
     xla, flags = config.xla, []
+    if config.physics.deterministic:
+        flags.append("--xla_gpu_deterministic_ops=true")
     if not xla.triton_gemm:
         flags.append("--xla_gpu_enable_triton_gemm=false")
     devices = cpu_devices(config)
@@ -44,21 +46,10 @@ def jax_environment(config: Config) -> dict[str, str]:
     flags = [flag for flag in flags if flag.partition("=")[0] not in own]
     defaults = {
         "XLA_PYTHON_CLIENT_PREALLOCATE": str(xla.preallocate).lower(),
-        "TF_CPP_MIN_LOG_LEVEL": "2",
-        # NumPy does little here, and its idle threads would spin against MuJoCo's.
-        "OPENBLAS_NUM_THREADS": "1",
         "PJRT_NPROC": str(len(usable_cores())),  # XLA's threads; it knows nothing of a CPU quota
     }
-    if xla.cache:
-        defaults |= {
-            "JAX_COMPILATION_CACHE_DIR": str(cache_folder()),
-            # With a size limit JAX also locks the cache, which parallel jobs need.
-            "JAX_COMPILATION_CACHE_MAX_SIZE": str(CACHE_BYTES),
-            "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0.3",
-        }
-    return {key: os.environ.get(key, value) for key, value in defaults.items()} | {
+    return {
+        **{key: os.environ.get(key, value) for key, value in defaults.items()},
+        **import_variables(config.device, xla.cache),
         "XLA_FLAGS": " ".join([*flags, own]).strip(),
-        "JAX_DEFAULT_MATMUL_PRECISION": "highest",  # the networks set their own
-        "JAX_PLATFORMS": "cuda,cpu" if config.device == "gpu" else "cpu",
-        "JAX_ENABLE_X64": "0",
     }

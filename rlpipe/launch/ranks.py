@@ -9,12 +9,12 @@ import shutil
 import signal
 import socket
 import subprocess
-import sys
 import time
 from pathlib import Path
 
 from rlpipe.launch.environment import jax_environment
 from rlpipe.launch.queue import ask_slurm
+from rlpipe.launch.standby import start_worker
 from rlpipe.runs.files import read_json, write_json
 from rlpipe.runs.folder import RunFolder
 from rlpipe.runs.heartbeat import STOPPED
@@ -80,12 +80,4 @@ class Rendezvous:
         environment = os.environ | jax_environment(self.folder.launch_config())
         environment |= {"RLPIPE_COORDINATOR": address, "RLPIPE_RANK": str(rank)}
         with open(os.devnull, "wb") as unheard:  # a stalled rank stalls rank 0, which is watched
-            heartbeat = unheard.fileno()
-            command = [
-                sys.executable,
-                "-m",
-                "rlpipe.training.worker",
-                str(self.folder.path),
-                str(heartbeat),
-            ]
-            return subprocess.Popen(command, env=environment, pass_fds=[heartbeat])
+            return start_worker(self.folder.path, environment, unheard.fileno())

@@ -17,6 +17,7 @@ from rlpipe.launch.environment import jax_environment
 from rlpipe.launch.prepare import describe
 from rlpipe.launch.ranks import Rendezvous
 from rlpipe.launch.renderer import Renderer
+from rlpipe.launch.standby import start_worker
 from rlpipe.launch.summary import summarize
 from rlpipe.launch.watchdog import Deadlines
 from rlpipe.runs import checkpoints
@@ -98,11 +99,7 @@ class Supervisor:
         environment |= self.ranks.call(attempt) if self.ranks else {}
         kills, (heard, told) = kernel_kills(), os.pipe()
         # The worker shares the lock, so the run counts as live for as long as either exists.
-        worker = subprocess.Popen(
-            [sys.executable, "-m", "rlpipe.training.worker", str(folder.path), str(told)],
-            env=environment,
-            pass_fds=[told, self.lock.fileno()],
-        )
+        worker = start_worker(folder.path, environment, told, [self.lock.fileno()])
         os.close(told)
         try:
             restarts = status["restarts"] + bool(status.get("started"))
@@ -132,7 +129,7 @@ class Supervisor:
             now = time.monotonic()
             with contextlib.suppress(psutil.Error):
                 # Capped, so that time in which this process was suspended too does not count.
-                deadlines.tick(min(now - last, 5 * TICK_S), sum(process.cpu_times()[:2]))
+                deadlines.tick(min(now - last, 5 * TICK_S), _cpu_seconds(process, deadlines.phase))
             last = now
             for line in lines or []:
                 if line == RENDER:
@@ -189,3 +186,9 @@ class Supervisor:
             self.folder, phase, "a lost rank or an XLA error" if code == LOST_PEER else cause
         )
         return "died"
+
+
+def _cpu_seconds(worker: psutil.Process, phase: str) -> float:
+    """The worker's processor time, with that of the process whose evaluation it may wait for."""
+    family = [worker, *(worker.children() if phase == "evaluate" else [])]
+    return sum(sum(member.cpu_times()[:2]) for member in family)

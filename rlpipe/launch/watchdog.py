@@ -26,7 +26,7 @@ class Deadlines:
     def tick(self, seconds: float, cpu_s: float) -> None:
         self.waited_s += seconds
         self.idle_s += seconds
-        if cpu_s - self.cpu_mark > BUSY * self.config.stall_s:
+        if abs(cpu_s - self.cpu_mark) > BUSY * self.config.stall_s:
             self.idle_s, self.cpu_mark = 0, cpu_s
 
     @property

@@ -91,7 +91,9 @@ class Worlds:
     def __init__(
         self, model: mujoco.MjModel, count: int, threads: int, fields: tuple[str, ...]
     ) -> None:
-        self.batch = batch = Batch(_without_waste(_without_shortcuts(model, fields)), count, threads)
+        self.batch = batch = Batch(
+            _without_waste(_without_shortcuts(model, fields)), count, threads
+        )
         self.fields = [(batch.bind if name in INPUTS else batch.expand)(name) for name in fields]
         self.inputs, self.results = (_columns(batch, n) for n in ((*CARRIED, "ctrl"), RESULTS))
         self.time, self.nq = batch.bind("time"), model.nq
@@ -115,7 +117,7 @@ class Worlds:
     def _mark_faults(self, result: np.ndarray) -> None:
         warning = self.batch.warning
         result[:, -1] = warning[:, FULL, 1].any(axis=1)
-        result[self.batch.status != 0, :-1] = np.nan  # MuJoCo gave up on these: let the guard see it
+        result[self.batch.status != 0, :-1] = np.nan  # MuJoCo gave up on these worlds
         for kind, start in zip(DIVERGED, (0, self.nq, self.nq), strict=True):
             worlds = np.flatnonzero(warning[:, kind, 1])  # and these it has reset
             result[worlds, start + warning[worlds, kind, 0]] = np.nan

@@ -14,6 +14,8 @@ STOPPED = 75  # it saved and left, as a signal asked
 
 RENDER = "+render"  # no phase, but a request: there are clips to render
 PR_SET_PDEATHSIG = 1
+# These ask a run to save and stop. A terminal and Slurm send them to all of its processes.
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGUSR2, signal.SIGHUP)
 
 
 def die_with_parent() -> None:

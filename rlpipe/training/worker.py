@@ -3,12 +3,14 @@
 import bdb
 import contextlib
 import faulthandler
+import gc
 import os
 import re
 import signal
 import sys
 import threading
 import traceback
+from typing import NoReturn
 
 from rlpipe.errors import RunFailed, UserError
 from rlpipe.runs.files import is_disk_full
@@ -26,6 +28,8 @@ def work(folder: RunFolder, heartbeat: Heartbeat) -> int:
     from rlpipe.training.session import open_session
 
     session = open_session(folder, config, heartbeat)
+    gc.freeze()
+    gc.enable()
     # Until here a signal simply ends the process: there is nothing to save yet.
     stop = threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
@@ -69,11 +73,13 @@ def is_from_xla(error: BaseException) -> bool:
 def is_out_of_memory(error: BaseException) -> bool:
     signs = ("RESOURCE_EXHAUSTED", "out of memory", "Out of memory", "bad_alloc", "MemoryError")
     text = f"{type(error).__name__} {error}"
-    return any(sign in text for sign in (*signs, "Could not allocate memory"))
+    return any(sign in text for sign in (*signs, "Could not allocate memory", "Failed to allocate"))
 
 
-def main() -> None:
-    folder, heartbeat = RunFolder(sys.argv[1]), Heartbeat(int(sys.argv[2]))
+def serve(path: str, descriptor: int) -> NoReturn:
+    """Train the run in a folder, report each phase to the descriptor, and exit."""
+    gc.disable()  # imports and tracing make many objects that last, and little garbage
+    folder, heartbeat = RunFolder(path), Heartbeat(descriptor)
     die_with_parent()
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     for number in (signal.SIGUSR2, signal.SIGHUP):  # the supervisor turns these into SIGTERM
@@ -94,4 +100,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    serve(sys.argv[1], int(sys.argv[2]))

@@ -1,0 +1,68 @@
+"""Starting a worker. One can be started early, to import JAX while its run is still being prepared.
+
+This module imports nothing heavy, so that it can be the first thing that a command does.
+"""
+
+import atexit
+import contextlib
+import json
+import os
+import shutil
+import socket
+import subprocess
+import sys
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from rlpipe.launch.import_variables import import_variables
+
+
+class Standby(NamedTuple):
+    """A worker that waits on `line` to be told its run."""
+
+    process: "subprocess.Popen[bytes]"
+    line: socket.socket
+    variables: dict[str, str]  # that it has imported its libraries with
+
+
+_waiting: list[Standby] = []
+
+
+def start_standby() -> None:
+    """Start a worker for the likeliest device. It is dismissed if the run turns out otherwise."""
+    variables = import_variables("gpu" if shutil.which("nvidia-smi") else "cpu", cache=True)
+    ours, theirs = socket.socketpair()
+    with theirs:
+        process = subprocess.Popen(
+            [sys.executable, "-m", "rlpipe.training.standby", str(theirs.fileno())],
+            env=os.environ | variables,
+            pass_fds=[theirs.fileno()],
+        )
+    _waiting.append(Standby(process, ours, variables))
+    atexit.register(dismiss_standby)
+
+
+def dismiss_standby() -> None:
+    """End the worker that waits, if there is one."""
+    while _waiting:
+        process, line, _ = _waiting.pop()
+        process.kill()
+        process.wait()
+        line.close()
+
+
+def start_worker(
+    folder: Path, environment: Mapping[str, str], heartbeat: int, shared: Sequence[int] = ()
+) -> "subprocess.Popen[bytes]":
+    """The process that trains a run. It reports to `heartbeat`, and holds `shared` open."""
+    descriptors = [heartbeat, *shared]
+    if _waiting and _waiting[0].variables.items() <= environment.items():
+        order = json.dumps({"folder": str(folder), "environment": dict(environment)})
+        with contextlib.suppress(ConnectionError), _waiting[0].line as line:  # it may have died
+            socket.send_fds(line, [b" "], descriptors)
+            line.sendall(order.encode())
+            return _waiting.pop().process
+    dismiss_standby()
+    command = [sys.executable, "-m", "rlpipe.training.worker", str(folder), str(heartbeat)]
+    return subprocess.Popen(command, env=environment, pass_fds=descriptors)

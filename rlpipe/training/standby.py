@@ -1,0 +1,37 @@
+"""A worker that is started before its run is ready: it imports its libraries, and is then told."""
+
+import contextlib
+import gc
+import importlib
+import json
+import os
+import signal
+import socket
+import sys
+
+from rlpipe.runs.heartbeat import die_with_parent
+
+MAX_DESCRIPTORS = 8
+
+
+def main() -> None:
+    """The argument is a socket, which brings the heartbeat's descriptor and an order in JSON."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    die_with_parent()
+    gc.disable()  # until training begins
+    with contextlib.suppress(Exception):  # the worker meets it again, and has a run to report it in
+        for module in ("rlpipe.training.loop", "rlpipe.learn.ppo", "rlpipe.physics.native"):
+            importlib.import_module(module)
+    with socket.socket(fileno=int(sys.argv[1])) as line:
+        descriptors = socket.recv_fds(line, 1, MAX_DESCRIPTORS)[1]
+        if not descriptors:  # the launcher has ended
+            return
+        order = json.load(line.makefile("rb"))
+    os.environ.update(order["environment"])
+    from rlpipe.training.worker import serve
+
+    serve(order["folder"], descriptors[0])
+
+
+if __name__ == "__main__":
+    main()
