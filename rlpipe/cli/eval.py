@@ -26,7 +26,7 @@ def run(request: Request) -> int:
             config, subject.model, checkpoint, subject.rival(), config.eval.episodes
         )
         result = runner.score()
-        record = result.record(config, checkpoint.step)
+        record = result.record(config, checkpoint.step, config.physics.engine)
         print(f"Over {config.eval.episodes} episodes: {scores_line(record)}")
         if wins := runner.against_league(checkpoint):
             record["league"] = wins

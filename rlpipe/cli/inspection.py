@@ -50,6 +50,8 @@ def opened_run(request: Request) -> Iterator[Subject]:
     changes: dict[str, object] = {"device": choose_device(config)}
     if changes["device"] != frozen.device and not request.names("physics", "physics.engine"):
         changes["physics.engine"] = "auto"
+    if not request.names("seed"):  # the episodes of every run's final score
+        changes["seed"] = 0
     # Rough ground brings a height scan along, which a flat-ground policy has no input for.
     group = config.network.actor_group
     now, then = (each.task.observations.groups.get(group, {}) for each in (config, frozen))

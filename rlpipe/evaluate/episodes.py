@@ -1,4 +1,4 @@
-"""Scoring a policy: whole episodes with mean actions, from starts that never change."""
+"""Scoring a policy: whole episodes with mean actions, from fixed starts."""
 
 import functools
 from collections.abc import Mapping
@@ -22,8 +22,18 @@ from rlpipe.evaluate.recording import as_episodes
 from rlpipe.learn.algorithm import Algorithm
 from rlpipe.physics.compiling import options_for
 
-KEY = np.array([0x5EED, 0], np.uint32)  # no training seed gives this key
 Picture = tuple[Any, dict[str, Any]]  # the first world's qpos and markers
+
+
+class Starts(NamedTuple):
+    """The random key of an evaluation's episodes. No training seed gives one of these."""
+
+    purpose: int = 0x5EED
+    seed: int = 0
+
+
+TEST = Starts()  # of a run's final score, whatever its seed, so that runs can be compared
+VALIDATION = Starts(0x5EEE)  # those that the best checkpoint is chosen on
 
 
 class Result(NamedTuple):
@@ -33,9 +43,9 @@ class Result(NamedTuple):
     picture: Picture | None
     episodes: dict[str, np.ndarray] | None = None  # if they were recorded
 
-    def record(self, config: Config, step: int) -> dict[str, Any]:
+    def record(self, config: Config, step: int, engine: str) -> dict[str, Any]:
         """What goes into eval.json."""
-        setting = {"step": step, "physics": config.physics.engine, "terrain": config.terrain.kind}
+        setting = {"step": step, "physics": engine, "terrain": config.terrain.kind}
         return {"format": 1, **setting, "episodes": config.eval.episodes, **self.scores}
 
 
@@ -68,9 +78,11 @@ class Player:
     engine: str
     noise: float = 0
 
-    def start(self, pinned: Mapping[str, Any] | None = None, rival: Any = None) -> Playing:
+    def start(
+        self, starts: Any = TEST, pinned: Mapping[str, Any] | None = None, rival: Any = None
+    ) -> Playing:
         """`pinned` are config values to overrule; `rival` are weights for the opponent."""
-        world_key, noise_key = keys.states(KEY, 2)
+        world_key, noise_key = keys.states(jnp.asarray(starts, jnp.uint32), 2)
         reset: Any = self.env.reset
         state = reset(world_key, pinned) if pinned else reset(world_key)
         if rival is not None:
@@ -114,10 +126,10 @@ class Player:
 
         return jax.jit(play, static_argnums=0, compiler_options=options_for(self.engine))
 
-    def evaluate(self, weights: Any, *start: Any) -> Result:
-        """One episode in each world."""
+    def evaluate(self, weights: Any, starts: Starts = TEST, *start: Any) -> Result:
+        """One episode in each world. `start` are the further arguments of that method."""
         names, episodes = self.env.names, self.env.num_envs
-        played = self.play(self.env.episode_steps, weights, *start)
+        played = self.play(self.env.episode_steps, weights, np.array(starts, np.uint32), *start)
         steps, picture, snapshots = jax.device_get(played)
         first = np.cumsum(steps.done, axis=0) - steps.done == 0  # each world's first episode
         returns = (steps.reward * first).sum(axis=0)

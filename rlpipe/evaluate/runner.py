@@ -5,13 +5,14 @@ from pathlib import Path
 from typing import Any
 
 import jax
+import numpy as np
 
 from rlpipe.config.schema import Config
 from rlpipe.diagnose.memory import require_room
 from rlpipe.env.league import League
 from rlpipe.env.self_play import Rival, with_opponent
 from rlpipe.env.task_env import TaskEnv
-from rlpipe.evaluate.episodes import Picture, Player, Result, evaluation_env
+from rlpipe.evaluate.episodes import Picture, Player, Result, Starts, evaluation_env
 from rlpipe.evaluate.policies import load_policy
 from rlpipe.evaluate.steering import make_live
 from rlpipe.render.live import Live
@@ -41,9 +42,14 @@ class PolicyRunner:
         policy = load_policy(checkpoint, config, env.spec)
         return cls(config, Player(env, policy.algorithm, engine), policy.weights)
 
+    @property
+    def starts(self) -> Starts:
+        """Those of the config's seed."""
+        return Starts(seed=self.config.seed)
+
     def score(self, **pinned: Any) -> Result:
         """With the config values under these keys overruled."""
-        return self.player.evaluate(self.weights, pinned)
+        return self.player.evaluate(self.weights, self.starts, pinned)
 
     def against_league(self, checkpoint: Checkpoint) -> list[dict[str, Any]]:
         """The share of bouts won against each snapshot in the run's league, oldest first."""
@@ -56,18 +62,19 @@ class PolicyRunner:
         player = replace(self.player, env=with_opponent(self._env, opponent, None, rival))
         results = []
         for number in range(max(0, league.joined - league.slots), league.joined):
-            scores = player.evaluate(self.weights, {}, league.member(number % league.slots)).scores
+            member = league.member(number % league.slots)
+            scores = player.evaluate(self.weights, self.starts, {}, member).scores
             results.append({"snapshot": number, "won": scores[f"ended_{opponent.win}"]})
         return results
 
     def film(self) -> Picture:
         """`render.seconds` of the first world."""
         steps = self.config.task.steps(self.config.render.seconds)
-        return jax.device_get(self.player.play(steps, self.weights)[1])
+        return jax.device_get(self.player.play(steps, self.weights, np.uint32(self.starts))[1])
 
     def live(self) -> Live:
         """The one world, for a viewer that can take over its commands."""
-        return make_live(self.player, self._env, self.weights)
+        return make_live(self.player, self._env, self.weights, self.starts)
 
     @property
     def _env(self) -> TaskEnv:

@@ -11,7 +11,7 @@ from rlpipe.env import keys
 from rlpipe.env.commands import STEERED, limits_of
 from rlpipe.env.protocol import EnvState
 from rlpipe.env.task_env import TaskEnv
-from rlpipe.evaluate.episodes import KEY, Player, Playing
+from rlpipe.evaluate.episodes import TEST, Player, Playing, Starts
 from rlpipe.physics.compiling import options_for
 from rlpipe.render.live import Axis, Frame, Live
 
@@ -20,9 +20,9 @@ LABELS = {"vx": "vx (m/s)", "vy": "vy (m/s)", "yaw": "yaw (rad/s)"}
 DRAWS = 512  # of a command whose parameters do not tell its range
 
 
-def make_live(player: Player, env: TaskEnv, weights: Any) -> Live:
+def make_live(player: Player, env: TaskEnv, weights: Any, starts: Starts = TEST) -> Live:
     """`env` is the player's, unwrapped."""
-    first = playing = jax.jit(player.start, compiler_options=options_for())()
+    first = playing = jax.jit(player.start, compiler_options=options_for())(np.uint32(starts))
     sizes = {name: value.size for name, value in sorted(first.env.worlds.state.commands.items())}
     rng = np.random.default_rng()
 
@@ -72,7 +72,7 @@ def _axes(env: TaskEnv, state: EnvState, sizes: dict[str, int]) -> list[Axis]:
             return env.world(state.shared).start(key, False, 0).commands
 
         draw = jax.jit(jax.vmap(commands), compiler_options=options_for())
-        return jax.device_get(draw(keys.states(KEY, DRAWS)))
+        return jax.device_get(draw(keys.states(np.uint32(TEST), DRAWS)))
 
     limits, axes = limits_of(env.task.commands), []
     for name, size in sizes.items():

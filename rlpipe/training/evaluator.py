@@ -1,93 +1,148 @@
-"""Evaluations during training.
+"""Evaluations during training, and the choice of the best checkpoint.
 
 An evaluation is a long sequence of steps of a few worlds, which is all latency on a GPU. So there
-it runs in the background, on the host's cores and engine, and the device goes on training.
+it runs in the background, on the host's cores and engine, and training does not wait for it.
 """
 
 import copy
 import dataclasses
-from concurrent.futures import Future, ThreadPoolExecutor
+import time
+from collections import deque
+from concurrent.futures import Future
 from functools import cached_property
-from typing import Any
+from typing import NamedTuple
 
-import jax
-import numpy as np
-from jax.sharding import Mesh
-
-from rlpipe.config.validate import updated
-from rlpipe.evaluate.episodes import Player
+from rlpipe.env.terms import no_breakpoints
+from rlpipe.evaluate.episodes import VALIDATION, Player, Result, Starts, evaluation_env
+from rlpipe.evaluate.on_host import HostPlayer
 from rlpipe.physics.traits import HOST_ENGINE
 from rlpipe.runs.metrics import Row, append_row
 from rlpipe.training.session import Session
 
+MAX_PENDING = 8  # each holds a copy of the training state
+
+
+class Pending(NamedTuple):
+    """An evaluation in the background."""
+
+    result: Future[Result]
+    then: Session  # as it was at the evaluated step
+    row: Row
+    asked: float  # time.monotonic()
+
 
 class Evaluator:
-    """It also logs the rows, since those after an evaluation wait for its scores."""
+    """Runs the evaluations of one start of a run, and writes metrics.jsonl in step order.
+
+    Rows wait in memory until the evaluations before them have their scores.
+    """
 
     def __init__(self, session: Session) -> None:
-        self.session, config = session, session.config
-        wish = config.eval.background
-        self.background = (
-            (config.device == "gpu" and not config.task.make) if wish is None else wish
-        )
-        self.pool = ThreadPoolExecutor(1)
-        self.pending: tuple[Future[dict[str, float]], Session] | None = None
-        self.rows: list[Row] = []
+        self.session, config, folder = session, session.config, session.folder
+        background = config.eval.background
+        if background is None:  # a user's own environment need not run on a CPU
+            background = config.device == "gpu" and not config.task.make
+        self.host = HostPlayer(config, folder.model, folder.opponent) if background else None
+        self.engine = HOST_ENGINE if background else config.physics.engine
+        self.pending, self.rows = deque[Pending](), deque[Row]()
+        self.logged_step, self.has_skipped = session.step, False
 
     @property
-    def ready(self) -> bool:
-        return bool(self.pending and self.pending[0].done())
+    def is_due(self) -> bool:
+        """Whether `eval.every` asks for an evaluation of the latest iteration."""
+        config = self.session.config
+        iteration = self.session.step // config.batch_steps
+        return bool(config.eval.every) and iteration % config.eval.every == 0
 
-    def score(self, row: Row, forced: bool = False) -> None:
-        """If an evaluation is due, add its scores to the row, now or in `collect`."""
-        session, config = self.session, self.session.config
-        due = config.eval.every and not session.step // config.batch_steps % config.eval.every
-        if not (due or forced):
+    def evaluate(self, starts: Starts) -> Result:
+        """Evaluate the policy as it is now, and wait for the result."""
+        self.session.heartbeat.enter("evaluate")
+        if self.host:
+            return self.host.submit(self.session.weights(), starts).result()
+        with no_breakpoints():
+            return self._player.evaluate(self.session.weights(), starts)
+
+    def validate(self) -> Row:
+        """Score the policy as it is now, and note whether it is the best so far."""
+        return self._judged(self.session, self.evaluate(VALIDATION))
+
+    def start(self, row: Row, required: bool = False) -> None:
+        """Begin an evaluation whose scores `collect` adds to the row.
+
+        Unless it is `required`, it is left out while the host is far behind.
+        """
+        assert self.host
+        session = self.session
+        if len(self.pending) >= MAX_PENDING and not required:
+            if not self.has_skipped:
+                session.say(
+                    "The host cannot keep up with the evaluations, so some are left out. "
+                    "For all of them, raise eval.every or lower eval.episodes."
+                )
+            self.has_skipped = True
             return
-        if not self.background:
-            row |= _named(session.evaluate().scores)
-            return
-        self.collect()
         then = dataclasses.replace(session, notes=copy.deepcopy(session.notes))
-        self.pending = self.pool.submit(self._on_host, session.weights()), then
+        result = self.host.submit(session.weights(), VALIDATION)
+        self.pending.append(Pending(result, then, row, time.monotonic()))
 
     def log(self, row: Row) -> None:
+        """Write an iteration's row, now or once the scores before it are in."""
         self.rows.append(row)
-        if not self.pending:
-            self.flush()
+        self._write()
 
-    def collect(self) -> Row:
-        """Wait for the evaluation under way, and save its state if that is the best so far."""
-        if not self.pending:
-            return {}
-        (future, then), self.pending = self.pending, None
-        self.session.heartbeat.enter("evaluate")
-        scores, notes = future.result(), self.session.notes
-        self.rows[0] |= _named(scores)
-        self.flush()
-        best = notes["best_score"]
-        (better,) = then.devices.agree(best is None or scores["return"] > best)
-        if better and not then.notes["bad_streak"]:
-            for kept in (notes, then.notes):
-                kept |= {"best_score": scores["return"], "best_step": then.step}
-            then.save()
-        return _named(scores)
+    def collect(self, wait: bool = False) -> Row:
+        """Take in the evaluations that are done, or with `wait`, all. Gives the latest scores.
 
-    def flush(self) -> None:
-        rows, self.rows = self.rows, []
-        for row in rows if self.session.devices.leads else []:
-            append_row(self.session.folder.metrics_file, row)
+        A checkpoint must not outlast its metrics, so none is saved while rows wait. Instead, the
+        evaluated state is saved here, if it is the best or a checkpoint is due.
+        """
+        session, scores = self.session, Row()
+        while self.pending and (wait or not session.devices.agree(self._is_under_way())[0]):
+            result, then, row, _ = self.pending[0]
+            session.heartbeat.enter("evaluate")
+            scores = self._judged(then, result.result())
+            row |= scores
+            self.pending.popleft()
+            self._write()
+            if session.devices.agree(session.saver.due or then.notes["best_step"] == then.step)[0]:
+                then.save()
+                session.saved_step = max(then.saved_step or 0, session.saved_step or 0) or None
+        return scores
 
-    def _on_host(self, weights: Any) -> dict[str, float]:
-        with jax.default_device(jax.local_devices(backend="cpu")[0]):
-            return self._player.evaluate(weights).scores
+    def close(self) -> None:
+        """Write the rows that still wait, with the scores that they have."""
+        self.pending.clear()
+        self._write()
+        if self.host:
+            self.host.close()
+
+    def _is_under_way(self) -> bool:
+        """Past `watchdog.stall_s` an evaluation is waited for, since it holds up checkpoints."""
+        oldest, patience = self.pending[0], self.session.config.watchdog.stall_s
+        return not oldest.result.done() and time.monotonic() - oldest.asked < patience
+
+    def _judged(self, evaluated: Session, result: Result) -> Row:
+        notes, score = self.session.notes, result.scores["return"]
+        # Ranks must agree, and a GPU's results vary.
+        (better,) = evaluated.devices.agree(
+            notes["best_score"] is None or score > notes["best_score"]
+        )
+        if better and not evaluated.notes["bad_streak"]:
+            notes |= {"best_score": score, "best_step": evaluated.step}
+        evaluated.notes |= {key: notes[key] for key in ("best_score", "best_step")}
+        return {f"eval/{name}": value for name, value in result.scores.items()}
+
+    def _write(self) -> None:
+        while self.rows and not (
+            self.pending and self.rows[0]["step"] >= self.pending[0].then.step
+        ):
+            row = self.rows.popleft()
+            self.logged_step = int(row["step"])
+            if self.session.devices.leads:
+                append_row(self.session.folder.metrics_file, row)
 
     @cached_property
     def _player(self) -> Player:
-        config = updated(self.session.config, {"physics.engine": HOST_ENGINE})
-        host = Mesh(np.array(jax.local_devices(backend="cpu")[:1]), ("worlds",))
-        return self.session.make_player(config, host)
-
-
-def _named(scores: dict[str, float]) -> Row:
-    return {f"eval/{name}": score for name, score in scores.items()}
+        config, folder = self.session.config, self.session.folder
+        env = evaluation_env(config, folder.model, folder.opponent, config.eval.episodes)
+        return Player(env, self.session.trainer.algorithm, self.engine)

@@ -3,6 +3,7 @@
 import jax
 
 from rlpipe.errors import RunFailed, UserError
+from rlpipe.evaluate.episodes import TEST
 from rlpipe.evaluate.keeping import keep_evaluation
 from rlpipe.evaluate.policies import Policy
 from rlpipe.export.bundle import export
@@ -10,24 +11,25 @@ from rlpipe.render.clips import save_clip
 from rlpipe.runs.heartbeat import RENDER
 from rlpipe.runs.metrics import read_rows
 from rlpipe.runs.plots import learning_curve
+from rlpipe.training.evaluator import Evaluator
 from rlpipe.training.session import Session
 
 
-def finish(session: Session) -> None:
+def finish(session: Session, evaluator: Evaluator) -> None:
     """Save, score and export the final policy. Pictures come last, so that they risk nothing."""
     config, folder, trainer = session.config, session.folder, session.trainer
     if session.saved_step != session.step:
         session.save(final=True)
     session.say("Evaluating and exporting the policy.")
-    result = session.evaluate()
+    evaluator.validate()
     if session.notes["best_step"] == session.step:
         session.save()  # for its notes
+    result = evaluator.evaluate(TEST)
     if not session.devices.leads:
         return
     session.heartbeat.enter("export")
-    keep_evaluation(
-        folder, config, trainer.env, result.record(config, session.step), result.episodes
-    )
+    record = result.record(config, session.step, evaluator.engine)
+    keep_evaluation(folder, config, trainer.env, record, result.episodes)
     folder.update_status(final_return=result.scores["return"])
     policy = Policy(trainer.algorithm, session.weights(), config.task.action_clip)
     try:

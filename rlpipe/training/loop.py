@@ -25,32 +25,49 @@ STATUS_EVERY_S = 1
 
 def train(session: Session, stop: threading.Event) -> bool:
     """Go on until the run is done, which gives True, or until `stop` is set or it is pruned."""
+    pruning = Pruning(session)
+    with contextlib.closing(Evaluator(session)) as evaluator:
+        if session.step == 0 and session.config.init_from and session.config.eval.every:
+            evaluator.validate()  # what there is to lose
+            session.save()
+        stopped = _iterate_until_done(session, evaluator, pruning, stop)
+        if not stopped:
+            finish(session, evaluator)
+    session.heartbeat.enter("save")
+    session.saver.wait()
+    if session.devices.leads:
+        session.folder.update_status(step=session.saved_step or 0 if stopped else session.step)
+        if pruning.pruned or not stopped:
+            pruning.conclude("pruned" if pruning.pruned else "finished")
+    return not stopped
+
+
+def _iterate_until_done(
+    session: Session, evaluator: Evaluator, pruning: Pruning, stop: threading.Event
+) -> bool:
+    """Gives whether the run was stopped or pruned."""
     config, folder = session.config, session.folder
-    collapse, probes = CollapseGuard(session), Probes(session)
-    numbers = NumberGuards(session, collapse.rescue)
+    collapse, runaway, probes = CollapseGuard(session), RunawayGuard(session), Probes(session)
+    numbers, clock = NumberGuards(session, collapse.rescue), Clock(session)
     progress = Progress(
         folder, session.step, config.steps, session.trainer.env, bar=not config.debug.no_jit
     )
-    if session.step == 0 and config.init_from and config.eval.every:
-        session.evaluate()  # what there is to lose
-        session.save()
-    runaway = RunawayGuard(session)
-    evaluator, clock = Evaluator(session), Clock(session)
-    pruning, pruned = Pruning(session), False
     stopping, told, late_scores = False, 0.0, Row()
-    with contextlib.ExitStack() as stack:
-        for close in (probes.close, progress.close, evaluator.flush):
-            stack.callback(close)
+    with contextlib.closing(probes), contextlib.closing(progress):
         while session.step < config.steps and not stopping:
             before = session.state
             rollout, row = iterate(session, clock)
             probes.measure(before, rollout, row)
+            evaluates = evaluator.is_due or pruning.needs_evaluation
             try:
                 numbers.inspect(before, rollout, row)
                 pruning.require_metric(row)
-                evaluator.score(row, forced=pruning.needs_evaluation)
+                if evaluates and not evaluator.host:
+                    row |= evaluator.validate()
                 runaway.inspect(row)
                 collapse.inspect(late_scores | row)
+                if evaluates and evaluator.host:
+                    evaluator.start(row, required=pruning.needs_evaluation)
             finally:
                 evaluator.log(row)
             if session.devices.leads:
@@ -58,28 +75,18 @@ def train(session: Session, stop: threading.Event) -> bool:
                 if time.monotonic() - told > STATUS_EVERY_S:
                     told = time.monotonic()
                     folder.update_status(step=session.step)
-            stopping, due, scored = session.devices.agree(
-                stop.is_set(), session.saver.due, evaluator.ready
-            )
+            (stopping,) = session.devices.agree(stop.is_set())
+            late_scores = evaluator.collect(wait=stopping or session.step >= config.steps)
+            stopping |= pruning.check(evaluator.logged_step)
+            if stopping:
+                evaluator.collect(wait=True)
+            (due,) = session.devices.agree(session.saver.due)
             due |= stopping or session.step in (session.notes["best_step"], config.batch_steps)
-            late_scores = evaluator.collect() if scored or due or pruning.is_due else {}
-            if pruning.is_due:
-                (pruned,) = session.devices.agree(session.devices.leads and pruning.report())
-                stopping |= pruned
-            if due or pruned:
+            if due and not evaluator.pending:
                 session.save()
-        evaluator.collect()
     if session.step > clock.first_step:
         session.say(clock.summary())
-    if not stopping:
-        finish(session)
-    session.heartbeat.enter("save")
-    session.saver.wait()
-    if session.devices.leads:
-        folder.update_status(step=session.saved_step or 0 if stopping else session.step)
-        if pruned or not stopping:
-            pruning.conclude("pruned" if pruned else "finished")
-    return not stopping
+    return stopping
 
 
 def iterate(session: Session, clock: Clock) -> tuple[Rollout, Row]:

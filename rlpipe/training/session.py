@@ -8,13 +8,10 @@ from typing import Any
 
 import jax
 import numpy as np
-from jax.sharding import Mesh
 
 from rlpipe.config.changes import differences, under
 from rlpipe.config.schema import Config
 from rlpipe.config.validate import validate
-from rlpipe.env.terms import no_breakpoints
-from rlpipe.evaluate.episodes import Player, Result, evaluation_env
 from rlpipe.evaluate.policies import interface
 from rlpipe.physics.traits import ENGINES
 from rlpipe.runs import checkpoints
@@ -22,7 +19,8 @@ from rlpipe.runs.checkpoints import Checkpoint
 from rlpipe.runs.commit import commit_start
 from rlpipe.runs.folder import RunFolder
 from rlpipe.runs.heartbeat import Heartbeat
-from rlpipe.runs.starts import open_start
+from rlpipe.runs.starts import changed_code, list_starts, open_start
+from rlpipe.scene import store
 from rlpipe.training.assemble import make_trainer
 from rlpipe.training.devices import Devices
 from rlpipe.training.iteration import Trainer, TrainState
@@ -38,6 +36,7 @@ from rlpipe.training.saver import Saver
 from rlpipe.training.snapshot import restore
 from rlpipe.trees import to_arrays
 
+SCORED = ("task", "robot", "terrain", "physics.engine")  # after a change, old returns mean nothing
 NEW_WORLDS = ("robot", "terrain", "task.events", "task.scene", "task.make", "task.env")
 # What terms and users' environments remember is their own affair, and may well be infinite.
 UNCHECKED = re.compile(r"experience\..*(memory|\.fault|\.inner|\.shared\.commands)\.")
@@ -74,31 +73,9 @@ class Session:
         if self.devices.leads:
             self.saver.save(self.step, arrays, self.notes)
 
-    def evaluate(self) -> Result:
-        """Also notes the best score so far."""
-        self.heartbeat.enter("evaluate")
-        with no_breakpoints():
-            result = self._player.evaluate(self.weights())
-        # Ranks must agree, and a GPU's results vary.
-        score, best = result.scores["return"], self.notes["best_score"]
-        (better,) = self.devices.agree(best is None or score > best)
-        if better and not self.notes["bad_streak"]:
-            self.notes |= {"best_score": score, "best_step": self.step}
-        return result
-
     def weights(self) -> Any:
         """The policy's, on the host."""
         return jax.device_get(self.trainer.algorithm.policy(self.state.learner))
-
-    def make_player(self, config: Config, mesh: Mesh | None = None) -> Player:
-        """For `eval.episodes` worlds on one device."""
-        folder = self.folder
-        env = evaluation_env(config, folder.model, folder.opponent, config.eval.episodes, mesh)
-        return Player(env, self.trainer.algorithm, config.physics.engine)
-
-    @functools.cached_property
-    def _player(self) -> Player:
-        return self.make_player(self.config)
 
 
 def open_session(folder: RunFolder, config: Config, heartbeat: Heartbeat) -> Session:
@@ -129,7 +106,7 @@ def open_session(folder: RunFolder, config: Config, heartbeat: Heartbeat) -> Ses
         "config": config.to_dict(),
     }
     if checkpoint:
-        state, notes = _resume(trainer, checkpoint, notes, say)
+        state, notes = _resume(trainer, folder, checkpoint, notes, say)
     else:
         assert programs.fresh
         state = programs.fresh
@@ -158,6 +135,7 @@ def open_session(folder: RunFolder, config: Config, heartbeat: Heartbeat) -> Ses
 
 def _resume(
     trainer: Trainer,
+    folder: RunFolder,
     checkpoint: Checkpoint,
     fresh_notes: dict[str, Any],
     say: Callable[[str], None],
@@ -174,7 +152,21 @@ def _resume(
     )
     notes = checkpoint.notes | {key: fresh_notes[key] for key in ("interface", "config")}
     state = state.replace(learner=trainer.algorithm.reconfigured(state.learner, changed))
-    if any(under(key, ("task", "robot", "terrain")) for key in changed):  # old returns mean nothing
-        notes |= {"best_score": None, "lowest_return": None, "watch_from": checkpoint.step}
+    if any(under(key, SCORED) for key in changed) or _task_files_differ(folder, config, checkpoint):
+        notes |= dict.fromkeys(("best_step", "best_score", "lowest_return"))
         notes = {key: v for key, v in notes.items() if key not in ("first_value_loss", "ran_away")}
+        notes["watch_from"] = checkpoint.step
     return state, notes
+
+
+def _task_files_differ(folder: RunFolder, config: Config, checkpoint: Checkpoint) -> bool:
+    """Whether the task's code or the model is no longer that which the checkpoint trained with."""
+    begun = (start for start in reversed(list_starts(folder)) if start.has_begun)
+    saver = next((start for start in begun if start.record["step"] < checkpoint.step), None)
+    if saver is None:
+        return False
+    edited, upgraded = changed_code(saver, config)
+    model = store.digest(folder.active_model)
+    return saver.record.get("model", model) != model or any(
+        term.startswith("task.") for term in edited + upgraded
+    )

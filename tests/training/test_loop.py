@@ -4,8 +4,22 @@ import json
 import re
 
 import jax
+import psutil
 import pytest
-from support import BATCH, TINY, arrays_of, cli, incidents_of, rows_of, steps, trainer_of
+from support import (
+    BATCH,
+    TINY,
+    arrays_of,
+    cli,
+    finish,
+    incidents_of,
+    rows_of,
+    start,
+    status_of,
+    steps,
+    trainer_of,
+    wait_for,
+)
 
 from rlpipe.runs import checkpoints
 from rlpipe.training.programs import state_shapes
@@ -31,10 +45,60 @@ def test_an_evaluation_in_the_background_changes_nothing(tmp_path):
     assert rows_of(beside) == rows_of(between)
     scores = {row["step"]: row["eval/return"] for row in rows_of(beside) if "eval/return" in row}
     assert list(scores) == [2 * BATCH, 4 * BATCH, 6 * BATCH]
+    assert (beside / "eval.json").read_text() == (between / "eval.json").read_text()
     assert checkpoints.find(beside, "best").step == checkpoints.find(between, "best").step
     assert all(
         (array == arrays_of(between)[name]).all() for name, array in arrays_of(beside).items()
     )
+
+
+@pytest.mark.slow
+def test_training_goes_on_while_an_evaluation_in_the_background_stands_still(tmp_path):
+    run = tmp_path / "run"
+    extra = ["eval.every=2", "eval.background=true", "checkpoint.every_s=0", f"exp_dir={run}"]
+    process = start(*TINY, steps(10**6), *extra, cwd=tmp_path)
+    worker = psutil.Process(wait_for(lambda: status_of(run).get("worker_pid"), "the worker"))
+    (evaluator,) = wait_for(
+        lambda: [c for c in worker.children() if "rlpipe.evaluate.on_host" in c.cmdline()], "it"
+    )
+    evaluator.suspend()
+    stuck = len(rows_of(run))
+    wait_for(lambda: status_of(run)["step"] > (stuck + 100) * BATCH, "100 further iterations")
+    assert max(checkpoints.steps_in(run / "checkpoints")) <= rows_of(run)[-1]["step"]
+    evaluator.resume()
+    process.terminate()
+    assert "cannot keep up with the evaluations" in finish(process, 143)
+    rows = rows_of(run)
+    assert [row["step"] for row in rows] == [BATCH * n for n in range(1, len(rows) + 1)]
+    assert "eval/return" in rows[1] and checkpoints.find(run, "latest").step == rows[-1]["step"]
+    assert not evaluator.is_running()
+
+
+@pytest.mark.slow
+def test_the_best_checkpoint_is_chosen_on_other_starts_than_the_final_score_has(tmp_path):
+    run = tmp_path / "run"
+    cli(*TINY, steps(2), "eval.every=2", "seed=3", f"exp_dir={run}", cwd=tmp_path)
+
+    def score(*overrides):
+        cli("eval", f"exp_dir={run}", *overrides, cwd=tmp_path)
+        return json.loads((run / "eval.json").read_text())["return"]
+
+    final, chosen_on = status_of(run)["final_return"], rows_of(run)[-1]["eval/return"]
+    assert checkpoints.find(run, "best").notes["best_score"] == chosen_on != final
+    assert score() == final != score("seed=3")
+
+
+@pytest.mark.slow
+def test_the_best_score_is_forgotten_when_a_rewards_code_changes(tmp_path):
+    code, run = tmp_path / "lab.py", tmp_path / "run"
+    code.write_text("def bonus(state):\n    return 100.0\n")
+    bonus = "+task.rewards.bonus={_target_:lab.bonus,weight:1}"
+    cli(*TINY, bonus, steps(2), f"exp_dir={run}", cwd=tmp_path)
+    assert checkpoints.find(run, "best").notes["best_score"] > 10
+    code.write_text("def bonus(state):\n    return 0.0\n")
+    cli(steps(4), "accept_changes=true", f"exp_dir={run}", cwd=tmp_path)
+    best = checkpoints.find(run, "best")
+    assert best.step == 4 * BATCH and best.notes["best_score"] < 10
 
 
 @pytest.mark.slow
