@@ -2,6 +2,9 @@
 
     python benchmarks/gpu.py
 
+It also measures what `physics.deterministic` costs, tests that a resumed run is then bit for bit
+the same, and times two GPUs where there are two.
+
 Run it on an idle machine. It runs the engine tests first, and installs each peer into an
 environment of its own under outputs/peers. Without a GPU, it all runs on the CPU at a tiny size.
 """
@@ -12,10 +15,11 @@ import subprocess
 import sys
 import time
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import peers
 from gpu_table import Figures, table
@@ -25,6 +29,7 @@ from walk_time import Walked, often_saved, time_to_walk
 
 from rlpipe.config.sizing import accelerator_plugins, visible_gpus
 from rlpipe.diagnose.memory import estimate
+from rlpipe.runs import checkpoints
 from rlpipe.runs.folder import RunFolder
 from rlpipe.scene.scene import open_scene
 
@@ -32,6 +37,8 @@ ROOT = Path(__file__).parents[1]
 TESTS = ["tests/physics", "tests/training/test_sharding.py", "-k", "not four_devices"]
 ENGINES = ["warp", "mjx"]
 WARM_UP = 2  # clock readings that do not count: Brax compiles again for its second iteration
+DETERMINISTIC = "physics.deterministic=true"
+RESUME_AFTER = 5  # iterations
 ENDLESS = "total_steps=1000000000000"
 
 
@@ -64,6 +71,7 @@ class Benchmark:
     size: Size
     gpu: str | None
     folder: Path
+    pair: Sequence[str] = ()  # two GPUs, where there are two
     failures: list[str] = field(default_factory=list)
 
     def attempt(self, what: str, function: Callable[..., Any], *arguments: Any) -> Any:
@@ -86,7 +94,7 @@ class Benchmark:
         if subprocess.run(command, cwd=ROOT, env=os.environ | platforms).returncode:
             raise Failed("they did not pass, so do not trust rlpipe's figures")
 
-    def like_for_like(self, engine: str) -> Measured:
+    def like_for_like(self, engine: str, name: str = "", *further: str) -> Measured:
         """rlpipe with the work per iteration that the peers are given."""
         shape, layers = self.size.shape, ",".join(map(str, self.size.shape.layers))
         same = [
@@ -95,9 +103,34 @@ class Benchmark:
             *(f"network.actor_layers=[{layers}]", f"network.critic_layers=[{layers}]"),
             "ppo.symmetry=false",  # the peers have none
         ]
-        overrides = [*self._go1(engine), *same, ENDLESS]
-        folder = self.folder / f"speed-{engine}"
+        overrides = [*self._go1(engine), *same, ENDLESS, *further]
+        folder = self.folder / f"speed-{name or engine}"
         return measure(folder, overrides, WARM_UP + 2, seconds=self.size.speed_s, gpu=self.gpu)
+
+    def deterministic_speed(self, usual: float) -> str:
+        """A sentence on what the mode costs, against the `usual` steps/s."""
+        speed = steps_per_s(self.like_for_like("warp", "deterministic", DETERMINISTIC).marks)
+        return f"With {DETERMINISTIC}: {speed:,.0f} steps/s, {speed / usual:.2f}x the usual."
+
+    def deterministic_resume(self) -> str:
+        """A run in one piece, against one that is stopped half-way and resumed."""
+        overrides = [*self._go1("warp"), DETERMINISTIC, "ppo.rollout_steps=8", "task.episode_s=1"]
+        half, runs = RESUME_AFTER * 8 * self.size.worlds, {}
+        for name, steps in (("whole", 2 * half), ("resumed", half), ("resumed", 2 * half)):
+            runs[name] = measure(self.folder / name, [*overrides, f"total_steps={steps}"])
+        whole, resumed = (checkpoints.find(run.folder, "latest").arrays() for run in runs.values())
+        if differing := [
+            name for name in whole if whole[name].tobytes() != resumed[name].tobytes()
+        ]:
+            raise Failed(f"{len(differing)} of {len(whole)} arrays differ, such as {differing[0]}")
+        return f"With {DETERMINISTIC}, all {len(whole)} arrays of a resumed run are bit for bit."
+
+    def two_devices(self, usual: float) -> str:
+        """A sentence on twice the worlds on two GPUs, or else on two halves of the CPU."""
+        doubled = [f"num_envs={2 * self.size.worlds}", *([] if self.gpu else ["xla.cpu_devices=2"])]
+        with mock.patch.dict(os.environ, CUDA_VISIBLE_DEVICES=",".join(self.pair)):
+            speed = steps_per_s(self.like_for_like("warp", "two-devices", *doubled).marks)
+        return f"On two devices, with twice the worlds: {speed:,.0f} steps/s, {speed / usual:.2f}x."
 
     def memory(self, run: Measured) -> tuple[float, float]:
         """The estimate and the peak in GB: of the GPU, or without one, of the worker process."""
@@ -161,6 +194,17 @@ def collect(bench: Benchmark, engines: list[str], rivals: list[peers.Peer], walk
     return figures
 
 
+def further_findings(bench: Benchmark, usual: float) -> list[str]:
+    """Sentences on the deterministic mode and on two devices. `usual` is Warp's steps/s on one."""
+    findings = [
+        bench.attempt("The deterministic mode's speed", bench.deterministic_speed, usual),
+        bench.attempt("A deterministic resume", bench.deterministic_resume),
+    ]
+    if bench.pair or not bench.gpu:
+        findings.append(bench.attempt("Two devices", bench.two_devices, usual))
+    return [finding for finding in findings if finding != "failed"]
+
+
 def take_one_gpu() -> tuple[str | None, str]:
     """Hide all GPUs but the first from what is started. Gives it, and a sentence about it."""
     if not (visible_gpus() and accelerator_plugins()):
@@ -169,6 +213,7 @@ def take_one_gpu() -> tuple[str | None, str]:
         return None, f"{why}. These are figures of the CPU, and say nothing about a GPU."
     gpu = visible_gpus()[0]
     os.environ |= {"CUDA_VISIBLE_DEVICES": gpu, "CUDA_DEVICE_ORDER": "PCI_BUS_ID"}  # as nvidia-smi
+    visible_gpus.cache_clear()
     query = ["--query-gpu=name,driver_version", "--format=csv,noheader", f"--id={gpu}"]
     card = subprocess.run(["nvidia-smi", *query], capture_output=True, text=True).stdout.strip()
     return gpu, f"On one GPU: {card.replace(', ', ', driver ')}."
@@ -176,6 +221,7 @@ def take_one_gpu() -> tuple[str | None, str]:
 
 def main() -> None:
     """Print the table and save it. The status is 1 if anything failed to run."""
+    pair = visible_gpus()[:2]
     gpu, machine = take_one_gpu()
     size = FULL if gpu else TINY
     cuda = "cuda13" if any("cuda13" in name for name in accelerator_plugins()) else "cuda12"
@@ -197,12 +243,15 @@ def main() -> None:
     folder.mkdir(parents=True)
     heading = f"Go1, {args.worlds:,} worlds. {machine}"
     print(f"{heading}\nRuns and logs go to {folder}.", flush=True)
-    bench = Benchmark(replace(size, worlds=args.worlds, walk_s=args.walk_seconds), gpu, folder)
+    size = replace(size, worlds=args.worlds, walk_s=args.walk_seconds)
+    bench = Benchmark(size, gpu, folder, pair if gpu and len(pair) == 2 else ())
     if not args.no_checks:
         bench.attempt("The engine tests", bench.engine_tests)
     figures = collect(bench, args.engines, [rivals[name] for name in args.peers], not args.no_walk)
     judge = bool(gpu) and args.worlds == FULL.worlds
-    report = "\n".join([heading, table(figures, judge), *bench.failures])
+    usual = figures.steps_per_s["rlpipe"]
+    findings = further_findings(bench, usual) if isinstance(usual, float) else []
+    report = "\n".join([heading, table(figures, judge), *findings, *bench.failures])
     (folder / "table.txt").write_text(report + "\n")
     print(f"\n{report}")
     sys.exit(bool(bench.failures))
