@@ -31,6 +31,11 @@ class Starts(NamedTuple):
     purpose: int = 0x5EED
     seed: int = 0
 
+    @property
+    def key(self) -> np.ndarray:
+        """As a generator's state."""
+        return np.array(self, np.uint32)
+
 
 TEST = Starts()  # of a run's final score, whatever its seed, so that runs can be compared
 VALIDATION = Starts(0x5EEE)  # those that the best checkpoint is chosen on
@@ -79,10 +84,10 @@ class Player:
     noise: float = 0
 
     def start(
-        self, starts: Any = TEST, pinned: Mapping[str, Any] | None = None, rival: Any = None
+        self, key: Any = TEST.key, pinned: Mapping[str, Any] | None = None, rival: Any = None
     ) -> Playing:
         """`pinned` are config values to overrule; `rival` are weights for the opponent."""
-        world_key, noise_key = keys.states(jnp.asarray(starts, jnp.uint32), 2)
+        world_key, noise_key = keys.states(key, 2)
         reset: Any = self.env.reset
         state = reset(world_key, pinned) if pinned else reset(world_key)
         if rival is not None:
@@ -129,7 +134,7 @@ class Player:
     def evaluate(self, weights: Any, starts: Starts = TEST, *start: Any) -> Result:
         """One episode in each world. `start` are the further arguments of that method."""
         names, episodes = self.env.names, self.env.num_envs
-        played = self.play(self.env.episode_steps, weights, np.array(starts, np.uint32), *start)
+        played = self.play(self.env.episode_steps, weights, starts.key, *start)
         steps, picture, snapshots = jax.device_get(played)
         first = np.cumsum(steps.done, axis=0) - steps.done == 0  # each world's first episode
         returns = (steps.reward * first).sum(axis=0)

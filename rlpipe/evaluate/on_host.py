@@ -86,10 +86,12 @@ def _serve(line: Connection) -> None:
     player = Player(env, algorithm, HOST_ENGINE)
     shapes, structure = jax.tree.flatten(jax.eval_shape(algorithm.policy, state_shapes(algorithm)))
     # This compiles the program while training has no weights to score yet.
-    player.evaluate(structure.unflatten([np.zeros(leaf.shape, leaf.dtype) for leaf in shapes]))
+    player.evaluate(
+        jax.tree.unflatten(structure, [np.zeros(leaf.shape, leaf.dtype) for leaf in shapes])
+    )
     while True:
         leaves, starts = line.recv()
-        line.send(player.evaluate(structure.unflatten(leaves), starts))
+        line.send(player.evaluate(jax.tree.unflatten(structure, leaves), starts))
 
 
 def main() -> None:

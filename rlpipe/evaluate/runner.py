@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any
 
 import jax
-import numpy as np
 
 from rlpipe.config.schema import Config
 from rlpipe.diagnose.memory import require_room
@@ -70,7 +69,7 @@ class PolicyRunner:
     def film(self) -> Picture:
         """`render.seconds` of the first world."""
         steps = self.config.task.steps(self.config.render.seconds)
-        return jax.device_get(self.player.play(steps, self.weights, np.uint32(self.starts))[1])
+        return jax.device_get(self.player.play(steps, self.weights, self.starts.key)[1])
 
     def live(self) -> Live:
         """The one world, for a viewer that can take over its commands."""

@@ -22,7 +22,7 @@ DRAWS = 512  # of a command whose parameters do not tell its range
 
 def make_live(player: Player, env: TaskEnv, weights: Any, starts: Starts = TEST) -> Live:
     """`env` is the player's, unwrapped."""
-    first = playing = jax.jit(player.start, compiler_options=options_for())(np.uint32(starts))
+    first = playing = jax.jit(player.start, compiler_options=options_for())(starts.key)
     sizes = {name: value.size for name, value in sorted(first.env.worlds.state.commands.items())}
     rng = np.random.default_rng()
 
@@ -72,7 +72,7 @@ def _axes(env: TaskEnv, state: EnvState, sizes: dict[str, int]) -> list[Axis]:
             return env.world(state.shared).start(key, False, 0).commands
 
         draw = jax.jit(jax.vmap(commands), compiler_options=options_for())
-        return jax.device_get(draw(keys.states(np.uint32(TEST), DRAWS)))
+        return jax.device_get(draw(keys.states(TEST.key, DRAWS)))
 
     limits, axes = limits_of(env.task.commands), []
     for name, size in sizes.items():

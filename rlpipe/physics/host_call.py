@@ -63,7 +63,7 @@ class HostFunction:
     object for as long as a program may call it.
     """
 
-    def __init__(self, identity: bytes, function: Callable[..., None]) -> None:
+    def __init__(self, identity: bytes, function: Callable[..., object]) -> None:
         self.function, self.checksum = function, hashlib.sha256(identity).digest()[:16]
         _register_target()
         _LIVE[self.checksum].add(self)
@@ -112,5 +112,5 @@ def _as_arrays(buffers: Any) -> list[np.ndarray]:
         buffer = buffers.items[index].contents
         shape = buffer.dims[: buffer.rank]
         memory = (ctypes.c_float * math.prod(shape)).from_address(buffer.data)
-        arrays.append(np.ndarray(shape, np.float32, memory))
+        arrays.append(np.ndarray(shape, np.float32, memoryview(memory)))
     return arrays
