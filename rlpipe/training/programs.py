@@ -73,7 +73,7 @@ def compile_programs(trainer: Trainer, devices: Devices, start: bool) -> Program
         collect = functools.partial(trainer.collect, repeat=loop)
     learn = learning.result() if learning else jax.disable_jit()(trainer.learn)
     if devices.only_for_speed:
-        learn = _moving(learn, update_inputs, devices.copied)
+        learn = _through_host(learn)
     return Programs(collect, learn, starting.result()(seed_key(config.seed)) if starting else None)
 
 
@@ -81,8 +81,9 @@ def _unplaced(shapes: Any) -> Any:
     return jax.tree.map(lambda leaf: jax.ShapeDtypeStruct(leaf.shape, leaf.dtype), shapes)
 
 
-def _moving(program: Any, there: Any, back: Any) -> Any:
-    return lambda *inputs: jax.device_put(program(*jax.device_put(inputs, there)), back)
+def _through_host(program: Any) -> Any:
+    """Between the devices of one CPU, NumPy arrays are the cheapest way: few need a copy."""
+    return lambda *inputs: jax.device_get(program(*jax.device_get(inputs)))
 
 
 def python_repeat(step: Callable[[Any], Any], carry: Any, times: int, compiled: bool) -> Any:
