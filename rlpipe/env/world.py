@@ -77,7 +77,7 @@ class World:
         return kept, ctrl, stepped.fields
 
     def judge(self, state: State) -> tuple[State, Quantities, jax.Array]:
-        """After physics: all that is sensed plus the rewards, and each cause of ending."""
+        """After physics: all that is sensed plus the rewards, and the cause of ending."""
         task, terminations = self.task, self.task.terminations
         ended = {name: self.per_agent(t, state).astype(bool) for name, t in terminations.items()}
         clock = jnp.full(len(state.agents), state.step >= task.episode_steps)
@@ -87,7 +87,7 @@ class World:
         found = task.sense(state, self.overrides)
         for term in task.rewards.values():
             found[term.key] = term.setting("weight", self.overrides) * self.per_agent(term, state)
-        return state, found, jnp.stack([ended[name] for name in task.causes], axis=-1)
+        return state, found, self._one_cause(ended)
 
     def conclude(self, state: State, action: jax.Array, seen: Fault) -> tuple[State, EnvState]:
         """Score the step, and reset if it ended. `seen` is the fault of the observation before."""
@@ -121,6 +121,23 @@ class World:
             shape = values[0].shape
             raise UserError(f"{term.key} must return one number, not shape {shape}. Sum it.")
         return jnp.stack([value.reshape(()) for value in values])
+
+    def _one_cause(self, ended: dict[str, jax.Array]) -> jax.Array:
+        """(agents, causes), with at most one true in a row, so that their shares add up to 1.
+
+        Of several at once, a win counts, then a termination, then a time-out, each in the config's
+        order. The episode's clock comes last.
+        """
+        task, opponent = self.task, self.task.config.opponent
+
+        def precedence(name: str) -> tuple[bool, bool]:
+            fatal = name in task.terminations and not task.terminations[name].config.time_out
+            return not (opponent and name == opponent.win), not fatal
+
+        counted, taken = {}, jnp.zeros((), bool)
+        for name in sorted(task.causes, key=precedence):
+            counted[name], taken = ended[name] & ~taken, taken | ended[name]
+        return jnp.stack([counted[name] for name in task.causes], axis=-1)
 
     def _fresh(self, state: State) -> State:
         task = self.task

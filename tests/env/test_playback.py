@@ -61,7 +61,9 @@ def test_the_zero_action_follows_the_clip_from_its_first_frame_to_its_last(setti
     result, clip = Player(env, None, "native").evaluate(None), env.scene.clip
     episodes = result.episodes
     assert set(episodes["length"]) == {50, 100} and result.scores["success"] == 1
-    assert result.scores["ended_clip_ended"] == 1 and result.scores["body_error"] < 0.03
+    endings = {key: share for key, share in result.scores.items() if key.startswith("ended_")}
+    assert endings == {"ended_astray": 0, "ended_clip_ended": 1, "ended_time_out": 0}
+    assert result.scores["body_error"] < 0.03
     angles = env.scene.robots[0].qpos_ids
     gaps = np.abs(episodes["qpos"] - clip.qpos[episodes["clip_frame"]])[..., angles]
     assert gaps[:, 0].max() <= 0.0201
