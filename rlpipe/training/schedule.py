@@ -1,0 +1,38 @@
+"""The progress that an algorithm's schedule follows. It never goes back when a run is extended."""
+
+from collections.abc import Callable
+
+from rlpipe.config.schema import Config
+from rlpipe.config.validate import validate
+from rlpipe.runs.checkpoints import Checkpoint
+
+EXTENSION = "extension"  # its key in a checkpoint's notes
+Extension = tuple[int, float]  # the step at which a run was last extended, and its progress there
+
+
+def progress_at(step: int, total_steps: int, extension: Extension | None) -> float:
+    """From 0 to 1 at `total_steps`, in a line from the run's start or from its last extension."""
+    start, reached = extension or (0, 0.0)
+    return reached + (1 - reached) * max(step - start, 0) / max(total_steps - start, 1)
+
+
+def resumed_schedule(
+    checkpoint: Checkpoint, config: Config, say: Callable[[str], None]
+) -> dict[str, Extension | None]:
+    """The note on its extension with which a checkpoint goes on under `config`.
+
+    A larger `total_steps` spreads what the last update has left of the schedule over the rest.
+    """
+    trained, extension = validate(checkpoint.notes["config"]), checkpoint.notes.get(EXTENSION)
+    if not (trained.learning.follows_budget() and config.learning.follows_budget()):
+        return {EXTENSION: None}
+    if config.steps > trained.steps:
+        reached = progress_at(checkpoint.step - trained.batch_steps, trained.steps, extension)
+        extension = checkpoint.step, reached
+        say(
+            "The schedule does not start over: a linear learning rate falls from the "
+            f"{100 * (1 - reached):.3g}% of its first value that it had reached, to zero at step "
+            f"{config.steps:,}. For a higher rate, choose another schedule with "
+            "accept_changes=true, or start a new run with init_from."
+        )
+    return {EXTENSION: extension}
