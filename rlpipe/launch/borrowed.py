@@ -1,8 +1,15 @@
-"""The checkpoints of other runs that a run keeps a copy of: its parent, opponent and teacher."""
+"""The checkpoints of other runs that a run keeps a copy of: its parent, opponent and teacher.
 
+A new run takes these, and the model, from the run that it builds on. But a path that its command
+names is read as it is now, unless nothing is there any more.
+"""
+
+import os
 import shutil
+from collections.abc import Collection
 from pathlib import Path
 
+from rlpipe.config.changes import under
 from rlpipe.config.schema import Config
 from rlpipe.runs import checkpoints
 from rlpipe.runs.checkpoints import Checkpoint
@@ -10,11 +17,28 @@ from rlpipe.runs.files import set_aside
 from rlpipe.runs.folder import Origin, RunFolder
 
 
+def is_typed(key: str, path: str | None, typed: Collection[str]) -> bool:
+    """Whether one of the `typed` keys gives the path under `key`, and that path exists."""
+    sections = [name for name in typed if "." in name or name == key]  # and no group's choice
+    return bool(path and under(key, sections) and os.path.exists(os.path.expanduser(path)))
+
+
+def types_model_file(config: Config, typed: Collection[str]) -> bool:
+    """Whether the `typed` keys name a file that the model is built from."""
+    files = [
+        ("robot.path", config.robot.path),
+        *((f"robot.packages.{name}", path) for name, path in config.robot.packages.items()),
+        *((f"task.scene.{name}.path", entity.path) for name, entity in config.task.scene.items()),
+        *(("task.clip", path) for path in config.task.clip or []),
+    ]
+    return any(is_typed(key, path, typed) for key, path in files)
+
+
 def find_parent(config: Config, origin: Origin) -> tuple[Path | None, dict[str, object]]:
     """The checkpoint that `init_from` means, and what is known of its run."""
     if not config.init_from:
         return None, {}
-    if origin.repeats and origin.run:
+    if origin.repeats and origin.run and not is_typed("init_from", config.init_from, origin.typed):
         original = origin.run.config()
         if (original.init_from, original.checkpoint.load) == (
             config.init_from,
@@ -36,7 +60,8 @@ def find_rival(config: Config, origin: Origin) -> Path | None:
     if not (opponent and opponent.kind == "run" and opponent.run):
         return None
     before = origin.run and origin.run.config().task.opponent
-    if origin.run and before and (before.kind, before.run) == (opponent.kind, opponent.run):
+    same = before and (before.kind, before.run) == (opponent.kind, opponent.run)
+    if origin.run and same and not is_typed("task.opponent.run", opponent.run, origin.typed):
         return Checkpoint.verified(origin.run.opponent).path
     return checkpoints.find(opponent.run, config.checkpoint.load).path
 
@@ -45,7 +70,8 @@ def find_teacher(config: Config, origin: Origin) -> Path | None:
     """The checkpoint that `algorithm.teacher` means."""
     if not config.teacher:
         return None
-    if origin.run and origin.run.config().teacher == config.teacher:
+    typed = is_typed("algorithm.teacher", config.teacher, origin.typed)
+    if origin.run and origin.run.config().teacher == config.teacher and not typed:
         return Checkpoint.verified(origin.run.teacher).path
     return checkpoints.find(config.teacher, config.checkpoint.load).path
 
