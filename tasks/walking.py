@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from rlpipe.env import kinematics
+from rlpipe.env.commands import with_memory
 from rlpipe.env.events import Range, push, uniform
 from rlpipe.env.observations import without_wheels
 from rlpipe.env.sensing import at_rest
@@ -14,6 +15,7 @@ from rlpipe.env.state import State
 from rlpipe.env.terms import only_if
 from rlpipe.errors import UserError
 from rlpipe.scene.scene import Robot
+from rlpipe.tasks.corners import NO_COMMAND, NO_CORNER, next_corner, odds, velocity_at
 
 BRAKING_SPEED = 0.2  # m/s
 
@@ -29,6 +31,7 @@ def has_more_legs(robot: Robot) -> bool:
     return len(robot.info.feet) > 2 and not robot.info.wheels
 
 
+@with_memory
 def velocity_command(
     state: State,
     key: jax.Array,
@@ -37,30 +40,33 @@ def velocity_command(
     yaw: Range,
     standing: float = 0,
     corners: float = 0,
-    swerves: float = 0,
-    stops: float = 0,
-    reversals: float = 0,
-) -> jax.Array:
-    """Uniform in the ranges; but a share `standing` is zero, and a share `corners` is extreme.
+    swerves: float | None = None,
+    stops: float | None = None,
+    reversals: float | None = None,
+    *,
+    memory: dict[str, jax.Array] | None = None,
+) -> tuple[jax.Array, dict[str, jax.Array]]:
+    """(vx, vy, yaw rate) in m/s and rad/s, drawn from the ranges.
 
-    A share `swerves` of the extreme commands is followed by one of the seven others, and a share
-    `stops` by zero. On more legs than two, a share `reversals` of those swerves goes to the
-    opposite corner, and the rest to any of the seven.
+    Of all commands, a share `standing` is zero, a share `corners` lies at a corner of the ranges,
+    and the rest are uniform. Of the corners, a share `swerves` is followed by another corner, and
+    a share `stops` by zero. On more legs than two, a share `reversals` of the swerves goes to the
+    opposite corner. None leaves a share to chance. Of shares that cannot all hold, the later in
+    this list give way.
     """
     low, high = jnp.array([vx, vy, yaw], jnp.float32).T
     command = uniform(key, (low, high), (3,))
-    corner = jnp.where(2 * command < low + high, low, high)
     kind = jax.random.uniform(jax.random.fold_in(key, 1))
-    command = jnp.where(1 - kind <= standing, 0, jnp.where(kind < corners, corner, command))
-    before = state.commands.get("velocity", jnp.zeros(3))
-    extreme = ((before[0] == low[0]) | (before[0] == high[0])) & (before[0] != 0)
-    sequel, which = jax.random.uniform(jax.random.fold_in(key, 2), (2,))
-    command = jnp.where(extreme & (1 - sequel <= stops), 0, command)
-    flips = (1 + (7 * which).astype(int)) & np.array([1, 2, 4]) > 0
-    if has_more_legs(state.robot):
-        flips |= sequel < swerves * reversals
-    other = jnp.where((before == low) ^ flips, low, high)
-    return jnp.where(extreme & (sequel < swerves), other, command)
+    draws = jax.random.uniform(jax.random.fold_in(key, 2), (9,))
+    before = jnp.int32(NO_COMMAND) if memory is None else memory["corner"]
+    to_corner, to_zero = odds(before, standing, corners, swerves, stops)
+    luck, reverses = jnp.where(before > 0, draws[0], kind), None
+    if reversals is not None and has_more_legs(state.robot):
+        reverses = luck < to_corner * reversals
+    corner = next_corner(before, command, low, high, reverses, draws[1:])
+    command = jnp.where(1 - luck <= to_zero, 0, command)
+    command = jnp.where(luck < to_corner, velocity_at(corner, low, high), command)
+    return command, {"corner": jnp.where(luck < to_corner, 1 + corner, NO_CORNER)}
 
 
 @dataclass
@@ -72,16 +78,18 @@ class HeadingCommand:
     yaw: Range
     standing: float = 0
     corners: float = 0
-    swerves: float = 0
-    stops: float = 0
-    reversals: float = 0
+    swerves: float | None = None
+    stops: float | None = None
+    reversals: float | None = None
     gain: float = 1.0
 
     def reset(self, state: State, key: jax.Array) -> dict[str, jax.Array]:
         velocity_key, heading_key = jax.random.split(key)
-        shares = self.standing, self.corners, self.swerves, self.stops, self.reversals
-        drawn = velocity_command(state, velocity_key, self.vx, self.vy, self.yaw, *shares)
-        return {"velocity": drawn, "heading": uniform(heading_key, (-np.pi, np.pi))}
+        memories = [m for m in state.command_memory.values() if isinstance(m, dict)]
+        before = next((m for m in memories if {"heading", "corner"} <= m.keys()), None)
+        params = {name: value for name, value in vars(self).items() if name != "gain"}
+        drawn, memory = velocity_command.draw(state, velocity_key, **params, memory=before)
+        return {"velocity": drawn, "heading": uniform(heading_key, (-np.pi, np.pi)), **memory}
 
     def value(self, state: State, memory: dict[str, jax.Array]) -> jax.Array:
         ahead, _ = kinematics.heading(state.base_quat)

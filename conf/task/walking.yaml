@@ -41,11 +41,11 @@ task:
       vx: [-1.0, 1.0]
       vy: [-0.5, 0.5]
       yaw: [-1.0, 1.0]
-      standing: 0.15  # shares of the commands that are zero, and at a corner of the ranges
-      corners: 0.25
-      swerves: 0.65  # of those corners, the shares that are followed by another,
-      stops: 0.25    # and by zero
-      reversals: 0.5  # of those swerves, the share that is sent to the opposite corner
+      standing: 0.19  # shares of all commands that are zero, and at a corner of the ranges
+      corners: 0.4
+      swerves: 0.67  # of those corners, the shares that are followed by another,
+      stops: 0.27    # and by zero
+      reversals: 0.56  # of those swerves, the share to the opposite corner; a biped's is by chance
   observations:
     actor:
       base_lin_vel: {_target_: rlpipe.env.observations.base_lin_vel, noise: 0.1, mirror: vector}
@@ -124,6 +124,7 @@ task:
   metrics:
     velocity_error: {_target_: rlpipe.tasks.walking.velocity_error}
     yaw_error: {_target_: rlpipe.tasks.walking.yaw_error}
+  scores: {velocity_error: minimize, yaw_error: minimize}
   markers:
     commanded: {_target_: rlpipe.tasks.walking.commanded_arrow, rgba: [0.1, 0.75, 0.3, 1]}
     actual: {_target_: rlpipe.tasks.walking.actual_arrow, rgba: [0.15, 0.45, 1, 1]}

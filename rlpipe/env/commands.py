@@ -1,7 +1,9 @@
 """Commands: a function that draws one, or a class with a memory. docs/tasks.md has both forms."""
 
+import dataclasses
+import functools
 import inspect
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import jax
@@ -19,6 +21,21 @@ STEERED = "steered by"  # an override (whether, value) under a command's key, fr
 def has_state(term: Bound) -> bool:
     """Whether the command is a class."""
     return inspect.isclass(term.function)
+
+
+def with_memory(draw: Callable[..., tuple[jax.Array, Any]]) -> Any:
+    """Marks a command function whose draw depends on the one before.
+
+    `draw` returns the command and a memory, which its next call gets as the keyword `memory`: all
+    zeros at an episode's start. Called directly, the function gives just the command.
+    """
+
+    @functools.wraps(draw)
+    def command(*args: Any, **params: Any) -> jax.Array:
+        return draw(*args, **params)[0]
+
+    command.draw = draw  # type: ignore[attr-defined]
+    return command
 
 
 def limits_of(commands: Mapping[str, Bound]) -> dict[str, dict[str, list[float]]]:
@@ -59,7 +76,8 @@ def draw_commands(
                 value = term.method("value", overrides, state, state.command_memory[name])
                 value = jnp.asarray(value, jnp.float32).ravel()
             else:
-                fresh = jnp.asarray(term(overrides, state, key), jnp.float32).ravel()
+                state, drawn = _draw(name, term, state, key, due, overrides)
+                fresh = jnp.asarray(drawn, jnp.float32).ravel()
                 value = jnp.where(due, fresh, state.commands.get(name, fresh))
             if steering := overrides.get(f"{term.key}.{STEERED}"):
                 value = jnp.where(steering[0], steering[1], value)
@@ -91,6 +109,20 @@ def update_shared(
         for name, term in commands.items()
         if term.key in shared
     }
+
+
+def _draw(
+    name: str, term: Bound, state: State, key: jax.Array, due: jax.Array, overrides: Overrides
+) -> tuple[State, Any]:
+    """Call a command function. One `with_memory` keeps its new memory where the draw is due."""
+    if not hasattr(term.function, "draw"):
+        return state, term(overrides, state, key)
+    before = state.command_memory.get(name)
+    draw = functools.partial(term.function.draw, memory=before)
+    drawn, memory = dataclasses.replace(term, function=draw)(overrides, state, key)
+    if before is not None:
+        memory = jax.tree.map(lambda new, old: jnp.where(due, new, old), memory, before)
+    return state.with_agent(command_memory={**state.command_memory, name: memory}), drawn
 
 
 def _advance(

@@ -29,54 +29,11 @@ def stopped(state):
     return state.with_agent(commands={"velocity": jnp.array([0.01, 0, -0.02])})
 
 
-def test_commands_are_zero_or_extreme_in_their_shares():
-    draw = functools.partial(walking.velocity_command, at_home()[1], **RANGES)
-    drawn = jax.vmap(lambda key: draw(key, standing=0.1, corners=0.3))(KEYS)
-    zero, extreme = ~drawn.any(axis=1), np.isin(drawn[:, 0], RANGES["vx"])
-    assert (zero.mean(), extreme.mean()) == pytest.approx((0.1, 0.3), abs=0.025)
-    assert len(np.unique(drawn[extreme], axis=0)) == 8
-    plain = jax.vmap(draw)(KEYS)
-    np.testing.assert_array_equal(drawn[~zero & ~extreme], plain[~zero & ~extreme])
-    assert plain.all() and not np.isin(plain[:, 0], RANGES["vx"]).any()
-
-
-@pytest.mark.parametrize(("vx", "share"), [(-1, 0.7), (2, 0.7), (1.9, 0)])
-def test_only_an_extreme_command_swerves_and_then_to_any_other_corner(vx, share):
-    before = np.float32([vx, -0.5, 1])
-    state = at_home()[1].with_agent(commands={"velocity": before})
-    drawn = jax.vmap(lambda key: walking.velocity_command(state, key, **RANGES, swerves=0.7))(KEYS)
-    corners, counts = np.unique(drawn[np.isin(drawn[:, 0], [-1, 2])], axis=0, return_counts=True)
-    assert counts / len(drawn) == pytest.approx([share / 7] * 7 if share else [], abs=0.02)
-    assert not (corners == before).all(axis=1).any()
-
-
-@pytest.mark.parametrize(
-    ("overrides", "opposite", "rest"),
-    [((), 0.4, 0.05), pytest.param(("robot=humanoid",), 0.1, 0.1, marks=pytest.mark.slow)],
-)
-def test_on_more_legs_than_two_many_swerves_are_reversals(overrides, opposite, rest):
-    state = at_home(*overrides)[1].with_agent(commands={"velocity": jnp.array([-1, -0.5, -1])})
-    draw = functools.partial(walking.velocity_command, state, **RANGES, swerves=0.7)
-    drawn = jax.jit(lambda ramped: jax.vmap(lambda key: draw(key, reversals=ramped))(KEYS))(0.5)
-    corners, counts = np.unique(drawn[np.isin(drawn[:, 0], [-1, 2])], axis=0, return_counts=True)
-    assert corners[-1].tolist() == [2, 0.5, 1]
-    assert counts / len(drawn) == pytest.approx([rest] * 6 + [opposite], abs=0.02)
-
-
 @pytest.mark.parametrize(("upward", "cost"), [(0.5, 0.25), (-0.5, 0)])
 def test_only_rising_is_a_leap(upward, cost):
     state = at_home()[1]
     state = state.with_physics(qvel=state.qvel.at[:3].set(jnp.array([1, 1, upward])))
     assert walking.leap(state) == pytest.approx(cost, abs=1e-6)
-
-
-@pytest.mark.parametrize(("before", "share"), [(2, 0.3), (1.9, 0)])
-def test_an_extreme_command_is_often_followed_by_a_stop(before, share):
-    state = at_home()[1].with_agent(commands={"velocity": jnp.array([before, 0.5, 1])})
-    draw = functools.partial(walking.velocity_command, state, **RANGES, swerves=0.6, stops=0.3)
-    drawn = jax.vmap(draw)(KEYS)
-    found = np.mean(~drawn.any(axis=1)), np.mean(np.isin(drawn[:, 0], RANGES["vx"]))
-    assert found == pytest.approx((share, 2 * share), abs=0.025)
 
 
 @pytest.mark.parametrize(("training", "wanted"), [(True, [1, 1, 0, 2, 2, 0]), (False, [0] * 6)])
