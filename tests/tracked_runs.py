@@ -46,17 +46,17 @@ def add_rows(folder, first, last, **extra):
         append_row(folder.metrics_file, row | times | extra)
 
 
-def finish_run(folder, iterations, score):
+def finish_run(folder, iterations, score, balanced=0.5):
     step = iterations * BATCH
-    record = {"format": 1, "step": step, "episodes": 2, "return": score, "balanced": 0.5}
+    record = {"format": 1, "step": step, "episodes": 2, "return": score, "balanced": balanced}
     save_evaluation(folder, record)
     folder.update_status(state="finished", step=step, final_return=score)
 
 
-def finished_run(path, changes=None, score=7.0, iterations=3, **extra):
+def finished_run(path, changes=None, score=7.0, iterations=3, balanced=0.5, **extra):
     folder = new_run(path, changes)
     add_rows(folder, 1, iterations, **extra)
-    finish_run(folder, iterations, score)
+    finish_run(folder, iterations, score, balanced)
     return folder
 
 

@@ -28,6 +28,7 @@ rewards: {}       # per second: a step earns weight * term * control_dt
 terminations: {}
 events: {}
 metrics: {}
+scores: {}        # keys of eval.json, each maximize or minimize. The first ranks runs whose rewards differ
 markers: {}
 curriculum: {}
 make: null        # in place of all terms: a function that builds a whole environment

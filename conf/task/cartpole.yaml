@@ -27,3 +27,4 @@ task:
     start: {_target_: rlpipe.tasks.cartpole.hang, mode: reset}
   metrics:
     balanced: {_target_: rlpipe.tasks.cartpole.balanced}
+  scores: {balanced: maximize}

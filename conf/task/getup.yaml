@@ -57,3 +57,4 @@ task:
   metrics:
     success: {_target_: rlpipe.tasks.getup.success}
     stands: {_target_: rlpipe.tasks.getup.stands}
+  scores: {success: maximize, stands: maximize}

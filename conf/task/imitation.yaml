@@ -67,6 +67,7 @@ task:
   metrics:
     success: {_target_: rlpipe.tasks.imitation.success}
     body_error: {_target_: rlpipe.tasks.imitation.body_error}
+  scores: {success: maximize, body_error: minimize}
   markers:
     clip: {_target_: rlpipe.tasks.imitation.ghost, rgba: [0.2, 0.75, 0.45, 0.55]}
 

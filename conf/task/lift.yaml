@@ -81,5 +81,6 @@ task:
     success: {_target_: rlpipe.tasks.lift.success, within: 0.025}
     grasped: {_target_: rlpipe.tasks.lift.grasped}
     goal_distance: {_target_: rlpipe.tasks.objects.goal_distance}
+  scores: {success: maximize, grasped: maximize, goal_distance: minimize}
   markers:
     goal: {_target_: rlpipe.env.observations.command, rgba: [0.1, 0.75, 0.3, 0.3], size: 0.025}

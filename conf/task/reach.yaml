@@ -42,5 +42,6 @@ task:
       _target_: rlpipe.tasks.reach.final_distance
       every_s: ${task.commands.target.every_s}
       last_s: 0.5
+  scores: {final_distance: minimize, distance: minimize}
   markers:
     target: {_target_: rlpipe.env.observations.command, rgba: [0.1, 0.75, 0.3, 0.6], size: 0.03}

@@ -38,5 +38,6 @@ task:
     lost: {_target_: rlpipe.tasks.sumo.lost}
   events:
     start: {_target_: rlpipe.tasks.sumo.face_off, mode: reset}
+  scores: {ended_won: maximize, ended_lost: minimize}
   markers:
     ring: {_target_: rlpipe.tasks.sumo.ring_disc, rgba: [1, 0.97, 0.88, 1]}

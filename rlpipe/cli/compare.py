@@ -12,12 +12,14 @@ from tabulate import tabulate
 
 from rlpipe.cli.request import Request
 from rlpipe.cli.status import study_table
-from rlpipe.errors import UserError
-from rlpipe.runs.comparison import LAST_SHARE, Curves, draw, read_curves
+from rlpipe.config.compose import compose
+from rlpipe.config.scores import AUTO
+from rlpipe.errors import UserError, suggest
+from rlpipe.runs.comparison import Curves, draw, read_curves
 from rlpipe.runs.files import write_bytes
 from rlpipe.runs.plots import headline_keys
-from rlpipe.runs.ranking import Group, rank, summarize, with_interval
-from rlpipe.runs.report import SCORE, RunReport
+from rlpipe.runs.ranking import Group, Ranking, rank, rank_folder, summarize, with_interval
+from rlpipe.runs.report import LAST_SHARE, SCORE, RunReport
 from rlpipe.runs.study import Study
 
 Results = dict[str, tuple[float, float]]  # mean and interval, by metric
@@ -39,24 +41,39 @@ def run(request: Request) -> int:
             print(f"Leaving out {folder.path}: {error}", file=sys.stderr)
     if not curves:
         raise UserError("None of these runs has logged an iteration yet.")
-    groups, keys = rank(list(curves)), headline_keys(curves.values())
-    results = [_results(group, keys, curves) for group in groups]
+    wish, runs = compose(request.trials[0], request.sources).compare, list(curves)
+    _require_metric(wish.metric, runs)
+    if wish.metric == wish.direction == AUTO:
+        ranking, study = rank_folder(runs, Study.at(place))
+    else:
+        ranking, study = rank(runs, wish.metric, wish.direction), None
+    keys = headline_keys(curves.values())
+    for repeat, counted in ranking.repeats.items():
+        cause = f"it has the config and the seed of {counted.folder.path}"
+        print(f"Leaving out {repeat.folder.path}: {cause}.", file=sys.stderr)
+    shown = list(dict.fromkeys([ranking.metric, SCORE, *keys]))
+    results = [_results(group, keys, shown, curves) for group in ranking.groups]
     table, plot = _write(
         place,
-        {"compare.csv": _csv(groups, results), "compare.png": draw(groups, keys, curves)},
+        {"compare.csv": _csv(ranking, results), "compare.png": draw(ranking, keys, curves)},
     )
-    if study := Study.at(place):
-        print(_about_study(study), f"Table: {table}", f"Curves: {plot}", sep="\n")
+    files = f"Table: {table}\nCurves: {plot}"
+    if study:
+        print(_about_study(study), files, sep="\n")
         return 0
-    print(_table(groups, results, [SCORE, *keys]))
-    if len(groups) > 1 and np.isfinite(results[0][SCORE][0]):
-        print(f"\nBest: {groups[0].label}")
-    print(
-        f"\nRanked by {SCORE}, each run's final or latest evaluation. The other columns are means\n"
-        f"over the last {LAST_SHARE:.0%} of training. All have 95% intervals over seeds.\n"
-        f"Table: {table}\nCurves: {plot}"
+    columns = (
+        "eval/* is each run's final or latest evaluation. The other columns are means\n"
+        f"over the last {LAST_SHARE:.0%} of training. All have 95% intervals over seeds.\n{files}"
     )
+    parts = _table(ranking, results, shown), ranking.verdict, f"{ranking.basis}\n{columns}"
+    print(*filter(None, parts), sep="\n\n")
     return 0
+
+
+def _require_metric(metric: str, runs: list[RunReport]) -> None:
+    if metric != AUTO and all(run.result(metric) is None for run in runs):
+        known = {key for run in runs for key in (*run.scores, *(run.last_row or {}))}
+        raise UserError(f"compare.metric={metric}: no run has logged it. {suggest(metric, known)}")
 
 
 def _about_study(study: Study) -> str:
@@ -73,40 +90,42 @@ def _about_study(study: Study) -> str:
     )
 
 
-def _results(group: Group, keys: list[str], curves: dict[RunReport, Curves]) -> Results:
+def _results(
+    group: Group, keys: list[str], shown: list[str], curves: dict[RunReport, Curves]
+) -> Results:
     seeds = [curves[run] for run in group.runs]
     trained = {key: summarize([seed[key].final for seed in seeds if key in seed]) for key in keys}
-    evaluated = [SCORE, *(f"eval/{key[5:]}" for key in keys if key.startswith("task/"))]
-    return trained | {key: group.evaluation(key) for key in evaluated}
+    more = [*shown, *(f"eval/{key[5:]}" for key in keys if key.startswith("task/"))]
+    return trained | {key: group.summary(key) for key in more if key not in trained}
 
 
 def _counts(group: Group) -> list[int]:
     return [len(group.runs), group.finished, min(run.step or 0 for run in group.runs)]
 
 
-def _table(groups: list[Group], results: list[Results], keys: list[str]) -> str:
+def _table(ranking: Ranking, results: list[Results], keys: list[str]) -> str:
     """One line a config. Metrics that do not fit are left to the CSV."""
     width = max(NARROWEST, shutil.get_terminal_size().columns)
     for shown in range(len(keys), 0, -1):
         rows = [
             [place, " ".join(group.short_label.split()), *_counts(group)]
             + [with_interval(*result[key]) for key in keys[:shown]]
-            for place, (group, result) in enumerate(zip(groups, results, strict=True), 1)
+            for place, group, result in zip(ranking.places, ranking.groups, results, strict=True)
         ]
         headers = ["#", "config", "seeds", "finished", "steps", *keys[:shown]]
         text = tabulate(rows, headers, disable_numparse=True)
         if len(text.splitlines()[1]) <= width:
             break
-    return text + f"\nOnly in compare.csv: {', '.join(keys[shown:])}" * (shown < len(keys))
+    return f"{text}\nOnly in compare.csv: {', '.join(keys[shown:])}" if keys[shown:] else text
 
 
-def _csv(groups: list[Group], results: list[Results]) -> bytes:
+def _csv(ranking: Ranking, results: list[Results]) -> bytes:
     """Each text starts with a config key or a metric's group, so none passes for a formula."""
     columns = [column for key in results[0] for column in (key, f"{key} ci95")]
     text = io.StringIO()
     writer = csv.writer(text)
     writer.writerow(["config", "seeds", "finished", "steps", *columns, "rank"])
-    for place, (group, result) in enumerate(zip(groups, results, strict=True), 1):
+    for place, group, result in zip(ranking.places, ranking.groups, results, strict=True):
         numbers = [x if np.isfinite(x) else "" for pair in result.values() for x in pair]
         writer.writerow([group.label, *_counts(group), *numbers, place])
     return text.getvalue().encode(errors="replace")

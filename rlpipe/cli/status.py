@@ -16,6 +16,7 @@ from rlpipe.diagnose.incidents import list_incidents
 from rlpipe.launch.queue import ENDED, job_state, job_states
 from rlpipe.runs import checkpoints, recovery
 from rlpipe.runs.folder import RunFolder
+from rlpipe.runs.ranking import leads
 from rlpipe.runs.study import Study, StudyTrial
 
 COLUMNS = ("run", "name", "state", "step", "return", "restarts", "last incident", "tags", "notes")
@@ -61,7 +62,15 @@ def study_table(study: Study, trials: list[StudyTrial]) -> str:
         lines.append(
             f"Best: {study.folder(winner.number).path.name}, with {winner.value:.4g}: {values}"
         )
+        if not _has_clear_lead(study, trials):
+            lines.append("Its lead may be noise: train it and its rivals again with other seeds.")
     return "\n".join(lines)
+
+
+def _has_clear_lead(study: Study, trials: list[StudyTrial]) -> bool:
+    finished = [trial for trial in study.ranked(trials) if trial.state == "finished"]
+    results = [[outcome["value"] for outcome in trial.outcomes.values()] for trial in finished]
+    return leads(results, -1 if study.record.search.direction == "minimize" else 1)
 
 
 def status_table(folders: Sequence[RunFolder], never_started: Sequence[str] = ()) -> str:

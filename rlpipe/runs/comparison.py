@@ -7,10 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rlpipe.runs.plots import headline_keys, moving_average, panels, plain
-from rlpipe.runs.ranking import Group, mean_and_interval
-from rlpipe.runs.report import SCORE, RunReport
+from rlpipe.runs.ranking import Ranking, mean_and_interval
+from rlpipe.runs.report import RunReport, final_mean
 
-LAST_SHARE = 0.1
 POINTS = 200
 # matplotlib's ten colours without its grey, which is for the configs beyond them.
 COLOURS = [f"C{index}" for index in range(10) if index != 7]
@@ -42,14 +41,15 @@ def read_curves(run: RunReport) -> Curves:
     return {key: _curve(*np.array(pairs, float).T) for key, pairs in points.items()}
 
 
-def draw(groups: list[Group], keys: list[str], curves: dict[RunReport, Curves]) -> bytes:
-    """A PNG. `groups` are in ranked order, and only the first few get a colour and a name."""
+def draw(ranking: Ranking, keys: list[str], curves: dict[RunReport, Curves]) -> bytes:
+    """A PNG. Only the first few groups get a colour and a name."""
     from matplotlib.lines import Line2D
 
-    figure, (ranking, *axes) = panels([SCORE, *keys], "environment steps")
+    groups = ranking.groups
+    figure, (first, *axes) = panels([ranking.metric, *keys], "environment steps")
     colours = COLOURS[: len(groups)] + [GREY] * (len(groups) - len(COLOURS))
     with np.errstate(all="ignore"):
-        _draw_ranking(ranking, groups, colours)
+        _draw_ranking(first, ranking, colours)
         for axis, key in zip(axes, keys, strict=True):
             for group, colour in reversed(list(zip(groups, colours, strict=True))):  # best on top
                 seeds = [curves[run][key] for run in group.runs if key in curves[run]]
@@ -73,18 +73,19 @@ def draw(groups: list[Group], keys: list[str], curves: dict[RunReport, Curves]) 
 
 def _curve(steps: np.ndarray, values: np.ndarray) -> Curve:
     with np.errstate(all="ignore"):
-        final = values[-max(1, round(LAST_SHARE * len(values))) :].mean()
         smooth = moving_average(values, len(values) // 50)
     kept = np.unique(np.linspace(0, len(steps) - 1, POINTS).round().astype(int))
-    return Curve(steps[kept], smooth[kept], float(final))
+    return Curve(steps[kept], smooth[kept], final_mean(values.tolist()))
 
 
-def _draw_ranking(axis: Any, groups: list[Group], colours: list[str]) -> None:
-    means, halves = np.array([group.evaluation() for group in groups]).T
+def _draw_ranking(axis: Any, ranking: Ranking, colours: list[str]) -> None:
+    groups = ranking.groups
+    means, halves = np.array([group.summary(ranking.metric) for group in groups]).T
     places = np.arange(1, len(groups) + 1)
     axis.vlines(places, means - halves, means + halves, colors=colours, lw=1)
     axis.scatter(places, means, c=colours, s=30 if len(groups) < 30 else 10, zorder=3)
-    axis.set(xlabel="rank", xlim=(0.5 - len(groups) / 50, len(groups) * 1.02 + 0.5))
+    axis.set_xlabel("rank" if ranking.score else "config (not ranked)")
+    axis.set(xlim=(0.5 - len(groups) / 50, len(groups) * 1.02 + 0.5))
     axis.locator_params(axis="x", integer=True, min_n_ticks=1)
 
 

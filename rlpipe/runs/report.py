@@ -6,9 +6,10 @@ config and status.
 
 import contextlib
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
+from statistics import mean
 from typing import Any
 
 from rlpipe.config.changes import training_values
@@ -16,10 +17,12 @@ from rlpipe.config.schema import Config
 from rlpipe.runs.evaluations import final_evaluation
 from rlpipe.runs.files import read_record
 from rlpipe.runs.folder import RunFolder
+from rlpipe.runs.ingredients import Ingredients, ingredients_of
 from rlpipe.runs.metrics import Row
 from rlpipe.runs.rows import last_row, sound_rows
 
 SCORE = "eval/return"
+LAST_SHARE = 0.1  # of training, over which a metric of training is averaged
 TIME = "perf/time"
 LATEST_TIME = 2**32  # s; a later one is damage
 FILES = (
@@ -39,6 +42,7 @@ class RunReport:
         killed = self.status["state"] == "running" and not alive
         self.state: str = "interrupted" if killed else self.status["state"]
         self.damaged: list[Path] = []  # the files that were asked for and could not be read
+        self._results: dict[str, float | None] = {}
 
     @cached_property
     def launch(self) -> Config:
@@ -68,6 +72,11 @@ class RunReport:
     def params(self) -> dict[str, Any]:
         """The dotted config keys that decide what is learnt."""
         return training_values(self.config)
+
+    @cached_property
+    def ingredients(self) -> Ingredients:
+        """The code, model and other policies that it was trained with."""
+        return ingredients_of(self.folder)
 
     @cached_property
     def provenance(self) -> dict[str, str]:
@@ -122,6 +131,15 @@ class RunReport:
                     latest = row
         return {key: value for key, value in latest.items() if key.startswith("eval/")}
 
+    def result(self, metric: str) -> float | None:
+        """The latest evaluation's score, or the mean of a metric over the end of training."""
+        if metric.startswith("eval/"):
+            return self.scores.get(metric)
+        if metric not in self._results:
+            values = [row[metric] for row in self.rows() if metric in row]
+            self._results[metric] = final_mean(values) if values else None
+        return self._results[metric]
+
     def rows(self) -> Iterator[Row]:
         """The sound rows of metrics.jsonl."""
         return (row for row, _ in sound_rows(self.folder.metrics_file))
@@ -169,6 +187,11 @@ class RunReport:
 
     def _written(self, file: Path) -> float:
         return (file if file.exists() else self.folder.path).stat().st_mtime
+
+
+def final_mean(values: Sequence[float]) -> float:
+    """The mean of the last `LAST_SHARE` of a metric's values."""
+    return float(mean(values[-max(1, round(LAST_SHARE * len(values))) :]))
 
 
 def time_of(row: Row) -> float | None:

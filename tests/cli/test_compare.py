@@ -30,7 +30,7 @@ def test_configs_are_ranked_by_their_mean_final_evaluation(tmp_path):
     lost = finished_run(tmp_path / "lost")
     for file in (lost.config_file, lost.launch_file):
         file.write_text("[")
-    assert "Best: ppo.lr=0.2" in command("compare", f"exp_dir={tmp_path}")
+    assert "Ranked by eval/return, highest first" in command("compare", f"exp_dir={tmp_path}")
     columns = ["rank", "config", "seeds", "finished", "eval/return", "episode/return"]
     assert [[row[key] for key in columns] for row in table_in(tmp_path / "compare.csv")] == [
         ["1", "ppo.lr=0.2", "2", "2", "7.0", "-7.0"],
@@ -44,7 +44,8 @@ def test_a_hundred_configs_fit_a_terminal_and_a_picture(tmp_path):
     long = ("task.rewards.upright.weight", "task.actuation.drop_share", "ppo.lr")
     for number in range(100):
         values = number // 10, number % 10 / 10, 0.001 * (1 + number % 2)
-        finished_run(tmp_path / str(number), dict(zip(long, values, strict=True)), number / 1.0)
+        changes = dict(zip(long, values, strict=True))
+        finished_run(tmp_path / str(number), changes, balanced=number / 100)
     lines = command("compare", f"exp_dir={tmp_path}").splitlines()
     assert max(map(len, lines[:102])) <= 120
     assert lines[2].split()[:3] == ["1", "drop_share=0.9", "upright.weight=9"]

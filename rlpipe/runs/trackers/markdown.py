@@ -12,6 +12,11 @@ def code(text: str) -> str:
     return f"{fence} {' '.join(text.split())} {fence}"
 
 
+def prose(line: str) -> str:
+    """A line of prose, with the characters escaped that Markdown or HTML would act on."""
+    return re.sub(r"[\\`*\[\]<>&!#|~$]", r"\\\g<0>", " ".join(line.split()))
+
+
 def table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     """As a code block: MLflow draws Markdown's own tables without space between their columns."""
     cells = [[" ".join(str(cell).split()) for cell in row] for row in rows]

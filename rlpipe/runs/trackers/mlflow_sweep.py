@@ -8,8 +8,8 @@ from filelock import FileLock
 
 from rlpipe.errors import UserError
 from rlpipe.runs.folder import find_all_runs
-from rlpipe.runs.ranking import Group, rank, with_interval
-from rlpipe.runs.report import SCORE, RunReport
+from rlpipe.runs.ranking import Ranking, rank_folder, with_interval
+from rlpipe.runs.report import RunReport
 from rlpipe.runs.study import Study
 from rlpipe.runs.trackers import markdown, mlflow_labels
 from rlpipe.runs.trackers.mlflow_labels import DESCRIPTION, LONGEST_DESCRIPTION, NAME
@@ -49,21 +49,18 @@ def update_parent(store: Store, run_id: str, sweep: Path, uid: str) -> None:
     labels = {NAME: name, **mlflow_labels.user_tags(latest.tags)}
     mlflow_labels.set_labels(client, parent, labels, {_default_name(sweep)})
 
-    groups = rank([run for run in trials if run.step is not None])
+    ranking, study = rank_folder([run for run in trials if run.step is not None], Study.at(sweep))
     # What stands above the heading is the user's.
     notes = parent.data.tags.get(DESCRIPTION, "").partition(HEADING)[0].strip() or launch.notes
-    study = Study.at(sweep)
-    headers, rows = _study_rows(study) if study else _rows(groups)
-    tags = {DESCRIPTION: _description(notes or "", headers, rows), "exp_dir": str(sweep)}
-    if study:
-        if best := study.winner(study.trials()):
-            tags["best"] = tags["best_trial"] = f"{best.name}: {best.value:.4g}"
-    elif groups and any(SCORE in run.scores for run in groups[0].runs):
-        tags["best"] = f"{groups[0].short_label}: {with_interval(*groups[0].evaluation())}"
-        winner = max((run for run in trials if SCORE in run.scores), key=lambda r: r.scores[SCORE])
-        tags["best_trial"] = f"{winner.name}: {winner.scores[SCORE]:.4g}"
+    headers, rows = _study_rows(study) if study else _rows(ranking)
+    remarks = [] if study else [ranking.basis, "" if ranking.winner else ranking.verdict]
+    heading = "\n\n".join([HEADING, *(markdown.prose(line) for line in remarks if line)])
+    tags = {DESCRIPTION: _description(notes or "", heading, headers, rows), "exp_dir": str(sweep)}
+    tags |= _study_winner(study) if study else _winners(ranking)
+    for stale in {"best", "best_trial"} & parent.data.tags.keys() - tags.keys():
+        client.delete_tag(run_id, stale)
     if parent.data.tags.get(DESCRIPTION) != tags[DESCRIPTION] or len(rows) > SHOWN:
-        client.log_text(run_id, f"{HEADING}\n\n{markdown.table(headers, rows)}\n", "ranking.md")
+        client.log_text(run_id, f"{heading}\n\n{markdown.table(headers, rows)}\n", "ranking.md")
     mlflow_labels.set_tags(client, parent, tags)
     end = max(int(latest.end_time * 1000), parent.info.start_time)
     if (parent.info.status, parent.info.end_time) != ("FINISHED", end):  # it only groups its trials
@@ -85,27 +82,45 @@ def _trials(sweep: Path, uid: str) -> list[RunReport]:
     return trials
 
 
-def _description(notes: str, headers: list[str], rows: list[list[Any]]) -> str:
+def _description(notes: str, heading: str, headers: list[str], rows: list[list[Any]]) -> str:
     for shown in range(SHOWN, -1, -1):
         rest = f"All {len(rows)} configs are in the artifact ranking.md." * (len(rows) > shown)
         text = "\n\n".join(
-            filter(None, [notes, HEADING, markdown.table(headers, rows[:shown]), rest])
+            filter(None, [notes, heading, markdown.table(headers, rows[:shown]), rest])
         )
         if len(text) <= LONGEST_DESCRIPTION:
             break
     return text[:LONGEST_DESCRIPTION]
 
 
-def _rows(groups: list[Group]) -> tuple[list[str], list[list[Any]]]:
-    return ["rank", "config", SCORE, "seeds finished", "incidents"], [
+def _winners(ranking: Ranking) -> dict[str, str]:
+    """The tags that name the best config and its best seed. None if its lead may be noise."""
+    group, score = ranking.winner, ranking.score
+    if not (group and score):
+        return {}
+    results = {run.name: x for run in group.runs if (x := run.result(score.metric)) is not None}
+    name = max(results, key=lambda name: score.sign * results[name])
+    return {
+        "best": f"{group.short_label}: {with_interval(*group.summary(score.metric))}",
+        "best_trial": f"{name}: {results[name]:.4g}",
+    }
+
+
+def _study_winner(study: Study) -> dict[str, str]:
+    best = study.winner(study.trials())
+    return dict.fromkeys(("best", "best_trial"), f"{best.name}: {best.value:.4g}") if best else {}
+
+
+def _rows(ranking: Ranking) -> tuple[list[str], list[list[Any]]]:
+    return ["rank", "config", ranking.metric, "seeds finished", "incidents"], [
         [
             place,
             group.short_label,
-            with_interval(*group.evaluation()),
+            with_interval(*group.summary(ranking.metric)),
             f"{group.finished} of {len(group.runs)}",
             sum(len(run.incidents) for run in group.runs) or "",
         ]
-        for place, group in enumerate(groups, 1)
+        for place, group in zip(ranking.places, ranking.groups, strict=True)
     ]
 
 

@@ -1,0 +1,35 @@
+"""The metric and the direction of a study, where its command leaves them to `auto`."""
+
+import sys
+from collections.abc import Sequence
+
+from rlpipe.config.schema import Config
+from rlpipe.config.scores import AUTO, RETURN, choose_score, defining_values, unequal_parts
+from rlpipe.config.search import Search
+from rlpipe.errors import UserError
+from rlpipe.runs.study import Study
+
+
+def with_objective(configs: Sequence[Config], begun: Study | None) -> Search:
+    """`search` of some points of the space. A study that has `begun` keeps what it ran with."""
+    search, rows = configs[0].search, list(map(defining_values, configs))
+    metric, direction = search.metric, search.direction
+    scored = begun and any(trial.reports or trial.value is not None for trial in begun.trials())
+    if begun and scored and metric in (AUTO, (before := begun.record.search).metric):
+        metric, direction = before.metric, before.direction if direction == AUTO else direction
+    if not (score := choose_score(metric, direction, configs, rows)):
+        raise UserError(
+            f"The space changes {unequal_parts(RETURN, rows)[0]}, so the trials' returns are not "
+            "comparable, and task.scores names no metric that is. Set search.metric=eval/NAME and "
+            "search.direction."
+        )
+    if unequal := unequal_parts(score.metric, rows):
+        print(
+            f"Warning: the space changes {unequal[0]}, on which {score.metric} depends. The study "
+            "would favour a generous score over a good policy. For a new study, leave "
+            "search.metric out, or set it to one of the task's own.",
+            file=sys.stderr,
+        )
+    elif metric == AUTO and score.metric != RETURN:
+        print(f"The space changes the rewards, so the study will {score.direction} {score.metric}.")
+    return search.model_copy(update=score._asdict())
