@@ -36,6 +36,10 @@ play:
   viewer: auto         # window, browser or video; auto is a window if there is a display
   port: 8080
 
+compare:
+  metric: auto         # any key of metrics.jsonl; auto is eval/return, or task.scores if rewards differ
+  direction: auto      # maximize or minimize; auto is that in task.scores, or else maximize
+
 ui:
   port: 5000
 

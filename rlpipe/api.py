@@ -4,7 +4,7 @@ import os
 import subprocess
 import sys
 from collections import deque
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -52,6 +52,7 @@ def make_env(*overrides: str) -> "CompiledEnv":
     from rlpipe.config.validate import updated
     from rlpipe.env.compiled import CompiledEnv
     from rlpipe.evaluate.episodes import evaluation_env
+    from rlpipe.launch.borrowed import find_rival
     from rlpipe.launch.prepare import planned
 
     request = _request(overrides)
@@ -67,10 +68,9 @@ def make_env(*overrides: str) -> "CompiledEnv":
     changes: dict[str, Any] = {"device": device, **config.learning.shrunk(1)}  # nothing is learnt
     if run and run.config().device != device and not request.names("physics", "physics.engine"):
         changes["physics.engine"] = "auto"
-    opponent, rival = config.task.opponent, Path()
-    if opponent and opponent.kind == "run" and opponent.run:
-        rival = run.opponent if run else checkpoints.find(opponent.run, "latest").path
-    with planned(updated(config, changes), run) as plan, jax.enable_x64(False):
+    latest = updated(config, {"checkpoint.load": "latest"})
+    rival = find_rival(latest, replace(origin, run=run)) or Path()
+    with planned(updated(config, changes), run, origin.typed) as plan, jax.enable_x64(False):
         if plan.changes:
             print(plan.changes, file=sys.stderr)
         env = evaluation_env(plan.config, plan.model, rival, plan.config.worlds)

@@ -11,7 +11,7 @@ from rlpipe.launch.summary import scores_line
 
 def run(request: Request) -> int:
     """Score a checkpoint, and keep the scores beside the run's earlier ones."""
-    with opened_run(request) as subject:
+    with opened_run(request, reads_typed=True) as subject:
         config, checkpoint = subject.config, subject.checkpoint()
         folder = results_folder(subject.folder)
         plot = folder.path / "eval_sweep.png"

@@ -3,16 +3,18 @@
 import os
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 from rlpipe.cli.request import Request
 from rlpipe.config.changes import MODEL, differences, under
+from rlpipe.config.overrides import key_of
 from rlpipe.config.schema import Config
 from rlpipe.config.sizing import choose_device
 from rlpipe.config.validate import updated
+from rlpipe.launch.borrowed import is_typed, types_model_file
 from rlpipe.launch.engine import with_engine
 from rlpipe.launch.environment import jax_environment
 from rlpipe.launch.prepare import planned
@@ -29,6 +31,7 @@ class Subject:
     config: Config
     model: Path
     folder: RunFolder
+    typed: Collection[str] = ()  # keys whose files are read as they are now
 
     def checkpoint(self) -> Checkpoint:
         """The one that `checkpoint.load` picks."""
@@ -37,14 +40,19 @@ class Subject:
     def rival(self) -> Path:
         """The checkpoint of the opponent, in a task that has one from a run."""
         opponent, trained = self.config.task.opponent, self.folder.config().task.opponent
-        if opponent and opponent.run and not (trained and trained.run == opponent.run):
+        typed = opponent and is_typed("task.opponent.run", opponent.run, self.typed)
+        if opponent and opponent.run and (typed or not (trained and trained.run == opponent.run)):
             return checkpoints.find(opponent.run, "latest").path
         return self.folder.opponent
 
 
 @contextmanager
-def opened_run(request: Request) -> Iterator[Subject]:
-    """A run, set up for this machine's device, whichever it was trained on."""
+def opened_run(request: Request, reads_typed: bool = False) -> Iterator[Subject]:
+    """A run, set up for this machine's device, whichever it was trained on.
+
+    With `reads_typed`, a file that the command names is read, even if the run has a copy of it.
+    """
+    typed = set(map(key_of, request.typed)) if reads_typed else set()
     config, folder = request.run()
     frozen = folder.config()
     changes: dict[str, object] = {"device": choose_device(config)}
@@ -58,15 +66,15 @@ def opened_run(request: Request) -> Iterator[Subject]:
     os.environ.update(jax_environment(config))
     _warn_of_edits(folder, config)
     changed = differences(frozen, config)
-    if any(under(key, MODEL) for key in changed):
-        with planned(config, folder) as plan:
-            yield Subject(plan.config, plan.model, folder)
+    if any(under(key, MODEL) for key in changed) or types_model_file(config, typed):
+        with planned(config, folder, typed) as plan:
+            yield Subject(plan.config, plan.model, folder, typed)
     else:
         with sound_model(folder, config.accept_changes) as model:
             config, remarks = with_engine(config, model)
             for remark in remarks:
                 print(remark)
-            yield Subject(config, model, folder)
+            yield Subject(config, model, folder, typed)
 
 
 def results_folder(run: RunFolder) -> RunFolder:

@@ -36,7 +36,7 @@ def run(request: Request) -> int:
     config, origin = training_config(request.overrides, request.sources)
     restart_under_mjpython(config.play.viewer)
     if config.agent != "policy" and not (config.exp_dir and RunFolder(config.exp_dir).holds_run()):
-        with planned(config, origin.run) as plan:
+        with planned(config, origin.run, origin.typed) as plan:
             for line in load_description(plan.model).clips:
                 print(line)
             os.environ.update(jax_environment(plan.config))
@@ -44,7 +44,7 @@ def run(request: Request) -> int:
             RunFolder(place).note_preview()
             _play(plan.config, plan.model, None, place, place / "videos" / config.agent)
         return 0
-    with opened_run(request) as subject:
+    with opened_run(request, reads_typed=True) as subject:
         checkpoint = subject.checkpoint() if config.agent == "policy" else None
         stem = results_folder(subject.folder).videos / (
             f"play_{checkpoint.step}" if checkpoint else config.agent

@@ -14,7 +14,7 @@ from filelock import FileLock, Timeout
 from rlpipe.cli.request import Request
 from rlpipe.cli.status import study_table
 from rlpipe.cli.training_config import training_config
-from rlpipe.config.changes import training_values, under, varying
+from rlpipe.config.changes import under
 from rlpipe.config.overrides import split_space
 from rlpipe.config.schema import Config
 from rlpipe.config.search import Params, Space, as_overrides
@@ -26,11 +26,10 @@ from rlpipe.launch.study_record import Compose, first_record, open_study
 from rlpipe.runs.folder import Origin, RunFolder, find_runs
 from rlpipe.runs.study import BEST, FILE, Study
 from rlpipe.runs.tracking import require_trackers
+from rlpipe.search.objective import with_objective
 from rlpipe.search.optimizer import require_classes
 
 UNSEARCHABLE = ("search", "launcher", "exp_dir", "tracking", "device")
-MADE_OF_REWARDS = ("eval/return", "eval/return_std", "episode/return", "reward/total")
-REWARDS = ("task.rewards", "task.episode_s", "task.name")
 PROBES = 12
 LOCK = ".study.lock"
 
@@ -54,9 +53,9 @@ def run(request: Request) -> int:
     if (points := math.prod(axis.size for axis in space.values())) < search.trials:
         raise UserError(f"This space has only {points} points. Lower search.trials to that.")
     require_classes(search)
-    _warn_of_rewards(search.metric, [config for _, config in probes])
     default = f"outputs/studies/{config.task.name}-{config.robot.name}"
     path = Path(config.exp_dir or default).expanduser().resolve()
+    search = with_objective([config for _, config in probes], Study.at(path))
     if launcher.dry_run:
         print(slurm.script(launcher, path / "slurm", 1))
         return 0
@@ -88,18 +87,6 @@ def _probe(space: Space, compose: Compose) -> list[tuple[Params, Config]]:
     if errors:
         print(f"Warning: some trials will fail, and count as bad. {errors[0]}", file=sys.stderr)
     return found
-
-
-def _warn_of_rewards(metric: str, configs: list[Config]) -> None:
-    own = [f"task.rewards.{metric.removeprefix('reward/')}"] * metric.startswith("reward/")
-    parts = REWARDS if metric in MADE_OF_REWARDS else own
-    if changed := [k for k in varying(list(map(training_values, configs))) if under(k, parts)]:
-        print(
-            f"Warning: the space changes {changed[0]}, and so the rewards that {metric} is made "
-            "of. The study would favour large rewards over good policies. Set search.metric to one "
-            "of the task's own, such as eval/velocity_error with search.direction=minimize.",
-            file=sys.stderr,
-        )
 
 
 @contextlib.contextmanager

@@ -22,7 +22,8 @@ def training_config(
     The overrides go on top of the first of these that applies: the run in `--config-dir`; the YAML
     files, if a task, robot or top file is named; the run in `exp_dir`; that in `init_from`.
     """
-    keys, plain = set(map(key_of, overrides)), Origin(sources.folder)
+    keys = frozenset(map(key_of, overrides))
+    plain = Origin(sources.folder, typed=keys)
     describes = bool(keys & {"task", "robot"})
     repeats = sources.name in ("config", "config.yaml") or not (sources.name or describes)
     if repeats and sources.folder and RunFolder(sources.folder).holds_run():
@@ -35,7 +36,7 @@ def training_config(
     if init_from:
         parent, run = _parent(init_from)
         config = compose(overrides, sources, for_child(parent))
-        return _shrinkable(config, overrides), Origin(sources.folder, run)
+        return _shrinkable(config, overrides), Origin(sources.folder, run, typed=keys)
     return compose(overrides, sources), plain
 
 
@@ -71,7 +72,8 @@ def _repeat(run: RunFolder, overrides: list[str]) -> tuple[Config, Origin]:
     same = (f"task={original.task.name}", f"robot={original.robot.name}")
     lines = ["device=cpu"] * (original.device == "cpu") + [o for o in overrides if o not in same]
     config = compose(lines, frozen=for_repeat(original))
-    return _shrinkable(config, overrides), Origin(run=run, repeats=True)
+    typed = frozenset(map(key_of, overrides))
+    return _shrinkable(config, overrides), Origin(run=run, repeats=True, typed=typed)
 
 
 def _shrinkable(config: Config, overrides: list[str]) -> Config:

@@ -30,7 +30,7 @@ from rlpipe.errors import UserError, suggest
 OPEN_KEYS = re.compile(
     r"robot\.(default_pose|kp|kd|armature|action_scale|packages|effort_limit|joint_range)\b"
     r"|task\.observations\.\w+\.\w+\.(noise|history|delay|mirror|gate|gate_speed)$"
-    r"|(task\.(scene|actions|contacts)|ppo\.losses|network\.emphasis|launcher\.sbatch)\b"
+    r"|(task\.(scene|actions|contacts|scores)|ppo\.losses|network\.emphasis|launcher\.sbatch)\b"
     r"|search\.(sampler|pruner)_args\b"
 )
 TOP = "top_config"  # the name under which Hydra gets a top config that is not rlpipe's own

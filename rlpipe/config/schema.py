@@ -165,6 +165,13 @@ class Play(Section):
     port: Port
 
 
+class Compare(Section):
+    """What `rlpipe compare` and a sweep's parent run in MLflow rank by."""
+
+    metric: str
+    direction: Literal["auto", "maximize", "minimize"]
+
+
 class Ui(Section):
     """The MLflow UI."""
 
@@ -259,6 +266,7 @@ class Config(Section):
     checkpoint: Checkpointing
     eval: Evaluation
     play: Play
+    compare: Compare = Compare(metric="auto", direction="auto")
     ui: Ui
     watchdog: Watchdog
     guards: Guards

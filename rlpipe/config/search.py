@@ -20,7 +20,7 @@ class Search(Section):
     kind: Literal["grid", "optuna"] = "grid"
     trials: Annotated[int, Field(ge=1, le=MAX_TRIALS)] = 40
     metric: str = "eval/return"
-    direction: Literal["maximize", "minimize"] = "maximize"
+    direction: Literal["auto", "maximize", "minimize"] = "maximize"
     seeds: Annotated[int, Field(ge=1, le=20)] = 1
     checks: Annotated[int, Field(ge=1, le=100)] = 10
     sampler: str = "tpe"

@@ -37,6 +37,7 @@ Share = Annotated[float, Field(ge=0, le=1)]
 # A term's name becomes a metric's key and an ONNX input, which allow few characters.
 Name = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
 Mirror = Literal["same", "negate", "vector", "axial", "planar", "joints", "feet", "scan"]
+Direction = Literal["maximize", "minimize"]
 Listed = BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
 NoNulls = BeforeValidator(_drop_nulls)
 

@@ -14,7 +14,17 @@ from pydantic import (
 )
 
 from rlpipe.config.entities import Entities
-from rlpipe.config.section import Listed, Mirror, Name, NoNulls, Section, Share, Term, ordered
+from rlpipe.config.section import (
+    Direction,
+    Listed,
+    Mirror,
+    Name,
+    NoNulls,
+    Section,
+    Share,
+    Term,
+    ordered,
+)
 
 
 class ObservationTerm(Term):
@@ -148,6 +158,7 @@ class Task(Section):
     metrics: Annotated[dict[Name, Term], NoNulls]
     markers: Annotated[dict[Name, MarkerTerm], NoNulls]
     curriculum: Annotated[dict[Name, CurriculumTerm], NoNulls]
+    scores: Annotated[dict[str, Direction], NoNulls] = Field(default_factory=dict)
     scene: Entities = Field(default_factory=dict)
     actions: Annotated[dict[Name, Term], NoNulls] = Field(default_factory=dict)
     contacts: Annotated[dict[Name, ContactPair], NoNulls] = Field(default_factory=dict)

@@ -3,7 +3,7 @@
 import shutil
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
@@ -15,7 +15,14 @@ from rlpipe.config.schema import Config
 from rlpipe.config.sizing import accelerator_plugins, inherit_sizes, visible_gpus
 from rlpipe.config.validate import to_yaml, updated, validate
 from rlpipe.errors import UserError
-from rlpipe.launch.borrowed import exchange, find_parent, find_rival, find_teacher, replace_copy
+from rlpipe.launch.borrowed import (
+    exchange,
+    find_parent,
+    find_rival,
+    find_teacher,
+    replace_copy,
+    types_model_file,
+)
 from rlpipe.launch.engine import build_for_engine, with_engine
 from rlpipe.launch.repair import repair_model, repair_records, sound_model
 from rlpipe.launch.resume import has_begun, plan_resumption
@@ -40,14 +47,18 @@ class Plan:
 
 
 @contextmanager
-def planned(config: Config, run: RunFolder | None = None) -> Iterator[Plan]:
+def planned(
+    config: Config, run: RunFolder | None = None, typed: Collection[str] = ()
+) -> Iterator[Plan]:
     """The model is built in a temporary folder, so that a fault leaves nothing behind.
 
-    While the robot is that of `run`, it is taken from there, whatever has become of its source.
+    While the robot is that of `run`, it is taken from there, whatever has become of its source,
+    unless the `typed` keys name one of its files.
     """
     with tempfile.TemporaryDirectory() as scratch:
         model = Path(scratch, "model")
-        description = _make_model(config, run or _debugged_run(config), model)
+        run = None if types_model_file(config, typed) else run or _debugged_run(config)
+        description = _make_model(config, run, model)
         config, remarks = fitted(config, description, _parent_config(config))
         config, about_engine = with_engine(config, model)
         remarks += about_engine + config.learning.cautions(config.task.steps(config.task.episode_s))
@@ -86,7 +97,7 @@ def prepare(config: Config, folder: RunFolder) -> Config | None:
     if has_begun(folder):
         ready = _continue(config, folder)
     else:
-        with planned(config, folder.origin.run) as plan:
+        with planned(config, folder.origin.run, folder.origin.typed) as plan:
             _create(plan, folder)
         ready = plan.config
     if ready:

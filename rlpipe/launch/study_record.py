@@ -20,7 +20,7 @@ Compose = Callable[[Params], tuple[Config, Origin]]
 def record_at(search: Search, space: Space, point: Params, compose: Compose) -> Record:
     """This builds the point's model, so a file that is missing or bad raises a UserError."""
     config, origin = compose(point)
-    with planned(config, origin.run) as plan:
+    with planned(config, origin.run, origin.typed) as plan:
         values = training_values(plan.config) | {"eval.episodes": config.eval.episodes}
         digests = {"the model or its clip": store.digest(plan.model)}
     for key, term in users_code(config.to_dict()).terms.items():

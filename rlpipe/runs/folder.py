@@ -35,6 +35,7 @@ class Origin:
     config_dir: Path | None = None
     run: "RunFolder | None" = None  # a new run takes its model from this one
     repeats: bool = False  # ... and also its parent, opponent and teacher
+    typed: frozenset[str] = frozenset()  # the command's keys. Files that they name are read anew
 
 
 class RunFolder:

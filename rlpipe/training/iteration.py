@@ -18,6 +18,7 @@ from rlpipe.errors import UserError
 from rlpipe.learn import counter
 from rlpipe.learn.algorithm import Algorithm
 from rlpipe.learn.rollout import Rollout
+from rlpipe.training.schedule import Extension, progress_at
 from rlpipe.training.statistics import summarize
 
 
@@ -113,11 +114,11 @@ class Trainer:
         """An update. `schedule` is what the method of that name gave."""
         return self.algorithm.guarded_update(learner, rollout, *self.update_inputs(schedule))
 
-    def schedule(self, step: int) -> Any:
+    def schedule(self, step: int, extension: Extension | None = None) -> Any:
         """What the update that begins at a step gets from the host."""
         config = self.config
         counts = np.array([config.seed, step // config.batch_steps % 2**32], np.uint32)
-        return counts, self.algorithm.schedule(step / config.steps)
+        return counts, self.algorithm.schedule(progress_at(step, config.steps, extension))
 
     def update_inputs(self, schedule: Any) -> tuple[jax.Array, Any]:
         """The update's random key, and the algorithm's own schedule."""

@@ -18,6 +18,7 @@ from rlpipe.training.probes import Probes
 from rlpipe.training.progress import Progress
 from rlpipe.training.pruning import Pruning
 from rlpipe.training.runaway_guard import RunawayGuard
+from rlpipe.training.schedule import EXTENSION
 from rlpipe.training.session import Session
 
 STATUS_EVERY_S = 1
@@ -84,7 +85,8 @@ def train(session: Session, stop: threading.Event) -> bool:
 
 def iterate(session: Session, clock: Clock) -> tuple[Rollout, Row]:
     """One rollout and one update. The host waits once, when both have been handed to the device."""
-    learner, schedule = session.state.learner, session.trainer.schedule(session.step)
+    learner = session.state.learner
+    schedule = session.trainer.schedule(session.step, session.notes.get(EXTENSION))
     clock.start_rollout()
     experience, rollout, seen = session.programs.collect(learner, session.state.experience)
     clock.watch(experience.steps)

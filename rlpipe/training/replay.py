@@ -18,6 +18,7 @@ from rlpipe.runs.folder import RunFolder
 from rlpipe.training.assemble import make_trainer
 from rlpipe.training.iteration import Experience, Trainer
 from rlpipe.training.programs import state_shapes
+from rlpipe.training.schedule import EXTENSION
 from rlpipe.training.snapshot import restore
 
 
@@ -43,7 +44,7 @@ def replay(config: Config, folder: RunFolder, before: Checkpoint) -> str | None:
         experience = after
         steps.append(step)
     rollout = jax.tree.map(lambda *leaves: np.stack(leaves), *steps)
-    inputs = trainer.update_inputs(trainer.schedule(before.step))
+    inputs = trainer.update_inputs(trainer.schedule(before.step, before.notes.get(EXTENSION)))
     if not (found := trainer.algorithm.first_bad(learner, rollout, *inputs)):
         return None
     origin = find_origin(found[1], 1e19)  # the square of anything larger overflows

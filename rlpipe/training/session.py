@@ -35,6 +35,7 @@ from rlpipe.training.programs import (
     world_by_world,
 )
 from rlpipe.training.saver import Saver
+from rlpipe.training.schedule import resumed_schedule
 from rlpipe.training.snapshot import restore
 from rlpipe.trees import to_arrays
 
@@ -173,6 +174,7 @@ def _resume(
         new_worlds=any(under(key, NEW_WORLDS) for key in changed),
     )
     notes = checkpoint.notes | {key: fresh_notes[key] for key in ("interface", "config")}
+    notes |= resumed_schedule(checkpoint, config, say)
     state = state.replace(learner=trainer.algorithm.reconfigured(state.learner, changed))
     if any(under(key, ("task", "robot", "terrain")) for key in changed):  # old returns mean nothing
         notes |= {"best_score": None, "lowest_return": None, "watch_from": checkpoint.step}

@@ -8,6 +8,7 @@ import numpy as np
 
 from rlpipe.errors import UserError
 from rlpipe.runs.checkpoints import Checkpoint
+from rlpipe.runs.command_migration import with_corners
 from rlpipe.training.iteration import Trainer, TrainState, carried
 from rlpipe.trees import from_arrays, misfits, named
 
@@ -29,7 +30,7 @@ def restore(
     new_worlds: bool = False,
 ) -> TrainState:
     """After an accepted change of config, the parts that no longer fit take `fresh` arrays."""
-    arrays = checkpoint.arrays()
+    arrays = with_corners(checkpoint.arrays(), trainer.config.task)
     if found := misfits(shapes.learner, arrays, "learner."):
         raise UserError(
             f"The saved networks do not fit this config: {found[0]}. The run is unchanged. To "

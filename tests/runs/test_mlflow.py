@@ -172,8 +172,7 @@ def test_mlflow_compare_and_the_parent_rank_a_sweep_alike(client):
     expected = ["0.2", "0.4", "0.3", "0.1"]
     assert [run.data.params["ppo.lr"] for run in by_mlflow] == expected
     assert order(command("compare")) == order(parent.data.tags["mlflow.note.content"]) == expected
-    assert parent.data.tags["best"] == "ppo.lr=0.2: 5"
-    assert parent.data.tags["best_trial"] == "ppo.lr=0.2 seed=0: 5"
+    assert not {"best", "best_trial"} & parent.data.tags.keys()  # one seed settles nothing
     assert by_mlflow[1].info.run_name == "ppo.lr=0.4 ⚠1 seed=0"
     assert (parent.info.start_time, parent.info.end_time) == (BEGAN * 1000, (BEGAN + 30) * 1000)
 
