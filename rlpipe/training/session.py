@@ -33,6 +33,7 @@ from rlpipe.training.programs import (
     world_by_world,
 )
 from rlpipe.training.saver import Saver
+from rlpipe.training.schedule import resumed_schedule
 from rlpipe.training.snapshot import restore
 from rlpipe.trees import to_arrays
 
@@ -151,6 +152,7 @@ def _resume(
         new_worlds=any(under(key, NEW_WORLDS) for key in changed),
     )
     notes = checkpoint.notes | {key: fresh_notes[key] for key in ("interface", "config")}
+    notes |= resumed_schedule(checkpoint, config, say)
     state = state.replace(learner=trainer.algorithm.reconfigured(state.learner, changed))
     if any(under(key, SCORED) for key in changed) or _task_files_differ(folder, config, checkpoint):
         notes |= dict.fromkeys(("best_step", "best_score", "lowest_return"))
