@@ -1,5 +1,6 @@
 """Picking parts of a model by name or regular expression."""
 
+import contextlib
 import re
 from collections.abc import Iterable, Mapping, Sequence
 
@@ -26,6 +27,13 @@ def matching(patterns: Iterable[str], names: Sequence[str], key: str) -> list[st
             raise UserError(f"{key}: nothing is called '{pattern}'. {suggest(pattern, names)}")
         found += hits
     return list(dict.fromkeys(found))
+
+
+def is_named(name: str, patterns: Iterable[str]) -> bool:
+    """Whether any pattern matches the name. `matching` reports a pattern that is malformed."""
+    with contextlib.suppress(re.error):
+        return any(pattern == name or re.fullmatch(pattern, name) for pattern in patterns)
+    return False
 
 
 def by_name(setting: object, names: Sequence[str], key: str) -> dict[str, float]:

@@ -11,10 +11,9 @@ import mujoco
 import rlpipe.tasks
 from rlpipe.config.schema import RobotConfig
 from rlpipe.errors import UserError, suggest
+from rlpipe.scene.load import bounds
 from rlpipe.scene.load.inertia import mend_inertias
 from rlpipe.scene.load.urdf import read_urdf
-
-MAX_FILE_MB, MAX_ASSETS_MB, MAX_DOFS, MAX_GEOMS = 20, 500, 200, 5000
 
 
 def locate(config: RobotConfig) -> Path:
@@ -46,12 +45,11 @@ def locate(config: RobotConfig) -> Path:
 
 def load(path: Path, config: RobotConfig, scratch: Path, changes: list[str]) -> mujoco.MjSpec:
     """The file as a spec that compiles, with absolute asset paths and everything named."""
-    if path.stat().st_size > MAX_FILE_MB * 1e6:
-        raise UserError(f"{path} is over the limit of {MAX_FILE_MB} MB for a model file.")
     root = _parse(path)
+    bounds.require_bounded(root, path)
     try:
         if root.tag == "robot":
-            spec = read_urdf(root, path, config.packages, scratch, changes)
+            spec = read_urdf(root, path, config, scratch, changes)
         elif path.suffix == ".xml":
             spec = mujoco.MjSpec.from_file(str(path))
         else:  # MuJoCo picks its reader by the suffix, and knows neither .mjcf nor .XML
@@ -59,21 +57,12 @@ def load(path: Path, config: RobotConfig, scratch: Path, changes: list[str]) -> 
                 spec = mujoco.MjSpec.from_string(ET.tostring(root, encoding="unicode"))
     except ValueError as error:
         raise UserError(f"MuJoCo cannot read {path}: {error}") from None
+    bounds.require_plain_names(spec, path)
     _find_assets(spec, path)
     _name_everything(spec)
     spec.compiler.fusestatic = spec.compiler.discardvisual = False
     mend_inertias(spec, changes)
-    model = compile_spec(spec)
-    if model.nv > MAX_DOFS or model.ngeom > MAX_GEOMS:
-        raise UserError(
-            f"{path} has {model.nv} degrees of freedom and {model.ngeom} geoms; the limits are "
-            f"{MAX_DOFS} and {MAX_GEOMS}. Remove what the task does not need."
-        )
-    if model.nhistory or model.npluginstate or model.nflex:
-        raise UserError(
-            f"{path} has flexes, plug-ins with state, or delayed actuators or sensors, whose state "
-            "rlpipe cannot save. Remove them; for delays, set task.actuation.latency."
-        )
+    bounds.require_supported(compile_spec(spec), path)
     return spec
 
 
@@ -95,10 +84,7 @@ def file_assets(spec: mujoco.MjSpec) -> Iterator[tuple[Any, str]]:
 
 
 def _parse(path: Path) -> ET.Element:
-    try:
-        root = ET.parse(path).getroot()
-    except (ET.ParseError, OSError, LookupError) as error:
-        raise UserError(f"{path} is not well-formed XML: {error}. Fix the file there.") from None
+    root = bounds.parse(path)
     if any("xacro" in element.tag for element in root.iter()) or path.suffix == ".xacro":
         raise UserError(
             f"{path} is a xacro template. Expand it first: xacro {path.name} > robot.urdf"
@@ -120,13 +106,20 @@ def _find_assets(spec: mujoco.MjSpec, path: Path) -> None:
         else:
             missing.append(f"  {asset.name}: {file}")
     spec.strippath = False
+    start = path.parent / spec.compiler.texturedir
+    faces = [start / file for texture in spec.textures for file in texture.cubefiles if file]
+    missing += [f"  a cube's face: {file}" for file in faces if not file.is_file()]
     if missing:
         raise UserError(
             f"{path} names mesh or texture files that are missing. Put them there, or correct "
             "the paths or <compiler meshdir>:\n" + "\n".join(missing)
         )
-    if size > MAX_ASSETS_MB * 1e6:
-        raise UserError(f"The assets of {path} are over the limit of {MAX_ASSETS_MB} MB.")
+    if size + sum(file.stat().st_size for file in faces) > bounds.MAX_ASSETS_MB * 1e6:
+        raise UserError(f"The assets of {path} are over the limit of {bounds.MAX_ASSETS_MB} MB.")
+    textures, heights = (
+        [Path(a.file) for a in kind if a.file] for kind in (spec.textures, spec.hfields)
+    )
+    bounds.require_small_images(path, textures + faces, heights)
 
 
 def _name_everything(spec: mujoco.MjSpec) -> None:

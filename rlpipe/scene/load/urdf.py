@@ -8,21 +8,24 @@ from pathlib import Path
 
 import mujoco
 
+from rlpipe.config.schema import RobotConfig
 from rlpipe.errors import UserError
+from rlpipe.scene.load.bounds import MAX_ASSETS_MB
 from rlpipe.scene.load.inertia import mend_urdf_tensors
+from rlpipe.scene.load.joint_limits import place_locked, read_limits
 from rlpipe.scene.names import some
 
 VISUAL_GROUP, HIDDEN_GROUP = 2, 3
 
 
 def read_urdf(
-    root: ET.Element, path: Path, packages: Mapping[str, str], scratch: Path, changes: list[str]
+    root: ET.Element, path: Path, config: RobotConfig, scratch: Path, changes: list[str]
 ) -> mujoco.MjSpec:
     dropped, missing = [], []
     staged: dict[Path, Path | None] = {}
     _drop_empty_shapes(root, changes)
+    locks = read_limits(root, config.joint_range, changes)
     _keep_massless(root)
-    _drop_empty_limits(root, changes)
     mend_urdf_tensors(root, changes)
     for link in root.findall("link"):
         for shape in (*link.findall("visual"), *link.findall("collision")):
@@ -30,10 +33,14 @@ def read_urdf(
             if mesh is None:
                 continue
             written = mesh.get("filename", "")
-            file = _resolve(written, path, packages)
+            file = _resolve(written, path, config.packages)
             if file and file.suffix.lower() == ".dae" and shape.tag == "visual":
                 file = None  # these are slow to convert, and often too fine to draw in software
             if file and file not in staged:
+                if sum(mesh.stat().st_size for mesh in (*staged, file)) > MAX_ASSETS_MB * 1e6:
+                    raise UserError(
+                        f"The assets of {path} are over the limit of {MAX_ASSETS_MB} MB."
+                    )
                 staged[file] = stage_mesh(file, scratch / f"{file.stem}_{len(staged)}")
             if file and staged[file]:
                 mesh.set("filename", str(staged[file]))
@@ -55,6 +62,7 @@ def read_urdf(
         )
     _set_compiler(root)
     spec = mujoco.MjSpec.from_string(ET.tostring(root, encoding="unicode"))
+    place_locked(spec, locks)
     for body in spec.bodies:
         visuals = [geom for geom in body.geoms if not (geom.contype or geom.conaffinity)]
         for geom in body.geoms:
@@ -78,22 +86,6 @@ def _drop_empty_shapes(root: ET.Element, changes: list[str]) -> None:
                 emptied.append(link.get("name", ""))
     if emptied:
         changes.append(f"Left out the shapes of size zero in {some(dict.fromkeys(emptied))}.")
-
-
-def _drop_empty_limits(root: ET.Element, changes: list[str]) -> None:
-    """Exporters write zeros, or -1, for limits that nobody has filled in."""
-    swapped = []
-    for joint in root.findall("joint"):
-        for limit in joint.findall("limit"):
-            low, high, effort = (float(limit.get(key, 0)) for key in ("lower", "upper", "effort"))
-            unset = ["lower", "upper"] * (low == high) + ["effort"] * (effort <= 0)
-            if low > high:
-                limit.attrib.update(lower=str(high), upper=str(low))
-                swapped.append(joint.get("name", ""))
-            for key in unset:
-                limit.attrib.pop(key, None)
-    if swapped:
-        changes.append(f"Swapped the lower and the upper limit of {some(swapped)}.")
 
 
 def _keep_massless(root: ET.Element) -> None:
