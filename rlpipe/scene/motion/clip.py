@@ -12,6 +12,7 @@ import numpy as np
 from rlpipe.errors import UserError
 from rlpipe.scene import geometry
 from rlpipe.scene.geometry import Geom, Joint
+from rlpipe.scene.motion.arrays import require_honest_npz
 
 FILE = "clip.npz"
 FAR_M = 1e3
@@ -96,9 +97,10 @@ class Clip:
 def load_clip(folder: Path) -> Clip:
     """The clip in a model's folder."""
     try:
+        require_honest_npz(folder / FILE)
         with np.load(folder / FILE) as arrays:
             return Clip(**arrays)
-    except (OSError, ValueError, TypeError, EOFError, zipfile.BadZipFile):
+    except (UserError, OSError, ValueError, TypeError, EOFError, zipfile.BadZipFile):
         raise UserError(f"The model in {folder} is damaged: cannot read {FILE}.") from None
 
 

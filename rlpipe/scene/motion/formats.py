@@ -1,7 +1,6 @@
 """Reading a motion file as it is: CSV, GMR's pickle, mjlab's npz, or an episodes.npz."""
 
 import csv
-import pickle
 import re
 import tokenize
 import zipfile
@@ -14,16 +13,14 @@ from typing import Any
 import numpy as np
 
 from rlpipe.errors import UserError, suggest
+from rlpipe.scene.motion.arrays import MAX_FILE_MB, as_array, require_honest_npz, unpickled
 
-MAX_FILE_MB = 200
+MAX_TEXT_MB, MAX_LINES, MAX_CELLS = 80, 500_000, 5_000_000  # of a CSV file
+MAX_COLUMNS, MAX_LINE = 2000, 100_000  # the latter in characters
+SHORTEN = "Cut it, lower its frame rate, or save it as npz."
 ROOT = 7  # columns: x, y, z and a quaternion
 COUNTERS = ("", "frame", "index", "time", "t", "timestamp")  # columns that hold no part of a pose
 BAD_ARCHIVE = (zipfile.BadZipFile, zlib.error, tokenize.TokenError)
-# All that a pickle may call. These only build arrays.
-CONSTRUCTORS = re.compile(
-    r"numpy\.(ndarray|dtype)|numpy\._?core\.(multiarray\.(_reconstruct|scalar)|numeric\._frombuffer)"
-    r"|_codecs\.encode"
-)
 
 
 @dataclass(frozen=True)
@@ -56,7 +53,13 @@ def read_recording(file: Path) -> Recording:
 
 
 def _csv(file: Path) -> Recording:
-    lines = file.read_text(encoding="utf-8-sig").splitlines()
+    if file.stat().st_size > MAX_TEXT_MB * 1e6:
+        raise UserError(f"it is over the limit of {MAX_TEXT_MB} MB for text. {SHORTEN}")
+    lines = file.read_text(encoding="utf-8-sig").split("\n", MAX_LINES)
+    if len(lines) > MAX_LINES:
+        raise UserError(f"it has over {MAX_LINES:,} lines. {SHORTEN}")
+    if max(map(len, lines)) > MAX_LINE:
+        raise UserError(f"it has a line of over {MAX_LINE:,} characters. Write one frame per line.")
     numbered = {n: line.strip(" ") for n, line in enumerate(lines, 1) if line.strip(" ")}
     filled = [n for n, line in numbered.items() if line.strip(" \t,;")]
     if len(filled) < 2:
@@ -65,10 +68,11 @@ def _csv(file: Path) -> Recording:
     mark = next((mark for mark in ";\t," if mark in last), " ")
     numbered = {n: line for n, line in numbered.items() if filled[0] <= n <= filled[-1]}
     cells = csv.reader(numbered.values(), delimiter=mark, skipinitialspace=True)
-    rows = {
-        n: row[: -1 if last.endswith(mark) and row[-1] == "" else None]
-        for n, row in zip(numbered, cells, strict=True)
-    }
+    rows, count = {}, 0
+    for n, row in zip(numbered, cells, strict=True):
+        rows[n] = row[: -1 if last.endswith(mark) and row[-1] == "" else None]
+        if (count := count + len(row)) > MAX_CELLS:
+            raise UserError(f"it has over {MAX_CELLS:,} cells. {SHORTEN}")
     first, width, header = filled[0], len(rows[filled[-1]]), None
     numbers = [_number(cell) for cell in rows[first]]
     if rows[first][0] == "" and numbers[1:] == [*range(width - 1)]:
@@ -116,9 +120,7 @@ def _number(cell: str) -> float | None:
 
 
 def _npz(file: Path) -> Recording:
-    with zipfile.ZipFile(file) as archive:
-        if sum(member.file_size for member in archive.infolist()) > MAX_FILE_MB * 1e6:
-            raise UserError(f"unpacked, it is over the limit of {MAX_FILE_MB} MB. Cut it.")
+    require_honest_npz(file)
     with np.load(file, allow_pickle=False) as arrays:
         if "qpos" in arrays:
             return _first_episode(arrays)
@@ -138,30 +140,10 @@ def _first_episode(arrays: Mapping[str, np.ndarray]) -> Recording:
     return Recording(columns, "wxyz", _fps(arrays), _names(arrays))
 
 
-class _ArraysOnly(pickle.Unpickler):
-    def find_class(self, module: str, name: str) -> Any:
-        if not CONSTRUCTORS.fullmatch(f"{module}.{name}"):
-            raise UserError(
-                f"loading it would run {module}.{name}, and rlpipe runs no code from a clip. If "
-                "you trust the file, save it again with plain NumPy arrays."
-            )
-        return _plain_dtype if name == "dtype" else super().find_class(module, name)
-
-
-def _plain_dtype(*arguments: Any) -> np.dtype:
-    if (dtype := np.dtype(*arguments)).kind not in "biufUS":
-        raise UserError("it holds an array of Python objects. Save it with arrays of numbers.")
-    return dtype
-
-
 def _pickle(file: Path) -> Recording:
-    with file.open("rb") as stream:
-        try:
-            values = _ArraysOnly(stream).load()
-        except (pickle.UnpicklingError, AttributeError, KeyError, MemoryError) as error:
-            raise ValueError(error) from None
+    values = unpickled(file)
     _require(values if isinstance(values, dict) else {}, "root_pos", "root_rot", "dof_pos")
-    parts = [np.asarray(values[key], float) for key in ("root_pos", "root_rot", "dof_pos")]
+    parts = [as_array(key, values[key], float) for key in ("root_pos", "root_rot", "dof_pos")]
     return Recording(np.concatenate(parts, axis=1), "xyzw", _fps(values), _names(values))
 
 
@@ -173,7 +155,7 @@ def _require(values: Mapping[str, Any], *keys: str) -> None:
 
 def _fps(values: Mapping[str, Any]) -> float | None:
     fps = values.get("fps")
-    return None if fps is None else float(np.ravel(fps)[0])
+    return None if fps is None else float(as_array("fps", fps, float).flat[0])
 
 
 def _names(values: Mapping[str, Any]) -> list[str] | None:
@@ -183,4 +165,4 @@ def _names(values: Mapping[str, Any]) -> list[str] | None:
         raise UserError(
             "its joints' names are pickled. Save them as np.array(names, str)."
         ) from None
-    return None if names is None else np.asarray(names, str).tolist()
+    return None if names is None else as_array("joint_names", names, str, MAX_COLUMNS).tolist()
