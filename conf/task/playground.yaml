@@ -23,4 +23,5 @@ task:
   make:
     _target_: rlpipe.env.playground.make
     overrides: {}  # of the environment's own config
+    randomize: true  # the model of each world, where Playground has a domain randomiser
   action_clip: 1

@@ -5,6 +5,8 @@ one left in `info`. Rewards are on Playground's own scale.
 """
 
 import contextlib
+import copy
+import functools
 import io
 import os
 from collections.abc import Callable, Mapping
@@ -17,6 +19,7 @@ import jax.numpy as jnp
 from rlpipe.config.validate import flatten
 from rlpipe.env.protocol import EnvState, Observations, Snapshot
 from rlpipe.errors import UserError, suggest
+from rlpipe.physics.interface import Fields
 
 GROUPS = {"state": "actor", "privileged_state": "critic"}
 COHORTS = 32  # worlds time out in this many groups, since a step with a reset costs double
@@ -24,9 +27,16 @@ CHUNK = 512  # worlds that a CPU steps together
 
 
 def make(
-    num_envs: int, name: str, overrides: Mapping[str, Any], training: bool = False
+    num_envs: int,
+    name: str,
+    overrides: Mapping[str, Any],
+    training: bool = False,
+    randomize: bool = False,
 ) -> "PlaygroundEnv":
-    """`overrides` change the environment's own config, key by key."""
+    """`overrides` change the environment's own config, key by key.
+
+    With `randomize`, each world gets its own model, if Playground has a domain randomiser for it.
+    """
     try:
         with contextlib.redirect_stdout(io.StringIO()):
             from mujoco_playground import registry
@@ -40,35 +50,50 @@ def make(
     config = registry.get_default_config(name)
     # Warp's data has arrays without a world axis, so single worlds could not be reset or saved.
     env = registry.load(name, config, {"impl": "jax", **flatten(dict(overrides))})
-    return PlaygroundEnv(env, num_envs, config.episode_length, config.action_repeat, training)
+    with contextlib.redirect_stdout(io.StringIO()):  # it prints a line where there is none
+        randomizer = registry.get_domain_randomizer(name) if randomize else None
+    timing = config.episode_length, config.action_repeat
+    return PlaygroundEnv(env, num_envs, *timing, training, randomizer)
 
 
 class PlaygroundEnv:
-    """Many worlds of one environment. In training, their first episodes are cut at random."""
+    """Many worlds of one environment. In training, their first episodes are cut at random.
+
+    As in Playground, a world keeps the model that `randomizer` gave it for all its episodes.
+    """
 
     def __init__(
-        self, env: Any, num_envs: int, episode_length: int, repeat: int, training: bool
+        self,
+        env: Any,
+        num_envs: int,
+        episode_length: int,
+        repeat: int,
+        training: bool,
+        randomizer: Callable[..., Any] | None = None,
     ) -> None:
         self.env, self.num_envs, self.repeat, self.stagger = env, num_envs, repeat, training
+        self._draw_fields = jax.jit(functools.partial(_random_fields, env, randomizer))
         self.action_size, self.control_dt = env.action_size, env.dt * repeat
         self.episode_steps = episode_length // repeat
 
     def reset(self, key: jax.Array) -> EnvState:
         """Start an episode in every world."""
         keys = jax.random.key_data(jax.random.split(key, (self.num_envs, 2)))
-        inner = self._over_worlds(self.env.reset, keys[:, 0])
+        fields = self._draw_fields(jax.random.split(jax.random.fold_in(key, 1), self.num_envs))
+        inner = self._over_worlds("reset", fields, keys[:, 0])
         cohort = self.stagger * jax.random.randint(key, (self.num_envs,), 0, COHORTS)
         clock = cohort * self.episode_steps // COHORTS
         obs, never = _groups(inner.obs), jnp.zeros(self.num_envs, bool)
-        worlds = {"state": inner, "clock": clock, "key": keys[:, 1]}
+        worlds = {"state": inner, "clock": clock, "key": keys[:, 1], "fields": fields}
         return EnvState(obs, obs, inner.reward, never, never, dict(inner.metrics), worlds)
 
     def step(self, state: EnvState, action: jax.Array) -> EnvState:
         """Apply actions of shape (num_envs, action_size), and reset the worlds that end."""
         inner, reward = state.worlds["state"], jnp.zeros(self.num_envs)
         terminated, clock = jnp.zeros(self.num_envs, bool), state.worlds["clock"] + 1
+        fields = state.worlds["fields"]
         for _ in range(self.repeat):
-            inner = self._over_worlds(self.env.step, inner, action)
+            inner = self._over_worlds("step", fields, inner, action)
             reward, terminated = reward + inner.reward * ~terminated, terminated | (inner.done > 0)
         done = terminated | (clock >= self.episode_steps)
         keys = jax.vmap(jax.random.split)(state.worlds["key"])
@@ -79,10 +104,10 @@ class PlaygroundEnv:
                     done.reshape(-1, *[1] * (old.ndim - 1)), fresh.astype(old.dtype), old
                 )
 
-            return jax.tree.map(choose, self._over_worlds(self.env.reset, keys[:, 0]), inner)
+            return jax.tree.map(choose, self._over_worlds("reset", fields, keys[:, 0]), inner)
 
         after = jax.lax.cond(done.any(), restarted, lambda: inner)
-        worlds = {"state": after, "clock": clock * ~done, "key": keys[:, 1]}
+        worlds = {"state": after, "clock": clock * ~done, "key": keys[:, 1], "fields": fields}
         endings, metrics = (terminated, done & ~terminated), dict(inner.metrics)
         return EnvState(_groups(after.obs), _groups(inner.obs), reward, *endings, metrics, worlds)
 
@@ -92,13 +117,30 @@ class PlaygroundEnv:
         command = inner.info.get("command", jnp.zeros((self.num_envs, 0)))
         return {n: getattr(inner.data, n) for n in ("qpos", "qvel", "ctrl")} | {"command": command}
 
-    def _over_worlds(self, function: Callable[..., Any], *arguments: Any) -> Any:
+    def _over_worlds(self, method: str, fields: Fields, *arguments: Any) -> Any:
+        """Call a method of the environment in each world, with that world's model fields."""
         from rlpipe.physics.mjx import in_chunks, largest_batch
 
+        def in_world(own: Fields, *given: Any) -> Any:
+            env = copy.copy(self.env) if own else self.env
+            if own:
+                env._mjx_model = env.mjx_model.replace(**own)
+            return getattr(env, method)(*given)
+
         if jax.default_backend() != "cpu":
-            return jax.vmap(function)(*arguments)
+            return jax.vmap(in_world)(fields, *arguments)
         size = min(CHUNK, largest_batch(self.env.mj_model))
-        return in_chunks(jax.vmap(function), size)(*arguments)
+        return in_chunks(jax.vmap(in_world), size)(fields, *arguments)
+
+
+def _random_fields(env: Any, randomizer: Callable[..., Any] | None, keys: jax.Array) -> Fields:
+    """The fields of the model that the randomiser varies, with one row for each key."""
+    if randomizer is None:
+        return {}
+    with jax.ensure_compile_time_eval():  # some randomisers build an environment of their own
+        model, axes = randomizer(env.mjx_model, jax.random.key_data(keys))
+    varied = [path[0].name for path, _ in jax.tree.leaves_with_path(axes)]
+    return {name: getattr(model, name) for name in varied}
 
 
 def _groups(obs: Any) -> Observations:

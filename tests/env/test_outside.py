@@ -5,7 +5,7 @@ from importlib.util import find_spec
 import jax
 import numpy as np
 import pytest
-from support import TINY, cli, env_of, play, require, rows_of, steps
+from support import ROBOTS, TINY, cli, env_of, play, require, rows_of, steps
 
 from rlpipe.errors import UserError
 
@@ -66,6 +66,46 @@ def test_a_nested_override_of_playground_keeps_its_siblings():
         for overrides in ({"vision_config": {"nworld": 3}}, {})
     )
     assert len(usual) > 1 and changed == usual | {"nworld": 3}
+
+
+@pytest.mark.slow
+def test_playground_s_worlds_step_with_the_models_that_its_randomiser_draws(monkeypatch):
+    require(find_spec("mujoco_playground"), "needs the extra `playground`")
+    from mujoco_playground import registry
+
+    def randomizer(model, keys):  # like those of the hands, it builds an environment of its own
+        pole = registry.load("CartpoleBalance").mj_model.body("pole_1").id
+        factors = jax.vmap(lambda key: jax.random.uniform(key, minval=1, maxval=9))(keys)
+        masses = jax.vmap(lambda factor: model.body_mass.at[pole].multiply(factor))(factors)
+        axes = jax.tree.map(lambda _: None, model).tree_replace({"body_mass": 0})
+        return model.tree_replace({"body_mass": masses}), axes
+
+    monkeypatch.setattr(registry, "get_domain_randomizer", lambda name: randomizer)
+    shorter = "+task.make.overrides.episode_length=2"
+    env = env_of("task=playground", "task.env=CartpoleBalance", shorter, worlds=2)
+    before, after = play(env, 3, action=1.0)
+    masses = before.worlds.inner.worlds["fields"]["body_mass"]
+    assert masses[0, 0, -1] != masses[0, 1, -1] and (masses[0] == masses[2]).all()
+    theirs = registry.load("CartpoleBalance", config_overrides={"impl": "jax"})
+    theirs._mjx_model = theirs.mjx_model.replace(body_mass=jax.numpy.asarray(masses[2, 1]))
+    state = jax.tree.map(lambda leaf: leaf[2, 1], before.worlds.inner.worlds["state"])
+    stepped = jax.jit(theirs.step)(state, np.float32([1]))
+    np.testing.assert_allclose(after.final_obs["actor"][2, 1], stepped.obs, atol=1e-5)
+
+
+@pytest.mark.slow
+def test_playground_s_go1_is_randomised_unless_told_not_to():
+    require(
+        find_spec("mujoco_playground") and ROBOTS.exists(), "needs `playground` and Go1's files"
+    )
+    from rlpipe.env import playground
+
+    env = env_of("task=playground", "task.env=Go1JoystickFlatTerrain", worlds=2).env
+    fields = env._draw_fields(jax.random.split(jax.random.key(0), 64))
+    friction = fields["geom_friction"][:, 0, 0]
+    assert 0.4 <= friction.min() < 0.5 and 0.9 < friction.max() <= 1 and len(fields) == 6
+    plain = playground.make(2, "Go1JoystickFlatTerrain", {}, randomize=False)
+    assert plain._draw_fields(jax.random.split(jax.random.key(0))) == {}
 
 
 @pytest.mark.slow
