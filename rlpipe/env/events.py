@@ -9,7 +9,7 @@ import numpy as np
 from rlpipe.env import kinematics
 from rlpipe.env.state import State
 from rlpipe.errors import UserError, suggest
-from rlpipe.scene.geometry import welded_to
+from rlpipe.scene.geometry import subtree, welded_to
 from rlpipe.scene.names import matching, names_of
 
 Range = Sequence[float]
@@ -66,7 +66,8 @@ def randomize(
 ) -> State:
     """Scale, add to or set any real-valued field of MjModel, uniformly within `range`.
 
-    `names` picks rows: patterns, or "base", "feet" or "joints". `shared` draws one number for all.
+    `names` picks rows: patterns, or "robot" (its bodies), "base", "feet" or "joints". `shared`
+    draws one number for all.
     """
     value = state.field(field)
     table = value.reshape(1, -1) if field.startswith("opt.") else value.reshape(len(value), -1)
@@ -87,6 +88,7 @@ def _rows(state: State, field: str, names: str | Sequence[str]) -> np.ndarray:
     prefix = field.split("_")[0]
     kind = ROWS.get(prefix, prefix)
     roles = {
+        ("robot", "body"): [model.body(body).name for body in subtree(model, state.robot.base)],
         ("base", "body"): [info.base],
         ("feet", "body"): [foot.body for foot in info.feet],
         ("feet", "geom"): [geom for foot in info.feet for geom in foot.geoms],

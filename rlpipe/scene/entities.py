@@ -9,9 +9,17 @@ from rlpipe.config.entities import Entity
 from rlpipe.config.schema import RobotConfig
 from rlpipe.errors import UserError, suggest
 from rlpipe.scene.adapt import ROBOT_BIT
-from rlpipe.scene.geometry import Geom, Joint, posed, to_local
+from rlpipe.scene.description import Agent
+from rlpipe.scene.draft import Draft
+from rlpipe.scene.geometry import Geom, Joint, ancestry, is_scalar, posed, subtree, to_local
+from rlpipe.scene.infer.agent import add_motors
+from rlpipe.scene.infer.motors import find_motors
+from rlpipe.scene.infer.rotors import add_armature
+from rlpipe.scene.infer.servos import install_servos
 from rlpipe.scene.load import source
+from rlpipe.scene.load.bounds import MAX_FILE_MB, parse
 from rlpipe.scene.load.urdf import stage_mesh
+from rlpipe.scene.names import some
 
 ANYTHING = 1 | ROBOT_BIT
 HULL_VERTICES = 64
@@ -54,6 +62,44 @@ def add_entities(
         changes.append(f"Added '{name}', {where} ({key}).")
 
 
+def adopt_motors(
+    draft: Draft, agents: list[Agent], entities: Mapping[str, Entity], robot: RobotConfig
+) -> None:
+    """For `task.whole_body`: add the motors of attached entities to those that the policy moves.
+
+    They get servos as an arm's motors do. The robot's own gains and limits are not meant for them.
+    """
+    plain = robot.model_copy(update=dict.fromkeys(("joints", "kp", "kd", "effort_limit")))
+    for name, entity in entities.items():
+        if not (entity.attach_to and entity.path) or entity.is_mesh:
+            continue
+        model, data = draft.compile()
+        root = model.body(name).id
+        carriers = [a for a in agents if model.body(a.base).id in ancestry(model, root)]
+        if not (carriers and _is_powered(model, data, name, entity)):
+            continue
+        if robot.control == "position":
+            install_servos(
+                draft.spec, model, data, root, None, None, False, {}, plain, draft.changes
+            )
+            if robot.armature is None:
+                add_armature(draft.spec, *draft.compile(), plain, draft.changes)
+            model, data = draft.compile()
+        added = add_motors(carriers[0], model, data, subtree(model, root), robot)
+        draft.changes += (
+            [f"The policy also moves {some(added)} (task.whole_body)."] if added else []
+        )
+
+
+def _is_powered(model: mujoco.MjModel, data: mujoco.MjData, name: str, entity: Entity) -> bool:
+    """Whether it has motors. A URDF cannot name any, so there each hinge and slide has one."""
+    bodies = subtree(model, model.body(name).id)
+    joints = [j for j in range(model.njnt) if model.jnt_bodyid[j] in bodies and is_scalar(model, j)]
+    if parse(_file_of(entity, name)).tag == "robot":
+        return bool(joints)
+    return any(motor.joint in joints for motor in find_motors(model, data))
+
+
 def _anchor(spec: mujoco.MjSpec, entity: Entity, key: str) -> mujoco.MjsBody | mujoco.MjsFrame:
     if not entity.attach_to:
         return spec.worldbody
@@ -89,8 +135,8 @@ def _add_mesh(
     spec: mujoco.MjSpec, body: mujoco.MjsBody, entity: Entity, stem: Path, changes: list[str]
 ) -> None:
     file, key = _file_of(entity, body.name), f"task.scene.{body.name}.path"
-    if file.stat().st_size > source.MAX_FILE_MB * 1e6:
-        raise UserError(f"{key}: {file} is over the limit of {source.MAX_FILE_MB} MB.")
+    if file.stat().st_size > MAX_FILE_MB * 1e6:
+        raise UserError(f"{key}: {file} is over the limit of {MAX_FILE_MB} MB.")
     if not (readable := stage_mesh(file, stem)):
         raise UserError(f"{key}: {file} holds no solid mesh. Export it again, as STL or OBJ.")
     mesh = spec.add_mesh(name=f"{body.name}_mesh", file=str(readable))

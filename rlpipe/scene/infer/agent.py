@@ -46,11 +46,7 @@ def describe_agent(
     def scale(motor: Motor, name: str) -> float:
         if motor.joint in wheels and config.control == "position":
             return given.get(name, round(WHEEL_SCALE / wheels[motor.joint], 2))
-        if config.control != "position" or not motors.is_servo(model, motor.actuator):
-            return given.get(name, 1)
-        low, high = geometry.limits(model, [motor.joint])
-        usual = min(usual_scale, (high - low).item() / 2)
-        return float(f"{given.get(name, round(usual, 3)) * abs(motor.ratio or 1):.6g}")
+        return _action_scale(model, motor, config, usual_scale, given.get(name))
 
     agent = Agent(
         base=model.body(base).name,
@@ -65,6 +61,34 @@ def describe_agent(
         agent.mirror = symmetry.mirror_motors(model, data, base, driven)
         _describe_legs(agent, model, data, feet, not wheels and _askew(levers), config)
     return agent
+
+
+def add_motors(
+    agent: Agent, model: mujoco.MjModel, data: mujoco.MjData, bodies: list[int], config: RobotConfig
+) -> list[str]:
+    """Let the policy also move the motors in these bodies. Gives their joints' names."""
+    found = {model.actuator(m.actuator).name: m for m in motors.find_motors(model, data)}
+    known = len(agent.joints)
+    for name, motor in found.items():
+        if model.jnt_bodyid[motor.joint] in bodies and name not in agent.actuators:
+            agent.joints.append(model.joint(motor.joint).name)
+            agent.actuators.append(name)
+            agent.action_scale.append(_action_scale(model, motor, config, ARM_SCALE, None))
+    if agent.feet:
+        driven = [found[name] for name in agent.actuators]
+        agent.mirror = symmetry.mirror_motors(model, data, model.body(agent.base).id, driven)
+    return agent.joints[known:]
+
+
+def _action_scale(
+    model: mujoco.MjModel, motor: Motor, config: RobotConfig, usual: float, given: float | None
+) -> float:
+    """The ctrl per unit of action. `usual` and the user's `given` are in rad or m at the joint."""
+    if config.control != "position" or not motors.is_servo(model, motor.actuator):
+        return 1 if given is None else given
+    low, high = geometry.limits(model, [motor.joint])
+    scale = round(min(usual, (high - low).item() / 2), 3) if given is None else given
+    return float(f"{scale * abs(motor.ratio or 1):.6g}")
 
 
 def _levers(
