@@ -17,6 +17,7 @@ from rlpipe.config.validate import updated
 from rlpipe.diagnose.memory import estimate
 from rlpipe.launch.engine import build_for_engine
 from rlpipe.launch.environment import jax_environment
+from rlpipe.launch.symmetry import with_symmetry
 from rlpipe.physics.traits import ENGINES, HOST_ENGINE, choose_engine
 from rlpipe.render.clips import render_clip, save_clip
 from rlpipe.runs.folder import RunFolder
@@ -37,7 +38,8 @@ def run(request: Request) -> int:
     with tempfile.TemporaryDirectory() as scratch:
         model = Path(scratch, "model")
         description = build_for_engine(config, model)
-        config, remarks = fitted(config, description)
+        config, remarks = with_symmetry(config, description, model)
+        config = fitted(config, description)
         blocked = (
             []
             if config.task.make
@@ -81,7 +83,7 @@ def _examine_robot(
     file = place / "robot" / f"my_{name}.yaml"
     file.parent.mkdir(parents=True, exist_ok=True)
     text = yaml.safe_dump(
-        inferred_config(scene, config.robot, name),
+        inferred_config(scene, config.robot, name, config.task.scene),
         sort_keys=False,
         allow_unicode=True,
         default_flow_style=None,

@@ -24,7 +24,7 @@ def mirror_map(task: BoundTask, group: str) -> Signed:
     terms = task.groups[group]
     return _join(
         [
-            _of_term(terms[n], size, info)
+            mirror_of_term(terms[n], size, info)
             for n, size, frames in task.inputs[group]
             for _ in range(frames)
         ]
@@ -36,7 +36,8 @@ def _joints(info: Agent) -> Signed:
     return order, sign
 
 
-def _of_term(term: Bound, size: int, info: Agent) -> Signed:
+def mirror_of_term(term: Bound, size: int, info: Agent) -> Signed:
+    """For one observation term of so many numbers, as its `mirror` says."""
     kind, order = term.config.mirror, np.arange(size)
     sign = np.array(SIGNS[kind]) if kind in SIGNS else np.full(size, -1 if kind == "negate" else 1)
     if kind == "joints":

@@ -3,32 +3,12 @@ import pytest
 from support import TESTS, config_of, plan_of
 
 from rlpipe.launch.prepare import prepare
+from rlpipe.launch.symmetry import with_symmetry
 from rlpipe.runs.folder import RunFolder
 from rlpipe.scene import store
 from rlpipe.scene.defaults import fitted
 
 QUADRUPED = TESTS.parent / "tasks/models/quadruped.xml"
-CLOCK = "+task.observations.critic.clock={_target_:user_terms.clock}"
-
-
-@pytest.mark.parametrize(
-    ("robot", "overrides", "symmetry", "remark"),
-    [
-        (["robot=humanoid"], [], True, "set ppo.symmetry=false"),
-        (["robot=humanoid"], ["terrain=rough", "realism=hardware"], True, "mirror image of"),
-        (["robot=humanoid"], ["ppo.symmetry=false"], False, None),
-        (["robot=humanoid"], ["network=gru"], False, "network=mlp"),
-        (["robot=humanoid"], [CLOCK], False, "critic.clock.mirror is not set"),
-        (["robot=humanoid", "robot.joints=[left_.*]"], [], False, "joints do not mirror"),
-        (["robot=quadruped"], [], True, "set ppo.symmetry=false"),
-        (["robot=quadruped"], ["ppo.symmetry=true"], True, None),
-    ],
-)
-def test_robots_learn_from_mirror_images_where_they_can(robot, overrides, symmetry, remark):
-    description = store.load_description(plan_of(*robot)[1])
-    config, remarks = fitted(config_of(*robot, *overrides), description)
-    assert config.ppo.symmetry is symmetry
-    assert [remark in text for text in remarks] == ([True] if remark else [])
 
 
 def test_the_command_that_began_a_biped_s_run_resumes_it(tmp_path):
@@ -63,8 +43,9 @@ def test_a_biped_keeps_more_of_its_noise():
     ],
 )
 def test_networks_are_equivariant_where_they_can_be(overrides, parent, equivariant):
-    description = store.load_description(plan_of("robot=quadruped")[1])
-    config, _ = fitted(config_of(*overrides), description, parent and config_of(*parent))
+    description = store.load_description(model := plan_of("robot=quadruped")[1])
+    config = with_symmetry(config_of(*overrides), description, model)[0]
+    config = fitted(config, description, parent and config_of(*parent))
     assert config.ppo.equivariant is equivariant
 
 

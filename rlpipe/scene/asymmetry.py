@@ -1,0 +1,217 @@
+"""Whether a robot and its scenery behave alike on the left and on the right, in plain MuJoCo."""
+
+import copy
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import mujoco
+import numpy as np
+
+from rlpipe.scene import geometry
+from rlpipe.scene.geometry import Geom
+from rlpipe.scene.reflection import Reflection
+from rlpipe.scene.scene import Robot
+
+STATES = 4  # random states for each comparison
+# How far the sides may differ. Real robots are not quite symmetric, and randomisation hides that.
+SHARE = 0.05  # of a gain, a limit or a friction
+INERTIA_SHARE = 0.2  # of an element of the mass matrix, relative to the diagonal
+CENTRE_SHARE = 0.01  # of the standing height, for the centre of mass
+SOLE_SHARE, SHAPE_SHARE = 0.03, 0.1  # of the standing height, for soles and for other colliders
+SCENERY_M = 0.01
+
+
+class Difference(NamedTuple):
+    """One comparison of the two sides."""
+
+    excess: float  # the difference, in units of its tolerance
+    words: str
+
+
+def asymmetry(robot: Robot, own_ground: bool) -> str | None:
+    """The first way in which the model differs from its mirror image, if it does.
+
+    Without `own_ground`, the height field is rlpipe's random one, which favours no side.
+    """
+    found = differences(robot, own_ground)
+    return next((difference.words for difference in found if difference.excess > 1), None)
+
+
+def differences(robot: Robot, own_ground: bool) -> Iterator[Difference]:
+    """All comparisons. Causes come before what follows from them, as inferred gains do."""
+    model = copy.copy(robot.model)
+    model.opt.disableflags |= int(mujoco.mjtDisableBit.mjDSBL_CONSTRAINT)
+    mirror, rng = Reflection(Robot(model, robot.info)), np.random.default_rng(0)
+    yield from _masses(mirror, rng)
+    yield from _joint_limits(mirror)
+    yield from _joint_forces(mirror, rng)
+    yield from _colliders(mirror)
+    yield from _surroundings(mirror, own_ground)
+
+
+def _own_dofs(mirror: Reflection) -> np.ndarray:
+    """The robot's degrees of freedom that have a partner, with the base's first."""
+    own = mirror.model.body_rootid[mirror.model.dof_bodyid] == mirror.robot.base
+    return np.flatnonzero(mirror.paired(own))
+
+
+def _both_sides(mirror: Reflection, joint: int) -> str:
+    """Words for a joint and its partner."""
+    names = dict.fromkeys(mirror.model.joint(j).name for j in (joint, mirror.joints[0][joint]))
+    return (
+        f"between {' and '.join(names)}" if len(names) > 1 else f"between the sides of {min(names)}"
+    )
+
+
+def _masses(mirror: Reflection, rng: np.random.Generator) -> Iterator[Difference]:
+    model, robot, dofs = mirror.model, mirror.robot, _own_dofs(mirror)
+    aside = (mirror.home.subtree_com[robot.base] - mirror.origin) @ mirror.normal
+    side = "left" if aside > 0 else "right"
+    yield Difference(
+        abs(aside) / (CENTRE_SHARE * robot.info.height),
+        f"its centre of mass is {100 * abs(aside):.1f} cm to the {side}",
+    )
+    data, image = mujoco.MjData(model), mirror.velocities[np.ix_(dofs, dofs)]
+
+    def mass_matrix(step: np.ndarray) -> np.ndarray:
+        data.qpos[:], rows = mirror.pose(step), np.zeros((len(dofs), model.nv))
+        mujoco.mj_fwdPosition(model, data)
+        for row, unit in zip(rows, np.eye(model.nv)[dofs], strict=True):
+            mujoco.mj_mulM(model, data, row, unit)
+        return rows[:, dofs]
+
+    gaps = np.zeros((len(dofs), len(dofs)))
+    for step in mirror.paired(rng.uniform(-1, 1, (STATES, model.nv))) * _reach(model):
+        own, other = mass_matrix(step), image @ mass_matrix(step @ mirror.velocities) @ image.T
+        scale = np.sqrt(np.maximum(own.diagonal(), other.diagonal()))
+        gaps = np.maximum(gaps, np.abs(own - other) / np.outer(scale, scale))
+    joint = model.dof_jntid[dofs[max(np.unravel_index(gaps.argmax(), gaps.shape))]]
+    where = _both_sides(mirror, joint) if geometry.is_scalar(model, joint) else "between its sides"
+    yield Difference(gaps.max() / INERTIA_SHARE, f"the masses or inertias differ {where}")
+
+
+def _reach(model: mujoco.MjModel) -> np.ndarray:
+    """(nv,): a moderate move of each degree of freedom, in rad or m."""
+    return np.where(model.jnt_type[model.dof_jntid] == int(geometry.Joint.mjJNT_SLIDE), 0.03, 0.3)
+
+
+def _joint_limits(mirror: Reflection) -> Iterator[Difference]:
+    model, robot, (partners, signs) = mirror.model, mirror.robot, mirror.joints
+    home = mirror.home.qpos[model.jnt_qposadr, None]
+    ranges = np.where(model.jnt_limited[:, None], model.jnt_range - home, [-1e3, 1e3])
+    friction = model.dof_frictionloss[model.jnt_dofadr]
+    toppling = model.body_subtreemass[robot.base] * 9.81 * robot.info.height
+    for joint in model.dof_jntid[_own_dofs(mirror)]:
+        if geometry.is_scalar(model, joint):
+            partner, sides = partners[joint], _both_sides(mirror, joint)
+            gap = np.abs(ranges[joint] - np.sort(signs[joint] * ranges[partner])).max()
+            span = min(np.ptp(ranges[joint]), np.pi)
+            yield Difference(
+                gap / (SHARE * span), f"the range or the default angle differs {sides}"
+            )
+            allowed = SHARE * max(friction[joint], toppling / 10)
+            gap = abs(friction[joint] - friction[partner])
+            yield Difference(gap / allowed, f"the friction differs {sides}")
+
+
+def _joint_forces(mirror: Reflection, rng: np.random.Generator) -> Iterator[Difference]:
+    """The forces of motors, springs and dampers, when one of pose, speed and action is varied."""
+    model, robot, dofs = mirror.model, mirror.robot, _own_dofs(mirror)[6:]
+    data, image, (order, sign) = mujoco.MjData(model), mirror.velocities, mirror.action
+
+    def forces(step: np.ndarray, qvel: np.ndarray, action: np.ndarray) -> np.ndarray:
+        data.qpos[:], data.qvel[:], data.ctrl[:] = mirror.pose(step), qvel, model.key("home").ctrl
+        data.ctrl[robot.actuator_ids] += action * robot.info.action_scale
+        mujoco.mj_forward(model, data)
+        return data.qfrc_actuator + data.qfrc_passive
+
+    probes = {
+        "stiffness": (0.05, 0, 0),
+        "damping": (0, 1, 0),
+        "action scale": (0, 0, 0.05),
+        "torque limit": (0, 0, 1e3),
+    }
+    for quantity, (moved, speed, acted) in probes.items():
+        own, other = [], []
+        for _ in range(STATES // 2):
+            move = mirror.paired(rng.uniform(-1, 1, model.nv)) * _reach(model)
+            push = rng.choice([-1.0, 1.0], len(order))
+            for way in (1, -1):
+                step, qvel, action = way * moved * move, way * speed * move, way * acted * push
+                own.append(forces(step, qvel, action))
+                other.append(forces(step @ image, qvel @ image, action[order] * sign) @ image.T)
+        sizes = np.maximum(np.abs(own), np.abs(other)).max(axis=0)[dofs]
+        gaps = np.abs(np.subtract(own, other)).max(axis=0)[dofs]
+        shares = gaps / (sizes + 1e-2 * sizes.max() + 1e-9)
+        sides = _both_sides(mirror, model.dof_jntid[dofs[shares.argmax()]])
+        yield Difference(shares.max() / SHARE, f"the {quantity} differs {sides}")
+
+
+def _extents(mirror: Reflection, geoms: list[int]) -> np.ndarray:
+    """(2, directions): m that the geoms, and their image, reach from the base along each one."""
+    model, home = mirror.model, mirror.home
+    spheres = np.concatenate([geometry.outline(model, home, geom) for geom in geoms])
+    directions = geometry.DIRECTIONS / np.linalg.norm(geometry.DIRECTIONS, axis=1, keepdims=True)
+    sides = np.stack([spheres[:, :3], mirror.points(spheres[:, :3])]) - mirror.origin
+    return (sides @ directions.T + spheres[:, 3:]).max(axis=1)
+
+
+def _colliders(mirror: Reflection) -> Iterator[Difference]:
+    model, info = mirror.model, mirror.robot.info
+    soles = [[model.geom(name).id for name in foot.geoms] for foot in info.feet]
+    extents = [_extents(mirror, geoms) for geoms in soles]
+    for index, foot in enumerate(info.feet):
+        sides = f"between {foot.body} and {info.feet[foot.mirror].body}"
+        gap = np.abs(extents[index][1] - extents[foot.mirror][0]).max()
+        yield Difference(gap / (SOLE_SHARE * info.height), f"the soles' shapes differ {sides}")
+        own, other = (model.geom_friction[soles[i], 0].max() for i in (index, foot.mirror))
+        gap = abs(own - other) / max(own, other, 1e-9)
+        yield Difference(gap / SHARE, f"the soles' friction differs {sides}")
+    links = {
+        joint: _extents(mirror, geoms)
+        for joint in np.unique(model.dof_jntid[_own_dofs(mirror)])
+        if (geoms := geometry.colliders(model, geometry.welded_to(model, model.jnt_bodyid[joint])))
+    }
+    for joint, extent in links.items():
+        gap = np.abs(extent[1] - links.get(mirror.joints[0][joint], extent[::-1])[0]).max()
+        name = model.body(model.jnt_bodyid[joint]).name
+        yield Difference(gap / (SHAPE_SHARE * info.height), f"the colliders of {name} are lopsided")
+
+
+def _surroundings(mirror: Reflection, own_ground: bool) -> Iterator[Difference]:
+    model, home = mirror.model, mirror.home
+    for name in ("gravity", "wind"):
+        vector = getattr(model.opt, name)
+        share = abs(vector @ mirror.normal) / (np.linalg.norm(vector) or 1)
+        yield Difference(share / CENTRE_SHARE, f"the {name} pulls to one side")
+    solid = geometry.all_colliders(model)
+    scenery = [g for g in solid if model.body_rootid[model.geom_bodyid[g]] != mirror.robot.base]
+    for geom in scenery:
+        partner, kind = mirror.geoms[geom], int(model.geom_type[geom])
+        words = f"the scenery's '{model.geom(geom).name}' has no mirror image"
+        if kind == int(Geom.mjGEOM_PLANE):
+            yield Difference(abs(home.geom_xmat[geom, 2::3] @ mirror.normal) / CENTRE_SHARE, words)
+        elif kind == int(Geom.mjGEOM_HFIELD):
+            yield Difference(_relief_gap(mirror, geom) / SCENERY_M if own_ground else 0, words)
+        else:
+            gap = np.abs(_extents(mirror, [geom])[1] - _extents(mirror, [partner])[0]).max()
+            yield Difference(gap / (SCENERY_M + SHARE * model.geom_size[geom].min()), words)
+            pair = [geom, partner]
+            moves = model.body_weldid[model.geom_bodyid[pair]] != 0
+            masses = model.body_mass[model.geom_bodyid[pair]] * moves
+            for values in (model.geom_friction[pair, 0], masses):
+                yield Difference(np.ptp(values) / (SHARE * values.max() + 1e-9), words)
+
+
+def _relief_gap(mirror: Reflection, geom: int) -> float:
+    """m: the largest difference between a height field and its image, over a grid on it."""
+    model, home = mirror.model, mirror.home
+    size, down = model.hfield_size[model.geom_dataid[geom]], np.array([0.0, 0, -1])
+    shares = np.linspace(-0.97, 0.97, 15)
+    grid = np.array([[x * size[0], y * size[1], size[2] + 1] for x in shares for y in shares])
+    starts = home.geom_xpos[geom] + grid @ home.geom_xmat[geom].reshape(3, 3).T
+    own, other = (
+        np.array([mujoco.mj_rayHfield(model, home, geom, start, down) for start in side])
+        for side in (starts, mirror.points(starts))
+    )
+    return float(np.abs(own - other)[other >= 0].max(initial=0))
