@@ -141,7 +141,7 @@ def test_the_balanced_model_has_mirrored_accelerations():
     robot = open_scene(*plan_of("robot=quadruped")[::-1]).robots[0]
     model = copy.copy(robot.model)
     model.body("FL_calf").mass *= 1.1
-    model.body("trunk").ipos[1] += 0.003
+    model.body("trunk").ipos[1], model.body("trunk").sameframe = 0.003, 0
     mirror = Reflection(Robot(model, robot.info))
     step = np.random.default_rng(0).uniform(0, 0.3, model.nv) + np.eye(model.nv)[2]
 
