@@ -53,6 +53,7 @@ def make_env(*overrides: str) -> "CompiledEnv":
     from rlpipe.env.compiled import CompiledEnv
     from rlpipe.evaluate.episodes import evaluation_env
     from rlpipe.launch.prepare import planned
+    from rlpipe.launch.symmetry import unmirrored
 
     request = _request(overrides)
     config, origin = training_config(request.overrides, request.sources)
@@ -70,7 +71,7 @@ def make_env(*overrides: str) -> "CompiledEnv":
     opponent, rival = config.task.opponent, Path()
     if opponent and opponent.kind == "run" and opponent.run:
         rival = run.opponent if run else checkpoints.find(opponent.run, "latest").path
-    with planned(updated(config, changes), run) as plan, jax.enable_x64(False):
+    with planned(unmirrored(updated(config, changes)), run) as plan, jax.enable_x64(False):
         if plan.changes:
             print(plan.changes, file=sys.stderr)
         env = evaluation_env(plan.config, plan.model, rival, plan.config.worlds)

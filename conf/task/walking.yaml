@@ -26,7 +26,7 @@ ppo:  # tuned for the shortest wall time to a good gait on a CPU
   caution_ramp: null
   polish_after: 1500  # a biped needs noise and large updates to learn to stride, but not after that
   hint: null  # on, where the scripted gait suits robot and actions, and the policy starts afresh
-  symmetry: null  # on, where robot, network and observations allow it
+  symmetry: null  # on, where robot, scenery, network and terms allow it
   equivariant: null  # likewise
 
 task:
@@ -112,7 +112,11 @@ task:
       range: [0.4, 1.2]
       shared: true
     link_mass:
-      {_target_: rlpipe.env.events.randomize, mode: startup, field: body_mass, range: [0.9, 1.1]}
+      _target_: rlpipe.env.events.randomize
+      mode: startup
+      field: body_mass
+      names: robot
+      range: [0.9, 1.1]
     payload: {_target_: rlpipe.env.events.payload, mode: startup, share: [-0.08, 0.08]}
     centre_of_mass:
       _target_: rlpipe.env.events.randomize

@@ -16,6 +16,7 @@ from rlpipe.config.validate import updated
 from rlpipe.errors import RunFailed, UserError
 from rlpipe.launch.environment import jax_environment
 from rlpipe.launch.prepare import planned
+from rlpipe.launch.symmetry import unmirrored
 from rlpipe.render.backends import has_display
 from rlpipe.render.clips import render_clip, save_clip
 from rlpipe.render.live import Live, replay
@@ -36,7 +37,7 @@ def run(request: Request) -> int:
     config, origin = training_config(request.overrides, request.sources)
     restart_under_mjpython(config.play.viewer)
     if config.agent != "policy" and not (config.exp_dir and RunFolder(config.exp_dir).holds_run()):
-        with planned(config, origin.run) as plan:
+        with planned(unmirrored(config), origin.run) as plan:
             for line in load_description(plan.model).clips:
                 print(line)
             os.environ.update(jax_environment(plan.config))

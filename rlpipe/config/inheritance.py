@@ -66,6 +66,8 @@ def for_child(parent: Config) -> Config:
     changes: dict[str, Any] = {"init_from": None, "checkpoint.load": "latest"}
     if parent.debug.num_envs:  # these sizes were a trial run's
         changes |= {"num_envs": None, "total_steps": None}
+    if parent.learning.mirrors():  # the child's task or robot may favour a side
+        changes[f"{parent.learning.KEY}.symmetry"] = None
     return updated(for_repeat(parent), changes)
 
 

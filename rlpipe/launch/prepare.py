@@ -19,6 +19,7 @@ from rlpipe.launch.borrowed import exchange, find_parent, find_rival, find_teach
 from rlpipe.launch.engine import build_for_engine, with_engine
 from rlpipe.launch.repair import repair_model, repair_records, sound_model
 from rlpipe.launch.resume import has_begun, plan_resumption
+from rlpipe.launch.symmetry import after_changes, with_symmetry
 from rlpipe.runs import checkpoints, recovery
 from rlpipe.runs.files import set_aside, write_text
 from rlpipe.runs.folder import Origin, RunFolder
@@ -48,7 +49,8 @@ def planned(config: Config, run: RunFolder | None = None) -> Iterator[Plan]:
     with tempfile.TemporaryDirectory() as scratch:
         model = Path(scratch, "model")
         description = _make_model(config, run or _debugged_run(config), model)
-        config, remarks = fitted(config, description, _parent_config(config))
+        config, remarks = with_symmetry(config, description, model)
+        config = fitted(config, description, _parent_config(config))
         config, about_engine = with_engine(config, model)
         remarks += about_engine + config.learning.cautions(config.task.steps(config.task.episode_s))
         lines = "".join(f"\n  {change}" for change in description.changes)
@@ -208,6 +210,9 @@ def _continue(asked: Config, folder: RunFolder) -> Config | None:
     if "algorithm.teacher" in changed:
         exchange(folder, folder.teacher, find_teacher(config, Origin()))
     config, remarks = with_engine(config, folder.active_model)
+    if resumption.changes:
+        config, about_symmetry = after_changes(config, frozen, folder)
+        remarks += about_symmetry
     for remark in resumption.remarks + remarks:
         folder.say(remark)
     return config

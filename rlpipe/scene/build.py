@@ -22,7 +22,7 @@ from rlpipe.scene import (
 )
 from rlpipe.scene.description import Description
 from rlpipe.scene.draft import Draft
-from rlpipe.scene.entities import add_entities
+from rlpipe.scene.entities import add_entities, adopt_motors
 from rlpipe.scene.infer import anatomy, linkage, motors, pose, rotors, servos, stance
 from rlpipe.scene.infer.agent import describe_agent
 from rlpipe.scene.load import inertia, source
@@ -87,6 +87,8 @@ def build_model(config: Config, folder: Path) -> Description:
         if task.scene:
             entities = tabletop.on_table(task.scene, agents[0])
             add_entities(spec, entities, robot, Path(scratch), changes)
+            if task.whole_body:
+                adopt_motors(draft, agents, task.scene, robot)
             tabletop.set_down(spec, task.scene, agents[0])
             model, data = draft.compile()
         if config.terrain.kind == "rough":

@@ -186,7 +186,8 @@ def test_mjx_resumes_exactly_with_its_worlds_split_among_the_cores(tmp_path):
 def test_an_extended_run_of_a_biped_on_rough_ground_is_the_longer_run(tmp_path):
     command = ["task=walking", "robot=humanoid", "terrain=rough", *TINY[1:]]
     command.append("task.events.terrain.promote_m=0")
-    assert "mirror image of" in cli(*command, steps(30), "exp_dir=whole", cwd=tmp_path)
+    cli(*command, steps(30), "exp_dir=whole", cwd=tmp_path)
+    assert "symmetry: true" in (tmp_path / "whole/config.yaml").read_text()
     cli(*command, steps(13), "exp_dir=parts", cwd=tmp_path)
     cli(steps(30), "exp_dir=parts", cwd=tmp_path)
     assert_same_run(tmp_path / "whole", tmp_path / "parts")

@@ -1,5 +1,6 @@
 """What was inferred about a robot: in words, and as a config that the user can edit."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -19,8 +20,10 @@ def describe_robot(scene: Scene) -> str:
     pulled = [f"{actuator} ({joint})" for joint, actuator, plain in pairs if not plain]
     tied = anatomy.limb_joints(model, [model.body(foot.body).id for foot in info.feet]) or []
     passive = [name for name in (model.joint(j).name for j in tied) if name not in info.joints]
+    own = np.isin(model.body_rootid, model.body_rootid[scene.robots[0].base])
+    mass, dofs = model.body_mass[own].sum(), model.body_dofnum[own].sum()
     lines = [
-        f"Robot: {model.body_mass.sum():.1f} kg, {model.nv} DoF, base '{info.base}'",
+        f"Robot: {mass:.1f} kg, {dofs} DoF, base '{info.base}'",
         f"  The policy moves {len(info.joints)} joints: {', '.join(info.joints)}",
     ]
     kinds = {"Through tendons or the like": pulled, "Wheels, by speed": info.wheels}
@@ -51,9 +54,13 @@ def describe_robot(scene: Scene) -> str:
     return "\n".join(lines)
 
 
-def inferred_config(scene: Scene, config: RobotConfig, name: str) -> dict[str, Any]:
-    """A file for conf/robot/, with every guess spelt out."""
+def inferred_config(
+    scene: Scene, config: RobotConfig, name: str, entities: Iterable[str] = ()
+) -> dict[str, Any]:
+    """A file for conf/robot/, with every guess spelt out. The `entities` are no part of it."""
     model, info = scene.model, scene.robots[0].info
+    added = [body for e in entities for body in geometry.subtree(model, model.body(e).id)]
+    foreign = {model.joint(j).name for j in np.flatnonzero(np.isin(model.jnt_bodyid, added))}
     values = {"defaults": ["custom", "_self_"]} | config.model_dump(mode="json") | {"name": name}
     if config.path:
         values["path"] = str(Path(config.path).expanduser().resolve())
@@ -61,7 +68,7 @@ def inferred_config(scene: Scene, config: RobotConfig, name: str) -> dict[str, A
     pose = {
         model.joint(joint).name: round(float(home[model.jnt_qposadr[joint]]), 4)
         for joint in range(model.njnt)
-        if geometry.is_scalar(model, joint)
+        if geometry.is_scalar(model, joint) and model.joint(joint).name not in foreign
     }
     values |= {"base": info.base, "default_pose": pose}
     found = {m.actuator: m for m in motors.find_motors(model, geometry.posed(model, home))}
@@ -70,9 +77,11 @@ def inferred_config(scene: Scene, config: RobotConfig, name: str) -> dict[str, A
         scales = dict(
             zip(info.joints, np.divide(info.action_scale, levers).round(5).tolist(), strict=True)
         )
+        scales = {joint: scale for joint, scale in scales.items() if joint not in foreign}
         values |= {"joints": list(scales), "action_scale": _shortest(scales)}
     if config.control == "position" and config.kp != "model":
         own = [m for a, m in found.items() if m.ratio is None or a in scene.robots[0].actuator_ids]
+        own = [motor for motor in own if model.joint(motor.joint).name not in foreign]
         for key, column in (("kp", 1), ("kd", 2)):
             gains = {
                 model.joint(joint).name: float(f"{-bias * (ratio or 1) ** 2:.5g}")
