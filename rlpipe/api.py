@@ -54,6 +54,7 @@ def make_env(*overrides: str) -> "CompiledEnv":
     from rlpipe.evaluate.episodes import evaluation_env
     from rlpipe.launch.borrowed import find_rival
     from rlpipe.launch.prepare import planned
+    from rlpipe.launch.symmetry import unmirrored
 
     request = _request(overrides)
     config, origin = training_config(request.overrides, request.sources)
@@ -70,7 +71,8 @@ def make_env(*overrides: str) -> "CompiledEnv":
         changes["physics.engine"] = "auto"
     latest = updated(config, {"checkpoint.load": "latest"})
     rival = find_rival(latest, replace(origin, run=run)) or Path()
-    with planned(updated(config, changes), run, origin.typed) as plan, jax.enable_x64(False):
+    config = unmirrored(updated(config, changes))
+    with planned(config, run, origin.typed) as plan, jax.enable_x64(False):
         if plan.changes:
             print(plan.changes, file=sys.stderr)
         env = evaluation_env(plan.config, plan.model, rival, plan.config.worlds)
