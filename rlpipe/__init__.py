@@ -2,12 +2,9 @@
 
 import importlib
 import os
-import sys
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
-
-from rlpipe.aliases import AliasFinder
 
 if TYPE_CHECKING:
     from rlpipe.api import load_policy, make_env, make_gym, train
@@ -21,7 +18,6 @@ os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 # checkout's root this folder shadows an installed copy, so it must find them by itself.
 if find_spec("rlpipe.conf") is None:
     __path__.append(str(Path(__file__).parent.parent))
-sys.meta_path.insert(0, AliasFinder())
 
 
 def __getattr__(name: str) -> Any:

@@ -20,8 +20,8 @@ std_lr_factor: 1    # on the rate, for the std alone
 average_over: 1     # updates; what is evaluated and exported is a running mean of the actor
 refine_after: null  # updates. From then on 1 - gamma, 1 - gae_lambda and target_kl are divided by:
 refine_factor: 2
-caution: 0          # a further cost of a termination. It sets in then, and is whole after a further
-caution_ramp: 3     # times refine_after. null is 1, and 3 for a biped
+caution: 0          # a further cost of a termination. With refine_after it sets in then, and is whole
+caution_ramp: 3     # after this many times refine_after more. null is 1, and 3 for a biped
 polish_after: null  # updates. Then target_kl is divided by refine_factor again, and min_std is 0.02
 normalize_steps: null  # the observations' mean and std are those of this many first steps; null is all
 symmetry: false     # also learn from each sample's left-right mirror image; null infers it

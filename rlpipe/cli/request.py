@@ -11,6 +11,7 @@ import yaml
 
 from rlpipe.cli.training_config import last_value, training_config
 from rlpipe.config.compose import compose
+from rlpipe.config.limits import require_evaluable
 from rlpipe.config.overrides import expand, key_of, split_space
 from rlpipe.config.schema import Config
 from rlpipe.config.search import as_overrides
@@ -94,7 +95,10 @@ class Request:
         overrides.insert(0, "checkpoint.load=latest")  # the run's own value was about init_from
         if any(key_of(line) == "task" for line in overrides):
             raise UserError(f"{folder.path} is a run of task={frozen.task.name}. Leave task= out.")
-        return compose(overrides, self.sources, frozen), folder
+        config = compose(overrides, self.sources, frozen)
+        if self.names("eval.episodes", "task.episode_s"):
+            require_evaluable(config)
+        return config, folder
 
     def all_runs(self) -> tuple[Path, list[RunFolder]]:
         """exp_dir, and every run at or below it, however damaged."""

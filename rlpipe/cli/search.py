@@ -15,14 +15,16 @@ from rlpipe.cli.request import Request
 from rlpipe.cli.status import study_table
 from rlpipe.cli.training_config import training_config
 from rlpipe.config.changes import training_values, under, varying
-from rlpipe.config.overrides import split_space
+from rlpipe.config.effect import require_effect
+from rlpipe.config.limits import require_evaluable
+from rlpipe.config.overrides import key_of, split_space
 from rlpipe.config.schema import Config
 from rlpipe.config.search import Params, Space, as_overrides
 from rlpipe.errors import UserError
 from rlpipe.launch import slurm
 from rlpipe.launch.queue import queued_state
 from rlpipe.launch.search import Search
-from rlpipe.launch.study_record import Compose, first_record, open_study
+from rlpipe.launch.study_record import Compose, as_begun, first_record, open_study
 from rlpipe.runs.folder import Origin, RunFolder, find_runs
 from rlpipe.runs.study import BEST, FILE, Study
 from rlpipe.runs.tracking import require_trackers
@@ -45,10 +47,10 @@ def run(request: Request) -> int:
     for key in (key for key in space if under(key, UNSEARCHABLE)):
         raise UserError(f"{key} cannot be searched: it is the same for all trials of a study.")
 
-    def compose(params: Params) -> tuple[Config, Origin]:
+    def as_typed(params: Params) -> tuple[Config, Origin]:
         return training_config(fixed + as_overrides(space, params), request.sources, resumes=False)
 
-    probes = _probe(space, compose)
+    probes = _probe(space, as_typed)
     config = probes[0][1]
     search, launcher = config.search, config.launcher
     if (points := math.prod(axis.size for axis in space.values())) < search.trials:
@@ -57,12 +59,17 @@ def run(request: Request) -> int:
     _warn_of_rewards(search.metric, [config for _, config in probes])
     default = f"outputs/studies/{config.task.name}-{config.robot.name}"
     path = Path(config.exp_dir or default).expanduser().resolve()
+    for _, point in probes:
+        require_evaluable(point)
+    if not ((path / FILE).exists() or any(axis.choices for axis in space.values())):
+        require_effect([*map(key_of, fixed), *space], [point for _, point in probes])
     if launcher.dry_run:
         print(slurm.script(launcher, path / "slurm", 1))
         return 0
     require_trackers(config.tracking)
     if launcher.kind == "slurm":
         slurm.require_slurm(path / "slurm")
+    compose = as_begun(path, as_typed)
     record = first_record(search, space, [params for params, _ in probes], compose)
     with _locked(path):
         study = open_study(path, record, compose, config.accept_changes)

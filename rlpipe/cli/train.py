@@ -1,5 +1,6 @@
 """`rlpipe train`: one run or a sweep, here or on Slurm."""
 
+import glob
 import shlex
 import subprocess
 import sys
@@ -12,14 +13,16 @@ from rlpipe.cli.request import Request
 from rlpipe.cli.status import status_table
 from rlpipe.cli.training_config import check_repeat, training_config, with_kept_labels
 from rlpipe.config.algorithms import Ppo
-from rlpipe.config.changes import differences, fingerprint, training_values, under
-from rlpipe.config.former_defaults import RETUNED, with_former_defaults
+from rlpipe.config.changes import fingerprint
+from rlpipe.config.effect import require_effect
+from rlpipe.config.inheritance import kept_values, with_kept_values
+from rlpipe.config.limits import require_evaluable
 from rlpipe.config.overrides import key_of
 from rlpipe.config.schema import Config
-from rlpipe.config.sizing import sized
 from rlpipe.errors import UserError
 from rlpipe.launch.dispatch import dispatch
 from rlpipe.launch.environment import clear_cache
+from rlpipe.launch.identity import StoredRuns, identity
 from rlpipe.launch.local import run_here
 from rlpipe.launch.prepare import debug_folder
 from rlpipe.launch.queue import queued_state
@@ -40,8 +43,10 @@ def run(request: Request) -> int:
     config = trials[0].config
     if config.search.kind != "grid":
         raise UserError("search=optuna needs -m and a space, as in 'ppo.lr=interval(1e-4,1e-2)'.")
-    if request.names("search.trials", "search.metric"):
-        raise UserError("search.* would have no effect. Add -m search=optuna, and a space.")
+    for trial in trials:
+        require_evaluable(trial.config)
+    if config.accept_changes or not any(has_begun(trial.folder) for trial in trials):
+        require_effect(map(key_of, request.typed), [trial.config for trial in trials])
     unread = [key for key in map(key_of, request.typed) if key.partition(".")[0] == Ppo.KEY]
     if unread and all(trial.config.learning.KEY != Ppo.KEY for trial in trials):
         print(
@@ -66,15 +71,7 @@ def trials_of(request: Request) -> list[Trial]:
     if origins[0].repeats and origins[0].run:
         check_repeat(configs[0], origins[0].run)
     trials = _placed(configs, origins, request.multirun)
-    for version in RETUNED:
-        former = [
-            with_former_defaults(config, lines, version)
-            for config, lines in zip(configs, request.trials, strict=True)
-        ]
-        if former != configs and not any(map(_continues, trials)):
-            older = _placed(former, origins, request.multirun)
-            if any(_continues(t) and t.folder.first_format() == version for t in older):
-                trials = older
+    trials = [replace(trial, config=_as_begun(trial)) for trial in trials]
     if not request.multirun:
         trials = [Trial(*debug_folder(trials[0].config, trials[0].folder))]
     return [replace(t, config=with_kept_labels(t.config, t.folder, request.typed)) for t in trials]
@@ -82,18 +79,20 @@ def trials_of(request: Request) -> list[Trial]:
 
 def _placed(configs: list[Config], origins: list[Origin], multirun: bool) -> list[Trial]:
     if multirun:
-        for config in configs:
-            sized(config)  # for its errors
         return place_trials(configs, origins)
-    return [Trial(configs[0], RunFolder(configs[0].exp_dir or _new_folder(configs[0]), origins[0]))]
+    path = configs[0].exp_dir or _new_folder(configs[0], origins[0])
+    return [Trial(configs[0], RunFolder(path, origins[0]))]
 
 
-def _continues(trial: Trial) -> bool:
-    """Whether the trial's folder holds a run that agrees with it in the retuned defaults."""
-    if not trial.folder.holds_run() or recovery.why_unreadable(trial.folder):
-        return False
-    changed = differences(trial.folder.config(), trial.config)
-    return not any(under(key, retuned) for retuned in RETUNED.values() for key in changed)
+def _as_begun(trial: Trial) -> Config:
+    """The trial's config, with the defaults that its run began with."""
+    folder = trial.folder
+    if not has_begun(folder) or recovery.why_unreadable(folder):
+        return trial.config
+    if (stored := folder.config()).task.name != trial.config.task.name:
+        return trial.config
+    kept = kept_values(stored.to_dict(), folder.first_format(), folder.origin.given)
+    return with_kept_values(trial.config, kept)
 
 
 def _will_be_refused(trial: Trial) -> bool:
@@ -106,12 +105,13 @@ def _will_be_refused(trial: Trial) -> bool:
     return False
 
 
-def _new_folder(config: Config) -> Path:
+def _new_folder(config: Config, origin: Origin) -> Path:
     name = f"{config.task.name}-{config.robot.name}"
     if config.launcher.kind == "slurm":  # so that the same command finds its queued job again
-        return Path(
-            "outputs", f"{name}-{fingerprint(training_values(config) | {'total_steps': 0})}"
-        )
+        earlier = StoredRuns(Path("outputs").glob(f"{glob.escape(name)}-{'[0-9a-f]' * 10}"))
+        path = Path("outputs", f"{name}-{fingerprint(identity(config))}")
+        found = () if path.exists() else earlier.matching(config, origin)
+        return next((run.path for run in found), path)
     return Path("outputs", f"{time.strftime('%Y%m%d-%H%M%S')}-{name}-{uuid.uuid4().hex[:4]}")
 
 

@@ -1,13 +1,14 @@
 """Where a command's training config starts: at the defaults, or at the config of some run."""
 
 import sys
+from dataclasses import replace
 
 from rlpipe.config.changes import differences
-from rlpipe.config.compose import compose
+from rlpipe.config.compose import composition
 from rlpipe.config.inheritance import LABELS, for_child, for_repeat, labels_of
 from rlpipe.config.overrides import key_of, value_of
 from rlpipe.config.schema import Config
-from rlpipe.config.sources import Sources
+from rlpipe.config.sources import DEFAULT_SOURCES, Sources
 from rlpipe.config.validate import read_config, updated, validate
 from rlpipe.errors import UserError
 from rlpipe.runs import checkpoints, recovery, starts
@@ -22,21 +23,28 @@ def training_config(
     The overrides go on top of the first of these that applies: the run in `--config-dir`; the YAML
     files, if a task, robot or top file is named; the run in `exp_dir`; that in `init_from`.
     """
-    keys, plain = set(map(key_of, overrides)), Origin(sources.folder)
+    keys = set(map(key_of, overrides))
     describes = bool(keys & {"task", "robot"})
     repeats = sources.name in ("config", "config.yaml") or not (sources.name or describes)
     if repeats and sources.folder and RunFolder(sources.folder).holds_run():
         return _repeat(RunFolder(sources.folder), overrides)
     if describes or sources.top_file:
-        return compose(overrides, sources), plain
+        return _composed(overrides, sources)
     exp_dir, init_from = (last_value(overrides, key) for key in ("exp_dir", "init_from"))
     if resumes and exp_dir and RunFolder(exp_dir).holds_run():
-        return compose(overrides, sources, RunFolder(exp_dir).config()), plain
+        return _composed(overrides, sources, RunFolder(exp_dir).config())
     if init_from:
         parent, run = _parent(init_from)
-        config = compose(overrides, sources, for_child(parent))
-        return _shrinkable(config, overrides), Origin(sources.folder, run)
-    return compose(overrides, sources), plain
+        config, origin = _composed(overrides, sources, for_child(parent))
+        return _shrinkable(config, overrides), replace(origin, run=run)
+    return _composed(overrides, sources)
+
+
+def _composed(
+    overrides: list[str], sources: Sources, frozen: Config | None = None
+) -> tuple[Config, Origin]:
+    made = composition(overrides, sources, frozen)
+    return made.config, Origin(sources.folder, given=made.given)
 
 
 def last_value(overrides: list[str], key: str) -> str | None:
@@ -70,8 +78,8 @@ def _repeat(run: RunFolder, overrides: list[str]) -> tuple[Config, Origin]:
         raise UserError(f"{run.path} is a run of task={original.task.name}. Leave task= out.")
     same = (f"task={original.task.name}", f"robot={original.robot.name}")
     lines = ["device=cpu"] * (original.device == "cpu") + [o for o in overrides if o not in same]
-    config = compose(lines, frozen=for_repeat(original))
-    return _shrinkable(config, overrides), Origin(run=run, repeats=True)
+    config, origin = _composed(lines, DEFAULT_SOURCES, for_repeat(original))
+    return _shrinkable(config, overrides), replace(origin, run=run, repeats=True)
 
 
 def _shrinkable(config: Config, overrides: list[str]) -> Config:

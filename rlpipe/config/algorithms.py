@@ -54,6 +54,10 @@ class Rules:
         """Settings that are valid, but known to spoil training."""
         return []
 
+    def why_idle(self, name: str) -> str | None:
+        """Why the other settings leave this one without effect, and the fix, if they do."""
+        return None
+
 
 class AlgorithmConfig(Term, Rules):
     """The class that learns. Keys that the schema does not know are its arguments."""
@@ -95,20 +99,20 @@ class Ppo(Section, Rules):
     min_std: PositiveFloat | None
     max_std: PositiveFloat
     symmetry: bool | None
-    equivariant: bool | None = False
-    max_lr_factor: Annotated[float, Field(ge=1)] = 3
-    std_lr_factor: PositiveFloat = 1
-    average_over: PositiveInt = 1
-    refine_after: PositiveInt | None = None
-    refine_factor: Annotated[float, Field(ge=1)] = 2
-    polish_after: PositiveInt | None = None
-    caution: NonNegativeFloat = 0
-    caution_ramp: PositiveFloat | None = 3
-    hint: bool | None = False
-    hint_weight: PositiveFloat = 1.5
-    hint_for: PositiveInt = 150
-    normalize_steps: PositiveInt | None = None
-    losses: Annotated[dict[Name, LossTerm], NoNulls] = Field(default_factory=dict)
+    equivariant: bool | None
+    max_lr_factor: Annotated[float, Field(ge=1)]
+    std_lr_factor: PositiveFloat
+    average_over: PositiveInt
+    refine_after: PositiveInt | None
+    refine_factor: Annotated[float, Field(ge=1)]
+    polish_after: PositiveInt | None
+    caution: NonNegativeFloat
+    caution_ramp: PositiveFloat | None
+    hint: bool | None
+    hint_weight: PositiveFloat
+    hint_for: PositiveInt
+    normalize_steps: PositiveInt | None
+    losses: Annotated[dict[Name, LossTerm], NoNulls]
 
     def shrunk(self, worlds: int) -> dict[str, Any]:
         return {"ppo.minibatches": math.gcd(worlds, self.minibatches)}
@@ -145,6 +149,24 @@ class Ppo(Section, Rules):
             f"ppo.gamma={math.floor(longest * 1000) / 1000} or less."
         ]
 
+    def why_idle(self, name: str) -> str | None:
+        if (
+            name in ("target_kl", "min_lr", "max_lr", "max_lr_factor")
+            and self.schedule != "adaptive"
+        ):
+            return f"it is for ppo.schedule=adaptive, and this one is {self.schedule}."
+        if name == "max_lr_factor" and self.max_lr:
+            return "ppo.max_lr takes its place. Set ppo.max_lr=null."
+        if name == "caution_ramp" and not (self.caution and self.refine_after):
+            return "it needs ppo.caution and ppo.refine_after."
+        if name == "refine_factor" and not (self.refine_after or self.polish_after):
+            return "it needs ppo.refine_after or ppo.polish_after."
+        if name in ("hint_weight", "hint_for") and self.hint is False:
+            return "it needs ppo.hint=true."
+        if name == "equivariant" and self.equivariant and self.symmetry is False:
+            return "it needs ppo.symmetry=true."
+        return None
+
     @model_validator(mode="after")
     def _bounds_are_ordered(self) -> Self:
         if self.max_lr and self.min_lr > self.max_lr:
@@ -152,6 +174,3 @@ class Ppo(Section, Rules):
         if self.init_std > self.max_std:
             raise ValueError("init_std is above max_std")
         return self
-
-
-RELEASED = AlgorithmConfig(_target_="rlpipe.learn.ppo.PPO", name="ppo")

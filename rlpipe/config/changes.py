@@ -2,12 +2,9 @@
 
 import hashlib
 import json
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
-from pydantic import BaseModel
-
-from rlpipe.aliases import released_name
 from rlpipe.config.schema import Config
 from rlpipe.config.validate import flatten
 
@@ -17,7 +14,7 @@ FREE = (
     *("play", "ui", "watchdog", "guards", "xla", "debug", "render", "tracking", "launcher"),
     *("physics.threads", "physics.contacts_per_world", "physics.constraints_per_world"),
     *("physics.deterministic", "physics.provisional"),
-    *("task.markers", "name", "notes", "tags", "search"),
+    *("task.markers", "name", "notes", "tags", "search", "format"),
 )
 # Keys that the run's copy of the model is built from.
 ROBOT = (
@@ -38,32 +35,12 @@ LONGEST_VALUE = 24
 
 def under(key: str, sections: Iterable[str]) -> bool:
     """Whether a dotted key is one of the sections, or lies in one."""
-    return any(key == section or key.startswith(f"{section}.") for section in sections)
+    return f"{key}.".startswith(tuple(f"{section}." for section in sections))
 
 
 def training_values(config: Config) -> dict[str, Any]:
-    """The dotted keys that decide what is learnt, with their values.
-
-    Sweeps find their trials by these. So keys that released configs lack count only once they are
-    changed, and a target that has moved goes by its released name.
-    """
-    values = flatten(config.to_dict())
-    left_out = (*FREE, *_unchanged_additions(config))
-    return {
-        key: released_name(value) if key.endswith("_target_") else value
-        for key, value in values.items()
-        if not under(key, left_out)
-        and not (key.endswith((".gate", ".gate_speed")) and value is None)
-    }
-
-
-def _unchanged_additions(section: BaseModel, prefix: str = "") -> Iterator[str]:
-    for name, field in type(section).model_fields.items():
-        value = getattr(section, name)
-        if not field.is_required() and value == field.get_default(call_default_factory=True):
-            yield prefix + name
-        elif isinstance(value, BaseModel):
-            yield from _unchanged_additions(value, f"{prefix}{name}.")
+    """The dotted keys that decide what is learnt, with their values."""
+    return {key: value for key, value in flatten(config.to_dict()).items() if not under(key, FREE)}
 
 
 def differences(old: Config, new: Config) -> dict[str, tuple[Any, Any]]:

@@ -2,28 +2,24 @@
 
 import contextlib
 import re
+from dataclasses import dataclass
+from importlib import resources
+from pathlib import Path
 from typing import Any
 
-import hydra
-import yaml
-from hydra.core.config_store import ConfigStore
 from hydra.errors import HydraException, MissingConfigException
-from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from rlpipe.config.changes import under
 from rlpipe.config.inheritance import inherit
-from rlpipe.config.overrides import ENTITY_PATH, key_of, quote, value_of
+from rlpipe.config.limits import require_within_limits
+from rlpipe.config.migrate import migrate_config
+from rlpipe.config.overrides import ENTITY_PATH, GRAMMARS, key_of, parse_override, value_of
+from rlpipe.config.repository import Merged, merge
 from rlpipe.config.schema import Config
-from rlpipe.config.sources import (
-    CONF,
-    DEFAULT_SOURCES,
-    GROUPS,
-    Sources,
-    as_hydra_reads,
-    read_top_file,
-)
+from rlpipe.config.sources import CONF, DEFAULT_SOURCES, GROUPS, Sources, read_top_file
 from rlpipe.config.validate import flatten, validate
+from rlpipe.config.yaml_files import count_values, read_yaml
 from rlpipe.errors import UserError, suggest
 
 # Mappings whose keys users choose: setting a new key there needs no leading plus.
@@ -33,47 +29,80 @@ OPEN_KEYS = re.compile(
     r"|(task\.(scene|actions|contacts)|ppo\.losses|network\.emphasis|launcher\.sbatch)\b"
     r"|search\.(sampler|pruner)_args\b"
 )
-TOP = "top_config"  # the name under which Hydra gets a top config that is not rlpipe's own
 TOP_TAGS = "tags_of_top_config"
 ONLY_A_CHOICE = "default_realism"  # see conf/config.yaml
+SEARCH_PATH = "hydra.searchpath"
+FAULTS = (HydraException, OmegaConfBaseException, ValueError, TypeError, RecursionError)
+
+
+@dataclass(frozen=True)
+class Composition:
+    """A config, and what of it came from the user."""
+
+    config: Config
+    given: frozenset[str]  # the dotted keys that were typed, or set in the user's files
+    files: tuple[Path, ...]  # the user's YAML files that went into it
 
 
 def compose(
     overrides: list[str], sources: Sources = DEFAULT_SOURCES, frozen: Config | None = None
 ) -> Config:
     """The config that the overrides make of the defaults, or of a run's frozen config."""
-    top = None
+    return composition(overrides, sources, frozen).config
+
+
+def composition(
+    overrides: list[str], sources: Sources = DEFAULT_SOURCES, frozen: Config | None = None
+) -> Composition:
+    """As `compose`, with the user's keys and files."""
+    top, top_file = None, None if frozen else sources.top_file
     if frozen:
         values, overrides = inherit(frozen, overrides)
         top = _over_settings(values)
-    elif sources.top_file:
-        top = read_top_file(sources.top_file)
+    elif top_file:
+        top = read_top_file(top_file)
         if "defaults" not in top:  # either a whole config, as --cfg prints it, or a few keys
             whole = all(isinstance(top.get(key), dict) for key in ("task", "robot", "physics"))
-            top = _over_settings(top) if whole else {"defaults": ["config", "_self_"], **top}
+            few = {"defaults": ["config", "_self_"], **top}
+            top = _over_settings(migrate_config(top)) if whole else few
     if top and "tags" in top:
         top[TOP_TAGS] = top.pop("tags")
-    name, overrides = "config" if top is None else TOP, _without_shapes(overrides) + overrides
+    folders = sources.folders + _search_path(top, overrides)
+    overrides = _without_shapes(overrides) + [ln for ln in overrides if key_of(ln) != SEARCH_PATH]
     tags = [line for line in overrides if key_of(line).partition(".")[0] == "tags"]
     overrides = [
         ln for typed in overrides if typed not in tags for ln in _spell_out(typed, sources)
     ]
-    with contextlib.ExitStack() as stack:
-        if sources.folder:
-            folder = stack.enter_context(as_hydra_reads(sources.folder))
-            overrides.append(f"hydra.searchpath=[{quote(f'file://{folder}')}]")
-        own = stack.enter_context(as_hydra_reads(CONF, sources.replaced_files()))
-        stack.enter_context(hydra.initialize_config_dir(str(own), version_base="1.3"))
+    try:
+        merged = _merged(folders, top, overrides)
+        config = validate(_with_tags(_without_strays(merged.values, overrides), tags))
+    except MissingConfigException as error:
+        group, _, choice = (error.missing_cfg_file or "").rpartition("/")
+        advice = suggest(choice, sources.options(group))
+        raise UserError(f"{group or 'config'}={choice}: no such choice. {advice}") from None
+    except FAULTS as error:
+        raise UserError(_explain(error, folders, top, overrides)) from None
+    count_values(config.to_dict())  # what a run stores, it must be able to read
+    require_within_limits(config, frozen)
+    files = (top_file, *merged.files) if top_file else merged.files
+    return Composition(config, merged.given, files)
+
+
+def _search_path(top: dict[str, Any] | None, overrides: list[str]) -> list[Path]:
+    """The further folders that `hydra.searchpath` names, as an override or in the top file."""
+    typed = [value_of(line) for line in overrides if key_of(line) == SEARCH_PATH]
+    places = typed[-1] if typed else flatten(top or {}).get(SEARCH_PATH, [])
+    if not (isinstance(places, list) and all(isinstance(place, str) for place in places)):
+        raise UserError(f"{SEARCH_PATH} is a list, such as [file://FOLDER,pkg://MODULE].")
+    folders = []
+    for place in places:
+        name = place.removeprefix("pkg://")
         try:
-            if top is not None:
-                ConfigStore.instance().store(TOP, top)
-            return validate(_with_tags(_without_strays(_values(name, overrides), overrides), tags))
-        except MissingConfigException as error:
-            group, _, choice = (error.missing_cfg_file or "").rpartition("/")
-            advice = suggest(choice, sources.options(group))
-            raise UserError(f"{group or 'config'}={choice}: no such choice. {advice}") from None
-        except (HydraException, OmegaConfBaseException, yaml.YAMLError, ValueError) as error:
-            raise UserError(_explain(error, name, overrides)) from None
+            found = place if name == place else resources.files(name.replace("/", "."))
+        except (ImportError, TypeError, ValueError) as error:
+            raise UserError(f"{SEARCH_PATH}: {place} does not import: {error}") from None
+        folders.append(Path(str(found).removeprefix("file://")))
+    return folders
 
 
 def _over_settings(values: dict[str, Any]) -> dict[str, Any]:
@@ -84,17 +113,16 @@ def _over_settings(values: dict[str, Any]) -> dict[str, Any]:
     return {"defaults": defaults, **values}
 
 
-def _values(name: str, overrides: list[str]) -> dict[str, Any]:
-    values = OmegaConf.to_container(
-        hydra.compose(name, overrides), resolve=True, throw_on_missing=True
-    )
-    assert isinstance(values, dict)
-    return {str(key): value for key, value in values.items() if key != ONLY_A_CHOICE}
+def _merged(folders: list[Path], top: dict[str, Any] | None, overrides: list[str]) -> Merged:
+    with GRAMMARS:
+        merged = merge(folders, top, list(map(parse_override, overrides)))
+    merged.values.pop(ONLY_A_CHOICE, None)
+    return merged
 
 
 def _without_strays(values: dict[str, Any], overrides: list[str]) -> dict[str, Any]:
     """A preset delays the encoders' terms of any task. A typed key must name a term that exists."""
-    preset = yaml.safe_load((CONF / "realism/hardware.yaml").read_bytes())["task"]["observations"]
+    preset = read_yaml(CONF / "realism/hardware.yaml")[1]["task"]["observations"]
     with contextlib.suppress(KeyError, TypeError, AttributeError):  # the schema names such faults
         terms = values["task"]["observations"]["actor"]
         for name, setting in preset["actor"].items():
@@ -150,15 +178,17 @@ def _spell_out(override: str, sources: Sources) -> list[str]:
     return [override]
 
 
-def _explain(error: Exception, name: str, overrides: list[str]) -> str:
+def _explain(
+    error: Exception, folders: list[Path], top: dict[str, Any] | None, overrides: list[str]
+) -> str:
     unknown = re.match(r"Could not override '([^']+)'", str(error))
     if not unknown:
         cause = f"\n{error.__cause__}" if error.__cause__ else ""
         return f"The config does not compose: {error}{cause}"
     key = unknown[1]
-    choices = [line for line in overrides if key_of(line) in (*GROUPS, "hydra.searchpath")]
+    choices = [line for line in overrides if key_of(line) in GROUPS]
     try:
-        known = list(flatten(_values(name, choices)))
-    except HydraException:
+        known = list(flatten(_merged(folders, top, choices).values))
+    except FAULTS:
         return f"The config does not compose: {error}"
     return f"{key}: no such key. {suggest(key, [*known, *GROUPS])} To add a key, write +{key}=..."

@@ -1,15 +1,17 @@
 """What a command that names only a run takes over from that run's config."""
 
 import re
+from collections.abc import Collection
 from typing import Any
 
-import yaml
-
+from rlpipe.config.changes import FREE, under
+from rlpipe.config.migrate import first_defaults
 from rlpipe.config.schema import Config
 from rlpipe.config.sizing import size_keys
 from rlpipe.config.sources import CONF
 from rlpipe.config.terms import ObservationTerm
-from rlpipe.config.validate import updated
+from rlpipe.config.validate import flatten, updated
+from rlpipe.config.yaml_files import read_yaml
 
 # Sections that hold for one start only. Debug profiles change the watchdog.
 ONE_START = ("debug", "accept_changes", "watchdog", "device", "search")
@@ -38,13 +40,13 @@ def inherit(frozen: Config, overrides: list[str]) -> tuple[dict[str, Any], list[
         values["task"]["scene"] = None
     for choice in set(overrides) & set(NEUTRAL):
         for file in (CONF / choice.partition("=")[0]).glob("*.yaml"):
-            _undo(yaml.safe_load(file.read_bytes()).get("task", {}), values["task"])
+            _undo(read_yaml(file)[1].get("task", {}), values["task"])
     return literal(values), overrides
 
 
 def _undo(added: dict[str, Any], task: dict[str, Any]) -> None:
     """Take out of `task` what a choice adds. Observations stay: the policy has inputs for them."""
-    base = yaml.safe_load((CONF / "task/base.yaml").read_bytes())
+    base = read_yaml(CONF / "task/base.yaml")[1]
     for section, entries in added.items():
         if section != "observations":
             kept = {name: value for name, value in task[section].items() if name not in entries}
@@ -54,6 +56,29 @@ def _undo(added: dict[str, Any], task: dict[str, Any]) -> None:
             settings = {key for term in terms.values() if "_target_" not in term for key in term}
             for term in task[section][group].values():
                 term |= {key: ObservationTerm.model_fields[key].default for key in settings}
+
+
+def kept_values(
+    stored: dict[str, Any], first_format: int, given: Collection[str]
+) -> dict[str, Any]:
+    """A run's values, by dotted key, that its own command would no longer give it.
+
+    These are the defaults that it began with, of keys that have been added or retuned since. The
+    keys that the user has `given` now are left out.
+    """
+    return {
+        key: value
+        for key, value in first_defaults(stored, first_format).items()
+        if not under(key, (*FREE, *given)) and not any(under(name, [key]) for name in given)
+    }
+
+
+def with_kept_values(config: Config, kept: dict[str, Any]) -> Config:
+    """The config with those of a run's `kept_values` whose section it has."""
+    keys = flatten(config.to_dict()) if kept else {}
+    sections = {"", *(key.rpartition(".")[0] for key in keys)}
+    changes = {key: value for key, value in kept.items() if key.rpartition(".")[0] in sections}
+    return updated(config, changes) if changes else config
 
 
 def for_repeat(original: Config) -> Config:

@@ -5,14 +5,16 @@ import itertools
 import math
 import os
 import re
+import threading
 from collections.abc import Iterator
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.override_parser.types import Glob, Override, Quote, QuotedString
+from hydra.core.override_parser.types import Glob, Override, Quote, QuotedString, RangeSweep
 from hydra.errors import HydraException
 
 from rlpipe.config.search import MAX_TRIALS, Axis, Space
 from rlpipe.config.sources import DEFAULT_SOURCES, Sources
+from rlpipe.config.yaml_files import MAX_DEPTH, TOO_DEEP
 from rlpipe.errors import UserError
 
 PATH_KEYS = {
@@ -27,6 +29,8 @@ PATH_KEYS = {
 }
 TEXT_KEYS = {"name", "notes"}
 ENTITY_PATH = re.compile(r"task\.scene\.\w+\.path")
+QUOTED = re.compile(r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*\"""")
+GRAMMARS = threading.RLock()  # Hydra's and OmegaConf's parsers share their caches among threads
 # Choices that need further overrides to mean anything, so that a glob passes them over.
 INCOMPLETE = {
     *("robot=custom", "robot=none", "robot=wrestlers"),
@@ -40,9 +44,18 @@ def key_of(override: str) -> str:
     return override.partition("=")[0].lstrip("+~")
 
 
+def parse_override(override: str) -> Override:
+    """The override, as Hydra reads it."""
+    depths = itertools.accumulate((c in "[{(") - (c in "]})") for c in QUOTED.sub("", override))
+    if max(depths, default=0) + key_of(override).count(".") > MAX_DEPTH:
+        raise UserError(f"The override {override[:40]}... {TOO_DEEP}.")
+    with GRAMMARS:
+        return OverridesParser.create().parse_override(override)
+
+
 def value_of(override: str) -> object:
     """The value, as Hydra reads it."""
-    return OverridesParser.create().parse_override(override).value()
+    return parse_override(override).value()
 
 
 def quote(text: str) -> str:
@@ -69,10 +82,14 @@ def expand(typed: list[str], multirun: bool, sources: Sources = DEFAULT_SOURCES)
                 axes.append([f"{key}={value}" for value in _swept_values(override, sources)])
     trials = math.prod(map(len, axes))
     if not 0 < trials <= MAX_TRIALS:
-        raise UserError(
-            f"This sweep has {trials} trials; 1 to {MAX_TRIALS} are allowed in one command."
-        )
+        raise _too_many(f"{trials:,}")
     return [list(trial) for trial in itertools.product(*axes)]
+
+
+def _too_many(trials: str) -> UserError:
+    return UserError(
+        f"This sweep has {trials} trials; 1 to {MAX_TRIALS} are allowed in one command."
+    )
 
 
 def split_space(typed: list[str], sources: Sources = DEFAULT_SOURCES) -> tuple[list[str], Space]:
@@ -102,7 +119,7 @@ def _parsed(typed: list[str], multirun: bool) -> Iterator[tuple[str, str, Overri
             )
         line = _protect(text, multirun)
         with _reading(text):
-            override = OverridesParser.create().parse_override(line)
+            override = parse_override(line)
         yield text, line, override
 
 
@@ -119,6 +136,10 @@ def _reading(text: str) -> Iterator[None]:
 
 def _swept_values(override: Override, sources: Sources) -> list[str]:
     pattern, group = override.value(), override.key_or_group
+    if isinstance(pattern, RangeSweep) and pattern.start is not None and pattern.stop is not None:
+        count = (pattern.stop - pattern.start) / pattern.step
+        if not count <= MAX_TRIALS + 1:  # before it is listed; rounding may add one
+            raise _too_many(f"at least {count:,.0f}")
     if not isinstance(pattern, Glob):
         return list(override.sweep_string_iterator())
     options = [name for name in sources.options(group) if f"{group}={name}" not in INCOMPLETE]

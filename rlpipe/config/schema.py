@@ -1,8 +1,4 @@
-"""The typed config. The defaults, and what each key means, are in conf/.
-
-A key has a default here only if the configs of released runs lack it. That default keeps such a run
-as it was.
-"""
+"""The typed config. The defaults, and what each key means, are in conf/."""
 
 from typing import Annotated, Any, Literal, Self
 
@@ -16,11 +12,11 @@ from pydantic import (
     model_validator,
 )
 
-from rlpipe.aliases import released_name
-from rlpipe.config.algorithms import DISTILL, RELEASED, AlgorithmConfig, Ppo
+from rlpipe.config.algorithms import DISTILL, AlgorithmConfig, Ppo
 from rlpipe.config.launcher import Launcher
+from rlpipe.config.migrate import FORMAT
 from rlpipe.config.search import Search
-from rlpipe.config.section import Listed, Section, Share, Term, ordered
+from rlpipe.config.section import Listed, NoNulls, Section, Share, Term, ordered
 from rlpipe.config.terms import Task
 from rlpipe.config.tracking import Name, Notes, Tags, Tracking
 
@@ -70,18 +66,16 @@ class RobotConfig(Section):
     foot_condim: Literal[3, 4, 6, "model"]
     foot_solimp: tuple[Share, Share, PositiveFloat] | Keep | None
     substeps: PositiveInt
-    solver_limits: dict[str, tuple[PositiveInt, PositiveInt]] = {"usual": (20, 8), "mjx": (3, 2)}  # noqa: RUF012
-    biped_steps_factor: PositiveFloat = 4
-    leg_damping_s: NonNegativeFloat = 0.015
-    self_collisions: bool = False
-    learns_to_drift: bool = True
-    up: Axis | None = None
-    forward: Axis | None = None
-    foot_solref: tuple[float, float] | Keep | None = None
-    effort_limit: PositiveFloat | dict[str, PositiveFloat] | None = None
-    joint_range: dict[str, Annotated[tuple[float, float], AfterValidator(ordered)]] = Field(
-        default_factory=dict
-    )
+    solver_limits: dict[str, tuple[PositiveInt, PositiveInt]]
+    biped_steps_factor: PositiveFloat
+    leg_damping_s: NonNegativeFloat
+    self_collisions: bool
+    learns_to_drift: bool
+    up: Axis | None
+    forward: Axis | None
+    foot_solref: tuple[float, float] | Keep | None
+    effort_limit: PositiveFloat | dict[str, PositiveFloat] | None
+    joint_range: dict[str, Annotated[tuple[float, float], AfterValidator(ordered)]]
 
 
 class Network(Section):
@@ -90,17 +84,16 @@ class Network(Section):
     actor: Term
     actor_layers: Layers | None
     critic_layers: Layers | None
-    critic: Term = Term(_target_="rlpipe.learn.networks.mlp_critic")
-    actor_group: str = "actor"
-    critic_group: str = "critic"
-    emphasis: dict[str, PositiveFloat] = Field(default_factory=dict)
+    critic: Term
+    actor_group: str
+    critic_group: str
+    emphasis: Annotated[dict[str, PositiveFloat], NoNulls]
 
     @property
     def is_plain(self) -> bool:
         """Whether the actor and the critic are both those of network=mlp."""
         own = ("rlpipe.learn.networks.Mlp", "rlpipe.learn.networks.mlp_critic")
-        targets = (self.actor.target, self.critic.target)
-        return list(map(released_name, targets)) == list(map(released_name, own))
+        return (self.actor.target, self.critic.target) == own
 
 
 class PhysicsConfig(Section):
@@ -110,8 +103,8 @@ class PhysicsConfig(Section):
     threads: PositiveInt | None
     contacts_per_world: PositiveInt | None
     constraints_per_world: PositiveInt | None
-    deterministic: bool = False
-    provisional: bool = False
+    deterministic: bool
+    provisional: bool
 
 
 class Terrain(Section):
@@ -133,7 +126,7 @@ class Size(Section):
     num_envs: PositiveInt
     total_steps: PositiveInt
     layers: Layers
-    rollout_steps: PositiveInt = 24
+    rollout_steps: PositiveInt
 
 
 class Checkpointing(Section):
@@ -149,8 +142,8 @@ class Evaluation(Section):
 
     every: NonNegativeInt
     episodes: PositiveInt
-    background: bool | None = None
-    record: bool = False
+    background: bool | None
+    record: bool
     sweep: Annotated[list[Literal["friction", "payload", "push", "latency"]], Listed]
     friction: list[PositiveFloat]
     payload: list[NonNegativeFloat]
@@ -190,9 +183,9 @@ class Guards(Section):
     patience: PositiveInt
     max_incidents: PositiveInt
     check_memory: bool
-    check_robot: bool = True
+    check_robot: bool
     collapse_drop: Annotated[float, Field(gt=0)] | None
-    value_runaway: Annotated[float, Field(gt=1)] | None = 1000
+    value_runaway: Annotated[float, Field(gt=1)] | None
     rollbacks: NonNegativeInt
     rollback_lr: Annotated[float, Field(gt=0, le=1)]
 
@@ -235,13 +228,14 @@ class Render(Section):
 class Config(Section):
     """All settings of a run."""
 
+    format: Annotated[int, Field(ge=FORMAT, le=FORMAT)] = FORMAT  # see migrate.py
     exp_dir: str | None
-    name: Name = None
-    notes: Notes = None
-    tags: Tags = {}  # noqa: RUF012 (pydantic copies it)
+    name: Name
+    notes: Notes
+    tags: Tags
     seed: Annotated[int, Field(ge=0, lt=2**32)]
     device: Literal["auto", "cpu", "gpu"]
-    sizes_for: Literal["cpu", "gpu"] | None = None
+    sizes_for: Literal["cpu", "gpu"] | None
     num_envs: Annotated[int, Field(gt=0, le=2**20)] | None
     total_steps: Annotated[int, Field(gt=0, le=2**53)] | None
     init_from: str | None
@@ -253,7 +247,7 @@ class Config(Section):
     terrain: Terrain
     physics: PhysicsConfig
     network: Network
-    algorithm: AlgorithmConfig = RELEASED
+    algorithm: AlgorithmConfig
     ppo: Ppo
     sizes: dict[Literal["cpu", "gpu"], Size]
     checkpoint: Checkpointing
@@ -267,7 +261,7 @@ class Config(Section):
     render: Render
     tracking: Tracking
     launcher: Launcher
-    search: Search = Search()
+    search: Search
 
     @property
     def worlds(self) -> int:

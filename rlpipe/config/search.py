@@ -17,17 +17,17 @@ Params = dict[str, Value]
 class Search(Section):
     """How -m chooses its trials."""
 
-    kind: Literal["grid", "optuna"] = "grid"
-    trials: Annotated[int, Field(ge=1, le=MAX_TRIALS)] = 40
-    metric: str = "eval/return"
-    direction: Literal["maximize", "minimize"] = "maximize"
-    seeds: Annotated[int, Field(ge=1, le=20)] = 1
-    checks: Annotated[int, Field(ge=1, le=100)] = 10
-    sampler: str = "tpe"
-    sampler_args: dict[str, Any] = Field(default_factory=dict)
-    pruner: str = "halving"
-    pruner_args: dict[str, Any] = Field(default_factory=dict)
-    seed: NonNegativeInt = 0
+    kind: Literal["grid", "optuna"]
+    trials: Annotated[int, Field(ge=1, le=MAX_TRIALS)]
+    metric: str
+    direction: Literal["maximize", "minimize"]
+    seeds: Annotated[int, Field(ge=1, le=20)]
+    checks: Annotated[int, Field(ge=1, le=100)]
+    sampler: str
+    sampler_args: dict[str, Any]
+    pruner: str
+    pruner_args: dict[str, Any]
+    seed: NonNegativeInt
 
 
 class Axis(BaseModel):

@@ -1,6 +1,6 @@
 """What all parts of the schema are made of."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     BaseModel,
@@ -9,7 +9,10 @@ from pydantic import (
     Field,
     ValidatorFunctionWrapHandler,
     field_validator,
+    model_validator,
 )
+
+OPTIONAL = "_optional_"
 
 
 def ordered(pair: tuple[Any, Any]) -> tuple[Any, Any]:
@@ -66,4 +69,15 @@ class Term(Section):
     @property
     def params(self) -> dict[str, Any]:
         """The function's keyword arguments."""
-        return dict(self.model_extra or {})
+        return {key: value for key, value in (self.model_extra or {}).items() if key != OPTIONAL}
+
+    @property
+    def optional(self) -> list[str]:
+        """The arguments that are passed only if the function takes them."""
+        return (self.model_extra or {}).get(OPTIONAL, [])
+
+    @model_validator(mode="after")
+    def _optional_lists_names(self) -> Self:
+        if not (isinstance(self.optional, list) and all(isinstance(n, str) for n in self.optional)):
+            raise ValueError(f"{OPTIONAL} is a list of the names of arguments")
+        return self

@@ -108,7 +108,7 @@ class Actuation(Section):
     latency: Annotated[tuple[Share, Share], AfterValidator(ordered)]
     drop_share: Share
     encoder_bias: NonNegativeFloat
-    clamp: bool = False
+    clamp: bool
 
 
 class Opponent(Section):
@@ -148,18 +148,18 @@ class Task(Section):
     metrics: Annotated[dict[Name, Term], NoNulls]
     markers: Annotated[dict[Name, MarkerTerm], NoNulls]
     curriculum: Annotated[dict[Name, CurriculumTerm], NoNulls]
-    scene: Entities = Field(default_factory=dict)
-    actions: Annotated[dict[Name, Term], NoNulls] = Field(default_factory=dict)
-    contacts: Annotated[dict[Name, ContactPair], NoNulls] = Field(default_factory=dict)
-    withheld: Annotated[list[str], Listed] = Field(default_factory=list)
-    collisions: Literal["floor", "all"] | None = None
-    whole_body: bool = False
-    table: bool = False
-    grasps: str | None = None
-    clip: Annotated[Annotated[list[str], Field(min_length=1)] | None, Listed] = None
-    clip_fps: Fps | list[Fps] | None = None
-    make: Term | None = None
-    env: str | None = None
+    scene: Entities
+    actions: Annotated[dict[Name, Term], NoNulls]
+    contacts: Annotated[dict[Name, ContactPair], NoNulls]
+    withheld: Annotated[list[str], Listed]
+    collisions: Literal["floor", "all"] | None
+    whole_body: bool
+    table: bool
+    grasps: str | None
+    clip: Annotated[Annotated[list[str], Field(min_length=1)] | None, Listed]
+    clip_fps: Fps | list[Fps] | None
+    make: Term | None
+    env: str | None
 
     def steps(self, seconds: float) -> int:
         """The number of control steps in a span of time, at least one."""

@@ -9,10 +9,10 @@ from typing import Any
 import yaml
 from pydantic import BaseModel, ValidationError
 
+from rlpipe.config.migrate import migrate_config
 from rlpipe.config.schema import Config
+from rlpipe.config.yaml_files import parse_yaml, read_text
 from rlpipe.errors import UserError, suggest
-
-ABSENT = object()
 
 
 def validate(values: Mapping[str, Any]) -> Config:
@@ -30,21 +30,19 @@ def validate(values: Mapping[str, Any]) -> Config:
 
 def read_config(path: Path) -> Config:
     """The config in a file that `to_yaml` wrote. The error for any other names the file."""
+    text = read_text(path)
     try:
-        return _parse(path.read_bytes())
-    except OSError as error:
-        cause = error.strerror
-    except (yaml.YAMLError, ValueError, UserError) as error:
-        cause = str(error).splitlines()[0]
-    raise UserError(f"Cannot read {path}: {cause}")
+        return _parse(text)
+    except UserError as error:
+        raise UserError(f"Cannot read {path}: {str(error).splitlines()[0]}") from None
 
 
 @functools.lru_cache(maxsize=2048)  # a command looks at each trial of a sweep many times
-def _parse(text: bytes) -> Config:
-    values = yaml.safe_load(text)
+def _parse(text: str) -> Config:
+    values = parse_yaml(text, yaml.CSafeLoader)
     if not isinstance(values, dict):
         raise UserError("it holds no config")
-    return validate(values)
+    return validate(migrate_config(values))
 
 
 def to_yaml(config: Config) -> str:
@@ -53,7 +51,7 @@ def to_yaml(config: Config) -> str:
 
 
 def updated(config: Config, changes: Mapping[str, Any]) -> Config:
-    """A copy with the given dotted keys set. Those that are set to ABSENT are taken out."""
+    """A copy with the given dotted keys set."""
     values = config.to_dict()
     for key, value in changes.items():
         *parents, last = key.split(".")
@@ -61,8 +59,6 @@ def updated(config: Config, changes: Mapping[str, Any]) -> Config:
         for parent in parents:
             section = section[parent]
         section[last] = value
-        if value is ABSENT:
-            del section[last]
     return validate(values)
 
 
@@ -75,6 +71,17 @@ def flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
         else:
             flat[f"{prefix}{key}"] = value
     return flat
+
+
+def nest(flat: Mapping[str, Any]) -> dict[str, Any]:
+    """Dotted keys as nested mappings, which `flatten` turns back into the same keys."""
+    values: dict[str, Any] = {}
+    for key, value in sorted(flat.items()):
+        section, parts = values, key.split(".")
+        while len(parts) > 1 and isinstance(section.setdefault(parts[0], {}), dict):
+            section = section[parts.pop(0)]
+        section[".".join(parts)] = value  # a pattern such as `hip.*` may stand beside `hip`
+    return values
 
 
 def _explain(fault: Mapping[str, Any], values: Mapping[str, Any]) -> tuple[str, str]:

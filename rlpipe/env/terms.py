@@ -11,8 +11,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from rlpipe.config.former_defaults import is_later_default, is_orphan
-from rlpipe.config.terms import Task, Term
+from rlpipe.config.terms import Term
 from rlpipe.errors import UserError, suggest
 
 # Values, by config key, that take the place of the config's own inside the compiled step.
@@ -127,22 +126,16 @@ def at_episode_end(function: Function) -> Function:
     return function
 
 
-def applying(terms: Mapping[str, Bound], robot: Any, task: Task) -> dict[str, Bound]:
-    """Without those that `only_if` rules out for the robot, and those that the task cannot feed."""
-    fed = {n: t for n, t in terms.items() if not is_orphan(t.key, t.config, task)}
-    return {n: t for n, t in fed.items() if getattr(t.function, "applies", bool)(robot)}
+def applying(terms: Mapping[str, Bound], robot: Any) -> dict[str, Bound]:
+    """The terms, without those that `only_if` rules out for the robot."""
+    return {n: t for n, t in terms.items() if getattr(t.function, "applies", bool)(robot)}
 
 
 def bind(key: str, term: Term, positional: int = 1) -> Bound:
     function = import_target(key, term.target)
     signature = inspect.signature(function)
     positional *= not (inspect.isclass(function) and hasattr(function, "reset"))
-    unexpected = {
-        name
-        for name, value in term.params.items()
-        if name not in signature.parameters and is_later_default(f"{key}.{name}", value)
-    }
-    if unexpected:
+    if unexpected := set(term.optional) & set(term.params) - set(signature.parameters):
         term = type(term)(**term.model_dump(by_alias=True, exclude=unexpected))
     try:
         signature.bind(*[None] * positional, **term.params)

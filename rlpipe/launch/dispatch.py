@@ -1,12 +1,10 @@
 """From trials to running jobs: which need to run at all, and where."""
 
-import re
 import sys
 import uuid
 from collections import Counter
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
 
 from filelock import FileLock
 
@@ -14,11 +12,13 @@ from rlpipe.config.changes import brief_label, telling_keys, training_values
 from rlpipe.config.validate import flatten
 from rlpipe.errors import UserError
 from rlpipe.launch import slurm
+from rlpipe.launch.edits import require_same_inputs
 from rlpipe.launch.local import run_trials
 from rlpipe.launch.prepare import planned, prepare
 from rlpipe.launch.queue import queued_state
+from rlpipe.launch.resume import has_begun
 from rlpipe.launch.sweep import Trial, sweep_id
-from rlpipe.runs.folder import Busy, RunFolder, find_runs
+from rlpipe.runs.folder import Busy, find_runs
 from rlpipe.runs.tracking import require_trackers
 
 
@@ -41,6 +41,8 @@ def dispatch(trials: list[Trial]) -> int | None:
             stack.enter_context(
                 FileLock(path / ".submit.lock")
             )  # two commands must not both submit
+        if first.name:
+            _require_same_inputs(trials)
         ready = [trial.folder for trial in trials if _make_ready(trial, len(trials) > 1)]
         if first.name:
             _name_trials(trials)
@@ -66,6 +68,14 @@ def _claim(trial: Trial) -> Path:
     except OSError as error:
         raise UserError(f"exp_dir: cannot write to {path}: {error.strerror}.") from None
     return path
+
+
+def _require_same_inputs(trials: list[Trial]) -> None:
+    """Refuse to widen a sweep over files that have changed since its earlier trials."""
+    new = [t for t in trials if not (has_begun(t.folder) or t.config.accept_changes)]
+    for sweep in {trial.folder.path.parent for trial in new}:
+        own = [(t.config, t.folder.origin) for t in new if t.folder.path.parent == sweep]
+        require_same_inputs(sweep, own)
 
 
 def _make_ready(trial: Trial, among_others: bool) -> bool:
@@ -103,8 +113,8 @@ def _name_trials(trials: list[Trial]) -> None:
         swept = [
             {key: asked[run.path].get(key) for key in keys}
             if keys and run.path in asked
-            else _swept_before(run, row)
-            for run, row in zip(runs, rows, strict=True)
+            else run.status().get("swept") or {}
+            for run in runs
         ]
         telling = {own: telling_keys(rows, own) for own in set(map(tuple, swept))}
         names = [
@@ -115,14 +125,3 @@ def _name_trials(trials: list[Trial]) -> None:
         for run, name, own in zip(runs, names, swept, strict=True):
             unique = name if counts[name] == 1 else f"{name} #{run.path.name[-4:]}"
             run.update_status(sweep=sweep_id(sweep), name=unique, swept=own)
-
-
-def _swept_before(run: RunFolder, values: dict[str, Any]) -> dict[str, Any]:
-    """What an earlier command swept in a trial. Older releases left that only in its name."""
-    status = run.status()
-    if isinstance(status.get("swept"), dict):
-        return status["swept"]
-    named = re.findall(r"(\S+?)=\S*", status.get("name") or "")
-    return {
-        key: values[key] for key in sorted(named, key=lambda key: key == "seed") if key in values
-    }

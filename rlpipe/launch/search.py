@@ -13,11 +13,14 @@ from typing import Any
 import yaml
 
 from rlpipe.config.inheritance import for_repeat, literal
+from rlpipe.config.limits import require_evaluable
 from rlpipe.config.schema import Config
+from rlpipe.config.search import Params
 from rlpipe.config.sizing import sized
 from rlpipe.config.validate import updated
 from rlpipe.errors import RunFailed, UserError
 from rlpipe.launch import slurm
+from rlpipe.launch.edits import require_same_inputs
 from rlpipe.launch.local import Slots
 from rlpipe.launch.prepare import prepare
 from rlpipe.launch.queue import queued_state
@@ -111,6 +114,8 @@ class Search:
         return True
 
     def _prepare(self, folder: RunFolder, trial: dict[str, Any]) -> bool:
+        if not (has_begun(folder) or self.config.accept_changes):
+            self._require_same_inputs(trial["params"])
         folder.adopt()
         if (status := folder.status()).get("outcome"):
             return False
@@ -128,7 +133,8 @@ class Search:
         begun = has_begun(folder)
         try:
             config, origin = self.compose(trial["params"])
-            config = updated(config, {"seed": config.seed + trial["seed"], "search": {}})
+            config = updated(config, {"seed": config.seed + trial["seed"], "search.kind": "grid"})
+            require_evaluable(config)
             if not prepare(config, RunFolder(folder.path, origin)):
                 return self._fail(folder, "it has finished without a score.")
         except UserError as error:
@@ -139,6 +145,14 @@ class Search:
             return self._fail(folder, str(error))
         folder.update_status(state="interrupted", slurm_job=None, refused=False)
         return True
+
+    def _require_same_inputs(self, params: Params) -> None:
+        """Stop the study if a file that this trial shares with earlier ones has been edited."""
+        try:
+            point = self.compose(params)
+        except UserError:  # which makes it a bad trial
+            return
+        require_same_inputs(self.study.path, [point])
 
     def _ended(self) -> list[RunFolder]:
         """Wait a moment, and give the active runs that nothing works on any more."""

@@ -4,17 +4,31 @@ import uuid
 from collections.abc import Callable
 from pathlib import Path
 
-from rlpipe.config.changes import FREE, training_values, under
+from rlpipe.config.changes import training_values
+from rlpipe.config.inheritance import kept_values, with_kept_values
 from rlpipe.config.schema import Config
 from rlpipe.config.search import Params, Search, Space
+from rlpipe.config.validate import nest
 from rlpipe.errors import UserError
+from rlpipe.launch.edits import require_same_inputs
 from rlpipe.launch.prepare import planned
-from rlpipe.runs.code import TASKS, users_code
 from rlpipe.runs.folder import Origin
 from rlpipe.runs.study import Record, Study
-from rlpipe.scene import store
 
 Compose = Callable[[Params], tuple[Config, Origin]]
+
+
+def as_begun(path: Path, compose: Compose) -> Compose:
+    """`compose`, with the defaults that the study in `path` began with."""
+    if not ((study := Study.at(path)) and study.trials()):
+        return compose
+    stored, first_format = nest(study.record.values), study.record.first_format
+
+    def composed(params: Params) -> tuple[Config, Origin]:
+        config, origin = compose(params)
+        return with_kept_values(config, kept_values(stored, first_format, origin.given)), origin
+
+    return composed
 
 
 def record_at(search: Search, space: Space, point: Params, compose: Compose) -> Record:
@@ -22,11 +36,7 @@ def record_at(search: Search, space: Space, point: Params, compose: Compose) -> 
     config, origin = compose(point)
     with planned(config, origin.run) as plan:
         values = training_values(plan.config) | {"eval.episodes": config.eval.episodes}
-        digests = {"the model or its clip": store.digest(plan.model)}
-    for key, term in users_code(config.to_dict()).terms.items():
-        if not under(key, FREE) and not term["target"].startswith(f"{TASKS}."):
-            digests[f"the code of {key}"] = term["digest"]
-    return Record(search=search, space=space, reference=point, values=values, digests=digests)
+    return Record(search=search, space=space, reference=point, values=values)
 
 
 def first_record(search: Search, space: Space, points: list[Params], compose: Compose) -> Record:
@@ -52,14 +62,9 @@ def open_study(path: Path, record: Record, compose: Compose, accept_changes: boo
                 f"{path} holds a study with another space or config:{''.join(lines)}\nRepeat its "
                 "own command to go on with it, or name another exp_dir."
             )
-        edited = [
-            name for name, digest in before.digests.items() if record.digests.get(name) != digest
-        ]
-        if edited and not accept_changes:
-            raise UserError(
-                f"Since the study in {path} began, {', '.join(edited)} has changed. Name another "
-                "exp_dir, or add accept_changes=true to rank new trials with the old all the same."
-            )
+        if not accept_changes:
+            require_same_inputs(path, [compose(record.reference)])
+        record = record.model_copy(update={"first_format": before.first_format})
     if not (path / ".sweep").exists():
         (path / ".sweep").write_text(uuid.uuid4().hex)
     study = Study(path, record)

@@ -1,18 +1,19 @@
 """The folder of each trial of a sweep. A trial is known by its values."""
 
+import functools
 import hashlib
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from rlpipe.config.changes import fingerprint, labels, training_values, under, varying
+from rlpipe.config.changes import FREE, fingerprint, labels, under, varying
 from rlpipe.config.inheritance import LABELS
 from rlpipe.config.schema import Config
-from rlpipe.config.sizing import choose_device, size_of
-from rlpipe.config.validate import flatten, updated
+from rlpipe.config.validate import flatten
 from rlpipe.errors import UserError
-from rlpipe.physics.traits import HOST_ENGINE
+from rlpipe.launch.identity import StoredRuns, identity
 from rlpipe.runs import recovery, study
 from rlpipe.runs.folder import Origin, RunFolder
 
@@ -64,45 +65,36 @@ def place_trials(configs: list[Config], origins: Sequence[Origin] = ()) -> list[
     ]
     if len(set(map(fingerprint, unlabelled))) == len(set(map(fingerprint, everything))):
         everything = unlabelled  # labels that only follow the swept values are not swept themselves
-    swept = [key for key in varying(everything) if key != "exp_dir"]
+    steps_swept = len({config.total_steps for config in configs}) > 1
+    identities = [identity(config) for config in configs]
+    alike = [(fingerprint(own), c.total_steps) for own, c in zip(identities, configs, strict=True)]
+    twins = defaultdict(list)  # trials that learn the same, and differ in keys such as `debug`
+    for kind, values in zip(alike, everything, strict=True):
+        twins[kind].append(values)
+    apart = {
+        kind: [key for key in varying(rows) if under(key, FREE) and key != "exp_dir"]
+        for kind, rows in twins.items()
+    }
+    stored = functools.cache(lambda sweep: StoredRuns(sweep.glob("*")))
     trials: dict[Path, Trial] = {}
-    for config, values, label, origin in zip(
-        configs, everything, labels(everything), origins or [Origin()] * len(configs), strict=True
-    ):
-        identity = _identity(config)
-        identity |= {key: values.get(key) for key in swept if key not in training_values(config)}
-        path = _find(
-            sweep_folder(config), fingerprint(identity), label, config, "total_steps" in swept
-        ).path
+    for index, (config, label) in enumerate(zip(configs, labels(everything), strict=True)):
+        origin, sweep = origins[index] if origins else Origin(), sweep_folder(config)
+        free = {key: everything[index].get(key) for key in apart[alike[index]]}
+        digest = fingerprint(identities[index] | free)
+        # Its name still finds a trial whose config is damaged, or has accepted a change.
+        named = [RunFolder(path) for path in sorted(sweep.glob(f"*{digest}"))]
+        others = stored(sweep).matching(config, origin, free, besides=named)
+        found = _of_length([*named, *others], config.total_steps, steps_swept)
+        words = re.sub(r"[^\w.+-]+", "_", label.replace("=", "-"))[:80]
+        path = found.path if found else sweep / f"{words}_{digest}".lstrip("_.")
         trials.setdefault(path, Trial(config, RunFolder(path, origin), label or "default"))
     return list(trials.values())
 
 
-def _identity(config: Config) -> dict[str, object]:
-    """A default that is spelt out is the same trial. A larger total_steps is too: it extends it."""
-    size, network, rules = size_of(config), config.network, config.learning
-    filled = {
-        "num_envs": config.num_envs or config.debug.num_envs or size.num_envs,
-        "network.actor_layers": network.actor_layers or size.layers,
-        "network.critic_layers": network.critic_layers or size.layers,
-        f"{rules.KEY}.rollout_steps": rules.rollout_steps or size.rollout_steps,
-        "total_steps": None,
-    }
-    if (config.physics.engine, choose_device(config)) == ("auto", "cpu"):
-        filled["physics.engine"] = HOST_ENGINE
-    if config.robot.path:
-        filled["robot.path"] = str(Path(config.robot.path).expanduser().resolve())
-    return training_values(updated(config, filled))
-
-
-def _find(sweep: Path, digest: str, label: str, config: Config, steps_swept: bool) -> RunFolder:
-    existing = [RunFolder(path) for path in sorted(sweep.glob(f"*{digest}"))]
-    readable = [run for run in existing if run.holds_run() and not recovery.why_unreadable(run)]
-    lengths = {folder: folder.config().steps for folder in readable}
-    same = [folder for folder, steps in lengths.items() if steps == config.total_steps]
-    if same:
+def _of_length(runs: list[RunFolder], steps: int | None, steps_swept: bool) -> RunFolder | None:
+    """The run of that length, or else the longest, to be extended, unless the length is swept."""
+    readable = [run for run in runs if run.holds_run() and not recovery.why_unreadable(run)]
+    lengths = {run: run.config().steps for run in readable}
+    if same := [run for run, length in lengths.items() if length == steps]:
         return same[0]
-    if existing and not steps_swept:
-        return max(existing, key=lambda folder: lengths.get(folder, 0))
-    words = re.sub(r"[^\w.+-]+", "_", label.replace("=", "-"))[:80]
-    return RunFolder(sweep / f"{words}_{digest}".lstrip("_."))
+    return max(runs, key=lambda run: lengths.get(run, 0)) if runs and not steps_swept else None

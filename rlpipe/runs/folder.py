@@ -14,12 +14,12 @@ from typing import IO, Any
 
 from tqdm import tqdm
 
+from rlpipe.config.migrate import FORMAT
 from rlpipe.config.schema import Config
 from rlpipe.config.validate import read_config
 from rlpipe.errors import UserError
 from rlpipe.runs import recovery
 from rlpipe.runs.files import exclusively, set_aside, write_json
-from rlpipe.runs.recovery import FORMAT
 
 PREVIEWED = ".previewed"
 
@@ -35,6 +35,7 @@ class Origin:
     config_dir: Path | None = None
     run: "RunFolder | None" = None  # a new run takes its model from this one
     repeats: bool = False  # ... and also its parent, opponent and teacher
+    given: frozenset[str] = frozenset()  # the dotted keys that the user typed, or set in files
 
 
 class RunFolder:

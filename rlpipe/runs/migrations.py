@@ -1,7 +1,11 @@
-"""Checkpoints of released formats, as this release names their arrays and notes."""
+"""Checkpoints and studies of earlier formats, as they would be written today."""
 
 import re
 from typing import Any
+
+from rlpipe.config.changes import FREE, under
+from rlpipe.config.migrate import UNMARKED, migrate_config
+from rlpipe.config.validate import flatten, nest
 
 # From format 1 to 2, in this order.
 RENAMED = (
@@ -28,8 +32,24 @@ def migrate_arrays(arrays: dict[str, Any], version: int) -> dict[str, Any]:
 
 def migrate_notes(notes: dict[str, Any], version: int) -> dict[str, Any]:
     """The notes of a checkpoint of that format, as they are written today."""
+    if isinstance(notes.get("config"), dict):
+        notes = notes | {"config": migrate_config(notes["config"])}
     if version > 1 or "interface" not in notes:
         return notes
     old = notes["interface"]
     groups = {group: old[group] for group in ("actor", "critic")}
     return notes | {"interface": {"groups": groups, "actions": old["joints"]}}
+
+
+def migrate_study(record: dict[str, Any]) -> dict[str, Any]:
+    """The content of a study.json, with its training values and `search` in the current format.
+
+    Format 1 left out the values that equalled those of `migrate_config`.
+    """
+    stored = {"format": record.get("config_format", UNMARKED), "search": record["search"]}
+    config = migrate_config(nest(record["values"]) | stored)
+    values = {
+        k: v for k, v in flatten(config).items() if k in record["values"] or not under(k, FREE)
+    }
+    current = {"config_format": config["format"], "search": config["search"], "values": values}
+    return {"first_format": 2} | record | current  # studies came with that format of runs

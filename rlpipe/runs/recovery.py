@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from rlpipe.config.changes import differences
+from rlpipe.config.migrate import FORMAT
 from rlpipe.config.schema import Config
 from rlpipe.config.validate import read_config, validate
 from rlpipe.errors import UserError
@@ -18,7 +19,6 @@ from rlpipe.runs import checkpoints
 from rlpipe.runs.files import read_record
 from rlpipe.runs.metrics import read_rows
 
-FORMAT = 2  # 1 lacks starts/, evaluations/, and the config keys that have defaults in the schema
 STATES = ("running", "interrupted", "finished", "failed", "pruned")
 # No other program's folder is likely to hold two of these.
 SIGNS = (".status.lock", "launch.yaml", "model/robot.json", "export/policy.json", ".reserve")

@@ -6,6 +6,7 @@ training a pruned run further by hand does not rewrite the study.
 """
 
 import contextlib
+import json
 from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,13 +15,15 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
 
+from rlpipe.config import migrate
 from rlpipe.config.changes import brief_label
 from rlpipe.config.search import Params, Search, Space
 from rlpipe.errors import UserError
 from rlpipe.runs.files import write_text
 from rlpipe.runs.folder import RunFolder
+from rlpipe.runs.migrations import migrate_study
 
-FILE, BEST, FORMAT = "study.json", "best.yaml", 1
+FILE, BEST, FORMAT = "study.json", "best.yaml", 2
 TrialState = Literal["unfinished", "finished", "pruned", "failed"]
 
 
@@ -30,11 +33,12 @@ class Record(BaseModel):
     model_config = ConfigDict(ser_json_inf_nan="constants")
 
     format: int = FORMAT
+    config_format: int = migrate.FORMAT  # of `search` and `values`
+    first_format: int = migrate.FORMAT  # of the config that the study began with
     search: Search
     space: Space
     reference: Params  # one point of the space, and the training config that it gives
     values: dict[str, Any]
-    digests: dict[str, str] = {}  # of that point's model, and of the code of the user's terms
 
 
 @dataclass(frozen=True)
@@ -105,8 +109,8 @@ class Study:
         if not (path / FILE).is_file():
             return None
         try:
-            record = Record.model_validate_json((path / FILE).read_bytes())
-        except ValueError:
+            record = Record.model_validate(migrate_study(json.loads((path / FILE).read_bytes())))
+        except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
             raise UserError(
                 f"{path / FILE} is damaged, or from a newer rlpipe. The trials are intact: delete "
                 "that file, and repeat the study's command."

@@ -90,9 +90,6 @@ def test_a_windows_yaml_file_in_the_users_own_folder(tmp_path):
     folder.mkdir(parents=True)
     text = "# @package _global_\ndefaults: [cartpole, _self_]\ntotal_steps: 1e5\n"
     (folder / "mine.yaml").write_text(text, encoding="utf-8-sig", newline="\r\n")
-    with pytest.raises(UserError, match=r"mine\.yaml starts with a byte order mark"):
-        compose(["task=mine"], Sources(str(folder.parent)))
-    (folder / "mine.yaml").write_text(text, encoding="utf-8", newline="\r\n")
     config = compose(["task=mine"], Sources(str(folder.parent)))
     assert (config.total_steps, config.robot.name) == (100_000, "cartpole")
 

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 from support import config_of
 
+from rlpipe.config.migrate import migrate_config
 from rlpipe.config.validate import updated, validate
 from rlpipe.errors import UserError
 from rlpipe.launch.site_variables import site_variables, submitting
@@ -43,8 +44,8 @@ def test_typed_overrides_become_sbatch_lines():
 
 def test_a_released_config_keeps_its_script(config):
     values = config.to_dict()
-    del values["launcher"]["gres"], values["launcher"]["sbatch"]
-    assert validate(values).launcher == config.launcher
+    del values["format"], values["launcher"]["gres"], values["launcher"]["sbatch"]
+    assert validate(migrate_config(values)).launcher == config.launcher
     assert "--mem=8192M" in options_of(config.launcher)
 
 

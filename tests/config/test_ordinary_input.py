@@ -55,23 +55,22 @@ def test_the_top_file_is_looked_for_in_the_config_dir(tmp_path, name):
         compose([], Sources(str(tmp_path), "mien"))
 
 
-def test_a_file_that_rlpipes_own_hides_is_named(tmp_path):
-    (tmp_path / "ppo").mkdir()
-    for name in ("config.yaml", "ppo/default.yaml"):
+def test_a_top_file_that_rlpipes_own_hides_is_named(tmp_path):
+    for name in ("config.yaml", "settings.yaml"):
         (tmp_path / name).write_text("seed: 7\n")
     output = succeeds("-cd", tmp_path, "--cfg", "job", cwd=tmp_path)
-    assert "Add -cn config" in output and "default.yaml is not read" in output
+    assert "Add -cn config" in output and "settings.yaml is not read" in output
+    assert "\nseed: 0" in output
 
 
-def test_a_users_task_keeps_its_name_when_rlpipe_gains_one_of_that_name(tmp_path):
+def test_a_users_choice_replaces_the_built_in_one_of_its_name(tmp_path):
     (tmp_path / "task").mkdir()
     for name in ("push", "reach"):
         text = "# @package _global_\ndefaults: [cartpole, _self_]\ntask: {name: mine}\n"
         (tmp_path / f"task/{name}.yaml").write_text(text)
     sources = Sources(str(tmp_path))
     names = [compose([f"task={name}"], sources).task.name for name in ("push", "reach", "lift")]
-    assert names == ["mine", "reach", "lift"]
-    assert sources.hidden_files() == [tmp_path / "task/reach.yaml"]
+    assert names == ["mine", "mine", "lift"] and sources.hidden_files() == []
 
 
 def test_added_keys_can_be_swept():

@@ -4,6 +4,7 @@ import signal
 import psutil
 import pytest
 import yaml
+from begun_runs import begin
 from support import (
     SMALL,
     TESTS,
@@ -21,8 +22,8 @@ from support import (
 
 from rlpipe.cli.main import run as command
 from rlpipe.config.overrides import split_space, value_of
-from rlpipe.config.search import Search
 from rlpipe.errors import UserError
+from rlpipe.launch.search import Search
 from rlpipe.launch.study_record import open_study, record_at
 from rlpipe.runs.folder import Origin
 from rlpipe.runs.study import Record, Study
@@ -31,11 +32,15 @@ from rlpipe.search import optimizer
 LR = "ppo.lr=tag(log,interval(1e-5,1e-2))"
 # A constant reward of the size `value` decides which trial is best.
 BONUS = "+task.rewards.x={_target_:user_terms.constant,weight:1,value:0}"
+SEARCH = config_of().search
 
 
 def study_in(path, *typed, **search):
     record = Record(
-        search=Search(**search), space=split_space(list(typed))[1], reference={}, values={}
+        search=SEARCH.model_copy(update=search),
+        space=split_space(list(typed))[1],
+        reference={},
+        values={},
     )
     return Study(path, record)
 
@@ -98,25 +103,36 @@ def test_a_study_goes_on_only_with_its_sizes_model_and_code(tmp_path, monkeypatc
     monkeypatch.syspath_prepend(tmp_path)
     path.mkdir()
 
+    def config(*more):
+        term = "+task.rewards.x={_target_:study_terms.one,weight:1,cap:inf}"
+        return config_of("task=cartpole", f"robot.path={model}", term, *more)
+
     def opened(*more, accept=False):
         def compose(_):
-            term = "+task.rewards.x={_target_:study_terms.one,weight:1,cap:inf}"
-            return config_of("task=cartpole", f"robot.path={model}", term, *more), Origin()
+            return config(*more), Origin()
 
-        record = record_at(Search(), split_space([LR])[1], {}, compose)
+        record = record_at(SEARCH, split_space([LR])[1], {}, compose)
         return open_study(path, record, compose, accept)
 
-    note(opened(), 0, {"ppo.lr": 1e-3})
+    def add_trial(study, number):
+        note(study, number, {"ppo.lr": 1e-3}, "finished", 1.0)
+        begin(config(), study.folder(number))
+
+    add_trial(opened(), 0)
     assert len(opened().trials()) == 1
     with pytest.raises(UserError, match=r"total_steps: \d+ -> 5000"):
         opened("sizes.cpu.total_steps=5000")
     terms.write_text("def one(state, cap):\n    return 2.0\n")
-    with pytest.raises(UserError, match=r"began, the code of task\.rewards\.x has changed"):
+    with pytest.raises(UserError, match=r"began, the code of task\.rewards\.x .* has changed"):
         opened()
-    opened(accept=True)
+    add_trial(opened(accept=True), 1)
+    launch = Search(opened(), config(), lambda _: (config(), Origin()))
     model.write_text(model.read_text().replace("<worldbody>", '<worldbody><site name="new"/>'))
-    with pytest.raises(UserError, match="began, the model or its clip has changed"):
+    with pytest.raises(UserError, match=r"began, the model or the clip from .*pole\.xml has"):
         opened()
+    with pytest.raises(UserError, match=r"pole\.xml has changed"):  # while the study is running
+        launch.run()
+    assert len(launch.study.trials()) == 2
 
 
 @pytest.mark.filterwarnings("ignore:QMCSampler is experimental")

@@ -1,11 +1,18 @@
 import csv
+import shutil
 
+import mujoco
 import numpy as np
 import pytest
-from support import SMALL, cli, mlflow_at, rows_of, status_of, steps
+from begun_runs import begin
+from support import SMALL, TESTS, TINY, cli, mlflow_at, plan_of, rows_of, status_of, steps
+from trained_run import copy_of_project, refused
 
+from rlpipe.cli.request import parse
+from rlpipe.cli.train import trials_of
 from rlpipe.config.compose import compose
 from rlpipe.config.overrides import expand
+from rlpipe.launch import dispatch
 from rlpipe.launch.sweep import place_trials
 from rlpipe.runs.ranking import mean_and_interval
 
@@ -23,6 +30,96 @@ def test_a_trial_is_known_by_its_values(tmp_path, monkeypatch):
     assert grid == digests("seed=1,0", "ppo.lr=0.0003,0.001,1e-3", "physics=native", "render=none")
     assert grid < digests("ppo.lr=1e-3,3e-4", "seed=range(3)")
     assert len(digests("debug=nan,hang")) == 2
+
+
+def trials(*typed):
+    return trials_of(parse(["-m", *typed, "exp_dir=sweep"]))
+
+
+def begun(*typed):
+    """The folders of a sweep's trials, as if each had trained for a while."""
+    for trial in (made := trials(*typed)):
+        begin(trial.config, trial.folder)
+    (made[0].folder.path.parent / ".sweep").write_text("a sweep")
+    return [trial.folder.path for trial in made]
+
+
+@pytest.mark.parametrize(
+    ("swept", "alone"),
+    [
+        ("ppo.caution=0,30", "ppo.caution=0"),
+        ("ppo.hint=false,true", "ppo.hint=false"),
+        ("task=cartpole,reach", "task=cartpole"),
+    ],
+)
+def test_a_trial_has_one_folder_whatever_is_swept_beside_it(tmp_path, monkeypatch, swept, alone):
+    monkeypatch.chdir(tmp_path)
+    assert len(digests(swept)) == 2 and digests(alone) < digests(swept)
+
+
+@pytest.mark.slow
+def test_a_trial_is_found_by_its_config_whatever_its_folder_is_named(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    paths = begun("ppo.symmetry=false,null")
+    off, inferred = (path.rename(path.with_name(f"{n}")) for n, path in enumerate(paths))
+
+    def found(*typed):
+        return [trial.folder.path for trial in trials(*typed)]
+
+    assert found() == found("ppo.symmetry=true", "ppo.min_std=0.02") == [inferred]
+    assert found("ppo.symmetry=false", "total_steps=1e8") == [off]
+    assert not any(path.exists() for path in found("seed=1") + found("ppo.min_std=0.3"))
+    shutil.rmtree(inferred)
+    assert found() != [off]
+
+
+@pytest.mark.parametrize("key", ["robot.path", "task.scene.box.path"])
+@pytest.mark.parametrize("wider", ["seed=0,1", "seed=1", "robot.substeps=3"])
+def test_a_sweep_is_not_widened_over_an_edited_model(tmp_path, monkeypatch, key, wider):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(dispatch, "run_trials", lambda *_: None)
+    text = (TESTS.parent / "tasks/models/cartpole.xml").read_text()
+    if key != "robot.path":
+        text = '<mujoco><worldbody><body pos="0 3 1"><geom size="0.1"/></body></worldbody></mujoco>'
+    (tmp_path / "part.xml").write_text(text)
+    (tmp_path / "model.xml").write_text('<mujoco><include file="part.xml"/></mujoco>')
+    command = [*TINY, f"{key}=model.xml"]
+    begun(*command)
+    (tmp_path / "part.xml").write_text(text.replace("<geom ", '<geom priority="1" '))
+    output = refused("-m", *command, wider, "exp_dir=sweep", cwd=tmp_path)
+    assert "model.xml has changed" in output and len(list(tmp_path.glob("sweep/[!.]*"))) == 1
+    dispatch.dispatch(trials(*command))  # its own trials have their copies
+    begun(*command, "seed=5")  # as with accept_changes=true
+    dispatch.dispatch(trials(*command, "seed=6"))
+    assert len(list(tmp_path.glob("sweep/[!.]*"))) == 3
+
+
+@pytest.mark.slow
+def test_a_sweep_is_not_widened_over_an_edited_clip(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    command = [
+        "task=imitation",
+        "task.body=arm",
+        "robot=arm",
+        "task.clip=a.csv",
+        "task.clip_fps=30",
+    ]
+    joints = plan_of("task=reach")[1].joinpath("scene.xml")
+    frames = np.zeros((30, mujoco.MjModel.from_xml_path(str(joints)).nq))
+    np.savetxt("a.csv", frames, delimiter=",")
+    begun(*command)
+    np.savetxt("a.csv", frames + 0.01, delimiter=",")
+    assert "a.csv has changed" in refused("-m", *command, "seed=1", "exp_dir=sweep", cwd=tmp_path)
+
+
+@pytest.mark.slow
+def test_a_sweep_is_not_widened_once_its_parent_has_moved_on(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    newest = max(copy_of_project(tmp_path).glob("checkpoints/*"), key=lambda path: int(path.name))
+    begun("init_from=run")
+    shutil.rmtree(newest)
+    output = refused("-m", "init_from=run", "seed=1", "exp_dir=sweep", cwd=tmp_path)
+    assert "the checkpoint of init_from has changed" in output
 
 
 def test_intervals_are_students():

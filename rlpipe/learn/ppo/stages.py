@@ -21,9 +21,12 @@ def staged(objective: Objective, count: jax.Array) -> Objective:
 
 
 def _refined(config: Ppo, updates: jax.Array) -> Ppo:
-    """After `ppo.refine_after` updates: longer horizons, a smaller KL, and growing caution."""
+    """After `ppo.refine_after` updates: longer horizons, a smaller KL, and growing caution.
+
+    Without that stage, `ppo.caution` is whole from the start.
+    """
     if config.refine_after is None:
-        return config.model_copy(update={"caution": 0})
+        return config
     early = {name: getattr(config, name) for name in ("gamma", "gae_lambda", "target_kl")}
     later = {name: 1 - (1 - value) / config.refine_factor for name, value in early.items()}
     later["target_kl"] = config.target_kl / config.refine_factor

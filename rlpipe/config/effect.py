@@ -1,0 +1,78 @@
+"""Keys that other settings leave without effect. A command that types one is refused."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+from rlpipe.config.algorithms import DISTILL
+from rlpipe.config.changes import under
+from rlpipe.config.schema import Config
+from rlpipe.config.sizing import size_keys
+from rlpipe.config.terms import Task
+from rlpipe.config.validate import flatten
+from rlpipe.errors import UserError, suggest
+
+FIXED_BY_DISTILL = (
+    *("lr", "schedule", "target_kl", "min_lr", "max_lr", "max_lr_factor", "clip", "entropy"),
+    *("hint_weight", "hint_for", "init_std", "min_std", "max_std", "std_lr_factor"),
+)
+
+
+def require_effect(typed: Iterable[str], configs: Sequence[Config]) -> None:
+    """Refuse a typed key that has no effect in any of a command's trials."""
+    for key in typed:
+        causes = (_why_idle(key, config) for config in configs)
+        if (first := next(causes)) and all(causes):
+            raise UserError(f"{key} would have no effect: {first}")
+
+
+def _why_idle(key: str, config: Config) -> str | None:
+    """Why a key has no effect, and the fix, if it has none."""
+    section, _, name = key.partition(".")
+    if section == "ppo" and config.algorithm.name == DISTILL and name in FIXED_BY_DISTILL:
+        return "algorithm=distill sets it. See algorithm.lr and algorithm.std."
+    if section == "ppo" and config.learning is not config.algorithm:
+        return config.learning.why_idle(name)
+    if section == "terrain" and name not in ("", "kind") and config.terrain.kind == "flat":
+        return "the ground is flat. Add terrain=rough."
+    if section == "search" and name not in ("", "kind") and config.search.kind == "grid":
+        return "add -m search=optuna, and a space."
+    if section == "sizes" or key == "robot.steps_factor":
+        return _why_size_is_idle(key, config)
+    if under(key, ["network.emphasis"]) and (groups := config.task.observations.groups):
+        named = [n for n in config.network.emphasis if under(f"network.emphasis.{n}", [key])]
+        return _unknown_term(named, {name for terms in groups.values() for name in terms})
+    return _why_task_key_is_idle(name, config.task) if section == "task" else None
+
+
+def _why_size_is_idle(key: str, config: Config) -> str | None:
+    name, values = key.rpartition(".")[2], flatten(config.to_dict())
+    ending = "total_steps" if name == "steps_factor" else name
+    filled = [own for own in size_keys(config) if own.endswith(ending)]
+    if filled and all(values[own] is not None for own in filled):
+        return f"{filled[0]} is set, to {values[filled[0]]}. Change that."
+    return None
+
+
+def _why_task_key_is_idle(key: str, task: Task) -> str | None:
+    if key == "clip_fps" and task.clip_fps and not task.clip:
+        return "there is no clip. Add task.clip=FILE."
+    if key == "withheld":
+        return _unknown_term(task.withheld, task.observations.actor)
+    if (
+        key == "opponent.run"
+        and task.opponent
+        and task.opponent.run
+        and task.opponent.kind != "run"
+    ):
+        return "add task.opponent.kind=run."
+    if found := re.fullmatch(r"observations\.(\w+)\.(\w+)\.gate_speed", key):
+        term = task.observations.groups.get(found[1], {}).get(found[2])
+        return "the term has no gate." if term and term.gate_speed and not term.gate else None
+    return None
+
+
+def _unknown_term(names: Iterable[str], known: Iterable[str]) -> str | None:
+    for name in names:
+        if name not in known:
+            return f"the task has no observation term '{name}'. {suggest(name, known)}"
+    return None

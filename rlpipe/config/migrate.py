@@ -1,0 +1,213 @@
+"""Stored configs of earlier formats, rewritten so that they mean today what they meant then.
+
+Every config that is read from a run, a checkpoint or a study passes through `migrate_config`. To
+add a key, give it its default in conf/, and list here the value that stored runs ran with.
+"""
+
+import copy
+from collections.abc import Iterator, Mapping
+from typing import Any, Final
+
+from rlpipe.errors import UserError
+
+FORMAT: Final = 3  # of a config, and of the run folder that holds it
+UNMARKED = 1  # configs of formats 1 and 2 do not state theirs, and take the same steps
+Values = dict[str, Any]
+
+# The keys that each format added, with the value that a config of an earlier format ran with.
+# `*` stands for any name, and `TARGET:NAME` for an argument of each term with that `_target_`.
+ADDED: dict[int, Values] = {
+    2: {
+        "name": None,
+        "notes": None,
+        "tags": {},
+        "algorithm": {"_target_": "rlpipe.learn.ppo.PPO", "name": "ppo"},
+        "search": {
+            **{"kind": "grid", "trials": 40, "metric": "eval/return", "direction": "maximize"},
+            **{"seeds": 1, "checks": 10, "sampler": "tpe", "sampler_args": {}},
+            **{"pruner": "halving", "pruner_args": {}, "seed": 0},
+        },
+        "eval.background": None,
+        "eval.record": False,
+        "guards.check_robot": True,
+        "guards.value_runaway": 1000,
+        "launcher.gres": None,
+        "launcher.sbatch": {},
+        "network.actor_group": "actor",
+        "network.critic": {"_target_": "rlpipe.learn.networks.mlp_critic"},
+        "network.critic_group": "critic",
+        "network.emphasis": {},
+        "physics.provisional": False,
+        "ppo.average_over": 1,
+        "ppo.caution": 0,
+        "ppo.caution_ramp": 3,
+        "ppo.equivariant": False,
+        "ppo.hint": False,
+        "ppo.hint_for": 150,
+        "ppo.hint_weight": 1.5,
+        "ppo.losses": {},
+        "ppo.max_lr_factor": 3,
+        "ppo.normalize_steps": None,
+        "ppo.polish_after": None,
+        "ppo.refine_after": None,
+        "ppo.refine_factor": 2,
+        "ppo.std_lr_factor": 1,
+        "robot.biped_steps_factor": 4,
+        "robot.effort_limit": None,
+        "robot.foot_solref": None,
+        "robot.forward": None,
+        "robot.joint_range": {},
+        "robot.learns_to_drift": True,
+        "robot.leg_damping_s": 0.015,
+        "robot.self_collisions": False,
+        "robot.solver_limits": {"usual": [20, 8], "mjx": [3, 2]},
+        "robot.up": None,
+        "sizes.*.rollout_steps": 24,
+        "task.actions": {},
+        "task.actuation.clamp": False,
+        "task.clip": None,
+        "task.clip_fps": None,
+        "task.collisions": None,
+        "task.contacts": {},
+        "task.env": None,
+        "task.grasps": None,
+        "task.make": None,
+        "task.scene": {},
+        "task.table": False,
+        "task.whole_body": False,
+        "task.withheld": [],
+        "tracking.sinks": ["mlflow"],
+    },
+    3: {
+        "sizes_for": None,
+        "physics.deterministic": False,
+    },
+}
+# The keys whose default each format changed, with their former defaults. A stored config states
+# these itself; they are listed so that the command that began a run still finds it.
+RETUNED: dict[int, dict[str, list[Any]]] = {}
+
+
+def migrate_config(stored: Mapping[str, Any]) -> Values:
+    """A stored config's plain values in the current format. The schema still has to check them."""
+    version = stored.get("format", UNMARKED)
+    if not isinstance(version, int) or version == FORMAT:
+        return dict(stored)
+    if version > FORMAT:
+        raise UserError("This config was written by a newer rlpipe. Upgrade to open it.")
+    values = copy.deepcopy(dict(stored))
+    for key, value in _since(ADDED, version):
+        for _, section, name in _places(values, key):
+            section.setdefault(name, copy.deepcopy(value))
+    if version < 3:
+        _rename_networks(values)
+        _drop_idle_caution(values)
+        _drop_skipped_terms(values)
+        _drop_idle_gate(values)
+        _excuse_arguments(values)
+    return values | {"format": FORMAT}
+
+
+def first_defaults(values: Values, first_format: int) -> Values:
+    """Those of a run's values, by dotted key, that were defaults in the format that it began in.
+
+    `values` is its migrated config. Only keys that have been added or retuned since are given.
+    """
+    defaults = [(key, [value]) for key, value in _since(ADDED, first_format)]
+    return {
+        dotted: section[name]
+        for key, former in (*defaults, *_since(RETUNED, first_format))
+        for dotted, section, name in _places(values, key)
+        if name in section and section[name] in former
+    }
+
+
+def _since(table: Mapping[int, Values], version: int) -> list[tuple[str, Any]]:
+    return [item for later in sorted(table) if later > version for item in table[later].items()]
+
+
+def _places(values: Values, key: str) -> Iterator[tuple[str, Values, str]]:
+    """The dotted key, section and name of each place that a key of the tables stands for."""
+    target, colon, name = key.partition(":")
+    if colon:
+        sections = {at: term for at, term in _terms(values) if term["_target_"] == target}
+    else:
+        *parents, name = key.split(".")
+        sections = {"": values}
+        for parent in parents:
+            sections = {
+                f"{at}{part}.": child
+                for at, section in sections.items()
+                for part, child in section.items()
+                if parent in ("*", part) and isinstance(child, dict)
+            }
+    return ((at + name, section, name) for at, section in sections.items())
+
+
+def _terms(section: Values, prefix: str = "") -> Iterator[tuple[str, Values]]:
+    """Each mapping that has a `_target_`, after the prefix of its keys."""
+    if isinstance(section.get("_target_"), str):
+        yield prefix, section
+    for name, child in section.items():
+        if isinstance(child, dict):
+            yield from _terms(child, f"{prefix}{name}.")
+
+
+def _section(values: Values, key: str) -> Values:
+    """The mapping at a dotted key. It is empty if a damaged config has none there."""
+    found: Any = values
+    for part in key.split("."):
+        found = found.get(part) if isinstance(found, dict) else None
+    return found if isinstance(found, dict) else {}
+
+
+def _rename_networks(values: Values) -> None:
+    for _, term in _terms(values):
+        if term["_target_"].startswith("rlpipe.ppo.networks."):
+            term["_target_"] = term["_target_"].replace(".ppo.", ".learn.", 1)
+
+
+def _drop_idle_caution(values: Values) -> None:
+    """Without `refine_after`, `caution` had no effect."""
+    ppo = _section(values, "ppo")
+    if ppo.get("caution") and ppo.get("refine_after") is None:
+        ppo["caution"] = 0
+
+
+def _drop_skipped_terms(values: Values) -> None:
+    """Built-in terms with these names did not run in a task that lacked another term."""
+    rewards = ("velocity_error", "yaw_error", "scuffing", "stride", "foot_heading")
+    needed = {"events.stumble": "events.push", "observations.hint.gait": "commands.velocity"}
+    needed |= {f"rewards.{name}": "commands.velocity" for name in rewards}
+    for key, other in needed.items():
+        group, _, name = f"task.{key}".rpartition(".")
+        target = str(_section(values, f"task.{key}").get("_target_"))
+        if target.startswith("rlpipe.tasks.") and not _section(values, f"task.{other}"):
+            del _section(values, group)[name]
+
+
+def _drop_idle_gate(values: Values) -> None:
+    """Walking's clock was not gated for an actor that did not see the command."""
+    clock = _section(values, "task.observations.actor.gait_phase")
+    withheld = _section(values, "task").get("withheld")
+    hidden = isinstance(withheld, list) and "command" in withheld and "gait_phase" not in withheld
+    if clock.get("gate") == "command" and (
+        hidden or not _section(values, "task.observations.actor.command")
+    ):
+        clock["gate"] = None
+
+
+def _excuse_arguments(values: Values) -> None:
+    """A function in place of one of walking's got these arguments only if it took them."""
+    shares = {"standing": 0.15, "corners": 0.25, "swerves": 0.65, "stops": 0.25, "reversals": 0.5}
+    originals: dict[str, tuple[tuple[str, ...], Values]] = {
+        "commands.velocity": (("velocity_command", "HeadingCommand"), shares),
+        "rewards.contact_timing": (("contact_timing",), {"rests": True}),
+        "rewards.foot_height": (("foot_height_error",), {"rests": True, "biped_factor": 2}),
+    }
+    for key, (functions, arguments) in originals.items():
+        term = _section(values, f"task.{key}")
+        inherited = [name for name, value in arguments.items() if term.get(name) == value]
+        own = [f"rlpipe.tasks.walking.{function}" for function in functions]
+        if inherited and term.get("_target_") not in own:
+            term["_optional_"] = inherited

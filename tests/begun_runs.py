@@ -1,0 +1,13 @@
+"""Runs that look as if they had trained, without the cost of training."""
+
+from rlpipe.launch.prepare import prepare
+from rlpipe.runs import starts
+from rlpipe.runs.metrics import append_row
+
+
+def begin(config, folder):
+    """Give the folder a real config, model and record of its code, and one row of metrics."""
+    with folder.locked():
+        prepare(config, folder)
+    starts.list_starts(folder)[-1].begin(0, {})
+    append_row(folder.metrics_file, {"step": 1})
