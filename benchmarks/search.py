@@ -104,11 +104,12 @@ def main() -> None:
     """Print each repeat's share of the random search's steps, and the median."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--repeats", nargs="+", type=int, default=[0, 1, 2])
+    usual, plain = compose([]).search, {"sampler": "random", "pruner": "none", "checks": 1}
     shares = []
     for repeat in parser.parse_args().repeats:
-        random = study(Search(sampler="random", pruner="none", checks=1, seed=100 + repeat), repeat)
+        random = study(usual.model_copy(update=plain | {"seed": 100 + repeat}), repeat)
         target, spent, best = max(next(random).value or 0 for _ in range(TRIALS)), 0, 0.0
-        for trial in study(Search(seed=repeat), repeat):
+        for trial in study(usual.model_copy(update={"seed": repeat}), repeat):
             # The evaluations that pruning needs are charged to it.
             spent += trial.steps + len(trial.reports) * EPISODES * 250
             best = max(best, trial.value or 0) if trial.state == "finished" else best

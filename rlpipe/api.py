@@ -3,7 +3,10 @@
 import os
 import subprocess
 import sys
+import threading
 from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -41,6 +44,17 @@ class Run:
         return list(read_rows(RunFolder(self.folder).metrics_file))
 
 
+_BUILDING = threading.RLock()
+
+
+@contextmanager
+def _one_at_a_time() -> Iterator[None]:
+    """Building a model swaps hooks that all threads share, such as MuJoCo's for warnings."""
+    with _BUILDING:
+        yield
+
+
+@_one_at_a_time()
 def make_env(*overrides: str) -> "CompiledEnv":
     """`num_envs` worlds of a task, on JAX's default device, with curricula at their end.
 

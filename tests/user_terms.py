@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from rlpipe.env.protocol import EnvState
-from rlpipe.ppo.networks import Gru
+from rlpipe.learn.networks import Gru
 
 
 def stay_tall(state, height: float):

@@ -107,12 +107,12 @@ class Launcher(Section):
     constraint: SlurmWord | None
     nodes: PositiveInt
     gpus: NonNegativeInt
-    gres: Annotated[str, AfterValidator(_check_gres)] | None = None
+    gres: Annotated[str, AfterValidator(_check_gres)] | None
     cpus: PositiveInt
     mem_gb: PositiveFloat | None
     timeout_min: PositiveInt
     signal_s: PositiveInt
-    sbatch: Annotated[dict[str, bool | str], BeforeValidator(_read_options)] = Field({})
+    sbatch: Annotated[dict[str, bool | str], BeforeValidator(_read_options)]
     setup: Annotated[list[str], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)]
     wait: bool
     dry_run: bool

@@ -16,7 +16,7 @@ class Tracking(Section):
     """Which trackers a run is copied to, and where in them."""
 
     enabled: bool
-    sinks: tuple[SinkName, ...] = ("mlflow",)  # the only one that older runs know
+    sinks: tuple[SinkName, ...]
     uri: str | None
     experiment: Annotated[str, Field(min_length=1)]
 

@@ -7,7 +7,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from rlpipe.config.former_defaults import is_later_default
 from rlpipe.env.state import State
 from rlpipe.env.terms import Bound, Overrides
 from rlpipe.errors import UserError, suggest
@@ -37,7 +36,7 @@ def gates_of(term: Bound, group: Mapping[str, Bound]) -> dict[str, float]:
     gate, speed = term.config.gate, term.config.gate_speed
     if gate in group:
         return {gate: AT_REST} | ({SPEED: speed} if speed and SPEED in group else {})
-    if gate is None or is_later_default(f"{term.key}.gate", gate):
+    if gate is None:
         return {}
     raise UserError(f"{term.key}.gate: its group has no term '{gate}'. {suggest(gate, group)}")
 

@@ -1,13 +1,12 @@
 """The training settings that follow from the robot, once its model has been examined."""
 
-from rlpipe.aliases import released_name
 from rlpipe.config.schema import Config
 from rlpipe.config.sizing import sized
 from rlpipe.config.terms import EXTENDED, PRIVILEGED
 from rlpipe.config.validate import updated
 from rlpipe.scene.description import Description
 
-MLP = released_name("rlpipe.learn.networks.Mlp")
+MLP = "rlpipe.learn.networks.Mlp"
 PER_JOINT = "rlpipe.env.actions.joint_"
 
 
@@ -46,7 +45,7 @@ def _with_symmetry(
 def _no_mirror(config: Config, description: Description) -> str | None:
     if description.agents[0].mirror is None:
         return "its joints do not mirror each other in the default pose"
-    if released_name(config.network.actor.target) != MLP:
+    if config.network.actor.target != MLP:
         return "its actor is not that of network=mlp"
     acts = list(config.task.actions.values())
     if acts[1:] or any(not t.target.startswith(PER_JOINT) or "joints" in t.params for t in acts):

@@ -50,10 +50,11 @@ def propose(record: Record, trials: list[StudyTrial], number: int) -> Params:
     search, taken = record.search, [trial.params for trial in trials]
     study = _empty_study(search, pruner=None)
     study.add_trials(_frozen(trial, record) for trial in trials)
+    at_random = search.model_copy(update={"sampler": "random", "sampler_args": {}})
     for attempt in itertools.count():
         seed = hash((search.seed, number, attempt)) % 2**32
         # One that counts its points, as a grid or a sequence does, starts over in each new study.
-        own = search if attempt < TRIES + len(trials) else Search(sampler="random")
+        own = search if attempt < TRIES + len(trials) else at_random
         study.sampler = _build("sampler", own, seed=seed)
         with blaming("search.sampler"):
             asked = study.ask(_distributions(record))

@@ -78,9 +78,7 @@ def test_a_trials_name_starts_with_what_its_command_swept(tmp_path):
     assert RunReport(second[0]).name == "lr=0.1 upright.weight=1 seed=0 (fast)"
     third = sweep({"seed": 5, "guards.patience": 1}, {"seed": 5, "guards.patience": 2})
     assert RunReport(third[1]).name.startswith("patience=2 ")
-    first[0].update_status(swept=None, name="seed=0 ppo.lr=0.001")  # as the first release left it
     sweep({"seed": 6})
-    assert RunReport(first[0]).name.startswith("lr=0.001 seed=0 ")
     assert RunReport(third[1]).name.startswith("patience=2 ")
 
 

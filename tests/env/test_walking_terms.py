@@ -89,7 +89,7 @@ def test_a_stumble_pushes_and_tilts_in_training_only(training, wanted):
 
 
 @pytest.mark.slow
-def test_neither_a_biped_nor_a_task_without_pushes_stumbles():
+def test_a_biped_does_not_stumble():
     def events(*overrides):
         return [
             event.key.split(".")[-1] for event in at_home(*overrides)[0].task.events["interval"]
@@ -97,7 +97,7 @@ def test_neither_a_biped_nor_a_task_without_pushes_stumbles():
 
     assert events() == ["push", "stumble"]
     assert events("robot=humanoid") == ["push"]
-    assert events("task.events.push=null") == []
+    assert events("task.events.push=null") == ["stumble"]
 
 
 def test_commands_change_at_any_point_of_the_stride():
@@ -360,27 +360,12 @@ def test_a_blind_actor_sees_only_what_a_robot_measures():
 
 
 @pytest.mark.slow
-def test_a_users_own_command_needs_none_of_the_later_parameters():
+def test_a_users_own_command_can_do_without_the_arguments_that_it_inherits():
     own = "task.commands.velocity._target_=user_terms.forwards"
-    env = env_of("task=walking", own, "task.observations.actor.command=null")
+    optional = "+task.commands.velocity._optional_=[standing,corners,swerves,stops,reversals]"
+    env = env_of("task=walking", own, optional)
     assert quick(env.reset)(jax.random.key(0)).worlds.state.commands["velocity"].shape == (4, 3)
-    for typo in (
-        "task.commands.velocity.standing=0.3",
-        "task.observations.actor.gait_phase.gate=x",
-    ):
-        with pytest.raises(UserError, match=typo.partition("=")[0].rpartition(".")[2]):
-            env_of("task=walking", own, typo)
-
-
-@pytest.mark.parametrize("robot", ["quadruped", "humanoid"])
-def test_a_task_without_the_command_needs_none_of_the_later_terms(robot):
-    readers = ["commands.velocity", "observations.actor.command", "markers.commanded"]
-    readers += [
-        "rewards.velocity",
-        "rewards.yaw_rate",
-        "metrics.velocity_error",
-        "metrics.yaw_error",
-    ]
-    env = env_of("task=walking", f"robot={robot}", *(f"task.{key}=null" for key in readers))
-    assert "contact_timing" in env.names.rewards and "velocity_error" not in env.names.rewards
-    assert "hint" not in env.spec.groups
+    with pytest.raises(UserError, match="no parameter standing"):
+        env_of("task=walking", own)
+    with pytest.raises(UserError, match="gate: its group has no term 'command'"):
+        env_of("task=walking", "task.observations.actor.command=null")

@@ -102,7 +102,7 @@ def test_one_unreadable_run_and_other_programs_files_stop_nothing(run):
 
 
 def test_a_run_of_a_newer_format_is_refused(run):
-    (run / "status.json").write_text(json.dumps({"format": 3, "uid": status_of(run)["uid"]}))
+    (run / "status.json").write_text(json.dumps({"format": 99, "uid": status_of(run)["uid"]}))
     before = contents(run)
     assert "newer rlpipe" in refused("exp_dir=run", cwd=run.parent)
     assert contents(run) == before
@@ -121,7 +121,7 @@ def test_a_run_damaged_all_over_goes_on_as_if_it_were_whole(run, tmp_path_factor
     succeeds("exp_dir=run", steps(5), cwd=run.parent)
     succeeds("exp_dir=run", steps(5), cwd=whole.parent)
     assert_same_run(run, whole)
-    assert len(rows_of(run)) == 5 and status_of(run)["format"] == 2
+    assert len(rows_of(run)) == 5 and status_of(run)["format"] == 3
     assert (run / "metrics.dropped.jsonl").read_bytes() == b"\0 noise\n" + lines[-1]
     assert (run / "export/deploy.py").read_text() == "mine"
     assert (run / f"exports/step_{4 * BATCH}/policy.onnx").read_bytes() == policy

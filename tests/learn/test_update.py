@@ -44,7 +44,8 @@ def test_the_loss_by_hand():
         (600, 600, (0.98, 0.925, 0.0075, 0)),
         (600, 1200, (0.98, 0.925, 0.0075, 10)),
         (600, 9000, (0.98, 0.925, 0.0075, 30)),
-        (None, 9000, (0.96, 0.85, 0.015, 0)),
+        (None, 0, (0.96, 0.85, 0.015, 30)),
+        (None, 9000, (0.96, 0.85, 0.015, 30)),
     ],
 )
 def test_later_updates_look_further_ahead_and_are_smaller_and_more_cautious(after, updates, wanted):

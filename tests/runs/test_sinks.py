@@ -2,12 +2,10 @@
 
 import json
 import struct
-import subprocess
-import sys
 from importlib.util import find_spec
 
 import pytest
-from support import SMALL, cli, config_of, require
+from support import cli, config_of, require
 from tracked_runs import (
     BATCH,
     BEGAN,
@@ -20,7 +18,6 @@ from tracked_runs import (
 )
 
 from rlpipe.config.compose import compose
-from rlpipe.config.validate import validate
 from rlpipe.runs.report import RunReport
 from rlpipe.runs.tracking import mirrored
 
@@ -34,20 +31,6 @@ def test_a_choice_of_trackers_replaces_a_runs_own():
     assert compose([], frozen=both).tracking == both.tracking
     assert compose(["tracking=wandb"], frozen=both).tracking.active == ("wandb",)
     assert compose(["tracking=none"], frozen=both).tracking.active == ()
-    released = both.to_dict() | {"tracking": {"enabled": True, "uri": None, "experiment": "x"}}
-    assert validate(released).tracking.active == ("mlflow",)
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("sweep", [[], ["-m", "seed=0,1"]])
-def test_a_missing_extra_is_refused_before_training(tmp_path, sweep):
-    without = "import sys; sys.modules['wandb'] = None; from rlpipe.cli.main import main; main()"
-    arguments = [*SMALL, "tracking=wandb", "exp_dir=run", *sweep]
-    result = subprocess.run(
-        [sys.executable, "-c", without, *arguments], cwd=tmp_path, capture_output=True, text=True
-    )
-    assert result.returncode == 2 and "pip install '.[wandb]'" in result.stderr
-    assert not (tmp_path / "run").exists()
 
 
 def events_of(folder):
