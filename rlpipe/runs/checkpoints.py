@@ -23,7 +23,7 @@ from rlpipe.errors import UserError
 from rlpipe.runs.files import read_json, read_record, sync_to_disk, write_json
 from rlpipe.runs.migrations import migrate_arrays, migrate_notes
 
-FORMAT = 2
+FORMAT = 3
 MANIFEST = "manifest.json"
 
 
@@ -66,7 +66,8 @@ class Checkpoint:
 
     def arrays(self) -> dict[str, np.ndarray]:
         """The state's arrays, by their paths in it."""
-        return migrate_arrays(_orbax().restore(self.path.resolve() / "state"), self.format)
+        stored = _orbax().restore(self.path.resolve() / "state")
+        return migrate_arrays(stored, self.format, self.notes)
 
 
 def steps_in(directory: Path) -> list[int]:

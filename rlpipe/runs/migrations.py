@@ -1,7 +1,14 @@
-"""Checkpoints of released formats, as this release names their arrays and notes."""
+"""Checkpoints and studies of earlier formats, as they would be written today."""
 
 import re
 from typing import Any
+
+import numpy as np
+
+from rlpipe.config.changes import FREE, under
+from rlpipe.config.migrate import UNMARKED, migrate_config
+from rlpipe.config.migrate_commands import VELOCITY_COMMANDS
+from rlpipe.config.validate import flatten, nest
 
 # From format 1 to 2, in this order.
 RENAMED = (
@@ -16,20 +23,51 @@ RENAMED = (
 DROPPED = "experience.actors.worlds.rival_action"  # it was always zero between two steps
 
 
-def migrate_arrays(arrays: dict[str, Any], version: int) -> dict[str, Any]:
-    """The arrays of a checkpoint of that format, under today's names."""
-    if version > 1:
-        return arrays
-    arrays = {name: array for name, array in arrays.items() if name != DROPPED}
-    for old, new in RENAMED:
-        arrays = {re.sub(old, new, name): array for name, array in arrays.items()}
+def migrate_arrays(arrays: dict[str, Any], version: int, notes: dict[str, Any]) -> dict[str, Any]:
+    """The arrays of a checkpoint of that format, as they are written today."""
+    if version < 2:
+        arrays = {name: array for name, array in arrays.items() if name != DROPPED}
+        for old, new in RENAMED:
+            arrays = {re.sub(old, new, name): array for name, array in arrays.items()}
+    if version < 3:
+        arrays = arrays | _corners(arrays, notes["config"]["task"]["commands"])
     return arrays
+
+
+def _corners(arrays: dict[str, Any], commands: dict[str, Any]) -> dict[str, np.ndarray]:
+    """The memory of each velocity command: the corner of its ranges that it is at, or -1."""
+    memories = {}
+    for key, held in arrays.items():
+        found = re.fullmatch(r"(.*\.agents\.\d+)\.commands\.(\w+)", key)
+        if found and (term := commands[found[2]])["_target_"] in VELOCITY_COMMANDS:
+            memory = f"{found[1]}.command_memory.{found[2]}"
+            drawn = arrays.get(f"{memory}.velocity", held)
+            low, high = np.array([term[axis] for axis in ("vx", "vy", "yaw")], np.float32).T
+            at_corner = ((drawn == low) | (drawn == high)).all(axis=1) & drawn.any(axis=1)
+            memories[f"{memory}.corner"] = np.where(at_corner, 1 + (drawn == high) @ [1, 2, 4], -1)
+    return memories
 
 
 def migrate_notes(notes: dict[str, Any], version: int) -> dict[str, Any]:
     """The notes of a checkpoint of that format, as they are written today."""
+    if isinstance(notes.get("config"), dict):
+        notes = notes | {"config": migrate_config(notes["config"])}
     if version > 1 or "interface" not in notes:
         return notes
     old = notes["interface"]
     groups = {group: old[group] for group in ("actor", "critic")}
     return notes | {"interface": {"groups": groups, "actions": old["joints"]}}
+
+
+def migrate_study(record: dict[str, Any]) -> dict[str, Any]:
+    """The content of a study.json, with its training values and `search` in the current format.
+
+    Format 1 left out the values that equalled those of `migrate_config`.
+    """
+    stored = {"format": record.get("config_format", UNMARKED), "search": record["search"]}
+    config = migrate_config(nest(record["values"]) | stored)
+    values = {
+        k: v for k, v in flatten(config).items() if k in record["values"] or not under(k, FREE)
+    }
+    current = {"config_format": config["format"], "search": config["search"], "values": values}
+    return {"first_format": 2} | record | current  # studies came with that format of runs

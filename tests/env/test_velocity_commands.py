@@ -9,8 +9,9 @@ import numpy as np
 import pytest
 from support import config_of, env_of, quick
 
+from rlpipe.config.migrate_commands import SHARES, convert_shares
 from rlpipe.env import commands, keys
-from rlpipe.runs.command_migration import SHARES, with_corners, with_drawn_shares
+from rlpipe.runs.migrations import migrate_arrays
 from rlpipe.tasks import walking
 
 KEY = "task.commands.velocity"
@@ -131,17 +132,18 @@ def test_a_stored_recipe_becomes_the_shipped_one():
     task = config_of("task=walking").to_dict()["task"]
     stored = dict(zip(SHARES, (0.15, 0.25, 0.65, 0.25, 0.5), strict=True))
     ramp = {"key": f"{KEY}.reversals", "start": 0, "end": 0.5}
-    old = {"commands": {"velocity": task["commands"]["velocity"] | stored}}
-    new = with_drawn_shares(old | {"curriculum": {"ramp": ramp}})
-    assert new["commands"] == task["commands"]
-    assert new["curriculum"]["ramp"] == ramp | {"start": 0.14, "end": 0.56}
-    uniform = {"commands": {"velocity": {"_target_": "rlpipe.tasks.walking.velocity_command"}}}
-    assert with_drawn_shares(uniform | {"curriculum": {}})["commands"] == uniform["commands"]
+    commands, curriculum = {"velocity": task["commands"]["velocity"] | stored}, {"ramp": dict(ramp)}
+    convert_shares(commands, curriculum)
+    assert commands == task["commands"]
+    assert curriculum["ramp"] == ramp | {"start": 0.14, "end": 0.56}
+    uniform = {"_target_": "rlpipe.tasks.walking.velocity_command"}
+    convert_shares(commands := {"velocity": dict(uniform)}, {})
+    assert commands == {"velocity": uniform}
 
 
 def test_a_stored_checkpoint_learns_which_of_its_commands_are_corners():
-    agent, task = "experience.env.worlds.state.agents.0", config_of("task=walking").task
+    agent, notes = "experience.env.worlds.state.agents.0", {"config": config_of().to_dict()}
     held = np.float32([[-1, -0.5, -1], [1, -0.5, 1], [1, 0.2, 1], [0, 0, 0]])
-    arrays = with_corners({f"{agent}.commands.velocity": held}, task)
+    arrays = migrate_arrays({f"{agent}.commands.velocity": held}, 2, notes)
     assert arrays[corner := f"{agent}.command_memory.velocity.corner"].tolist() == [1, 6, -1, -1]
-    assert not with_corners(arrays | {corner: np.zeros(4)}, task)[corner].any()
+    assert not migrate_arrays(arrays | {corner: np.zeros(4)}, 3, notes)[corner].any()
