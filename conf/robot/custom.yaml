@@ -28,11 +28,12 @@ kd: null              # N m s/rad
 leg_damping_s: 0.015  # a legged robot's inferred kd is at least this times its kp; twice that with no armature
 effort_limit: null    # N m, in place of the file's
 armature: null        # kg m^2, of the rotors; null adds it only where a servo would be unstable
+damping: null         # null moves a legged robot's joint damping into its servos' kd; model leaves it
 action_scale: null    # rad per unit of action
 sensors: []           # sensors that terms read; the others are not computed
 
-collisions: null      # feet, floor, all or none; null is task.collisions, or feet for legs, or all
-self_collisions: false  # with collisions null, any task gets all, on engines that can afford it
+collisions: null      # feet, floor, all or none. null: with legs, the whole body; else task.collisions, or all
+self_collisions: null # with collisions null: false is floor for legs; true makes an arm touch itself
 meshes: keep          # keep, or primitives: colliding meshes become capsules and boxes
 cylinders: keep       # keep, or capsules: colliding cylinders and ellipsoids become capsules
 max_hull_vertices: null

@@ -4,10 +4,12 @@ from pathlib import Path
 
 from rlpipe.config.schema import Config
 from rlpipe.config.validate import updated
+from rlpipe.physics.collisions import simplified_geoms
 from rlpipe.physics.traits import ENGINES, HOST_ENGINE, choose_engine
 from rlpipe.scene import store
 from rlpipe.scene.build import build_model
 from rlpipe.scene.description import Description
+from rlpipe.scene.names import some
 
 
 def with_engine(config: Config, model: Path, on_node: bool = False) -> tuple[Config, list[str]]:
@@ -21,7 +23,11 @@ def with_engine(config: Config, model: Path, on_node: bool = False) -> tuple[Con
     if config.task.make or wanted == HOST_ENGINE or (wanted == "auto" and config.device == "cpu"):
         return updated(config, {"physics.engine": HOST_ENGINE}), []
     here = on_node or config.launcher.kind == "local"
-    engine, remarks = choose_engine(store.load_spec(model).compile(), wanted, config.device, here)
+    compiled = store.load_spec(model).compile()
+    engine, remarks = choose_engine(compiled, wanted, config.device, here)
+    if not ENGINES[engine].skips_distant_pairs and (geoms := simplified_geoms(compiled)):
+        listed = some(compiled.geom(geom).name for geom in geoms)
+        remarks.append(f"With physics={engine}, capsules inside them collide in place of {listed}.")
     if limits := ENGINES[engine].solver_limits(config.robot):
         listed = ", ".join(f"{option}={limit}" for option, limit in limits.items())
         remarks.append(
@@ -33,9 +39,17 @@ def with_engine(config: Config, model: Path, on_node: bool = False) -> tuple[Con
 
 
 def build_for_engine(config: Config, folder: Path) -> Description:
-    """Build the model. The robot touches itself if it should, and if the engine can afford that."""
-    traits = ENGINES.get(config.physics.engine, ENGINES[HOST_ENGINE])
-    robot, mode = config.robot, config.task.collisions
-    if robot.self_collisions or mode == "all":
-        mode = "all" if traits.skips_distant_pairs else mode and "floor"
-    return build_model(updated(config, {"robot.collisions": robot.collisions or mode}), folder)
+    """Build the model, with the collisions that the robot's config, or else the task, asks for."""
+    mode = config.robot.collisions or _collisions(config)
+    return build_model(updated(config, {"robot.collisions": mode}), folder)
+
+
+def _collisions(config: Config) -> str | None:
+    """None leaves them to the robot. For one with legs, that covers all that a task can need."""
+    wanted, needed = config.robot.self_collisions, config.task.collisions
+    if config.task.body == "legged":
+        return "floor" if wanted is False else None
+    if wanted or needed == "all":
+        traits = ENGINES.get(config.physics.engine, ENGINES[HOST_ENGINE])
+        return "all" if traits.skips_distant_pairs else needed and "floor"
+    return needed

@@ -19,6 +19,7 @@ from rlpipe.scene import (
     store,
     tabletop,
     timestep,
+    whole_body,
 )
 from rlpipe.scene.description import Description
 from rlpipe.scene.draft import Draft
@@ -72,6 +73,8 @@ def build_model(config: Config, folder: Path) -> Description:
             for prefix in robot.agents or [""]
         ]
         agents[0].axes = axes
+        if by_default := bool(feet) and not robot.collisions:
+            whole_body.collide_whole_body(draft, model, data, agents[0])
         if task.table:
             tabletop.set_up(draft, agents[0], config)
             model, data = draft.compile()
@@ -88,10 +91,16 @@ def build_model(config: Config, folder: Path) -> Description:
             entities = tabletop.on_table(task.scene, agents[0])
             add_entities(spec, entities, robot, Path(scratch), changes)
             tabletop.set_down(spec, task.scene, agents[0])
+            if by_default:
+                whole_body.clear_overlaps(draft, agents[0])
             model, data = draft.compile()
+        if by_default:
+            whole_body.limit_contacts(spec, model, agents[0])
         if config.terrain.kind == "rough":
             lay_terrain(spec, config.terrain, Path(scratch), changes)
         _add_home(draft, model, data)
+        if config.export.motors:
+            motors.check_motor_order(model, config.export.motors)
         if task.table and task.scene:
             trial[tabletop.CLEAR] = tabletop.in_the_way(spec.compile(), task.scene, agents[0])
         if task.grasps:
@@ -158,7 +167,7 @@ def _fit_physics(
         model, data = draft.compile()
         solid = geometry.all_colliders(model)
         lowest = geometry.bottom(model, data, solid) if solid and not feet else 0
-        stage.add_floor(spec, min(0, round(lowest, 3)), changes)
+        stage.add_floor(spec, min(0, round(lowest, 3), *stage.valleys(model, data)), changes)
     adapt.tune_solver(spec, robot, config.task.control_dt, changes)
     model, data = draft.compile()
     base = model.body(base_name).id
@@ -185,8 +194,7 @@ def _fit_physics(
         if robot.collisions == "none":
             raise UserError("robot.collisions=none would let the robot fall through the floor.")
         adapt.tune_feet(spec, sole_names, robot, changes)
-    mode = robot.collisions or ("feet" if feet else "all")
-    adapt.choose_collisions(spec, model, base, soles, mode, changes)
+    adapt.choose_collisions(spec, model, base, soles, robot.collisions or "all", changes)
     model, data = draft.compile()
     rotors.add_armature(spec, model, data, robot, changes)
     adapt.set_margins(spec, model, robot, changes)

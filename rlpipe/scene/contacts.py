@@ -21,6 +21,7 @@ PREFIX = "rlpipe_contact_"
 WIDTH = 4  # the count, and the force on the pair's second geom in the world's frame
 COUNT_AND_FORCE, NET_FORCE = 0b11, 3
 MAX_PAIRS = 2000
+FLOORS = (int(Geom.mjGEOM_PLANE), int(Geom.mjGEOM_HFIELD))  # what `ground` stands for
 FEET = "feet on entities"  # no valid name, so it is none of the task's
 
 
@@ -56,8 +57,8 @@ def add_contact_sensors(
         used |= table.counts.any(axis=0)
         if name != FEET and not table.counts.any():
             raise UserError(
-                f"task.contacts.{name}: none of these geoms can collide with each other. Set "
-                "robot.collisions=floor, or all for contacts within the robot."
+                f"task.contacts.{name}: none of these geoms can collide with each other. Check "
+                "robot.collisions, and their contype and conaffinity. No link touches its parent."
             )
     if used.sum() > MAX_PAIRS:
         raise UserError(
@@ -96,11 +97,11 @@ def _rows(model: mujoco.MjModel, agent: Agent, patterns: list[str], key: str) ->
     def geoms_of(bodies: list[int]) -> set[int]:
         return set(np.flatnonzero(np.isin(model.geom_bodyid, bodies)).tolist())
 
-    floors = np.isin(model.geom_type, [int(Geom.mjGEOM_PLANE), int(Geom.mjGEOM_HFIELD)])
+    floors = np.isin(model.geom_type, FLOORS)
     fingers = agent.gripper.fingers if agent.gripper else []
     roles = {
         "robot": [geoms_of(geometry.subtree(model, model.body(agent.base).id))],
-        "ground": [set(np.flatnonzero(floors)[:1].tolist())],
+        "ground": [set(np.flatnonzero(floors).tolist())],
         "feet": [{model.geom(geom).id for geom in foot.geoms} for foot in agent.feet],
         "fingers": [{model.geom(geom).id for geom in finger} for finger in fingers],
     }

@@ -71,6 +71,15 @@ def all_colliders(model: mujoco.MjModel) -> list[int]:
     return colliders(model, list(range(model.nbody)))
 
 
+def fixed_colliders(model: mujoco.MjModel) -> list[int]:
+    """The colliders that no joint moves, those of mocap bodies included."""
+    return colliders(model, [body for body in range(model.nbody) if not _has_joints(model, body)])
+
+
+def _has_joints(model: mujoco.MjModel, body: int) -> bool:
+    return bool(model.body_jntnum[ancestry(model, body)].any())
+
+
 def outline(model: mujoco.MjModel, data: mujoco.MjData, geom: int) -> np.ndarray:
     """Spheres (x, y, z, radius), in the world, that trace the extremes of a geom."""
     size, kind, radius = model.geom_size[geom], int(model.geom_type[geom]), 0.0
@@ -113,6 +122,14 @@ def half_sizes(model: mujoco.MjModel, body: int) -> np.ndarray:
 def mesh_vertices(model: mujoco.MjModel, mesh: int) -> np.ndarray:
     start = model.mesh_vertadr[mesh]
     return model.mesh_vert[start : start + model.mesh_vertnum[mesh]]
+
+
+def hull_planes(model: mujoco.MjModel, mesh: int) -> tuple[np.ndarray, np.ndarray]:
+    """Normals (faces, 3) and offsets of a mesh's convex hull: inside, normals @ p <= offsets."""
+    faces = model.mesh_polyadr[mesh] + np.arange(model.mesh_polynum[mesh])
+    corners = mesh_vertices(model, mesh)[model.mesh_polyvert[model.mesh_polyvertadr[faces]]]
+    normals = model.mesh_polynormal[faces]
+    return normals, np.sum(normals * corners, axis=1)
 
 
 def bottom(model: mujoco.MjModel, data: mujoco.MjData, geoms: list[int]) -> float:

@@ -13,7 +13,7 @@ from rlpipe.scene import store
 from rlpipe.scene.contacts import ContactTable, add_contact_sensors
 from rlpipe.scene.description import Agent
 from rlpipe.scene.drives import set_drives
-from rlpipe.scene.geometry import Geom, Joint, posed, to_local
+from rlpipe.scene.geometry import Geom, Joint, colliders, fixed_colliders, posed, subtree, to_local
 from rlpipe.scene.infer import linkage, motors
 from rlpipe.scene.load.source import compile_spec
 from rlpipe.scene.motion.clip import Clip
@@ -129,9 +129,31 @@ class Scene:
 
     @cached_property
     def ground(self) -> int:
-        """The geom that robots stand on."""
-        kinds = (int(Geom.mjGEOM_PLANE), int(Geom.mjGEOM_HFIELD))
-        return int(np.flatnonzero(np.isin(self.model.geom_type, kinds))[0])
+        """The floor's geom: the first plane, or the rough terrain that has taken its place."""
+        model = self.model
+        if self.terrain.kind == "flat":
+            return int(np.flatnonzero(model.geom_type == int(Geom.mjGEOM_PLANE))[0])
+        laid = model.geom_dataid == model.hfield("terrain").id
+        return int(np.flatnonzero(laid & (model.geom_type == int(Geom.mjGEOM_HFIELD)))[0])
+
+    @cached_property
+    def scenery(self) -> np.ndarray:
+        """The fixed geoms that a robot can stand on, besides a level floor."""
+        model = self.model
+        own = {part for robot in self.robots for part in subtree(model, robot.base)}
+        geoms = [g for g in fixed_colliders(model) if model.geom_bodyid[g] not in own]
+        if not model.geom_quat[self.ground, 1:3].any() or self.terrain.kind != "flat":
+            geoms = [geom for geom in geoms if geom != self.ground]
+        # Scenery that only other things collide with carries no robot.
+        if not (solid := colliders(model, sorted(own))):
+            return np.array(geoms, int)
+        contype, affinity = (
+            np.bitwise_or.reduce(mask[solid])
+            for mask in (model.geom_contype, model.geom_conaffinity)
+        )
+        meets = (model.geom_contype & affinity | model.geom_conaffinity & contype) != 0
+        meets[np.concatenate([model.pair_geom1, model.pair_geom2])] = True
+        return np.array([geom for geom in geoms if meets[geom]], int)
 
 
 def open_scene(

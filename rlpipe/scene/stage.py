@@ -4,7 +4,7 @@ import mujoco
 import numpy as np
 
 from rlpipe.errors import UserError
-from rlpipe.scene.geometry import Geom, Joint
+from rlpipe.scene.geometry import Geom, Joint, fixed_colliders
 
 SKY = [0.8, 0.87, 0.95]
 HIDDEN = 3  # the first group of geoms that is not drawn
@@ -29,6 +29,16 @@ def mount(spec: mujoco.MjSpec, base: str, floating: bool, changes: list[str]) ->
 
 def find_floor(spec: mujoco.MjSpec) -> mujoco.MjsGeom | None:
     return next((geom for geom in spec.geoms if geom.type == Geom.mjGEOM_PLANE), None)
+
+
+def height_fields(model: mujoco.MjModel) -> list[int]:
+    """The geoms of the file's own terrain."""
+    return [g for g in fixed_colliders(model) if model.geom_type[g] == int(Geom.mjGEOM_HFIELD)]
+
+
+def valleys(model: mujoco.MjModel, data: mujoco.MjData) -> list[float]:
+    """m, the lowest point of each height field. A floor above that would fill it in."""
+    return [round(float(data.geom_xpos[geom, 2]), 3) for geom in height_fields(model)]
 
 
 def add_floor(spec: mujoco.MjSpec, height: float, changes: list[str], name: str = "floor") -> None:

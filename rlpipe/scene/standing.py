@@ -1,5 +1,6 @@
 """Putting a legged robot on its feet: upright, facing +x, at the origin."""
 
+import mujoco
 import numpy as np
 
 from rlpipe.config.schema import RobotConfig
@@ -62,7 +63,21 @@ def stand(draft: Draft, base_name: str, config: RobotConfig, keyed: bool) -> lis
     soles = [geom for foot in feet for geom in anatomy.sole_geoms(model, data, foot)]
     height = data.xpos[base, 2] - geometry.bottom(model, data, soles)
     floor = stage.find_floor(draft.spec)
-    ground = data.geom(floor.name).xpos[2] if floor else 0
+    ground = data.geom(floor.name).xpos[2] if floor else min([0, *stage.valleys(model, data)])
+    reach = np.linalg.norm(data.geom_xpos[soles, :2] - data.xpos[base, :2], axis=1).max()
+    ground = max([ground, *_terrain_under(model, data, reach)])
     data.qpos[root : root + 3] = [0, 0, ground + height]
     draft.set_pose(model, data.qpos)
     return [model.body(foot).name for foot in feet]
+
+
+def _terrain_under(model: mujoco.MjModel, data: mujoco.MjData, reach: float) -> list[float]:
+    """m, the file's height fields around the origin, where the feet land at any heading."""
+    angles, down = np.arange(16) * np.pi / 8, np.array([0, 0, -1.0])
+    ring = reach * np.column_stack([np.cos(angles), np.sin(angles)])
+    heights = []
+    for geom in stage.height_fields(model):
+        sky = data.geom_xpos[geom, 2] + 2 * model.geom_rbound[geom]
+        drops = [mujoco.mj_rayHfield(model, data, geom, [*xy, sky], down) for xy in ring]
+        heights += [round(sky - drop, 6) for drop in drops if drop >= 0]
+    return heights

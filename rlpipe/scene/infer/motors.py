@@ -1,11 +1,14 @@
 """Which actuator drives which joint, directly or through a tendon or another transmission."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import mujoco
 import numpy as np
 
+from rlpipe.errors import UserError, suggest
 from rlpipe.scene import geometry
+from rlpipe.scene.names import some
 
 Transmission = mujoco.mjtTrn
 DIRECT = (int(Transmission.mjTRN_JOINT), int(Transmission.mjTRN_JOINTINPARENT))
@@ -43,6 +46,27 @@ def find_motors(model: mujoco.MjModel, data: mujoco.MjData) -> list[Motor]:
         pairs = zip(others, places, strict=True)
         found += [Motor(joints[place], a, float(ratios[a, place])) for a, place in pairs]
     return sorted(found, key=lambda motor: motor[:2])
+
+
+def driven_joints(model: mujoco.MjModel) -> list[str]:
+    """The name of the joint of each actuator that sits on one, in the actuators' order."""
+    joints = model.actuator_trnid[np.isin(model.actuator_trntype, DIRECT), 0]
+    return [model.joint(joint).name for joint in joints]
+
+
+def check_motor_order(model: mujoco.MjModel, motors: Sequence[object]) -> None:
+    """Refuse an `export.motors` that does not name each joint with an actuator exactly once."""
+    driven, named = driven_joints(model), [motor for motor in motors if isinstance(motor, str)]
+    for name in named:
+        if name not in driven:
+            raise UserError(f"export.motors: no motor drives a '{name}'. {suggest(name, driven)}")
+        if named.count(name) > 1:
+            raise UserError(f"export.motors names '{name}' twice. Give each joint one motor.")
+    if missing := [name for name in driven if name not in named]:
+        raise UserError(
+            f"export.motors lacks {some(missing)}. List every joint that has a motor, also those "
+            "that only hold a pose."
+        )
 
 
 def moments(model: mujoco.MjModel, data: mujoco.MjData) -> np.ndarray:
