@@ -7,15 +7,16 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import struct
-from jax.scipy.ndimage import map_coordinates
 
-from rlpipe.env import kinematics
+from rlpipe.env import ground, kinematics
 from rlpipe.env.kinematics import Motion
 from rlpipe.errors import UserError, suggest
 from rlpipe.physics.fields import as_compiled, nominal, require_variable
 from rlpipe.physics.interface import Fields, Physics
 from rlpipe.scene import contacts
 from rlpipe.scene.scene import Robot, Scene
+
+SINKS_M = 0.03  # a foot that is further under the top of some scenery is beside it, or beneath
 
 
 class Feet(NamedTuple):
@@ -165,7 +166,7 @@ class State(struct.PyTreeNode):
     @property
     def base_height(self) -> jax.Array:
         """m above the ground."""
-        return self.base_pos[2] - self.ground_height(self.base_pos[:2])
+        return self.base_pos[2] - self.ground_height(self.base_pos[:2], self.base_pos[2])
 
     @cached_property
     def feet(self) -> Feet:
@@ -176,7 +177,7 @@ class State(struct.PyTreeNode):
         centres = frames.shifted(spheres[..., :3])
         down = spheres[..., 3:] * np.array([0, 0, -1], np.float32)
         pos, vel = centres.pos + down, centres.lin_vel + jnp.cross(centres.ang_vel, down)
-        heights = pos[..., 2] - self.ground_height(pos[..., :2])
+        heights = pos[..., 2] - self.ground_height(pos[..., :2], pos[..., 2] + SINKS_M)
         lowest = jax.nn.one_hot(heights.argmin(axis=1), count)[..., None]
         height = heights.min(axis=1)
         # A soft contact carries load from the first millimetre of overlap.
@@ -220,18 +221,33 @@ class State(struct.PyTreeNode):
         readings = self.physics.sensordata[-width * counts.shape[1] :].reshape(-1, width)
         return Contact(counts @ readings[:, 0] > 0, signs @ readings[:, 1:])
 
-    def ground_height(self, xy: jax.Array) -> jax.Array:
-        """m, at points of shape (..., 2)."""
-        model, ground = self.scene.model, self.scene.ground
-        centre = self.fields.get("geom_pos", model.geom_pos)[ground]
-        if self.scene.terrain.kind == "flat":
-            return jnp.full(xy.shape[:-1], centre[2], jnp.float32)
-        field = model.hfield(model.geom_dataid[ground])
-        cells = (
-            ((xy - centre[:2]) / field.size[:2] + 1) / 2 * (np.array(field.data.shape[::-1]) - 1)
-        )
-        relief = map_coordinates(field.data, [cells[..., 1], cells[..., 0]], 1, mode="nearest")
-        return centre[2] + field.size[2] * relief
+    def ground_height(self, xy: jax.Array, below: jax.Array | None = None) -> jax.Array:
+        """m, at points of shape (..., 2): the top of the floor, or of the fixed scenery on it.
+
+        Scenery counts only where its top is under the heights `below`, of shape (...). Without
+        those all of it counts, except what the base is under now, such as a ceiling.
+        """
+        model, floor, geoms = self.scene.model, self.scene.ground, self.scene.scenery
+        xy, centre = jnp.asarray(xy), self.fields.get("geom_pos", model.geom_pos)[floor]
+        level = ground.floor_height(model, floor, centre, xy)
+        if not len(geoms):
+            return level
+        tops = self._scenery_tops(xy)
+        if below is None:
+            base = self.body(self.robot.info.base).pos
+            counts = self._scenery_tops(base[:2]) <= base[2]
+        else:
+            counts = tops <= jnp.asarray(below)[..., None]
+        # Nothing gets beneath a plane or a height field, so those count wherever the robot is.
+        counts |= np.isin(model.geom_type[geoms], contacts.FLOORS)
+        highest = jnp.where(counts, tops, ground.MISS).max(axis=-1)
+        return highest if floor in geoms else jnp.maximum(highest, level)
+
+    def _scenery_tops(self, xy: jax.Array) -> jax.Array:
+        model, geoms = self.scene.model, self.scene.scenery
+        pos, quat, size = (self.field(f"geom_{name}")[geoms] for name in ("pos", "quat", "size"))
+        pos, quat = ground.in_world(model, self._placement, model.geom_bodyid[geoms], pos, quat)
+        return ground.tops(model, geoms, pos, quat, size, xy)
 
     def field(self, name: str) -> jax.Array:
         """This world's value of an MjModel field."""

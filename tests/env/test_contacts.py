@@ -33,7 +33,7 @@ def test_feet_on_a_box_are_in_contact():
     mujoco.mj_forward(model, data)
     touching = {model.geom(geom).name for contact in data.contact for geom in contact.geom}
     assert all(foot.geoms[0] in touching for foot in world.robot.info.feet) and "step" in touching
-    assert (world.feet.height > 0.03).all() and world.feet.contact.all()
+    assert (np.abs(world.feet.height) < 0.003).all() and world.feet.contact.all()
 
 
 @pytest.mark.parametrize(
@@ -76,7 +76,7 @@ def test_the_feet_carry_the_robots_weight():
 @pytest.mark.parametrize(
     ("override", "message"),
     [
-        ("task.contacts.knees={first:[.*_thigh]}", "none of these geoms can collide"),
+        ("task.contacts.hips={first:trunk,second:[.*_hip]}", "none of these geoms can collide"),
         ("task.contacts.knees.first=kneee", "nothing is called 'kneee'"),
         ("task.scene.box={shape:box,size:[1]}", "a box has 3 size"),
         ("task.scene.box={path:nowhere.xml}", "there is no file"),
