@@ -1,6 +1,7 @@
 """The export: a policy and its scene, for numpy, mujoco and onnxruntime alone."""
 
 import contextlib
+import dataclasses
 import functools
 import shutil
 from collections.abc import Sequence
@@ -18,11 +19,13 @@ from rlpipe.errors import RunFailed, UserError
 from rlpipe.evaluate.policies import Policy
 from rlpipe.export import unitree
 from rlpipe.export.description import describe
+from rlpipe.export.motor_map import MotorMap, Motors, known_map
 from rlpipe.export.portable import make_portable
 from rlpipe.runs.exports import SETTINGS, SINGLE_INPUT, install_export
 from rlpipe.runs.files import write_json
 from rlpipe.scene import store
 from rlpipe.scene.drives import set_drives
+from rlpipe.scene.infer.motors import check_motor_order
 
 TOLERANCE = 1e-5
 
@@ -59,9 +62,33 @@ def deployed(
     return [*outputs, *([jnp.concatenate(carried, axis=1)] if carried else [])]
 
 
-def export(env: TrainingEnv, policy: Policy, step: int, model: Path, folder: Path) -> float:
-    """Write the export. Returns the largest gap between its outputs and the trained policy's."""
-    env, terms = env.unwrapped, _terms(policy)
+def export(
+    env: TrainingEnv,
+    policy: Policy,
+    step: int,
+    model: Path,
+    folder: Path,
+    motors: Motors | None = None,
+) -> float:
+    """Write the export. Returns the largest gap between its outputs and the trained policy's.
+
+    `motors` is the config's `export.motors`.
+    """
+    # Only a CPU multiplies in float32 whatever precision the networks ask for, as ONNX does.
+    cpu = jax.local_devices(backend="cpu")[0]
+    policy = dataclasses.replace(
+        policy, weights=jax.device_put(jax.device_get(policy.weights), cpu)
+    )
+    with jax.default_device(cpu), jax.enable_x64(False):
+        return _export(env.unwrapped, policy, step, model, folder, motors)
+
+
+def _export(
+    env: TrainingEnv, policy: Policy, step: int, model: Path, folder: Path, motors: Motors | None
+) -> float:
+    if motors and isinstance(env, TaskEnv):
+        check_motor_order(env.scene.model, motors)
+    terms = _terms(policy)
     inputs, outputs = {name: size for name, size, _ in terms}, ["action"]
     if taken := {"action", "ctrl", "carry", "next_carry"} & set(inputs):
         raise UserError(f"The export reserves the name '{taken.pop()}'. Rename that observation.")
@@ -81,7 +108,7 @@ def export(env: TrainingEnv, policy: Policy, step: int, model: Path, folder: Pat
     if isinstance(env, TaskEnv):
         if not make_portable(draft / store.SCENE):
             _say("scene.xml needs a MuJoCo newer than 3.3: its actuators or bodies depend on one.")
-        _write_for_unitree(env, policy, draft)
+        _write_for_unitree(env, policy, motors, draft)
     if kept := install_export(draft, folder):
         _say(f"The export before this one is kept in {kept}.")
     return gap
@@ -105,15 +132,20 @@ def _checked_graph(
     return graph, gap
 
 
-def _write_for_unitree(env: TaskEnv, policy: Policy, folder: Path) -> None:
+def _write_for_unitree(env: TaskEnv, policy: Policy, motors: Motors | None, folder: Path) -> None:
     """For a walking policy that needs only what those robots measure."""
-    if not env.scene.robots[0].info.feet:
+    robot = env.scene.robots[0]
+    if not (robot.info.feet or motors):
         return
     if obstacle := unitree.obstacle(env, policy):
-        if env.task.config.withheld:  # it was meant to be blind
+        if env.task.config.withheld or motors:  # it was meant for a robot
             _say(f"There is no {SETTINGS} for Unitree's controller: {obstacle}.")
         return
-    controller = unitree.Controller(env, policy)
+    given = MotorMap(motors, "export.motors lists them") if motors else None
+    if not (motor_map := given or known_map(robot.model, robot.base)):
+        _say(f"There is no {SETTINGS} for Unitree's controller: {unitree.HOW_TO_MAP}")
+        return
+    controller = unitree.Controller(env, policy, motor_map)
     draws = np.random.default_rng(0).uniform(-0.3, 0.3, (8, 1, controller.obs_size))
     feeds = [{"obs": obs} for obs in draws.astype(np.float32)]
     graph, _ = _checked_graph(controller.act, {"obs": controller.obs_size}, ["actions"], feeds)
@@ -185,8 +217,7 @@ def _largest_gap(graph: bytes, function: Any, feeds: list[dict[str, np.ndarray]]
     options.intra_op_num_threads = 1
     session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
     trained, gaps = jax.jit(function), []
-    with jax.default_matmul_precision("highest"):
-        for feed in feeds:
-            ours, theirs = np.hstack(trained(*feed.values())), np.hstack(session.run(None, feed))
-            gaps.append(np.abs(ours - theirs) / np.maximum(1, np.abs(ours)))
+    for feed in feeds:
+        ours, theirs = np.hstack(trained(*feed.values())), np.hstack(session.run(None, feed))
+        gaps.append(np.abs(ours - theirs) / np.maximum(1, np.abs(ours)))
     return float(np.max(gaps))

@@ -10,6 +10,7 @@ from rlpipe.env import actuation
 from rlpipe.env.commands import limits_of
 from rlpipe.env.protocol import TrainingEnv
 from rlpipe.env.task_env import TaskEnv
+from rlpipe.export.joint_law import passive_damping
 from rlpipe.runs.provenance import versions
 from rlpipe.scene import geometry, store
 
@@ -25,6 +26,7 @@ def describe(env: TrainingEnv) -> dict[str, Any]:
     info, servos = robot.info, robot.actuator_ids
     gait = {"gait_period": info.gait_period, "feet": [foot.body for foot in info.feet]}
     limited = model.jnt_limited[robot.joint_ids, None]
+    damping = passive_damping(model)[servos]
     return {
         "format": FORMAT,
         "task": task.name,
@@ -34,11 +36,20 @@ def describe(env: TrainingEnv) -> dict[str, Any]:
         "default_pose": robot.default_pose.tolist(),
         "control_dt": env.control_dt,
         "kp": (0 - model.actuator_biasprm[servos, 1]).tolist(),
-        "kd": (0 - model.actuator_biasprm[servos, 2]).tolist(),
+        "kd": (damping - model.actuator_biasprm[servos, 2]).round(9).tolist(),
+        "gain": model.actuator_gainprm[servos, 0].tolist(),
+        "gear": model.actuator_gear[servos, 0].tolist(),
+        "passive": {
+            "damping": model.dof_damping[robot.dof_ids].tolist(),
+            "stiffness": model.jnt_stiffness[robot.joint_ids].tolist(),
+            "spring_pose": model.qpos_spring[robot.qpos_ids].tolist(),
+            "frictionloss": model.dof_frictionloss[robot.dof_ids].tolist(),
+            "armature": model.dof_armature[robot.dof_ids].tolist(),
+        },
         **({} if task.actions else {"action_scale": info.action_scale}),
         "joint_ranges": _limits(np.where(limited, model.jnt_range[robot.joint_ids], np.inf)),
         "torque_limits": _limits(robot.effort_limits),
-        **({"ctrl_ranges": _limits(actuation.ctrl_ranges(model))} if task.actuation.clamp else {}),
+        "ctrl_ranges": _limits(ctrl_limits(env)),
         "command_ranges": limits_of(env.task.commands),
         "base": info.base,
         **({"wheels": info.wheels} if info.wheels else {}),
@@ -49,6 +60,16 @@ def describe(env: TrainingEnv) -> dict[str, Any]:
         **({"clip": store.CLIP, "observations": _parameters(env)} if env.scene.clip else {}),
         "versions": versions(),
     }
+
+
+def ctrl_limits(env: TaskEnv) -> np.ndarray:
+    """(actuators, 2): the range of ctrl in training, by the task's clamp or else by MuJoCo's."""
+    model = env.scene.model
+    if env.task.config.actuation.clamp:
+        return actuation.ctrl_ranges(model)
+    return np.where(
+        model.actuator_ctrllimited[:, None], model.actuator_ctrlrange, actuation.UNLIMITED
+    )
 
 
 def _episode_at_table(model: mujoco.MjModel, task: Task) -> dict[str, Any]:

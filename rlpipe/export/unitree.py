@@ -1,6 +1,6 @@
 """A blind walking policy for Unitree's own controller (unitree_rl_lab, folder `deploy`).
 
-It reads all motors and drives all motors, so joints that only hold a pose are padded in.
+It sets the gains of all motors, so those that only hold a pose are padded in.
 """
 
 from dataclasses import dataclass
@@ -12,12 +12,17 @@ import mujoco
 import numpy as np
 import yaml
 
-from rlpipe.env import actuation, observations, sensing
+from rlpipe.config.schema import HeldMotor
+from rlpipe.env import observations, sensing
 from rlpipe.env.commands import limits_of
 from rlpipe.env.protocol import Input
 from rlpipe.env.task_env import TaskEnv
 from rlpipe.evaluate.policies import Policy
-from rlpipe.scene.infer.motors import is_servo
+from rlpipe.export.description import ctrl_limits
+from rlpipe.export.joint_law import joint_law, passive_damping, unlike_law
+from rlpipe.export.motor_map import MotorMap
+from rlpipe.scene.infer.motors import driven_joints, is_servo
+from rlpipe.scene.names import some
 from rlpipe.tasks.walking import gait_phase
 
 TERMS = {
@@ -31,25 +36,10 @@ TERMS = {
 }
 PER_JOINT = ("joint_pos_rel", "joint_vel_rel", "last_action")
 RANGES = {"lin_vel_x": "vx", "lin_vel_y": "vy", "ang_vel_z": "yaw"}
-
-_LEG = ("hip_pitch", "hip_roll", "hip_yaw", "knee", "ankle_pitch", "ankle_roll")
-_ARM = (
-    *("shoulder_pitch", "shoulder_roll", "shoulder_yaw", "elbow"),
-    *("wrist_roll", "wrist_pitch", "wrist_yaw"),
+HOW_TO_MAP = (
+    "this is no Go1, Go2 or G1, so the numbers of its motors are unknown. List its joints in their "
+    "order: rlpipe export exp_dir=RUN 'export.motors=[JOINT_OF_MOTOR_0,JOINT_OF_MOTOR_1,...]'"
 )
-# The joints in the order of the SDK's motors.
-MOTORS = {
-    "Go1 and Go2": [
-        f"{leg}_{part}_joint"
-        for leg in ("FR", "FL", "RR", "RL")
-        for part in ("hip", "thigh", "calf")
-    ],
-    "G1": [
-        *(f"{side}_{part}_joint" for side in ("left", "right") for part in _LEG),
-        *(f"waist_{axis}_joint" for axis in ("yaw", "roll", "pitch")),
-        *(f"{side}_{part}_joint" for side in ("left", "right") for part in _ARM),
-    ],
-}
 
 
 def obstacle(env: TaskEnv, policy: Policy) -> str | None:
@@ -71,6 +61,12 @@ def obstacle(env: TaskEnv, policy: Policy) -> str | None:
     servos = all(is_servo(model, actuator) for actuator in range(model.nu))
     if env.task.config.actions or robot.info.wheels or not (on_joints and servos):
         return "it drives position servos on joints, and nothing else"
+    if joints := unlike_law(model):
+        return f"no PD law gives the torques that the model puts on {some(joints)}"
+    if (robot.info.axes.get("up", "+z"), robot.info.axes.get("forward", "+x")) != ("+z", "+x"):
+        return (
+            "it takes the IMU's axes as they are, and the policy's base frame is turned from those"
+        )
     gates = [(term, gate) for term in terms.values() for gate in sensing.gates_of(term, terms)]
     if any(terms[gate].config.history < term.config.history for term, gate in gates):
         return "a gate needs a history as long as that of the term it gates"
@@ -79,16 +75,31 @@ def obstacle(env: TaskEnv, policy: Policy) -> str | None:
 
 @dataclass(frozen=True)
 class Controller:
-    """The two files' contents. Their joints are the policy's, and then those that hold a pose."""
+    """The two files' contents.
+
+    Their joints are the policy's, then the model's others, and then those that the model lacks.
+    """
 
     env: TaskEnv
     policy: Policy
+    motor_map: MotorMap
 
     @property
     def actuators(self) -> list[int]:
-        """The model's actuator for each joint of the files."""
+        """The model's actuator for each joint of the files that has one."""
         own = self.env.scene.robots[0].actuator_ids.tolist()
         return own + [index for index in range(self.env.scene.model.nu) if index not in own]
+
+    @property
+    def held(self) -> dict[int, HeldMotor]:
+        """The motors that the model lacks, by their numbers."""
+        motors = enumerate(self.motor_map.motors)
+        return {number: motor for number, motor in motors if isinstance(motor, HeldMotor)}
+
+    @property
+    def width(self) -> int:
+        """The number of joints in the files."""
+        return len(self.actuators) + len(self.held)
 
     @property
     def inputs(self) -> dict[str, Input]:
@@ -96,7 +107,7 @@ class Controller:
         group, found = self.policy.algorithm.actor_group, {}
         for own, size, frames in self.env.spec.groups[group]:
             name = TERMS[self.env.task.groups[group][own].function]
-            found[own] = Input(name, len(self.actuators) if name in PER_JOINT else size, frames)
+            found[own] = Input(name, self.width if name in PER_JOINT else size, frames)
         return found
 
     @property
@@ -115,52 +126,57 @@ class Controller:
         seen = jnp.concatenate([part.reshape(1, -1) for part in parts], axis=1)
         mean, _ = algorithm.apply(self.policy.weights, jnp.zeros((1, 0)), seen)
         action = jnp.clip(mean, -self.policy.action_clip, self.policy.action_clip)
-        held = np.zeros((1, len(self.actuators) - joints), np.float32)
+        held = np.zeros((1, self.width - joints), np.float32)
         return [jnp.concatenate([action, held], axis=1) if held.size else action]
 
     def settings(self) -> str:
         """The text of deploy.yaml. Gains are in the motors' order, and the rest in the policy's."""
-        model, info, ids = self.env.scene.model, self.env.scene.robots[0].info, self.actuators
-        joints = [model.joint(model.actuator_trnid[index, 0]).name for index in range(model.nu)]
-        known = [kind for kind, motors in MOTORS.items() if set(joints) <= set(motors)]
-        motors = MOTORS[known[0]] if known else joints
-        places = [motors.index(joints[index]) for index in ids]
+        model, ids, held = self.env.scene.model, self.actuators, self.held
+        joints, law, motors = driven_joints(model), joint_law(model), self.motor_map.motors
+        places = [motors.index(joints[index]) for index in ids] + list(held)
         gains = np.zeros((len(motors), 2))
-        gains[places] = 0 - model.actuator_biasprm[ids, 1:3]
-        home, limits = model.key("home").ctrl[ids], limits_of(self.env.task.commands)["velocity"]
-        clamps = self.env.task.config.actuation.clamp
+        gains[places] = [(law.kp[i], law.kd[i]) for i in ids] + [
+            (m.kp, m.kd) for m in held.values()
+        ]
+        pose = model.key("home").qpos[model.jnt_qposadr[model.actuator_trnid[ids, 0]]]
+        limits = limits_of(self.env.task.commands)["velocity"]
         values = {
             "joint_ids_map": places,
             "step_dt": self.env.control_dt,
-            "stiffness": gains[:, 0].tolist(),
-            "damping": gains[:, 1].tolist(),
-            "default_joint_pos": model.key("home")
-            .qpos[model.jnt_qposadr[model.actuator_trnid[ids, 0]]]
-            .tolist(),
+            "stiffness": gains[:, 0].round(9).tolist(),
+            "damping": gains[:, 1].round(9).tolist(),
+            "default_joint_pos": pose.tolist() + [motor.pos for motor in held.values()],
             "commands": {
                 "base_velocity": {
                     "ranges": {name: limits[own] for name, own in RANGES.items()}
                     | {"heading": None}
                 }
             },
-            "actions": {
-                "JointPositionAction": {
-                    "clip": actuation.ctrl_ranges(model)[ids].tolist() if clamps else None,
-                    "joint_names": [joints[index] for index in ids],
-                    "scale": np.pad(info.action_scale, (0, len(ids) - len(info.joints))).tolist(),
-                    "offset": home.tolist(),
-                    "joint_ids": None,
-                }
-            },
+            "actions": {"JointPositionAction": self._action()},
             "observations": {term.name: self._term(term) for term in self.inputs.values()},
         }
-        order = (
-            f"# The motors are numbered as in the SDK of Unitree's {known[0]}.\n"
-            if known
-            else "# This is no Go1, Go2 or G1, so the motors are numbered like the actuators of\n"
-            "# scene.xml. Check joint_ids_map, stiffness and damping against your robot.\n"
-        )
-        return order + yaml.safe_dump(values, sort_keys=False, default_flow_style=None, width=100)
+        notes = [f"The motors are numbered as {self.motor_map.source}."]
+        if held:
+            notes.append(f"scene.xml lacks the motors {list(held)}, which hold a pose.")
+        if passive_damping(model).any() or (law.share < 1).any():
+            notes.append("Gains and targets include the damping and the springs of its joints.")
+        header = "".join(f"# {note}\n" for note in notes)
+        return header + yaml.safe_dump(values, sort_keys=False, default_flow_style=None, width=100)
+
+    def _action(self) -> dict[str, Any]:
+        """How an action becomes the motors' targets."""
+        model, info, ids = self.env.scene.model, self.env.scene.robots[0].info, self.actuators
+        joints, law, held = driven_joints(model), joint_law(model), self.held
+        scales = np.multiply(info.action_scale, law.share[ids[: len(info.joints)]])
+        offsets, poses = law.target(model.key("home").ctrl)[ids], [m.pos for m in held.values()]
+        clip = law.target(ctrl_limits(self.env).T).T[ids].tolist() + [[pos, pos] for pos in poses]
+        return {
+            "clip": clip,
+            "joint_names": [joints[index] for index in ids] + [f"motor_{n}" for n in held],
+            "scale": np.pad(scales, (0, self.width - len(scales))).tolist(),
+            "offset": offsets.tolist() + poses,
+            "joint_ids": None,
+        }
 
     def _term(self, term: Input) -> dict[str, Any]:
         params = {

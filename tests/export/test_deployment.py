@@ -17,7 +17,7 @@ import onnx
 import onnxruntime
 import pytest
 import yaml
-from support import ROBOTS, SCRATCH, TESTS, plan_of, require, trainer_of
+from support import ROBOTS, SCRATCH, TESTS, plan_of, real_robot, require, trainer_of
 
 from rlpipe.evaluate.policies import Policy
 from rlpipe.export.bundle import export
@@ -28,6 +28,9 @@ pytestmark = pytest.mark.xdist_group("deployment")
 BLIND = ("task=walking_blind",)
 SHUFFLED = "robot.joints=[RL_.*,FR_.*,RR_.*]"  # and FL holds its pose
 G1_MOTORS = {0: "left_hip_pitch", 9: "right_knee", 12: "waist_yaw", 18: "left_elbow"}
+QUADRUPED = TESTS.parent / "tasks/models/quadruped.xml"
+JOINTS = [joint.name for joint in mujoco.MjSpec.from_file(str(QUADRUPED)).joints[1:]]
+MAPPED = ("robot.action_scale=100", f"export.motors=[{','.join(JOINTS)}]")
 OLD_MUJOCO = Path(sys.prefix, "mujoco-3.3")  # `make test-slow` installs it
 
 
@@ -43,7 +46,8 @@ def exported(*overrides):
     weights = jax.tree.map(lambda s: rng.uniform(-0.06, 0.06, s.shape).astype(s.dtype), shapes)
     weights = weights.replace(normalizer=weights.normalizer.replace(var=weights.normalizer.var + 1))
     folder = Path(tempfile.mkdtemp(dir=SCRATCH.name), "export")
-    export(trainer.env, Policy(trainer.algorithm, weights, 5), 0, plan_of(*overrides)[1], folder)
+    (config, model), policy = plan_of(*overrides), Policy(trainer.algorithm, weights, 5)
+    export(trainer.env, policy, 0, model, folder, config.export.motors)
     return folder
 
 
@@ -85,6 +89,8 @@ def drive_like_unitree(folder, steps):
     policy, (model, data) = onnxruntime.InferenceSession(folder / "deploy.onnx"), at_home(folder)
     motors, drive = settings["joint_ids_map"], settings["actions"]["JointPositionAction"]
     model.actuator_gainprm[:, 0] = settings["stiffness"]
+    model.dof_damping[:] = model.jnt_stiffness[:] = 0  # a real motor gets only what it is told
+    model.actuator_ctrllimited[:] = 0
     model.actuator_biasprm[:, 1:3] = -np.transpose([settings["stiffness"], settings["damping"]])
     period = settings["observations"]["gait_phase"]["params"]["period"]
     action, pasts = np.zeros(len(motors)), {}
@@ -154,7 +160,7 @@ def test_unitrees_two_files_drive_the_robot_as_the_policy_does(name, more):
 
 
 def test_ctrl_is_bounded_and_the_limits_are_listed():
-    folder = exported(*BLIND, "robot.action_scale=100")
+    folder = exported(*BLIND, *MAPPED)
     info, (model, _) = json.loads((folder / "policy.json").read_bytes()), at_home(folder)
     policy, rng = onnxruntime.InferenceSession(folder / "policy.onnx"), np.random.default_rng(0)
     feed = {name: np.float32(rng.normal(0, 5, (1, n))) for name, n in info["inputs"].items()}
@@ -168,7 +174,68 @@ def test_ctrl_is_bounded_and_the_limits_are_listed():
         graph = onnx.load(folder / file)
         onnx.checker.check_model(graph, full_check=True)
         assert [opset.version for opset in graph.opset_import] == [13]
-    assert (folder / "deploy.yaml").read_text().startswith("# This is no Go1")
+    assert (folder / "deploy.yaml").read_text().startswith("# The motors are numbered as export")
+
+
+def test_a_robot_that_is_not_known_gets_no_motor_map_and_is_told_how_to_give_one(capsys):
+    folder = exported(*BLIND, "robot.action_scale=0.25")
+    assert not list(folder.glob("deploy.*")) and "export.motors=[" in capsys.readouterr().out
+
+
+def test_bare_motors_that_do_as_told_move_like_joints_with_damping_and_springs(tmp_path):
+    sprung = 'damping="2" stiffness="10" springref="0.4"'
+    (tmp_path / "robot.xml").write_text(QUADRUPED.read_text().replace('damping="0.05"', sprung))
+    robot = f"robot.path={tmp_path / 'robot.xml'}", "robot.kp=60", "robot.kd=2.5"
+    more = "robot.effort_limit=500", "robot.damping=model", MAPPED[1]  # no torque is limited
+    folder = exported(*BLIND, "robot=custom", *robot, *more)
+    assert at_home(folder)[0].dof_damping[6:].tolist() == [2] * 12
+    np.testing.assert_allclose(drive_like_unitree(folder, 25), drive_by_name(folder, 25), atol=2e-3)
+    info = json.loads((folder / "policy.json").read_bytes())
+    assert (info["kd"], info["passive"]["stiffness"]) == ([4.5] * 12, [10] * 12)
+
+
+@pytest.mark.slow
+def test_a_g1_of_legs_alone_holds_its_waist_and_arms():
+    folder = exported(*BLIND, *real_robot("../public_robots/g1_12dof/g1_12dof_novis.urdf"))
+    settings = yaml.safe_load((folder / "deploy.yaml").read_bytes())
+    drive = settings["actions"]["JointPositionAction"]
+    assert settings["joint_ids_map"] == list(range(29))
+    assert min(settings["stiffness"]) >= 40 and min(settings["damping"]) > 0
+    assert (
+        len(settings["stiffness"]) == 29 and drive["offset"][12:] == drive["scale"][12:] == [0] * 17
+    )
+    size = sum(len(t["scale"]) * t["history_length"] for t in settings["observations"].values())
+    policy = onnxruntime.InferenceSession(folder / "deploy.onnx")
+    ((action,),) = policy.run(None, {"obs": np.ones((1, size), np.float32)})
+    assert action[:12].all() and action[12:].tolist() == [0] * 17
+
+
+@pytest.mark.slow
+def test_the_check_runs_on_the_cpu_whatever_the_default_device_and_precision(tmp_path):
+    """A second CPU device stands in for a GPU."""
+    script = """
+import jax, numpy as np
+from pathlib import Path
+from support import env_of, plan_of
+from rlpipe.evaluate.policies import Policy
+from rlpipe.export.bundle import export
+from rlpipe.learn.algorithm import Algorithm
+
+class Linear(Algorithm):
+    def apply(self, weights, carry, obs):
+        print(weights.device.id, jax.config.jax_default_device.id)
+        with jax.default_matmul_precision("default"):
+            return obs @ weights, carry
+
+other, env = jax.devices()[1], env_of("task=cartpole")
+weights = jax.device_put(np.full((env.spec.obs_sizes["actor"], 1), 1 / 3, np.float32), other)
+with jax.default_device(other):
+    model = plan_of("task=cartpole")[1]
+    assert export(env, Policy(Linear(env.spec), weights, 5), 0, model, Path("export")) < 1e-6
+"""
+    two = os.environ | {"JAX_NUM_CPU_DEVICES": "2", "PYTHONPATH": str(TESTS)}
+    seen = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, env=two, text=True)
+    assert set(seen.splitlines()) == {"0 0"}
 
 
 def test_a_recurrent_policy_is_told_why_it_has_no_files_for_unitree(capsys):
@@ -180,7 +247,7 @@ def test_a_recurrent_policy_is_told_why_it_has_no_files_for_unitree(capsys):
 @pytest.mark.parametrize("robot", ["quadruped", "go1", "g1"])
 def test_the_scene_moves_alike_in_mujoco_3_3(robot):
     require(OLD_MUJOCO.exists(), "needs MuJoCo 3.3, which `make test-slow` installs")
-    more = {"quadruped": ["robot.action_scale=100"], "go1": [SHUFFLED], "g1": []}[robot]
+    more = {"quadruped": MAPPED, "go1": [SHUFFLED], "g1": []}[robot]
     folder = exported(*BLIND, *(unitree(robot) if robot != "quadruped" else ()), *more)
     script = (
         "import mujoco; model = mujoco.MjModel.from_xml_path('scene.xml')\n"

@@ -58,7 +58,7 @@ def install_servos(
     )
     # Stock servos of legged robots are tuned to hold a pose, and too stiff to learn a gait with.
     keep = config.kp == "model" or height is None
-    made, undamped, unlimited = {}, [], []
+    made, undamped, absorbed, unlimited = {}, [], [], []
     for drive, name in zip(drives, names, strict=True):
         joint, actuator, lever = drive.joint, drive.actuator, abs(drive.ratio or 1)
         servo = actuator >= 0 and is_servo(model, actuator) and joint not in wheels
@@ -80,17 +80,26 @@ def install_servos(
             if _is_held_waist(model, joint, base, limbs):
                 most = np.inf  # under a soft one, the pelvis would swing against the trunk
             gains = _derive(model, data, joint, effort, base, height, most, kp, config)
-        made[name] = gains._replace(kd=kds.get(name, gains.kd))
-        if servo and model.dof_damping[model.jnt_dofadr[joint]] > made[name].kd:
-            # Such models let the joint's damping stand in for the servo's.
-            spec.joint(name).damping = np.zeros_like(spec.joint(name).damping)
+        kd, passive = kds.get(name, gains.kd), model.dof_damping[model.jnt_dofadr[joint]]
+        if servo and passive > kd:  # such models let the joint's damping stand in for the servo's
             undamped.append(name)
+        elif passive and height and gains.kp and drive.ratio is None and not config.damping:
+            # A real motor is told kd alone, so all the damping that the policy knows must be in it.
+            kd = kds.get(name, float(f"{kd + passive:.3g}"))
+            (undamped if name in kds else absorbed).append(name)
+        made[name] = gains._replace(kd=kd)
+        if name in undamped + absorbed:
+            spec.joint(name).damping = np.zeros_like(spec.joint(name).damping)
         if name in efforts:
             spec.joint(name).actfrclimited = 0
         (_on_joint if drive.ratio is None else _on_tendon)(spec, model, drive, made[name])
     _tell(model, made, unlimited, changes)
     if undamped:
         changes.append(f"The servos' kd replaces the damping of {len(undamped)} joints.")
+    if absorbed:
+        changes.append(
+            f"The servos' kd includes the damping of {len(absorbed)} joints (robot.damping)."
+        )
 
 
 def planned_motors(

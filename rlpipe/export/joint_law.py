@@ -1,0 +1,60 @@
+"""The PD law that makes a motor on a bare joint act as the simulated servo and its joint did."""
+
+import copy
+from typing import NamedTuple
+
+import mujoco
+import numpy as np
+
+from rlpipe.scene.infer.motors import DIRECT, is_servo
+
+
+class JointLaw(NamedTuple):
+    """By actuator: torque = kp * (share * ctrl + shift - position) - kd * speed."""
+
+    kp: np.ndarray  # N m/rad
+    kd: np.ndarray  # N m s/rad
+    share: np.ndarray  # less than one where a spring pulls against the servo
+    shift: np.ndarray  # rad
+
+    def target(self, ctrl: np.ndarray) -> np.ndarray:
+        """rad, for `ctrl` of shape (..., actuators)."""
+        return self.share * ctrl + self.shift
+
+
+def passive_damping(model: mujoco.MjModel) -> np.ndarray:
+    """N m s/rad by actuator: what the model adds to a position servo's kd. Zero for any other."""
+    damping = np.zeros(model.nu)
+    for actuator, (joint, _) in enumerate(model.actuator_trnid):
+        if model.actuator_trntype[actuator] in DIRECT and is_servo(model, actuator):
+            own = model.dof_damping[model.jnt_dofadr[joint]]
+            damping[actuator] = own + model.actuator_damping[actuator]
+    return damping
+
+
+def joint_law(model: mujoco.MjModel) -> JointLaw:
+    """For a model whose actuators are all position servos on joints."""
+    joints = model.actuator_trnid[:, 0]
+    offset, kp, kd = model.actuator_biasprm[:, :3].T * np.array([[1], [-1], [-1]]) + 0
+    spring, rest = model.jnt_stiffness[joints], model.qpos_spring[model.jnt_qposadr[joints]]
+    total = kp + spring
+    return JointLaw(
+        total, kd + passive_damping(model), kp / total, (offset + spring * rest) / total
+    )
+
+
+def unlike_law(model: mujoco.MjModel) -> list[str]:
+    """The joints on which MuJoCo's torque is not that of `joint_law`, limits and friction aside."""
+    law, joints, model = joint_law(model), model.actuator_trnid[:, 0], copy.copy(model)
+    model.actuator_ctrllimited[:] = model.actuator_forcelimited[:] = 0
+    model.jnt_actfrclimited[:] = 0
+    model.opt.density = model.opt.viscosity = 0  # the real robot is in the air too
+    positions, dofs = model.jnt_qposadr[joints], model.jnt_dofadr[joints]
+    data, rng = mujoco.MjData(model), np.random.default_rng(0)
+    mujoco.mj_resetDataKeyframe(model, data, model.key("home").id)
+    data.qpos[positions] += rng.uniform(-0.3, 0.3, model.nu)
+    data.qvel[dofs], data.ctrl = rng.uniform(-3, 3, model.nu), rng.uniform(-1, 1, model.nu)
+    mujoco.mj_forward(model, data)
+    told = law.kp * (law.target(data.ctrl) - data.qpos[positions]) - law.kd * data.qvel[dofs]
+    differs = np.abs((data.qfrc_actuator + data.qfrc_passive)[dofs] - told) > 1e-4 * law.kp
+    return [model.joint(joint).name for joint in np.unique(joints[differs])]
