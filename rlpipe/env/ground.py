@@ -61,7 +61,7 @@ def tops(
     `pos`, `quat` and `size` have a row for each geom, in the world's frame.
     """
     start = jnp.concatenate([xy, jnp.zeros_like(xy[..., :1])], axis=-1)[..., None, :]
-    origin, up = kinematics.unrotate(quat, start - pos), kinematics.unrotate(quat, UP)
+    origin, up = kinematics.unrotate(quat, start - pos), kinematics.unrotate(quat, jnp.asarray(UP))
     kinds = np.column_stack([model.geom_type[geoms], model.geom_dataid[geoms]])
     parts, order = [], []
     for kind, asset in np.unique(kinds, axis=0):

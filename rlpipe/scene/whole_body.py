@@ -12,6 +12,7 @@ from rlpipe.scene.draft import Draft
 from rlpipe.scene.geometry import Geom
 from rlpipe.scene.infer import linkage
 from rlpipe.scene.names import some
+from rlpipe.scene.reach import out_of_reach
 from rlpipe.scene.stage import HIDDEN, find_floor
 
 # Bits of contype. The first matches nothing: it marks the colliders that are no soles, which an
@@ -33,7 +34,7 @@ def collide_whole_body(
     soles = {name for foot in agent.feet for name in foot.geoms}
     for name in {model.geom(geom).name for geom in own} - soles:
         spec.geom(name).contype |= BODY_BIT
-    legs, padded = _leg_bodies(model, agent), []
+    legs, padded = _leg_bodies(model, agent), list[str]()
     bits = list(itertools.islice(itertools.cycle(LEG_BITS), len(legs)))
     for index, (bodies, bit) in enumerate(zip(legs, bits, strict=True)):
         geoms = [spec.geom(model.geom(geom).name) for geom in geometry.colliders(model, bodies)]
@@ -51,6 +52,11 @@ def collide_whole_body(
         draft.changes.append(
             f"Capsules keep the legs apart where the file has no collider: {some(padded)}."
         )
+    base = model.body(agent.base).id
+    excluded = {frozenset((pair.bodyname1, pair.bodyname2)) for pair in spec.excludes}
+    for name in (model.body(body).name for body in out_of_reach(model, data, base)):
+        if {agent.base, name} not in excluded:
+            spec.add_exclude(bodyname1=agent.base, bodyname2=name)
     met_already = np.bitwise_and.reduce(model.geom_contype[own] & model.geom_conaffinity[own])
     if padded or not met_already:
         clear_overlaps(draft, agent)

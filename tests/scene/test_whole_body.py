@@ -1,13 +1,16 @@
 """What a legged robot collides with by default, as plain MuJoCo finds it."""
 
+import jax
 import mujoco
 import numpy as np
 import pytest
-from support import TESTS, plan_of, real_robot
+from mujoco import mjx
+from support import TESTS, env_of, plan_of, real_robot
 
 from rlpipe.physics.collisions import for_mjx, simplified_geoms
 from rlpipe.physics.traits import ENGINES
 from rlpipe.scene import geometry, store
+from rlpipe.scene.reach import out_of_reach
 
 MODELS = TESTS.parent / "tasks/models"
 WALL = "task.scene.wall={shape:box,size:[0.05,1,0.06],pos:[2,0,0.3],motion:fixed}"
@@ -109,3 +112,29 @@ def test_mjx_takes_a_robot_of_boxes_and_cylinders_beside_a_pillar():
     model = model_of(pillar)
     assert not ENGINES["mjx"].problems(model)
     assert {"trunk", "pillar"} in touching(for_mjx(model), (1.75, 0, 0))
+
+
+@pytest.mark.slow
+def test_mjx_solves_for_the_deepest_contacts_alone_and_still_fills_in_contact_sensors():
+    env = env_of("task=walking", "physics=mjx", WALL, "task.contacts.hit.first=trunk", worlds=1)
+    assert len(mjx.make_data(for_mjx(env.scene.model), impl="jax")._impl.contact.dist) == 4 + 12
+    state = jax.eval_shape(env.reset, np.zeros(2, np.uint32))
+    after = jax.eval_shape(env.step, state, np.zeros((1, env.action_size), np.float32))
+    assert after.worlds.state.physics.sensordata.shape == (1, env.scene.model.nsensordata)
+
+
+@pytest.mark.parametrize(("roll", "apart"), [(0.3, True), (1.6, True), (2.4, False), (3, False)])
+def test_a_thigh_is_out_of_the_trunks_reach_only_if_no_pose_brings_them_together(roll, apart):
+    model = mujoco.MjModel.from_xml_string(
+        f"""<mujoco><compiler angle="radian"/><worldbody><body><freejoint/>
+          <geom type="cylinder" size="0.05 0.2" euler="0 1.57 0"/>
+          <body pos="0.1 0.05 0"><joint axis="1 0 0" range="{-roll} {roll}"/><geom size="0.01"/>
+            <body pos="0 0.08 0"><joint axis="0 1 0" range="-1 4"/>
+              <geom type="capsule" size="0.015" fromto="0 0 0 0 0 -0.2"/>
+        </body></body></body></worldbody></mujoco>"""
+    )
+    poses = np.random.default_rng(0).uniform(*model.jnt_range[1:].T, (500, 2))
+    assert any(geometry.posed(model, [*model.qpos0[:7], *pose]).ncon for pose in poses) != apart
+    assert out_of_reach(model, geometry.posed(model, [*model.qpos0[:7], 0.2, 1]), 1) == (
+        [3] if apart else []
+    )

@@ -58,7 +58,7 @@ def install_servos(
     )
     # Stock servos of legged robots are tuned to hold a pose, and too stiff to learn a gait with.
     keep = config.kp == "model" or height is None
-    made, undamped, absorbed, unlimited = {}, [], [], []
+    made, undamped, unlimited, absorbed = {}, [], [], list[str]()
     for drive, name in zip(drives, names, strict=True):
         joint, actuator, lever = drive.joint, drive.actuator, abs(drive.ratio or 1)
         servo = actuator >= 0 and is_servo(model, actuator) and joint not in wheels
