@@ -32,6 +32,9 @@ eval:
   push: [0, 0.5, 1.0, 1.5, 2.0, 3.0]           # m/s, every 3 s
   latency: [0, 0.02, 0.04, 0.06, 0.08, 0.12]   # s
 
+export:
+  motors: null         # for deploy.yaml: the joints in the order of the robot's motors
+
 play:
   viewer: auto         # window, browser or video; auto is a window if there is a display
   port: 8080

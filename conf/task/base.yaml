@@ -2,7 +2,7 @@
 name: ???
 body: plain       # what to look for in the robot: legged, arm or plain
 whole_body: false # the policy moves all motors, and not only those of the legs or the arm
-collisions: null  # floor or all, for a task that needs them, unless robot.collisions is set
+collisions: null  # floor or all, for a robot without legs, unless robot.collisions is set
 table: false      # an arm works at a table, with its tool pointing down
 grasps: null      # the entity that its gripper must be able to hold
 clip: null        # a motion file, or a list of them

@@ -25,7 +25,6 @@ task:
   name: getup
   body: legged
   whole_body: true
-  collisions: all
   control_dt: 0.04
   episode_s: 4
   action_clip: 3

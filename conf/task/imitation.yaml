@@ -23,7 +23,6 @@ task:
   name: imitation
   body: legged
   whole_body: true
-  collisions: floor
   episode_s: 10  # in training; an evaluation lasts as long as the clip
   actuation: {clamp: true}
   actions:

@@ -17,7 +17,7 @@ FREE = (
     *("play", "ui", "watchdog", "guards", "xla", "debug", "render", "tracking", "launcher"),
     *("physics.threads", "physics.contacts_per_world", "physics.constraints_per_world"),
     *("physics.deterministic", "physics.provisional"),
-    *("task.markers", "name", "notes", "tags", "search"),
+    *("task.markers", "name", "notes", "tags", "search", "export"),
 )
 # Keys that the run's copy of the model is built from.
 ROBOT = (

@@ -33,6 +33,7 @@ OPEN_KEYS = re.compile(
     r"|(task\.(scene|actions|contacts)|ppo\.losses|network\.emphasis|launcher\.sbatch)\b"
     r"|search\.(sampler|pruner)_args\b"
 )
+PRESETS = {"unitree_g1": "g1", "unitree_go1": "go1"}  # in conf/robot/, by Menagerie's name
 TOP = "top_config"  # the name under which Hydra gets a top config that is not rlpipe's own
 TOP_TAGS = "tags_of_top_config"
 ONLY_A_CHOICE = "default_realism"  # see conf/config.yaml
@@ -146,6 +147,8 @@ def _spell_out(override: str, sources: Sources) -> list[str]:
                 f"robot={value}: no such robot. {advice} "
                 "For a file of your own, write robot=custom robot.path=FILE."
             )
+        if preset := PRESETS.get(matches[0]):
+            return [f"robot={preset}"]
         return ["robot=custom", f"robot.name={matches[0]}", f"robot.menagerie={matches[0]}"]
     return [override]
 

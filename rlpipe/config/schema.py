@@ -73,7 +73,8 @@ class RobotConfig(Section):
     solver_limits: dict[str, tuple[PositiveInt, PositiveInt]] = {"usual": (20, 8), "mjx": (3, 2)}  # noqa: RUF012
     biped_steps_factor: PositiveFloat = 4
     leg_damping_s: NonNegativeFloat = 0.015
-    self_collisions: bool = False
+    self_collisions: bool | None = False
+    damping: Keep | None = "model"
     learns_to_drift: bool = True
     up: Axis | None = None
     forward: Axis | None = None
@@ -232,6 +233,20 @@ class Render(Section):
     seconds: PositiveFloat
 
 
+class HeldMotor(Section):
+    """A motor of the real robot that the model lacks: its gains, and the angle that it holds."""
+
+    kp: NonNegativeFloat
+    kd: NonNegativeFloat
+    pos: float
+
+
+class Export(Section):
+    """The files for a robot's own controller."""
+
+    motors: list[str | HeldMotor | None] | None = None
+
+
 class Config(Section):
     """All settings of a run."""
 
@@ -258,6 +273,7 @@ class Config(Section):
     sizes: dict[Literal["cpu", "gpu"], Size]
     checkpoint: Checkpointing
     eval: Evaluation
+    export: Export = Export()
     play: Play
     ui: Ui
     watchdog: Watchdog

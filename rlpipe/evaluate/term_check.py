@@ -150,7 +150,7 @@ def _depths(state: Any) -> dict[str, jax.Array]:
     for joint in np.flatnonzero(model.jnt_type == int(Joint.mjJNT_FREE)):
         place = state.qpos[model.jnt_qposadr[joint] :][:3]
         name = model.body(model.jnt_bodyid[joint]).name
-        depths[f"'{name}'"] = state.ground_height(place[:2]) - place[2]
+        depths[f"'{name}'"] = state.ground_height(place[:2], place[2]) - place[2]
     if state.robot.info.feet:
         depths[f"'{state.robot.info.base}'"] = -state.feet.height.min()
     return depths

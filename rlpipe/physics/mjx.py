@@ -13,6 +13,7 @@ import numpy as np
 
 from rlpipe.config.schema import PhysicsConfig
 from rlpipe.errors import UserError
+from rlpipe.physics.collisions import for_mjx, simplified_geoms
 from rlpipe.physics.fields import INPUTS, NEXT_TO_NOTHING, primed
 from rlpipe.physics.interface import CARRIED, RESULTS, Engine, Fields, Physics, unsupported
 from rlpipe.physics.traits import MJX_IGNORES
@@ -32,9 +33,16 @@ def make(
     model: mujoco.MjModel, substeps: int, config: PhysicsConfig, devices: Sequence[Any]
 ) -> Engine:
     """The engine, for the given local JAX devices."""
+    simplified, model = np.isin(np.arange(model.ngeom), simplified_geoms(model)), for_mjx(model)
 
     def step(physics: Physics, ctrl: jax.Array, fields: Fields) -> Physics:
         """Only `Physics` is carried, not mjx.Data: resets stay cheap, and XLA drops the rest."""
+        fields = {  # a capsule that stands in for a geom keeps its own place and size
+            name: jnp.where(simplified[:, None], getattr(model, name), value)
+            if name in ("geom_pos", "geom_quat", "geom_size")
+            else value
+            for name, value in fields.items()
+        }
         shared, blank = _as_constants(primed(model, fields), devices[0])
 
         def one_world(physics: Physics, ctrl: jax.Array, fields: Fields) -> Physics:

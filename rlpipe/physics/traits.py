@@ -13,7 +13,7 @@ import numpy as np
 
 from rlpipe.config.schema import PhysicsConfig, RobotConfig
 from rlpipe.errors import UserError
-from rlpipe.physics.collisions import mjx_pair_bytes, mjx_problems
+from rlpipe.physics.collisions import for_mjx, mjx_pair_bytes, mjx_problems
 from rlpipe.scene.adapt import INTEGRATORS
 from rlpipe.scene.geometry import collision_pairs
 
@@ -116,6 +116,7 @@ class Mjx(Traits):
         return super().world_bytes(model, config) + own
 
     def pair_bytes(self, model: mujoco.MjModel) -> dict[str, float]:
+        model = for_mjx(model)
         return {
             f"{model.geom(a).name} / {model.geom(b).name}": mjx_pair_bytes(model, a, b)
             for a, b in collision_pairs(model)

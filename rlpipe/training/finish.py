@@ -31,7 +31,7 @@ def finish(session: Session) -> None:
     folder.update_status(final_return=result.scores["return"])
     policy = Policy(trainer.algorithm, session.weights(), config.task.action_clip)
     try:
-        export(trainer.env, policy, session.step, folder.model, folder.export)
+        export(trainer.env, policy, session.step, folder.model, folder.export, config.export.motors)
     except (UserError, RunFailed) as error:  # the training itself is done and saved
         folder.say(f"No export: {error}", error=True)
     if result.picture:

@@ -60,7 +60,8 @@ def plain_mujoco(model, qvel, ctrl, fields):
     model = copy.copy(model)
     for name, value in fields.items():
         getattr(model.opt if name.startswith("opt.") else model, name.split(".")[-1])[:] = value
-    model.body_sameframe[:] = 0
+    model.body_sameframe[:] = model.geom_sameframe[:] = 0
+    model.opt.disableflags |= int(mujoco.mjtDisableBit.mjDSBL_MIDPHASE)  # its boxes follow ipos
     model.body_subtreemass[:] = model.body_mass
     for body in range(model.nbody - 1, 0, -1):
         model.body_subtreemass[model.body_parentid[body]] += model.body_subtreemass[body]

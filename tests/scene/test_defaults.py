@@ -74,7 +74,12 @@ def test_legs_without_rotor_inertia_get_twice_the_damping(tmp_path):
         for joint in spec.joints[1:]:
             joint.armature = armature
         (file := tmp_path / f"{armature}.xml").write_text(spec.to_xml())
-        typed = "robot=custom", f"robot.path={file}", "robot.leg_damping_s=0.1"
+        typed = (
+            "robot=custom",
+            f"robot.path={file}",
+            "robot.leg_damping_s=0.1",
+            "robot.damping=model",
+        )
         bias = store.load_spec(plan_of(*typed)[1]).compile().actuator_biasprm
         return bias[:, 2] / bias[:, 1]
 

@@ -3,7 +3,6 @@
 defaults: [walking, _self_]
 
 robot:
-  collisions: floor  # so that legs and trunk can touch it
 
 task:
   name: gentle_walk
