@@ -14,7 +14,8 @@ FREE = (
     *("play", "ui", "watchdog", "guards", "xla", "debug", "render", "tracking", "launcher"),
     *("physics.threads", "physics.contacts_per_world", "physics.constraints_per_world"),
     *("physics.deterministic", "physics.provisional"),
-    *("task.markers", "task.scores", "name", "notes", "tags", "search", "compare", "format"),
+    *("task.markers", "task.scores", "name", "notes", "tags", "search", "compare", "export"),
+    "format",
 )
 # Keys that the run's copy of the model is built from.
 ROBOT = (

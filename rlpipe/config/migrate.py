@@ -82,14 +82,23 @@ ADDED: dict[int, Values] = {
     3: {
         "sizes_for": None,
         "compare": {"metric": "auto", "direction": "auto"},
+        "export": {"motors": None},
         "physics.deterministic": False,
+        "robot.damping": None,
         "rlpipe.env.events.randomize:names": None,
         "rlpipe.env.playground.make:randomize": False,
     },
 }
 # The keys whose default each format changed, with their former defaults. A stored config states
 # these itself; they are listed so that the command that began a run still finds it.
-RETUNED: dict[int, dict[str, list[Any]]] = {}
+RETUNED: dict[int, dict[str, list[Any]]] = {
+    3: {
+        "robot.collisions": ["feet", "floor", "all"],
+        "robot.damping": ["model"],
+        "robot.self_collisions": [False, True],
+        "task.collisions": ["floor", "all"],
+    }
+}
 # The metrics of built-in tasks that rank runs, in the order in which they do.
 SCORES = {
     **dict.fromkeys(("getup.success", "imitation.success", "lift.success"), "maximize"),
@@ -119,6 +128,7 @@ def migrate_config(stored: Mapping[str, Any]) -> Values:
         _drop_idle_gate(values)
         _excuse_arguments(values)
         _add_scores(values)
+        _state_collisions_and_damping(values)
         convert_shares(_section(values, "task.commands"), _section(values, "task.curriculum"))
     return values | {"format": FORMAT}
 
@@ -239,3 +249,15 @@ def _add_scores(values: Values) -> None:
         if _section(values, "task.terminations.lost"):
             scores["ended_lost"] = "minimize"
     _section(values, "task").setdefault("scores", scores)
+
+
+def _state_collisions_and_damping(values: Values) -> None:
+    """By default, only a legged robot's feet collided, and its joints kept their damping."""
+    robot, task = _section(values, "robot"), _section(values, "task")
+    if task.get("body") != "legged":
+        robot["self_collisions"] = robot.get("self_collisions") or None
+        return
+    mode = task.get("collisions")
+    if robot.get("self_collisions") or mode == "all":
+        mode = (mode and "floor") if _section(values, "physics").get("engine") == "mjx" else "all"
+    robot |= {"collisions": robot.get("collisions") or mode or "feet", "damping": "model"}

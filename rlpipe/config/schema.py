@@ -69,7 +69,8 @@ class RobotConfig(Section):
     solver_limits: dict[str, tuple[PositiveInt, PositiveInt]]
     biped_steps_factor: PositiveFloat
     leg_damping_s: NonNegativeFloat
-    self_collisions: bool
+    self_collisions: bool | None
+    damping: Keep | None
     learns_to_drift: bool
     up: Axis | None
     forward: Axis | None
@@ -232,6 +233,20 @@ class Render(Section):
     seconds: PositiveFloat
 
 
+class HeldMotor(Section):
+    """A motor of the real robot that the model lacks: its gains, and the angle that it holds."""
+
+    kp: NonNegativeFloat
+    kd: NonNegativeFloat
+    pos: float
+
+
+class Export(Section):
+    """The files for a robot's own controller."""
+
+    motors: list[str | HeldMotor | None] | None
+
+
 class Config(Section):
     """All settings of a run."""
 
@@ -259,6 +274,7 @@ class Config(Section):
     sizes: dict[Literal["cpu", "gpu"], Size]
     checkpoint: Checkpointing
     eval: Evaluation
+    export: Export
     play: Play
     compare: Compare
     ui: Ui

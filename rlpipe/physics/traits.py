@@ -13,7 +13,7 @@ import mujoco
 from rlpipe.config.schema import Config, RobotConfig
 from rlpipe.errors import UserError
 from rlpipe.physics import warp_buffers
-from rlpipe.physics.collisions import mjx_pair_bytes, mjx_problems
+from rlpipe.physics.collisions import for_mjx, mjx_pair_bytes, mjx_problems
 from rlpipe.physics.warp_buffers import Cure, Overflow
 from rlpipe.scene.adapt import INTEGRATORS
 from rlpipe.scene.geometry import collision_pairs
@@ -121,6 +121,7 @@ class Mjx(Traits):
         return super().world_bytes(model, config, devices) + own
 
     def pair_bytes(self, model: mujoco.MjModel) -> dict[str, float]:
+        model = for_mjx(model)
         return {
             f"{model.geom(a).name} / {model.geom(b).name}": mjx_pair_bytes(model, a, b)
             for a, b in collision_pairs(model)

@@ -2,9 +2,6 @@
 # Walking with the further terms that are usual for hardware, and commands that steer to a heading.
 defaults: [walking, _self_]
 
-robot:
-  collisions: floor  # so that legs and trunk can touch it
-
 task:
   name: gentle_walk
   commands:
