@@ -6,7 +6,7 @@ defaults:
 
 sizes:
   cpu: {total_steps: 2_000_000, rollout_steps: 16}
-  gpu: {total_steps: 30_000_000, rollout_steps: 16, layers: [128, 128, 64]}
+  gpu: {total_steps: 6_000_000, rollout_steps: 8, layers: [128, 128, 64]}
 robot:
   solver_limits: {mjx: [12, 8]}  # hard contacts need the solver to converge
   solver_tolerance: 1.0e-8  # it is relative to the whole scene's inertia, and the object is light

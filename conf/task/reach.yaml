@@ -6,7 +6,7 @@ defaults:
 
 sizes:
   cpu: {total_steps: 1_000_000}
-  gpu: {total_steps: 50_000_000}
+  gpu: {total_steps: 4_000_000, rollout_steps: 8, layers: [128, 128, 64]}
 ppo:
   gamma: 0.9  # a reach takes under a second
   entropy: 0.0

@@ -7,7 +7,6 @@ defaults:
 
 sizes:
   cpu: {total_steps: 4_000_000}
-  gpu: {total_steps: 16_000_000}
 
 task:
   name: walking_blind

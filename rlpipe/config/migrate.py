@@ -259,5 +259,6 @@ def _state_collisions_and_damping(values: Values) -> None:
         return
     mode = task.get("collisions")
     if robot.get("self_collisions") or mode == "all":
-        mode = (mode and "floor") if _section(values, "physics").get("engine") == "mjx" else "all"
+        engine = str(_section(values, "physics").get("engine"))
+        mode = {"mjx": mode and "floor"}.get(engine, "all")  # that engine got no self-collisions
     robot |= {"collisions": robot.get("collisions") or mode or "feet", "damping": "model"}

@@ -18,6 +18,7 @@ from rlpipe.runs.report import RunReport
 
 STRIDE = "+task.rewards.stride={_target_:rlpipe.tasks.getup.upright,weight:1}"
 SHARES = {"standing": 0.15, "corners": 0.25, "swerves": 0.65, "stops": 0.25, "reversals": 0.5}
+AS_THEN = ["robot.collisions=feet", "robot.damping=model", "robot.self_collisions=false"]
 OWN_COMMAND = [
     "task.commands.velocity._target_=user_terms.forwards",
     *(f"task.commands.velocity.{name}={share}" for name, share in SHARES.items()),
@@ -27,6 +28,9 @@ OWN_COMMAND = [
 def as_format_2(*overrides):
     values = config_of(*overrides).to_dict()
     del values["format"], values["sizes_for"], values["physics"]["deterministic"]
+    del values["compare"], values["export"], values["robot"]["damping"], values["task"]["scores"]
+    values["robot"]["self_collisions"] = bool(values["robot"]["self_collisions"])
+    values["task"]["commands"].get("velocity", {}).update(SHARES)
     return values
 
 
@@ -71,13 +75,30 @@ def test_a_current_config_is_read_as_it_was_written(tmp_path):
 
 
 def test_a_stored_config_gets_the_added_keys_and_nothing_else():
-    assert migrated("task=walking") == config_of("task=walking")
+    assert migrated("task=walking") == config_of("task=walking", *AS_THEN)
+    for task in ("cartpole", "reach", "lift", "push", "sumo"):
+        assert migrated(f"task={task}") == config_of(f"task={task}")
     stored = as_format_2("task=walking") | {"sizes_for": "gpu"}
     assert migrate_config(stored)["sizes_for"] == "gpu" and "format" not in stored
 
 
+@pytest.mark.parametrize(
+    ("overrides", "collisions"),
+    [
+        (["robot.collisions=floor"], "floor"),
+        (["task.collisions=floor"], "floor"),
+        (["robot.self_collisions=true"], "all"),
+        (["robot.self_collisions=true", "physics=mjx"], "feet"),
+        (["task.collisions=all", "physics=mjx"], "floor"),
+    ],
+)
+def test_a_stored_config_states_the_collisions_that_it_ran_with(overrides, collisions):
+    assert migrated(*overrides).robot.collisions == collisions
+
+
 def test_a_stored_config_loses_what_did_not_run():
-    assert not differences(migrated("task=getup", STRIDE, "ppo.caution=5"), config_of("task=getup"))
+    stored = migrated("task=getup", STRIDE, "ppo.caution=5")
+    assert not differences(stored, config_of("task=getup", *AS_THEN))
     assert migrated("ppo.caution=5").ppo.caution == 5  # walking has a refine_after
     assert "stumble" not in migrated("task.events.push=null").task.events
     task = migrated("task.commands.velocity=null", "task.observations.actor.command=null").task

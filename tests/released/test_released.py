@@ -20,8 +20,10 @@ from rlpipe.cli.request import parse
 from rlpipe.cli.train import trials_of
 from rlpipe.config import migrate
 from rlpipe.config.changes import differences
+from rlpipe.config.migrate_commands import SHARES
 from rlpipe.config.validate import flatten, read_config, validate
 from rlpipe.env.terms import import_target
+from rlpipe.launch.prepare import planned
 from rlpipe.launch.resume import plan_resumption
 from rlpipe.runs import checkpoints, recovery
 from rlpipe.runs.folder import RunFolder, find_all_runs
@@ -38,6 +40,11 @@ MEANT_OTHERWISE = {
     "sumo": "ppo.caution",
     "cartpole_blind": "network.actor._target_",
 }
+# These keys say the same in other values now. tests/config/test_migrate.py has the values.
+RESPELT = [
+    *("robot.collisions", "robot.self_collisions"),
+    *(f"task.commands.velocity.{share}" for share in SHARES),
+]
 
 
 @functools.cache
@@ -136,7 +143,15 @@ def test_every_stored_config_is_read_with_the_values_that_it_states(version):
         values = flatten(config.to_dict())
         changed = [key for key in stated if key not in values or values[key] != stated[key]]
         rewritten = MEANT_OTHERWISE.get(run.path.name, "") if version == 2 else "network.actor._t"
+        changed = [key for key in changed if key not in RESPELT]
         assert all(rewritten and key.startswith(rewritten) for key in changed), run.path
+
+
+@pytest.mark.parametrize("name", ["walking", "walking_blind", "getup", "lift"])
+def test_a_stored_config_builds_the_model_that_it_ran_with(name):
+    run = RunFolder(released(2) / name)
+    with planned(run.config()) as plan:
+        assert (plan.model / "scene.xml").read_text() == (run.model / "scene.xml").read_text()
 
 
 @pytest.mark.parametrize("version", [2])
