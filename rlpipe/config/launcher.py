@@ -17,6 +17,7 @@ from rlpipe.config.terms import Section
 
 # These go into #SBATCH lines, where a space or a line break would start another option.
 SlurmWord = Annotated[str, Field(pattern=r"^[\w.,:&|*\[\]()+@-]+$")]
+Account = SlurmWord | Annotated[str, Field(pattern=r"^([\w.-]|\$\{oc\.env:\w+\})+$")]
 
 _REASONS = {
     "rlpipe finds its jobs by their name; for a label, use `comment`": "job-name",
@@ -102,7 +103,7 @@ class Launcher(Section):
     kind: Literal["local", "slurm"]
     parallel: PositiveInt | None
     partition: SlurmWord | None
-    account: SlurmWord | None
+    account: Account | None
     qos: SlurmWord | None
     constraint: SlurmWord | None
     nodes: PositiveInt

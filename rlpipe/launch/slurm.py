@@ -1,16 +1,23 @@
 """Submitting prepared run folders to Slurm, through submitit, and waiting for them."""
 
+import contextlib
 import os
 import shlex
 import shutil
 import subprocess
 import sys
+import tempfile
 import time
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from pydantic import ValidationError
+
+from rlpipe.config.concealment import NAMED_URIS
 from rlpipe.config.launcher import Launcher
-from rlpipe.config.validate import updated
+from rlpipe.config.secrets import REFERENCE, reveal
+from rlpipe.config.validate import to_yaml, updated
 from rlpipe.errors import RunFailed, UserError
 from rlpipe.launch import job
 from rlpipe.launch.environment import jax_environment
@@ -30,6 +37,7 @@ def parameters(launcher: Launcher, trials: int) -> dict[str, Any]:
         for name, value in launcher.sbatch_options().items()
         if value is not False
     }
+    setup = [REFERENCE.sub(r"${\1}", line) for line in launcher.setup]  # as a shell writes it
     return {
         "job_name": JOB_NAME,
         "nodes": launcher.nodes,
@@ -39,7 +47,7 @@ def parameters(launcher: Launcher, trials: int) -> dict[str, Any]:
         # Slurm may send it a minute early, so a short job is warned late.
         "signal_delay_s": min(launcher.signal_s, 15 * launcher.timeout_min),
         # A job asks about itself, and requeues itself, on the cluster where it runs.
-        "setup": [*launcher.setup, "unset SLURM_CLUSTERS SBATCH_CLUSTERS"],
+        "setup": [*setup, "unset SLURM_CLUSTERS SBATCH_CLUSTERS"],
         "array_parallelism": launcher.parallel or trials,
         "wckey": None,
         "stderr_to_stdout": True,
@@ -51,9 +59,10 @@ def parameters(launcher: Launcher, trials: int) -> dict[str, Any]:
 
 
 def script(launcher: Launcher, logs: Path, trials: int) -> str:
-    """The sbatch script that `submit` would write."""
+    """The sbatch script that `submit` would write, with the names of variables for any secrets."""
     from submitit.slurm.slurm import _make_sbatch_string
 
+    _require_plain_path(logs)
     command = shlex.join([sys.executable, "-u", "-m", "submitit.core._submit", str(logs)])
     array: dict[str, Any] = {"map_count": trials} if trials > 1 else {}
     return _make_sbatch_string(command, logs, **parameters(launcher, trials), **array)
@@ -65,12 +74,21 @@ def require_slurm(logs: Path) -> None:
         raise UserError(
             "launcher=slurm needs sbatch, which is not on PATH. Submit from a login node."
         )
-    if set(str(logs)) & set("%\n\\'\""):
-        raise UserError(f"exp_dir: Slurm cannot log to {logs}. Avoid %, quotes and backslashes.")
+    _require_plain_path(logs)
+
+
+def _require_plain_path(logs: Path) -> None:
+    """The path goes into an #SBATCH line, which a line break would end whatever the quotes."""
+    if not str(logs).isprintable() or set(str(logs)) & set("%\\'\""):
+        raise UserError(
+            f"exp_dir: Slurm cannot log to {str(logs)!r}. Name a folder without %, quotes, "
+            "backslashes, line breaks and other control characters."
+        )
 
 
 def preflight(folders: list[RunFolder]) -> None:
     """Trace the terms here and now, rather than find a typo after hours in the queue."""
+    _revealed(folders[0].launch_config().launcher)  # for its errors
     on_cpu = updated(folders[0].launch_config(), {"device": "cpu"})
     command = [sys.executable, "-m", "rlpipe.training.preflight", *(str(f.path) for f in folders)]
     answer = subprocess.run(
@@ -89,13 +107,55 @@ def submit(folders: list[RunFolder], launcher: Launcher, logs: Path) -> None:
     for folder in folders:
         folder.update_status(state="interrupted", fruitless_starts=0, saved_at_start=-1, error=None)
     try:
-        with submitting(launcher):
+        with submitting(launcher), _with_secrets(folders, launcher, logs):
             jobs = executor.map_array(job.run_job, [str(folder.path) for folder in folders])
     except submitit.core.utils.FailedJobError as error:
         raise UserError(_refusal(str(error), launcher)) from None
     for folder, submitted in zip(folders, jobs, strict=True):
         folder.update_status(slurm_job=submitted.job_id)
         folder.say(f"Submitted {folder.path.name} as job {submitted.job_id}; it logs to {logs}.")
+
+
+@contextlib.contextmanager
+def _with_secrets(folders: list[RunFolder], launcher: Launcher, logs: Path) -> Iterator[None]:
+    """Give sbatch a private script that has the secrets, in place of the one that `logs` keeps.
+
+    Slurm holds on to its own copy, so a job that is requeued has them too.
+    """
+    from unittest import mock
+
+    import submitit
+
+    private = _revealed(launcher)
+    if "export" in launcher.sbatch:  # the job does not inherit the variables of its config
+        names = {n for run in folders for n in REFERENCE.findall(to_yaml(run.launch_config()))}
+        names = {*names, NAMED_URIS} & set(os.environ)
+        exports = [f"export {name}={shlex.quote(os.environ[name])}" for name in sorted(names)]
+        if exports:  # `set +x` keeps them out of the job's log
+            private = private.model_copy(update={"setup": [*private.setup, "set +x", *exports]})
+    if private == launcher:
+        yield
+        return
+    with tempfile.NamedTemporaryFile("w", prefix="rlpipe-", suffix=".sh") as file:
+        print(script(private, logs, len(folders)), file=file, flush=True)
+        # An array is submitted by a new executor of submitit's own class, so no subclass would do.
+        with mock.patch.object(submitit.SlurmExecutor, "_make_submission_command") as submission:
+            submission.return_value = ["sbatch", file.name]
+            yield
+
+
+def _revealed(launcher: Launcher) -> Launcher:
+    """The launcher with the values of its variables, which must be as sound as typed ones."""
+    values = {
+        key: reveal(value, f"launcher.{key}", remember=False)
+        for key, value in launcher.model_dump().items()
+    }
+    try:
+        return Launcher.model_validate(values)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        key = ".".join(["launcher", *map(str, fault["loc"][:1])])
+        raise UserError(f"{key}, with its variables: {fault['msg']}.") from None
 
 
 def _refusal(answer: str, launcher: Launcher) -> str:

@@ -4,6 +4,7 @@ import shlex
 from collections.abc import Mapping
 from typing import Any
 
+from rlpipe.config.secrets import masked
 from rlpipe.runs.evaluations import final_evaluation
 from rlpipe.runs.folder import RunFolder
 
@@ -37,7 +38,8 @@ def summarize(folder: RunFolder) -> str:
         f"{folder.resumption} total_steps={2 * step}": "train it further",
     }
     if "mlflow" in tracking.active:
-        store = f" {shlex.quote(f'tracking.uri={tracking.uri}')}" if tracking.uri else ""
+        uri = masked(tracking.uri or "", uri=True)
+        store = f" {shlex.quote(f'tracking.uri={uri}')}" if uri else ""
         commands[f"ui{store}"] = "open MLflow"
     return "\n".join(
         [

@@ -15,6 +15,9 @@ from pathlib import Path
 from typing import Any
 
 import rlpipe.tasks
+from rlpipe.config.concealment import fingerprint
+from rlpipe.config.secrets import REFERENCE, is_secret_name, reference, reveal
+from rlpipe.config.validate import flatten
 from rlpipe.runs.syntax import Module, canonical, dotted_names
 
 MAX_MODULES = 200
@@ -42,14 +45,25 @@ def targets(values: Any, key: str = "") -> Iterator[tuple[str, str]]:
 
 def users_code(values: Mapping[str, Any]) -> Code:
     """The code behind a config's plain values, as a worker would import it now."""
-    code, sources = Code(), _Sources()
+    code, sources, flat = Code(), _Sources(), flatten(values)
     for key, target in targets(values):
         reach = _Reach(target.replace(":", "."), sources)
         if reach.statements:
-            code.terms[key] = {"target": target, "digest": reach.digest()}
+            code.terms[key] = {"target": target, "digest": reach.digest() + _inputs(key, flat)}
             code.files.update({module.relative_path: module.file for module in reach.statements})
     code.left_out.extend(sorted(sources.left_out))
     return code
+
+
+def _inputs(key: str, flat: Mapping[str, Any]) -> str:
+    """A fingerprint of the variables in a term's arguments, whose values the config lacks.
+
+    Those that are named like credentials may change freely. Raises UserError if one is not set.
+    """
+    arguments = [value for name, value in flat.items() if name.startswith(f"{key}.")]
+    values = {name: reveal(reference(name), key) for name in REFERENCE.findall(str(arguments))}
+    settings = [value for name, value in sorted(values.items()) if not is_secret_name(name)]
+    return fingerprint(repr(settings)) if settings else ""
 
 
 def is_library(file: Path) -> bool:

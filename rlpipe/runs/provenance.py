@@ -4,6 +4,7 @@ import contextlib
 import os
 import platform
 import subprocess
+from collections.abc import Sequence
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -46,10 +47,10 @@ def repository_at(directory: Path) -> Path | None:
     return Path(root) if root else None
 
 
-def diff_at(directory: Path) -> bytes:
-    """The edits since the last commit, as a patch for `git apply`."""
+def diff_at(root: Path, patterns: Sequence[str]) -> bytes:
+    """The edits since the last commit to the files that git's pathspecs match, as a patch."""
     options = ("--no-color", "--no-ext-diff", "--no-textconv", "--src-prefix=a/", "--dst-prefix=b/")
-    return _git(directory, "diff", *options, "HEAD")
+    return _git(root, "diff", *options, "HEAD", "--", *patterns) if patterns else b""
 
 
 def _git(directory: Path, *arguments: str) -> bytes:

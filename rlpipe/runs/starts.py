@@ -1,9 +1,10 @@
 """starts/: for each start of a run, the config, code and commit that it ran with."""
 
+import glob
 import shutil
 import textwrap
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,7 @@ from typing import Any
 import rlpipe.tasks
 from rlpipe.config.changes import FREE, under
 from rlpipe.config.schema import Config
-from rlpipe.config.sources import yaml_files
+from rlpipe.config.secrets import masked
 from rlpipe.config.validate import to_yaml
 from rlpipe.errors import UserError
 from rlpipe.runs import checkpoints, provenance
@@ -56,22 +57,28 @@ def last_begun(folder: RunFolder) -> Start | None:
     return None
 
 
-def record_start(folder: RunFolder, config: Config, config_dir: Path | None = None) -> Start:
-    """Save the config, the user's code and YAML files, and the state of their repositories."""
+def record_start(
+    folder: RunFolder, config: Config, config_files: Mapping[str, Path] | None = None
+) -> Start:
+    """Save the config, the code and YAML files that it uses, and their uncommitted edits.
+
+    `config_files` are those that were composed, by their paths below `--config-dir`. Credentials
+    in any of the files are masked.
+    """
     code, number = users_code(config.to_dict()), max(map(_number, _paths(folder)), default=0) + 1
     draft = folder.starts / ".draft"
     shutil.rmtree(draft, ignore_errors=True)
     draft.mkdir(parents=True)
     write_text(draft / "config.yaml", to_yaml(config))
-    files = {f"code/{name}": file.read_bytes() for name, file in code.files.items()}
-    for file in yaml_files(config_dir) if config_dir else []:
-        if config_dir and not RunFolder(file.parent).is_ours():
-            files[f"conf/{file.relative_to(config_dir)}"] = file.read_bytes()
-    places = [Path.cwd(), *(file.parent for file in code.files.values()), Path(__file__).parent]
+    used = {f"code/{name}": file for name, file in code.files.items()}
+    used |= {f"conf/{name}": file for name, file in (config_files or {}).items()}
+    files = {name: _masked(f.read_bytes(), f.suffix == ".py") for name, f in used.items()}
+    places = [Path.cwd(), *(file.parent for file in used.values()), Path(__file__).parent]
+    robot = [Path(config.robot.path).expanduser()] if config.robot.path else []
     roots = dict.fromkeys(filter(None, map(provenance.repository_at, dict.fromkeys(places))))
     repositories = []
     for index, root in enumerate(roots):
-        name, diff = f"git{index + 1 if index else ''}.diff", provenance.diff_at(root)
+        name, diff = f"git{index + 1 if index else ''}.diff", _diff(root, [*used.values(), *robot])
         files |= {name: diff} if diff else {}
         commit = provenance.head_at(root)
         repositories.append({"path": str(root), "commit": commit, "diff": name if diff else None})
@@ -129,6 +136,28 @@ def open_start(folder: RunFolder, config: Config, leads: bool) -> Start | None:
 def has_damage(folder: RunFolder) -> bool:
     """Whether the record of any start cannot be read."""
     return len(list_starts(folder)) < len(_paths(folder))
+
+
+def _diff(root: Path, used: Iterable[Path]) -> bytes:
+    """The uncommitted edits in a repository to the given files, and to rlpipe's own code."""
+    files = [file.resolve() for file in used]
+    names = [str(file.relative_to(root)) for file in files if file.is_relative_to(root)]
+    code = [f":(literal){name}" for name in names if name.endswith(".py")]
+    others = [f":(literal){name}" for name in names if not name.endswith(".py")]
+    for package in (
+        Path(module.__file__ or "").resolve().parent for module in (rlpipe, rlpipe.tasks)
+    ):
+        if package.is_relative_to(root):
+            code.append(f":(glob){glob.escape(str(package.relative_to(root)))}/**/*.py")
+    patches = provenance.diff_at(root, code), provenance.diff_at(root, others)
+    return _masked(patches[0], code=True) + _masked(patches[1], code=False)
+
+
+def _masked(content: bytes, code: bool) -> bytes:
+    if len(content) > MAX_FILE_BYTES:  # it is left out anyway
+        return content
+    text = masked(content.decode(errors="surrogateescape"), code)
+    return text.encode(errors="surrogateescape")
 
 
 def _save(path: Path, files: Mapping[str, bytes]) -> list[str]:

@@ -1,0 +1,198 @@
+"""Taking the secrets out of a config's plain values, so that nothing made from it can leak them.
+
+This concerns the keys that hold free text: the labels, `tracking.uri`, Slurm's options and set-up
+lines, and the arguments of users' terms. Numbers, choices and paths are stored as they resolve.
+"""
+
+import contextlib
+import copy
+import hashlib
+import os
+import re
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, Literal
+
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from rlpipe.config.launcher import GPU_OPTIONS
+from rlpipe.config.secrets import (
+    CARRIER,
+    REFERENCE,
+    is_secret_value,
+    masked,
+    reference,
+    secret_spans,
+    with_references,
+)
+from rlpipe.config.section import Term
+
+Kind = Literal["label", "uri", "slurm", "argument"]
+Path = tuple[Any, ...]  # of keys and indices, from the top of the config
+FREE_TEXT: dict[Path, Kind] = {
+    **{(key,): "label" for key in ("name", "notes", "tags", "tags_of_top_config")},
+    ("tracking", "uri"): "uri",
+    **{("launcher", key): "slurm" for key in ("setup", "sbatch", "account")},
+}
+COUNTED = (*GPU_OPTIONS, "gres", "tres-per-task")  # sbatch options that rlpipe reads itself
+PUBLIC_VARIABLES = ("USER", "HOME")  # a run's paths show these anyway
+# The values of `tracking.uri` that come from this command, and not from a run folder. One a line.
+NAMED_URIS = "RLPIPE_NAMED_URIS"
+
+_VARIABLE = re.compile(r"(?<!\\)\$\{ *oc\.env:")
+_MARK = re.compile(r"@@(\w+)@@")
+
+
+def conceal_composed(composed: DictConfig, values: dict[str, Any]) -> dict[str, Any]:
+    """`values`, resolved from `composed`, with references in place of variables and secrets."""
+    unresolved = OmegaConf.to_container(composed)
+    if "oc.env:" in repr(unresolved):
+        OmegaConf.register_new_resolver("rlpipe.mark", _mark, replace=True)
+        marked = OmegaConf.create(_with_marks(unresolved))
+        values = _rewritten(values, lambda path, kind, text: _unresolved(marked, path, kind, text))
+    return conceal(values, given_now=True)
+
+
+def conceal(values: Mapping[str, Any], given_now: bool = False) -> dict[str, Any]:
+    """A config's values without the secrets that are written out in them.
+
+    Each moves to a variable of this process, which its workers and Slurm jobs inherit. One that is
+    `given_now` goes before one that an earlier release stored.
+    """
+
+    def without_secrets(path: Path, kind: Kind, text: str) -> str:
+        if kind == "label":
+            return masked(text)
+        text = with_references(text)  # the user's own variable is still there at the next start
+        spans = secret_spans(text, uri=kind == "uri")
+        if not REFERENCE.search(text) and is_secret_value(str(path[-1]), text):
+            spans = [(0, len(text))]
+        if not spans:
+            return text
+        secrets = [text[start:end] for start, end in spans]
+        # Another value of an argument is another config, and must get another name.
+        seal = f"{path}{fingerprint(repr(secrets))}" if kind == "argument" else ""
+        prefix = carrier_prefix(_replaced(text, spans, [reference("_")] * len(spans)), seal)
+        names = [f"{prefix}{number}" for number in range(len(spans))]
+        for name, secret in zip(names, secrets, strict=True):
+            if given_now or name not in os.environ:
+                os.environ[name] = secret
+        return _replaced(text, spans, list(map(reference, names)))
+
+    return _rewritten(values, without_secrets)
+
+
+def carrier_prefix(text: str, seal: str = "") -> str:
+    """The start of the names of the variables that carry the secrets of this text, and no other."""
+    around = seal + REFERENCE.sub("\0", text)
+    return f"{CARRIER}{hashlib.sha256(around.encode(errors='replace')).hexdigest()[:12].upper()}_"
+
+
+def fingerprint(secret: str) -> str:
+    """16 bits of a digest: enough to notice another value, and too few to identify one."""
+    return hashlib.sha256(secret.encode(errors="replace")).hexdigest()[:4]
+
+
+def note_named_uri(uri: str | None) -> None:
+    """Record, for this process and its children, that the user has chosen this `tracking.uri`."""
+    if uri and not is_named_uri(uri):
+        os.environ[NAMED_URIS] = f"{os.environ.get(NAMED_URIS, '')}{uri}\n"
+
+
+def is_named_uri(uri: str) -> bool:
+    """Whether `note_named_uri` has recorded it."""
+    return uri in os.environ.get(NAMED_URIS, "").split("\n")
+
+
+def without_site(values: Mapping[str, Any]) -> dict[str, Any]:
+    """A config's values for use outside its run, without the tracker's URI and Slurm's free text.
+
+    Where an earlier release has resolved a variable in those, nothing tells it from other text.
+    """
+    kept = copy.deepcopy(conceal(values))
+    kept["tracking"]["uri"], kept["launcher"]["setup"] = None, []
+    if "sbatch" in kept["launcher"]:
+        kept["launcher"]["sbatch"] = {}
+    return kept
+
+
+def _rewritten(values: Mapping[str, Any], change: Callable[[Path, Kind, str], str]) -> Any:
+    """The values with each free text changed. They are copied only if one does change."""
+    texts = [(path, text, change(path, kind, text)) for path, kind, text in _free_texts(values)]
+    if changes := [(path, new) for path, old, new in texts if new != old]:
+        values = copy.deepcopy(values)
+    for (*parents, last), new in changes:
+        _at(values, tuple(parents))[last] = new
+    return values
+
+
+def _free_texts(
+    value: Any, path: Path = (), kind: Kind | None = None
+) -> Iterator[tuple[Path, Kind, str]]:
+    if isinstance(value, str) and kind:
+        yield path, kind, value
+    elif isinstance(value, list):
+        for index, item in enumerate(value):
+            yield from _free_texts(item, (*path, index), kind)
+    elif isinstance(value, Mapping):
+        target = value.get("_target_")
+        is_users = isinstance(target, str) and not re.match(r"rlpipe\.(?!tasks\.)", target)
+        settings = _settings_of_term(path) if is_users else ()
+        for key, item in value.items():
+            if kind == "slurm" and str(key).replace("_", "-") in COUNTED:
+                continue
+            if key not in settings and isinstance(item, str | list | Mapping):
+                inner = "argument" if is_users else FREE_TEXT.get((*path, key), kind)
+                yield from _free_texts(item, (*path, key), inner)
+
+
+def _settings_of_term(path: Path) -> set[str]:
+    """The keys of a term that are the schema's, and no arguments."""
+    fields = [field for term in Term.__subclasses__() for field in term.model_fields.items()]
+    names = {field.alias or name for name, field in fields}
+    return names if "curriculum" in path else names - {"key"}
+
+
+def _mark(name: str, default: Any = None) -> Any:
+    """Resolves as `oc.env` does, but to a mark of the variable in place of its value."""
+    if name in os.environ and name not in PUBLIC_VARIABLES and re.fullmatch(r"\w+", name):
+        return f"@@{name}@@"
+    return os.environ.get(name, None if default is None else str(default))
+
+
+def _with_marks(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _with_marks(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_with_marks, value))
+    return _VARIABLE.sub("${rlpipe.mark:", value) if isinstance(value, str) else value
+
+
+def _unresolved(marked: DictConfig, path: Path, kind: Kind, text: str) -> str:
+    """A resolved text, with a reference for each variable that went into it."""
+    if kind == "argument" and _is_part_of_method(path, text):
+        return text
+    with contextlib.suppress(OmegaConfBaseException, LookupError, TypeError):
+        referring = str(_at(marked, path))
+        # This fails where a variable only chose among values, and so is not in the text.
+        if _MARK.sub(lambda found: os.environ[found[1]], referring) == text:
+            return _MARK.sub(lambda found: reference(found[1]), referring)
+    return text
+
+
+def _is_part_of_method(path: Path, text: str) -> bool:
+    """A short number, a switch or a file is no secret, and a reader of the config needs it."""
+    is_plain = re.fullmatch(r"[-+]?\d{0,7}(\.\d*)?([eE][-+]?\d+)?|[Tt]rue|[Ff]alse", text)
+    return not is_secret_value(str(path[-1]), text) and bool(is_plain or os.path.exists(text))
+
+
+def _replaced(text: str, spans: list[tuple[int, int]], parts: list[str]) -> str:
+    for (start, end), part in reversed(list(zip(spans, parts, strict=True))):
+        text = text[:start] + part + text[end:]
+    return text
+
+
+def _at(values: Any, path: Path) -> Any:
+    for key in path:
+        values = values[key]
+    return values
