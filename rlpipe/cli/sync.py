@@ -14,7 +14,6 @@ from rlpipe.errors import RunFailed, UserError
 from rlpipe.launch.queue import queued_state
 from rlpipe.runs.folder import RunFolder
 from rlpipe.runs.report import RunReport
-from rlpipe.runs.trackers.mlflow_location import without_password
 from rlpipe.runs.trackers.sink import Destination, Sink, Unavailable, cause_of, open_sink
 from rlpipe.runs.tracking import describe, destinations
 
@@ -22,17 +21,20 @@ from rlpipe.runs.tracking import describe, destinations
 def run(request: Request) -> int:
     """Gives 1 if a tracker did not take a run."""
     typed, plan = typed_tracking(request), dict[Destination, list[RunReport]]()
+    withheld: list[str] = []
     for report in reports(request.runs()[1]):
         config = tracking_of(report, typed)
         sinks = list(config.sinks)
         if typed.get("uri"):
             sinks.append("mlflow")
-        for destination in destinations(config, sinks, report.folder):
+        for destination in destinations(config, sinks, report.folder, withheld.append):
             plan.setdefault(destination, []).append(report)
-    if not plan:
+    for message in withheld:
+        print(message, file=sys.stderr)
+    if not plan and not withheld:
         print("None of these runs has logged an iteration yet.")
     done = [sync(open_sink(destination), destination, runs) for destination, runs in plan.items()]
-    return 0 if all(done) else 1
+    return 0 if all(done) and not withheld else 1
 
 
 def typed_tracking(request: Request) -> dict[str, Any]:
@@ -92,7 +94,7 @@ def sync(sink: Sink, destination: Destination, runs: Sequence[RunReport]) -> boo
 
 
 def _complain(what: str, error: Exception) -> None:
-    print(f"Error: {what}: {without_password(cause_of(error))}", file=sys.stderr)
+    print(f"Error: {what}: {cause_of(error)}", file=sys.stderr)
 
 
 def _is_alive(folder: RunFolder) -> bool:

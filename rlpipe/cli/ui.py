@@ -15,11 +15,13 @@ from pathlib import Path
 from rlpipe.cli.request import Request
 from rlpipe.cli.sync import reports, sync, tracking_of, typed_tracking
 from rlpipe.config.compose import compose
+from rlpipe.config.secrets import masked
 from rlpipe.errors import RunFailed, UserError
 from rlpipe.runs.folder import find_all_runs
 from rlpipe.runs.report import RunReport
 from rlpipe.runs.trackers import mlflow_location as location
 from rlpipe.runs.trackers.sink import Destination, cause_of
+from rlpipe.runs.tracking import destinations
 
 HOST = "127.0.0.1"
 QUIET = {
@@ -39,20 +41,21 @@ def run(request: Request) -> int:
     stores: dict[str, Plan] = {}
     for report in sorted(reports(folders), key=lambda report: report.end_time):
         tracking = tracking_of(report, typed)
-        if "mlflow" in tracking.active:
-            plan = stores.setdefault(location.store_uri(tracking.uri, report.folder), {})
+        sinks = [sink for sink in tracking.active if sink == "mlflow"]
+        for destination in destinations(tracking, sinks, report.folder, print):
+            plan = stores.setdefault(destination.uri, {})
             # The experiment of the latest run goes last: it is the one to open.
             plan[tracking.experiment] = [*plan.pop(tracking.experiment, []), report]
     uri = location.store_uri(config.tracking.uri)
     if stores and uri not in stores and (config.exp_dir or not _exists(uri)):
         uri = next(iter(stores))
     plan = stores.pop(uri, {config.tracking.experiment: []})
-    for other in map(location.without_password, stores):
+    for other in (masked(store, uri=True) for store in stores):
         print(f"Other runs are in {other}: rlpipe ui {shlex.quote(f'tracking.uri={other}')}")
     if any((folder.path / "tensorboard").is_dir() for folder in folders):
         print(f"For TensorBoard: tensorboard --logdir {shlex.quote(str(place))}")
     if uri.startswith("http"):
-        print(f"These runs are on a server, which has its own UI: {location.without_password(uri)}")
+        print(f"These runs are on a server, which has its own UI: {masked(uri, uri=True)}")
         return 0
     _require_free(config.ui.port)
     with contextlib.ExitStack() as stack:
@@ -102,7 +105,7 @@ def _fill(uri: str, plan: Plan, remember: bool) -> tuple[str, str]:
             with sink.store.turn():
                 experiment = sink.store.experiment(name)
         except Exception as error:  # each of MLflow's back ends fails in its own way
-            cause = location.without_password(f"MLflow cannot open {uri}: {cause_of(error)}")
+            cause = f"MLflow cannot open {masked(uri, uri=True)}: {cause_of(error)}"
             raise RunFailed(
                 f"{cause}\nName another store with tracking.uri; it is filled from the run folders."
             ) from None

@@ -19,10 +19,17 @@ def write_text(path: Path, text: str) -> None:
 def write_bytes(path: Path, content: bytes) -> None:
     """The file appears whole or not at all."""
     draft = path.with_name(f".{path.name}.draft")
-    with draft.open("wb") as file:
-        file.write(content)
-        file.flush()
-        os.fsync(file.fileno())
+    if draft.is_symlink():  # in a folder from elsewhere, it could lead to any file of the user's
+        draft.unlink()
+    try:
+        with draft.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+    except OSError:  # as on a full disk, where the next writer needs the room
+        with contextlib.suppress(OSError):
+            draft.unlink()
+        raise
     draft.replace(path)
 
 

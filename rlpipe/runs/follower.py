@@ -1,9 +1,6 @@
 """The process that copies a live run into one tracker, until its standard input closes."""
 
-import contextlib
 import os
-import signal
-import sys
 import threading
 import time
 from typing import cast
@@ -11,9 +8,8 @@ from typing import cast
 from rlpipe.config.tracking import SinkName
 from rlpipe.runs.folder import RunFolder
 from rlpipe.runs.report import RunReport
-from rlpipe.runs.trackers.mlflow_location import without_password
 from rlpipe.runs.trackers.sink import Destination, Sink, cause_of, open_sink
-from rlpipe.runs.tracking import STOP_SIGNALS, describe
+from rlpipe.runs.tracking import describe
 
 EVERY_S = 15
 TICK_S = 1
@@ -30,9 +26,6 @@ class Follower:
     def run(self) -> None:
         """Sync every EVERY_S, and once more when the run has ended."""
         threading.Thread(target=self._watch, daemon=True).start()
-        # Until there is a row, the worker needs the cores to compile.
-        while not self.folder.metrics_file.exists() and not self.ending.wait(0.5):
-            pass
         warned = False
         while not self.ending.is_set():
             if (cause := self._sync(alive=True)) and not warned:
@@ -81,23 +74,13 @@ class Follower:
 
     def _report(self, cause: str) -> None:
         self.folder.say(
-            f"{describe(self.destination)} is not up to date ({without_password(cause)}). "
+            f"{describe(self.destination)} is not up to date ({cause}). "
             f"The run folder holds everything; catch up with: rlpipe sync {self.folder.argument}",
             error=True,
         )
 
 
-def main() -> None:
-    """The arguments are the run's folder, the sink and the experiment."""
-    for number in STOP_SIGNALS:
-        signal.signal(number, signal.SIG_IGN)
-    with contextlib.suppress(OSError):
-        os.nice(10)
-    path, sink, experiment = sys.argv[1:]
+def follow(path: str, sink: str, experiment: str) -> None:
+    """Copy the run in the folder `path`. follower_start.py calls this, once there is a new row."""
     uri = os.environ["RLPIPE_FOLLOWER_URI"]
     Follower(RunFolder(path), Destination(cast(SinkName, sink), experiment, uri)).run()
-
-
-if __name__ == "__main__":
-    main()
-    os._exit(0)  # tearing a tracker's modules down takes a second

@@ -6,23 +6,29 @@ import shlex
 import signal
 import subprocess
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from importlib.util import find_spec
 
+from rlpipe.config.secrets import masked
 from rlpipe.config.tracking import SinkName, Tracking
 from rlpipe.errors import UserError
 from rlpipe.runs.folder import RunFolder
-from rlpipe.runs.trackers.mlflow_location import sqlite_file, store_uri, without_password
+from rlpipe.runs.follower_start import STOP_SIGNALS, size_of
+from rlpipe.runs.trackers.mlflow_access import Withheld
+from rlpipe.runs.trackers.mlflow_location import sqlite_file, store_uri
 from rlpipe.runs.trackers.sink import TITLES, Destination
-
-# Slurm sends these to every process of a job. A follower has to outlive the run.
-STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGUSR2, signal.SIGHUP)
 
 
 def destinations(
-    config: Tracking, sinks: Sequence[SinkName], folder: RunFolder | None = None
+    config: Tracking,
+    sinks: Sequence[SinkName],
+    folder: RunFolder | None = None,
+    withhold: Callable[[str], None] = lambda _: None,
 ) -> list[Destination]:
-    """Where the sinks put a run. Raises UserError for one that cannot work."""
+    """Where the sinks put a run. Raises UserError for one that cannot work.
+
+    MLflow is left out if the user has to name its server first. `withhold` is then told why.
+    """
     for sink in sinks:
         package = find_spec(sink)
         if package is None or package.origin is None:  # a folder named wandb/ is no package
@@ -31,10 +37,22 @@ def destinations(
                 f"{shlex.quote(sys.executable)} -m pip install '.[{sink}]'\n"
                 "Or choose tracking=mlflow or tracking=none."
             )
-    uris = {"mlflow": store_uri(config.uri, folder)} if "mlflow" in sinks else {}
-    return [
-        Destination(sink, config.experiment, uris.get(sink, "")) for sink in dict.fromkeys(sinks)
-    ]
+    found = []
+    for sink in dict.fromkeys(sinks):
+        try:
+            uri = store_uri(config.uri, folder) if sink == "mlflow" else ""
+            found.append(Destination(sink, config.experiment, uri))
+        except Withheld as cause:
+            withhold(why_withheld(cause, folder))
+    return found
+
+
+def why_withheld(cause: Withheld, folder: RunFolder | None) -> str:
+    """The message that a run is not copied to MLflow, with the command that does copy it."""
+    return (
+        f"MLflow is left out: {cause}. If that server is yours, name it in full: "
+        f"rlpipe sync {folder.argument if folder else ''} tracking.uri=URI"
+    )
 
 
 def require_trackers(config: Tracking) -> None:
@@ -44,7 +62,7 @@ def require_trackers(config: Tracking) -> None:
 
 def describe(destination: Destination) -> str:
     """The tracker's name in a message."""
-    place = f" at {without_password(destination.uri)}" if destination.uri else ""
+    place = f" at {masked(destination.uri, uri=True)}" if destination.uri else ""
     return TITLES[destination.sink] + place
 
 
@@ -53,7 +71,7 @@ def mirrored(folder: RunFolder, config: Tracking, on_cluster: bool = False) -> I
     """Keep each tracker up to date from a process of its own, which cannot hold training up."""
     followers = []
     try:
-        for destination in destinations(config, config.active, folder):
+        for destination in destinations(config, config.active, folder, folder.say):
             if on_cluster and sqlite_file(destination.uri):
                 folder.say(
                     "Nodes must not share an SQLite store, so MLflow is filled from the login "
@@ -71,12 +89,13 @@ def mirrored(folder: RunFolder, config: Tracking, on_cluster: bool = False) -> I
 
 
 def _start_follower(folder: RunFolder, destination: Destination) -> "subprocess.Popen[bytes]":
-    arguments = [str(folder.path), destination.sink, destination.experiment]
+    arguments = [str(folder.metrics_file), str(size_of(folder.metrics_file))]
+    arguments += [str(folder.path), destination.sink, destination.experiment]
     # The child inherits the mask, so it is safe before it can set any handler.
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
     try:
         return subprocess.Popen(
-            [sys.executable, "-m", "rlpipe.runs.follower", *arguments],
+            [sys.executable, "-m", "rlpipe.runs.follower_start", *arguments],
             stdin=subprocess.PIPE,
             env=os.environ | {"RLPIPE_FOLLOWER_URI": destination.uri},  # it may hold a password
             start_new_session=True,

@@ -8,10 +8,11 @@ import sqlite3
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from importlib.util import find_spec
 
 import psutil
 import pytest
-from support import wait_for
+from support import require, wait_for
 from tracked_runs import (
     BATCH,
     add_rows,
@@ -27,6 +28,8 @@ from tracked_runs import (
     runs_in,
 )
 
+from rlpipe.runs.follower_start import POLL_S
+from rlpipe.runs.metrics import drop_rows_after
 from rlpipe.runs.tracking import mirrored
 
 pytestmark = pytest.mark.xdist_group("trackers")
@@ -182,3 +185,17 @@ def test_the_follower_outlives_the_signals_that_slurm_sends_to_a_whole_job(serve
         add_rows(run, 3, 3)  # and the supervisor dies without a word
     assert logged(client, run).info.status == "KILLED"
     assert logged_steps(client.uri, run) == [1, 2, 3]
+
+
+def test_a_follower_imports_nothing_until_a_resumed_run_logs_a_row(tmp_path):
+    require(find_spec("tensorboard"), "needs the extra tensorboard")
+    run = new_run(tmp_path / "a", {"tracking.sinks": ["tensorboard"]})
+    add_rows(run, 1, 3)
+    with mirrored(run, run.config().tracking):
+        (follower,) = [p for p in psutil.Process().children() if str(run.path) in p.cmdline()]
+        wait_for(lambda: follower.nice() > psutil.Process().nice(), "the follower to start")
+        drop_rows_after(run.metrics_file, BATCH)
+        time.sleep(3 * POLL_S)
+        assert not [m.path for m in follower.memory_maps() if "site-packages" in m.path]
+        add_rows(run, 2, 2)
+        wait_for((run.path / "tensorboard").exists, "the first sync")

@@ -5,6 +5,8 @@ from collections.abc import Iterable, Sequence
 
 from tabulate import tabulate
 
+from rlpipe.config.secrets import masked
+
 
 def code(text: str) -> str:
     """Text as an inline code span, where neither Markdown nor HTML has any effect."""
@@ -23,7 +25,7 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
 def incident_list(incidents: dict[str, str], most: int = 8) -> str:
     """The latest of a run's incidents, under their number."""
     latest = list(incidents.items())[-most:]
-    items = [f"- {code(name)} {code(summary[:200])}" for name, summary in latest]
+    items = [f"- {code(name)} {code(masked(summary)[:200])}" for name, summary in latest]
     return "\n".join([f"**{len(incidents)} incident{'s' * (len(incidents) > 1)}**", "", *items])
 
 

@@ -10,6 +10,7 @@ from urllib.parse import unquote, urlsplit
 
 from rlpipe.errors import UserError
 from rlpipe.runs.folder import RunFolder
+from rlpipe.runs.trackers.mlflow_access import usable_uri
 
 SQLITE = "sqlite:///"
 DEFAULT = Path("outputs/mlflow.db")
@@ -24,8 +25,11 @@ ENVIRONMENT = {
 
 
 def store_uri(configured: str | None, folder: RunFolder | None = None) -> str:
-    """The config's, else the environment's, else the file the run used before, else the default."""
-    uri = configured or os.environ.get("MLFLOW_TRACKING_URI")
+    """The config's, else the environment's, else the file the run used before, else the default.
+
+    The result may hold secrets. Raises Withheld for a server that the user has yet to name.
+    """
+    uri = usable_uri(configured) if configured else os.environ.get("MLFLOW_TRACKING_URI")
     if not uri:
         return str(((folder and _earlier_store(folder)) or DEFAULT).resolve())
     if uri.startswith(SQLITE):
@@ -58,11 +62,6 @@ def is_writable(file: Path) -> bool:
     """SQLite needs to write to the file, and beside it."""
     folder = next(parent for parent in file.parents if os.path.exists(parent))
     return os.access(folder, os.W_OK) and (not os.path.exists(file) or os.access(file, os.W_OK))
-
-
-def without_password(text: str) -> str:
-    """Text that is fit to print, although it may hold a URI."""
-    return re.sub(r"(://[^:/@\s]*):[^@\s]*@", r"\1:***@", text)
 
 
 def _earlier_store(folder: RunFolder) -> Path | None:

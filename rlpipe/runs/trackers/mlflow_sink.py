@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,8 @@ from rlpipe.errors import RunFailed
 from rlpipe.runs.metrics import Row
 from rlpipe.runs.report import SCORE, TIME, RunReport, time_of
 from rlpipe.runs.rows import RowReader
-from rlpipe.runs.trackers import markdown, mlflow_labels, mlflow_sweep
+from rlpipe.runs.trackers import markdown, mlflow_labels, mlflow_sweep, outgoing
+from rlpipe.runs.trackers.mlflow_access import held_credentials
 from rlpipe.runs.trackers.mlflow_labels import DESCRIPTION, NAME, safe_key
 from rlpipe.runs.trackers.mlflow_location import store_note
 from rlpipe.runs.trackers.sink import Destination, cause_of, digest
@@ -23,6 +25,7 @@ from rlpipe.runs.trackers.sink import Destination, cause_of, digest
 STATES = {"running": "RUNNING", "finished": "FINISHED", "failed": "FAILED"}  # else KILLED
 CURSOR = "env_steps"  # logged last in each batch
 FINAL, FILES = "mlflow.rlpipe.final", "rlpipe.artifacts"  # digests of what has been logged
+WEB = ("http", "mlflow-artifacts:")  # an SQLite file that came with a run folder may name these
 BATCH = 999  # MLflow's limit for one transaction
 
 
@@ -46,6 +49,7 @@ class MlflowSink:
 
     def sync(self, report: RunReport) -> None:
         """The run's state is set even where its metrics or files cannot be logged."""
+        outgoing.require_inside(report)
         with self.store.turn():
             run, parent = self._find(report)
             if run.info.lifecycle_stage != "active":  # the user deleted it there
@@ -159,8 +163,11 @@ class MlflowSink:
 
     def _log_files(self, run: Any, report: RunReport) -> None:
         """One file that fails does not hold up the others. eval.json is the run's own score."""
-        files: dict[str, Any] = report.files | ({"eval.json": report.final} if report.final else {})
+        files: dict[str, Any] = outgoing.files_to_upload(report)
+        files |= {"eval.json": report.final} if report.final else {}
         run_id, place, failures = run.info.run_id, run.info.artifact_uri, []
+        if self.store.file and place.lower().startswith(WEB) and held_credentials("http"):
+            raise RunFailed("the store keeps artifacts on a server, which is not sent your login")
         lost = bool(self.store.file) and place.startswith("file:") and not _is_there(place)
         if run.data.tags.get(FILES) == digest(files) and not lost:
             return
@@ -171,8 +178,9 @@ class MlflowSink:
                 if name == "eval.json":
                     self.client.log_dict(run_id, version, name)
                 else:
-                    file = report.folder.path / name
-                    self.client.log_artifact(run_id, str(file), os.path.dirname(name) or None)
+                    with tempfile.TemporaryDirectory() as scratch:
+                        file = outgoing.upload_root(report, name, Path(scratch)) / name
+                        self.client.log_artifact(run_id, str(file), os.path.dirname(name) or None)
                 self.uploaded.add((run_id, name, repr(version)))
             except Exception as error:  # each kind of artifact store fails in its own way
                 failures.append(f"{name} was not uploaded: {cause_of(error)}")

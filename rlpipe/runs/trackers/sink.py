@@ -5,6 +5,7 @@ import importlib
 from dataclasses import dataclass
 from typing import Protocol
 
+from rlpipe.config.secrets import masked
 from rlpipe.config.tracking import SinkName
 from rlpipe.runs.report import RunReport
 
@@ -45,8 +46,8 @@ def open_sink(destination: Destination) -> Sink:
 
 
 def cause_of(error: BaseException) -> str:
-    """One line about any of the many ways in which trackers fail."""
-    return (str(error).strip().splitlines() or [type(error).__name__])[0][:300]
+    """One line about any of the many ways in which trackers fail, without secrets."""
+    return masked((str(error).strip().splitlines() or [type(error).__name__])[0], uri=True)[:300]
 
 
 def digest(values: object) -> str:

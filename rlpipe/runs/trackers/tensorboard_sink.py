@@ -15,7 +15,7 @@ from rlpipe.runs.files import exclusively, read_record, write_json
 from rlpipe.runs.metrics import Row
 from rlpipe.runs.report import SCORE, TIME, RunReport, time_of
 from rlpipe.runs.rows import RowReader
-from rlpipe.runs.trackers import markdown
+from rlpipe.runs.trackers import markdown, outgoing
 from rlpipe.runs.trackers.sink import Destination, digest
 
 EVENTS, CURSOR = "events.out.tfevents.rlpipe", ".cursor.json"
@@ -32,6 +32,7 @@ class TensorBoardSink:
 
     def sync(self, report: RunReport) -> None:
         """Append what is new. A folder that is up to date is not written to."""
+        outgoing.require_inside(report, f"tensorboard/{EVENTS}", "tensorboard/.lock")
         place = report.folder.path / "tensorboard"
         about = _about(report)
         wanted = {"about": digest(about), "final": digest(report.final_row)}

@@ -3,6 +3,7 @@
 import contextlib
 import math
 import os
+import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ from rlpipe.runs.files import read_record, write_json
 from rlpipe.runs.metrics import Row
 from rlpipe.runs.report import TIME, RunReport, time_of
 from rlpipe.runs.rows import RowReader
+from rlpipe.runs.trackers import outgoing
 from rlpipe.runs.trackers.sink import Destination, Unavailable, cause_of, digest
 
 OFFLINE = ".offline"  # in wandb/, while the latest session was offline
@@ -50,6 +52,7 @@ class WandbSink:
 
     def sync(self, report: RunReport) -> None:
         """A run that is up to date, or that its follower has open, is left alone."""
+        outgoing.require_inside(report, "wandb/.lock", f"wandb/{OFFLINE}")
         if self.session and self.session.report.folder.path != report.folder.path:
             self.close()
         if self.session is None:
@@ -123,11 +126,11 @@ class Session:
     def finish(self) -> None:
         """Upload the run's files, and wait until W&B has everything."""
         report = self.report
-        with self.lock:
+        with self.lock, tempfile.TemporaryDirectory() as scratch:
             try:
-                for name in report.files:
-                    run_file = report.folder.path / name
-                    self.run.save(run_file, base_path=report.folder.path, policy="end", glob=False)
+                for name in outgoing.files_to_upload(report):
+                    root = outgoing.upload_root(report, name, Path(scratch))
+                    self.run.save(root / name, base_path=root, policy="end", glob=False)
             finally:
                 self.run.finish(EXIT_CODES.get(report.state, 255))
             write_json(self.cursor_file, self.cursor)
