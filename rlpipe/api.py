@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from rlpipe.cli import attached
 from rlpipe.cli.request import Request, parse
 from rlpipe.errors import RunFailed, UserError
 from rlpipe.runs import checkpoints
@@ -94,7 +95,8 @@ def make_gym(*overrides: str) -> "GymEnv":
 def train(*overrides: str) -> Run:
     """Train or resume one run, under a supervisor in a process of its own, and wait for it.
 
-    It raises UserError if the config is at fault, and RunFailed if the run fails.
+    It raises UserError if the config is at fault, and RunFailed if the run fails. If this program
+    is interrupted or killed, the run saves and stops.
     """
     from rlpipe.cli.train import trials_of
     from rlpipe.config.overrides import quote
@@ -105,16 +107,19 @@ def train(*overrides: str) -> Run:
         arguments.append(f"exp_dir={quote(str(folder))}")
     # The user's terms must import there as they do here.
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
-    command, tail = [sys.executable, "-u", "-m", "rlpipe", *arguments], deque[str](maxlen=20)
-    with subprocess.Popen(
-        command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
-    ) as process:
+    command, tail = attached.command(arguments), deque[str](maxlen=20)
+    with (
+        subprocess.Popen(
+            command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+        ) as process,
+        attached.ending_after(process),
+    ):
         assert process.stdout
         try:
             for line in process.stdout:  # through Python's stream, which a notebook shows
                 print(line, end="", flush=True)
                 tail.append(line)
-        except KeyboardInterrupt:
+        except BaseException:  # Ctrl-C, or whatever the program's own signal handlers raise
             process.terminate()  # it saves first
             print(process.communicate()[0], end="")
             raise

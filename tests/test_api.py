@@ -1,6 +1,8 @@
 """The Python API, used as a script or a notebook would."""
 
+import contextlib
 import functools
+import signal
 import subprocess
 import sys
 
@@ -8,11 +10,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import onnxruntime
+import psutil
 import pytest
-from support import TINY, steps
+from support import TINY, rows_of, status_of, steps, wait_for, wait_for_rows
 
 import rlpipe
 from rlpipe.errors import UserError
+from rlpipe.runs import checkpoints
+from rlpipe.runs.folder import RunFolder
 
 pytestmark = pytest.mark.xdist_group("api")
 SHORT = ("task=cartpole", "num_envs=3", "task.episode_s=0.12")
@@ -99,3 +104,24 @@ def test_a_trained_policy_acts_like_its_export(tmp_path, monkeypatch):
 def test_mistakes_name_their_cause(call, message):
     with pytest.raises(UserError, match=message):
         call()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
+def test_a_run_saves_and_stops_with_the_script_that_started_it(tmp_path, number):
+    script, run = "import rlpipe, sys; rlpipe.train(*sys.argv[1:])", tmp_path / "run"
+    arguments = [*TINY, steps(10**6), f"exp_dir={run}"]
+    with subprocess.Popen([sys.executable, "-c", script, *arguments]) as process:
+        wait_for_rows(run, 2)
+        family = psutil.Process(process.pid).children(recursive=True)
+        process.send_signal(number)
+    try:
+        assert process.returncode == -number
+        if number == signal.SIGKILL:  # the script had no chance to wait
+            wait_for(lambda: not RunFolder(run).is_live(), "the run to stop")
+        assert not RunFolder(run).is_live() and status_of(run)["state"] == "interrupted"
+        assert checkpoints.find(run, "latest").step == rows_of(run)[-1]["step"]
+    finally:
+        for member in family:
+            with contextlib.suppress(psutil.NoSuchProcess):
+                member.kill()

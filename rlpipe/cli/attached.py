@@ -1,0 +1,56 @@
+"""The command that `rlpipe.train` runs. It saves and stops once the calling program is gone."""
+
+import contextlib
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Iterator
+
+POLL_S = 0.2
+
+
+def command(arguments: list[str]) -> list[str]:
+    """The command line of an `rlpipe` that does not outlive this process."""
+    return [sys.executable, "-u", "-m", "rlpipe.cli.attached", str(os.getpid()), *arguments]
+
+
+@contextlib.contextmanager
+def ending_after(process: "subprocess.Popen[str]") -> Iterator[None]:
+    """Hold back a SIGTERM that would end this program, until `process` has saved and ended.
+
+    Where the program has a handler of its own, or this is not its main thread, nothing changes.
+    """
+    is_main = threading.current_thread() is threading.main_thread()
+    if not is_main or signal.getsignal(signal.SIGTERM) != signal.SIG_DFL:
+        yield
+        return
+    received: list[int] = []
+
+    def forward(number: int, _: object) -> None:
+        received.append(number)
+        process.terminate()
+
+    signal.signal(signal.SIGTERM, forward)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        if received:
+            signal.raise_signal(signal.SIGTERM)
+            raise SystemExit(128 + signal.SIGTERM)  # a container's first process is not ended so
+
+
+def _stop_without(parent: int) -> None:
+    while os.getppid() == parent:
+        time.sleep(POLL_S)
+    os.kill(os.getpid(), signal.SIGTERM)
+
+
+if __name__ == "__main__":
+    from rlpipe.cli.main import main
+
+    threading.Thread(target=_stop_without, args=[int(sys.argv.pop(1))], daemon=True).start()
+    main()
