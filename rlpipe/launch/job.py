@@ -7,6 +7,7 @@ import sys
 from rlpipe.config.validate import to_yaml, updated
 from rlpipe.errors import RunFailed, UserError
 from rlpipe.headless import set_gl_aside
+from rlpipe.launch.full_disk import stopping_if_full
 from rlpipe.launch.queue import ask_slurm, job_states
 from rlpipe.launch.ranks import Rendezvous
 from rlpipe.runs import checkpoints
@@ -35,7 +36,8 @@ def run_job(path: str) -> None:
 def lead(folder: RunFolder, job_id: str, ranks: Rendezvous | None) -> int:
     """Rank 0's part. However it ends, the other ranks are sent home."""
     try:
-        return _supervise(folder, job_id, ranks)
+        with stopping_if_full(folder):
+            return _supervise(folder, job_id, ranks)
     except (UserError, RunFailed) as error:
         folder.say(f"Error: {error}", error=True)
         return 1
