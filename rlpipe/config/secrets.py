@@ -85,7 +85,8 @@ def masked(text: str, code: bool = False, uri: bool = False) -> str:
     """The text without credentials, fit to print, log or publish. See `secret_spans`."""
     for start, end in reversed(secret_spans(text, code, uri)):
         text = text[:start] + MASK + text[end:]
-    text = _referring(text, [n for n in os.environ if n in _revealed or is_secret_name(n)])
+    used = () if code else _revealed  # code may well compare a term's argument with its values
+    text = _referring(text, [name for name in os.environ if name in used or is_secret_name(name)])
     return REFERENCE.sub(lambda found: MASK if found[1].startswith(CARRIER) else found[0], text)
 
 

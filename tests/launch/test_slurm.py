@@ -162,6 +162,25 @@ def test_time_limit_preemptions_and_cancellation_lose_nothing(cluster, tmp_path)
 
 
 @pytest.mark.slow
+def test_a_requeued_job_has_the_secrets_that_its_folder_lacks(cluster, tmp_path):
+    mark, run = "made-up-7f3a9c", tmp_path / "run"
+    setup = f"launcher.setup=['export FIRST=${{oc.env:ANY}}','export LAB_TOKEN={mark}-b']"
+    command = [*TINY, *SLURM, setup, steps(10**6), "launcher.wait=false", "exp_dir=run"]
+    output = cli(*command, cwd=tmp_path, env={"ANY": f"{mark}-a"})
+    job = status_of(run)["slurm_job"]
+    wait_for_rows(run, 2)
+    slurm("scontrol", "requeue", job)
+    wait_for(lambda: status_of(run)["restarts"], "the job to start again")
+    seen = psutil.Process(status_of(run)["worker_pid"]).environ()
+    assert (seen["FIRST"], seen["LAB_TOKEN"]) == (f"{mark}-a", f"{mark}-b")
+    wait_for_rows(run, len(rows_of(run)) + 2)
+    slurm("scancel", job)
+    wait_for(lambda: not slurm("squeue", "-h", "-j", job), "the job to end")
+    files = [file for file in run.rglob("*") if file.is_file()]
+    assert mark not in output and not [f for f in files if mark.encode() in f.read_bytes()]
+
+
+@pytest.mark.slow
 def test_an_array_with_a_failing_trial(cluster, tmp_path):
     term = "+task.rewards.x={_target_:user_terms.constant,weight:1,value:0}"
     grid = [term, "task.rewards.x.value=0,1e30", "tracking=mlflow"]
