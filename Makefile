@@ -10,7 +10,7 @@ USER_SETUP := .venv/.with-$(subst $(comma),-,$(EXTRAS))
 TEST_EXTRAS := dev,warp,viewer,tensorboard,wandb,gymnasium,playground,search
 PYTEST := $(BIN)/python -m pytest --numprocesses 2 --dist loadgroup
 
-.PHONY: train test test-slow lint constraints
+.PHONY: train test test-slow test-floors lint constraints
 
 train: $(USER_SETUP)
 	$(BIN)/python -m rlpipe task=walking $(ARGS)
@@ -20,6 +20,19 @@ test: .venv/.for-tests
 
 test-slow: .venv/.for-tests .venv/mujoco-3.3
 	$(PYTEST) -m slow $(ARGS)
+
+# The tests that reach each library, with the lowest versions that pyproject.toml allows. Needs uv.
+FLOORS ?= .venv/floors
+FLOOR_TESTS ?= tests/test_optional_calls.py tests/test_api.py tests/config tests/runs tests/render \
+	tests/cli tests/scene/test_build.py tests/scene/test_clips.py tests/launch/test_search.py
+test-floors:
+	uv venv --quiet --clear --python 3.11 $(FLOORS)
+	uv pip install --quiet --python $(FLOORS) --resolution lowest-direct --only-binary :all: \
+		--no-binary antlr4-python3-runtime --requirement pyproject.toml \
+		--extra $(subst $(comma), --extra ,$(subst dev$(comma),,$(TEST_EXTRAS)))
+	uv pip install --quiet --python $(FLOORS) --no-deps --editable .
+	uv pip install --quiet --python $(FLOORS) pytest pytest-xdist hypothesis
+	$(FLOORS)/bin/python -m pytest $(FLOOR_TESTS) $(ARGS)
 
 lint: .venv/.for-tests
 	$(BIN)/ruff check .

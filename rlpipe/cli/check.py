@@ -13,6 +13,7 @@ import yaml
 from rlpipe.cli.request import Request
 from rlpipe.config.overrides import key_of
 from rlpipe.config.schema import Config
+from rlpipe.config.secrets import masked
 from rlpipe.config.validate import updated
 from rlpipe.diagnose.memory import estimate
 from rlpipe.launch.engine import build_for_engine
@@ -92,7 +93,7 @@ def _examine_robot(
     file.write_text(text, encoding="utf-8")
     print(f"\nThe inferred robot, to keep and edit: {file}")
     usage = [f"task={config.task.name}", "--config-dir", str(place), f"robot={file.stem}"]
-    usage += [line for line in typed if key_of(line).startswith("task.")]
+    usage += [masked(line) for line in typed if key_of(line).startswith("task.")]
     print(f"  rlpipe {shlex.join(usage)}", flush=True)
     clip = save_clip(place / "pose", config, np.array(scene.model.key("home").qpos)[None], {})
     if picture := render_clip(clip, model, config, print, ".png"):

@@ -6,6 +6,7 @@ from tabulate import tabulate
 
 from rlpipe.cli.inspection import opened_run, results_folder
 from rlpipe.cli.request import Request
+from rlpipe.config.secrets import masked
 from rlpipe.launch.summary import scores_line
 
 
@@ -34,7 +35,7 @@ def run(request: Request) -> int:
         if config.eval.sweep:
             record["sweep"] = robustness.sweep(config, subject.model, checkpoint, subject.rival())
             print(robustness.report(record["sweep"], plot))
-    record["overrides"] = request.typed
+    record["overrides"] = list(map(masked, request.typed))
     kept, *more = keep_evaluation(folder, config, runner.player.env, record, result.episodes)
     if config.eval.sweep:
         shutil.copyfile(plot, kept.with_suffix(".png"))

@@ -4,6 +4,7 @@ import errno
 import importlib
 import sys
 
+from rlpipe.config.secrets import masked
 from rlpipe.errors import RunFailed, UserError, suggest
 from rlpipe.headless import set_gl_aside
 from rlpipe.pipes import survive_closed_pipes
@@ -56,7 +57,7 @@ def main() -> None:
         status = run(sys.argv[1:])
         sys.stdout.flush()
     except (UserError, RunFailed) as error:
-        print(f"Error: {error}", file=sys.stderr)
+        print(f"Error: {masked(str(error))}", file=sys.stderr)
         status = error.exit_code
     except KeyboardInterrupt:
         status = 130

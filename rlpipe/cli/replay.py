@@ -5,6 +5,7 @@ from pathlib import Path
 
 from rlpipe.cli.inspection import results_folder
 from rlpipe.cli.request import Request
+from rlpipe.config.secrets import masked
 from rlpipe.config.sizing import choose_device
 from rlpipe.config.validate import updated, validate
 from rlpipe.diagnose.incidents import fenced, list_incidents, update_evidence
@@ -53,6 +54,6 @@ def run(request: Request) -> int:
     print(finding)
     place = results_folder(folder).incidents / name
     place.mkdir(parents=True, exist_ok=True)
-    write_text(place / "replay.md", f"# Replay\n\n{fenced(finding)}\n")
+    write_text(place / "replay.md", f"# Replay\n\n{fenced(masked(finding))}\n")
     update_evidence(place)
     return 0

@@ -1,6 +1,7 @@
 """Where a command's training config starts: at the defaults, or at the config of some run."""
 
 import sys
+from pathlib import Path
 
 from rlpipe.config.changes import differences
 from rlpipe.config.compose import compose
@@ -22,21 +23,22 @@ def training_config(
     The overrides go on top of the first of these that applies: the run in `--config-dir`; the YAML
     files, if a task, robot or top file is named; the run in `exp_dir`; that in `init_from`.
     """
-    keys, plain = set(map(key_of, overrides)), Origin(sources.folder)
+    used: dict[str, Path] = {}
+    keys, plain = set(map(key_of, overrides)), Origin(used)
     describes = bool(keys & {"task", "robot"})
     repeats = sources.name in ("config", "config.yaml") or not (sources.name or describes)
     if repeats and sources.folder and RunFolder(sources.folder).holds_run():
         return _repeat(RunFolder(sources.folder), overrides)
     if describes or sources.top_file:
-        return compose(overrides, sources), plain
+        return compose(overrides, sources, None, used), plain
     exp_dir, init_from = (last_value(overrides, key) for key in ("exp_dir", "init_from"))
     if resumes and exp_dir and RunFolder(exp_dir).holds_run():
-        return compose(overrides, sources, RunFolder(exp_dir).config()), plain
+        return compose(overrides, sources, RunFolder(exp_dir).config(), used), plain
     if init_from:
         parent, run = _parent(init_from)
-        config = compose(overrides, sources, for_child(parent))
-        return _shrinkable(config, overrides), Origin(sources.folder, run)
-    return compose(overrides, sources), plain
+        config = compose(overrides, sources, for_child(parent), used)
+        return _shrinkable(config, overrides), Origin(used, run)
+    return compose(overrides, sources, None, used), plain
 
 
 def last_value(overrides: list[str], key: str) -> str | None:

@@ -2,16 +2,20 @@
 
 import contextlib
 import re
+from pathlib import Path
 from typing import Any
 
 import hydra
 import yaml
 from hydra.core.config_store import ConfigStore
+from hydra.core.global_hydra import GlobalHydra
 from hydra.errors import HydraException, MissingConfigException
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from rlpipe.config.changes import under
+from rlpipe.config.composed_files import composed_files
+from rlpipe.config.concealment import conceal_composed, note_named_uri
 from rlpipe.config.inheritance import inherit
 from rlpipe.config.overrides import ENTITY_PATH, key_of, quote, value_of
 from rlpipe.config.schema import Config
@@ -39,9 +43,15 @@ ONLY_A_CHOICE = "default_realism"  # see conf/config.yaml
 
 
 def compose(
-    overrides: list[str], sources: Sources = DEFAULT_SOURCES, frozen: Config | None = None
+    overrides: list[str],
+    sources: Sources = DEFAULT_SOURCES,
+    frozen: Config | None = None,
+    used: dict[str, Path] | None = None,
 ) -> Config:
-    """The config that the overrides make of the defaults, or of a run's frozen config."""
+    """The config that the overrides make of the defaults, or of a run's frozen config.
+
+    The files of `--config-dir` that went into it are added to `used`.
+    """
     top = None
     if frozen:
         values, overrides = inherit(frozen, overrides)
@@ -67,7 +77,14 @@ def compose(
         try:
             if top is not None:
                 ConfigStore.instance().store(TOP, top)
-            return validate(_with_tags(_without_strays(_values(name, overrides), overrides), tags))
+            values = _with_tags(_without_strays(_values(name, overrides), overrides), tags)
+            config, loader = validate(values), GlobalHydra.instance().config_loader()
+            if used is not None:
+                used |= composed_files(loader, name, overrides, sources)
+            inherited = frozen and frozen.tracking.uri == config.tracking.uri
+            if not inherited or "tracking.uri" in map(key_of, overrides):
+                note_named_uri(config.tracking.uri)
+            return config
         except MissingConfigException as error:
             group, _, choice = (error.missing_cfg_file or "").rpartition("/")
             advice = suggest(choice, sources.options(group))
@@ -85,11 +102,10 @@ def _over_settings(values: dict[str, Any]) -> dict[str, Any]:
 
 
 def _values(name: str, overrides: list[str]) -> dict[str, Any]:
-    values = OmegaConf.to_container(
-        hydra.compose(name, overrides), resolve=True, throw_on_missing=True
-    )
+    composed = hydra.compose(name, overrides)
+    values = OmegaConf.to_container(composed, resolve=True, throw_on_missing=True)
     assert isinstance(values, dict)
-    return {str(key): value for key, value in values.items() if key != ONLY_A_CHOICE}
+    return conceal_composed(composed, {str(k): v for k, v in values.items() if k != ONLY_A_CHOICE})
 
 
 def _without_strays(values: dict[str, Any], overrides: list[str]) -> dict[str, Any]:

@@ -11,6 +11,8 @@ from pydantic import (
     field_validator,
 )
 
+from rlpipe.config.secrets import reveal
+
 
 def ordered(pair: tuple[Any, Any]) -> tuple[Any, Any]:
     """Refuse a range whose ends are swapped."""
@@ -65,5 +67,5 @@ class Term(Section):
 
     @property
     def params(self) -> dict[str, Any]:
-        """The function's keyword arguments."""
-        return dict(self.model_extra or {})
+        """The function's keyword arguments. They may hold secrets, which `model_extra` lacks."""
+        return reveal(self.model_extra or {}, self.target)

@@ -9,6 +9,7 @@ from typing import Any
 import yaml
 from pydantic import BaseModel, ValidationError
 
+from rlpipe.config.concealment import conceal
 from rlpipe.config.schema import Config
 from rlpipe.errors import UserError, suggest
 
@@ -17,6 +18,7 @@ ABSENT = object()
 
 def validate(values: Mapping[str, Any]) -> Config:
     """The typed config, or an error that lists every fault."""
+    values = conceal(values)
     try:
         return Config.model_validate(values)
     except ValidationError as error:

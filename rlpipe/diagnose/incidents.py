@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, Literal
 from urllib.parse import quote
 
+from rlpipe.config.secrets import masked
 from rlpipe.render.clips import SUFFIX, UNRENDERED
 from rlpipe.runs.files import read_record, write_bytes, write_json, write_text
 from rlpipe.runs.folder import RunFolder
@@ -47,6 +48,7 @@ def file_incident(
     """`details` are paragraphs of Markdown. `command` is what to type next, after `rlpipe`."""
     path = incident_folder(folder, kind, step)
     command = f"rlpipe {command}"
+    source, summary, *details = map(masked, (source, summary, *details))
     parts = [f"# {kind}: {source}", summary, *details, "## Next", f"```\n{command}\n```"]
     write_text(path / "report.md", "\n\n".join(parts) + _evidence(path) + "\n")
     record = {"format": FORMAT, "kind": kind, "source": source, "step": step, "time": time.time()}

@@ -63,7 +63,7 @@ def _episode_at_table(model: mujoco.MjModel, task: Task) -> dict[str, Any]:
 def _parameters(env: TaskEnv) -> dict[str, Any]:
     """Of the actor's terms that have any."""
     terms = env.task.config.observations.actor
-    return {name: term.params for name, term in terms.items() if term.params}
+    return {name: term.model_extra for name, term in terms.items() if term.model_extra}
 
 
 def _limits(values: np.ndarray) -> list[Any]:

@@ -64,3 +64,5 @@ def replace_copy(target: Path, source: Path | None) -> None:
         shutil.rmtree(target, ignore_errors=True)
         if source:
             shutil.copytree(source, target)
+        if (target / checkpoints.MANIFEST).exists():
+            checkpoints.drop_site(target)

@@ -18,6 +18,7 @@ from rlpipe.launch.local import run_trials
 from rlpipe.launch.prepare import planned, prepare
 from rlpipe.launch.queue import queued_state
 from rlpipe.launch.sweep import Trial, sweep_id
+from rlpipe.runs.files import write_text
 from rlpipe.runs.folder import Busy, RunFolder, find_runs
 from rlpipe.runs.tracking import require_trackers
 
@@ -62,7 +63,7 @@ def _claim(trial: Trial) -> Path:
     try:
         path.mkdir(parents=True, exist_ok=True)
         if trial.name and not (path / ".sweep").exists():
-            (path / ".sweep").write_text(uuid.uuid4().hex)
+            write_text(path / ".sweep", uuid.uuid4().hex)
     except OSError as error:
         raise UserError(f"exp_dir: cannot write to {path}: {error.strerror}.") from None
     return path

@@ -9,7 +9,8 @@ import time
 
 from rlpipe.config.schema import Config
 from rlpipe.config.sizing import usable_cores, visible_gpus
-from rlpipe.errors import UserError
+from rlpipe.errors import RunFailed, UserError
+from rlpipe.launch.full_disk import stopping_if_full
 from rlpipe.launch.prepare import prepare
 from rlpipe.launch.queue import queued_state
 from rlpipe.launch.resume import has_begun
@@ -114,11 +115,11 @@ def main() -> int:
     with contextlib.suppress(AttributeError):  # macOS cannot pin
         os.sched_setaffinity(0, map(int, sys.argv[2:]))
     try:
-        with folder.locked() as lock:
+        with folder.locked() as lock, stopping_if_full(folder):
             # Another sweep command may have run it while it waited its turn.
             ended = folder.status()["state"] in ("finished", "pruned")
             return 0 if ended else Supervisor(folder, lock).run()
-    except UserError as error:
+    except (UserError, RunFailed) as error:
         print(error, file=sys.stderr)
         return error.exit_code
 

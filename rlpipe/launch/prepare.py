@@ -92,7 +92,7 @@ def prepare(config: Config, folder: RunFolder) -> Config | None:
     if ready:
         folder.mark_current_format()
         write_text(folder.launch_file, to_yaml(ready))
-        record_start(folder, ready, folder.origin.config_dir)
+        record_start(folder, ready, folder.origin.config_files)
         folder.reserve_file.write_bytes(bytes(2**17))
     return ready
 
@@ -130,7 +130,7 @@ def debug_folder(config: Config, folder: RunFolder) -> tuple[Config, RunFolder]:
     if config.checkpoint.load == frozen.checkpoint.load:  # that was about the run's own parent
         changes["checkpoint.load"] = "latest"
     place = folder.path / "debug" / time.strftime("%Y%m%d-%H%M%S")
-    aside = RunFolder(place, Origin(folder.origin.config_dir))
+    aside = RunFolder(place, Origin(folder.origin.config_files))
     print(f"This profile shrinks the run, so it works on a copy of the policy, in {aside.path}.")
     return updated(inherit_sizes(config, frozen), changes), aside
 

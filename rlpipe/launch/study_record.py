@@ -10,6 +10,7 @@ from rlpipe.config.search import Params, Search, Space
 from rlpipe.errors import UserError
 from rlpipe.launch.prepare import planned
 from rlpipe.runs.code import TASKS, users_code
+from rlpipe.runs.files import write_text
 from rlpipe.runs.folder import Origin
 from rlpipe.runs.study import Record, Study
 from rlpipe.scene import store
@@ -61,7 +62,7 @@ def open_study(path: Path, record: Record, compose: Compose, accept_changes: boo
                 "exp_dir, or add accept_changes=true to rank new trials with the old all the same."
             )
     if not (path / ".sweep").exists():
-        (path / ".sweep").write_text(uuid.uuid4().hex)
+        write_text(path / ".sweep", uuid.uuid4().hex)
     study = Study(path, record)
     study.save()
     return study

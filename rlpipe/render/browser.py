@@ -24,7 +24,7 @@ def show_in_browser(live: Live, port: int, title: str) -> None:
     try:
         import viser
     except ImportError:
-        raise UserError("The browser viewer needs viser: pip install 'viser>=1.0,<2'") from None
+        raise UserError("The browser viewer needs viser: pip install 'viser>=1.1,<2'") from None
     model, agent = live.scene.model, live.scene.robots[0].info
     server = viser.ViserServer(host="127.0.0.1", port=port, label="rlpipe", verbose=False)
     server.gui.configure_theme(show_share_button=False)  # sharing would go through a relay

@@ -19,6 +19,7 @@ from typing import Any
 
 import numpy as np
 
+from rlpipe.config.concealment import without_site
 from rlpipe.errors import UserError
 from rlpipe.runs.files import read_json, read_record, sync_to_disk, write_json
 from rlpipe.runs.migrations import migrate_arrays, migrate_notes
@@ -107,6 +108,15 @@ def _require_space(path: Path, arrays: Mapping[str, np.ndarray]) -> None:
 
 def _write_manifest(path: Path, step: int, notes: Mapping[str, Any]) -> None:
     manifest = {"format": FORMAT, "step": step, "notes": notes, "files": _checksums(path)}
+    write_json(path / MANIFEST, manifest | {"digest": _digest(manifest)})
+
+
+def drop_site(path: Path) -> None:
+    """Take the settings that may hold its run's secrets out of a copy of a checkpoint."""
+    manifest = read_json(path / MANIFEST)
+    del manifest["digest"]
+    manifest["notes"]["config"] = without_site(manifest["notes"]["config"])
+    path.chmod(0o700 | path.stat().st_mode)
     write_json(path / MANIFEST, manifest | {"digest": _digest(manifest)})
 
 

@@ -15,6 +15,7 @@ from typing import IO, Any
 from tqdm import tqdm
 
 from rlpipe.config.schema import Config
+from rlpipe.config.secrets import masked
 from rlpipe.config.validate import read_config
 from rlpipe.errors import UserError
 from rlpipe.runs import recovery
@@ -32,7 +33,7 @@ class Busy(UserError):
 class Origin:
     """What a command has taken its config from, besides rlpipe's own files."""
 
-    config_dir: Path | None = None
+    config_files: dict[str, Path] | None = None  # by their paths below --config-dir
     run: "RunFolder | None" = None  # a new run takes its model from this one
     repeats: bool = False  # ... and also its parent, opponent and teacher
 
@@ -129,6 +130,8 @@ class RunFolder:
         """Set values in status.json. A damaged file is set aside first."""
         if not self.is_ours():
             raise UserError(f"{self.path} holds no run, so it has no status to update.")
+        if changes.get("error"):
+            changes["error"] = masked(changes["error"])
         with exclusively(self.path / ".status.lock"):
             status = self.status() | changes
             if self.status_file.exists() and not recovery.read_status(self.status_file):
@@ -215,14 +218,14 @@ class RunFolder:
         """Tell the user, in the terminal and in train.log."""
         with contextlib.suppress(OSError):  # a closed terminal must not end the run
             stream = sys.stderr if error else sys.stdout
-            tqdm.write(text, file=stream)
+            tqdm.write(masked(text), file=stream)
             stream.flush()
         self.log(text)
 
     def log(self, text: str) -> None:
         """Add a line to train.log."""
         with contextlib.suppress(OSError), self.log_file.open("a", encoding="utf-8") as log:
-            log.write(f"{time.strftime('%Y-%m-%d %H:%M:%S')} {text}\n")
+            log.write(f"{time.strftime('%Y-%m-%d %H:%M:%S')} {masked(text)}\n")
 
 
 def find_runs(path: str | Path) -> list[RunFolder]:
