@@ -6,7 +6,7 @@ defaults:
 
 sizes:
   cpu: {total_steps: 800_000, layers: [64, 64]}
-  gpu: {num_envs: 1024, total_steps: 4_000_000, layers: [64, 64]}
+  gpu: {num_envs: 1024, total_steps: 2_500_000, layers: [64, 64]}
 ppo:
   gamma: 0.98
 eval:

@@ -6,7 +6,7 @@ defaults:
 
 sizes:
   cpu: {num_envs: 512, total_steps: 3_000_000, layers: [64, 64]}
-  gpu: {total_steps: 50_000_000, layers: [128, 128]}
+  gpu: {num_envs: 2048, rollout_steps: 12, total_steps: 6_000_000, layers: [64, 64]}
 ppo:
   gamma: 0.99
 guards:

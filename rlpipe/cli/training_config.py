@@ -45,7 +45,7 @@ def _composed(
 ) -> tuple[Config, Origin]:
     made = composition(overrides, sources, frozen)
     typed = frozenset(map(key_of, overrides))
-    return made.config, Origin(sources.folder, typed=typed, given=made.given)
+    return made.config, Origin(made.files, typed=typed, given=made.given)
 
 
 def last_value(overrides: list[str], key: str) -> str | None:

@@ -1,6 +1,7 @@
 """Hydra's composition, with its errors turned into advice."""
 
 import contextlib
+import os
 import re
 from dataclasses import dataclass
 from importlib import resources
@@ -11,6 +12,7 @@ from hydra.errors import HydraException, MissingConfigException
 from omegaconf.errors import OmegaConfBaseException
 
 from rlpipe.config.changes import under
+from rlpipe.config.concealment import note_named_uri
 from rlpipe.config.inheritance import inherit
 from rlpipe.config.limits import require_within_limits
 from rlpipe.config.migrate import migrate_config
@@ -42,7 +44,7 @@ class Composition:
 
     config: Config
     given: frozenset[str]  # the dotted keys that were typed, or set in the user's files
-    files: tuple[Path, ...]  # the user's YAML files that went into it
+    files: dict[str, Path]  # the user's YAML files that went into it, by their paths in conf/
 
 
 def compose(
@@ -85,8 +87,20 @@ def composition(
         raise UserError(_explain(error, folders, top, overrides)) from None
     count_values(config.to_dict())  # what a run stores, it must be able to read
     require_within_limits(config, frozen)
+    inherited = frozen and frozen.tracking.uri == config.tracking.uri
+    if not inherited or "tracking.uri" in map(key_of, overrides):
+        note_named_uri(config.tracking.uri)
     files = (top_file, *merged.files) if top_file else merged.files
-    return Composition(config, merged.given, files)
+    return Composition(config, merged.given, _by_name(files, folders))
+
+
+def _by_name(files: tuple[Path, ...], folders: list[Path]) -> dict[str, Path]:
+    """The files that lie in one of the folders, by their paths below the first such folder."""
+    return {
+        str(file.relative_to(inside[0])): file
+        for file in (Path(os.path.normpath(file)) for file in files)
+        if (inside := [folder for folder in folders if file.is_relative_to(folder)])
+    }
 
 
 def _search_path(top: dict[str, Any] | None, overrides: list[str]) -> list[Path]:

@@ -23,6 +23,7 @@ from hydra.core.utils import setup_globals
 from hydra.plugins.config_source import ConfigResult
 from omegaconf import DictConfig, OmegaConf, open_dict
 
+from rlpipe.config.concealment import conceal_composed
 from rlpipe.config.sources import CONF
 from rlpipe.config.validate import flatten
 from rlpipe.config.yaml_files import MAX_VALUES, TOO_LARGE, count_values, read_yaml
@@ -149,7 +150,7 @@ def merge(folders: list[Path], top: dict[str, Any] | None, overrides: list[Overr
     count_values(OmegaConf.to_container(config), resolving=True)
     resolved: Any = OmegaConf.to_container(config, resolve=True, throw_on_missing=True)
     files = [layer.file for _, layer in layers if layer.file and layer.is_users]
-    return Merged(resolved, frozenset(given), tuple(dict.fromkeys(files)))
+    return Merged(conceal_composed(config, resolved), frozenset(given), tuple(dict.fromkeys(files)))
 
 
 def _layer(values: Any, package: str | None = None, file: Path | None = None) -> Layer:

@@ -12,6 +12,8 @@ from pydantic import (
     model_validator,
 )
 
+from rlpipe.config.secrets import reveal
+
 OPTIONAL = "_optional_"
 
 
@@ -69,7 +71,12 @@ class Term(Section):
 
     @property
     def params(self) -> dict[str, Any]:
-        """The function's keyword arguments."""
+        """The function's keyword arguments. They may hold secrets, which `stored_params` lacks."""
+        return reveal(self.stored_params, self.target)
+
+    @property
+    def stored_params(self) -> dict[str, Any]:
+        """The keyword arguments as a run folder holds them."""
         return {key: value for key, value in (self.model_extra or {}).items() if key != OPTIONAL}
 
     @property

@@ -9,6 +9,7 @@ from typing import Any
 import yaml
 from pydantic import BaseModel, ValidationError
 
+from rlpipe.config.concealment import conceal
 from rlpipe.config.migrate import migrate_config
 from rlpipe.config.schema import Config
 from rlpipe.config.yaml_files import parse_yaml, read_text
@@ -17,6 +18,7 @@ from rlpipe.errors import UserError, suggest
 
 def validate(values: Mapping[str, Any]) -> Config:
     """The typed config, or an error that lists every fault."""
+    values = conceal(values)
     try:
         return Config.model_validate(values)
     except ValidationError as error:

@@ -12,6 +12,7 @@ from rlpipe.config.validate import nest
 from rlpipe.errors import UserError
 from rlpipe.launch.edits import require_same_inputs
 from rlpipe.launch.prepare import planned
+from rlpipe.runs.files import write_text
 from rlpipe.runs.folder import Origin
 from rlpipe.runs.study import Record, Study
 
@@ -66,7 +67,7 @@ def open_study(path: Path, record: Record, compose: Compose, accept_changes: boo
             require_same_inputs(path, [compose(record.reference)])
         record = record.model_copy(update={"first_format": before.first_format})
     if not (path / ".sweep").exists():
-        (path / ".sweep").write_text(uuid.uuid4().hex)
+        write_text(path / ".sweep", uuid.uuid4().hex)
     study = Study(path, record)
     study.save()
     return study
