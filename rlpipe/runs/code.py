@@ -18,7 +18,7 @@ import rlpipe.tasks
 from rlpipe.config.concealment import fingerprint
 from rlpipe.config.secrets import REFERENCE, is_secret_name, reference, reveal
 from rlpipe.config.validate import flatten
-from rlpipe.runs.syntax import Module, canonical, dotted_names
+from rlpipe.runs.syntax import Module, read_module
 
 MAX_MODULES = 200
 MAX_INSTALLED_MODULES = 16  # for a target in site-packages, which may lead into all of JAX
@@ -66,6 +66,7 @@ def _inputs(key: str, flat: Mapping[str, Any]) -> str:
     return fingerprint(repr(settings)) if settings else ""
 
 
+@functools.cache
 def is_library(file: Path) -> bool:
     """Whether a file belongs to Python itself or to an installed package."""
     installed = {"site-packages", "dist-packages"} & set(file.parts)
@@ -85,7 +86,7 @@ class _Sources:
             if len(self.parsed) >= MAX_MODULES:
                 self.left_out.add(name)
                 return None
-            self.parsed[name] = Module.read(name, file)
+            self.parsed[name] = read_module(name, file)
         return self.parsed.get(name)
 
 
@@ -104,7 +105,7 @@ class _Reach:
 
     def digest(self) -> str:
         parts = [
-            (module.name, [canonical(module.body[index]) for index in sorted(indices)])
+            (module.name, [module.canonical(index) for index in sorted(indices)])
             for module, indices in sorted(self.statements.items(), key=lambda item: item[0].name)
             if indices
         ]
@@ -163,7 +164,7 @@ class _Reach:
         for index in sorted(set(indices) - self.statements[module]):
             self.statements[module].add(index)
             statement = module.body[index]
-            for dotted in dotted_names(statement):
+            for dotted in module.dotted_names(index):
                 name = dotted.partition(".")[0]
                 if name in ("globals", "eval", "exec"):
                     self.waiting.append(module.name)

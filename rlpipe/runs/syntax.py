@@ -1,6 +1,7 @@
 """What a Python module defines and imports, read from its syntax tree."""
 
 import ast
+import functools
 import warnings
 from collections import defaultdict
 from collections.abc import Iterator
@@ -28,15 +29,9 @@ class Module:
                 self.definitions[bound].append(index)
         self.names = {*self.aliases, *self.definitions}
         self.with_effects = [i for i, node in enumerate(self.body) if self._has_effects(node)]
-
-    @classmethod
-    def read(cls, name: str, file: Path) -> "Module | None":
-        """None for a file that does not parse. Importing it will tell the user why."""
-        try:
-            with warnings.catch_warnings(action="ignore"):
-                return cls(name, file, ast.parse(file.read_bytes()))
-        except (OSError, SyntaxError, ValueError):
-            return None
+        # By a statement's index. Many terms use the same statements.
+        self.canonical = functools.cache(lambda index: canonical(self.body[index]))
+        self.dotted_names = functools.cache(lambda index: list(dotted_names(self.body[index])))
 
     @property
     def relative_path(self) -> str:
@@ -81,6 +76,20 @@ def dotted_names(node: ast.AST) -> Iterator[str]:
         yield ".".join([node.id, *attributes])
     for child in ast.iter_child_nodes(node):
         yield from dotted_names(child)
+
+
+def read_module(name: str, file: Path) -> Module | None:
+    """None for a file that does not parse. Importing it will tell the user why."""
+    try:
+        return _parsed(name, file, file.read_bytes())
+    except (OSError, SyntaxError, ValueError):
+        return None
+
+
+@functools.lru_cache(maxsize=256)  # a start asks for the same code several times
+def _parsed(name: str, file: Path, source: bytes) -> Module:
+    with warnings.catch_warnings(action="ignore"):
+        return Module(name, file, ast.parse(source))
 
 
 def canonical(node: Any) -> Any:
