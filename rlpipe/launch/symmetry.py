@@ -22,7 +22,7 @@ from rlpipe.runs.folder import RunFolder
 from rlpipe.scene import store
 from rlpipe.scene.asymmetry import asymmetry
 from rlpipe.scene.description import Agent, Description
-from rlpipe.scene.geometry import Geom
+from rlpipe.scene.lean import drop_visual_meshes
 from rlpipe.scene.scene import Robot
 
 MLP, PER_JOINT = "rlpipe.learn.networks.Mlp", "rlpipe.env.actions.joint_"
@@ -107,20 +107,8 @@ def _read_groups(config: Config) -> dict[str, Any]:
 
 
 def _without_visuals(model: Path) -> mujoco.MjModel:
-    """The stored model, but for meshes that neither collide nor weigh: they are slow to load."""
     spec = store.load_spec(model)
-    paired = {name for pair in spec.pairs for name in (pair.geomname1, pair.geomname2)}
-    from_geoms = spec.compiler.inertiafromgeom == mujoco.mjtInertiaFromGeom.mjINERTIAFROMGEOM_TRUE
-    for geom in spec.geoms:
-        solid = geom.contype or geom.conaffinity or geom.name in paired
-        if geom.meshname and geom.parent.explicitinertial and not (solid or from_geoms):
-            geom.type, geom.meshname, geom.size = Geom.mjGEOM_SPHERE, "", [1e-3, 0, 0]
-    used = {part.meshname for part in (*spec.geoms, *spec.sites)}
-    for mesh in spec.meshes:
-        if mesh.name not in used and not any(
-            sensor.objname == mesh.name for sensor in spec.sensors
-        ):
-            spec.delete(mesh)
+    drop_visual_meshes(spec)
     return spec.compile()
 
 

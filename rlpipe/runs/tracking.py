@@ -99,7 +99,7 @@ def _start_follower(folder: RunFolder, destination: Destination) -> "subprocess.
             [sys.executable, "-m", "rlpipe.runs.follower_start", *arguments],
             stdin=subprocess.PIPE,
             env=os.environ | {"RLPIPE_FOLLOWER_URI": destination.uri},  # it may hold a password
-            start_new_session=True,
+            process_group=0,  # in a session of its own, Linux would ignore its niceness
         )
     finally:
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)

@@ -7,6 +7,24 @@ from rlpipe.scene.contacts import contact_sensors
 from rlpipe.scene.load.source import compile_spec
 
 
+def drop_visual_meshes(spec: mujoco.MjSpec) -> None:
+    """Put a dot in place of each mesh geom that neither collides nor weighs. Ids stay the same.
+
+    Such meshes take most of the time that a real robot needs to compile. Rays would see them.
+    """
+    paired = {name for pair in spec.pairs for name in (pair.geomname1, pair.geomname2)}
+    from_geoms = spec.compiler.inertiafromgeom == mujoco.mjtInertiaFromGeom.mjINERTIAFROMGEOM_TRUE
+    for geom in spec.geoms:
+        solid = geom.contype or geom.conaffinity or geom.name in paired
+        if geom.meshname and geom.parent.explicitinertial and not (solid or from_geoms):
+            geom.type, geom.meshname, geom.size = geometry.Geom.mjGEOM_SPHERE, "", [1e-3, 0, 0]
+    used = {part.meshname for part in (*spec.geoms, *spec.sites)}
+    used |= {sensor.objname for sensor in spec.sensors}
+    for mesh in spec.meshes:
+        if mesh.name not in used:
+            spec.delete(mesh)
+
+
 def without_decoration(spec: mujoco.MjSpec, model: mujoco.MjModel) -> mujoco.MjModel:
     """`model` is `spec` compiled. Engines would place every geom at every substep."""
     fluid = model.opt.density or model.opt.viscosity

@@ -15,6 +15,7 @@ from rlpipe.scene.description import Agent
 from rlpipe.scene.drives import set_drives
 from rlpipe.scene.geometry import Geom, Joint, colliders, fixed_colliders, posed, subtree, to_local
 from rlpipe.scene.infer import linkage, motors
+from rlpipe.scene.lean import drop_visual_meshes
 from rlpipe.scene.load.source import compile_spec
 from rlpipe.scene.motion.clip import Clip
 from rlpipe.scene.names import matching
@@ -159,12 +160,17 @@ class Scene:
 def open_scene(
     folder: Path, config: Config, drives: Mapping[str, str] | None = None, training: bool = False
 ) -> Scene:
-    """The model in `folder`, with only the sensors that are read. See `set_drives` for `drives`."""
+    """The model in `folder`, with only the sensors that are read. See `set_drives` for `drives`.
+
+    Nothing draws a scene for `training`, so it goes without the meshes that only a picture needs.
+    """
     spec = store.load_spec(folder)
     used = matching(config.robot.sensors, [sensor.name for sensor in spec.sensors], "robot.sensors")
     for sensor in list(spec.sensors):
         if sensor.name not in used:
             spec.delete(sensor)
+    if training and not (used or spec.option.density or spec.option.viscosity):
+        drop_visual_meshes(spec)
     for body in spec.bodies[1:]:  # a "simple" body's mass is cached, and could not be randomised
         body.simple = False
     model = compile_spec(spec)

@@ -23,7 +23,7 @@ def work(folder: RunFolder, heartbeat: Heartbeat) -> int:
     from rlpipe.diagnose.memory import require_room
     from rlpipe.scene.scene import open_scene
 
-    require_room(open_scene(folder.active_model, config).model, config)
+    require_room(open_scene(folder.active_model, config, training=True).model, config)
     from rlpipe.training.loop import train
     from rlpipe.training.session import open_session
 
