@@ -195,3 +195,9 @@ def steps(iterations):
 def reward(term, **params):
     listed = "".join(f",{key}:'{value}'" for key, value in params.items())
     return f"+task.rewards.mine={{_target_:user_terms.{term},weight:1{listed}}}"
+
+
+def search_of(**changes):
+    """A study's `search`, with its objective settled."""
+    settled = {"metric": "eval/return", "direction": "maximize"}
+    return config_of().search.model_copy(update=settled | changes)

@@ -3,10 +3,9 @@
 from importlib.util import find_spec
 
 import pytest
-from support import env_of, free_port, require
+from support import env_of, free_port, require, search_of
 
 from rlpipe.config.overrides import split_space
-from rlpipe.config.search import Search
 from rlpipe.runs.study import Record, Study, StudyTrial
 
 
@@ -15,7 +14,7 @@ def test_the_key_that_decides_the_score_is_the_most_important(tmp_path):
     from rlpipe.search.optimizer import importances
 
     space = split_space(["x=interval(0,1)", "y=interval(0,1)"])[1]
-    study = Study(tmp_path, Record(search=Search(), space=space, reference={}, values={}))
+    study = Study(tmp_path, Record(search=search_of(), space=space, reference={}, values={}))
     trials = []
     for number in range(20):
         params = {"x": number / 20, "y": number * 7 % 20 / 20}

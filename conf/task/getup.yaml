@@ -6,7 +6,7 @@ defaults:
 
 sizes:
   cpu: {total_steps: 3_000_000, rollout_steps: 16}
-  gpu: {total_steps: 20_000_000, rollout_steps: 16, layers: [128, 128, 64]}
+  gpu: {total_steps: 8_000_000, rollout_steps: 8, layers: [128, 128, 64]}
 robot:
   substeps: 8  # with longer time steps, a robot that flails can diverge
 ppo:

@@ -207,8 +207,9 @@ def _reassert(
             keys |= {key for key in section if key not in built_in or section[key] != built_in[key]}
         section = {key: value for key, value in section.items() if key in keys}
         for key, value in section.items():
-            before = OmegaConf.select(config, f"{group}.{key}._target_", default=None)
-            if isinstance(value, dict) and value.get("_target_", before) != before:
+            if not (isinstance(value, dict) and "_target_" in value):
+                continue
+            if value["_target_"] != OmegaConf.select(config, f"{group}.{key}._target_"):
                 config[group][key] = None  # another class has other arguments
         config.merge_with({group: section})
         decided += flatten({group: section})

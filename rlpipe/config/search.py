@@ -1,13 +1,15 @@
 """The schema of `search`, and the space that a command's overrides span."""
 
 import math
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from hydra.core.override_parser.types import Override
 from pydantic import BaseModel, Field, NonNegativeInt
 
 from rlpipe.config.section import Section
 from rlpipe.errors import UserError
+
+if TYPE_CHECKING:  # a worker has no use for Hydra
+    from hydra.core.override_parser.types import Override
 
 MAX_TRIALS = 1000
 Value = int | float | str  # a choice goes by its text
@@ -41,7 +43,7 @@ class Axis(BaseModel):
     log: bool = False
 
     @classmethod
-    def of(cls, override: Override, choices: list[str]) -> "Axis":
+    def of(cls, override: "Override", choices: list[str]) -> "Axis":
         """`choices` are the values of a sweep that is neither an interval nor a range."""
         sweep: Any = override.value()
         key = override.key_or_group

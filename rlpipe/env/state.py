@@ -193,8 +193,16 @@ class State(struct.PyTreeNode):
         return self.body(self.robot.info.hand).shifted(np.array(self.robot.info.tip, np.float32))
 
     def bodies(self, names: list[str]) -> Motion:
-        ids = [self.scene.model.body(name).id for name in names]
-        return kinematics.body_motion(self.scene.model, self._placement, self.qpos, self.qvel, ids)
+        model = self.scene.model
+        if (ids := tuple(model.body(name).id for name in names)) not in self._motions:
+            motion = kinematics.body_motion(model, self._placement, self.qpos, self.qvel, ids)
+            self._motions[ids] = motion
+        return self._motions[ids]
+
+    @cached_property
+    def _motions(self) -> dict[tuple[int, ...], Motion]:
+        """Those that a term has asked for. XLA would compute them again for the next one."""
+        return {}
 
     def _placement(self, name: str) -> jax.Array:
         """A field, with the mocap bodies where events have put them."""

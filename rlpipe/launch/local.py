@@ -10,6 +10,7 @@ import time
 from rlpipe.config.schema import Config
 from rlpipe.config.sizing import usable_cores, visible_gpus
 from rlpipe.errors import RunFailed, UserError
+from rlpipe.launch.allocator import reusing_memory
 from rlpipe.launch.full_disk import stopping_if_full
 from rlpipe.launch.prepare import prepare
 from rlpipe.launch.queue import queued_state
@@ -27,7 +28,9 @@ def run_here(config: Config, folder: RunFolder) -> int:
     created, status = not folder.path.exists(), 2
     with folder.locked() as lock:
         try:
-            status = Supervisor(folder, lock).run() if prepare(config, folder) else 0
+            with reusing_memory():
+                ready = prepare(config, folder)
+            status = Supervisor(folder, lock).run() if ready else 0
         finally:
             if created and status == 2 and not has_begun(folder):  # a typo leaves nothing behind
                 shutil.rmtree(folder.path)

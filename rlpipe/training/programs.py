@@ -41,7 +41,7 @@ def _starter(trainer: Trainer) -> Any:
 
 
 def compile_programs(trainer: Trainer, devices: Devices, start: bool) -> Programs:
-    """Each program compiles in the background while the next one is traced."""
+    """Each program compiles in the background while the next one is traced, the slowest first."""
     config, no_jit = trainer.config, set(trainer.config.debug.no_jit)
     shapes, options = state_shapes(trainer), options_for(config.physics.engine)
     layout = devices.layout(shapes)
@@ -59,13 +59,13 @@ def compile_programs(trainer: Trainer, devices: Devices, start: bool) -> Program
         out_shardings=update_inputs[0],
     )
     with ThreadPoolExecutor(3) as pool, no_breakpoints():
-        starting = (
-            pool.submit(_starter(trainer).lower(KEY).compile, options_for()) if start else None
-        )
         rollout = collect.lower(shapes.learner, shapes.experience)
         collecting = None if no_jit - {"update"} else pool.submit(rollout.compile, options)
         update = learn.lower(shapes.learner, _unplaced(rollout.out_info[1]), trainer.schedule(0))
         learning = None if "update" in no_jit else pool.submit(update.compile)
+        starting = (
+            pool.submit(_starter(trainer).lower(KEY).compile, options_for()) if start else None
+        )
     if collecting:
         collect = collecting.result()
     else:

@@ -12,6 +12,7 @@ import sys
 from rlpipe.runs.heartbeat import die_with_parent
 
 MAX_DESCRIPTORS = 8
+USUAL_MODULES = ("training.loop", "learn.ppo", "physics.native")
 
 
 def main() -> None:
@@ -20,8 +21,8 @@ def main() -> None:
     die_with_parent()
     gc.disable()  # until training begins
     with contextlib.suppress(Exception):  # the worker meets it again, and has a run to report it in
-        for module in ("rlpipe.training.loop", "rlpipe.learn.ppo", "rlpipe.physics.native"):
-            importlib.import_module(module)
+        for module in USUAL_MODULES:
+            importlib.import_module(f"rlpipe.{module}")
     with socket.socket(fileno=int(sys.argv[1])) as line:
         descriptors = socket.recv_fds(line, 1, MAX_DESCRIPTORS)[1]
         if not descriptors:  # the launcher has ended

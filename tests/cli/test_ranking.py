@@ -6,11 +6,10 @@ import shutil
 import numpy as np
 import pytest
 from scipy.stats import ttest_ind
-from support import config_of
+from support import config_of, search_of
 from tracked_runs import client_of, command, empty_store, finish_run, finished_run, logged
 
 from rlpipe.config.scores import choose_score, defining_values
-from rlpipe.config.search import Search
 from rlpipe.config.validate import updated
 from rlpipe.errors import UserError
 from rlpipe.runs.files import write_json
@@ -174,7 +173,7 @@ def test_a_study_over_rewards_goes_by_the_tasks_own_metric(tmp_path):
     with pytest.raises(UserError, match=r"Set search\.metric"):
         objective(weight, {"task.scores": {}})
 
-    stored = Study(tmp_path, Record(search=Search(), space={}, reference={}, values={}))
+    stored = Study(tmp_path, Record(search=search_of(), space={}, reference={}, values={}))
     trial = finished_run(stored.folder(0).path)
     trial.update_status(trial={"number": 0, "seed": 0, "params": {}}, reports={"1": 2.0})
     assert objective(weight, begun=stored) == ("eval/return", "maximize")
@@ -182,5 +181,5 @@ def test_a_study_over_rewards_goes_by_the_tasks_own_metric(tmp_path):
 
 def test_a_stored_study_over_rewards_is_not_compared_by_return(tmp_path):
     weights_sweep(tmp_path)
-    Study(tmp_path, Record(search=Search(), space={}, reference={}, values={})).save()
+    Study(tmp_path, Record(search=search_of(), space={}, reference={}, values={})).save()
     assert f"Best: {WEIGHT}=1.0\n" in compared(tmp_path)[0]

@@ -14,6 +14,7 @@ from support import (
     finish,
     mlflow_at,
     rows_of,
+    search_of,
     start,
     status_of,
     steps,
@@ -32,12 +33,11 @@ from rlpipe.search import optimizer
 LR = "ppo.lr=tag(log,interval(1e-5,1e-2))"
 # A constant reward of the size `value` decides which trial is best.
 BONUS = "+task.rewards.x={_target_:user_terms.constant,weight:1,value:0}"
-SEARCH = config_of().search
 
 
 def study_in(path, *typed, **search):
     record = Record(
-        search=SEARCH.model_copy(update=search),
+        search=search_of(**search),
         space=split_space(list(typed))[1],
         reference={},
         values={},
@@ -111,7 +111,7 @@ def test_a_study_goes_on_only_with_its_sizes_model_and_code(tmp_path, monkeypatc
         def compose(_):
             return config(*more), Origin()
 
-        record = record_at(SEARCH, split_space([LR])[1], {}, compose)
+        record = record_at(search_of(), split_space([LR])[1], {}, compose)
         return open_study(path, record, compose, accept)
 
     def add_trial(study, number):

@@ -6,7 +6,7 @@ from unittest import mock
 
 import numpy as np
 import pytest
-from support import TESTS, TINY
+from support import TESTS, TINY, config_of
 
 from rlpipe.cli.inspection import opened_run
 from rlpipe.cli.request import parse
@@ -32,7 +32,8 @@ def home(tmp_path, monkeypatch):
 def saved(path, step, config=None):
     """A checkpoint without arrays."""
     path.mkdir(parents=True)
-    checkpoints._write_manifest(path, step, {"config": config, "best_step": None})
+    notes = {"config": config or config_of().to_dict(), "best_step": None}
+    checkpoints._write_manifest(path, step, notes)
     return path
 
 

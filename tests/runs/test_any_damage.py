@@ -15,7 +15,7 @@ import pytest
 from support import incidents_of, steps
 from trained_run import command, contents, copy_of_project
 
-from rlpipe.config.compose import compose
+from rlpipe.config.compose import composition
 
 pytestmark = pytest.mark.xdist_group("lab")
 
@@ -47,14 +47,14 @@ def compose_each_config_once(monkeypatch):
     """Hydra would take most of the time, and reads nothing of the run's folder."""
     known = {}
 
-    def remembered(overrides, sources, frozen=None):
+    def remembered(overrides, sources, frozen):
         key = repr((overrides, sources, frozen))
         if key not in known:
-            known[key] = compose(overrides, sources, frozen)
+            known[key] = composition(overrides, sources, frozen)
         return known[key]
 
-    for module in ("request", "training_config"):
-        monkeypatch.setattr(f"rlpipe.cli.{module}.compose", remembered)
+    for module in ("config.compose", "cli.training_config"):
+        monkeypatch.setattr(f"rlpipe.{module}.composition", remembered)
 
 
 def damage(file, kind, rng):
