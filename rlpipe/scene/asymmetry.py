@@ -126,10 +126,10 @@ def _joint_forces(mirror: Reflection, rng: np.random.Generator) -> Iterator[Diff
         return data.qfrc_actuator + data.qfrc_passive
 
     probes = {
-        "torque limit": (0, 0, 1e3),
         "stiffness": (0.05, 0, 0),
         "damping": (0, 1, 0),
         "action scale": (0, 0, 0.05),
+        "torque limit": (0, 0, 1e3),
     }
     for quantity, (moved, speed, acted) in probes.items():
         own, other = [], []

@@ -80,7 +80,10 @@ def test_the_user_s_own_choice_is_not_tested(no_process):
     ("overrides", "reason"),
     [
         ([f"task.scene.pack={{{PACK},pos:[0,0.1,0.1]}}"], "cm to the left"),
-        (["robot.effort_limit={FL_knee:20}"], "torque limit differs between FL_knee and FR_knee"),
+        (
+            ["robot.effort_limit={FL_knee:20}", "robot.kd=0.6"],
+            "torque limit differs between FL_knee and FR_knee",
+        ),
         (["robot.joints=[.L_.*]"], "joints do not mirror"),
         ([f"task.scene.wall={{{WALL},pos:[0,1,0.3]}}"], "'wall' has no mirror image"),
         ([f"task.scene.pack={{{PACK},pos:[0,0,0.1]}}"], None),
