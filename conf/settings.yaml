@@ -70,7 +70,7 @@ xla:
   matmul_precision: highest  # of the networks alone: highest is float32; high and default allow TF32
   triton_gemm: true
   preallocate: false
-  cache: true          # keep compiled programs on disk
+  cache: true          # keep compiled programs, and named robots' models, on disk
   clear_cache: false
   cpu_devices: null    # devices that the CPU is split into; null is one, or one per core for mjx
 

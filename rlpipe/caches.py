@@ -1,4 +1,4 @@
-"""Where compiled programs and kernels are kept."""
+"""Where compiled programs, kernels and models are kept."""
 
 import contextlib
 import os
@@ -30,3 +30,8 @@ def cache_root() -> Path:
 def xla_cache() -> Path:
     """The folder of JAX's compile cache."""
     return cache_root() / "xla"
+
+
+def model_cache() -> Path:
+    """The folder of the built models of named robots."""
+    return cache_root() / "models"

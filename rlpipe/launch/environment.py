@@ -4,7 +4,7 @@ import math
 import os
 import shutil
 
-from rlpipe.caches import xla_cache
+from rlpipe.caches import model_cache, xla_cache
 from rlpipe.config.schema import Config
 from rlpipe.config.sizing import usable_cores
 from rlpipe.launch.import_variables import import_variables
@@ -14,7 +14,8 @@ MIN_WORLDS_PER_DEVICE = 32
 
 
 def clear_cache() -> None:
-    shutil.rmtree(xla_cache(), ignore_errors=True)
+    for folder in (xla_cache(), model_cache()):
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 def cpu_devices(config: Config) -> int:

@@ -23,7 +23,8 @@ from rlpipe.launch.borrowed import (
     replace_copy,
     types_model_file,
 )
-from rlpipe.launch.engine import build_for_engine, with_engine
+from rlpipe.launch.engine import with_engine
+from rlpipe.launch.model_cache import built_model
 from rlpipe.launch.repair import repair_model, repair_records, sound_model
 from rlpipe.launch.resume import has_begun, plan_resumption
 from rlpipe.launch.symmetry import after_changes, with_symmetry
@@ -86,7 +87,7 @@ def _debugged_run(config: Config) -> RunFolder | None:
 
 def _make_model(config: Config, run: RunFolder | None, folder: Path) -> Description:
     if not run or any(under(key, ROBOT) for key in differences(run.config(), config)):
-        return build_for_engine(config, folder)
+        return built_model(config, folder)
     with sound_model(run, config.accept_changes) as model:
         if config.terrain != run.config().terrain:
             return change_terrain(model, config.terrain, folder)
