@@ -102,6 +102,7 @@ class Benchmark:
             *(f"ppo.minibatches={shape.minibatches}", f"robot.substeps={shape.substeps}"),
             *(f"network.actor_layers=[{layers}]", f"network.critic_layers=[{layers}]"),
             "ppo.symmetry=false",  # the peers have none
+            "robot.collisions=feet",  # as in Playground's model
         ]
         overrides = [*self._go1(engine), *same, ENDLESS, *further]
         folder = self.folder / f"speed-{name or engine}"

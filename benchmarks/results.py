@@ -51,6 +51,7 @@ IMITATED = {
     "dance": ("J_ShortDance16_JazzWalk.csv", "task.clip_fps=60", "total_steps=4.5e6"),
     "jump": ("M_ShortMove15.csv", "task.clip_fps=60", "total_steps=3e6", "ppo.refine_after=null"),
 }
+GPU_SIZED = ("lift", "push", "getup", "reach", "cartpole", "sumo")
 RUNS = {
     **{
         f"{robot}-{seed}": ["task=walking", f"robot={robot}", f"seed={seed}"]
@@ -62,7 +63,7 @@ RUNS = {
     "anymal": ["task=walking", *custom("anymal_c_simple_description/urdf/anymal.urdf", URDFS)],
     "solo": ["task=walking", *custom("solo_description/robots/solo12.urdf", URDFS)],
     "go1-path": ["task=walking", *custom("unitree_go1/scene.xml")],
-    "go1-warp": ["task=walking", "robot=go1", "physics=warp"],
+    "go1-warp": ["task=walking", "robot=go1", "physics=warp", "total_steps=5e5"],
     "go1-mjx": ["task=walking", "robot=go1", "physics=mjx"],
     "ant-path": ["task=walking", *custom("ant/ant.xml")],
     **{
@@ -102,6 +103,8 @@ RUNS = {
         f"imitation-{name}": ["task=imitation", "robot=g1", f"task.clip={CLIPS / file}", *rest]
         for name, (file, *rest) in IMITATED.items()
     },
+    **{f"gpu-{task}": [f"task={task}", "sizes_for=gpu"] for task in GPU_SIZED},
+    "gpu-blind": ["task=walking_blind", "robot=go1", "sizes_for=gpu"],
     "blind-mlp": ["task=cartpole_blind"],
     "blind-gru": ["task=cartpole_blind", "network=gru"],
     "sumo": ["task=sumo"],

@@ -55,14 +55,11 @@ def read_rows(folder: Path) -> list[Row]:
     return list(metrics.read_rows(folder / "metrics.jsonl"))
 
 
-def launch(
-    folder: Path, overrides: list[str], cache: Path | None = None, code: Path | None = None
-) -> psutil.Popen:
-    """Start training. `cache` holds compiled programs, and `code` another release of rlpipe."""
+def launch(folder: Path, overrides: list[str], cache: Path | None = None) -> psutil.Popen:
+    """Start training. `cache` holds compiled programs."""
     environment = os.environ | ({"RLPIPE_CACHE": str(cache)} if cache else {})
-    environment |= {"PYTHONPATH": str(code)} if code else {}
     command = [sys.executable, "-m", "rlpipe", *overrides, f"exp_dir={folder}"]
-    return psutil.Popen(command, cwd=code, env=environment, stdout=subprocess.DEVNULL)
+    return psutil.Popen(command, env=environment, stdout=subprocess.DEVNULL)
 
 
 def gpu_used_gb(gpu: str) -> float | None:
@@ -79,14 +76,13 @@ def measure(
     cache: Path | None = None,
     seconds: float | None = None,
     gpu: str | None = None,
-    code: Path | None = None,
 ) -> Measured:
     """Run to the end, or until both `iterations` and `seconds` of training are done.
 
     `gpu` names a card to watch. What it held before the launch does not count.
     """
     idle = gpu_used_gb(gpu) if gpu else None
-    launched, process = time.time(), launch(folder, overrides, cache, code)
+    launched, process = time.time(), launch(folder, overrides, cache)
     peak, worker_peak, gpu_peak, stopping = 0, 0, 0.0, False
     try:
         while process.poll() is None:

@@ -20,6 +20,7 @@ WORLDS, SHAPE = 512, Shape(24, 4, 8, 5, [128, 128, 64])
 SAME = [
     *("robot=go1", f"num_envs={WORLDS}", f"robot.substeps={SHAPE.substeps}", "device=cpu", *QUIET),
     *("ppo.rollout_steps=24", "ppo.epochs=4", "ppo.minibatches=8", "ppo.symmetry=false"),
+    "robot.collisions=feet",  # as in the peer's model
 ]
 RUNS = {  # overrides and iterations; they share one compile cache
     "mjx, cold cache": (["physics=mjx"], 14),

@@ -36,10 +36,10 @@ def passes(scores: dict[str, float]) -> bool:
     return tracks and scores["swing_s"] >= MIN_SWING_S and scores["slip"] <= MAX_SLIP
 
 
-def time_to_walk(run: Measured, worth_a_test: float = WORTH_A_TEST) -> Walked:
+def time_to_walk(run: Measured) -> Walked:
     """Export the run's checkpoints one after the other, and test each in plain MuJoCo."""
     saved = [row for row in run.rows if (run.folder / "checkpoints" / str(row["step"])).exists()]
-    promising = [row for row in saved[:-1] if row["task/velocity_error"] < worth_a_test]
+    promising = [row for row in saved[:-1] if row["task/velocity_error"] < WORTH_A_TEST]
     for row in [*promising, saved[-1]]:
         step = int(row["step"])
         output_of("-m", "rlpipe", "export", f"exp_dir={run.folder}", f"checkpoint.load={step}")
