@@ -4,6 +4,7 @@ defaults: [cartpole, _self_]
 
 sizes:
   cpu: {total_steps: 1_000_000}
+  gpu: {total_steps: 4_000_000}
 
 task:
   name: cartpole_blind
