@@ -54,7 +54,7 @@ def test_the_gpu_iteration_never_calls_the_host(engine, calls_back):
         return trainer.learn(learner, rollout, trainer.schedule(0)), experience
 
     traced = jax.jit(iteration).trace(shapes.learner, shapes.experience)
-    assert ("callback" in str(traced.jaxpr)) == calls_back
+    assert any(call in str(traced.jaxpr) for call in ("callback", "ffi_call")) == calls_back
 
 
 if __name__ == "__main__":
