@@ -29,6 +29,7 @@ terminations: {}
 events: {}
 metrics: {}
 scores: {}        # keys of eval.json, each maximize or minimize. The first ranks runs whose rewards differ
+tests: {}         # of the export in plain MuJoCo, at the end of a run. They decide its verdict
 markers: {}
 curriculum: {}
 make: null        # in place of all terms: a function that builds a whole environment

@@ -57,3 +57,5 @@ task:
     success: {_target_: rlpipe.tasks.getup.success}
     stands: {_target_: rlpipe.tasks.getup.stands}
   scores: {success: maximize, stands: maximize}
+  tests:
+    getup: {_target_: rlpipe.tasks.getup_tests.getup, episodes: 100}

@@ -15,7 +15,7 @@ FREE = (
     *("physics.threads", "physics.contacts_per_world", "physics.constraints_per_world"),
     *("physics.deterministic", "physics.provisional"),
     *("task.markers", "task.scores", "name", "notes", "tags", "search", "compare", "export"),
-    "format",
+    *("task.tests", "format"),
 )
 # Keys that the run's copy of the model is built from.
 ROBOT = (

@@ -108,6 +108,14 @@ SCORES = {
     **dict.fromkeys(("getup.stands", "lift.grasped"), "maximize"),
     "objects.goal_distance": "minimize",
 }
+# The tests of the built-in task that has each metric, with their episodes.
+TESTS = {
+    "walking.velocity_error": ("walking_tests", {"walk": 16, "swerve": 32, "stand": 8}),
+    "getup.success": ("getup_tests", {"getup": 100}),
+    "imitation.success": ("imitation_tests", {"imitate": 32}),
+    "lift.success": ("object_tests", {"lift": 100}),
+    "push.success": ("object_tests", {"push": 100}),
+}
 
 
 def migrate_config(stored: Mapping[str, Any]) -> Values:
@@ -128,6 +136,7 @@ def migrate_config(stored: Mapping[str, Any]) -> Values:
         _drop_idle_gate(values)
         _excuse_arguments(values)
         _add_scores(values)
+        _add_tests(values)
         _state_collisions_and_damping(values)
         convert_shares(_section(values, "task.commands"), _section(values, "task.curriculum"))
     return values | {"format": FORMAT}
@@ -249,6 +258,18 @@ def _add_scores(values: Values) -> None:
         if _section(values, "task.terminations.lost"):
             scores["ended_lost"] = "minimize"
     _section(values, "task").setdefault("scores", scores)
+
+
+def _add_tests(values: Values) -> None:
+    """Give a task the `tests` of the built-in task whose metric it has."""
+    targets = {term["_target_"] for _, term in _terms(_section(values, "task.metrics"))}
+    tests = {
+        name: {"_target_": f"rlpipe.tasks.{module}.{name}", "episodes": episodes}
+        for metric, (module, sizes) in TESTS.items()
+        if f"rlpipe.tasks.{metric}" in targets
+        for name, episodes in sizes.items()
+    }
+    _section(values, "task").setdefault("tests", tests)
 
 
 def _state_collisions_and_damping(values: Values) -> None:

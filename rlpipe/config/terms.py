@@ -77,6 +77,12 @@ class MarkerTerm(Term):
     size: PositiveFloat = 0.015
 
 
+class TestTerm(Term):
+    """A test of the export in plain MuJoCo, with which a run ends."""
+
+    episodes: PositiveInt = 16
+
+
 class CurriculumTerm(Term):
     """A rule that moves the config value `key` from `start` to `end`."""
 
@@ -159,6 +165,7 @@ class Task(Section):
     markers: Annotated[dict[Name, MarkerTerm], NoNulls]
     curriculum: Annotated[dict[Name, CurriculumTerm], NoNulls]
     scores: Annotated[dict[str, Direction], NoNulls]
+    tests: Annotated[dict[Name, TestTerm], NoNulls]
     scene: Entities
     actions: Annotated[dict[Name, Term], NoNulls]
     contacts: Annotated[dict[Name, ContactPair], NoNulls]

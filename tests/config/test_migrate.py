@@ -29,6 +29,7 @@ def as_format_2(*overrides):
     values = config_of(*overrides).to_dict()
     del values["format"], values["sizes_for"], values["physics"]["deterministic"]
     del values["compare"], values["export"], values["robot"]["damping"], values["task"]["scores"]
+    del values["task"]["tests"]
     values["robot"]["self_collisions"] = bool(values["robot"]["self_collisions"])
     values["task"]["commands"].get("velocity", {}).update(SHARES)
     return values
