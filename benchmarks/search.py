@@ -22,7 +22,6 @@ from rlpipe.config.overrides import split_space
 from rlpipe.config.search import Params, Search
 from rlpipe.evaluate.episodes import Player, evaluation_env
 from rlpipe.launch.prepare import planned
-from rlpipe.learn.ppo.update import Schedule
 from rlpipe.physics.compiling import options_for
 from rlpipe.runs.folder import RunFolder
 from rlpipe.runs.study import Record, StudyTrial
@@ -56,11 +55,10 @@ def programs(*overrides: str) -> tuple[Any, ...]:
 
     def start(key: jax.Array, numbers: dict[str, float]) -> Any:
         ppo.settings = usual.config.model_copy(update=numbers)
-        return trainer.start(key)
+        state, ppo.settings = trainer.start(key), usual.config
+        return state
 
-    def learn(learner: Any, rollout: Any, schedule: Any, numbers: dict[str, float]) -> Any:
-        ppo.objective = usual._replace(config=usual.config.model_copy(update=numbers))
-        ppo.settings = usual.config
+    def learn(learner: Any, rollout: Any, schedule: Any) -> Any:
         return trainer.learn(learner, rollout, schedule)[0]
 
     return trainer, Player(env, ppo, "native"), jit(start), jit(trainer.collect), jax.jit(learn)
@@ -75,8 +73,8 @@ def returns_of(params: Params, seed: int, checks: int) -> Iterator[tuple[int, fl
     for step in range(batch, STEPS + 1, batch):
         experience, rollout, _ = collect(learner, experience)
         counts = np.array([seed, step // batch], np.uint32)
-        schedule = Schedule(np.float32(numbers["lr"]), np.float32(1))
-        learner = learn(learner, rollout, (counts, schedule), numbers)
+        values = {f"ppo.{name}": np.float32(value) for name, value in numbers.items()}
+        learner = learn(learner, rollout, (counts, *trainer.schedule(step)[1:3], values))
         if step * checks % STEPS == 0:
             yield step, player.evaluate(trainer.algorithm.policy(learner)).scores["return"]
 

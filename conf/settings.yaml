@@ -16,6 +16,12 @@ sizes:  # what fills the nulls above and in `network` and `ppo`, by device; task
   cpu: {num_envs: 256, rollout_steps: 24, total_steps: 1_500_000, layers: [128, 128, 64]}
   gpu: {num_envs: 4096, rollout_steps: 24, total_steps: 200_000_000, layers: [512, 256, 128]}
 
+recipe:                # for walking, choose one with recipe=fast or recipe=standard
+  name: null
+  cases: {}            # changes that hold under conditions, such as `biped`; see docs/recipes.md
+  conditions: []       # those that held for this run
+schedules: {}          # KEY: {steps: [...], values: [...]}, for any number of the task or the algorithm
+
 checkpoint:
   every_s: 60
   keep: 3              # the latest ones; the best is kept besides

@@ -6,11 +6,8 @@ import numpy as np
 
 from rlpipe.env import kinematics
 from rlpipe.env.state import State
-from rlpipe.env.terms import only_if
 from rlpipe.scene.scene import Robot
-from rlpipe.tasks.walking import gait_cycles, if_it_steps, is_biped, resting, velocity_error
-
-STEP_WIDTH = 0.5  # of a walking biped, as a share of the width at which it stands
+from rlpipe.tasks.walking import gait_cycles, resting, velocity_error
 
 
 def reach(cycles: jax.Array) -> jax.Array:
@@ -24,15 +21,20 @@ def turning(robot: Robot) -> np.ndarray:
     return np.stack([-robot.footprint[:, 1], robot.footprint[:, 0]], axis=1)
 
 
-def planned_places(robot: Robot, command: jax.Array, cycles: jax.Array) -> jax.Array:
-    """(feet, 2): ahead and left of the footprint, in m per quarter of the gait period."""
+def planned_places(
+    robot: Robot, command: jax.Array, cycles: jax.Array, step_width: float | None = None
+) -> jax.Array:
+    """(feet, 2): ahead and left of the footprint, in m per quarter of the gait period.
+
+    With a `step_width`, the feet are that share of the footprint's width apart, and further in a
+    sidestep, in which they would meet.
+    """
     velocity = command[:2] + command[2] * turning(robot)
     places = reach(cycles)[:, None] * velocity
-    if not is_biped(robot):
+    if step_width is None:
         return places
-    # It sways less with its feet near the midline. A sidestep needs room, or its legs would meet.
     sides = robot.footprint[:, 1] - robot.footprint[:, 1].mean()
-    inward = (1 - STEP_WIDTH) * sides / (robot.info.gait_period / 4)
+    inward = (1 - step_width) * sides / (robot.info.gait_period / 4)
     return places.at[:, 1].add(jnp.abs(command[1]) * np.sign(sides) - inward)
 
 
@@ -41,29 +43,31 @@ def _from_heading(state: State, vectors: jax.Array) -> jax.Array:
     return jnp.sum(vectors[:, None, :2] * kinematics.heading(state.base_quat), axis=2)
 
 
-@if_it_steps
-def stride_error(state: State, fades_below: float = 0, biped_factor: float = 1) -> jax.Array:
+def stride_error(
+    state: State,
+    fades_below: float | None = None,
+    step_width: float | None = None,
+    rests: bool = False,
+) -> jax.Array:
     """m/s. How far the feet are from the places of a gait that would follow the command.
 
     Those are about the feet's own middle, so the robot is free to shift them all for its balance.
-    On more legs than two, the best gait is not quite that one. So there the term shrinks with the
-    velocity error, once that is under `fades_below` m/s. On two, it counts `biped_factor` times,
-    and not at all at rest, when the feet stay where they have landed.
+    The term shrinks with the velocity error, once that is under `fades_below` m/s. If it `rests`,
+    it is zero once the robot has stopped on command, and the feet stay where they have landed.
     """
     info, home, command = state.robot.info, state.robot.footprint, state.commands["velocity"]
     feet = state.bodies([foot.body for foot in info.feet])
     places = _from_heading(state, feet.shifted(state.robot.soles).pos)
-    planned = planned_places(state.robot, command, gait_cycles(state))
+    planned = planned_places(state.robot, command, gait_cycles(state), step_width)
     gaps = (places - home) / (info.gait_period / 4) - planned
     error = jnp.mean(jnp.linalg.norm(gaps - gaps.mean(axis=0), axis=1))
-    if is_biped(state.robot):
-        return biped_factor * error * ~resting(state)
-    return error * jnp.minimum(velocity_error(state) / fades_below, 1) if fades_below else error
+    if fades_below is not None:
+        error *= jnp.minimum(velocity_error(state) / jnp.maximum(fades_below, 1e-9), 1)
+    return error * ~resting(state) if rests else error
 
 
-@only_if(is_biped)
 def foot_heading_error(state: State) -> jax.Array:
-    """rad/s. How far a biped's feet point from where the commanded turn would have them."""
+    """rad/s. How far the feet point from where the commanded turn would have them."""
     info = state.robot.info
     feet = state.bodies([foot.body for foot in info.feet])
     toes = kinematics.rotate(feet.quat, jnp.asarray(state.robot.toes))

@@ -13,13 +13,12 @@ from rlpipe.env import kinematics, playback
 from rlpipe.env.actions import Action
 from rlpipe.env.observations import without_wheels
 from rlpipe.env.state import State
-from rlpipe.env.terms import at_episode_end, only_if
+from rlpipe.env.terms import at_episode_end
 from rlpipe.scene import geometry
 from rlpipe.scene.infer import anatomy
 from rlpipe.scene.motion.clip import body_frames, in_heading_frame
 from rlpipe.scene.scene import Robot, Scene
 
-on_legs = only_if(lambda robot: bool(robot.info.feet))
 FARTHEST_M = 0.5  # a policy sees a larger error of position as this
 
 
@@ -95,19 +94,16 @@ def clip_offset(robot: Robot, limbs: float, others: float, control_dt: float) ->
     return Action(robot.joints, info.actuators, control, reads_command=True)
 
 
-@on_legs
 def base_lin_vel(state: State) -> jax.Array:
     """m/s, base frame."""
     return state.base_lin_vel
 
 
-@on_legs
 def base_ang_vel(state: State) -> jax.Array:
     """rad/s, base frame."""
     return state.base_ang_vel
 
 
-@on_legs
 def projected_gravity(state: State) -> jax.Array:
     """Unit vector, base frame."""
     return state.projected_gravity
@@ -123,14 +119,12 @@ def _joint_gaps(state: State) -> jax.Array:
     return without_wheels(state.robot, angles[playback.frame(state)] - state.joint_pos)
 
 
-@on_legs
 def position_error(state: State) -> jax.Array:
     """m from the base to the clip's, base frame, and no longer than FARTHEST_M."""
     offset = kinematics.unrotate(state.base_quat, _now(state).pos - state.base_pos)
     return offset / jnp.maximum(jnp.linalg.norm(offset) / FARTHEST_M, 1)
 
 
-@on_legs
 def orientation_error(state: State) -> jax.Array:
     """Twice the vector part of the turn from the base to the clip's, base frame: about rad."""
     turn = kinematics.multiply(
@@ -139,7 +133,6 @@ def orientation_error(state: State) -> jax.Array:
     return 2 * jnp.where(turn[0] < 0, -turn[1:], turn[1:])
 
 
-@on_legs
 def ahead(state: State, seconds: Sequence[float]) -> jax.Array:
     """For each time from now, the clip's base and feet.
 
@@ -163,7 +156,6 @@ def body_error(state: State) -> jax.Array:
     return jnp.linalg.norm(_body_gaps(state), axis=1).mean()
 
 
-@on_legs
 def foot_error(state: State) -> jax.Array:
     """m, for each foot: the same in x and y, and the sole's height above the floor in z."""
     soles = np.array([_bodies(state.robot).index(foot.body) for foot in state.robot.info.feet])
@@ -186,37 +178,31 @@ def track_joints(state: State, width: float) -> jax.Array:
     return _closeness(jnp.abs(_joint_gaps(state)), width).mean()
 
 
-@on_legs
 def track_feet(state: State, width: float) -> jax.Array:
     """The soles' heights. Without this, a robot slides along and never lifts a foot."""
     return _closeness(jnp.abs(foot_error(state)[:, 2]), width).mean()
 
 
-@on_legs
 def track_position(state: State, width: float) -> jax.Array:
     """Of the base, in the world."""
     return _closeness(jnp.linalg.norm(_now(state).pos - state.base_pos), width)
 
 
-@on_legs
 def track_orientation(state: State, width: float) -> jax.Array:
     """Of the base, in the world."""
     return _closeness(jnp.linalg.norm(orientation_error(state)), width)
 
 
-@on_legs
 def track_velocity(state: State, width: float) -> jax.Array:
     """Of the base, in its own frame."""
     return _closeness(jnp.linalg.norm(_now(state).lin_vel - state.base_lin_vel), width)
 
 
-@on_legs
 def track_turning(state: State, width: float) -> jax.Array:
     """The base's angular velocity, in its own frame."""
     return _closeness(jnp.linalg.norm(_now(state).ang_vel - state.base_ang_vel), width)
 
 
-@on_legs
 def foot_slip(state: State) -> jax.Array:
     """m/s, of the feet on the ground: the mean over all feet."""
     return jnp.mean(state.feet.contact * jnp.linalg.norm(state.feet.vel[:, :2], axis=1))

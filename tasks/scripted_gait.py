@@ -8,11 +8,10 @@ import mujoco
 import numpy as np
 
 from rlpipe.env.state import State
-from rlpipe.env.terms import only_if
 from rlpipe.scene.geometry import posed
 from rlpipe.scene.scene import Robot
 from rlpipe.tasks.footfalls import planned_places, reach, turning
-from rlpipe.tasks.walking import gait_cycles, has_more_legs, resting, standing, velocity_error
+from rlpipe.tasks.walking import gait_cycles, resting, standing, velocity_error
 
 # Fitted to Go1 and the built-in quadruped. The rules are scaled by a robot's size and gait period.
 STRIDE, LIFT, LOAD = 0.85, 0.6, 1.4  # times the planned stride, the swing height, a foot's load
@@ -22,12 +21,6 @@ MAX_CHANGE = 0.55  # m/s; it aims no further from the present velocity
 IK_DAMPING = 0.05  # in standing heights: a leg gives up what it cannot do
 
 
-def _suits(robot: Robot) -> bool:
-    has_servos = (_gains(robot)[0] > 0).all()
-    return has_more_legs(robot) and has_servos
-
-
-@only_if(_suits)
 def scripted_action(state: State) -> jax.Array:
     """The action of `joint_position` that steps with the clock, until it stops on command.
 

@@ -12,23 +12,10 @@ from rlpipe.env.events import Range, push, uniform
 from rlpipe.env.observations import without_wheels
 from rlpipe.env.sensing import at_rest
 from rlpipe.env.state import State
-from rlpipe.env.terms import only_if
 from rlpipe.errors import UserError
-from rlpipe.scene.scene import Robot
 from rlpipe.tasks.corners import NO_COMMAND, NO_CORNER, next_corner, odds, velocity_at
 
 BRAKING_SPEED = 0.2  # m/s
-
-if_it_steps = only_if(lambda robot: not robot.info.wheels)
-
-
-def is_biped(robot: Robot) -> bool:
-    return len(robot.info.feet) == 2 and not robot.info.wheels
-
-
-def has_more_legs(robot: Robot) -> bool:
-    """Whether it steps on more legs than two."""
-    return len(robot.info.feet) > 2 and not robot.info.wheels
 
 
 @with_memory
@@ -50,9 +37,8 @@ def velocity_command(
 
     Of all commands, a share `standing` is zero, a share `corners` lies at a corner of the ranges,
     and the rest are uniform. Of the corners, a share `swerves` is followed by another corner, and
-    a share `stops` by zero. On more legs than two, a share `reversals` of the swerves goes to the
-    opposite corner. None leaves a share to chance. Of shares that cannot all hold, the later in
-    this list give way.
+    a share `stops` by zero. A share `reversals` of the swerves goes to the opposite corner. None
+    leaves a share to chance. Of shares that cannot all hold, the later in this list give way.
     """
     low, high = jnp.array([vx, vy, yaw], jnp.float32).T
     command = uniform(key, (low, high), (3,))
@@ -61,7 +47,7 @@ def velocity_command(
     before = jnp.int32(NO_COMMAND) if memory is None else memory["corner"]
     to_corner, to_zero = odds(before, standing, corners, swerves, stops)
     luck, reverses = jnp.where(before > 0, draws[0], kind), None
-    if reversals is not None and has_more_legs(state.robot):
+    if reversals is not None:
         reverses = luck < to_corner * reversals
     corner = next_corner(before, command, low, high, reverses, draws[1:])
     command = jnp.where(1 - luck <= to_zero, 0, command)
@@ -108,8 +94,8 @@ def resting(state: State) -> jax.Array:
     return standing(state) & (jnp.linalg.norm(state.base_lin_vel[:2]) < BRAKING_SPEED)
 
 
-@if_it_steps
 def gait_phase(state: State) -> jax.Array:
+    """The sine and cosine of the gait's clock."""
     angle = 2 * jnp.pi * state.time / state.robot.info.gait_period
     return jnp.stack([jnp.sin(angle), jnp.cos(angle)])
 
@@ -147,28 +133,26 @@ def gait_cycles(state: State) -> jax.Array:
     return state.time / info.gait_period + np.array([foot.offset for foot in info.feet], np.float32)
 
 
-def _lift(state: State, rests: bool) -> jax.Array:
+def _lift(state: State, rests: bool, stepping: bool) -> jax.Array:
     """Per foot, a sine that is positive during its half of the gait period in the air.
 
-    If the clock `rests`, it is zero once the robot has stopped on command.
+    It is zero without `stepping`, and if the clock `rests`, once the robot has stopped on command.
     """
-    info = state.robot.info
-    if info.wheels:  # they stay on the ground
-        return jnp.zeros(len(info.feet))
     lift = jnp.sin(2 * jnp.pi * gait_cycles(state))
+    if not stepping:
+        return jnp.zeros_like(lift)
     return jnp.where(resting(state), 0, lift) if rests else lift
 
 
-def contact_timing(state: State, rests: bool = False) -> jax.Array:
+def contact_timing(state: State, rests: bool = False, stepping: bool = True) -> jax.Array:
     """The share of feet that are on the ground, or off it, when the clock says so."""
-    return jnp.mean(state.feet.contact == (_lift(state, rests) <= 0))
+    return jnp.mean(state.feet.contact == (_lift(state, rests, stepping) <= 0))
 
 
-def foot_height_error(state: State, rests: bool = False, biped_factor: float = 1) -> jax.Array:
-    """From the swing's arc, in swing heights. For a biped it counts `biped_factor` times."""
+def foot_height_error(state: State, rests: bool = False, stepping: bool = True) -> jax.Array:
+    """The feet's mean distance from the arc of their swing, in swing heights."""
     height = jnp.maximum(state.feet.height, 0) / state.robot.info.swing_height
-    error = jnp.mean(jnp.abs(height - jnp.maximum(_lift(state, rests), 0)))
-    return biped_factor * error if is_biped(state.robot) else error
+    return jnp.mean(jnp.abs(height - jnp.maximum(_lift(state, rests, stepping), 0)))
 
 
 def _settled(state: State) -> jax.Array:
@@ -191,7 +175,6 @@ def idle_action(state: State) -> jax.Array:
     return _settled(state) * jnp.mean(jnp.abs(state.action))
 
 
-@only_if(lambda robot: robot.info.learns_to_drift and not robot.info.wheels)
 def braking(state: State) -> jax.Array:
     """1 while a robot that is told to stand still moves.
 
@@ -208,7 +191,10 @@ def time_swings(state: State, key: jax.Array) -> State:
 
 
 def air_time(state: State, shortest: float = 0.1, longest: float = 0.5) -> jax.Array:
-    """Each landing earns, once, the seconds by which its swing was longer than `shortest`."""
+    """s by which the swings that end in this step, up to `longest`, were longer than `shortest`.
+
+    As in legged_gym and Isaac Lab, it is multiplied by the control step like every other reward.
+    """
     if (name := f"air_time_{state.index}") not in state.memory:
         raise UserError(
             "it needs an event that times the swings. Add "
@@ -216,16 +202,14 @@ def air_time(state: State, shortest: float = 0.1, longest: float = 0.5) -> jax.A
         )
     swing = state.recall(name)
     landed = state.feet.contact & (swing > 0) & ~standing(state)
-    return jnp.sum(landed * (jnp.minimum(swing, longest) - shortest)) / state.scene.control_dt
+    return jnp.sum(landed * (jnp.minimum(swing, longest) - shortest))
 
 
-@if_it_steps  # wheels that do not steer must skid to turn
 def foot_slip(state: State) -> jax.Array:
-    """m/s, of the feet on the ground: the mean over all feet, times the robot's `slip_scale`."""
+    """m/s, of the feet on the ground: the mean over all feet, times `robot.slip_scale`."""
     return state.robot.info.slip_scale * jnp.mean(state.feet.contact * _ground_speeds(state))
 
 
-@only_if(lambda robot: not robot.info.wheels and not is_biped(robot))  # soles roll as they land
 def scuffing(state: State, below: float, width: float) -> jax.Array:
     """m/s, summed over the feet and halved. They count in part up to `below` swing heights.
 
@@ -254,7 +238,6 @@ def bounce(state: State) -> jax.Array:
     return jnp.square(state.base_lin_vel[2])
 
 
-@only_if(has_more_legs)
 def leap(state: State) -> jax.Array:
     """(m/s)^2, upward. A robot that brakes on stiff legs vaults over them, and rolls in the air."""
     return jnp.square(jnp.maximum(state.base_lin_vel[2], 0))
@@ -264,7 +247,6 @@ def wobble(state: State) -> jax.Array:
     return jnp.sum(jnp.square(state.base_ang_vel[:2]))
 
 
-@only_if(has_more_legs)
 def stumble(state: State, key: jax.Array, speed: float, spin: float) -> State:
     """In training, a push of up to `speed` m/s, with up to `spin` rad/s of roll and of pitch.
 

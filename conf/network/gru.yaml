@@ -7,4 +7,6 @@ critic:
   _target_: rlpipe.learn.networks.mlp_critic
 actor_group: actor   # the observation group that each network reads
 critic_group: critic
+activation: elu
+init: lecun
 emphasis: {}

@@ -6,4 +6,6 @@ critic:
   _target_: rlpipe.learn.networks.mlp_critic
 actor_group: actor   # the observation group that each network reads
 critic_group: critic
-emphasis: {}         # a factor on the normalised values of observation terms, where there are such
+activation: elu      # elu, relu, tanh or silu
+init: lecun          # of the weights: lecun, orthogonal (as in CleanRL) or torch (PyTorch's default)
+emphasis: {}         # a factor on observation terms, after any normalisation, where there are such

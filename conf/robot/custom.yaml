@@ -16,16 +16,21 @@ keyframe: null        # where the default pose comes from
 default_pose: {}      # joint: rad or m. Here and below, a name may be a regular expression
 joint_range: {}       # joint: [low, high], in place of the file's
 height: null          # m, of the base when it stands
-gait_period: null     # s
+gait_period: null     # s; null is one of the next two, times the cube root of the height in m
+gait_period_1m: 0.61
+biped_gait_period_1m: 0.485  # each step is a chance to catch a fall
 swing_height: null    # m
-learns_to_drift: true  # when told to stop, as most robots do; false drops the reward braking
+slip_scale: null      # on the reward foot_slip; null is half the feet, and thrice that for an ant's legs
 steps_factor: null    # on the task's default total_steps; null is 1, or the next for bipeds
 biped_steps_factor: 4  # they have to learn to balance before they can learn to walk
 
 control: position     # position (PD servos), or direct (the action scales the model's own ctrl)
 kp: null              # N m/rad: a number, {joint: number}, or "model" to keep the file's servos
+full_torque_at: 0.3   # rad; a leg's inferred kp is at most its torque limit over this. Softer legs lag
+biped_full_torque_at: 0.3
 kd: null              # N m s/rad
 leg_damping_s: 0.015  # a legged robot's inferred kd is at least this times its kp; twice that with no armature
+biped_damping_s: 0.045  # and a biped's at least this, or the noise of exploration drowns its rewards
 effort_limit: null    # N m, in place of the file's
 armature: null        # kg m^2, of the rotors; null adds it only where a servo would be unstable
 damping: null         # null moves a legged robot's joint damping into its servos' kd; model leaves it

@@ -25,6 +25,7 @@ observations:
   critic: {}      # what the critic sees besides the actor's terms, which it gets without noise
 withheld: []      # names of actor's terms that only the critic gets, where the task has them
 rewards: {}       # per second: a step earns weight * term * control_dt
+min_reward: null  # the sum of the rewards is clipped from below at this; at 0, ending early never pays
 terminations: {}
 events: {}
 metrics: {}

@@ -18,7 +18,7 @@ ppo:
   target_kl: 0.03
   init_std: 0.8
   std_lr_factor: 3
-  average_over: 10
+  ema_steps: 40_000
   symmetry: null
 
 task:

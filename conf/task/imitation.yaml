@@ -7,6 +7,8 @@ defaults:
 sizes:
   cpu: {total_steps: 3_750_000, rollout_steps: 24, layers: [256, 128]}
   gpu: {total_steps: 25_000_000, rollout_steps: 16}
+robot:
+  biped_full_torque_at: 0.6  # the recipe was tuned with servos this soft
 ppo:
   epochs: 4
   minibatches: 4
@@ -16,8 +18,26 @@ ppo:
   target_kl: 0.05  # it is a sum over the joints, and there are many
   init_std: 0.5
   std_lr_factor: 2
-  average_over: 20
-  refine_after: 400  # updates that large would now and then undo a motion that has been learnt
+  ema_steps: 120_000
+recipe:
+  cases:
+    no_legs:  # an arm's base does not move
+      task.observations.actor:
+        {ahead: null, base_lin_vel: null, base_ang_vel: null, projected_gravity: null,
+         position_error: null, orientation_error: null}
+      task.observations.critic: {foot_error: null}
+      task.rewards:
+        {feet: null, position: null, orientation: null, velocity: null, turning: null, foot_slip: null}
+    cpu:  # later, updates that large would now and then undo a motion that has been learnt
+      schedules:
+        ppo.gamma: {steps: [2.5e+6, 2.5e+6], values: [0.97, 0.985]}
+        ppo.gae_lambda: {steps: [2.5e+6, 2.5e+6], values: [0.9, 0.95]}
+        ppo.target_kl: {steps: [2.5e+6, 2.5e+6], values: [0.05, 0.025]}
+    gpu:
+      schedules:
+        ppo.gamma: {steps: [2.6e+7, 2.6e+7], values: [0.97, 0.985]}
+        ppo.gae_lambda: {steps: [2.6e+7, 2.6e+7], values: [0.9, 0.95]}
+        ppo.target_kl: {steps: [2.6e+7, 2.6e+7], values: [0.05, 0.025]}
 
 task:
   name: imitation

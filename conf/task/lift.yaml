@@ -18,7 +18,7 @@ ppo:
   entropy: 0.003
   target_kl: 0.03
   init_std: 0.5
-  average_over: 10
+  ema_steps: 40_000
 
 task:
   name: lift

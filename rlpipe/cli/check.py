@@ -18,12 +18,11 @@ from rlpipe.config.validate import updated
 from rlpipe.diagnose.memory import estimate
 from rlpipe.launch.engine import build_for_engine
 from rlpipe.launch.environment import jax_environment
-from rlpipe.launch.symmetry import with_symmetry
+from rlpipe.launch.resolve import resolve
 from rlpipe.physics.traits import ENGINES, HOST_ENGINE, choose_engine
 from rlpipe.render.clips import render_clip, save_clip
 from rlpipe.runs.folder import RunFolder
 from rlpipe.scene import store
-from rlpipe.scene.defaults import fitted
 from rlpipe.scene.infer.report import describe_robot, inferred_config
 from rlpipe.scene.scene import open_scene
 
@@ -39,8 +38,7 @@ def run(request: Request) -> int:
     with tempfile.TemporaryDirectory() as scratch:
         model = Path(scratch, "model")
         description = build_for_engine(config, model)
-        config, remarks = with_symmetry(config, description, model)
-        config = fitted(config, description)
+        config, remarks = resolve(config, description, model)
         blocked = (
             []
             if config.task.make
@@ -84,7 +82,7 @@ def _examine_robot(
     file = place / "robot" / f"my_{name}.yaml"
     file.parent.mkdir(parents=True, exist_ok=True)
     text = yaml.safe_dump(
-        inferred_config(scene, config.robot, name, config.task.scene),
+        inferred_config(config.robot, description.inferred, name),
         sort_keys=False,
         allow_unicode=True,
         default_flow_style=None,

@@ -15,7 +15,7 @@ from rlpipe.cli.training_config import check_repeat, training_config, with_kept_
 from rlpipe.config.algorithms import Ppo
 from rlpipe.config.changes import fingerprint
 from rlpipe.config.effect import require_effect
-from rlpipe.config.inheritance import kept_values, with_kept_values
+from rlpipe.config.inheritance import kept_values, same_choices, with_kept_values
 from rlpipe.config.limits import require_evaluable
 from rlpipe.config.overrides import key_of
 from rlpipe.config.schema import Config
@@ -91,10 +91,10 @@ def _as_begun(trial: Trial) -> Config:
     folder = trial.folder
     if not has_begun(folder) or recovery.why_unreadable(folder):
         return trial.config
-    if (stored := folder.config()).task.name != trial.config.task.name:
+    if not same_choices(stored := folder.config(), trial.config):
         return trial.config
-    kept = kept_values(stored.to_dict(), folder.first_format(), folder.origin.given)
-    return with_kept_values(trial.config, kept)
+    kept = kept_values(stored.to_dict(), folder.first_format())
+    return with_kept_values(trial.config, kept, folder.origin.given)
 
 
 def _will_be_refused(trial: Trial) -> bool:

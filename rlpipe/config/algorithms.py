@@ -6,14 +6,23 @@ The supervisor sizes a run before JAX is imported, so these rules cannot live wi
 import math
 from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
+from pydantic import (
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    model_validator,
+)
 
 from rlpipe.config.section import Name, NoNulls, Section, Share, Term
 
 DISTILL = "distill"  # it has PPO's networks and minibatches, and so its settings
-# A biped's noise shakes its base, so it would soon drop the noise, and then learn nothing more.
-MIN_STD, BIPED_MIN_STD = 0.02, 0.2
-CAUTION_RAMP, BIPED_CAUTION_RAMP = 1.0, 3.0  # a biped still falls often when its caution sets in
+# The keys of `ppo` that algorithm=distill sets itself, or does not read.
+FIXED_BY_DISTILL = (
+    *("lr", "schedule", "target_kl", "min_lr", "max_lr", "max_lr_factor", "clip", "entropy"),
+    *("init_std", "min_std", "max_std", "std_lr_factor"),
+)
 
 
 class Rules:
@@ -42,8 +51,8 @@ class Rules:
         """Whether a setting is still left to the policy that the run starts from."""
         return False
 
-    def inferred(self, biped: bool, can_tie: bool) -> dict[str, Any]:
-        """The changes that fill in what was left to the robot, once `mirrors` is settled."""
+    def inferred(self, can_tie: bool) -> dict[str, Any]:
+        """The changes that fill in what was left open, once `mirrors` is settled."""
         return {}
 
     def follows_budget(self) -> bool:
@@ -72,14 +81,23 @@ class LossTerm(Term):
 
     weight: float
 
+    @property
+    def group(self) -> str | None:
+        """The observation group that the term reads from `Batch.groups`, if it names one."""
+        named = self.stored_params.get("group")
+        return named if isinstance(named, str) else None
+
 
 class Ppo(Section, Rules):
     """The settings of algorithm=ppo."""
 
     KEY: ClassVar[str] = "ppo"
-    SIZED: ClassVar[tuple[str, ...]] = (
-        *("rollout_steps", "symmetry", "equivariant"),
-        *("min_std", "caution_ramp"),
+    SIZED: ClassVar[tuple[str, ...]] = ("rollout_steps", "symmetry", "equivariant")
+    # The other numbers decide the shapes of arrays, or are read only at the start.
+    SCHEDULABLE: ClassVar[tuple[str, ...]] = (
+        *("gamma", "gae_lambda", "clip", "value_clip", "entropy", "value_weight", "max_grad_norm"),
+        *("lr", "target_kl", "min_lr", "max_lr", "max_lr_factor", "min_std", "max_std"),
+        *("std_lr_factor", "ema_steps"),
     )
     rollout_steps: PositiveInt | None
     epochs: PositiveInt
@@ -87,30 +105,27 @@ class Ppo(Section, Rules):
     gamma: Share
     gae_lambda: Share
     clip: PositiveFloat
+    value_clip: PositiveFloat | None
     entropy: NonNegativeFloat
     value_weight: NonNegativeFloat
     max_grad_norm: PositiveFloat
+    grad_clip: Literal["separate", "joint"]
     lr: PositiveFloat
     schedule: Literal["adaptive", "linear", "constant"]
     target_kl: PositiveFloat
     min_lr: PositiveFloat
     max_lr: PositiveFloat | None
     init_std: PositiveFloat
-    min_std: PositiveFloat | None
+    min_std: PositiveFloat
     max_std: PositiveFloat
     symmetry: bool | None
     equivariant: bool | None
     max_lr_factor: Annotated[float, Field(ge=1)]
     std_lr_factor: PositiveFloat
-    average_over: PositiveInt
-    refine_after: PositiveInt | None
-    refine_factor: Annotated[float, Field(ge=1)]
-    polish_after: PositiveInt | None
-    caution: NonNegativeFloat
-    caution_ramp: PositiveFloat | None
-    hint: bool | None
-    hint_weight: PositiveFloat
-    hint_for: PositiveInt
+    ema_steps: NonNegativeInt
+    normalize_advantages: Literal["batch", "minibatch", "none"]
+    normalize_values: bool
+    normalize_obs: bool
     normalize_steps: PositiveInt | None
     losses: Annotated[dict[Name, LossTerm], NoNulls]
 
@@ -129,11 +144,9 @@ class Ppo(Section, Rules):
     def follows_parent(self) -> bool:
         return self.equivariant is None
 
-    def inferred(self, biped: bool, can_tie: bool) -> dict[str, Any]:
+    def inferred(self, can_tie: bool) -> dict[str, Any]:
         tied = bool(self.symmetry and can_tie) if self.equivariant is None else self.equivariant
-        floor = self.min_std or (BIPED_MIN_STD if biped else MIN_STD)
-        ramp = self.caution_ramp or (BIPED_CAUTION_RAMP if biped else CAUTION_RAMP)
-        return {"ppo.equivariant": tied, "ppo.min_std": floor, "ppo.caution_ramp": ramp}
+        return {"ppo.equivariant": tied}
 
     def follows_budget(self) -> bool:
         return self.schedule == "linear"
@@ -157,12 +170,8 @@ class Ppo(Section, Rules):
             return f"it is for ppo.schedule=adaptive, and this one is {self.schedule}."
         if name == "max_lr_factor" and self.max_lr:
             return "ppo.max_lr takes its place. Set ppo.max_lr=null."
-        if name == "caution_ramp" and not (self.caution and self.refine_after):
-            return "it needs ppo.caution and ppo.refine_after."
-        if name == "refine_factor" and not (self.refine_after or self.polish_after):
-            return "it needs ppo.refine_after or ppo.polish_after."
-        if name in ("hint_weight", "hint_for") and self.hint is False:
-            return "it needs ppo.hint=true."
+        if name == "normalize_steps" and self.normalize_steps and not self.normalize_obs:
+            return "it needs ppo.normalize_obs=true."
         if name == "equivariant" and self.equivariant and self.symmetry is False:
             return "it needs ppo.symmetry=true."
         return None

@@ -15,7 +15,7 @@ FREE = (
     *("physics.threads", "physics.contacts_per_world", "physics.constraints_per_world"),
     *("physics.deterministic", "physics.provisional"),
     *("task.markers", "task.scores", "name", "notes", "tags", "search", "compare", "export"),
-    *("task.tests", "format"),
+    *("task.tests", "format", "inferred", "recipe.conditions"),
 )
 # Keys that the run's copy of the model is built from.
 ROBOT = (
@@ -27,6 +27,7 @@ MODEL = (*ROBOT, "terrain")
 CHOICES = (
     "task.name",
     "robot.name",
+    "recipe.name",
     "terrain.kind",
     "network.actor._target_",
     "algorithm._target_",
@@ -44,9 +45,18 @@ def training_values(config: Config) -> dict[str, Any]:
     return {key: value for key, value in flatten(config.to_dict()).items() if not under(key, FREE)}
 
 
+def chosen_values(config: Config) -> dict[str, Any]:
+    """The `training_values` that were not inferred from the robot."""
+    return {k: v for k, v in training_values(config).items() if not under(k, config.inferred)}
+
+
 def differences(old: Config, new: Config) -> dict[str, tuple[Any, Any]]:
     """Old and new value of each training key that differs."""
     before, after = training_values(old), training_values(new)
+    for config, own, other in ((old, before, after), (new, after, before)):
+        for key in config.inferred:  # a key that is left open agrees with what was inferred for it
+            if not any(under(name, [key]) and value is not None for name, value in other.items()):
+                own |= {name: None for name in own if under(name, [key])}
     found = {
         key: (before.get(key), after.get(key))
         for key in {**before, **after}

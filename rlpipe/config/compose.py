@@ -29,11 +29,13 @@ OPEN_KEYS = re.compile(
     r"robot\.(default_pose|kp|kd|armature|action_scale|packages|effort_limit|joint_range)\b"
     r"|task\.observations\.\w+\.\w+\.(noise|history|delay|mirror|gate|gate_speed)$"
     r"|(task\.(scene|actions|contacts|scores)|ppo\.losses|network\.emphasis|launcher\.sbatch)\b"
+    r"|schedules\."
     r"|search\.(sampler|pruner)_args\b"
 )
 PRESETS = {"unitree_g1": "g1", "unitree_go1": "go1"}  # in conf/robot/, by Menagerie's name
 TOP_TAGS = "tags_of_top_config"
 ONLY_A_CHOICE = "default_realism"  # see conf/config.yaml
+RECIPE = "recipe"
 SEARCH_PATH = "hydra.searchpath"
 FAULTS = (HydraException, OmegaConfBaseException, ValueError, TypeError, RecursionError)
 
@@ -124,15 +126,39 @@ def _over_settings(values: dict[str, Any]) -> dict[str, Any]:
     """A top config that holds all the groups' values itself."""
     usual = {"launcher": "local", "search": "grid"}
     choices = {"debug": "none"} | {group: usual[group] for group in usual.keys() - values.keys()}
-    defaults = ["settings", "_self_", *({group: choices.get(group)} for group in GROUPS)]
+    groups = [group for group in GROUPS if group != RECIPE]  # a task brings its own
+    defaults = ["settings", "_self_", *({group: choices.get(group)} for group in groups)]
     return {"defaults": defaults, **values}
 
 
 def _merged(folders: list[Path], top: dict[str, Any] | None, overrides: list[str]) -> Merged:
     with GRAMMARS:
-        merged = merge(folders, top, list(map(parse_override, overrides)))
+        parsed = list(map(parse_override, overrides))
+        try:
+            merged = merge(folders, top, parsed)
+        except HydraException as error:
+            if not str(error).startswith(f"Could not override '{RECIPE}'"):
+                raise
+            merged = merge(folders, top, [o for o in parsed if o.key_or_group != RECIPE])
+            _require_recipe(merged.values, [o.value() for o in parsed if o.key_or_group == RECIPE])
     merged.values.pop(ONLY_A_CHOICE, None)
     return merged
+
+
+def _require_recipe(values: dict[str, Any], typed: list[Any]) -> None:
+    """Where there is no recipe to choose, only the one in force may be named."""
+    flat = flatten(values)
+    own, task = flat.get("recipe.name"), flat.get("task.name")
+    if own and typed[-1] != own:
+        raise UserError(
+            f"recipe={typed[-1]}: the stored config has the values of recipe={own}. To compose "
+            "another, name the task and the robot too."
+        )
+    if not own and typed[-1] != "fast":
+        raise UserError(
+            f"recipe={typed[-1]} is for walking. task={task} has one recipe, in its own file, so "
+            "leave it out."
+        )
 
 
 def _without_strays(values: dict[str, Any], overrides: list[str]) -> dict[str, Any]:

@@ -3,18 +3,13 @@
 import re
 from collections.abc import Iterable, Sequence
 
-from rlpipe.config.algorithms import DISTILL
+from rlpipe.config.algorithms import DISTILL, FIXED_BY_DISTILL
 from rlpipe.config.changes import under
 from rlpipe.config.schema import Config
 from rlpipe.config.sizing import size_keys
 from rlpipe.config.terms import Task
 from rlpipe.config.validate import flatten
 from rlpipe.errors import UserError, suggest
-
-FIXED_BY_DISTILL = (
-    *("lr", "schedule", "target_kl", "min_lr", "max_lr", "max_lr_factor", "clip", "entropy"),
-    *("hint_weight", "hint_for", "init_std", "min_std", "max_std", "std_lr_factor"),
-)
 
 
 def require_effect(typed: Iterable[str], configs: Sequence[Config]) -> None:
@@ -28,6 +23,13 @@ def require_effect(typed: Iterable[str], configs: Sequence[Config]) -> None:
 def _why_idle(key: str, config: Config) -> str | None:
     """Why a key has no effect, and the fix, if it has none."""
     section, _, name = key.partition(".")
+    if key in config.schedules:
+        return f"schedules.{key} sets it. Leave one of them out."
+    if section == "schedules":
+        scheduled = name.removesuffix(".steps").removesuffix(".values")
+        if scheduled.startswith("ppo.") and config.learning is config.algorithm:
+            return "this algorithm has its keys under `algorithm`."
+        return _why_idle(scheduled, config.model_copy(update={"schedules": {}})) if name else None
     if section == "ppo" and config.algorithm.name == DISTILL and name in FIXED_BY_DISTILL:
         return "algorithm=distill sets it. See algorithm.lr and algorithm.std."
     if section == "ppo" and config.learning is not config.algorithm:

@@ -1,16 +1,20 @@
 """What a command that names only a run takes over from that run's config."""
 
+import functools
 import re
 from collections.abc import Collection
+from operator import attrgetter
 from typing import Any
 
-from rlpipe.config.changes import FREE, under
+from rlpipe.config.changes import FREE, ROBOT, differences, under
 from rlpipe.config.migrate import first_defaults
+from rlpipe.config.precedence import open_value
+from rlpipe.config.recipes import with_cases
 from rlpipe.config.schema import Config
-from rlpipe.config.sizing import size_keys
+from rlpipe.config.sizing import inherit_sizes, size_keys
 from rlpipe.config.sources import CONF
 from rlpipe.config.terms import ObservationTerm
-from rlpipe.config.validate import flatten, updated
+from rlpipe.config.validate import updated, validate
 from rlpipe.config.yaml_files import read_yaml
 
 # Sections that hold for one start only. Debug profiles change the watchdog.
@@ -58,27 +62,63 @@ def _undo(added: dict[str, Any], task: dict[str, Any]) -> None:
                 term |= {key: ObservationTerm.model_fields[key].default for key in settings}
 
 
-def kept_values(
-    stored: dict[str, Any], first_format: int, given: Collection[str]
-) -> dict[str, Any]:
-    """A run's values, by dotted key, that its own command would no longer give it.
+def kept_values(stored: dict[str, Any], first_format: int) -> dict[str, Any]:
+    """A run's values and sections, by dotted key, that its own command would no longer give it.
 
-    These are the defaults that it began with, of keys that have been added or retuned since. The
-    keys that the user has `given` now are left out.
+    These are the defaults that it began with, of keys that have been added or retuned since.
     """
-    return {
-        key: value
-        for key, value in first_defaults(stored, first_format).items()
-        if not under(key, (*FREE, *given)) and not any(under(name, [key]) for name in given)
-    }
+    return {k: v for k, v in first_defaults(stored, first_format).items() if not under(k, FREE)}
 
 
-def with_kept_values(config: Config, kept: dict[str, Any]) -> Config:
-    """The config with those of a run's `kept_values` whose section it has."""
-    keys = flatten(config.to_dict()) if kept else {}
-    sections = {"", *(key.rpartition(".")[0] for key in keys)}
-    changes = {key: value for key, value in kept.items() if key.rpartition(".")[0] in sections}
-    return updated(config, changes) if changes else config
+def same_choices(stored: Config, asked: Config) -> bool:
+    """Whether two configs take their terms from the same files, so that a run's can be kept."""
+    choices = attrgetter("task.name", "recipe.name", "terrain.kind", "task.actuation.latency")
+    return choices(stored) == choices(asked)
+
+
+def is_kept(key: str, kept: Collection[str], given: Collection[str]) -> bool:
+    """Whether a key has the run's value: it lies in `kept`, and the user has not `given` it now."""
+    return under(key, kept) and not under(key, given) and not any(under(g, [key]) for g in given)
+
+
+def with_kept_values(config: Config, kept: dict[str, Any], given: Collection[str]) -> Config:
+    """The config with a run's `kept_values` where it has their section, but for the keys given."""
+
+    def merged(key: str, stored: Any, asked: Any) -> Any:
+        if is_kept(key, kept, given):
+            return stored
+        if under(key, given) or not (isinstance(stored, dict) and isinstance(asked, dict)):
+            return asked
+        names = [n for n in stored | asked if n in stored or not is_kept(f"{key}.{n}", kept, given)]
+        return {n: merged(f"{key}.{n}", stored.get(n), asked.get(n)) for n in names}
+
+    values = config.to_dict()
+    for key, stored in kept.items():
+        *parents, name = key.split(".")
+        section = functools.reduce(lambda inner, part: (inner or {}).get(part), parents, values)
+        if isinstance(section, dict) and (name in section or is_kept(key, kept, given)):
+            section[name] = merged(key, stored, section.get(name))
+    return validate(values) if kept else config
+
+
+def as_resolved(config: Config, frozen: Config) -> Config:
+    """The config with what it leaves open filled in as it was for a run."""
+    if not frozen.recipe.cases:
+        config = with_cases(config, frozen.recipe.conditions)
+    return with_inferred(inherit_sizes(config, frozen), frozen)
+
+
+def with_inferred(config: Config, frozen: Config) -> Config:
+    """The config with the values that were inferred for a run, if it has that run's robot."""
+    if config.inferred or any(under(key, ROBOT) for key in differences(frozen, config)):
+        return config
+    values = {key: getattr(frozen.robot, key.removeprefix("robot.")) for key in frozen.inferred}
+    return updated(config, values | {"inferred": frozen.inferred}) if values else config
+
+
+def without_inferred(config: Config) -> Config:
+    """The config as it was before values were inferred from its robot."""
+    return updated(config, {key: open_value(key) for key in config.inferred} | {"inferred": []})
 
 
 def for_repeat(original: Config) -> Config:
@@ -93,6 +133,12 @@ def for_child(parent: Config) -> Config:
         changes |= {"num_envs": None, "total_steps": None}
     if parent.learning.mirrors():  # the child's task or robot may favour a side
         changes[f"{parent.learning.KEY}.symmetry"] = None
+    # It goes on from where the parent's schedules end, without the losses that have faded out.
+    ends = {key: plan.plain(parent.steps) for key, plan in parent.schedules.items()}
+    changes |= ends | {"schedules": {}}
+    for name in parent.ppo.losses:
+        if ends.get(f"ppo.losses.{name}.weight") == 0:
+            changes[f"ppo.losses.{name}"] = None
     return updated(for_repeat(parent), changes)
 
 

@@ -20,7 +20,7 @@ LIMITS = {
     r"sizes\.\w+\.num_envs|debug\.num_envs": 2**20,
     r"ppo\.epochs": 1000,
     r"ppo\.minibatches": 2**16,
-    r"ppo\.(average_over|refine_after|polish_after|hint_for|normalize_steps)": INT32,
+    r"ppo\.(ema_steps|normalize_steps)": INT32,
     r"network\.(actor_layers|critic_layers|actor\.carry_size)|sizes\.\w+\.layers": 2**14,
     r"robot\.(substeps|solver_iterations|line_search_iterations|solver_limits\.\w+)": 10_000,
     r"robot\.max_hull_vertices": INT32,

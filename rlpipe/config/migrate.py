@@ -9,6 +9,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any, Final
 
 from rlpipe.config.migrate_commands import convert_shares
+from rlpipe.config.migrate_recipes import convert_recipe
 from rlpipe.errors import UserError
 
 FORMAT: Final = 3  # of a config, and of the run folder that holds it
@@ -85,6 +86,21 @@ ADDED: dict[int, Values] = {
         "export": {"motors": None},
         "physics.deterministic": False,
         "robot.damping": None,
+        "robot.biped_damping_s": 0,
+        "robot.full_torque_at": 0.3,
+        "robot.biped_full_torque_at": 0.6,
+        "robot.gait_period_1m": 0.5 / 0.28 ** (1 / 3),
+        "robot.biped_gait_period_1m": 0.5 / 0.28 ** (1 / 3),
+        "robot.slip_scale": None,
+        "network.activation": "elu",
+        "network.init": "lecun",
+        "ppo.value_clip": None,
+        "ppo.grad_clip": "separate",
+        "ppo.normalize_advantages": "batch",
+        "ppo.normalize_values": False,
+        "ppo.normalize_obs": True,
+        "schedules": {},
+        "task.min_reward": None,
         "rlpipe.env.events.randomize:names": None,
         "rlpipe.env.playground.make:randomize": False,
     },
@@ -99,6 +115,18 @@ RETUNED: dict[int, dict[str, list[Any]]] = {
         "task.collisions": ["floor", "all"],
     }
 }
+# The keys and sections that format 3 rewrote, whatever their values were: in any run, in one of
+# walking, and in one whose robot is a preset that had settings of its own.
+REWRITTEN = ("schedules", "recipe.cases", "ppo.ema_steps")
+OF_WALKING = (
+    *("ppo", "network.emphasis", "task.commands", "task.observations", "task.rewards"),
+    "task.events",
+)
+OF_PRESETS = (
+    *("robot.kp", "robot.kd", "robot.action_scale", "robot.gait_period", "robot.swing_height"),
+    "robot.leg_damping_s",
+)
+PRESETS = ("g1", "go1", "humanoid", "quadruped")
 # The metrics of built-in tasks that rank runs, in the order in which they do.
 SCORES = {
     **dict.fromkeys(("getup.success", "imitation.success", "lift.success"), "maximize"),
@@ -131,7 +159,6 @@ def migrate_config(stored: Mapping[str, Any]) -> Values:
             section.setdefault(name, copy.deepcopy(value))
     if version < 3:
         _rename_networks(values)
-        _drop_idle_caution(values)
         _drop_skipped_terms(values)
         _drop_idle_gate(values)
         _excuse_arguments(values)
@@ -139,6 +166,7 @@ def migrate_config(stored: Mapping[str, Any]) -> Values:
         _add_tests(values)
         _state_collisions_and_damping(values)
         convert_shares(_section(values, "task.commands"), _section(values, "task.curriculum"))
+        convert_recipe(values)
     return values | {"format": FORMAT}
 
 
@@ -147,12 +175,16 @@ def first_defaults(values: Values, first_format: int) -> Values:
 
     `values` is its migrated config. Only keys that have been added or retuned since are given.
     """
-    defaults = [(key, [value]) for key, value in _since(ADDED, first_format)]
+    defaults: list[tuple[str, Any]] = [(key, [value]) for key, value in _since(ADDED, first_format)]
+    rewritten = list(REWRITTEN)
+    rewritten += OF_WALKING if _section(values, "recipe").get("name") else ()
+    rewritten += OF_PRESETS if _section(values, "robot").get("name") in PRESETS else ()
+    defaults += [(key, None) for key in rewritten if first_format < 3]
     return {
         dotted: section[name]
         for key, former in (*defaults, *_since(RETUNED, first_format))
         for dotted, section, name in _places(values, key)
-        if name in section and section[name] in former
+        if name in section and (former is None or section[name] in former)
     }
 
 
@@ -199,13 +231,6 @@ def _rename_networks(values: Values) -> None:
     for _, term in _terms(values):
         if term["_target_"].startswith("rlpipe.ppo.networks."):
             term["_target_"] = term["_target_"].replace(".ppo.", ".learn.", 1)
-
-
-def _drop_idle_caution(values: Values) -> None:
-    """Without `refine_after`, `caution` had no effect."""
-    ppo = _section(values, "ppo")
-    if ppo.get("caution") and ppo.get("refine_after") is None:
-        ppo["caution"] = 0
 
 
 def _drop_skipped_terms(values: Values) -> None:

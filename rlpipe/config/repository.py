@@ -24,8 +24,9 @@ from hydra.plugins.config_source import ConfigResult
 from omegaconf import DictConfig, OmegaConf, open_dict
 
 from rlpipe.config.concealment import conceal_composed
+from rlpipe.config.precedence import Stated, settle
 from rlpipe.config.sources import CONF
-from rlpipe.config.validate import flatten
+from rlpipe.config.validate import flatten, nest
 from rlpipe.config.yaml_files import MAX_VALUES, TOO_LARGE, count_values, read_yaml
 from rlpipe.errors import UserError
 
@@ -133,24 +134,28 @@ def merge(folders: list[Path], top: dict[str, Any] | None, overrides: list[Overr
     sizes = itertools.accumulate(count_values(layer.values) for _, layer in layers)
     if any(size > MAX_VALUES for size in sizes):
         raise UserError(f"With all that its `defaults` include, the config {TOO_LARGE}.")
-    config, given = OmegaConf.create(), set[str]()
+    config, typed, stated = OmegaConf.create(), set[str](), list[Stated]()
     for entry, layer in layers:
         values = _placed(entry, layer)
         config.merge_with(values)
-        given.update(flatten(values) if layer.is_users else ())
+        stated.append(Stated(flatten(values), layer.is_users))
     for override in overrides:
         if override not in listed.config_overrides and not override.is_delete():
-            given.update(_reassert(config, override, layers))
+            typed.update(_reassert(config, override, layers))
     OmegaConf.set_struct(config, True)
     for override in listed.config_overrides:
         ConfigLoaderImpl._apply_overrides_to_config([override], config)
         if not override.is_delete():
             _empty(config, override.key_or_group, override.value())
-        given.update(flatten({override.key_or_group: override.value() or None}))
+        typed.update(flatten({override.key_or_group: override.value() or None}))
+    stated.append(Stated(typed, by_user=True))
     count_values(OmegaConf.to_container(config), resolving=True)
     resolved: Any = OmegaConf.to_container(config, resolve=True, throw_on_missing=True)
     files = [layer.file for _, layer in layers if layer.file and layer.is_users]
-    return Merged(conceal_composed(config, resolved), frozenset(given), tuple(dict.fromkeys(files)))
+    merged = conceal_composed(config, resolved)
+    settle(merged, stated)
+    given = frozenset(key for layer in stated if layer.by_user for key in layer.keys)
+    return Merged(merged, given, tuple(dict.fromkeys(files)))
 
 
 def _layer(values: Any, package: str | None = None, file: Path | None = None) -> Layer:
@@ -178,6 +183,8 @@ def _placed(entry: ResultDefault, layer: Layer) -> dict[str, Any]:
     values = functools.reduce(lambda inner, part: {part: inner}, reversed(parts), layer.values)
     if not isinstance(values, dict):
         raise UserError(f"{layer.file} must hold a mapping of config keys, such as `seed: 1`.")
+    if isinstance(schedules := values.get("schedules"), dict):  # overrides address nested keys
+        values = values | {"schedules": nest(flatten(schedules))}
     return {key: value for key, value in values.items() if key != "hydra"}
 
 
@@ -189,7 +196,7 @@ def _reassert(
     Hydra merges those after it. Gives the dotted keys that the choice has set.
     """
     group, names = choice.key_or_group, choice.value()
-    if group == "task" or choice.package:
+    if group in ("task", "recipe") or choice.package:
         return []
     chosen = [f"{group}/{name}" for name in (names if isinstance(names, list) else [names])]
     decided: list[str] = []
@@ -202,6 +209,9 @@ def _reassert(
         keys = set(DECIDED.get(group, ()))
         if entry.config_path in chosen and group in WHOLE:
             keys = set(section)
+            if not layer.is_users:  # it has every key, and so also empties the task's mappings
+                config[group] = {}
+                decided.append(group)
         elif entry.config_path in chosen and layer.is_users:
             # A file that `check` wrote repeats the defaults, which a task must still adjust.
             keys |= {key for key in section if key not in built_in or section[key] != built_in[key]}

@@ -15,6 +15,7 @@ from pydantic import (
 from rlpipe.config.algorithms import DISTILL, AlgorithmConfig, Ppo
 from rlpipe.config.launcher import Launcher
 from rlpipe.config.migrate import FORMAT
+from rlpipe.config.schedules import Schedule, Schedules
 from rlpipe.config.search import Search
 from rlpipe.config.section import Listed, NoNulls, Section, Share, Term, ordered
 from rlpipe.config.terms import Task
@@ -23,6 +24,7 @@ from rlpipe.config.tracking import Name, Notes, Tags, Tracking
 Layers = Annotated[list[PositiveInt], Field(min_length=1)]
 Port = Annotated[int, Field(ge=1, le=65535)]
 Keep = Literal["model"]
+OWN_NETWORKS = "rlpipe.learn.networks."
 
 
 Axis = Literal["x", "y", "z", "+x", "+y", "+z", "-x", "-y", "-z"]
@@ -71,7 +73,12 @@ class RobotConfig(Section):
     leg_damping_s: NonNegativeFloat
     self_collisions: bool | None
     damping: Keep | None
-    learns_to_drift: bool
+    full_torque_at: PositiveFloat
+    biped_full_torque_at: PositiveFloat
+    biped_damping_s: NonNegativeFloat
+    gait_period_1m: PositiveFloat
+    biped_gait_period_1m: PositiveFloat
+    slip_scale: PositiveFloat | None
     up: Axis | None
     forward: Axis | None
     foot_solref: tuple[float, float] | Keep | None
@@ -88,6 +95,8 @@ class Network(Section):
     critic: Term
     actor_group: str
     critic_group: str
+    activation: Literal["elu", "relu", "tanh", "silu"]
+    init: Literal["lecun", "orthogonal", "torch"]
     emphasis: Annotated[dict[str, PositiveFloat], NoNulls]
 
     @property
@@ -119,6 +128,14 @@ class Terrain(Section):
     max_bump: NonNegativeFloat
     max_step: NonNegativeFloat
     seed: NonNegativeInt
+
+
+class Recipe(Section):
+    """The recipe's name, and the changes that it makes under conditions such as `biped`."""
+
+    name: str | None
+    conditions: list[str]
+    cases: Annotated[dict[str, dict[str, Any]], NoNulls]
 
 
 class Size(Section):
@@ -271,6 +288,8 @@ class Config(Section):
     network: Network
     algorithm: AlgorithmConfig
     ppo: Ppo
+    schedules: Schedules
+    recipe: Recipe
     sizes: dict[Literal["cpu", "gpu"], Size]
     checkpoint: Checkpointing
     eval: Evaluation
@@ -286,6 +305,7 @@ class Config(Section):
     tracking: Tracking
     launcher: Launcher
     search: Search
+    inferred: list[str] = Field(default_factory=list)  # keys whose values came from the model
 
     @property
     def worlds(self) -> int:
@@ -309,6 +329,16 @@ class Config(Section):
     def learning(self) -> AlgorithmConfig | Ppo:
         """The section with the algorithm's settings. A built-in algorithm has one of its own."""
         return self.ppo if self.algorithm.name in (Ppo.KEY, DISTILL) else self.algorithm
+
+    @property
+    def task_schedules(self) -> dict[str, Schedule]:
+        """The schedules of the task's numbers."""
+        return {key: plan for key, plan in self.schedules.items() if key.startswith("task.")}
+
+    @property
+    def learning_schedules(self) -> dict[str, Schedule]:
+        """The schedules of the algorithm's numbers."""
+        return {key: plan for key, plan in self.schedules.items() if not key.startswith("task.")}
 
     @property
     def teacher(self) -> str | None:

@@ -12,7 +12,8 @@ AUTO, RETURN = "auto", "eval/return"
 # The keys that say what an episode's return is made of. Walking's rewards read those of the robot.
 REWARDS = (
     *("task.rewards", "task.episode_s", "task.make", "task.env", "task.clip", "robot.name"),
-    *("robot.height", "robot.gait_period", "robot.swing_height", "robot.learns_to_drift"),
+    *("robot.height", "robot.gait_period", "robot.swing_height", "robot.slip_scale"),
+    "task.min_reward",
 )
 SUMS_OF_REWARDS = (RETURN, "eval/return_std", "episode/return", "reward/total")
 
@@ -30,8 +31,9 @@ class Score(NamedTuple):
 
 
 def defining_values(config: Config) -> dict[str, Any]:
-    """The config's dotted keys. An evaluation has a ramped one at its curriculum's end."""
+    """The config's dotted keys. An evaluation has a ramped one at its end."""
     ends = {term.key: term.end for term in config.task.curriculum.values()}
+    ends |= {key: plan.plain(config.total_steps or 0) for key, plan in config.schedules.items()}
     return flatten(config.to_dict()) | ends
 
 

@@ -1,6 +1,6 @@
 """The schema of a task: its terms, each a function with parameters."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
@@ -104,6 +104,15 @@ class Observations(Section):
     actor: Group
     critic: Group
 
+    @model_validator(mode="before")
+    @classmethod
+    def _null_removes_a_group(cls, groups: Any) -> Any:
+        if not isinstance(groups, dict):
+            return groups
+        return {
+            n: terms for n, terms in groups.items() if terms is not None or n in cls.model_fields
+        }
+
     @property
     def groups(self) -> dict[str, dict[str, ObservationTerm]]:
         """The groups that hold terms of their own."""
@@ -154,6 +163,7 @@ class Task(Section):
     control_dt: PositiveFloat
     episode_s: PositiveFloat
     action_clip: PositiveFloat
+    min_reward: float | None
     actuation: Actuation
     opponent: Opponent | None
     commands: Annotated[dict[Name, CommandTerm], NoNulls]
@@ -212,6 +222,7 @@ class Task(Section):
         given = [
             p for p in (*parts, "scene", "actions", "contacts", "opponent") if getattr(self, p)
         ]
+        given += ["min_reward"] if self.min_reward is not None else []
         realism = self.actuation
         given += ["actuation"] * bool(
             realism.latency[1] or realism.drop_share or realism.encoder_bias

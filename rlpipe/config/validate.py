@@ -56,12 +56,16 @@ def updated(config: Config, changes: Mapping[str, Any]) -> Config:
     """A copy with the given dotted keys set."""
     values = config.to_dict()
     for key, value in changes.items():
-        *parents, last = key.split(".")
-        section = values
-        for parent in parents:
-            section = section[parent]
-        section[last] = value
+        set_key(values, key, value)
     return validate(values)
+
+
+def set_key(values: dict[str, Any], key: str, value: Any) -> None:
+    """Set a dotted key in nested mappings, adding the sections that are missing."""
+    *parents, last = key.split(".")
+    for parent in parents:
+        values = values.setdefault(parent, {})
+    values[last] = value
 
 
 def flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:

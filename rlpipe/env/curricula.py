@@ -8,7 +8,6 @@ import jax.numpy as jnp
 import numpy as np
 
 from rlpipe.config.terms import Task
-from rlpipe.config.validate import flatten
 from rlpipe.env.terms import Overrides
 from rlpipe.errors import UserError, suggest
 
@@ -47,27 +46,3 @@ def overrides_at(task: Task, levels: Mapping[str, jax.Array | float]) -> Overrid
         start, end = np.array(term.start, np.float32), np.array(term.end, np.float32)
         overrides[term.key] = jnp.asarray(start + (end - start) * levels[name])
     return overrides
-
-
-def check_keys(task: Task) -> None:
-    values = flatten(task.model_dump(mode="json", exclude={"curriculum", "opponent"}), "task.")
-    fixed = ("every_s", "history", "delay", "columns", "rgba", "size")
-    adjustable = {
-        key: value
-        for key, value in values.items()
-        if key.count(".") >= 2 and not key.endswith(fixed) and np.asarray(value).dtype.kind in "if"
-    }
-    for name, term in task.curriculum.items():
-        if term.key not in adjustable:
-            advice = suggest(term.key, adjustable)
-            raise UserError(f"task.curriculum.{name}.key: {term.key} cannot be ramped. {advice}")
-        _, group, owner, *_ = term.key.split(".")
-        if group == "events" and task.events[owner].mode == "startup":
-            raise UserError(
-                f"task.curriculum.{name}.key: a start-up event runs only once, so it cannot be "
-                f"ramped. Set task.events.{owner}.mode=reset."
-            )
-        if not np.shape(term.start) == np.shape(term.end) == np.shape(adjustable[term.key]):
-            raise UserError(
-                f"task.curriculum.{name}: start and end must look like {adjustable[term.key]}."
-            )

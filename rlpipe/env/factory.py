@@ -8,16 +8,18 @@ from typing import Any
 import jax
 from jax.sharding import Mesh
 
+from rlpipe.config.recipes import conditions_of, with_cases
 from rlpipe.config.schema import Config
 from rlpipe.config.section import Term
 from rlpipe.config.sizing import require_multiple
-from rlpipe.env import actuation, curricula
+from rlpipe.env import actuation
 from rlpipe.env.monitor import KEY, Monitor
 from rlpipe.env.protocol import TrainingEnv
 from rlpipe.env.task import BoundTask
 from rlpipe.env.task_env import TaskEnv
 from rlpipe.env.terms import blaming, import_target
 from rlpipe.physics.engines import make_engine
+from rlpipe.scene import store
 from rlpipe.scene.scene import open_scene
 
 
@@ -36,12 +38,15 @@ def build_env(
         offered = {"name": config.task.env} if config.task.env else {}
         own = _call(config.task.make, training, num_envs=worlds // devices, **offered)
         return Monitor(own, config.task, config.guards, mesh)
-    curricula.check_keys(config.task)
+    if config.recipe.cases:
+        config = with_cases(config, conditions_of(config, store.load_description(model).body))
     scene = open_scene(model, config, training=training)
     if drives := actuation.drives([actuation.bind_actions(config.task, r) for r in scene.robots]):
         scene = open_scene(model, config, drives, training)
     task, engine = BoundTask(config.task, scene), make_engine(scene, config, mesh)
-    return TaskEnv(task, engine, config.guards, worlds, training, over_worlds)
+    step = 0 if training else config.total_steps or 0  # an evaluation has the run's last values
+    plans = config.task_schedules
+    return TaskEnv(task, engine, config.guards, worlds, training, over_worlds, plans, step)
 
 
 def _call(term: Term, training: bool, **arguments: Any) -> Any:

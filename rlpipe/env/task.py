@@ -9,7 +9,7 @@ from rlpipe.config.terms import EXTENDED, PRIVILEGED, Task
 from rlpipe.env import actuation, commands, episode, sensing
 from rlpipe.env.protocol import TIME_OUT, Input
 from rlpipe.env.state import State
-from rlpipe.env.terms import Bound, Overrides, applying, bind_all, no_breakpoints
+from rlpipe.env.terms import Bound, Overrides, bind_all, no_breakpoints
 from rlpipe.errors import UserError
 from rlpipe.scene.scene import Scene
 
@@ -23,7 +23,6 @@ class BoundTask:
     def __init__(self, config: Task, scene: Scene) -> None:
         self.config, self.scene = config, scene
         own = {g: bind_all(f"observations.{g}", t) for g, t in config.observations.groups.items()}
-        own = {group: applying(terms, scene.robots[0]) for group, terms in own.items()}
         self.sensed = {g: terms for g, terms in own.items() if terms and g != PRIVILEGED}
         if config.withheld and EXTENDED in own:
             kept = [name for name in own[EXTENDED] if name not in config.withheld]
@@ -35,14 +34,13 @@ class BoundTask:
             for term in terms.values()
         }
         self.observations = {t.key: t for terms in self.groups.values() for t in terms.values()}
-        self.rewards = applying(bind_all("rewards", config.rewards), scene.robots[0])
+        self.rewards = bind_all("rewards", config.rewards)
         self.terminations = bind_all("terminations", config.terminations)
         self.metrics = bind_all("metrics", config.metrics)
         self.markers = bind_all("markers", config.markers)
         self.curricula = bind_all("curriculum", config.curriculum, positional=2)
         self.commands = bind_all("commands", config.commands, positional=2)
         events = bind_all("events", config.events, positional=2)
-        events = applying(events, scene.robots[0])
         self.events = {
             mode: [e for e in events.values() if e.config.mode == mode] for mode in MODES
         }

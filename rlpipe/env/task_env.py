@@ -1,7 +1,7 @@
 """A task of terms on an engine, as an environment of many worlds."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import field
 from typing import Any
 
@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from flax import struct
 
+from rlpipe.config.schedules import Schedule, values_at
 from rlpipe.config.schema import Guards
 from rlpipe.env import commands, curricula, keys, playback
 from rlpipe.env.faults import Fault
@@ -36,9 +37,8 @@ class Shared(struct.PyTreeNode):
 
     levels: dict[str, jax.Array]  # of the curricula
     commands: dict[str, Any]
-    pinned: dict[str, jax.Array] = field(
-        default_factory=dict
-    )  # overrides, as in a robustness sweep
+    # Config values by key: the scheduled ones, and those of a robustness sweep.
+    pinned: dict[str, jax.Array] = field(default_factory=dict)
     extra: Any = None  # a wrapper's
 
 
@@ -47,7 +47,7 @@ class TaskEnv(TrainingEnv):
 
     In `training`, clocks are staggered, and curricula and terrain start easy. Otherwise curricula
     are at their end, and worlds are spread over all levels. `over_worlds` turns a function of one
-    world into one of many; debugging swaps it.
+    world into one of many; debugging swaps it. The `schedules` start at `first_step`.
     """
 
     def __init__(
@@ -58,7 +58,10 @@ class TaskEnv(TrainingEnv):
         worlds: int,
         training: bool,
         over_worlds: Callable[..., Any] = jax.vmap,
+        schedules: Mapping[str, Schedule] | None = None,
+        first_step: int = 0,
     ) -> None:
+        self.schedules, self.first_step = schedules or {}, first_step
         self.task, self.scene, self.engine, self.guards = task, task.scene, engine, guards
         self.worlds, self.training, self.over_worlds = worlds, training, over_worlds
         self.agents = len(task.scene.robots)
@@ -72,7 +75,8 @@ class TaskEnv(TrainingEnv):
     def reset(self, key: jax.Array, pinned: Overrides | None = None) -> EnvState:
         """Start an episode in every world. `pinned` replaces config values, by their keys."""
         levels = {name: jnp.float32(not self.training) for name in self.task.curricula}
-        shared = Shared(levels, commands.initial_shared(self.task.commands), dict(pinned or {}))
+        pinned = values_at(self.schedules, jnp.float32(self.first_step)) | dict(pinned or {})
+        shared = Shared(levels, commands.initial_shared(self.task.commands), pinned)
         # Opponents take the measure of each other in whole bouts.
         stagger = self.training and self.agents == 1
         level = 0 if self.training else self.scene.terrain.levels  # past the top means any
@@ -133,7 +137,9 @@ class TaskEnv(TrainingEnv):
             for name, term in self.task.curricula.items()
         }
         logged = {f"curriculum/{name}": level for name, level in old.items()}
-        return state.replace(shared=state.shared.replace(levels=levels)), metrics | logged
+        pinned = state.shared.pinned | values_at(self.schedules, steps)
+        shared = state.shared.replace(levels=levels, pinned=pinned)
+        return state.replace(shared=shared), metrics | logged
 
     def trace(self, state: EnvState) -> dict[str, jax.Array]:
         return {"qpos": state.worlds.state.qpos, "qvel": state.worlds.state.qvel}

@@ -110,25 +110,10 @@ def no_breakpoints() -> Iterator[None]:
         sys.breakpointhook = hook
 
 
-def only_if(applies: Callable[[Any], bool]) -> Callable[[Function], Function]:
-    """Marks an observation, reward or event that is left out unless it `applies` to the robot."""
-
-    def mark(function: Function) -> Function:
-        function.applies = applies  # type: ignore[attr-defined]
-        return function
-
-    return mark
-
-
 def at_episode_end(function: Function) -> Function:
     """Marks a metric that counts once per episode, at its last step."""
     function.at_episode_end = True  # type: ignore[attr-defined]
     return function
-
-
-def applying(terms: Mapping[str, Bound], robot: Any) -> dict[str, Bound]:
-    """The terms, without those that `only_if` rules out for the robot."""
-    return {n: t for n, t in terms.items() if getattr(t.function, "applies", bool)(robot)}
 
 
 def bind(key: str, term: Term, positional: int = 1) -> Bound:

@@ -99,7 +99,10 @@ class World:
         rewards, metrics, causes, final_obs = zeroed(
             fault, (rewards, metrics, causes, self._perceive(state, found)[1])
         )
-        reward = rewards.sum(axis=-1) * task.config.control_dt
+        rate = rewards.sum(axis=-1)
+        if (least := task.config.min_reward) is not None:
+            rate = jnp.where(fault.found, 0, jnp.maximum(rate, least))
+        reward = rate * task.config.control_dt
         returns = jnp.stack([agent.episode_return for agent in state.agents]) + reward
         done = causes.any() | fault.found
         common = (state.terminated, done, fault, state.physics.overflow, state.age)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from rlpipe.config.changes import brief_label, telling_keys, training_values
+from rlpipe.config.changes import brief_label, chosen_values, telling_keys
 from rlpipe.config.validate import flatten
 from rlpipe.errors import UserError
 from rlpipe.launch import slurm
@@ -110,7 +110,7 @@ def _name_trials(trials: list[Trial]) -> None:
             if trial.folder.path.parent == sweep
         }
         keys, runs = telling_keys(list(asked.values())), find_runs(sweep)
-        rows = [training_values(run.config()) for run in runs]
+        rows = [chosen_values(run.config()) for run in runs]
         swept = [
             {key: asked[run.path].get(key) for key in keys}
             if keys and run.path in asked

@@ -10,10 +10,12 @@ from functools import cache
 from pathlib import Path
 
 from rlpipe.config.changes import MODEL, ROBOT, differences, under
-from rlpipe.config.inheritance import labels_of
+from rlpipe.config.inheritance import labels_of, with_inferred
+from rlpipe.config.ramps import check_ramps
+from rlpipe.config.recipes import conditions_of, with_cases
 from rlpipe.config.schema import Config
-from rlpipe.config.sizing import accelerator_plugins, inherit_sizes, visible_gpus
-from rlpipe.config.validate import to_yaml, updated, validate
+from rlpipe.config.sizing import inherit_sizes
+from rlpipe.config.validate import to_yaml, updated
 from rlpipe.errors import UserError
 from rlpipe.launch.borrowed import (
     exchange,
@@ -26,14 +28,14 @@ from rlpipe.launch.borrowed import (
 from rlpipe.launch.engine import with_engine
 from rlpipe.launch.model_cache import built_model
 from rlpipe.launch.repair import repair_model, repair_records, sound_model
+from rlpipe.launch.resolve import resolve, with_robot_values
 from rlpipe.launch.resume import has_begun, plan_resumption
-from rlpipe.launch.symmetry import after_changes, with_symmetry
+from rlpipe.launch.symmetry import after_changes
 from rlpipe.runs import checkpoints, recovery
 from rlpipe.runs.files import set_aside, write_text
 from rlpipe.runs.folder import Origin, RunFolder
 from rlpipe.runs.starts import record_start
 from rlpipe.scene import store
-from rlpipe.scene.defaults import fitted
 from rlpipe.scene.description import Description
 from rlpipe.scene.terrain import change_terrain
 
@@ -60,22 +62,14 @@ def planned(
     with tempfile.TemporaryDirectory() as scratch:
         model = Path(scratch, "model")
         run = None if types_model_file(config, typed) else run or _debugged_run(config)
+        config = with_inferred(config, run.config()) if run else config
         description = _make_model(config, run, model)
-        config, remarks = with_symmetry(config, description, model)
-        config = fitted(config, description, _parent_config(config))
+        config, remarks = resolve(config, description, model)
         config, about_engine = with_engine(config, model)
         remarks += about_engine + config.learning.cautions(config.task.steps(config.task.episode_s))
         lines = "".join(f"\n  {change}" for change in description.changes)
         changes = lines and f"Changes to the model of {config.robot.name}:{lines}"
         yield Plan(config, model, [changes] * bool(changes) + description.clips + remarks, changes)
-
-
-def _parent_config(config: Config) -> Config | None:
-    """That of the policy which `init_from` names, where a setting is left to follow from it."""
-    if not (config.init_from and config.learning.follows_parent()):
-        return None
-    parent = checkpoints.find(config.init_from, config.checkpoint.load, lambda _: None)
-    return validate(parent.notes["config"])
 
 
 def _debugged_run(config: Config) -> RunFolder | None:
@@ -109,25 +103,6 @@ def prepare(config: Config, folder: RunFolder) -> Config | None:
         record_start(folder, ready, folder.origin.config_files)
         folder.reserve_file.write_bytes(bytes(2**17))
     return ready
-
-
-def describe(config: Config) -> str:
-    """A line that says what is about to train."""
-    network = config.network
-    task, learner = config.task, config.algorithm.target.rpartition(".")[2]
-    if config.learning is not config.algorithm:
-        learner = f"{network.actor.target.rpartition('.')[2]} {network.actor_layers}"
-    subject = task.env or task.make.target if task.make else config.robot.name
-    physics = "" if task.make else f"physics={config.physics.engine}, "
-    text = (
-        f"{task.name} with {subject} on the {config.device.upper()}: {physics}"
-        f"num_envs={config.worlds}, total_steps={config.steps:,}, {learner}, seed={config.seed}"
-    )
-    if config.device == "cpu" and visible_gpus() and not accelerator_plugins():
-        text += (
-            "\nThere is a GPU here, but JAX cannot use it: install the extras `cuda` and `warp`."
-        )
-    return text
 
 
 def debug_folder(config: Config, folder: RunFolder) -> tuple[Config, RunFolder]:
@@ -223,6 +198,11 @@ def _continue(asked: Config, folder: RunFolder) -> Config | None:
         exchange(folder, folder.teacher, find_teacher(config, Origin()))
     config, remarks = with_engine(config, folder.active_model)
     if resumption.changes:
+        description = store.load_description(folder.active_model)
+        if config.recipe.cases != frozen.recipe.cases:
+            config = with_cases(config, conditions_of(config, description.body))
+        config = with_robot_values(config, description)
+        check_ramps(config)
         config, about_symmetry = after_changes(config, frozen, folder)
         remarks += about_symmetry
     for remark in resumption.remarks + remarks:

@@ -7,6 +7,7 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
+from rlpipe.config.inheritance import without_inferred
 from rlpipe.config.validate import to_yaml
 from rlpipe.errors import UserError
 from rlpipe.launch.engine import build_for_engine
@@ -66,7 +67,7 @@ def sound_model(run: RunFolder, unproven: bool = False) -> Iterator[Path]:
             return
         shutil.rmtree(model, ignore_errors=True)
         try:
-            build_for_engine(run.config(), model)
+            build_for_engine(without_inferred(run.config()), model)
         except UserError as error:
             raise UserError(
                 f"{fault}. Restore it from a copy, since it cannot be built anew: {error}"

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from rlpipe.config.changes import differences
+from rlpipe.config.inheritance import as_resolved
 from rlpipe.config.schema import Config
-from rlpipe.config.sizing import inherit_sizes, sized
+from rlpipe.config.sizing import sized
 from rlpipe.config.validate import read_config, updated
 from rlpipe.errors import UserError
 from rlpipe.launch.repair import model_was_edited
@@ -45,7 +46,7 @@ def plan_resumption(asked: Config, folder: RunFolder) -> Resumption:
             f"{folder.path} holds a trial run that a debug profile shrank to {frozen.worlds} "
             "worlds. For the real run, name another exp_dir or delete this one."
         )
-    config = _same_robot_path(sized(inherit_sizes(asked, frozen)), frozen)
+    config = sized(as_resolved(_same_robot_path(asked, frozen), frozen))
     if config.learning.ties_weights() and not frozen.learning.ties_weights():
         raise UserError(
             f"The networks of {folder.path} are not equivariant, and cannot become so. Set "

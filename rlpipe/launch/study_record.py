@@ -4,7 +4,7 @@ import uuid
 from collections.abc import Callable
 from pathlib import Path
 
-from rlpipe.config.changes import training_values
+from rlpipe.config.changes import chosen_values
 from rlpipe.config.inheritance import kept_values, with_kept_values
 from rlpipe.config.schema import Config
 from rlpipe.config.search import Params, Search, Space
@@ -27,7 +27,7 @@ def as_begun(path: Path, compose: Compose) -> Compose:
 
     def composed(params: Params) -> tuple[Config, Origin]:
         config, origin = compose(params)
-        return with_kept_values(config, kept_values(stored, first_format, origin.given)), origin
+        return with_kept_values(config, kept_values(stored, first_format), origin.given), origin
 
     return composed
 
@@ -36,7 +36,7 @@ def record_at(search: Search, space: Space, point: Params, compose: Compose) -> 
     """This builds the point's model, so a file that is missing or bad raises a UserError."""
     config, origin = compose(point)
     with planned(config, origin.run, origin.typed) as plan:
-        values = training_values(plan.config) | {"eval.episodes": config.eval.episodes}
+        values = chosen_values(plan.config) | {"eval.episodes": config.eval.episodes}
     return Record(search=search, space=space, reference=point, values=values)
 
 

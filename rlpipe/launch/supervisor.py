@@ -13,8 +13,8 @@ import psutil
 
 from rlpipe.diagnose import deaths
 from rlpipe.diagnose.memory import kernel_kills
+from rlpipe.launch.announce import describe
 from rlpipe.launch.environment import jax_environment
-from rlpipe.launch.prepare import describe
 from rlpipe.launch.ranks import Rendezvous
 from rlpipe.launch.renderer import Renderer
 from rlpipe.launch.standby import start_worker

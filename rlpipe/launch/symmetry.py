@@ -27,7 +27,7 @@ from rlpipe.scene.scene import Robot
 
 MLP, PER_JOINT = "rlpipe.learn.networks.Mlp", "rlpipe.env.actions.joint_"
 # The tests hold every term of these files to its mirror image, so a run need not.
-SHIPPED = ("task/walking", "task/getup", "terrain/rough", "realism/hardware")
+SHIPPED = ("recipe/fast", "task/getup", "terrain/rough", "realism/hardware")
 SECTIONS = ("commands", "rewards", "terminations", "events")
 SIDELESS = ("delay", "gate", "mode")  # keys that are no single number, and cannot pick a side
 PATIENCE_S = 600

@@ -1,8 +1,9 @@
 """What the training loop asks of an algorithm. docs/extending.md has an example."""
 
+import copy
 import inspect
-from collections.abc import Callable, Collection, Sequence
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import Any, NamedTuple, Protocol, Self
 
 import jax
 import jax.numpy as jnp
@@ -81,6 +82,21 @@ class Algorithm:
     def schedule(self, progress: float) -> Any:
         """What `update` gets from the host. `progress` is the share of the run that is done."""
         return np.float32(progress)
+
+    def scheduled(self, step: jax.Array, values: Mapping[str, jax.Array]) -> Self:
+        """The algorithm for the update at a step, with the values of `schedules` by config key.
+
+        By default it is a copy whose attribute NAME has the value of `algorithm.NAME`.
+        """
+        algorithm = copy.copy(self) if values else self
+        for key, value in values.items():
+            if not hasattr(self, name := key.removeprefix("algorithm.")):
+                raise UserError(
+                    f"schedules.{key}: {type(self).__name__} must keep that argument as "
+                    f"self.{name}, and read it in `update`."
+                )
+            setattr(algorithm, name, value)
+        return algorithm
 
     def study(self, teacher: Teacher) -> None:
         """Before training, it gets the policy that the config names as its teacher."""

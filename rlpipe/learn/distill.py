@@ -6,6 +6,7 @@ meanwhile, so `init_from` can go on with PPO.
 """
 
 from collections.abc import Callable
+from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -18,10 +19,13 @@ from rlpipe.env.protocol import Input, Metrics, Observations, Spec
 from rlpipe.errors import UserError
 from rlpipe.learn.algorithm import Algorithm, Teacher
 from rlpipe.learn.ppo import PPO
+from rlpipe.learn.ppo.equivariance import Mirrors
 from rlpipe.learn.ppo.loss import imitation_loss
 from rlpipe.learn.ppo.samples import Steps
 from rlpipe.learn.ppo.update import Learner, Schedule
 from rlpipe.learn.rollout import Rollout
+
+TEACHER = "teacher's action"  # among the groups of a batch, by a name that no task can use
 
 
 class Distill(PPO):
@@ -29,14 +33,15 @@ class Distill(PPO):
 
     watched = ("loss/", "ppo/grad_norm")
     calmer = "a lower `algorithm.lr`"
+    lr_key = "algorithm.lr"
 
     def __init__(self, spec: Spec, config: Config, teacher: str, lr: float, std: float) -> None:
         if not all(isinstance(value, int | float) and value > 0 for value in (lr, std)):
             raise UserError("lr and std must be positive numbers.")
-        fixed = {"lr": lr, "schedule": "constant", "entropy": 0, "hint": False}
+        fixed = {"lr": lr, "schedule": "constant", "entropy": 0}
         fixed |= dict.fromkeys(("init_std", "min_std", "max_std"), std)
         super().__init__(spec, updated(config, {f"ppo.{k}": value for k, value in fixed.items()}))
-        self.objective = self.objective._replace(actor_loss=imitation_loss)
+        self.objective = self.objective._replace(actor_loss=partial(imitation_loss, group=TEACHER))
         self._label: Callable[[Observations], jax.Array] | None = None
 
     def study(self, teacher: Teacher) -> None:
@@ -56,7 +61,12 @@ class Distill(PPO):
 
     def steps(self, rollout: Rollout) -> Steps:
         assert self._label, "it has no teacher yet"
-        return super().steps(rollout).replace(label=jax.vmap(self._label)(rollout.obs))
+        steps = super().steps(rollout)
+        return steps.replace(groups=steps.groups | {TEACHER: jax.vmap(self._label)(rollout.obs)})
+
+    def mirrors(self) -> Mirrors | None:
+        maps = super().mirrors()
+        return maps and {**maps, f"groups.{TEACHER}": maps["action"]}
 
     def update(
         self, state: Learner, rollout: Rollout, key: jax.Array, schedule: Schedule

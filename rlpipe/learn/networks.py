@@ -1,6 +1,6 @@
 """Actors and the critic. docs/training.md says what an actor of your own must offer."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import flax.linen as nn
@@ -20,28 +20,46 @@ def _elu_slope(primals: Any, tangents: Any) -> tuple[jax.Array, jax.Array]:
     return value, tangents[0] * jnp.minimum(value + 1, 1)
 
 
-def dense(features: int, scale: float = 1.0, **options: Any) -> nn.Dense:
-    init = nn.initializers.variance_scaling(scale**2, "fan_in", "uniform")
-    return nn.Dense(features, kernel_init=init, **options)
+ACTIVATIONS: dict[str, Callable[[jax.Array], jax.Array]] = {
+    "elu": elu,
+    "relu": nn.relu,
+    "tanh": jnp.tanh,
+    "silu": nn.silu,
+}
+# For each `network.init`: the gains of hidden layers, of the actor's output and of the critic's.
+GAINS = {"lecun": (1, 0.01, 0.1), "orthogonal": (2**0.5, 0.01, 1), "torch": (3**-0.5,) * 3}
+HIDDEN, ACTION, VALUE = range(3)
+
+
+def dense(features: int, init: str, role: int = HIDDEN) -> nn.Dense:
+    """A dense layer with a bias of zero, and weights as `network.init` says."""
+    gain = GAINS[init][role]
+    uniform = nn.initializers.variance_scaling(gain**2, "fan_in", "uniform")
+    weights = nn.initializers.orthogonal(gain) if init == "orthogonal" else uniform
+    return nn.Dense(features, kernel_init=weights)
 
 
 class Layers(nn.Module):
-    """Dense layers with ELU between them."""
+    """Dense layers with an activation between them. `role` is that of the last."""
 
     hidden: Sequence[int]
     outputs: int
-    output_scale: float
+    role: int
+    activation: str
+    weight_init: str
 
     @nn.compact
     def __call__(self, values: jax.Array) -> jax.Array:
         for width in self.hidden:
-            values = elu(dense(width)(values))
-        return dense(self.outputs, self.output_scale)(values)
+            values = ACTIVATIONS[self.activation](dense(width, self.weight_init)(values))
+        return dense(self.outputs, self.weight_init, self.role)(values)
 
 
-def mlp_critic(layers: Sequence[int]) -> Layers:
+def mlp_critic(
+    layers: Sequence[int], activation: str = "elu", weight_init: str = "lecun"
+) -> Layers:
     """The value of normalised observations (rows, features), as (rows, 1)."""
-    return Layers(layers, 1, 0.1)
+    return Layers(layers, 1, VALUE, activation, weight_init)
 
 
 class Mlp(nn.Module):
@@ -50,10 +68,13 @@ class Mlp(nn.Module):
     action_size: int
     layers: Sequence[int]
     carry_size: int = 0
+    activation: str = "elu"
+    weight_init: str = "lecun"
 
     @nn.compact
     def __call__(self, carry: jax.Array, obs: jax.Array) -> tuple[jax.Array, jax.Array]:
-        return carry, Layers(self.layers, self.action_size, 0.01, name="trunk")(obs)
+        style = self.activation, self.weight_init
+        return carry, Layers(self.layers, self.action_size, ACTION, *style, name="trunk")(obs)
 
 
 class Gru(nn.Module):
@@ -62,16 +83,19 @@ class Gru(nn.Module):
     action_size: int
     layers: Sequence[int]
     carry_size: int
+    activation: str = "elu"
+    weight_init: str = "lecun"
 
     def setup(self) -> None:
-        self.encoder = dense(self.layers[0])
-        self.from_input = dense(3 * self.carry_size)
+        self.encoder = dense(self.layers[0], self.weight_init)
+        self.from_input = dense(3 * self.carry_size, self.weight_init)
         init = nn.initializers.variance_scaling(1.0, "fan_in", "uniform")
         self.from_carry = self.param("from_carry", init, (self.carry_size, 3 * self.carry_size))
-        self.head = Layers(self.layers[1:], self.action_size, 0.01)
+        style = self.activation, self.weight_init
+        self.head = Layers(self.layers[1:], self.action_size, ACTION, *style)
 
     def __call__(self, carry: jax.Array, obs: jax.Array) -> tuple[jax.Array, jax.Array]:
-        features = elu(self.encoder(obs))
+        features = ACTIVATIONS[self.activation](self.encoder(obs))
         carry = _gru_cell(carry, self.from_input(features), self.from_carry)
         return carry, self.head(jnp.concatenate([features, carry], axis=-1))
 
@@ -79,7 +103,7 @@ class Gru(nn.Module):
         self, carry: jax.Array, obs: jax.Array, done: jax.Array
     ) -> tuple[jax.Array, jax.Array]:
         """Whole sequences, with only the cell inside the loop over time."""
-        features = elu(self.encoder(obs))
+        features = ACTIVATIONS[self.activation](self.encoder(obs))
         weights = self.from_carry
 
         def step(carry: jax.Array, inputs: Any) -> tuple[jax.Array, jax.Array]:

@@ -8,7 +8,7 @@ from flax import struct
 from rlpipe.learn import counter
 
 MIN_STD = 1e-4  # a constant channel gives zeros, not amplified rounding errors
-CLIP = 10.0
+CLIP, RAW_CLIP = 10.0, 100.0
 
 
 class Normalizer(struct.PyTreeNode):
@@ -22,6 +22,7 @@ class Normalizer(struct.PyTreeNode):
     var: jax.Array
     count: jax.Array  # a `counter` per channel: a warm start adds channels that have seen nothing
     emphasis: tuple[float, ...] = struct.field(pytree_node=False, default=())  # per channel
+    clip: float = struct.field(pytree_node=False, default=CLIP)
 
     @classmethod
     def around(cls, samples: jax.Array) -> "Normalizer":
@@ -30,6 +31,11 @@ class Normalizer(struct.PyTreeNode):
         count = jnp.zeros((2, len(origin)), jnp.uint32)
         return cls(origin, jnp.zeros_like(origin), jnp.ones_like(origin), count)
 
+    @classmethod
+    def identity(cls, size: int) -> "Normalizer":
+        """One that leaves values as they are until it is updated, and clips only absurd ones."""
+        return cls.around(jnp.zeros((1, size))).replace(clip=RAW_CLIP)
+
     def __call__(self, values: jax.Array) -> jax.Array:
         """What a network gets."""
         standard = self.standardize(values)
@@ -37,8 +43,16 @@ class Normalizer(struct.PyTreeNode):
 
     def standardize(self, values: jax.Array) -> jax.Array:
         """With a mean of zero and a std of one."""
-        std = jnp.maximum(jnp.sqrt(self.var), MIN_STD)
-        return jnp.clip((values - self.origin - self.mean) / std, -CLIP, CLIP)
+        return jnp.clip((values - self.origin - self.mean) / self.std, -self.clip, self.clip)
+
+    def restore(self, standard: jax.Array) -> jax.Array:
+        """The inverse of `standardize`."""
+        return standard * self.std + self.mean + self.origin
+
+    @property
+    def std(self) -> jax.Array:
+        """Per channel, and never zero."""
+        return jnp.maximum(jnp.sqrt(self.var), MIN_STD)
 
     def update(self, values: jax.Array, valid: jax.Array, until: int | None = None) -> "Normalizer":
         """Merge in the valid rows of `values`, by the parallel formula of Chan et al.

@@ -26,9 +26,11 @@ from rlpipe.scene.draft import Draft
 from rlpipe.scene.entities import add_entities, adopt_motors
 from rlpipe.scene.infer import anatomy, linkage, motors, pose, rotors, servos, stance
 from rlpipe.scene.infer.agent import describe_agent
+from rlpipe.scene.infer.report import inferred_values
 from rlpipe.scene.load import inertia, source
 from rlpipe.scene.motion.clip import Clip, Skeleton
 from rlpipe.scene.names import matching, names_of
+from rlpipe.scene.scene import Robot
 from rlpipe.scene.terrain import lay_terrain
 
 
@@ -109,6 +111,7 @@ def build_model(config: Config, folder: Path) -> Description:
             trial[grasp_trial.HOLDS] = grasp_trial.fault(spec.compile(), agents[0], task.grasps)
         factor = robot.steps_factor or (robot.biped_steps_factor if len(feet) == 2 else 1)
         description = Description(agents=agents, steps_factor=factor, changes=changes, trial=trial)
+        description.inferred = inferred_values(Robot(spec.compile(), agents[0]), robot, task.scene)
         clip = _fit_clips(spec, description, task) if task.clip else None
         store.save(spec, description, folder, clip)
     return description

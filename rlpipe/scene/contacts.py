@@ -99,10 +99,18 @@ def _rows(model: mujoco.MjModel, agent: Agent, patterns: list[str], key: str) ->
 
     floors = np.isin(model.geom_type, FLOORS)
     fingers = agent.gripper.fingers if agent.gripper else []
+    own = geometry.subtree(model, model.body(agent.base).id)
+    feet = [{model.geom(geom).id for geom in foot.geoms} for foot in agent.feet]
+    links = [
+        geoms_of([body for body in own if model.body_weldid[body] == link]).difference(*feet)
+        for link in dict.fromkeys(model.body_weldid[own].tolist())
+    ]
     roles = {
-        "robot": [geoms_of(geometry.subtree(model, model.body(agent.base).id))],
+        "robot": [geoms_of(own)],
+        "robot_base": links[:1],
+        "robot_links": links,
         "ground": [set(np.flatnonzero(floors).tolist())],
-        "feet": [{model.geom(geom).id for geom in foot.geoms} for foot in agent.feet],
+        "feet": feet,
         "fingers": [{model.geom(geom).id for geom in finger} for finger in fingers],
     }
     bodies, rows = names_of(model, "body"), []

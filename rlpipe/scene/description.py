@@ -1,5 +1,7 @@
 """What rlpipe knows about a robot beyond its MuJoCo model. It is stored as model/robot.json."""
 
+from typing import Any
+
 from pydantic import BaseModel
 
 
@@ -46,7 +48,6 @@ class Agent(BaseModel):
     gait_period: float = 0
     swing_height: float = 0
     slip_scale: float = 1  # on the mean slip of the feet; larger for many legs, and for askew ones
-    learns_to_drift: bool = True
     hand: str | None = None
     tip: list[float] = []  # in the hand's frame
     # The rest is for an arm at a table.
@@ -64,3 +65,11 @@ class Description(BaseModel):
     changes: list[str]  # all that was done to the source file's physics
     trial: dict[str, str | None] = {}  # each question of the quick test, and its fault if any
     clips: list[str] = []  # a line on each motion file
+    inferred: dict[str, Any] = {}  # values for the keys of `robot`
+
+    @property
+    def body(self) -> str:
+        """The kind of robot, as a recipe's cases know it: biped, multiped, wheels or no_legs."""
+        if not (self.agents and (agent := self.agents[0]).feet):
+            return "no_legs"
+        return "wheels" if agent.wheels else "multiped" if len(agent.feet) > 2 else "biped"

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from flax import struct
 
+from rlpipe.config.schedules import values_at
 from rlpipe.config.schema import Config
 from rlpipe.env import keys
 from rlpipe.env.protocol import EnvState, Metrics, TrainingEnv
@@ -112,14 +113,18 @@ class Trainer:
 
     def learn(self, learner: Any, rollout: Rollout, schedule: Any) -> tuple[Any, Metrics]:
         """An update. `schedule` is what the method of that name gave."""
-        return self.algorithm.guarded_update(learner, rollout, *self.update_inputs(schedule))
+        algorithm, *inputs = self.update_inputs(schedule)
+        return algorithm.guarded_update(learner, rollout, *inputs)
 
     def schedule(self, step: int, extension: Extension | None = None) -> Any:
         """What the update that begins at a step gets from the host."""
         config = self.config
         counts = np.array([config.seed, step // config.batch_steps % 2**32], np.uint32)
-        return counts, self.algorithm.schedule(progress_at(step, config.steps, extension))
+        own = self.algorithm.schedule(progress_at(step, config.steps, extension))
+        return counts, own, np.float32(step), values_at(config.learning_schedules, step)
 
-    def update_inputs(self, schedule: Any) -> tuple[jax.Array, Any]:
-        """The update's random key, and the algorithm's own schedule."""
-        return jax.random.fold_in(keys.to_key(schedule[0]), 1), schedule[1]
+    def update_inputs(self, schedule: Any) -> tuple[Algorithm, jax.Array, Any]:
+        """The algorithm with the scheduled values, the update's random key, and its `schedule`."""
+        counts, own, step, values = schedule
+        key = jax.random.fold_in(keys.to_key(counts), 1)
+        return self.algorithm.scheduled(step, values), key, own

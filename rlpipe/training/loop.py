@@ -18,7 +18,7 @@ from rlpipe.training.probes import Probes
 from rlpipe.training.progress import Progress
 from rlpipe.training.pruning import Pruning
 from rlpipe.training.runaway_guard import RunawayGuard
-from rlpipe.training.schedule import EXTENSION
+from rlpipe.training.schedule import EXTENSION, logged_values
 from rlpipe.training.session import Session
 
 STATUS_EVERY_S = 1
@@ -100,6 +100,7 @@ def iterate(session: Session, clock: Clock) -> tuple[Rollout, Row]:
     learner, learnt = session.programs.learn(learner, rollout, schedule)
     metrics = jax.device_get(seen | learnt)
     session.state = TrainState(learner, experience)
-    session.step += session.config.batch_steps
     values = {key: float(value) for key, value in metrics.items()}
+    values |= logged_values(session.config, session.step)
+    session.step += session.config.batch_steps
     return rollout, {"step": session.step, **values, **clock.stop()}

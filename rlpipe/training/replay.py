@@ -44,8 +44,9 @@ def replay(config: Config, folder: RunFolder, before: Checkpoint) -> str | None:
         experience = after
         steps.append(step)
     rollout = jax.tree.map(lambda *leaves: np.stack(leaves), *steps)
-    inputs = trainer.update_inputs(trainer.schedule(before.step, before.notes.get(EXTENSION)))
-    if not (found := trainer.algorithm.first_bad(learner, rollout, *inputs)):
+    schedule = trainer.schedule(before.step, before.notes.get(EXTENSION))
+    algorithm, *inputs = trainer.update_inputs(schedule)
+    if not (found := algorithm.first_bad(learner, rollout, *inputs)):
         return None
     origin = find_origin(found[1], 1e19)  # the square of anything larger overflows
     return _finding(f"{found[0]} is not finite in the update", origin, found[0])

@@ -1,4 +1,4 @@
-"""The progress that an algorithm's schedule follows. It never goes back when a run is extended."""
+"""The clocks of a run: its schedules' values, and the progress that never goes back."""
 
 from collections.abc import Callable
 
@@ -14,6 +14,16 @@ def progress_at(step: int, total_steps: int, extension: Extension | None) -> flo
     """From 0 to 1 at `total_steps`, in a line from the run's start or from its last extension."""
     start, reached = extension or (0, 0.0)
     return reached + (1 - reached) * max(step - start, 0) / max(total_steps - start, 1)
+
+
+def logged_values(config: Config, step: int) -> dict[str, float]:
+    """The scheduled values in force at a step, as metrics. A list gives one for each element."""
+    logged = {}
+    for key, schedule in config.schedules.items():
+        value = schedule.plain(step)
+        parts = dict(enumerate(value)) if isinstance(value, list) else {}
+        logged |= {f"schedule/{key}.{i}": v for i, v in parts.items()} or {f"schedule/{key}": value}
+    return logged
 
 
 def resumed_schedule(

@@ -6,10 +6,11 @@ from typing import Any
 import jax
 import numpy as np
 
+from rlpipe.config.schedules import values_at
 from rlpipe.errors import UserError
 from rlpipe.runs.checkpoints import Checkpoint
 from rlpipe.training.iteration import Trainer, TrainState, carried
-from rlpipe.trees import from_arrays, misfits, named
+from rlpipe.trees import from_arrays, misfits, named, to_arrays
 
 # Parts of the experience that can start afresh on their own, and what the user calls them.
 PARTS = {
@@ -18,6 +19,7 @@ PARTS = {
     "commands' shared states": ("env.shared.commands.",),
     "league's members": ("env.shared.extra.",),
 }
+SCHEDULED = "experience.env.shared.pinned."  # these follow from the step and the config
 
 
 def restore(
@@ -38,6 +40,8 @@ def restore(
     unobserved = checkpoint.format == 1
     if unobserved:
         arrays = _with_room(shapes, arrays)
+    arrays = {name: array for name, array in arrays.items() if not name.startswith(SCHEDULED)}
+    arrays |= to_arrays(values_at(trainer.config.task_schedules, checkpoint.step), SCHEDULED)
     wrong = misfits(shapes.experience, arrays, "experience.")
     for part, paths in PARTS.items():
         prefixes = tuple(f"experience.{path}" for path in paths)

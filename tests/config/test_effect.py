@@ -26,8 +26,8 @@ def test_an_empty_mapping_empties():
         "command": 2
     }
     assert config_of("network.emphasis.command=null").network.emphasis == {"gait_phase": 3}
-    task = config_of("task.events={}", "task.observations.hint={}").task
-    assert task.events == {} and "hint" not in task.observations.groups
+    task = config_of("task.events={}", "task.observations.scripted_gait={}").task
+    assert task.events == {} and "scripted_gait" not in task.observations.groups
     assert compose(["network.emphasis={}"], frozen=config_of()).network.emphasis == {}
 
 
@@ -72,9 +72,9 @@ network: {actor: {_target_: rlpipe.learn.networks.Gru, carry_size: 5}, actor_lay
 @pytest.mark.parametrize(
     ("typed", "words"),
     [
-        (["ppo.caution=1", "ppo.caution_ramp=2"], "ppo.refine_after"),
-        (["ppo.refine_factor=3"], "ppo.refine_after"),
-        (["ppo.hint_weight=3"], "ppo.hint=true"),
+        (["ppo.normalize_obs=false", "ppo.normalize_steps=9"], "ppo.normalize_obs=true"),
+        (["ppo.clip=0.1", "schedules.ppo.clip={steps:[0],values:[0.3]}"], "schedules.ppo.clip"),
+        (["ppo.schedule=linear", "schedules.ppo.target_kl={steps:[0],values:[1]}"], "adaptive"),
         (["ppo.equivariant=true"], "ppo.symmetry=true"),
         (["ppo.schedule=constant", "ppo.target_kl=0.1"], "adaptive"),
         (["-m", "terrain.max_step=0.1,0.2"], "terrain=rough"),
@@ -87,7 +87,7 @@ network: {actor: {_target_: rlpipe.learn.networks.Gru, carry_size: 5}, actor_lay
         (["network.emphasis.velocty=2"], "velocity?"),
         (["task.withheld=[velocty]"], "velocity?"),
         (["task.observations.actor.position.gate_speed=1"], "no gate"),
-        (["-m", "search=optuna", "ppo.hint_weight=interval(1,2)"], "ppo.hint=true"),
+        (["-m", "search=optuna", "terrain.max_step=interval(0,1)"], "terrain=rough"),
     ],
 )
 def test_a_key_without_effect_is_refused(tmp_path, typed, words):
@@ -98,4 +98,4 @@ def test_a_key_without_effect_is_refused(tmp_path, typed, words):
 
 def test_a_key_needs_an_effect_in_only_one_trial():
     configs = [config_of(f"ppo.schedule={schedule}") for schedule in ("constant", "adaptive")]
-    assert require_effect(["ppo.target_kl", "ppo.hint_for", "network.emphasis"], configs) is None
+    assert require_effect(["ppo.target_kl", "ppo.ema_steps", "network.emphasis"], configs) is None

@@ -63,7 +63,7 @@ BAD_OVERRIDES = [
         for key, value in {
             "ppo.epochs": "1e9",
             "ppo.rollout_steps": "1e9",
-            "ppo.refine_after": "1e12",
+            "ppo.ema_steps": "1e12",
             "network.critic_layers": "[8,1000000]",
             "robot.substeps": "1e9",
             "task.observations.actor.joint_pos.delay": "[0,1000000000]",

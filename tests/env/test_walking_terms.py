@@ -126,7 +126,6 @@ def test_actions_cost_only_while_standing():
 
 
 def test_a_robot_that_marches_on_the_spot_gains_nothing_by_drifting():
-    assert "braking" not in at_home("robot.learns_to_drift=false")[0].task.rewards
     env, walks = at_home()
     marches = stopped(walks).with_agent(action=jnp.full(12, 0.5))
     terms = [env.task.rewards[name] for name in ("stand_still", "idle_action", "braking")]
@@ -150,9 +149,10 @@ def turned(state, yaw, command):
 def test_feet_belong_where_the_clock_and_the_command_put_them(yaw):
     env, state = at_home("robot=humanoid")
     robot, model = state.robot, env.scene.model
-    assert footfalls.stride_error(turned(state, yaw, [0, 0, 0])) == pytest.approx(0, abs=1e-4)
+    stride_error = functools.partial(footfalls.stride_error, step_width=0.5, rests=True)
+    assert stride_error(turned(state, yaw, [0, 0, 0])) == pytest.approx(0, abs=1e-4)
     inward = 0.5 * np.ptp(robot.footprint[:, 1]) / 2 / (robot.info.gait_period / 4)
-    error = footfalls.stride_error(turned(state, yaw, [0.5, 0, 0]))
+    error = stride_error(turned(state, yaw, [0.5, 0, 0]))
     assert error == pytest.approx(np.hypot(0.5, inward), abs=1e-4)
     assert footfalls.foot_heading_error(turned(state, yaw, [0, 0, 0.8])) == pytest.approx(0.8, 1e-3)
 
@@ -170,9 +170,9 @@ def test_feet_belong_where_the_clock_and_the_command_put_them(yaw):
     speed = (soles[1] - soles[0])[0] / (robot.info.gait_period / 2)
     striding = state.with_physics(qpos=jnp.asarray(data.qpos, float))
     assert speed > 0.1
-    error = footfalls.stride_error(turned(striding, yaw, [speed, 0, 0]))
+    error = stride_error(turned(striding, yaw, [speed, 0, 0]))
     assert error == pytest.approx(inward, abs=1e-3)
-    assert footfalls.stride_error(stopped(striding)) == 0
+    assert stride_error(stopped(striding)) == 0
 
     for foot in robot.info.feet:
         hip = data.joint(f"{foot.body.partition('_')[0]}_hip_yaw")
@@ -190,23 +190,17 @@ def test_feet_belong_where_the_clock_and_the_command_put_them(yaw):
 def test_a_bipeds_feet_come_as_near_in_a_sidestep_as_in_a_straight_walk(vy):
     robot = at_home("robot=humanoid")[1].robot
     cycles = np.linspace(0, 1, 5)[:, None] + [0, 0.5]
-    places = np.array([footfalls.planned_places(robot, jnp.array([0.3, vy, 0]), c) for c in cycles])
+    places = np.array(
+        [footfalls.planned_places(robot, jnp.array([0.3, vy, 0]), c, 0.5) for c in cycles]
+    )
     sides = robot.footprint[:, 1] + places[..., 1] * robot.info.gait_period / 4
     assert np.ptp(sides, axis=1).min() == pytest.approx(0.5 * np.ptp(robot.footprint[:, 1]), 1e-4)
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize(("robot", "biped"), [("quadruped", False), ("humanoid", True)])
-def test_a_biped_has_rewards_of_its_own(robot, biped):
-    env, state = at_home() if robot == "quadruped" else at_home(f"robot={robot}")
-    assert ("foot_heading" in env.task.rewards) is biped
+def test_the_stride_can_fade_as_the_command_is_met():
+    state = at_home()[1]
     faded = footfalls.stride_error(state, fades_below=2) / footfalls.stride_error(state)
-    assert faded == pytest.approx(1 if biped else 0.25)
-    assert ("leap" in env.task.rewards) is (not biped)
-    assert ("scuffing" in env.task.rewards) is ("hint" in env.spec.groups) is (not biped)
-    state = state.replace(step=jnp.int32(6))
-    for term in (footfalls.stride_error, walking.foot_height_error):
-        assert term(state, biped_factor=3) / term(state) == pytest.approx(3 if biped else 1)
+    assert faded == pytest.approx(0.25)
 
 
 @pytest.mark.slow
@@ -214,7 +208,7 @@ def test_the_scripted_gait_follows_the_command():
     env = env_of("task=walking", worlds=32)
 
     def step(state, _):
-        after = env.step(state, state.obs["hint"])
+        after = env.step(state, state.obs["scripted_gait"])
         return after, after.metrics["velocity_error"]
 
     def walk():
@@ -255,7 +249,7 @@ def test_a_landing_earns_its_air_time_once():
         state = walking.time_swings(state, None)
     assert walking.air_time(state) == 0
     landed = state.with_physics(qpos=down.qpos)
-    assert 0.02 * walking.air_time(landed, shortest=0.1) == pytest.approx(4 * (0.16 - 0.1))
+    assert walking.air_time(landed, shortest=0.1) == pytest.approx(4 * (0.16 - 0.1))
     assert walking.air_time(walking.time_swings(landed, None)) == 0
 
 

@@ -47,8 +47,8 @@ def begun(*typed):
 @pytest.mark.parametrize(
     ("swept", "alone"),
     [
-        ("ppo.caution=0,30", "ppo.caution=0"),
-        ("ppo.hint=false,true", "ppo.hint=false"),
+        ("ppo.ema_steps=0,30", "ppo.ema_steps=0"),
+        ("ppo.normalize_obs=false,true", "ppo.normalize_obs=false"),
         ("task=cartpole,reach", "task=cartpole"),
     ],
 )

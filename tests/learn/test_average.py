@@ -3,19 +3,19 @@
 import jax
 import numpy as np
 import pytest
-from support import TINY, quick, trainer_of
+from support import BATCH, TINY, quick, trainer_of
 
 from rlpipe.training.programs import seed_key
 
 
 @pytest.mark.slow
 def test_the_policy_is_a_running_mean_that_a_warm_start_keeps_under_other_emphasis():
-    trainer = trainer_of(*TINY, "ppo.average_over=2", "network.emphasis.velocity=4")
+    trainer = trainer_of(*TINY, f"ppo.ema_steps={2 * BATCH}", "network.emphasis.velocity=4")
     state, ppo = quick(trainer.start)(seed_key(0)), trainer.algorithm
     learner, rollout = state.learner, quick(trainer.collect)(state.learner, state.experience)[1]
     learn, mean = quick(trainer.learn), 0
     for count in range(1, 26):
-        learner = learn(learner, rollout, trainer.schedule(0))[0]
+        learner = learn(learner, rollout, trainer.schedule((count - 1) * BATCH))[0]
         bias = learner.params["actor"]["trunk"]["Dense_2"]["bias"]
         mean += (bias - mean) / min(max(count / 10, 1), 2)
     policy, obs = ppo.policy(learner), rollout.obs["actor"][0]

@@ -37,21 +37,6 @@ def test_a_step_before_a_new_command_bootstraps_from_the_new_command():
 
 
 @pytest.mark.slow
-def test_caution_is_a_cost_of_terminations_alone():
-    ppo, learner, _, steps, _ = first_samples(*TINY)
-    done = np.zeros_like(steps.done)
-    done[2, :2] = True
-    steps = steps.replace(done=done, terminated=done & (np.arange(done.shape[1]) == 0))
-
-    def targets(caution):
-        settings = ppo.settings.model_copy(update={"caution": caution, "gae_lambda": 0})
-        inputs = learner.params, learner.normalizers, steps, ppo.networks, settings
-        return quick(lambda: make_samples(*inputs, None)[0].target)()
-
-    np.testing.assert_allclose(targets(7) - targets(0), -7 * steps.terminated, atol=1e-5)
-
-
-@pytest.mark.slow
 def test_a_mirrored_sample_is_its_originals_mirror_image():
     ppo, learner, _, steps, samples = first_samples(
         "task=walking", *TINY[1:], "ppo.equivariant=false"
@@ -72,6 +57,8 @@ def test_a_mirrored_sample_is_its_originals_mirror_image():
     originals, images = (jax.tree.map(lambda a, s=s: a[s], samples) for s in (np.s_[:8], np.s_[8:]))
     np.testing.assert_allclose(images.actor_obs, normalize(image), atol=1e-5)
     np.testing.assert_array_equal(images.action, legs(steps.action))
+    script = originals.groups["scripted_gait"]
+    np.testing.assert_array_equal(images.groups["scripted_gait"], legs(script))
     for same in ("advantage", "target", "old_log_prob"):
         np.testing.assert_array_equal(getattr(images, same), getattr(originals, same))
     assert originals.acted.all() and not images.acted.any()

@@ -5,23 +5,19 @@ import pytest
 from scipy import stats
 from support import TINY, config_of, quick, trainer_of
 
-from rlpipe.config.sizing import sized
-from rlpipe.env.protocol import Input, Spec
 from rlpipe.errors import UserError
 from rlpipe.learn import counter
-from rlpipe.learn.algorithm import build_algorithm
 from rlpipe.learn.networks import Mlp, elu, mlp_critic
-from rlpipe.learn.ppo.loss import Objective, Samples, ppo_loss
+from rlpipe.learn.ppo.loss import Batch, Objective, Samples, imitation_loss, ppo_loss
 from rlpipe.learn.ppo.policy import Networks, kl_divergence
 from rlpipe.learn.ppo.samples import draw_members, into_groups, take_members
-from rlpipe.learn.ppo.stages import least_std, staged
-from rlpipe.learn.ppo.update import Learner, Schedule, learning_rate
+from rlpipe.learn.ppo.update import Learner, Schedule, clip_gradient, learning_rate
 from rlpipe.training.programs import seed_key
 
 PPO = config_of("ppo.entropy=0.005", "ppo.target_kl=0.015", "ppo.minibatches=8", "ppo.epochs=4").ppo
 
 
-def test_the_loss_by_hand():
+def loss_of(**settings):
     networks, obs = Networks(Mlp(1, (4,)), mlp_critic((4,))), jnp.zeros((1, 3, 2))
     params = networks.init(jax.random.key(0), obs[0], obs[0], std=1.0)  # mean 0 and value 0 here
     action, yes = jnp.array([[[0.5], [1.0], [9.0]]]), jnp.array([[True, True, False]])
@@ -30,87 +26,70 @@ def test_the_loss_by_hand():
         *(obs, obs, jnp.zeros((1, 3, 0)), ~yes, yes, yes, action, 0 * action, old_log_prob),
         advantage=jnp.array([[1.0, -1.0, 50.0]]),
         target=jnp.array([[1.0, 3.0, 50.0]]),
+        old_value=jnp.array([[-2.0, 0.1, 0.0]]),
+        groups={},
     )
-    total, parts = ppo_loss(params, samples, params["log_std"], Objective(networks, PPO))
+    objective = Objective(networks, PPO.model_copy(update=settings))
+    return ppo_loss(params, samples, params["log_std"], objective)
+
+
+def test_the_loss_by_hand():
+    total, parts = loss_of()
     assert parts["loss/policy"] == pytest.approx(-(1.2 - 0.9) / 2, abs=1e-6)
     assert (parts["loss/value"], parts["ppo/clip_fraction"], parts["ppo/kl"]) == (5, 0.5, 0)
     assert total == pytest.approx(-0.15 + 5 - 0.005 * stats.norm.entropy(), abs=1e-6)
 
 
-@pytest.mark.parametrize(
-    ("after", "updates", "wanted"),
-    [
-        (600, 599, (0.96, 0.85, 0.015, 0)),
-        (600, 600, (0.98, 0.925, 0.0075, 0)),
-        (600, 1200, (0.98, 0.925, 0.0075, 10)),
-        (600, 9000, (0.98, 0.925, 0.0075, 30)),
-        (None, 0, (0.96, 0.85, 0.015, 30)),
-        (None, 9000, (0.96, 0.85, 0.015, 30)),
-    ],
-)
-def test_later_updates_look_further_ahead_and_are_smaller_and_more_cautious(after, updates, wanted):
-    stages = {"refine_after": after, "caution": 30, "caution_ramp": 3, "polish_after": None}
-    settings = PPO.model_copy(update=stages)
-    config = staged(Objective(None, settings), updates * 4 * 8).config
-    found = config.gamma, config.gae_lambda, config.target_kl, config.caution
-    assert found == pytest.approx(wanted)
+def test_a_clipped_value_is_judged_by_the_worse_of_its_two_errors():
+    """The first value has moved by 2 towards its target, but only 0.5 of that counts."""
+    assert loss_of(value_clip=0.5)[1]["loss/value"] == pytest.approx((2.5**2 + 3**2) / 2)
 
 
-@pytest.mark.parametrize(("ramp", "wanted"), [(1, 15), (3, 5), (0.25, 30)])
-def test_caution_grows_over_its_ramp(ramp, wanted):
-    settings = PPO.model_copy(update={"refine_after": 600, "caution": 30, "caution_ramp": ramp})
-    assert staged(Objective(None, settings), 900 * 4 * 8).config.caution == pytest.approx(wanted)
+def test_advantages_can_be_normalised_in_each_minibatch():
+    """The two valid ones are 1 and -1, whose std is 1; the faulty one of 50 must not count."""
+    parts = loss_of(normalize_advantages="minibatch")[1]
+    assert parts["loss/policy"] == pytest.approx(-0.15, abs=1e-6)
 
 
 @pytest.mark.parametrize(
-    ("refine_after", "updates", "wanted"),
-    [(600, 1499, 0.0075), (600, 1500, 0.00375), (None, 1499, 0.015), (None, 1500, 0.0075)],
+    ("mode", "wanted"), [("separate", [0.3, 0.4, 1]), ("joint", np.divide([0.3, 0.4, 1.2], 1.3))]
 )
-def test_polishing_makes_the_updates_smaller_again(refine_after, updates, wanted):
-    settings = PPO.model_copy(update={"refine_after": refine_after, "polish_after": 1500})
-    config = staged(Objective(None, settings), updates * 4 * 8).config
-    assert config.target_kl == pytest.approx(wanted)
-
-
-@pytest.mark.parametrize(
-    ("floor", "holds_for", "updates", "wanted"),
-    [(0.2, 50, 49, 0.2), (0.2, 50, 50, 0.02), (0.2, None, 9000, 0.2), (0.01, 50, 50, 0.01)],
-)
-def test_the_floor_on_the_noise_can_end(floor, holds_for, updates, wanted):
-    settings = PPO.model_copy(update={"min_std": floor, "polish_after": holds_for})
-    assert least_std(settings, updates * 4 * 8) == pytest.approx(wanted)
-
-
-@pytest.mark.parametrize(("updates", "share"), [(0, 1), (50, 0.25), (100, 0), (900, 0)])
-def test_the_hint_fades(updates, share):
-    objective = Objective(None, PPO.model_copy(update={"hint_for": 100}), hint_weight=4)
-    assert staged(objective, updates * 4 * 8).hint_weight == pytest.approx(4 * share)
-
-
-@pytest.mark.parametrize(
-    ("overrides", "takes"),
-    [
-        (["ppo.hint=null"], True),
-        (["ppo.hint=false"], False),
-        (["ppo.hint=null", "init_from=parent"], False),
-        (["ppo.hint=true", "init_from=parent"], True),
-        (["ppo.hint=null", "+task.actions.own._target_=rlpipe.env.actions.joint_position"], False),
-    ],
-)
-def test_a_hint_is_for_a_new_policy_with_the_usual_actions(overrides, takes):
-    spec = Spec({"actor": [Input("x", 2, 1)], "hint": [Input("gait", 1, 1)]}, ["slide"])
-    algorithm = build_algorithm(sized(config_of(*TINY, "device=cpu", *overrides)), spec)
-    assert algorithm.objective.hint_weight == (1.5 if takes else None)
+def test_one_gradient_clip_or_two(mode, wanted):
+    grads = {"actor": jnp.float32(0.3), "log_std": jnp.float32(0.4), "critic": jnp.float32(1.2)}
+    clipped = clip_gradient(grads, PPO.model_copy(update={"grad_clip": mode}))
+    assert [clipped[name] for name in grads] == pytest.approx(wanted)
 
 
 @pytest.mark.parametrize(
     ("groups", "message"),
-    [({}, "no observation group 'hint'"), ({"hint": [Input("gait", 3, 1)]}, "has 3 numbers")],
+    [({}, "no observation group 'demo'"), ({"demo": np.zeros((1, 2, 3))}, "has 3 numbers")],
 )
-def test_a_hint_that_does_not_fit_is_refused(groups, message):
-    spec = Spec({"actor": [Input("x", 2, 1)], **groups}, ["slide"])
+def test_a_group_to_imitate_that_does_not_fit_is_refused(groups, message):
+    batch = Batch(*[None] * 4, np.zeros((1, 2, 1)), *[None] * 4, groups)
     with pytest.raises(UserError, match=message):
-        build_algorithm(sized(config_of(*TINY, "device=cpu", "ppo.hint=true")), spec)
+        imitation_loss(batch, "demo")
+
+
+@pytest.mark.parametrize(
+    ("init", "hidden_std", "output_std"),
+    [("lecun", 1, 0.01), ("orthogonal", 2**0.5, 0.01), ("torch", 3**-0.5, 3**-0.5)],
+)
+def test_the_spread_of_the_first_weights(init, hidden_std, output_std):
+    actor, obs = Mlp(64, (64,), weight_init=init), jnp.zeros((1, 64))
+    layers = quick(actor.init)(jax.random.key(0), obs[:, :0], obs)["params"]["trunk"]
+    found = [8 * layers[name]["kernel"].std() for name in ("Dense_0", "Dense_1")]
+    assert found == pytest.approx([hidden_std, output_std], rel=0.05)
+
+
+@pytest.mark.parametrize(
+    ("activation", "wanted"),
+    [("elu", np.exp(-1) - 1), ("relu", 0), ("tanh", np.tanh(-1)), ("silu", -1 / (1 + np.e))],
+)
+def test_activations(activation, wanted):
+    layer = {"kernel": np.ones((1, 1)), "bias": np.zeros(1)}
+    params = {"params": {"Dense_0": layer, "Dense_1": layer}}
+    value = mlp_critic((1,), activation).apply(params, -np.ones((1, 1)))
+    assert value.item() == pytest.approx(wanted, abs=1e-6)
 
 
 def test_elu_and_its_slope():
@@ -144,7 +123,7 @@ def test_learning_rates(schedule, gain, kl, rate):
 @pytest.mark.parametrize("recurrent", [False, True])
 def test_an_epoch_uses_every_sample_once(recurrent):
     ids = jnp.arange(6 * 16).reshape(6, 16)
-    grouped = into_groups(Samples(*[ids] * 11), PPO.minibatches, recurrent)
+    grouped = into_groups(Samples(*[ids] * 12, {}), PPO.minibatches, recurrent)
     order = draw_members(jax.random.key(0), grouped.action.shape[1], PPO)
     batches = [np.asarray(take_members(grouped, members).action) for members in order[:9]]
     assert sorted(np.ravel(batches[:8])) == list(range(96))
@@ -240,15 +219,26 @@ def test_the_kl_between_two_policies():
 
 
 @pytest.mark.slow
-def test_a_critic_a_hint_and_a_loss_term_of_the_users_own():
+def test_a_critic_a_group_to_imitate_and_a_loss_term_of_the_users_own():
     before, after, metrics = one_update(
         *("network.critic._target_=user_terms.WideCritic", "+network.critic.width=7"),
         "ppo.losses.pull={_target_:user_terms.pull_towards,weight:100,target:2}",
-        *("+task.observations.hint.one._target_=rlpipe.env.rewards.alive", "ppo.hint=true"),
+        "+task.observations.demo.one._target_=rlpipe.env.rewards.alive",
+        "ppo.losses.copy={_target_:rlpipe.learn.ppo.loss.imitation_loss,group:demo,weight:9}",
+        "schedules.ppo.losses.copy.weight={steps:[0,1000],values:[1.5,0]}",
         *("ppo.epochs=1", "ppo.minibatches=1"),
     )
     assert after.params["critic"]["wide"]["kernel"].shape == (5, 7)
     assert metrics["loss/pull"] == pytest.approx(100 * 2**2, rel=0.02)  # the mean starts near 0
-    assert metrics["loss/from_hint"] == pytest.approx(1.5 * 1**2, rel=0.04)
+    assert metrics["loss/copy"] == pytest.approx(1.5 * 1**2, rel=0.04)
     biases = [learner.params["actor"]["trunk"]["Dense_2"]["bias"] for learner in (before, after)]
     assert biases[1] - biases[0] == pytest.approx(1e-3, rel=1e-3)  # one step of Adam, towards 2
+
+
+@pytest.mark.slow
+def test_normalised_values_leave_the_critic_a_small_loss_whatever_the_rewards_scale():
+    switches = ("ppo.normalize_values=true", "ppo.normalize_obs=false", "ppo.epochs=1")
+    _, after, metrics = one_update(*switches, reward_scale=1e4)
+    returns, obs = after.normalizers["returns"], after.normalizers["actor"]
+    assert returns.std > 10 and metrics["loss/value"] < 100
+    assert obs(np.full(5, 42.0)).tolist() == [42] * 5

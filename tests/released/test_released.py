@@ -21,6 +21,7 @@ from rlpipe.cli.train import trials_of
 from rlpipe.config import migrate
 from rlpipe.config.changes import differences
 from rlpipe.config.migrate_commands import SHARES
+from rlpipe.config.migrate_recipes import STAGES
 from rlpipe.config.validate import flatten, read_config, validate
 from rlpipe.env.terms import import_target
 from rlpipe.launch.prepare import planned
@@ -37,12 +38,14 @@ TASKS = [  # those of format 2, each of which has a run of its name
 # The commands of these runs now mean something else, in these keys.
 MEANT_OTHERWISE = {
     "getup": "task.rewards.stride",
-    "sumo": "ppo.caution",
     "cartpole_blind": "network.actor._target_",
 }
 # These keys say the same in other values now. tests/config/test_migrate.py has the values.
 RESPELT = [
-    *("robot.collisions", "robot.self_collisions"),
+    *("robot.collisions", "robot.self_collisions", "robot.learns_to_drift"),
+    *(f"ppo.{key}" for key in STAGES),
+    *(f"task.rewards.{name}.biped_factor" for name in ("foot_height", "stride")),
+    "task.observations.hint.gait.mirror",
     *(f"task.commands.velocity.{share}" for share in SHARES),
 ]
 
@@ -64,6 +67,13 @@ def home(tmp_path, version, monkeypatch):
 
 def notes(version, name):
     return json.loads((released(version) / "notes.json").read_text())[name]
+
+
+def command_of(version, name):
+    """A run's command, without the keys that CHANGELOG.md says to replace."""
+    return [
+        part for part in notes(version, name)["command"] if part.partition("=")[0] not in RESPELT
+    ]
 
 
 def trained_files(folder):
@@ -123,6 +133,7 @@ def test_every_choice_and_key_exists(version):
                 config_of(f"realism={choice}", "task=imitation", "task.clip=x").to_dict()
             )
         missing = [key for key, value in wanted.items() if value and key not in known]
+        missing = [k for k in missing if k not in RESPELT and ".observations.hint." not in k]
         assert not [key for key in missing if not any(k.startswith(key) for k in known)], file
     settings = flatten(yaml.safe_load((released(version) / "conf/settings.yaml").read_text()))
     assert set(settings) <= set(flatten(config_of().to_dict()))
@@ -144,6 +155,8 @@ def test_every_stored_config_is_read_with_the_values_that_it_states(version):
         changed = [key for key in stated if key not in values or values[key] != stated[key]]
         rewritten = MEANT_OTHERWISE.get(run.path.name, "") if version == 2 else "network.actor._t"
         changed = [key for key in changed if key not in RESPELT]
+        if stated.get("robot.learns_to_drift") is False:
+            changed = [key for key in changed if not key.startswith("task.rewards.braking.")]
         assert all(rewritten and key.startswith(rewritten) for key in changed), run.path
 
 
@@ -159,7 +172,7 @@ def test_a_stored_config_builds_the_model_that_it_ran_with(name):
 def test_the_command_that_began_a_run_goes_on_with_it(home, version, name):
     (trial,) = trials_of(parse([f"exp_dir={name}"]))
     assert trial.config.task.name == name and plan_resumption(trial.config, trial.folder).finished
-    command = notes(version, name)["command"]
+    command = command_of(version, name)
     if name in MEANT_OTHERWISE:
         changes = re.findall(r"^  (\S+): .* -> ", refused(*command, cwd=home), re.MULTILINE)
         assert changes and all(key.startswith(MEANT_OTHERWISE[name]) for key in changes)
@@ -171,16 +184,18 @@ def test_the_command_that_began_a_run_goes_on_with_it(home, version, name):
 def test_runs_are_listed_and_a_sweeps_trials_are_found_again(home, version):
     listing = succeeds("status", "exp_dir=.", cwd=home)
     assert listing.count("finished") >= 5 and "damaged" not in listing
-    assert {1: "seed", 2: "caution=0"}[version] in succeeds("compare", "exp_dir=sweep", cwd=home)
-    before = trained_files("sweep")
-    assert succeeds(*notes(version, "sweep")["command"], cwd=home).count("nothing to do") == 2
+    assert {1: "seed", 2: "caution"}[version] in succeeds("compare", "exp_dir=sweep", cwd=home)
+    before, command = trained_files("sweep"), command_of(version, "sweep")
+    if version == 2:  # it swept ppo.caution, which is now a reward
+        command += ["+task.rewards.caution=null,{_target_:rlpipe.env.rewards.fall,weight:0}"]
+    assert succeeds(*command, cwd=home).count("nothing to do") == 2
     assert trained_files("sweep") == before
 
 
 @pytest.mark.parametrize("version", [2])
 def test_a_study_is_found_again_and_its_winner_composes(home, version):
     before, command = trained_files("study"), notes(version, "study")["command"]
-    assert "ppo.hint: False -> None" in refused(*command, "ppo.hint=null", cwd=home)
+    assert "ppo.ema_steps: 0 -> 64" in refused(*command, "ppo.ema_steps=64", cwd=home)
     for _ in range(2):  # the second reads the study.json that the first wrote
         assert "train the winner again" in succeeds(*command, cwd=home)
     assert trained_files("study") == before
@@ -192,10 +207,12 @@ def test_a_study_is_found_again_and_its_winner_composes(home, version):
 def test_commands_find_their_runs_after_a_default_has_changed(home, version, monkeypatch):
     """As if `ppo.gamma`, which the commands had typed, had been the default then."""
     monkeypatch.setitem(migrate.RETUNED, 3, migrate.RETUNED.get(3, {}) | {"ppo.gamma": [0.9]})
-    single, sweep, study = (
+    single, study = (
         [part for part in notes(version, name)["command"] if part != "ppo.gamma=0.9"]
-        for name in ("cartpole", "sweep", "study")
+        for name in ("cartpole", "study")
     )
+    sweep = ["-m", *(part for part in command_of(version, "sweep")[1:] if part != "ppo.gamma=0.9")]
+    sweep += ["+task.rewards.caution=null,{_target_:rlpipe.env.rewards.fall,weight:0}"]
 
     def gammas(*command):
         return [(t.config.ppo.gamma, t.folder.holds_run()) for t in trials_of(parse([*command]))]

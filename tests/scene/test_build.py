@@ -272,7 +272,7 @@ def test_the_inferred_yaml_gives_the_same_robot(tmp_path, task, file):
     scene = open_scene(model, config)
     (tmp_path / "robot").mkdir()
     (tmp_path / "robot/mine.yaml").write_text(
-        yaml.safe_dump(inferred_config(scene, config.robot, "mine"))
+        yaml.safe_dump(inferred_config(config.robot, {}, "mine"))
     )
     config = compose([f"task={task}", "robot=mine"], Sources(str(tmp_path)))
     build_model(config, tmp_path / "model")

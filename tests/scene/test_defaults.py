@@ -1,12 +1,14 @@
+from types import SimpleNamespace
+
 import mujoco
 import pytest
 from support import TESTS, config_of, plan_of
 
 from rlpipe.launch.prepare import prepare
-from rlpipe.launch.symmetry import with_symmetry
+from rlpipe.launch.resolve import resolve
+from rlpipe.runs import checkpoints
 from rlpipe.runs.folder import RunFolder
 from rlpipe.scene import store
-from rlpipe.scene.defaults import fitted
 
 QUADRUPED = TESTS.parent / "tasks/models/quadruped.xml"
 
@@ -17,16 +19,6 @@ def test_the_command_that_began_a_biped_s_run_resumes_it(tmp_path):
     run.metrics_file.write_text('{"step": 6144}\n')
     assert begun.ppo.symmetry and begun.steps > asked.sizes["cpu"].total_steps
     assert prepare(asked, run) == begun
-
-
-def test_a_biped_keeps_more_of_its_noise():
-    assert [plan_of(f"robot={name}")[0].ppo.min_std for name in ("quadruped", "humanoid")] == [
-        0.02,
-        0.2,
-    ]
-    assert plan_of("robot=humanoid", "ppo.min_std=0.05")[0].ppo.min_std == 0.05
-    ramps = [plan_of(f"robot={name}")[0].ppo.caution_ramp for name in ("quadruped", "humanoid")]
-    assert ramps == [1, 3]
 
 
 @pytest.mark.slow
@@ -42,10 +34,13 @@ def test_a_biped_keeps_more_of_its_noise():
         ([], ["ppo.symmetry=false", "ppo.equivariant=true"], False),
     ],
 )
-def test_networks_are_equivariant_where_they_can_be(overrides, parent, equivariant):
+def test_networks_are_equivariant_where_they_can_be(overrides, parent, equivariant, monkeypatch):
     description = store.load_description(model := plan_of("robot=quadruped")[1])
-    config = with_symmetry(config_of(*overrides), description, model)[0]
-    config = fitted(config, description, parent and config_of(*parent))
+    if parent:
+        saved = SimpleNamespace(notes={"config": config_of(*parent).to_dict()})
+        monkeypatch.setattr(checkpoints, "find", lambda *_: saved)
+    config = config_of(*overrides, *(["init_from=parent"] if parent else []))
+    config = resolve(config, description, model)[0]
     assert config.ppo.equivariant is equivariant
 
 
@@ -68,7 +63,7 @@ def test_legs_without_rotor_inertia_get_twice_the_damping(tmp_path):
     assert seconds(0) == pytest.approx(0.2, rel=0.01)
 
 
-@pytest.mark.parametrize(("robot", "kp"), [("quadruped", 6 / 0.3), ("humanoid", 6 / 0.6)])
+@pytest.mark.parametrize(("robot", "kp"), [("quadruped", 6 / 0.3), ("humanoid", 6 / 0.3)])
 def test_weak_motors_cap_a_legs_stiffness(robot, kp):
     folder = plan_of(f"robot={robot}", "robot.kp=null", "robot.effort_limit=6")[1]
     model, info = store.load_spec(folder).compile(), store.load_description(folder).agents[0]

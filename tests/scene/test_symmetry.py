@@ -178,7 +178,7 @@ def verdict(*overrides, model_of=("robot=quadruped",), only=None):
     ],
 )
 def test_every_shipped_term_mirrors(model_of):
-    assert symmetry.SHIPPED == ("task/walking", "task/getup", "terrain/rough", "realism/hardware")
+    assert symmetry.SHIPPED == ("recipe/fast", "task/getup", "terrain/rough", "realism/hardware")
     assert verdict(model_of=model_of) is None
 
 

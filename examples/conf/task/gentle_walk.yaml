@@ -12,7 +12,7 @@ task:
   events:
     swings: {_target_: rlpipe.tasks.walking.time_swings, mode: step}
   rewards:
-    air_time: {_target_: rlpipe.tasks.walking.air_time, weight: 0.2, shortest: 0.1}
+    air_time: {_target_: rlpipe.tasks.walking.air_time, weight: 10.0, shortest: 0.1}
     thighs: {_target_: rlpipe.env.rewards.unwanted_contacts, weight: -1.0, contact: thighs}
     impacts: {_target_: rlpipe.env.rewards.contact_force, weight: -0.5, contact: soles, free: 1.0}
     torque: {_target_: rlpipe.env.rewards.torque, weight: -1.0e-3}

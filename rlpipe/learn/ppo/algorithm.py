@@ -1,8 +1,10 @@
 """PPO as an `Algorithm`. The loss is in loss.py, and the epochs of an update in update.py."""
 
+import copy
 import functools
-from collections.abc import Callable, Collection, Sequence
-from typing import Any
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
@@ -24,22 +26,6 @@ from rlpipe.learn.ppo.update import Learner, Schedule
 from rlpipe.learn.ppo.warm_start import warm_start
 from rlpipe.learn.rollout import Rollout
 
-HINT = "hint"  # the observation group
-
-
-def _takes_hint(spec: Spec, config: Config) -> bool:
-    """Left to itself, it does unless the policy has a parent, or the actions are the user's own."""
-    if config.ppo.hint is None:
-        return HINT in spec.groups and not (config.init_from or config.task.actions)
-    if config.ppo.hint:
-        require_group(spec, HINT, "ppo.hint")
-        if spec.obs_sizes[HINT] != spec.action_size:
-            raise UserError(
-                f"ppo.hint: the observation group '{HINT}' has {spec.obs_sizes[HINT]} numbers, and "
-                f"an action has {spec.action_size}. Give it one for each, or set ppo.hint=false."
-            )
-    return config.ppo.hint
-
 
 class PPO(Algorithm):
     """A Gaussian policy with a critic. Its settings are `ppo` and `network` in the config."""
@@ -53,6 +39,8 @@ class PPO(Algorithm):
         "ppo/lr",
     )
     calmer = "a lower `ppo.max_lr`"
+    lr_key = "ppo.lr"
+    scheduled_lr: jax.Array | None = None
 
     def __init__(self, spec: Spec, config: Config) -> None:
         super().__init__(spec)
@@ -68,8 +56,9 @@ class PPO(Algorithm):
         self.carry_size, self.checks_every_carry = self.networks.carry_size, config.debug.carry
         losses = [bind(f"ppo.losses.{name}", term) for name, term in self.settings.losses.items()]
         self.objective = Objective(self.networks, self.settings, losses)
-        if _takes_hint(spec, config):
-            self.objective = self.objective._replace(hint_weight=self.settings.hint_weight)
+        named = {term.group for term in self.settings.losses.values()}
+        self.loss_groups = [group for group in spec.groups if group in named]
+        self.batch_steps = config.batch_steps
         if self.carry_size:
             reason = "a recurrent network learns from whole worlds, which must divide into"
             require_multiple(config.worlds, self.settings.minibatches, f"{reason} ppo.minibatches")
@@ -88,10 +77,10 @@ class PPO(Algorithm):
         first = {role: obs[group] for role, group in self.groups.items()}
         learner = update.new_learner(jax.random.key_data(key), first, self.objective)
         normalizers = {
-            role: normalizer.replace(emphasis=self._emphasis(self.groups[role]))
-            for role, normalizer in learner.normalizers.items()
+            role: learner.normalizers[role].replace(emphasis=self._emphasis(group))
+            for role, group in self.groups.items()
         }
-        return learner.replace(normalizers=normalizers)
+        return learner.replace(normalizers=learner.normalizers | normalizers)
 
     def _emphasis(self, group: str) -> tuple[float, ...]:
         terms, factors = self.spec.groups[group], self.network.emphasis
@@ -108,7 +97,28 @@ class PPO(Algorithm):
     def update(
         self, state: Learner, rollout: Rollout, key: jax.Array, schedule: Schedule
     ) -> tuple[Learner, Metrics]:
-        return update.update(state, self.steps(rollout), schedule, self.objective, self.mirrors())
+        steps, schedule = self.steps(rollout), self._with_lr(schedule)
+        return update.update(state, steps, schedule, self.objective, self.mirrors())
+
+    def scheduled(self, step: jax.Array, values: Mapping[str, jax.Array]) -> Self:
+        def in_force(prefix: str) -> dict[str, jax.Array]:
+            return {k.removeprefix(prefix): v for k, v in values.items() if k.startswith(prefix)}
+
+        settings = self.objective.config.model_copy(update=in_force("ppo."))
+        losses = [
+            replace(term, config=term.config.model_copy(update=in_force(f"{term.key}.")))
+            for term in self.objective.losses
+        ]
+        # The average spans a tenth of the steps so far at most, so that it does not lag.
+        span = jnp.minimum((step + self.batch_steps) / 10, settings.ema_steps)
+        rate = self.batch_steps / jnp.maximum(span, self.batch_steps)
+        algorithm = copy.copy(self)
+        algorithm.objective = self.objective._replace(config=settings, losses=losses, ema_rate=rate)
+        algorithm.scheduled_lr = values.get(self.lr_key)
+        return algorithm
+
+    def _with_lr(self, schedule: Schedule) -> Schedule:
+        return schedule if self.scheduled_lr is None else schedule.replace(lr=self.scheduled_lr)
 
     def apply(
         self, policy: Policy, carry: jax.Array, obs: jax.Array
@@ -136,18 +146,20 @@ class PPO(Algorithm):
             terminated=rollout.terminated,
             done=rollout.done,
             valid=rollout.valid,
-            label=rollout.obs[HINT] if self.objective.hint_weight else None,
+            groups={group: rollout.obs[group] for group in self.loss_groups},
         )
 
     def mirrors(self) -> Mirrors | None:
         """Where samples are mirrored, how each network's input and the action mirror."""
-        return self._mirror_maps() if self.settings.symmetry and not self.objective.tied else None
+        if not self.settings.symmetry or self.objective.tied:
+            return None
+        return self._mirror_maps(self.loss_groups)
 
-    def _mirror_maps(self) -> Mirrors:
+    def _mirror_maps(self, further: Sequence[str] = ()) -> Mirrors:
         try:
             if self.spec.mirror is None:
                 raise UserError("only tasks made of terms have mirror images")
-            groups = self.groups | {"action": "action"}
+            groups = self.groups | {"action": "action"} | {f"groups.{g}": g for g in further}
             return {role: self.spec.mirror(group) for role, group in groups.items()}
         except UserError as error:
             raise UserError(f"ppo.symmetry: {error}. Or set ppo.symmetry=false.") from None
@@ -162,7 +174,7 @@ class PPO(Algorithm):
     def first_bad(
         self, state: Learner, rollout: Rollout, key: jax.Array, schedule: Schedule
     ) -> tuple[str, Callable[[], jax.Array]] | None:
-        steps = self.steps(rollout)
+        steps, schedule = self.steps(rollout), self._with_lr(schedule)
         return update.first_bad(state, steps, schedule, self.objective, self.mirrors())
 
     def rollout_metrics(self, state: Learner, rollout: Rollout) -> Metrics:

@@ -14,7 +14,7 @@ import numpy as np
 from rlpipe.env.protocol import Signed
 from rlpipe.learn.ppo.policy import Params
 
-Mirrors = Mapping[str, Signed]  # for "actor", "critic" and "action"
+Mirrors = Mapping[str, Signed]  # for "actor", "critic", "action" and each "groups.NAME"
 
 
 def mirrored(values: jax.Array, mirror: Signed) -> jax.Array:

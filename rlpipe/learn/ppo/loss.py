@@ -1,7 +1,7 @@
 """The clipped PPO objective (Schulman et al., 2017)."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -10,11 +10,9 @@ from flax import struct
 from rlpipe.config.algorithms import Ppo
 from rlpipe.env.terms import Bound
 from rlpipe.errors import UserError
-from rlpipe.learn.ppo.advantages import masked_mean
+from rlpipe.learn.ppo.advantages import masked_mean, standardize
 from rlpipe.learn.ppo.equivariance import Mirrors
 from rlpipe.learn.ppo.policy import Networks, Params, entropy, kl_divergence, log_prob
-
-HINT_LOSS = "loss/from_hint"
 
 
 class Samples(struct.PyTreeNode):
@@ -30,8 +28,9 @@ class Samples(struct.PyTreeNode):
     old_mean: jax.Array
     old_log_prob: jax.Array
     advantage: jax.Array
-    target: jax.Array
-    label: Any = None  # a teacher's action, or the hint
+    target: jax.Array  # of the critic; normalised with ppo.normalize_values, as is the next
+    old_value: jax.Array
+    groups: dict[str, jax.Array]  # raw observations that loss terms read
 
 
 class Objective(NamedTuple):
@@ -39,11 +38,11 @@ class Objective(NamedTuple):
 
     networks: Networks
     config: Ppo
-    losses: Sequence[Bound] = ()  # the user's further terms
-    # Of the samples and the mean actions, in place of the clipped surrogate.
-    actor_loss: Callable[[Samples, jax.Array], jax.Array] | None = None
+    losses: Sequence[Bound] = ()  # the terms of ppo.losses
+    # Per sample, in place of the clipped surrogate.
+    actor_loss: Callable[["Batch"], jax.Array] | None = None
     tied: Mirrors | None = None  # with ppo.equivariant
-    hint_weight: jax.Array | float | None = None  # with ppo.hint
+    ema_rate: jax.Array | float = 1  # this update's share in the moving average
 
 
 class Batch(NamedTuple):
@@ -51,13 +50,14 @@ class Batch(NamedTuple):
 
     obs: jax.Array  # the actor's, normalised
     action: jax.Array
-    advantage: jax.Array  # standardised
+    advantage: jax.Array  # normalised
     valid: jax.Array
     mean: jax.Array  # these five depend on the weights
     log_std: jax.Array
     value: jax.Array
     params: Params
     actor: Callable[[jax.Array], jax.Array]  # the mean for other observations like `obs`
+    groups: dict[str, jax.Array]  # the raw observation groups that terms name as their `group`
 
 
 def ppo_loss(
@@ -69,22 +69,28 @@ def ppo_loss(
     def actor(obs: jax.Array) -> jax.Array:
         return networks.unroll(params["actor"], samples.carry[0], obs, samples.done)[1]
 
-    mean = actor(samples.actor_obs)
+    mean, value = actor(samples.actor_obs), networks.value(params["critic"], samples.critic_obs)
+    advantage, valid = samples.advantage, samples.valid
+    if config.normalize_advantages == "minibatch":
+        advantage = standardize(advantage, valid)
+    taken = samples.actor_obs, samples.action, advantage, valid
+    batch = Batch(*taken, mean, params["log_std"], value, params, actor, samples.groups)
+
     ratio = jnp.exp(log_prob(samples.action, mean, params["log_std"]) - samples.old_log_prob)
     clipped = jnp.clip(ratio, 1 - config.clip, 1 + config.clip)
-    gain = jnp.minimum(ratio * samples.advantage, clipped * samples.advantage)
-    value = networks.value(params["critic"], samples.critic_obs)
+    surrogate = -jnp.minimum(ratio * advantage, clipped * advantage)
+    value_error = jnp.square(value - samples.target)
+    if config.value_clip is not None:
+        step = jnp.clip(value - samples.old_value, -config.value_clip, config.value_clip)
+        value_error = jnp.maximum(
+            value_error, jnp.square(samples.old_value + step - samples.target)
+        )
 
     own = objective.actor_loss
-    policy_loss = own(samples, mean) if own else -masked_mean(gain, samples.valid)
-    value_loss = masked_mean(jnp.square(value - samples.target), samples.valid)
-    bonus = entropy(params["log_std"])
-    total = policy_loss + config.value_weight * value_loss - config.entropy * bonus
-    taken = samples.actor_obs, samples.action, samples.advantage, samples.valid
-    batch = Batch(*taken, mean, params["log_std"], value, params, actor)
+    policy_loss = masked_mean(own(batch) if own else surrogate, valid)
+    value_loss, bonus = masked_mean(value_error, valid), entropy(params["log_std"])
     further = {loss_name(term): _weighted(term, batch) for term in objective.losses}
-    if objective.hint_weight is not None:
-        further[HINT_LOSS] = objective.hint_weight * imitation_loss(samples, mean)
+    total = policy_loss + config.value_weight * value_loss - config.entropy * bonus
     total = sum(further.values(), total)
 
     acted = samples.valid & samples.acted
@@ -102,9 +108,16 @@ def ppo_loss(
     }
 
 
-def imitation_loss(samples: Samples, mean: jax.Array) -> jax.Array:
-    """The mean squared gap between the mean action and the label."""
-    return masked_mean(jnp.mean(jnp.square(mean - samples.label), axis=-1), samples.valid)
+def imitation_loss(batch: Batch, group: str) -> jax.Array:
+    """[time, row]: the mean squared gap between the mean action and an observation group."""
+    if group not in batch.groups:
+        raise UserError(f"there is no observation group '{group}'. Add it to task.observations.")
+    if (wanted := batch.groups[group]).shape != batch.mean.shape:
+        raise UserError(
+            f"the observation group '{group}' has {wanted.shape[-1]} numbers, and an action has "
+            f"{batch.mean.shape[-1]}. Give it one for each."
+        )
+    return jnp.mean(jnp.square(batch.mean - wanted), axis=-1)
 
 
 def loss_name(term: Bound) -> str:

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from flax import struct
 
-from rlpipe.config.schema import Network
+from rlpipe.config.schema import OWN_NETWORKS, Network
 from rlpipe.env.terms import describe, import_target
 from rlpipe.errors import UserError
 from rlpipe.learn.normalizer import Normalizer
@@ -80,14 +80,14 @@ class Networks:
 
 
 def make_networks(config: Network, action_size: int, precision: str) -> Networks:
-    """The modules that the config names."""
+    """The modules that the config names. rlpipe's own get its activation and initialisation."""
 
     def module(role: str, **sizes: Any) -> Any:
         term, layers = getattr(config, role), tuple(getattr(config, f"{role}_layers"))
+        style = {"activation": config.activation, "weight_init": config.init}
+        params = (style if term.target.startswith(OWN_NETWORKS) else {}) | term.params
         try:
-            return import_target(f"network.{role}", term.target)(
-                layers=layers, **sizes, **term.params
-            )
+            return import_target(f"network.{role}", term.target)(layers=layers, **sizes, **params)
         except TypeError as error:
             raise UserError(
                 f"network.{role}: {describe(error)}\nIt must be a Flax module with the attributes "

@@ -1,6 +1,7 @@
 """From a rollout to training samples, and from those to minibatches."""
 
 from collections.abc import Mapping
+from dataclasses import field
 
 import jax
 import jax.numpy as jnp
@@ -12,6 +13,8 @@ from rlpipe.learn.ppo.advantages import gae, masked_var, standardize, successor_
 from rlpipe.learn.ppo.equivariance import Mirrors, mirrored
 from rlpipe.learn.ppo.loss import Samples
 from rlpipe.learn.ppo.policy import Networks, Params, log_prob
+
+RETURNS = "returns"  # the key of their normaliser, with ppo.normalize_values
 
 
 class Steps(struct.PyTreeNode):
@@ -27,7 +30,7 @@ class Steps(struct.PyTreeNode):
     terminated: jax.Array
     done: jax.Array
     valid: jax.Array
-    label: jax.Array | None = None  # a teacher's action, or the hint
+    groups: dict[str, jax.Array] = field(default_factory=dict)  # that loss terms read
 
 
 def make_samples(
@@ -37,19 +40,24 @@ def make_samples(
     networks: Networks,
     config: Ppo,
     mirrors: Mirrors | None,
-) -> tuple[Samples, jax.Array]:
-    """The samples, and the share of the returns' variance that the critic explains."""
-    valid = rollout.valid
+) -> tuple[Samples, jax.Array, dict[str, Normalizer]]:
+    """The samples, the critic's explained variance, and the normalisers with the new returns."""
+    valid, scale = rollout.valid, normalizers.get(RETURNS)
+
+    def critic(normalised: jax.Array) -> jax.Array:
+        output = networks.value(params["critic"], normalised)
+        return scale.restore(output) if scale else output
+
     critic_obs = normalizers["critic"](rollout.critic_obs)
-    value = networks.value(params["critic"], critic_obs)
+    value = critic(critic_obs)
     final_value = successor_values(
         value,
-        lambda obs: networks.value(params["critic"], normalizers["critic"](obs[None]))[0],
+        lambda obs: critic(normalizers["critic"](obs[None]))[0],
         rollout.final_critic_obs,
         rollout.done & ~rollout.terminated & valid,
     )
     advantage = gae(
-        reward=rollout.reward - config.caution * rollout.terminated,
+        reward=rollout.reward,
         value=value,
         final_value=final_value,
         terminated=rollout.terminated,
@@ -58,6 +66,13 @@ def make_samples(
         gamma=config.gamma,
         gae_lambda=config.gae_lambda,
     )
+    target = value + advantage
+    explained = 1 - masked_var(advantage, valid) / (masked_var(target, valid) + 1e-12)
+    if scale:
+        scale = scale.update(target[..., None], valid)
+        value, target = scale.standardize(value), scale.standardize(target)
+    if config.normalize_advantages == "batch":
+        advantage = standardize(advantage, valid)
 
     def clean(values: jax.Array) -> jax.Array:
         """A weight of zero is not enough for a faulty step: zero times NaN is NaN."""
@@ -74,11 +89,11 @@ def make_samples(
         action=action,
         old_mean=mean,
         old_log_prob=log_prob(action, mean, params["log_std"]),
-        advantage=standardize(advantage, valid),
-        target=value + advantage,
-        label=None if rollout.label is None else clean(rollout.label),
+        advantage=advantage,
+        target=target,
+        old_value=value,
+        groups={name: clean(values) for name, values in rollout.groups.items()},
     )
-    explained = 1 - masked_var(advantage, valid) / (masked_var(samples.target, valid) + 1e-12)
     if mirrors:
         # A mirror image keeps its original's probability (Mittal et al., 2024).
         images = samples.replace(
@@ -88,10 +103,10 @@ def make_samples(
             ),
             action=mirrored(action, mirrors["action"]),
             acted=jnp.zeros_like(valid),
-            label=None if samples.label is None else mirrored(samples.label, mirrors["action"]),
+            groups={n: mirrored(obs, mirrors[f"groups.{n}"]) for n, obs in samples.groups.items()},
         )
         samples = jax.tree.map(lambda *parts: jnp.concatenate(parts), samples, images)
-    return samples, explained
+    return samples, explained, {**normalizers, **({RETURNS: scale} if scale else {})}
 
 
 def into_groups(samples: Samples, minibatches: int, recurrent: bool) -> Samples:

@@ -18,13 +18,13 @@ from rlpipe.learn.ppo.equivariance import Mirrors, mirrored, symmetric_start, sy
 from rlpipe.learn.ppo.loss import Objective, Samples, loss_name, ppo_loss
 from rlpipe.learn.ppo.policy import Params, Policy
 from rlpipe.learn.ppo.samples import (
+    RETURNS,
     Steps,
     draw_members,
     into_groups,
     make_samples,
     take_members,
 )
-from rlpipe.learn.ppo.stages import least_std, staged, updates_made
 from rlpipe.trees import named
 
 ADAM = optax.scale_by_adam()
@@ -35,11 +35,11 @@ class Learner(struct.PyTreeNode):
 
     params: Params
     optimizer: Any
-    normalizers: dict[str, Normalizer]  # "actor" and "critic"
+    normalizers: dict[str, Normalizer]  # "actor", "critic", and perhaps RETURNS
     lr_gain: jax.Array  # the adaptive rule's factor on ppo.lr
     lr_cut: jax.Array  # what rollbacks have left of the learning rate and its ceiling
     key: jax.Array
-    average: Any = None  # of the actor's weights over recent updates, with ppo.average_over
+    average: Any = None  # the moving average of the actor's weights, with ppo.ema_steps
 
     @property
     def policy(self) -> Policy:
@@ -61,8 +61,15 @@ def new_learner(key: jax.Array, obs: dict[str, jax.Array], objective: Objective)
     if tied := objective.tied:
         params = symmetric_start(params, tied)
         obs = {role: _with_images(rows, tied[role]) for role, rows in obs.items()}
-    normalizers = {role: Normalizer.around(rows) for role, rows in obs.items()}
-    average = params["actor"] if config.average_over > 1 else None
+    normalizers = {
+        role: Normalizer.around(rows)
+        if config.normalize_obs
+        else Normalizer.identity(rows.shape[1])
+        for role, rows in obs.items()
+    }
+    if config.normalize_values:
+        normalizers[RETURNS] = Normalizer.identity(1)
+    average = params["actor"] if config.ema_steps else None
     gains = jnp.ones(()), jnp.ones(())
     return Learner(params, ADAM.init(params), normalizers, *gains, key, average)
 
@@ -80,15 +87,15 @@ def checked_names(params: Params, objective: Objective) -> list[str]:
 
 def minibatches(
     learner: Learner, rollout: Steps, objective: Objective, mirrors: Mirrors | None
-) -> tuple[Samples, jax.Array, jax.Array]:
-    """The grouped samples, the members of each minibatch, and the critic's explained variance."""
+) -> tuple[Learner, Samples, jax.Array, jax.Array]:
+    """The learner to begin with, the samples, each minibatch's members, the explained variance."""
     networks, config = objective.networks, objective.config
-    samples, explained = make_samples(
+    samples, explained, normalizers = make_samples(
         learner.params, learner.normalizers, rollout, networks, config, mirrors
     )
     grouped = into_groups(samples, config.minibatches, recurrent=networks.carry_size > 0)
-    order_key = keys.split(learner.key, 1)[1][0]
-    return grouped, draw_members(order_key, grouped.valid.shape[1], config), explained
+    order = draw_members(keys.split(learner.key, 1)[1][0], grouped.valid.shape[1], config)
+    return learner.replace(normalizers=normalizers), grouped, order, explained
 
 
 def update(
@@ -99,19 +106,18 @@ def update(
     mirrors: Mirrors | None = None,
 ) -> tuple[Learner, dict[str, jax.Array]]:
     """All epochs on one rollout. If any loss or gradient is not finite, the weights stay."""
-    objective = staged(objective, learner.optimizer.count)
-    grouped, order, explained = minibatches(learner, rollout, objective, mirrors)
+    start, grouped, order, explained = minibatches(learner, rollout, objective, mirrors)
     key, old_log_std = keys.split(learner.key, 1)[0], learner.params["log_std"]
 
     def step(learner: Learner, inputs: Any) -> tuple[Learner, dict[str, jax.Array]]:
         minibatch = take_members(grouped, inputs[0])
         return descend(learner, minibatch, inputs[1], old_log_std, schedule, objective)
 
-    trained, history = jax.lax.scan(step, learner, (order, jnp.arange(len(order)) == 0))
+    trained, history = jax.lax.scan(step, start, (order, jnp.arange(len(order)) == 0))
 
     bad = ~history.pop("finite")
     kept = jax.tree.map(lambda old, new: jnp.where(bad.any(), old, new), learner, trained)
-    normalizers = _updated_normalizers(learner, rollout, objective)
+    normalizers = kept.normalizers | _updated_normalizers(learner, rollout, objective)
     # The first minibatch still has the weights that acted, so it must give the same actions.
     drift = history.pop("drift")[0]
     metrics = {name: values.mean() for name, values in history.items()} | {
@@ -122,13 +128,17 @@ def update(
     }
     if objective.networks.carry_size:
         metrics["guard/carry_error"] = drift
-    average = _averaged(kept, objective.config)
+    average = kept.average and optax.incremental_update(
+        kept.params["actor"], kept.average, objective.ema_rate
+    )
     return kept.replace(normalizers=normalizers, key=key, average=average), metrics
 
 
 def _updated_normalizers(
     learner: Learner, rollout: Steps, objective: Objective
 ) -> dict[str, Normalizer]:
+    if not objective.config.normalize_obs:
+        return {}
     seen = {"actor": rollout.actor_obs, "critic": rollout.critic_obs}
     valid, until = rollout.valid, objective.config.normalize_steps
     if tied := objective.tied:  # or the weights' symmetry would not be the policy's
@@ -139,14 +149,6 @@ def _updated_normalizers(
 
 def _with_images(obs: jax.Array, mirror: Signed) -> jax.Array:
     return jnp.concatenate([obs, mirrored(obs, mirror)])
-
-
-def _averaged(learner: Learner, config: Ppo) -> Any:
-    """Over the last tenth of the updates, so as not to lag, and at most `ppo.average_over`."""
-    if learner.average is None:
-        return None
-    share = 1 / jnp.clip(updates_made(config, learner.optimizer.count) / 10, 1, config.average_over)
-    return optax.incremental_update(learner.params["actor"], learner.average, share)
 
 
 def descend(
@@ -164,15 +166,12 @@ def descend(
         grads = symmetrized(grads, objective.tied)
     squares = jnp.stack([jnp.sum(jnp.square(leaf)) for leaf in jax.tree.leaves(grads)])
     norm = jnp.sqrt(squares.sum())
-    # Each has a clip of its own, so that a large value loss does not starve the actor.
-    actor = _clipped({name: g for name, g in grads.items() if name != "critic"}, config)
-    clipped = actor | {"critic": _clipped(grads["critic"], config)}
-    steps, optimizer = ADAM.update(clipped, learner.optimizer)
+    steps, optimizer = ADAM.update(clip_gradient(grads, config), learner.optimizer)
     kl = jnp.where(first, config.target_kl, metrics["ppo/kl"])
     lr_gain, lr = learning_rate(learner, kl, schedule, config)
     steps["log_std"] *= config.std_lr_factor
     params = jax.tree.map(lambda value, step: value - lr * step, learner.params, steps)
-    bounds = jnp.array([least_std(config, learner.optimizer.count), config.max_std])
+    bounds = jnp.array([jnp.minimum(config.min_std, config.init_std), config.max_std])
     params["log_std"] = jnp.clip(params["log_std"], *jnp.log(bounds))
     finite = jnp.isfinite(
         jnp.append(jnp.stack([metrics[name] for name in checked_losses(objective)]), squares)
@@ -181,10 +180,16 @@ def descend(
     return learner.replace(params=params, optimizer=optimizer, lr_gain=lr_gain), metrics
 
 
-def _clipped(grads: Any, config: Ppo) -> Any:
-    norm = jnp.sqrt(sum(jnp.sum(jnp.square(leaf)) for leaf in jax.tree.leaves(grads)))
-    shrink = config.max_grad_norm / jnp.maximum(norm, config.max_grad_norm)
-    return jax.tree.map(lambda leaf: leaf * shrink, grads)
+def clip_gradient(grads: Params, config: Ppo) -> Params:
+    """Clip by the global norm. With separate clips, a large value loss cannot starve the actor."""
+
+    def clipped(part: Any) -> Any:
+        return optax.clip_by_global_norm(config.max_grad_norm).update(part, optax.EmptyState())[0]
+
+    if config.grad_clip == "joint":
+        return clipped(grads)
+    actor = {name: part for name, part in grads.items() if name != "critic"}
+    return clipped(actor) | {"critic": clipped(grads["critic"])}
 
 
 def learning_rate(
@@ -198,7 +203,7 @@ def learning_rate(
         kl > 2 * config.target_kl, 1 / 1.5, jnp.where(kl < config.target_kl / 2, 1.5, 1)
     )
     low = jnp.minimum(config.min_lr / schedule.lr, 1)
-    high = config.max_lr / schedule.lr if config.max_lr else config.max_lr_factor
+    high = config.max_lr / schedule.lr if config.max_lr is not None else config.max_lr_factor
     gain = jnp.clip(learner.lr_gain * change, low, high)
     return gain, base * gain
 
@@ -211,8 +216,7 @@ def first_bad(
     mirrors: Mirrors | None,
 ) -> tuple[str, Callable[[], jax.Array]] | None:
     """The first loss or gradient of an update that is not finite, and a function to compute it."""
-    objective = staged(objective, learner.optimizer.count)
-    grouped, order, _ = minibatches(learner, rollout, objective, mirrors)
+    learner, grouped, order, _ = minibatches(learner, rollout, objective, mirrors)
     old_log_std = learner.params["log_std"]
     take_step = jax.jit(functools.partial(descend, objective=objective))
     for number, members in enumerate(order):

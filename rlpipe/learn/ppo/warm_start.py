@@ -9,6 +9,7 @@ import numpy as np
 
 from rlpipe.env.protocol import Input
 from rlpipe.errors import UserError
+from rlpipe.learn.ppo.samples import RETURNS
 from rlpipe.learn.ppo.update import Learner
 from rlpipe.trees import from_arrays, named, to_arrays
 
@@ -18,6 +19,12 @@ if TYPE_CHECKING:
 
 def warm_start(new: "PPO", fresh: Learner, old: "PPO", inherited: Learner) -> Learner:
     """New inputs start with no influence, and dropped ones count as being at their mean."""
+    for key, then, now in (
+        ("network.activation", old.network.activation, new.network.activation),
+        ("ppo.normalize_obs", old.settings.normalize_obs, new.settings.normalize_obs),
+    ):
+        if then != now:
+            raise UserError(f"init_from: that run has {key}={then}. Give this one the same.")
     inherited = inherited.replace(params=inherited.params | {"actor": old.policy(inherited).actor})
     saved, arrays = to_arrays(inherited), to_arrays(fresh)
     sources = {
@@ -44,6 +51,9 @@ def warm_start(new: "PPO", fresh: Learner, old: "PPO", inherited: Learner) -> Le
         for part in ("origin", "mean", "var", "count"):
             name = f"normalizers.{role}.{part}"
             arrays[name] = np.where(source >= 0, saved[name][..., source], arrays[name])
+    arrays |= {
+        n: saved[n] for n in arrays if n in saved and n.startswith(f"normalizers.{RETURNS}.")
+    }
     state = from_arrays(fresh, arrays, "")
     return state if state.average is None else state.replace(average=state.params["actor"])
 

@@ -180,11 +180,10 @@ def _describe_legs(
             f"The feet do not reach below the base '{agent.base}'. Set robot.up, robot.feet or "
             "robot.default_pose."
         )
-    agent.slip_scale = len(feet) / 2 * (ASKEW_SLIP if askew else 1)
-    agent.learns_to_drift = config.learns_to_drift
-    # Power laws through two robots that walk well: 0.28 m tall (0.5 s, 7 cm) and 0.75 m (0.7 s).
-    size = agent.height / 0.28
-    period = 0.5 * size ** (1 / 3) * (ASKEW_PERIOD if askew else 1)
+    agent.slip_scale = config.slip_scale or len(feet) / 2 * (ASKEW_SLIP if askew else 1)
+    size = agent.height / 0.28  # Go1's, whose feet rise by 7 cm
+    at_1m = config.biped_gait_period_1m if len(feet) == 2 else config.gait_period_1m
+    period = at_1m * agent.height ** (1 / 3) * (ASKEW_PERIOD if askew else 1)
     agent.gait_period = config.gait_period or round(period, 2)
     swing = 0.07 * min(size, size**0.15) * (ASKEW_SWING if askew else 1)
     agent.swing_height = config.swing_height or round(swing, 3)

@@ -9,7 +9,9 @@ import numpy as np
 from rlpipe.config.schema import RobotConfig
 from rlpipe.scene import geometry
 from rlpipe.scene.infer import anatomy, motors
-from rlpipe.scene.scene import Scene
+from rlpipe.scene.scene import Robot, Scene
+
+GAIT = ("height", "gait_period", "swing_height", "slip_scale")
 
 
 def describe_robot(scene: Scene) -> str:
@@ -54,33 +56,36 @@ def describe_robot(scene: Scene) -> str:
     return "\n".join(lines)
 
 
-def inferred_config(
-    scene: Scene, config: RobotConfig, name: str, entities: Iterable[str] = ()
-) -> dict[str, Any]:
-    """A file for conf/robot/, with every guess spelt out. The `entities` are no part of it."""
-    model, info = scene.model, scene.robots[0].info
-    added = [body for e in entities for body in geometry.subtree(model, model.body(e).id)]
-    foreign = {model.joint(j).name for j in np.flatnonzero(np.isin(model.jnt_bodyid, added))}
+def inferred_config(config: RobotConfig, inferred: dict[str, Any], name: str) -> dict[str, Any]:
+    """A file for conf/robot/, with every guess spelt out."""
     values = {"defaults": ["custom", "_self_"]} | config.model_dump(mode="json") | {"name": name}
     if config.path:
         values["path"] = str(Path(config.path).expanduser().resolve())
+    return {key: value for key, value in (values | inferred).items() if value not in (None, {}, [])}
+
+
+def inferred_values(robot: Robot, config: RobotConfig, entities: Iterable[str]) -> dict[str, Any]:
+    """The robot's values for the keys of `robot` that can be inferred, without the `entities`."""
+    model, info = robot.model, robot.info
+    added = [body for e in entities for body in geometry.subtree(model, model.body(e).id)]
+    foreign = {model.joint(j).name for j in np.flatnonzero(np.isin(model.jnt_bodyid, added))}
     home = model.key("home").qpos
     pose = {
         model.joint(joint).name: round(float(home[model.jnt_qposadr[joint]]), 4)
         for joint in range(model.njnt)
         if geometry.is_scalar(model, joint) and model.joint(joint).name not in foreign
     }
-    values |= {"base": info.base, "default_pose": pose}
+    values: dict[str, Any] = {"base": info.base, "default_pose": pose}
     found = {m.actuator: m for m in motors.find_motors(model, geometry.posed(model, home))}
     if not config.agents:
-        levers = [abs(found[actuator].ratio or 1) for actuator in scene.robots[0].actuator_ids]
+        levers = [abs(found[actuator].ratio or 1) for actuator in robot.actuator_ids]
         scales = dict(
             zip(info.joints, np.divide(info.action_scale, levers).round(5).tolist(), strict=True)
         )
         scales = {joint: scale for joint, scale in scales.items() if joint not in foreign}
         values |= {"joints": list(scales), "action_scale": _shortest(scales)}
     if config.control == "position" and config.kp != "model":
-        own = [m for a, m in found.items() if m.ratio is None or a in scene.robots[0].actuator_ids]
+        own = [m for a, m in found.items() if m.ratio is None or a in robot.actuator_ids]
         own = [motor for motor in own if model.joint(motor.joint).name not in foreign]
         for key, column in (("kp", 1), ("kd", 2)):
             gains = {
@@ -92,7 +97,7 @@ def inferred_config(
     values |= {key: info.axes.get(key) for key in ("up", "forward")}
     if info.feet:
         values["feet"] = [foot.body for foot in info.feet]
-        values |= {key: getattr(info, key) for key in ("height", "gait_period", "swing_height")}
+        values |= {key: float(getattr(info, key)) for key in GAIT}
     values["end_effector"] = config.end_effector or info.hand
     return {key: value for key, value in values.items() if value not in (None, {}, [])}
 

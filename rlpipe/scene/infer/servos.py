@@ -21,9 +21,6 @@ from rlpipe.scene.infer.motors import (
 from rlpipe.scene.names import by_name, matching, some
 
 BANDWIDTH = 20.0  # rad/s, of a servo that moves only its own link
-# The least error, in rad, at which a leg's servo gives its full torque. Bent legs sag and lag if
-# they are softer than this; a biped's are nearly straight, and carry its weight with little torque.
-FULL_TORQUE_AT, BIPED_FULL_TORQUE_AT = 0.3, 0.6
 TRUNK_SHARE = 0.25  # of the robot's mass; a joint outside the legs that bears more is a waist
 
 
@@ -76,10 +73,10 @@ def install_servos(
             gains = Gains(0, float(f"{share / 0.03:.3g}"), effort)
         else:
             kp = kps.get(name, own_kp)
-            most = effort / (BIPED_FULL_TORQUE_AT if biped else FULL_TORQUE_AT)
+            most = effort / (config.biped_full_torque_at if biped else config.full_torque_at)
             if _is_held_waist(model, joint, base, limbs):
                 most = np.inf  # under a soft one, the pelvis would swing against the trunk
-            gains = _derive(model, data, joint, effort, base, height, most, kp, config)
+            gains = _derive(model, data, joint, effort, base, height, most, kp, biped, config)
         kd, passive = kds.get(name, gains.kd), model.dof_damping[model.jnt_dofadr[joint]]
         if servo and passive > kd:  # such models let the joint's damping stand in for the servo's
             undamped.append(name)
@@ -189,6 +186,7 @@ def _derive(
     height: float | None,
     most: float,
     kp: float | None,
+    biped: bool,
     config: RobotConfig,
 ) -> Gains:
     """`most` bounds the kp that is inferred for a legged robot."""
@@ -210,6 +208,7 @@ def _derive(
         kp = kp or min(max(toppling, inertia * BANDWIDTH**2), most)
         # Without rotor inertia, a light leg chatters on the ground, and so its foot slips.
         damping_ratio, least_s = 0.5, config.leg_damping_s * (1 if model.dof_armature[dof] else 2)
+        least_s = max(least_s, config.biped_damping_s) if biped else least_s
     kd = max(2 * damping_ratio * np.sqrt(kp * inertia), least_s * kp)
     return Gains(float(f"{kp:.3g}"), float(f"{kd:.3g}"), effort)
 

@@ -13,6 +13,8 @@ from rlpipe.scene.infer.linkage import Linkage
 # which it counts as straight. A straight leg cannot lift its foot or absorb a step.
 BENT, STRAIGHT = (0.96, 0.7), (0.975, 0.92)
 FOLDED, STARTS = 0.55, 8
+# A biped crouches by these further shares until its knees can stretch by ROOM, in rad.
+CROUCHES, ROOM = (0, 0.04, 0.08, 0.12, 0.16, 0.2), 0.5
 
 
 class Leg:
@@ -47,6 +49,7 @@ class Leg:
         self.length = limbs.Limb(foot, self.path).length(model, data) + 1e-9
         hinges = [j for j in self.joints if model.jnt_type[j] == int(geometry.Joint.mjJNT_HINGE)]
         pitches = [joint for joint in hinges if abs(data.xaxis[joint, 1]) > 0.9]
+        self.knees = pitches[1:-1]
         self.swings = len(pitches) >= 2  # in the plane of forward and up, under the body
         driven = set(self.joints) & set(motors)
         self.flat_footed = len(driven) >= 5 or (biped and len(driven & set(pitches)) >= 3)
@@ -102,6 +105,12 @@ class Leg:
         share = (self.hip[2] - self.at_zero[2]) / full_depth
         allowed = ((low <= angles) & (angles <= high)).all() and self.under[0] == self.at_zero[0]
         return bool(self.hangs and allowed and FOLDED < share < STRAIGHT[not self.biped])
+
+    def has_room(self, qpos: np.ndarray) -> bool:
+        """Whether the joints between hip and ankle are far enough from their limits to stride."""
+        low, high = geometry.limits(self.model, self.knees)
+        angles = qpos[self.model.jnt_qposadr[self.knees]]
+        return self.looped or bool(np.all(np.minimum(angles - low, high - angles) >= ROOM))
 
     def reaching(self, qpos: np.ndarray, goal: np.ndarray, sprawls: bool) -> np.ndarray:
         """A pose with the foot at `goal`. Of a sprawling leg, only the height counts."""
@@ -163,24 +172,31 @@ def find_stance(
         return qpos
     depths = [leg.full_depth(qpos, sprawls) for leg in legs]
     share = FOLDED if sprawls else BENT[not biped]
-    level = max(leg.hip[2] - share * depth for leg, depth in zip(legs, depths, strict=True))
 
-    def standing(shift: float) -> np.ndarray:
+    def standing(level: float, shift: float = 0) -> np.ndarray:
         pose = qpos
         for leg in legs:
             pose = leg.reaching(pose, np.append(leg.under + np.array([shift, 0]), level), sprawls)
         return pose
 
-    pose, heights = qpos, [leg.at_zero[2] for leg in legs]
+    heights = [leg.at_zero[2] for leg in legs]
     if all(map(Leg.stands_at_zero, legs, depths)) and np.ptp(heights) < 0.02 * min(depths):
-        level = max(heights)
+        pose, level = qpos, max(heights)
     else:
-        pose = standing(0)
+        stances = []
+        for crouch in CROUCHES if biped and not sprawls else (0,):
+            pairs = zip(legs, depths, strict=True)
+            level = max(leg.hip[2] - (share - crouch) * depth for leg, depth in pairs)
+            stances.append((pose := standing(level), level))
+            if all(leg.has_room(pose) for leg in legs):
+                break
+        else:
+            pose, level = stances[0]
     data = geometry.posed(model, pose)
     soles = np.vstack([anatomy.sole_outline(model, data, foot) for foot in feet])[:, 0]
     off_centre = data.subtree_com[model.body_rootid[feet[0]], 0] - (soles.min() + soles.max()) / 2
     balanced = abs(off_centre) < max(0.2 * np.ptp(soles), 0.01)
-    return pose if balanced or sprawls else standing(off_centre)
+    return pose if balanced or sprawls else standing(level, off_centre)
 
 
 def closed(model: mujoco.MjModel, qpos: np.ndarray, held: Collection[int]) -> np.ndarray:

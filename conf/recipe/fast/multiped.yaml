@@ -1,0 +1,3 @@
+# More legs than two.
+task:
+  rewards: {foot_heading: null}

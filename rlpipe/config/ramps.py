@@ -1,0 +1,63 @@
+"""Which numbers of a config a curriculum or a schedule may change while a run trains."""
+
+from typing import Any
+
+import numpy as np
+
+from rlpipe.config.algorithms import DISTILL, FIXED_BY_DISTILL, Ppo
+from rlpipe.config.schema import Config
+from rlpipe.config.validate import flatten, updated
+from rlpipe.errors import UserError, suggest
+
+FIXED = ("every_s", "history", "delay", "columns", "rgba", "size")  # these decide shapes
+
+
+def adjustable(config: Config) -> dict[str, Any]:
+    """The dotted keys that can change without a new compilation, with their values."""
+    left_out = {"curriculum", "opponent", "tests", "scene", "make"}
+    task = flatten(config.task.model_dump(mode="json", exclude=left_out), "task.")
+    values = {k: v for k, v in task.items() if k.count(".") >= 2 and not k.endswith(FIXED)}
+    if config.learning is config.algorithm:
+        values |= flatten(config.algorithm.stored_params, "algorithm.")
+    else:
+        distills = config.algorithm.name == DISTILL
+        names = set(Ppo.SCHEDULABLE) - set(FIXED_BY_DISTILL if distills else ())
+        values |= flatten(config.ppo.model_dump(mode="json", include={*names, "losses"}), "ppo.")
+        if distills:
+            values["algorithm.lr"] = config.algorithm.stored_params.get("lr")
+    return {key: value for key, value in values.items() if _is_numeric(value)}
+
+
+def check_ramps(config: Config) -> None:
+    """Refuse a curriculum or a schedule whose key cannot follow it."""
+    known = adjustable(config)
+    for name, term in config.task.curriculum.items():
+        own = {key: value for key, value in known.items() if key.startswith("task.")}
+        _check(config, f"task.curriculum.{name}.key", term.key, [term.start, term.end], own)
+        if term.key in config.schedules:
+            raise UserError(f"{term.key} has a curriculum and a schedule. Remove one of them.")
+    for key, schedule in config.schedules.items():
+        _check(config, "schedules", key, schedule.values, known)
+        for value in schedule.values:
+            try:
+                updated(config, {key: value})
+            except UserError as error:
+                raise UserError(f"schedules.{key}.values: {error}") from None
+
+
+def _check(config: Config, owner: str, key: str, values: list[Any], known: dict[str, Any]) -> None:
+    if key not in known:
+        raise UserError(f"{owner}: {key} cannot be ramped. {suggest(key, known)}")
+    _, group, name, *_ = f"{key}.".split(".")
+    if group == "events" and config.task.events[name].mode == "startup":
+        raise UserError(
+            f"{owner}: a start-up event runs only once, so it cannot be ramped. Set "
+            f"task.events.{name}.mode=reset."
+        )
+    if any(np.shape(value) != np.shape(known[key]) for value in values):
+        raise UserError(f"{owner}: the values for {key} must look like {known[key]}.")
+
+
+def _is_numeric(value: Any) -> bool:
+    numbers = value if isinstance(value, list) and value else [value]
+    return all(type(number) in (int, float) for number in numbers)

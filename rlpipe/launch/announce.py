@@ -1,0 +1,61 @@
+"""The lines that say what is about to train."""
+
+from rlpipe.config.schedules import Schedule
+from rlpipe.config.schema import Config
+from rlpipe.config.sizing import accelerator_plugins, visible_gpus
+
+
+def describe(config: Config) -> str:
+    """The task, the sizes, and then the recipe."""
+    network = config.network
+    task, learner = config.task, config.algorithm.target.rpartition(".")[2]
+    if config.learning is not config.algorithm:
+        learner = f"{network.actor.target.rpartition('.')[2]} {network.actor_layers}"
+    subject = task.env or task.make.target if task.make else config.robot.name
+    physics = "" if task.make else f"physics={config.physics.engine}, "
+    lines = [
+        f"{task.name} with {subject} on the {config.device.upper()}: {physics}"
+        f"num_envs={config.worlds}, total_steps={config.steps:,}, {learner}, seed={config.seed}",
+        *_recipe(config),
+    ]
+    if config.device == "cpu" and visible_gpus() and not accelerator_plugins():
+        lines.append(
+            "There is a GPU here, but JAX cannot use it: install the extras `cuda` and `warp`."
+        )
+    return "\n".join(lines)
+
+
+def _recipe(config: Config) -> list[str]:
+    """What a methods section would say first. config.yaml has the rest."""
+    task, ppo, recipe, lines = config.task, config.ppo, config.recipe, []
+    if recipe.name:
+        parts = [f"{len(task.rewards)} rewards"]
+        if task.min_reward is not None:
+            parts.append(f"their sum clipped at {task.min_reward:g}")
+        if "gait_phase" in task.observations.actor and config.robot.gait_period:
+            parts.append(f"a gait clock of {config.robot.gait_period} s")
+        case = f" ({', '.join(recipe.conditions)})" if recipe.conditions else ""
+        lines.append(f"  Recipe {recipe.name}{case}: {', '.join(parts)}")
+    if config.algorithm.name == ppo.KEY:
+        rate = f"follows a KL of {ppo.target_kl:g}" if ppo.schedule == "adaptive" else ppo.schedule
+        aids = {
+            "equivariant networks" if ppo.ties_weights() else "mirrored samples": ppo.symmetry,
+            f"a moving average over {_steps(ppo.ema_steps)} steps": ppo.ema_steps,
+            **{f"the loss term {name}": True for name in ppo.losses},
+        }
+        lines.append(
+            f"  PPO: {ppo.rollout_steps} steps a rollout, {ppo.epochs} epochs of {ppo.minibatches} "
+            f"minibatches, gamma {ppo.gamma:g}, lambda {ppo.gae_lambda:g}, lr {ppo.lr:g} ({rate})"
+        )
+        if used := [aid for aid, is_on in aids.items() if is_on]:
+            lines.append(f"  With {', '.join(used)}")
+    return lines + [f"  {key}: {_points(plan)}" for key, plan in config.schedules.items()]
+
+
+def _points(schedule: Schedule) -> str:
+    points = zip(schedule.values, schedule.steps, strict=True)
+    return ", ".join(f"{value} at step {_steps(step)}" for value, step in points)
+
+
+def _steps(count: float) -> str:
+    return f"{count / 1e6:.3g}M" if count >= 1e5 else f"{count:,.0f}"
