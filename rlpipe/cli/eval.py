@@ -7,11 +7,11 @@ from tabulate import tabulate
 from rlpipe.cli.inspection import opened_run, results_folder
 from rlpipe.cli.request import Request
 from rlpipe.config.secrets import masked
-from rlpipe.launch.summary import scores_line
+from rlpipe.launch.summary import score_lines, verdict_lines
 
 
 def run(request: Request) -> int:
-    """Score a checkpoint, and keep the scores beside the run's earlier ones."""
+    """Score and test a checkpoint, and keep the scores beside the run's earlier ones."""
     with opened_run(request, reads_typed=True) as subject:
         config, checkpoint = subject.config, subject.checkpoint()
         folder = results_folder(subject.folder)
@@ -21,14 +21,22 @@ def run(request: Request) -> int:
         )
         from rlpipe.evaluate import robustness
         from rlpipe.evaluate.keeping import keep_evaluation
+        from rlpipe.evaluate.policies import load_policy
         from rlpipe.evaluate.runner import PolicyRunner
+        from rlpipe.evaluate.task_tests import judged, planned_tests, run_tests
+        from rlpipe.export.scratch import scratch_export
 
         runner = PolicyRunner.of(
             config, subject.model, checkpoint, subject.rival(), config.eval.episodes
         )
         result = runner.score()
         record = result.record(config, checkpoint.step, config.physics.engine)
-        print(f"Over {config.eval.episodes} episodes: {scores_line(record)}")
+        if not config.eval.sweep and (tests := planned_tests(config)):
+            env = runner.player.env
+            policy = load_policy(checkpoint, config, env.spec)
+            with scratch_export(env, policy, subject.model) as exported:
+                record |= judged(run_tests(config, env, exported, tests))
+        print(*score_lines(record), *verdict_lines(record), sep="\n")
         if wins := runner.against_league(checkpoint):
             record["league"] = wins
             print(tabulate(wins, "keys", floatfmt=".2f"))

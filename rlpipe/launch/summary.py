@@ -1,29 +1,53 @@
 """What the user reads when a run has finished."""
 
 import shlex
+import textwrap
 from collections.abc import Mapping
 from typing import Any
 
 from rlpipe.config.secrets import masked
 from rlpipe.runs.evaluations import final_evaluation
 from rlpipe.runs.folder import RunFolder
+from rlpipe.runs.verdict import FAILED, read_verdict, tests_of
 
 
-def scores_line(record: Mapping[str, Any]) -> str:
-    """An evaluation's scores in one line, without those that are zero."""
-    plain = ("format", "step", "episodes", "return_std", "terminated")
-    return ", ".join(
-        f"{key} {value:.4g}"
+def score_lines(record: Mapping[str, Any]) -> list[str]:
+    """An evaluation's scores, without those that are zero, and then a line for each test.
+
+    A score that has a test's figure's name is shown as `eval/NAME`, since the two differ.
+    """
+    plain, tests = ("format", "step", "episodes", "return_std", "terminated"), tests_of(record)
+    tested = {key for figures in tests.values() for key in figures}
+    scores = ", ".join(
+        f"{f'eval/{key}' if key in tested else key} {value:.4g}"
         for key, value in record.items()
         if key not in plain and isinstance(value, float) and (value or key in ("return", "success"))
     )
+    over = f"Over {record.get('episodes')} episodes of the training environment: "
+    lines = [over + scores if "episodes" in record else scores]
+    if tests:
+        lines.append("Tests of the export in plain MuJoCo, without noise or randomisation:")
+    width = max(map(len, tests), default=0) + 2
+    for name, figures in tests.items():
+        text = str(figures.get("summary", f"left out: {figures.get('left_out')}"))
+        lines.append(f"  {name + ':':<{width}}" + text.replace("\n", "\n  " + " " * width))
+    return lines
+
+
+def verdict_lines(record: Mapping[str, Any]) -> list[str]:
+    """The verdict, and each problem with what to try."""
+    result, problems = read_verdict(record)
+    if not problems:
+        return ["Verdict: passed."] if result else []
+    heading = "FAILED." if result == FAILED else "it works, but has a weakness."
+    return [f"Verdict: {heading}", *(textwrap.indent(str(problem), "  ") for problem in problems)]
 
 
 def summarize(folder: RunFolder) -> str:
-    """The final scores, the files, and the commands to try next."""
+    """The final scores, the files, the commands to try next, and the verdict."""
     record, tracking = final_evaluation(folder) or {}, folder.launch_config().tracking
     step, run = folder.status()["step"], folder.argument
-    over = f"Over {record['episodes']} episodes: " if "episodes" in record else ""
+    failed = ", but the policy FAILED" if read_verdict(record)[0] == FAILED else ""
     files = {
         "Run": folder.path,
         "Video": folder.videos / f"step_{step}.mp4",
@@ -43,10 +67,11 @@ def summarize(folder: RunFolder) -> str:
         commands[f"ui{store}"] = "open MLflow"
     return "\n".join(
         [
-            f"\nFinished at step {step:,}.",
-            over + scores_line(record),
+            f"\nFinished at step {step:,}{failed}.",
+            *score_lines(record),
             *(f"  {name + ':':<11}{path}" for name, path in files.items() if path.exists()),
             "Next:",
             *(f"  rlpipe {command}  # {purpose}" for command, purpose in commands.items()),
+            *verdict_lines(record),
         ]
     )

@@ -1,11 +1,15 @@
-"""The end of a run: its last checkpoint, score, export, video and curve."""
+"""The end of a run: its last checkpoint, score, export, tests, video and curve."""
+
+from pathlib import Path
 
 import jax
 
+from rlpipe.diagnose.trend import Trend
 from rlpipe.errors import RunFailed, UserError
 from rlpipe.evaluate.episodes import TEST
 from rlpipe.evaluate.keeping import keep_evaluation
 from rlpipe.evaluate.policies import Policy
+from rlpipe.evaluate.task_tests import judged, planned_tests, run_tests
 from rlpipe.export.bundle import export
 from rlpipe.render.clips import save_clip
 from rlpipe.runs.heartbeat import RENDER
@@ -15,8 +19,8 @@ from rlpipe.training.evaluator import Evaluator
 from rlpipe.training.session import Session
 
 
-def finish(session: Session, evaluator: Evaluator) -> None:
-    """Save, score and export the final policy. Pictures come last, so that they risk nothing."""
+def finish(session: Session, evaluator: Evaluator, trend: Trend) -> None:
+    """Save, score, export and test the policy. Pictures come last, so that they risk nothing."""
     config, folder, trainer = session.config, session.folder, session.trainer
     if session.saved_step != session.step:
         session.save(final=True)
@@ -27,18 +31,31 @@ def finish(session: Session, evaluator: Evaluator) -> None:
     result = evaluator.evaluate(TEST)
     if not session.devices.leads:
         return
-    session.heartbeat.enter("export")
+    exported, outcomes = _export(session), {}
+    if tests := planned_tests(config):
+        session.say("Testing the export in plain MuJoCo.")
+        session.heartbeat.enter("evaluate")
+        outcomes = run_tests(config, trainer.env, exported, tests)
     record = result.record(config, session.step, evaluator.engine)
+    record |= judged(outcomes, trend.quitting())
     keep_evaluation(folder, config, trainer.env, record, result.episodes)
-    folder.update_status(final_return=result.scores["return"])
-    policy = Policy(trainer.algorithm, session.weights(), config.task.action_clip)
-    try:
-        export(trainer.env, policy, session.step, folder.model, folder.export, config.export.motors)
-    except (UserError, RunFailed) as error:  # the training itself is done and saved
-        folder.say(f"No export: {error}", error=True)
+    folder.update_status(final_return=result.scores["return"], verdict=record["verdict"])
     if result.picture:
         shown = slice(config.task.steps(config.render.seconds))
         qpos, markers = jax.tree.map(lambda path: path[shown], result.picture)
         save_clip(folder.videos / f"step_{session.step}", config, qpos, markers)
         session.heartbeat.send(RENDER)
     learning_curve(list(read_rows(folder.metrics_file)), folder.path / "curve.png")
+
+
+def _export(session: Session) -> Path | None:
+    """Export the policy. Gives its folder, or None if that failed."""
+    config, folder, trainer = session.config, session.folder, session.trainer
+    session.heartbeat.enter("export")
+    policy = Policy(trainer.algorithm, session.weights(), config.task.action_clip)
+    try:
+        export(trainer.env, policy, session.step, folder.model, folder.export, config.export.motors)
+    except (UserError, RunFailed) as error:  # the training itself is done and saved
+        folder.say(f"No export: {error}", error=True)
+        return None
+    return folder.export

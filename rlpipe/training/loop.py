@@ -14,6 +14,7 @@ from rlpipe.training.evaluator import Evaluator
 from rlpipe.training.finish import finish
 from rlpipe.training.guards import NumberGuards
 from rlpipe.training.iteration import TrainState
+from rlpipe.training.learning_guard import LearningGuard
 from rlpipe.training.probes import Probes
 from rlpipe.training.progress import Progress
 from rlpipe.training.pruning import Pruning
@@ -26,14 +27,14 @@ STATUS_EVERY_S = 1
 
 def train(session: Session, stop: threading.Event) -> bool:
     """Go on until the run is done, which gives True, or until `stop` is set or it is pruned."""
-    pruning = Pruning(session)
+    pruning, learning = Pruning(session), LearningGuard(session)
     with contextlib.closing(Evaluator(session)) as evaluator:
         if session.step == 0 and session.config.init_from and session.config.eval.every:
             evaluator.validate()  # what there is to lose
             session.save()
-        stopped = _iterate_until_done(session, evaluator, pruning, stop)
+        stopped = _iterate_until_done(session, evaluator, pruning, learning, stop)
         if not stopped:
-            finish(session, evaluator)
+            finish(session, evaluator, learning.trend)
     session.heartbeat.enter("save")
     session.saver.wait()
     if session.devices.leads:
@@ -44,7 +45,11 @@ def train(session: Session, stop: threading.Event) -> bool:
 
 
 def _iterate_until_done(
-    session: Session, evaluator: Evaluator, pruning: Pruning, stop: threading.Event
+    session: Session,
+    evaluator: Evaluator,
+    pruning: Pruning,
+    learning: LearningGuard,
+    stop: threading.Event,
 ) -> bool:
     """Gives whether the run was stopped or pruned."""
     config, folder = session.config, session.folder
@@ -73,6 +78,7 @@ def _iterate_until_done(
                 evaluator.log(row)
             if session.devices.leads:
                 progress.show(row)
+                learning.inspect(row)
                 if time.monotonic() - told > STATUS_EVERY_S:
                     told = time.monotonic()
                     folder.update_status(step=session.step)

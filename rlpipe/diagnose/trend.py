@@ -1,0 +1,94 @@
+"""The course of a run's learning, read from its logged metrics, and what it bodes."""
+
+import math
+from collections import Counter
+
+import numpy as np
+
+from rlpipe.config.schema import Config
+from rlpipe.runs.metrics import Row
+from rlpipe.runs.verdict import Problem
+
+SPAN_STEPS = 100  # of each world, at least, in a span
+RECENT = 3  # spans that a finding must hold for
+FEWEST = 8  # spans from which a slope is taken
+SHORTER = 0.6  # share of their former length under which episodes have shrunk
+
+
+class Trend:
+    """A run's metrics as means over spans of iterations.
+
+    A span also has `survival_s`, the mean time between failures, up to the episode's length. Worlds
+    that start together end together, so `episode/length` comes in waves, and this does not.
+    """
+
+    def __init__(self, config: Config, control_dt: float, episode_steps: int) -> None:
+        self.config, self.control_dt, self.episode_steps = config, control_dt, episode_steps
+        task = config.task
+        self.failures = [
+            name
+            for name, term in task.terminations.items()
+            if not term.time_out and task.scores.get(f"ended_{name}") != "maximize"
+        ]
+        self.spans: list[Row] = []
+        self.rows: list[Row] = []  # of the span that is under way
+
+    def add(self, row: Row) -> bool:
+        """Take in an iteration. Gives whether it completes a span."""
+        self.rows.append({key: value for key, value in row.items() if math.isfinite(value)})
+        if len(self.rows) * self.config.rollout_steps < SPAN_STEPS:
+            return False
+        rows, self.rows = self.rows, []
+        counts = Counter(key for row in rows for key in row if key.startswith(("task/", "reward/")))
+        span = {key: sum(row.get(key, 0) for row in rows) / n for key, n in counts.items()}
+        failed = sum(
+            row.get("episode/count", 0)
+            * min(1, sum(row.get(f"termination/{name}", 0) for name in self.failures))
+            for row in rows
+        )
+        between = min(len(rows) * self.config.batch_steps / max(failed, 1e-9), self.episode_steps)
+        self.spans.append(span | {"step": row["step"], "survival_s": between * self.control_dt})
+        return True
+
+    @property
+    def spent(self) -> float:
+        """The share of `total_steps` that the spans cover."""
+        return self.spans[-1]["step"] / self.config.steps if self.spans else 0
+
+    def outlook(self, key: str) -> tuple[float, float]:
+        """A metric now, and at the run's end if it keeps the slope of the latest half.
+
+        Both are NaN, and so fail every comparison, while too little is known.
+        """
+        points = np.array([(s["step"], s[key]) for s in self.spans if key in s])
+        if len(points) < FEWEST:
+            return math.nan, math.nan
+        steps, values = points[len(points) // 2 :].T
+        now, slope = values[-RECENT:].mean(), np.polyfit(steps, values, 1)[0]
+        return float(now), float(now + slope * max(0, self.config.steps - steps[-1]))
+
+    def quitting(self) -> Problem | None:
+        """Whether episodes have got shorter while the return rose, since each step costs reward."""
+        # Worlds start on their feet, so the first span has too few failures.
+        earlier, recent = self.spans[1:-RECENT], self.spans[-RECENT:]
+        if not earlier or any(span.get("task/success", 0) > 0.5 for span in recent):
+            return None
+        rate = float(np.mean([span.get("reward/total", 0) for span in recent]))
+        length = float(np.mean([span["survival_s"] for span in recent]))
+        longest = max(span["survival_s"] for span in recent)
+        worst = min(earlier, key=lambda span: span.get("reward/total", 0) * span["survival_s"])
+        before = worst.get("reward/total", 0) * worst["survival_s"]
+        costly = all(span.get("reward/total", 0) < 0 for span in recent)
+        if not (costly and longest < SHORTER * worst["survival_s"] and before < rate * length):
+            return None
+        finding = (
+            f"The policy ends its episodes on purpose. They have shrunk from "
+            f"{worst['survival_s']:.1f} s to {length:.1f} s, and only so has the return risen from "
+            f"{before:.3g} to {rate * length:.3g}: the reward is negative, {rate:.3g} per second."
+        )
+        advice = (
+            "clip the sum of rewards at zero with task.min_reward=0; add or raise "
+            "task.rewards.alive; or add a penalty for termination. If ending early is the goal, "
+            f"say so, as with +task.scores.ended_{self.failures[0]}=maximize."
+        )
+        return Problem("quits", finding, advice)

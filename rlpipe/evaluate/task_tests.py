@@ -1,0 +1,101 @@
+"""Running the terms of `task.tests` on an export. docs/tasks.md says how to write one."""
+
+import contextlib
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jax
+
+from rlpipe.config.schema import Config
+from rlpipe.env.protocol import TrainingEnv
+from rlpipe.env.task_env import TaskEnv
+from rlpipe.env.terms import Function, bind, describe
+from rlpipe.evaluate.plain import Export, LeftOut
+from rlpipe.runs.verdict import Problem, verdict_of
+
+FULL_SIZE = 16  # with fewer `eval.episodes` than this, the tests shrink in proportion
+
+
+class Outcome(NamedTuple):
+    """What a test found. A test may also return its figures alone."""
+
+    figures: Mapping[str, float]
+    summary: str = ""  # the figures in a line, with their units
+    problems: Sequence[Problem] = ()
+
+
+def watched_by(watch: Callable[..., Problem | None]) -> Callable[[Function], Function]:
+    """Marks a test whose failure `watch` foresees. See `rlpipe.training.learning_guard`."""
+
+    def mark(test: Function) -> Function:
+        test.watch = watch  # type: ignore[attr-defined]
+        return test
+
+    return mark
+
+
+def too_few_successes(share: float, what: str, advice: str, enough: float) -> list[Problem]:
+    """A weakness if the share of successes is under `enough`, and a failure under half of that."""
+    finding = f"The policy {what} in only {share:.0%} of the episodes."
+    return [Problem("low_success", finding, advice, share < enough / 2)] if share < enough else []
+
+
+def planned_tests(config: Config) -> dict[str, int]:
+    """The episodes of each test, by name. A trial run, such as `debug=smoke`, has no tests."""
+    scale = min(1, config.eval.episodes / FULL_SIZE)
+    tests = {} if config.debug.iterations else config.task.tests
+    return {name: math.ceil(scale * term.episodes) for name, term in tests.items()}
+
+
+def run_tests(
+    config: Config, env: TrainingEnv, folder: Path | None, episodes: Mapping[str, int]
+) -> dict[str, Outcome | str]:
+    """Each named test's outcome on the export in `folder`, or why it was left out."""
+    outcomes: dict[str, Outcome | str] = {}
+    try:
+        with _opened(config, env.unwrapped, folder) as export:
+            for name, count in episodes.items():
+                outcomes[name] = _run(config, name, export, count)
+    except Exception as error:
+        return dict.fromkeys(episodes, _reason(error)) | outcomes
+    return outcomes
+
+
+def judged(outcomes: Mapping[str, Outcome | str], cause: Problem | None = None) -> dict[str, Any]:
+    """The `tests` and the `verdict` of eval.json. `cause` is a problem that training has shown."""
+    ran = {name: it for name, it in outcomes.items() if isinstance(it, Outcome)}
+    tests: dict[str, Any] = {name: {"left_out": reason} for name, reason in outcomes.items()}
+    tests |= {name: {**it.figures, "summary": it.summary} for name, it in ran.items()}
+    problems = [cause] if cause else [problem for it in ran.values() for problem in it.problems]
+    return {"tests": tests, "verdict": verdict_of(problems) if problems or ran else None}
+
+
+@contextlib.contextmanager
+def _opened(config: Config, env: TrainingEnv, folder: Path | None) -> Iterator[Export]:
+    if not isinstance(env, TaskEnv):
+        raise LeftOut("the export of a task.make environment has no scene")
+    if folder is None:
+        raise LeftOut("the policy could not be exported")
+    export = Export(folder, env.task, config.network.actor_group)
+    with export.pool, jax.default_device(jax.local_devices(backend="cpu")[0]):
+        yield export
+
+
+def _run(config: Config, name: str, export: Export, episodes: int) -> Outcome | str:
+    try:
+        test = bind(f"task.tests.{name}", config.task.tests[name], positional=2)
+        found = test.function(export, episodes, **test.config.params)
+        figures, summary, problems = found if isinstance(found, Outcome) else Outcome(found)
+        numbers = {key: v if isinstance(v, int) else float(v) for key, v in figures.items()}
+        numbers = {key: round(v, 4) for key, v in numbers.items() if math.isfinite(v)}
+        summary = summary or ", ".join(f"{key} {value:.4g}" for key, value in numbers.items())
+        checked = [Problem(*map(str, problem[:3]), bool(problem.fatal)) for problem in problems]
+        return Outcome({**numbers, "episodes": episodes}, summary, checked)
+    except Exception as error:  # a user's test may fail in any way, and must not cost the run
+        return _reason(error)
+
+
+def _reason(error: Exception) -> str:
+    return str(error) if isinstance(error, LeftOut) else f"it failed with {describe(error)}"

@@ -1,0 +1,48 @@
+"""A run's verdict: whether its policy works, and if not, why and what to try."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+FAILED, WEAK, PASSED = "failed", "weak", "passed"
+
+
+class Problem(NamedTuple):
+    """Something that is wrong with a policy."""
+
+    cause: str  # a name for programs, such as `stands_still`
+    finding: str  # a sentence, with the figures that show it
+    advice: str  # what to try
+    fatal: bool = True  # False for a weakness of a policy that does its task
+
+    def __str__(self) -> str:
+        return f"{self.finding}\n  Try: {self.advice}"
+
+
+def verdict_of(problems: Sequence[Problem]) -> dict[str, Any]:
+    """The `verdict` of eval.json and status.json. That of a failure leaves out mere weaknesses."""
+    fatal = [problem for problem in problems if problem.fatal]
+    result = FAILED if fatal else WEAK if problems else PASSED
+    return {"result": result, "problems": [problem._asdict() for problem in fatal or problems]}
+
+
+def read_verdict(record: Mapping[str, Any] | None) -> tuple[str, list[Problem]]:
+    """The result and the problems in eval.json or status.json. Empty if absent or damaged."""
+    try:
+        verdict = (record or {})["verdict"]
+        return str(verdict["result"]), [Problem(**problem) for problem in verdict["problems"]]
+    except (KeyError, TypeError):
+        return "", []
+
+
+def brief_verdict(record: Mapping[str, Any] | None) -> str:
+    """The result with its causes, as in `failed: stands_still`. Empty if there is none."""
+    result, problems = read_verdict(record)
+    causes = dict.fromkeys(str(problem.cause) for problem in problems)
+    return f"{result}: {', '.join(causes)}" if causes else result
+
+
+def tests_of(record: Mapping[str, Any] | None) -> dict[str, dict[str, Any]]:
+    """The results of an evaluation's tests, by name, without any that are damaged."""
+    tests = (record or {}).get("tests")
+    items = tests.items() if isinstance(tests, dict) else ()
+    return {name: figures for name, figures in items if isinstance(figures, dict)}
