@@ -14,7 +14,9 @@ import jax
 import jax.numpy as jnp
 import mujoco
 import numpy as np
+import onnx
 import onnxruntime
+from onnx.helper import make_graph, make_node, make_tensor_value_info
 
 from rlpipe.config.sizing import usable_cores
 from rlpipe.env import observations
@@ -25,6 +27,7 @@ from rlpipe.physics.compiling import options_for
 from rlpipe.scene import store
 
 READ = ("qpos", "qvel", "act", "actuator_force", "sensordata")  # of MjData, for the terms
+ROWS = "worlds/"  # before the names of the policy's inputs, when they have a row for each world
 MOST_THREADS = 4  # more would only wait for the GIL
 DIVERGED = [int(getattr(mujoco.mjtWarning, f"mjWARN_BADQ{part}")) for part in ("POS", "VEL", "ACC")]
 
@@ -44,11 +47,7 @@ class Export:
         self.info = json.loads((folder / "policy.json").read_bytes())
         self.model = mujoco.MjModel.from_xml_path(str(folder / store.SCENE))
         self.control_dt: float = self.info["control_dt"]
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = 1
-        self.policy = onnxruntime.InferenceSession(
-            folder / "policy.onnx", options, providers=["CPUExecutionProvider"]
-        )
+        self.policy = _over_worlds(folder / "policy.onnx")
         terms = task.groups[group]
         self.inputs: dict[str, Callable[[State], jax.Array]] = {
             # An input that is no term of the group is read by an action term.
@@ -57,6 +56,11 @@ class Export:
             else getattr(observations, name)
             for name in self.info["inputs"]
             if name != "carry"
+        }
+        sizes, ends = self.info["inputs"], np.cumsum(list(self.info["inputs"].values())).tolist()
+        self.columns = {  # of each input, side by side. The carry comes last
+            ROWS + name: slice(end - sizes[name], end)
+            for name, end in zip(sizes, ends, strict=True)
         }
         self.threads = min(MOST_THREADS, len(usable_cores()))
         self.pool = ThreadPoolExecutor(self.threads)
@@ -73,9 +77,9 @@ class Export:
             raise LeftOut(f"it needs the range task.commands.{command}.{missing[0]}")
         return np.array([ends.get(f"task.commands.{command}.{n}", known[n]) for n in names], float)
 
-    def observe(self, state: State) -> dict[str, jax.Array]:
-        """The policy's inputs in one world, apart from its carry."""
-        return {name: floats(term(state)).reshape(1, -1) for name, term in self.inputs.items()}
+    def observe(self, state: State) -> jax.Array:
+        """The policy's inputs in one world, side by side, apart from its carry."""
+        return jnp.concatenate([floats(term(state)).ravel() for term in self.inputs.values()])
 
     def _compile(self, term: Callable[[State], Any]) -> Callable[..., Any]:
         batched = jax.vmap(lambda *args: term(self._state(*args)), (0, None, None))
@@ -125,8 +129,11 @@ class Worlds:
         self.commands: dict[str, np.ndarray] = {}
         self.command_memory: dict[str, Any] = {}
         self.action = self.previous_action = np.zeros((count, len(export.info["actions"])), "f4")
-        self._carry = np.zeros((count, 1, export.info["inputs"].get("carry", 0)), "f4")
-        self._views = {name: [getattr(data, name) for data in self.data] for name in READ}
+        self._carry = np.zeros((count, export.info["inputs"].get("carry", 0)), "f4")
+        self._views = {
+            name: [getattr(data, name) for data in self.data] for name in (*READ, "ctrl")
+        }
+        self._warnings = [data.warning.number for data in self.data]
 
     @property
     def qpos(self) -> np.ndarray:
@@ -141,11 +148,11 @@ class Worlds:
     @property
     def diverged(self) -> np.ndarray:
         """(worlds,): whether the simulation has blown up, upon which MuJoCo resets it."""
-        return np.array([data.warning.number for data in self.data])[:, DIVERGED].any(axis=1)
+        return np.array(self._warnings)[:, DIVERGED].any(axis=1)
 
     def measure(self, term: Callable[[State], Any], filler: float = 0) -> Any:
         """A term's value in each world. It is compiled once for each function that is given."""
-        world = {name: np.array(views, "f4") for name, views in self._views.items()}
+        world = {name: np.array(self._views[name], "f4") for name in READ}
         kept = ("action", "previous_action", "commands", "command_memory")
         world |= {name: getattr(self, name) for name in kept}
         values = self.export.compiled(term)(world, np.int32(self.steps), np.float32(filler))
@@ -153,38 +160,52 @@ class Worlds:
 
     def step(self) -> None:
         """One step of the policy in each running world, and the physics until the next."""
-        export, inputs = self.export, self.measure(self.export.observe)
+        export, seen = self.export, self.measure(self.export.observe)
         if not self.steps:
-            self._require_known(inputs)
-        if self._carry.size:
-            inputs["carry"] = self._carry
+            self._require_known(seen)
+        inputs = np.hstack([seen, self._carry])
         self.previous_action, self.action = self.action, self.action.copy()
         substeps = round(export.control_dt / self.model.opt.timestep)
 
-        def advance(world: int) -> None:
-            feed = {name: rows[world] for name, rows in inputs.items()}
-            self.action[world], self.data[world].ctrl[:], *carry = export.policy.run(None, feed)
-            if carry:
-                self._carry[world] = carry[0]
-            mujoco.mj_step(self.model, self.data[world], substeps)
+        def advance(worlds: np.ndarray) -> None:
+            feed = {name: inputs[worlds, None, part] for name, part in export.columns.items()}
+            actions, ctrls, *carries = (rows[:, 0] for rows in export.policy.run(None, feed))
+            self.action[worlds] = actions
+            if carries:
+                self._carry[worlds] = carries[0]
+            for world, ctrl in zip(worlds.tolist(), ctrls, strict=True):
+                self._views["ctrl"][world][:] = ctrl
+                mujoco.mj_step(self.model, self.data[world], substeps)
 
-        self.each(advance)
+        if len(running := np.flatnonzero(self.running)):
+            first, *rest = np.array_split(running, min(export.threads, len(running)))
+            others = export.pool.map(advance, rest)
+            advance(first)
+            list(others)
         self.steps += 1
 
-    def each(self, work: Callable[[int], None]) -> None:
-        """Call `work` with the index of each running world, on several threads."""
-        indices, threads = np.flatnonzero(self.running).tolist(), self.export.threads
-        shares = [indices[first::threads] for first in range(threads)]
-        others = [self.export.pool.submit(list, map(work, share)) for share in shares[1:] if share]
-        list(map(work, shares[0]))
-        for other in others:
-            other.result()
-
-    def _require_known(self, inputs: dict[str, np.ndarray]) -> None:
+    def _require_known(self, seen: np.ndarray) -> None:
         """Raise if an input changes with something that only the training environment has."""
-        for name, values in self.measure(self.export.observe, filler=1).items():
-            if not np.array_equal(values, inputs[name], equal_nan=True):
+        same = np.isclose(self.measure(self.export.observe, filler=1), seen, 0, 0, equal_nan=True)
+        for name, part in self.export.columns.items():
+            if not same[:, part].all():
                 raise LeftOut(
-                    f"the input '{name}' needs an event's memory, a task's contact or a command "
-                    "that this test lacks in plain MuJoCo"
+                    f"the input '{name.removeprefix(ROWS)}' needs an event's memory, a task's "
+                    "contact or a command that this test lacks in plain MuJoCo"
                 )
+
+
+def _over_worlds(file: Path) -> onnxruntime.InferenceSession:
+    """A policy whose inputs and outputs have a first axis of worlds, to save a call for each."""
+    policy, options = onnx.load(file), onnxruntime.SessionOptions()
+    ends = [
+        [make_tensor_value_info(ROWS + end.name, onnx.TensorProto.FLOAT, None) for end in side]
+        for side in (policy.graph.input, policy.graph.output)
+    ]
+    names = [[end.name for end in side] for side in ends]
+    scan = make_node("Scan", *names, body=policy.graph, num_scan_inputs=len(ends[0]))
+    policy.graph.CopyFrom(make_graph([scan], "worlds", *ends))
+    options.intra_op_num_threads = 1
+    return onnxruntime.InferenceSession(
+        policy.SerializeToString(), options, providers=["CPUExecutionProvider"]
+    )

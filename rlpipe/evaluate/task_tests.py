@@ -92,7 +92,7 @@ def _run(config: Config, name: str, export: Export, episodes: int) -> Outcome | 
         numbers = {key: round(v, 4) for key, v in numbers.items() if math.isfinite(v)}
         summary = summary or ", ".join(f"{key} {value:.4g}" for key, value in numbers.items())
         checked = [Problem(*map(str, problem[:3]), bool(problem.fatal)) for problem in problems]
-        return Outcome({**numbers, "episodes": episodes}, summary, checked)
+        return Outcome({"episodes": episodes, **numbers}, summary, checked)
     except Exception as error:  # a user's test may fail in any way, and must not cost the run
         return _reason(error)
 
