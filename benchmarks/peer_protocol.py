@@ -96,7 +96,7 @@ class Trial:
 
 
 def walking_commands(seconds: float) -> np.ndarray:
-    """The commands of `walking_test.py`: (steps, episodes, 3), as vx, vy and yaw rate."""
+    """The commands of the test `walk`: (steps, episodes, 3), as vx, vy and yaw rate."""
     limits = np.array([1.0, 0.5, 1.0])
     drawn = np.random.default_rng(0).uniform(-limits, limits, (EPISODES, COMMANDS, 3))
     held = np.repeat(drawn, round(seconds / COMMANDS / CONTROL_DT), axis=1)

@@ -1,12 +1,14 @@
 """How long a run took to walk: from its launch to the first checkpoint that passes the test."""
 
+import json
 from dataclasses import dataclass
 
 from peer_protocol import MAX_FALLS, MAX_VELOCITY_ERROR
 from timing import Measured, output_of
-from walking_test import walking_test
 
 MIN_SWING_S, MAX_SLIP = 0.12, 0.1  # of a real gait
+FIGURES = ("velocity_error", "yaw_error", "falls", "swing_s", "slip")
+WALK_ALONE = ("device=cpu", "eval.episodes=16", "task.tests.swerve=null", "task.tests.stand=null")
 WORTH_A_TEST = 0.45  # the velocity error in training, which has noise, stumbles and swerves
 
 
@@ -37,13 +39,15 @@ def passes(scores: dict[str, float]) -> bool:
 
 
 def time_to_walk(run: Measured) -> Walked:
-    """Export the run's checkpoints one after the other, and test each in plain MuJoCo."""
+    """Put the run's checkpoints to the walking test, one after the other."""
     saved = [row for row in run.rows if (run.folder / "checkpoints" / str(row["step"])).exists()]
     promising = [row for row in saved[:-1] if row["task/velocity_error"] < WORTH_A_TEST]
     for row in [*promising, saved[-1]]:
         step = int(row["step"])
-        output_of("-m", "rlpipe", "export", f"exp_dir={run.folder}", f"checkpoint.load={step}")
-        scores = walking_test(run.folder / "export")
+        named = f"exp_dir={run.folder}", f"checkpoint.load={step}"
+        output_of("-m", "rlpipe", "eval", *named, *WALK_ALONE)
+        walk = json.loads((run.folder / "eval.json").read_bytes())["tests"]["walk"]
+        scores = {name: walk[name] for name in FIGURES}
         if passes(scores):
             break
     return Walked(passes(scores), row["perf/time"] - run.launched, step, scores)

@@ -19,8 +19,9 @@ from rlpipe.runs.comparison import Curves, draw, read_curves
 from rlpipe.runs.files import write_bytes
 from rlpipe.runs.plots import headline_keys
 from rlpipe.runs.ranking import Group, Ranking, rank, rank_folder, summarize, with_interval
-from rlpipe.runs.report import LAST_SHARE, SCORE, RunReport
+from rlpipe.runs.report import LAST_SHARE, SCORE, TESTS, RunReport
 from rlpipe.runs.study import Study
+from rlpipe.runs.verdict import FAILED
 
 Results = dict[str, tuple[float, float]]  # mean and interval, by metric
 NARROWEST = 120  # columns that the table may take, however narrow the terminal
@@ -51,8 +52,9 @@ def run(request: Request) -> int:
     for repeat, counted in ranking.repeats.items():
         cause = f"it has the config and the seed of {counted.folder.path}"
         print(f"Leaving out {repeat.folder.path}: {cause}.", file=sys.stderr)
-    shown = list(dict.fromkeys([ranking.metric, SCORE, *keys]))
-    results = [_results(group, keys, shown, curves) for group in ranking.groups]
+    tested = list(dict.fromkeys(key for run in runs for key in run.scores if key.startswith(TESTS)))
+    shown = list(dict.fromkeys([ranking.metric, SCORE, *tested[:1], *keys]))
+    results = [_results(group, keys, [*shown, *tested], curves) for group in ranking.groups]
     table, plot = _write(
         place,
         {"compare.csv": _csv(ranking, results), "compare.png": draw(ranking, keys, curves)},
@@ -65,8 +67,9 @@ def run(request: Request) -> int:
         "eval/* is each run's final or latest evaluation. The other columns are means\n"
         f"over the last {LAST_SHARE:.0%} of training. All have 95% intervals over seeds.\n{files}"
     )
-    parts = _table(ranking, results, shown), ranking.verdict, f"{ranking.basis}\n{columns}"
-    print(*filter(None, parts), sep="\n\n")
+    failures = [f"{run.name} {run.verdict}" for run in runs if run.verdict.startswith(FAILED)]
+    parts = _table(ranking, results, shown), "\n".join(failures), ranking.verdict
+    print(*filter(None, parts), f"{ranking.basis}\n{columns}", sep="\n\n")
     return 0
 
 

@@ -18,9 +18,21 @@ from rlpipe.runs import checkpoints, recovery
 from rlpipe.runs.folder import RunFolder
 from rlpipe.runs.ranking import leads
 from rlpipe.runs.study import Study, StudyTrial
+from rlpipe.runs.verdict import brief_verdict
 
-COLUMNS = ("run", "name", "state", "step", "return", "restarts", "last incident", "tags", "notes")
-IF_USED = ("name", "tags", "notes")
+COLUMNS = (
+    "run",
+    "name",
+    "state",
+    "step",
+    "return",
+    "verdict",
+    "restarts",
+    "last incident",
+    "tags",
+    "notes",
+)
+IF_USED = ("name", "verdict", "tags", "notes")
 NOTES_WIDTH = 60
 
 
@@ -103,6 +115,7 @@ def _row(folder: RunFolder, jobs: dict[str, str]) -> dict[str, str]:
         "state": _state(folder, job_state(folder, jobs)) + ", damaged" * bool(_damage(folder)),
         "step": f"{status['step']:,} ({min(1, status['step'] / config.steps):.0%})",
         "return": f"{status['final_return']:.4g}" if scored else "",
+        "verdict": brief_verdict(status) if scored else "",
         "restarts": str(status["restarts"]),
         "last incident": f"{last['kind']}: {last['source'][:60]}" if last else "",
         "tags": _tags(config),

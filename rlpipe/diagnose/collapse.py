@@ -5,12 +5,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from rlpipe.runs.metrics import Row
 from rlpipe.runs.plots import panels, series
 
 RETURN = "episode/return"
 MIN_EPISODES = 24
+HELD, LASTING = 5, 2  # blocks over which a level is taken, and for which its loss must last
 SUSPECTS = ("policy/", "obs_scale/", "reward/", "termination/", "curriculum/")
 
 
@@ -43,6 +45,10 @@ def mean_return(block: Sequence[Row]) -> float:
     return float(np.average([row.get(RETURN, 0) for row in block], weights=counts))
 
 
+def reward_rate(block: Sequence[Row]) -> float:
+    return float(np.mean([row.get("reward/total", 0) for row in block]))
+
+
 def outlook(block: Sequence[Row], full_episodes: float) -> float:
     """The reward rate, times the share of an episode that the rate of early endings leaves.
 
@@ -50,31 +56,45 @@ def outlook(block: Sequence[Row], full_episodes: float) -> float:
     """
     early = sum(r["episode/count"] * (1 - r.get("termination/time_out", 1)) for r in block)
     hazard = max(early / (len(block) * full_episodes), 1e-6)
-    rate = np.mean([row.get("reward/total", 0) for row in block])
-    return float(rate * -np.expm1(-hazard) / hazard)
+    return float(reward_rate(block) * -np.expm1(-hazard) / hazard)
+
+
+def fall_of(values: Sequence[float], lowest: float, share: float) -> tuple[float, float] | None:
+    """The level that the blocks had held and their level now, if `share` of it has been lost.
+
+    The best single block is partly luck, and so is the latest. So a level is the median of several
+    blocks, and the loss must last for several, and be well beyond the usual change between two.
+    """
+    earlier, now = np.array(values[:-LASTING]), max(values[-LASTING:])
+    levels = np.median(sliding_window_view(earlier, min(HELD, len(earlier))), axis=1)
+    held, before = levels.max(), earlier[: levels.argmax() + HELD]
+    noise = np.median(np.abs(np.diff(before))) if len(before) > 1 else 0
+    learnt = max(abs(held), held - min(lowest, before.min()))
+    return (float(held), now) if held - now > max(share * learnt, 5 * noise) else None
 
 
 def find_drop(
     rows: Sequence[Row], lowest: float, share: float, full_episodes: float
 ) -> Drop | None:
-    """`lowest` is the run's worst return so far, from which what it has learnt is measured.
+    """A fall of the return that the `outlook` bears out, if the rows end with one.
 
+    `lowest` is the run's worst return so far, from which what it has learnt is measured.
     `full_episodes` is how many episodes of full length an iteration's steps would make.
     """
     blocks = into_blocks(rows)
-    if len(blocks) < 3:
+    if len(blocks) <= LASTING:
         return None
-    values = np.array([mean_return(block) for block in blocks])
-    top = int(values.argmax())
-    noise = np.median(np.abs(np.diff(values[: top + 1]))) if top else 0
-    scale = max(abs(values[top]), values[top] - lowest)
-    if values[top] - values[-1] <= max(share * scale, 5 * noise):
+    returns = [mean_return(block) for block in blocks]
+    if not (fall := fall_of(returns, lowest, share)):
         return None
-    outlooks = [outlook(block, full_episodes) for block in blocks]
-    if max(outlooks) - outlooks[-1] <= share * abs(max(outlooks)):
+    if not fall_of([outlook(block, full_episodes) for block in blocks], np.inf, share):
         return None
-    last_good = np.flatnonzero(values >= values[top] - 0.1 * (values[top] - values[-1]))[-1]
-    return Drop(int(blocks[last_good][-1]["step"]), values[top], values[-1])
+    peak, now = fall
+    last_good = blocks[np.flatnonzero(np.array(returns) >= peak - 0.1 * (peak - now))[-1]]
+    # While the reward is negative, a policy that learns to last longer loses return.
+    if 0.9 * reward_rate(last_good) < reward_rate(blocks[-1]) < 0:
+        return None
+    return Drop(int(last_good[-1]["step"]), peak, returns[-1])
 
 
 def what_moved(rows: Sequence[Row], since_step: int, watched: Sequence[str]) -> list[Move]:

@@ -16,6 +16,7 @@ from rlpipe.env.factory import build_env
 from rlpipe.env.monitor import REWARD
 from rlpipe.env.protocol import EnvState, TrainingEnv
 from rlpipe.env.task_env import TaskEnv
+from rlpipe.env.terms import bind_all
 from rlpipe.physics.compiling import options_for
 from rlpipe.scene.geometry import Joint
 
@@ -36,6 +37,7 @@ class Findings(NamedTuple):
 
 def check_terms(config: Config, model: Path) -> Findings:
     """Step the task with the two dummy agents."""
+    bind_all("tests", config.task.tests, positional=2)
     env = build_env(config, model, 2 * WORLDS, training=False)
     run = jax.jit(lambda: _try_agents(env), compiler_options=options_for())
     (values, depths, results), errors = jax.device_get(run())

@@ -20,8 +20,10 @@ from rlpipe.runs.folder import RunFolder
 from rlpipe.runs.ingredients import Ingredients, ingredients_of
 from rlpipe.runs.metrics import Row
 from rlpipe.runs.rows import last_row, sound_rows
+from rlpipe.runs.verdict import brief_verdict, tests_of
 
 SCORE = "eval/return"
+TESTS = "eval/tests/"  # the prefix of the figures of the final tests
 LAST_SHARE = 0.1  # of training, over which a metric of training is averaged
 TIME = "perf/time"
 LATEST_TIME = 2**32  # s; a later one is damage
@@ -119,7 +121,18 @@ class RunReport:
             for key, value in self.final.items()
             if key not in ("format", "step", "episodes") and _is_number(value)
         }
+        scores |= {
+            f"{TESTS}{name}/{key}": float(value)
+            for name, figures in tests_of(self.final).items()
+            for key, value in figures.items()
+            if key != "episodes" and _is_number(value)
+        }
         return {"step": self.final["step"], **scores}
+
+    @property
+    def verdict(self) -> str:
+        """That of a finished run, with its causes. Empty if it has none."""
+        return brief_verdict(self.final) if self.state == "finished" else ""
 
     @cached_property
     def scores(self) -> Row:

@@ -33,7 +33,7 @@ class WindowMean:
 
 
 class Progress:
-    """Shows the step, the return, the task's main metric, the speed and the time left."""
+    """Shows the step, the episodes' return and length, the main metric, the speed and time left."""
 
     def __init__(
         self, folder: RunFolder, step: int, total: int, env: TrainingEnv, bar: bool
@@ -44,7 +44,7 @@ class Progress:
         # window of whole episode lengths always holds both kinds in their true shares.
         episode = env.episode_steps / config.rollout_steps
         window = math.ceil(episode * math.ceil(FEWEST_ITERATIONS / episode))
-        self.episode_return, self.metric = WindowMean(window), WindowMean(window)
+        self.episode_return, self.length, self.metric = (WindowMean(window) for _ in range(3))
         own = (name for name in env.names.metrics if not name.startswith("reward/"))
         self.metric_key = next((f"task/{name}" for name in own), None)
         self.bar = None
@@ -72,8 +72,11 @@ class Progress:
 
     def _scores(self, row: Row) -> str:
         self.episode_return.add(row.get("episode/return", math.nan), row["episode/count"])
+        self.length.add(row.get("episode/length", math.nan), row["episode/count"])
+        steps = "-" if self.length.value is None else f"{self.length.value:.0f}"
+        episodes = f"return {self.episode_return}  length {steps}"
         key = self.metric_key or min((k for k in row if k.startswith("win_rate/")), default=None)
         if key is None:
-            return f"return {self.episode_return}"
+            return episodes
         self.metric.add(row.get(key, math.nan))
-        return f"return {self.episode_return}  {key.removeprefix('task/')} {self.metric}"
+        return f"{episodes}  {key} {self.metric}"

@@ -136,7 +136,7 @@ def test_a_command_does_its_work_although_nobody_reads_on(tmp_path):
     assert (tmp_path / "done").exists()
 
 
-@pytest.mark.parametrize("first", ["rlpipe", "examples/deploy.py", "benchmarks/walking_test.py"])
+@pytest.mark.parametrize("first", ["rlpipe", "examples/deploy.py"])
 def test_onnxruntime_is_imported_with_its_telemetry_off(tmp_path, first):
     """With it on, the import alone leaves a device id in the user's cache. The hook stops that."""
     script = f"""

@@ -21,10 +21,13 @@ def test_the_return_is_steady_although_worlds_time_out_together(tmp_path, capsys
         # In each 20 iterations, 90 episodes time out together, and 10 fail one by one.
         count, value = (90, 10.0) if number % 20 == 0 else (1, 0.0) if number % 2 else (0, math.nan)
         row = {"step": number, "episode/count": count, "episode/return": value}
+        row["episode/length"] = 100 + 30 * value
         metrics = {"task/a_first_by_name": 5, "task/velocity_error": number % 2}
         progress.show(row | metrics | {"perf/steps_per_s": 100})
-    shown = re.findall(r"return (\S+)  velocity_error (\S+)", capsys.readouterr().out)
-    assert shown[19:] == [("9", "0.5")] * 41
+    shown = re.findall(
+        r"return (\S+)  length (\S+)  task/velocity_error (\S+)", capsys.readouterr().out
+    )
+    assert shown[19:] == [("9", "370", "0.5")] * 41
 
 
 def test_the_moving_average_is_the_mean_of_its_window():

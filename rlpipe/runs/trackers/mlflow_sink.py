@@ -113,6 +113,8 @@ class MlflowSink:
             tags["mlflow.source.git.commit"] = commit
         if parent:
             tags["mlflow.parentRunId"] = parent
+        if report.verdict or "verdict" in run.data.tags:
+            tags["verdict"] = report.verdict[:5000]
         if incidents:  # the start of the name is all that the list of runs is sure to show
             words = report.name.split(" ")
             words.insert(1 if parent else 0, f"⚠{len(incidents)}")  # what was swept stays first

@@ -109,6 +109,7 @@ def _about(report: RunReport) -> dict[str, str]:
         "name": markdown.code(report.name),
         "notes": report.launch.notes,
         "tags": " ".join(tags),
+        "verdict": report.verdict and markdown.code(report.verdict),
         "incidents": report.incidents and markdown.incident_list(report.incidents),
     }
     return {tag: text for tag, text in texts.items() if text}

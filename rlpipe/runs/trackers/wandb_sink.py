@@ -121,6 +121,8 @@ class Session:
         if self.cursor.get("rest") != (rest := _digest_of_rest(report)):
             run.config.update(report.params | {"about": report.provenance}, allow_val_change=True)
             run.summary["incidents"] = len(report.incidents)
+            if report.verdict:
+                run.summary["verdict"] = report.verdict
             self.cursor["rest"] = rest
 
     def finish(self) -> None:
