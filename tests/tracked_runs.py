@@ -1,6 +1,7 @@
 """Run folders written by hand, for tests of what is made of them: trackers and rankings."""
 
 import contextlib
+import csv
 import functools
 import io
 import json
@@ -154,3 +155,13 @@ def read_only(path):
     works = shutil.which("unshare") and not subprocess.run([*prefix, "true"]).returncode
     require(works, "needs a mount namespace")
     return [*prefix, sys.executable, "-m", "rlpipe"]
+
+
+def biped_rows():
+    """The first 400 iterations, of 256 x 12 steps, of a 12-joint G1 that goes on to walk."""
+    with Path(__file__).with_name("biped_curve.csv").open() as lines:
+        rows = [{key: float(text) for key, text in row.items()} for row in csv.DictReader(lines)]
+    return [
+        row | {"step": 3072 * number, "termination/tipped": 1 - row["termination/time_out"]}
+        for number, row in enumerate(rows, 1)
+    ]

@@ -37,6 +37,25 @@ def counted(state):
     return state.recall("steps")
 
 
+def beyond(state, distance):
+    return jnp.abs(state.qpos[0]) > distance
+
+
+def sag(export, episodes, seconds):
+    """A test: m by which the base sinks."""
+    from rlpipe.evaluate.plain import Worlds
+
+    worlds = Worlds(export, episodes)
+    worlds.commands["velocity"], start = np.zeros((episodes, 3)), worlds.qpos[:, 2]
+    for _ in range(round(seconds / export.control_dt)):
+        worlds.step()
+    return {"sag": np.mean(start - worlds.qpos[:, 2]), "seconds": worlds.data[0].time}
+
+
+def broken_test(export, episodes):
+    return {"share": episodes / 0}
+
+
 def after(state, steps):
     return state.step >= steps
 

@@ -14,13 +14,12 @@ import jax
 import jax.numpy as jnp
 import mujoco
 import numpy as np
-import onnx
-import onnxruntime
-from onnx.helper import make_graph, make_node, make_tensor_value_info
 
+from rlpipe.config.schema import Config
+from rlpipe.config.scores import defining_values
 from rlpipe.config.sizing import usable_cores
 from rlpipe.env import observations
-from rlpipe.env.commands import has_state, limits_of
+from rlpipe.env.commands import has_state
 from rlpipe.env.state import State
 from rlpipe.env.task import BoundTask, floats
 from rlpipe.physics.compiling import options_for
@@ -37,18 +36,18 @@ class LeftOut(Exception):
 
 
 class Export:
-    """An export's folder, with the task and the observation group that its policy reads.
+    """An export's folder, with the task and the config of its run.
 
     `model` is scene.xml, `info` is policy.json, and `robot` is the scene's first.
     """
 
-    def __init__(self, folder: Path, task: BoundTask, group: str) -> None:
-        self.task, self.robot = task, task.scene.robots[0]
+    def __init__(self, folder: Path, task: BoundTask, config: Config) -> None:
+        self.task, self.config, self.robot = task, config, task.scene.robots[0]
         self.info = json.loads((folder / "policy.json").read_bytes())
         self.model = mujoco.MjModel.from_xml_path(str(folder / store.SCENE))
         self.control_dt: float = self.info["control_dt"]
         self.policy = _over_worlds(folder / "policy.onnx")
-        terms = task.groups[group]
+        terms = task.groups[config.network.actor_group]
         self.inputs: dict[str, Callable[[State], jax.Array]] = {
             # An input that is no term of the group is read by an action term.
             name: functools.partial(terms[name], {})
@@ -71,11 +70,10 @@ class Export:
 
     def ranges(self, command: str, names: Sequence[str]) -> np.ndarray:
         """(names, 2): a command's ranges [low, high], with curricula at their end."""
-        known = limits_of(self.task.commands).get(command, {})
-        ends = {term.key: term.end for term in self.task.config.curriculum.values()}
-        if missing := [name for name in names if name not in known]:
-            raise LeftOut(f"it needs the range task.commands.{command}.{missing[0]}")
-        return np.array([ends.get(f"task.commands.{command}.{n}", known[n]) for n in names], float)
+        values, keys = defining_values(self.config), [f"task.commands.{command}.{n}" for n in names]
+        if missing := [key for key in keys if np.shape(values.get(key)) != (2,)]:
+            raise LeftOut(f"it needs the range {missing[0]}")
+        return np.array([values[key] for key in keys], float)
 
     def observe(self, state: State) -> jax.Array:
         """The policy's inputs in one world, side by side, apart from its carry."""
@@ -195,8 +193,12 @@ class Worlds:
                 )
 
 
-def _over_worlds(file: Path) -> onnxruntime.InferenceSession:
+def _over_worlds(file: Path) -> Any:
     """A policy whose inputs and outputs have a first axis of worlds, to save a call for each."""
+    import onnx
+    import onnxruntime
+    from onnx.helper import make_graph, make_node, make_tensor_value_info
+
     policy, options = onnx.load(file), onnxruntime.SessionOptions()
     ends = [
         [make_tensor_value_info(ROWS + end.name, onnx.TensorProto.FLOAT, None) for end in side]

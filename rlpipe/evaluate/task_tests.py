@@ -78,7 +78,7 @@ def _opened(config: Config, env: TrainingEnv, folder: Path | None) -> Iterator[E
         raise LeftOut("the export of a task.make environment has no scene")
     if folder is None:
         raise LeftOut("the policy could not be exported")
-    export = Export(folder, env.task, config.network.actor_group)
+    export = Export(folder, env.task, config)
     with export.pool, jax.default_device(jax.local_devices(backend="cpu")[0]):
         yield export
 

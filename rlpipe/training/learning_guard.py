@@ -4,7 +4,7 @@ import functools
 
 from rlpipe.diagnose.trend import Trend
 from rlpipe.env.task_env import TaskEnv
-from rlpipe.env.terms import bind_all
+from rlpipe.env.terms import bind_all, describe
 from rlpipe.evaluate.policies import Policy
 from rlpipe.evaluate.task_tests import Outcome, run_tests
 from rlpipe.export.scratch import scratch_export
@@ -47,9 +47,14 @@ class LearningGuard:
 
     def _problem(self) -> Problem | None:
         problem, env = self.trend.quitting(), self.session.trainer.env.unwrapped
-        for name, watch in self.watches.items():
-            if not problem and isinstance(env, TaskEnv):
+        for name, watch in list(self.watches.items()):
+            if problem or not isinstance(env, TaskEnv):
+                break
+            try:
                 problem = watch(self.trend, env.task, functools.partial(self._try, name))
+            except Exception as error:  # a warning must not cost the run
+                del self.watches[name]
+                self.session.say(f"task.tests.{name} cannot watch this run: {describe(error)}")
         return problem
 
     def _try(self, name: str) -> Outcome | None:

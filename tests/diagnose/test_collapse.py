@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from tracked_runs import biped_rows
 
 from rlpipe.diagnose.collapse import find_drop, what_moved
 
@@ -31,6 +32,27 @@ def test_a_wave_of_short_episodes_is_a_collapse_only_if_they_have_become_frequen
     rows = rows_with(returns, reward_total=np.full(40, 5), termination_time_out=timed_out)
     assert find_drop(rows, 0, 0.5, full_episodes=3)
     assert not find_drop(rows, 0, 0.5, full_episodes=24)
+
+
+def test_the_swings_of_a_bipeds_return_are_no_collapse_but_its_relapse_is():
+    """From iteration 130 to 156 its return falls from 30 to 12, and by 364 from 79 to 43."""
+    rows = biped_rows()
+    lowest = min(row["episode/return"] for row in rows)
+    assert not any(find_drop(rows[84:end][-208:], lowest, 0.3, 3.072) for end in range(90, 400, 2))
+    relapse = [row | {"step": rows[-1]["step"] + row["step"]} for row in rows[12:18]]
+    drop = find_drop(rows[200:] + relapse, lowest, 0.5, 3.072)
+    assert drop.now < 0 < 40 < drop.peak and drop.peak_step <= rows[-1]["step"]
+
+
+@pytest.mark.parametrize(("rate_after", "collapses"), [(-4, False), (-8, True)])
+def test_longer_episodes_that_cost_return_are_no_collapse_if_each_step_costs_less(
+    rate_after, collapses
+):
+    """Episodes grow from 1 s to 10 s: a robot learns to stand, or a policy misses its goal."""
+    seconds, rates = np.repeat([1, 10], 20), np.repeat([-8, rate_after], 20)
+    counts = {"episode_count": 240 / seconds, "termination_time_out": np.zeros(40)}
+    rows = rows_with(seconds * rates, reward_total=rates, **counts)
+    assert bool(find_drop(rows, min(seconds * rates), 0.5, 12)) == collapses
 
 
 def test_what_moved_first_is_named_first():

@@ -110,15 +110,3 @@ def test_a_value_loss_that_runs_away_is_an_incident(tmp_path):
     (incident,) = incidents_of(tmp_path / "run")
     assert (incident["kind"], incident["source"]) == ("runaway", "loss/value")
     assert "![" in (incident["folder"] / "report.md").read_text()
-
-
-@pytest.mark.slow
-def test_walking_learns(tmp_path):
-    """With uniform commands, where standing still scores 0.6 m/s and 0.5 rad/s."""
-    uniform = [f"task.commands.velocity.{share}=0" for share in ("standing", "corners")]
-    quiet = ["tracking=none", "render=none", "eval.every=0"]
-    cli("task=walking", *uniform, "total_steps=500000", *quiet, cwd=tmp_path)
-    (file,) = tmp_path.glob("outputs/**/eval.json")
-    scores = json.loads(file.read_text())
-    assert scores["velocity_error"] < 0.4 and scores["yaw_error"] < 0.25
-    assert scores["ended_time_out"] > 0.8

@@ -1,11 +1,11 @@
-"""Lifting, pushing, getting up and imitating, from the command to the export in plain MuJoCo."""
+"""The built-in skills, from the command to the tests of the export in plain MuJoCo."""
 
 import json
 
 import jax
 import numpy as np
 import pytest
-from support import TINY, assert_same_run, cli, require_gl, script, steps
+from support import TINY, assert_same_run, cli, require_gl, reward, script, status_of, steps
 
 from rlpipe.env.factory import build_env
 from rlpipe.runs.folder import RunFolder
@@ -22,6 +22,45 @@ def assert_same_inputs(run, data, inputs, **agent):
         np.testing.assert_allclose(np.ravel(inputs[name]), np.ravel(value), atol=1e-4, err_msg=name)
 
 
+def final_tests(run):
+    return json.loads((run / "eval.json").read_text())["tests"]
+
+
+def test_the_default_task_learns_to_walk(tmp_path):
+    """Not moving scores 0.6 m/s and 0.5 rad/s. The whole budget reaches 0.07 m/s."""
+    quiet = ["tracking=none", "render=none", "eval.every=0"]
+    output = cli("task=walking", "total_steps=500000", *quiet, "exp_dir=run", cwd=tmp_path)
+    tests = final_tests(run := tmp_path / "run")
+    walk = tests["walk"]
+    assert walk["velocity_error"] < 0.2 and walk["yaw_error"] < 0.2 and walk["falls"] <= 1
+    assert walk["swing_s"] >= 0.12 and walk["slip"] <= 0.1
+    assert [tests[name]["episodes"] for name in ("walk", "swerve", "stand")] == [16, 32, 8]
+    assert status_of(run)["verdict"]["result"] != "failed" and "Warning" not in output
+    assert f"velocity_error {walk['velocity_error']:.2f}"[:-1] in output.partition("  walk:")[2]
+
+
+def test_a_policy_that_stands_still_fails_and_its_run_is_finished(tmp_path):
+    output = cli("task=walking", *TINY[1:], steps(1), "exp_dir=run", cwd=tmp_path)
+    status = status_of(tmp_path / "run")
+    assert status["state"] == "finished" and status["verdict"]["result"] == "failed"
+    assert "stands still" in output.partition("Verdict: FAILED")[2]
+    at_the_end = final_tests(tmp_path / "run")
+    assert "Verdict: FAILED" in cli("eval", "exp_dir=run", "task.tests.swerve=null", cwd=tmp_path)
+    assert final_tests(tmp_path / "run") == {name: at_the_end[name] for name in ("walk", "stand")}
+
+
+def test_a_policy_that_learns_to_end_its_episodes_is_found_out_while_it_trains(tmp_path):
+    """The cart pays for every step, until it leaves the middle of its rail."""
+    costly = [reward("constant", value=-3).replace("'", ""), "task.episode_s=10"]
+    leaves = "+task.terminations.left={_target_:user_terms.beyond,distance:0.8}"
+    sizes = ["task=cartpole", "total_steps=150000", "num_envs=64", "ppo.init_std=0.2"]
+    quiet = ["tracking=none", "render=none", "eval.every=0"]
+    output = cli(*sizes, *costly, leaves, *quiet, "exp_dir=run", cwd=tmp_path)
+    training, _, ending = output.partition("Evaluating and exporting")
+    assert training.count("on purpose") == 1 and "task.min_reward=0" in ending
+    assert status_of(tmp_path / "run")["verdict"]["problems"][0]["cause"] == "quits"
+
+
 @pytest.mark.parametrize("task", ["lift", "push"])
 def test_the_example_sees_what_the_policy_was_trained_on(tmp_path, task):
     brick = "task.scene.object.size=[0.015,0.03,0.02]"
@@ -32,7 +71,10 @@ def test_the_example_sees_what_the_policy_was_trained_on(tmp_path, task):
     for _ in range(10):
         arm.step()
     assert_same_inputs(tmp_path / "run", arm.data, arm.observe(), commands={"goal": arm.goal})
-    assert example.score(tmp_path / "run/export", 2)["success"] == 0
+    ours = final_tests(tmp_path / "run")[task]
+    theirs = example.score(tmp_path / "run/export", ours["episodes"])
+    assert {name: ours[name] for name in theirs} == pytest.approx(theirs, abs=0.1)
+    assert ours["success"] == 0 and status_of(tmp_path / "run")["verdict"]["result"] == "failed"
 
 
 def test_a_recorded_episode_is_imitated_and_the_run_needs_its_file_no_more(tmp_path):
@@ -41,6 +83,7 @@ def test_a_recorded_episode_is_imitated_and_the_run_needs_its_file_no_more(tmp_p
     cli("task=getup", *TINY[1:], falls, steps(1), "eval.record=true", "exp_dir=up", cwd=tmp_path)
     recorded = dict(np.load(source := tmp_path / "up/episodes.npz"))
     assert recorded["command"].shape == (2, 26, 0) and (tmp_path / "up/export/policy.onnx").exists()
+    assert final_tests(tmp_path / "up")["getup"]["success"] < 0.5
     command = ["task=imitation", "robot=quadruped", f"task.clip={source}", *TINY[1:]]
     command += ["realism=hardware", "task.terminations.astray.height=0.03"]
     cli(*command, steps(12), "exp_dir=whole", cwd=tmp_path)
@@ -59,5 +102,8 @@ def test_a_recorded_episode_is_imitated_and_the_run_needs_its_file_no_more(tmp_p
         robot.step()
     memory = {"clip": {"clip_start": np.int32(robot.row), "clip_end": np.int32(robot.last)}}
     assert_same_inputs(run, robot.data, robot.observe(), command_memory=memory)
-    assert example.score(run / "export", 1)["episodes.npz"]["error_mm"] < 150
+    ours = final_tests(run)["imitate"]
+    theirs = example.score(run / "export", ours["episodes"])["episodes.npz"]
+    assert ours["success"] == theirs["reaches_end"] and theirs["error_mm"] < 150
+    assert ours["error_mm"] == pytest.approx(theirs["error_mm"], abs=0.5)
     assert json.loads((run / "eval.json").read_text())["length"] <= robot.last == 50

@@ -24,7 +24,7 @@ def user_tags(tags: dict[str, str]) -> dict[str, str]:
     """A user's tags, renamed where they would pass for MLflow's or rlpipe's own."""
     own = re.compile(
         r"(mlflow|rlpipe|now|version|init_from|incidents)\.|(exp_dir|restarts|host|devices|"
-        r"incidents|verdict|best|best_trial)$"
+        r"incidents|best|best_trial)$"
     )
     return {
         safe_key(f"user.{key}" if own.match(key) else key): value[:LONGEST_VALUE]

@@ -24,6 +24,7 @@ from rlpipe.runs.trackers.sink import Destination, cause_of, digest
 
 STATES = {"running": "RUNNING", "finished": "FINISHED", "failed": "FAILED"}  # else KILLED
 CURSOR = "env_steps"  # logged last in each batch
+VERDICT = "rlpipe.verdict"
 FINAL, FILES = "mlflow.rlpipe.final", "rlpipe.artifacts"  # digests of what has been logged
 WEB = ("http", "mlflow-artifacts:")  # an SQLite file that came with a run folder may name these
 BATCH = 999  # MLflow's limit for one transaction
@@ -113,8 +114,8 @@ class MlflowSink:
             tags["mlflow.source.git.commit"] = commit
         if parent:
             tags["mlflow.parentRunId"] = parent
-        if report.verdict or "verdict" in run.data.tags:
-            tags["verdict"] = report.verdict[:5000]
+        if report.verdict or VERDICT in run.data.tags:
+            tags[VERDICT] = report.verdict[:5000]
         if incidents:  # the start of the name is all that the list of runs is sure to show
             words = report.name.split(" ")
             words.insert(1 if parent else 0, f"⚠{len(incidents)}")  # what was swept stays first
