@@ -1,0 +1,213 @@
+"""An export in plain MuJoCo: its ONNX policy drives its scene.xml, without noise or events.
+
+The policy's inputs are the task's own observation terms, computed from MuJoCo's state.
+"""
+
+import functools
+import json
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import mujoco
+import numpy as np
+
+from rlpipe.config.schema import Config
+from rlpipe.config.scores import defining_values
+from rlpipe.config.sizing import usable_cores
+from rlpipe.env import observations
+from rlpipe.env.commands import has_state
+from rlpipe.env.state import State
+from rlpipe.env.task import BoundTask, floats
+from rlpipe.physics.compiling import options_for
+from rlpipe.scene import store
+
+READ = ("qpos", "qvel", "act", "actuator_force", "sensordata")  # of MjData, for the terms
+ROWS = "worlds/"  # before the names of the policy's inputs, when they have a row for each world
+MOST_THREADS = 4  # more would only wait for the GIL
+DIVERGED = [int(getattr(mujoco.mjtWarning, f"mjWARN_BADQ{part}")) for part in ("POS", "VEL", "ACC")]
+
+
+class LeftOut(Exception):
+    """A test cannot be run on this task. The message says why."""
+
+
+class Export:
+    """An export's folder, with the task and the config of its run.
+
+    `model` is scene.xml, `info` is policy.json, and `robot` is the scene's first.
+    """
+
+    def __init__(self, folder: Path, task: BoundTask, config: Config) -> None:
+        self.task, self.config, self.robot = task, config, task.scene.robots[0]
+        self.info = json.loads((folder / "policy.json").read_bytes())
+        self.model = mujoco.MjModel.from_xml_path(str(folder / store.SCENE))
+        self.control_dt: float = self.info["control_dt"]
+        self.policy = _over_worlds(folder / "policy.onnx")
+        terms = task.groups[config.network.actor_group]
+        self.inputs: dict[str, Callable[[State], jax.Array]] = {
+            # An input that is no term of the group is read by an action term.
+            name: functools.partial(terms[name], {})
+            if name in terms
+            else getattr(observations, name)
+            for name in self.info["inputs"]
+            if name != "carry"
+        }
+        sizes, ends = self.info["inputs"], np.cumsum(list(self.info["inputs"].values())).tolist()
+        self.columns = {  # of each input, side by side. The carry comes last
+            ROWS + name: slice(end - sizes[name], end)
+            for name, end in zip(sizes, ends, strict=True)
+        }
+        self.threads = min(MOST_THREADS, len(usable_cores()))
+        self.pool = ThreadPoolExecutor(self.threads)
+        self.compiled = functools.cache(self._compile)
+        log = mujoco.MjLogConfig.get()  # or a diverged world would write MUJOCO_LOG.TXT
+        log.logto_console = log.logto_file = False
+        log.set()
+
+    def ranges(self, command: str, names: Sequence[str]) -> np.ndarray:
+        """(names, 2): a command's ranges [low, high], with curricula at their end."""
+        values, keys = defining_values(self.config), [f"task.commands.{command}.{n}" for n in names]
+        if missing := [key for key in keys if np.shape(values.get(key)) != (2,)]:
+            raise LeftOut(f"it needs the range {missing[0]}")
+        return np.array([values[key] for key in keys], float)
+
+    def observe(self, state: State) -> jax.Array:
+        """The policy's inputs in one world, side by side, apart from its carry."""
+        return jnp.concatenate([floats(term(state)).ravel() for term in self.inputs.values()])
+
+    def _compile(self, term: Callable[[State], Any]) -> Callable[..., Any]:
+        batched = jax.vmap(lambda *args: term(self._state(*args)), (0, None, None))
+        return jax.jit(batched, compiler_options=options_for())
+
+    def _state(self, world: dict[str, Any], step: jax.Array, filler: jax.Array) -> State:
+        """One world as the terms see it. What plain MuJoCo does not have is `filler`."""
+        task, template = self.task, self.task.template
+        memory, commands, command_memory = jax.tree.map(
+            lambda leaf: jnp.full(leaf.shape, filler, leaf.dtype),
+            (template.memory, template.commands, template.command_memory),
+        )
+        sensors = jnp.full(task.scene.model.nsensordata, filler)
+        exported = {self.model.sensor(index).name for index in range(self.model.nsensor)}
+        for sensor in map(task.scene.model.sensor, range(task.scene.model.nsensor)):
+            if sensor.name in exported:
+                reading = world["sensordata"][self.model.sensor(sensor.name).adr[0] :]
+                sensors = sensors.at[sensor.adr[0] + np.arange(sensor.dim[0])].set(
+                    reading[: sensor.dim[0]]
+                )
+        physics = {name: world[name] for name in READ} | {"sensordata": sensors}
+        state = task.blank().with_physics(**physics).replace(step=step, age=step, memory=memory)
+        state = state.with_agent(
+            action=world["action"],
+            previous_action=world["previous_action"],
+            command_memory=command_memory | world["command_memory"],
+        )
+        for name, own in world["command_memory"].items():
+            if has_state(task.commands[name]):
+                commands[name] = floats(task.commands[name].method("value", {}, state, own)).ravel()
+        return state.with_agent(commands=commands | world["commands"])
+
+
+class Worlds:
+    """Independent episodes of an export, which start in the keyframe `home` and step together.
+
+    `data` has each one's MjData. A test sets `commands` by name, or for a command that is a class
+    its `command_memory`, with a row for each world. It clears a world's `running` to end it.
+    """
+
+    def __init__(self, export: Export, count: int) -> None:
+        self.export, self.model, self.steps = export, export.model, 0
+        self.data = [mujoco.MjData(self.model) for _ in range(count)]
+        for data in self.data:
+            mujoco.mj_resetDataKeyframe(self.model, data, self.model.key("home").id)
+        self.running = np.ones(count, bool)
+        self.commands: dict[str, np.ndarray] = {}
+        self.command_memory: dict[str, Any] = {}
+        self.action = self.previous_action = np.zeros((count, len(export.info["actions"])), "f4")
+        self._carry = np.zeros((count, export.info["inputs"].get("carry", 0)), "f4")
+        self._views = {
+            name: [getattr(data, name) for data in self.data] for name in (*READ, "ctrl")
+        }
+        self._warnings = [data.warning.number for data in self.data]
+
+    @property
+    def qpos(self) -> np.ndarray:
+        """(worlds, nq), a copy."""
+        return np.array(self._views["qpos"])
+
+    @property
+    def qvel(self) -> np.ndarray:
+        """(worlds, nv), a copy."""
+        return np.array(self._views["qvel"])
+
+    @property
+    def diverged(self) -> np.ndarray:
+        """(worlds,): whether the simulation has blown up, upon which MuJoCo resets it."""
+        return np.array(self._warnings)[:, DIVERGED].any(axis=1)
+
+    def measure(self, term: Callable[[State], Any], filler: float = 0) -> Any:
+        """A term's value in each world. It is compiled once for each function that is given."""
+        world = {name: np.array(self._views[name], "f4") for name in READ}
+        kept = ("action", "previous_action", "commands", "command_memory")
+        world |= {name: getattr(self, name) for name in kept}
+        values = self.export.compiled(term)(world, np.int32(self.steps), np.float32(filler))
+        return jax.tree.map(np.asarray, values)
+
+    def step(self) -> None:
+        """One step of the policy in each running world, and the physics until the next."""
+        export, seen = self.export, self.measure(self.export.observe)
+        if not self.steps:
+            self._require_known(seen)
+        inputs = np.hstack([seen, self._carry])
+        self.previous_action, self.action = self.action, self.action.copy()
+        substeps = round(export.control_dt / self.model.opt.timestep)
+
+        def advance(worlds: np.ndarray) -> None:
+            feed = {name: inputs[worlds, None, part] for name, part in export.columns.items()}
+            actions, ctrls, *carries = (rows[:, 0] for rows in export.policy.run(None, feed))
+            self.action[worlds] = actions
+            if carries:
+                self._carry[worlds] = carries[0]
+            for world, ctrl in zip(worlds.tolist(), ctrls, strict=True):
+                self._views["ctrl"][world][:] = ctrl
+                mujoco.mj_step(self.model, self.data[world], substeps)
+
+        if len(running := np.flatnonzero(self.running)):
+            first, *rest = np.array_split(running, min(export.threads, len(running)))
+            others = export.pool.map(advance, rest)
+            advance(first)
+            list(others)
+        self.steps += 1
+
+    def _require_known(self, seen: np.ndarray) -> None:
+        """Raise if an input changes with something that only the training environment has."""
+        same = np.isclose(self.measure(self.export.observe, filler=1), seen, 0, 0, equal_nan=True)
+        for name, part in self.export.columns.items():
+            if not same[:, part].all():
+                raise LeftOut(
+                    f"the input '{name.removeprefix(ROWS)}' needs an event's memory, a task's "
+                    "contact or a command that this test lacks in plain MuJoCo"
+                )
+
+
+def _over_worlds(file: Path) -> Any:
+    """A policy whose inputs and outputs have a first axis of worlds, to save a call for each."""
+    import onnx
+    import onnxruntime
+    from onnx.helper import make_graph, make_node, make_tensor_value_info
+
+    policy, options = onnx.load(file), onnxruntime.SessionOptions()
+    ends = [
+        [make_tensor_value_info(ROWS + end.name, onnx.TensorProto.FLOAT, None) for end in side]
+        for side in (policy.graph.input, policy.graph.output)
+    ]
+    names = [[end.name for end in side] for side in ends]
+    scan = make_node("Scan", *names, body=policy.graph, num_scan_inputs=len(ends[0]))
+    policy.graph.CopyFrom(make_graph([scan], "worlds", *ends))
+    options.intra_op_num_threads = 1
+    return onnxruntime.InferenceSession(
+        policy.SerializeToString(), options, providers=["CPUExecutionProvider"]
+    )
