@@ -1,14 +1,18 @@
 """How long a run took to walk: from its launch to the first checkpoint that passes the test."""
 
-import json
+import tempfile
 from dataclasses import dataclass
+from pathlib import Path
 
 from peer_protocol import MAX_FALLS, MAX_VELOCITY_ERROR
-from timing import Measured, output_of
+from timing import Measured, read_rows
+
+from rlpipe.config.validate import updated
+from rlpipe.runs import checkpoints
+from rlpipe.runs.folder import RunFolder
 
 MIN_SWING_S, MAX_SLIP = 0.12, 0.1  # of a real gait
 FIGURES = ("velocity_error", "yaw_error", "falls", "swing_s", "slip")
-WALK_ALONE = ("device=cpu", "eval.episodes=16", "task.tests.swerve=null", "task.tests.stand=null")
 WORTH_A_TEST = 0.45  # the velocity error in training, which has noise, stumbles and swerves
 
 
@@ -38,16 +42,30 @@ def passes(scores: dict[str, float]) -> bool:
     return tracks and scores["swing_s"] >= MIN_SWING_S and scores["slip"] <= MAX_SLIP
 
 
-def time_to_walk(run: Measured) -> Walked:
-    """Put the run's checkpoints to the walking test, one after the other."""
-    saved = [row for row in run.rows if (run.folder / "checkpoints" / str(row["step"])).exists()]
+def first_walk(path: Path) -> tuple[dict[str, float], dict[str, float]]:
+    """The metrics and the walk test's scores of the first checkpoint that passes, or of the last."""
+    from rlpipe.env.factory import build_env
+    from rlpipe.evaluate.policies import load_policy
+    from rlpipe.evaluate.task_tests import judged, run_tests
+    from rlpipe.export.bundle import export
+
+    run = RunFolder(path)
+    config = updated(run.config(), {"physics.engine": "native", "device": "cpu"})
+    env = build_env(config, run.model, 1, training=False)
+    saved = [row for row in read_rows(path) if (run.checkpoints / str(row["step"])).exists()]
     promising = [row for row in saved[:-1] if row["task/velocity_error"] < WORTH_A_TEST]
     for row in [*promising, saved[-1]]:
-        step = int(row["step"])
-        named = f"exp_dir={run.folder}", f"checkpoint.load={step}"
-        output_of("-m", "rlpipe", "eval", *named, *WALK_ALONE)
-        walk = json.loads((run.folder / "eval.json").read_bytes())["tests"]["walk"]
-        scores = {name: walk[name] for name in FIGURES}
-        if passes(scores):
+        checkpoint = checkpoints.find(path, int(row["step"]))
+        with tempfile.TemporaryDirectory() as scratch:
+            policy, folder = load_policy(checkpoint, config, env.spec), Path(scratch, "export")
+            export(env, policy, checkpoint.step, run.model, folder, None)
+            walk = judged(run_tests(config, env, folder, {"walk": 16}))["tests"]["walk"]
+        if passes(scores := {name: walk[name] for name in FIGURES}):
             break
-    return Walked(passes(scores), row["perf/time"] - run.launched, step, scores)
+    return row, scores
+
+
+def time_to_walk(run: Measured) -> Walked:
+    """The time from a run's launch to its `first_walk`."""
+    row, scores = first_walk(run.folder)
+    return Walked(passes(scores), row["perf/time"] - run.launched, int(row["step"]), scores)

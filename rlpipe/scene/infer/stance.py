@@ -60,6 +60,9 @@ class Leg:
         if self.hangs and not wheel:
             sole = anatomy.sole_spheres(model, data, foot)[:, :3].mean(axis=0)
             points = data.xpos[foot] + self.level @ sole
+            outline = geometry.body_outline(model, data, foot)
+            if self.flat_footed and (laid := _laid_flat(outline)):
+                self.level, points = laid[0] @ self.level, laid[1]
         elif self.flat_footed and not wheel:  # its sole is its broad side, away from the ankle
             corners = geometry.body_outline(model, data, foot)[:, :3]
             points = corners.mean(axis=0)
@@ -149,6 +152,27 @@ class Leg:
 
     def _place(self, data: mujoco.MjData) -> np.ndarray:
         return data.xpos[self.foot] + data.xmat[self.foot].reshape(3, 3) @ self.point
+
+
+def _laid_flat(outline: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
+    """For a foot that stands on its toe or heel: the turn that lays it flat, and its sole's middle.
+
+    `outline` has spheres (x, y, z, radius). None if it is flat already, or has no long side.
+    """
+    pitches = np.radians(np.arange(-60, 60.1, 0.25))
+    x, _, z, radius = outline.T
+    ahead = np.outer(np.cos(pitches), x) + np.outer(np.sin(pitches), z)
+    up = np.outer(np.cos(pitches), z) - np.outer(np.sin(pitches), x) - radius
+    size = np.hypot(np.ptp(x), np.ptp(z))
+    down = up <= up.min(axis=1, keepdims=True) + 0.01 * size
+    support = np.where(down, ahead, -np.inf).max(axis=1) - np.where(down, ahead, np.inf).min(axis=1)
+    longest = np.flatnonzero(support >= 0.99 * support.max())
+    best = longest[len(longest) // 2]
+    if support[best] <= max(size / 2, 3 * support[len(pitches) // 2]):
+        return None
+    cos, sin = np.cos(pitches[best]), np.sin(pitches[best])
+    turn = np.array([[cos, 0, sin], [0, 1, 0], [-sin, 0, cos]])
+    return turn, outline[down[best], :3].mean(axis=0)
 
 
 def find_stance(
