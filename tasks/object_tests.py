@@ -69,7 +69,7 @@ def _move(
     for _ in range(export.task.episode_steps):
         arms.step()
         speeds = np.linalg.norm([joint.qvel[:3] for joint in joints], axis=1)
-        flying += sum(not _touching(arms, world) for world in np.flatnonzero(speeds > THROWN))
+        flying += sum(not _touching(arms, int(world)) for world in np.flatnonzero(speeds > THROWN))
     distances = np.linalg.norm([joint.qpos[:3] for joint in joints] - np.array(goals), axis=1)
     touching = [_touching(arms, world) for world in range(episodes)]
     overlaps = np.array([max(depths.values(), default=0) for depths in touching])

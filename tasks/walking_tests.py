@@ -4,7 +4,7 @@ Commands are drawn within the task's own ranges. On rough terrain, the robot sta
 at the origin, so that the figures mean the same as on flat ground.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import mujoco
 import numpy as np
@@ -87,9 +87,9 @@ class Walkers(Worlds):
                 self.data[world].qpos[self.start :][:2] = 0
 
 
-def _held(commands: Sequence[np.ndarray], seconds: float, export: Export) -> np.ndarray:
-    """(steps, worlds, 3), from each world's commands (n, 3), which last `seconds` each."""
-    return np.repeat(np.stack(commands, axis=1), round(seconds / export.control_dt), axis=0)
+def _held(commands: np.ndarray, seconds: float, export: Export) -> np.ndarray:
+    """(steps, worlds, 3), from commands (worlds, n, 3) that last `seconds` each."""
+    return np.repeat(commands.swapaxes(0, 1), round(seconds / export.control_dt), axis=0)
 
 
 @watched_by(verdict.foresee)
@@ -104,14 +104,14 @@ def walk(
     velocity that this one reaches.
     """
     ranges, rng = export.ranges(COMMAND, AXES), np.random.default_rng(0)
-    draws = rng.uniform(*ranges.T, (episodes, SECONDS // COMMAND_S, 3))
-    robots, commands = Walkers(export, episodes), _held(list(draws), COMMAND_S, export)
+    draws = rng.uniform(ranges[:, 0], ranges[:, 1], (episodes, SECONDS // COMMAND_S, 3))
+    robots, commands = Walkers(export, episodes), _held(draws, COMMAND_S, export)
     in_air = np.zeros((episodes, len(robots.feet)), int)
     asked, reached, swings, slips = [], [], list[int](), list[float]()
     for command, stepped in zip(commands, robots.follow(commands), strict=False):
         asked.append(command[stepped])
         reached.append(robots.velocities[stepped])
-        for world in np.flatnonzero(stepped):
+        for world in np.flatnonzero(stepped).tolist():
             down, speeds = robots.touch(world)
             swings += [steps for steps in in_air[world, down].tolist() if steps]
             in_air[world] = np.where(down, 0, in_air[world] + 1)
@@ -145,8 +145,8 @@ def swerve(export: Export, episodes: int, max_fall_share: float = 1 / 16) -> Out
     (low, high), falls = export.ranges(COMMAND, AXES).T, []
     for every_s in (SWERVE_S, OFFBEAT_S):
         robots, rng = Walkers(export, episodes), np.random.default_rng(0)
-        sides = [rng.choice([False, True], (round(SECONDS / every_s), 3)) for _ in range(episodes)]
-        list(robots.follow(_held([np.where(side, high, low) for side in sides], every_s, export)))
+        sides = [rng.choice(2, (round(SECONDS / every_s), 3)) for _ in range(episodes)]
+        list(robots.follow(_held(np.where(np.array(sides), high, low), every_s, export)))
         falls.append(robots.falls)
     summary = f"falls {falls[0]} of {episodes}, and {falls[1]} of {episodes} off the beat"
     problems = verdict.of_swerve(max(falls), episodes, max_fall_share)
@@ -163,7 +163,8 @@ def stand(
     """
     robots, rng = Walkers(export, episodes), np.random.default_rng(0)
     times = np.arange(round(SECONDS / export.control_dt)) * export.control_dt
-    draws = rng.uniform(*export.ranges(COMMAND, AXES).T, (episodes, 3))
+    low, high = export.ranges(COMMAND, AXES).T
+    draws = rng.uniform(low, high, (episodes, 3))
     places, down = [], []
     for time, _ in zip(times, robots.follow(draws * (times < STOP_S)[:, None, None]), strict=False):
         if time >= STILL_S:

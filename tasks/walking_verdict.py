@@ -114,9 +114,9 @@ def foresee(trend: Trend, task: BoundTask, trial: Callable[[], Outcome | None]) 
 def _still_error(task: BoundTask) -> float:
     """m/s: the mean speed that training's commands ask for. Zero if they have no such ranges."""
     params = task.commands[COMMAND].config.params
-    ranges = np.array([params.get(axis, (0, 0)) for axis in AXES[:2]], float)
+    low, high = np.array([params.get(axis, (0, 0)) for axis in AXES[:2]], float).T
     inside, corners = (
-        np.hypot(*np.meshgrid(*np.linspace(*ranges.T, points).T)).mean() for points in (101, 2)
+        np.hypot(*np.meshgrid(*np.linspace(low, high, points).T)).mean() for points in (101, 2)
     )
     at_corners, standing = params.get("corners", 0), params.get("standing", 0)
     return float(at_corners * corners + max(0, 1 - at_corners - standing) * inside)

@@ -11,6 +11,7 @@ import numpy as np
 
 from rlpipe.env.protocol import EnvState
 from rlpipe.learn.networks import Gru
+from rlpipe.runs.verdict import Problem
 
 
 def stay_tall(state, height: float):
@@ -50,6 +51,18 @@ def sag(export, episodes, seconds):
     for _ in range(round(seconds / export.control_dt)):
         worlds.step()
     return {"sag": np.mean(start - worlds.qpos[:, 2]), "seconds": worlds.data[0].time}
+
+
+def _tries(trend, task, trial):
+    outcome = trial()
+    return outcome and Problem("tried", f"It ran {outcome.figures['episodes']} episodes.", "")
+
+
+def watched(export, episodes):
+    return {}
+
+
+watched.watch = _tries
 
 
 def broken_test(export, episodes):

@@ -12,14 +12,16 @@ from rlpipe.runs.verdict import Problem
 SPAN_STEPS = 100  # of each world, at least, in a span
 RECENT = 3  # spans that a finding must hold for
 FEWEST = 8  # spans from which a slope is taken
+FEWEST_FAILURES = 30  # in the recent spans. With fewer, their length is mostly chance
 SHORTER = 0.6  # share of their former length under which episodes have shrunk
 
 
 class Trend:
     """A run's metrics as means over spans of iterations.
 
-    A span also has `survival_s`, the mean time between failures, up to the episode's length. Worlds
-    that start together end together, so `episode/length` comes in waves, and this does not.
+    A span also has `survival_s`, the mean time between failures, up to an episode's length and the
+    time so far. Worlds that start together end together, so `episode/length` comes in waves, and
+    this does not.
     """
 
     def __init__(self, config: Config, control_dt: float, episode_steps: int) -> None:
@@ -46,8 +48,10 @@ class Trend:
             * min(1, sum(row.get(f"termination/{name}", 0) for name in self.failures))
             for row in rows
         )
-        between = min(len(rows) * self.config.batch_steps / max(failed, 1e-9), self.episode_steps)
-        self.spans.append(span | {"step": row["step"], "survival_s": between * self.control_dt})
+        elapsed = row["step"] / self.config.batch_steps * self.config.rollout_steps  # in a world
+        between = len(rows) * self.config.batch_steps / max(failed, 1e-9)
+        survival_s = min(between, self.episode_steps, elapsed) * self.control_dt
+        self.spans.append(span | {"step": row["step"], "failed": failed, "survival_s": survival_s})
         return True
 
     @property
@@ -71,7 +75,9 @@ class Trend:
         """Whether episodes have got shorter while the return rose, since each step costs reward."""
         # Worlds start on their feet, so the first span has too few failures.
         earlier, recent = self.spans[1:-RECENT], self.spans[-RECENT:]
-        if not earlier or any(span.get("task/success", 0) > 0.5 for span in recent):
+        if not earlier or sum(span["failed"] for span in recent) < FEWEST_FAILURES:
+            return None
+        if any(span.get("task/success", 0) > 0.5 for span in recent):
             return None
         rate = float(np.mean([span.get("reward/total", 0) for span in recent]))
         length = float(np.mean([span["survival_s"] for span in recent]))

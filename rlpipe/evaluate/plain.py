@@ -71,7 +71,7 @@ class Export:
     def ranges(self, command: str, names: Sequence[str]) -> np.ndarray:
         """(names, 2): a command's ranges [low, high], with curricula at their end."""
         values, keys = defining_values(self.config), [f"task.commands.{command}.{n}" for n in names]
-        if missing := [key for key in keys if np.shape(values.get(key)) != (2,)]:
+        if missing := [key for key in keys if np.shape(values.get(key, 0)) != (2,)]:
             raise LeftOut(f"it needs the range {missing[0]}")
         return np.array([values[key] for key in keys], float)
 
@@ -146,7 +146,7 @@ class Worlds:
     @property
     def diverged(self) -> np.ndarray:
         """(worlds,): whether the simulation has blown up, upon which MuJoCo resets it."""
-        return np.array(self._warnings)[:, DIVERGED].any(axis=1)
+        return np.array(self._warnings)[:, DIVERGED].sum(axis=1) > 0
 
     def measure(self, term: Callable[[State], Any], filler: float = 0) -> Any:
         """A term's value in each world. It is compiled once for each function that is given."""

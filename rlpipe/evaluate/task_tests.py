@@ -91,7 +91,7 @@ def _run(config: Config, name: str, export: Export, episodes: int) -> Outcome | 
         numbers = {key: v if isinstance(v, int) else float(v) for key, v in figures.items()}
         numbers = {key: round(v, 4) for key, v in numbers.items() if math.isfinite(v)}
         summary = summary or ", ".join(f"{key} {value:.4g}" for key, value in numbers.items())
-        checked = [Problem(*map(str, problem[:3]), bool(problem.fatal)) for problem in problems]
+        checked = [problem._replace(fatal=bool(problem.fatal)) for problem in problems]
         return Outcome({"episodes": episodes, **numbers}, summary, checked)
     except Exception as error:  # a user's test may fail in any way, and must not cost the run
         return _reason(error)

@@ -58,11 +58,12 @@ def test_episodes_that_shrink_while_each_step_costs_are_ended_on_purpose():
     [
         (rows_with(seconds=[18, 6, 6], rate=2), {}),
         (rows_with(seconds=[6, 18], rate=-3), {}),
+        (rows_with(rate=-3)[:24] + rows_with(seconds=6, rate=-3)[24:], {}),
         (rows_with(seconds=[18, 6, 6], rate=-3), {"task.scores.ended_tipped": "maximize"}),
         (rows_with(seconds=[18, 6, 6], rate=-3), {"task.terminations.tipped.time_out": True}),
         (rows_with(seconds=[18, 6, 6], rate=-3, **{"task/success": 0.9}), {}),
     ],
-    ids=["steps pay", "episodes grow", "the ending wins", "it is a time-out", "it is a success"],
+    ids=["steps pay", "episodes grow", "none has ended yet", "a win", "a time-out", "a success"],
 )
 def test_other_short_episodes_are_not(rows, changes):
     assert first_warning(rows, changes) == (None, None)

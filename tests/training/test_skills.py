@@ -61,6 +61,13 @@ def test_a_policy_that_learns_to_end_its_episodes_is_found_out_while_it_trains(t
     assert status_of(tmp_path / "run")["verdict"]["problems"][0]["cause"] == "quits"
 
 
+def test_a_test_can_try_the_policy_while_it_trains(tmp_path):
+    watched = "+task.tests.mine={_target_:user_terms.watched}"
+    output = cli(*TINY, watched, steps(340), "exp_dir=run", cwd=tmp_path)
+    assert output.count("Warning at step") == output.count("It ran 4 episodes.") == 1
+    assert not (tmp_path / "run/exports").exists() and output.endswith("Verdict: passed.\n")
+
+
 @pytest.mark.parametrize("task", ["lift", "push"])
 def test_the_example_sees_what_the_policy_was_trained_on(tmp_path, task):
     brick = "task.scene.object.size=[0.015,0.03,0.02]"
