@@ -146,7 +146,7 @@ def swerve(export: Export, episodes: int, max_fall_share: float = 1 / 16) -> Out
     for every_s in (SWERVE_S, OFFBEAT_S):
         robots, rng = Walkers(export, episodes), np.random.default_rng(0)
         sides = [rng.choice(2, (round(SECONDS / every_s), 3)) for _ in range(episodes)]
-        list(robots.follow(_held(np.where(np.array(sides), high, low), every_s, export)))
+        list(robots.follow(_held(np.choose(sides, [low, high]), every_s, export)))
         falls.append(robots.falls)
     summary = f"falls {falls[0]} of {episodes}, and {falls[1]} of {episodes} off the beat"
     problems = verdict.of_swerve(max(falls), episodes, max_fall_share)

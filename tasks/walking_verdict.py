@@ -19,7 +19,8 @@ TRIAL_FROM = 0.5  # share of the budget at which the gait is tried once
 LONGER = "train longer (total_steps)"
 AGAINST_FALLS = (
     f"{LONGER}; see in `rlpipe check` whether the robot holds its pose (robot.kp, robot.kd, "
-    "robot.default_pose); or narrow the ranges of task.commands.velocity."
+    "robot.default_pose); or narrow the ranges of task.commands.velocity. If reward/total is "
+    "negative, falling pays: set task.min_reward=0."
 )
 AGAINST_STANDING = (
     f"{LONGER}; weigh the rewards for velocity up against the penalties (reward/* in the metrics "

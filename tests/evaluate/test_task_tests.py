@@ -18,6 +18,7 @@ from rlpipe.evaluate.policies import Policy
 from rlpipe.evaluate.task_tests import judged, planned_tests, run_tests
 from rlpipe.export.bundle import export
 from rlpipe.learn.algorithm import state_shapes
+from rlpipe.tasks import getup_tests
 from rlpipe.tasks.walking_tests import Walkers
 
 NARROW = ("task.commands.velocity.vx=[0.2,0.6]", "task.commands.velocity.vy=[0,0]")
@@ -126,6 +127,20 @@ def test_wheels_are_tested_too():
     wheels = real_robot(ROBOTS.with_name("odd_robots") / "wheels.urdf")
     walk = record_of("task=walking", *wheels, walk=1)["tests"]["walk"]
     assert walk["falls"] == 0 and walk["velocity_error"] > 0.3
+
+
+@pytest.mark.slow
+def test_getting_up_is_standing_for_good_and_is_timed(monkeypatch):
+    """The policy only holds the default pose, which rights a tilt of 20 degrees but no fall."""
+    task = "task=getup", "task.events.fall.falls=4", "task.actions.joints.scale=0.01"
+
+    def tilt(robots, world, rng):
+        robots.data[world].qpos[2] += 0.1
+        robots.data[world].qpos[3:7] = [0.985, 0.174, 0, 0] if world else [0, 1, 0, 0]
+
+    monkeypatch.setattr(getup_tests, "_drop", tilt)
+    figures = record_of(*task, getup=4)["tests"]["getup"]
+    assert figures["success"] == 0.75 and 0.08 <= figures["up_s"] < 1
 
 
 @pytest.mark.slow
