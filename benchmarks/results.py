@@ -13,18 +13,11 @@ import sys
 from pathlib import Path
 
 from timing import read_rows
-from walking_test import all_tests
 
 ROBOTS = Path(os.environ.get("MENAGERIE_ROOT", "../shared/robots"))
 ODD, URDFS = ROBOTS.with_name("odd_robots"), Path(os.environ.get("EXAMPLE_ROBOT_DATA", "."))
 CLIPS, OUTPUT = ROBOTS.with_name("clips"), Path("outputs/results")
-HERE = Path(__file__).parent
-JUDGES = {  # each runs an export in plain MuJoCo
-    "task=lift": HERE.with_name("examples") / "manipulate.py",
-    "task=push": HERE.with_name("examples") / "manipulate.py",
-    "task=getup": HERE / "getup_test.py",
-    "task=imitation": HERE.with_name("examples") / "imitate.py",
-}
+PUBLIC = ROBOTS.with_name("public_robots")
 
 
 def custom(file: str, folder: Path = ROBOTS) -> list[str]:
@@ -49,15 +42,28 @@ SKILLS = {
 IMITATED = {
     "walk": ("0807_yanjie_walk_001.pkl", "total_steps=2e6"),
     "dance": ("J_ShortDance16_JazzWalk.csv", "task.clip_fps=60", "total_steps=4.5e6"),
-    "jump": ("M_ShortMove15.csv", "task.clip_fps=60", "total_steps=3e6", "ppo.refine_after=null"),
+    "jump": ("M_ShortMove15.csv", "task.clip_fps=60", "total_steps=3e6", "schedules={}"),
 }
 GPU_SIZED = ("lift", "push", "getup", "reach", "cartpole", "sumo")
+QUADRUPEDS = {
+    "quadruped": ["robot=quadruped"],
+    "go1": ["robot=go1"],
+    "go2": custom("go2/go2.xml", PUBLIC),
+}
+BIPEDS = {
+    "humanoid": ["robot=humanoid"],
+    "g1": ["robot=g1"],
+    "g1_12dof": custom("g1_12dof/g1_12dof_novis.urdf", PUBLIC),
+    "hunter": custom("hunter/hunter.urdf", PUBLIC),
+    "cassie": custom("cassie_urdf/cassie.urdf", PUBLIC),
+}
 RUNS = {
     **{
-        f"{robot}-{seed}": ["task=walking", f"robot={robot}", f"seed={seed}"]
-        for seed in range(3)
-        for robot in ("quadruped", "go1")
+        f"{name}-{s}": [*robot, f"seed={s}"] for s in (21, 22) for name, robot in QUADRUPEDS.items()
     },
+    **{name: [*robot, "seed=21"] for name, robot in BIPEDS.items()},
+    "go1-gpu": ["robot=go1", "sizes_for=gpu", "seed=21"],
+    "standard": ["robot=go1", "recipe=standard", "seed=11", "total_steps=1e7"],
     **{Path(f).stem: ["task=walking", *custom(f, ODD), "total_steps=1.2e6"] for f in ODD_FILES},
     "linkage_knee": ["task=walking", *custom("linkage_knee.xml", ODD), "total_steps=6e6"],
     "anymal": ["task=walking", *custom("anymal_c_simple_description/urdf/anymal.urdf", URDFS)],
@@ -66,16 +72,11 @@ RUNS = {
     "go1-warp": ["task=walking", "robot=go1", "physics=warp", "total_steps=5e5"],
     "go1-mjx": ["task=walking", "robot=go1", "physics=mjx"],
     "ant-path": ["task=walking", *custom("ant/ant.xml")],
-    **{
-        f"{robot}-{seed}": ["task=walking", f"robot={robot}", f"seed={seed}"]
-        for seed in range(2)
-        for robot in ("humanoid", "g1")
-    },
     "humanoid-all": ["task=walking", "robot=humanoid", "robot.collisions=all"],
     "gru": ["task=walking", "network=gru"],
     "hardware": ["task=walking", "realism=hardware", "ppo.symmetry=true", "total_steps=1e6"],
     "curriculum": [
-        *("task=walking", f"init_from={OUTPUT / 'quadruped-0'}", "total_steps=4e5"),
+        *("task=walking", f"init_from={OUTPUT / 'quadruped-21'}", "total_steps=4e5"),
         "task.commands.velocity.vx=[-1.6,1.6]",
         "+task.curriculum.speed={_target_:rlpipe.env.curricula.by_performance,"
         "key:task.commands.velocity.vx,start:[-1,1],end:[-1.6,1.6],"
@@ -93,7 +94,7 @@ RUNS = {
     ],
     "student-ppo": [
         f"init_from={OUTPUT / 'student'}",
-        *("algorithm=ppo", "ppo.refine_after=100", "total_steps=7e6"),
+        *("algorithm=ppo", "ppo.gamma=0.98", "ppo.gae_lambda=0.925", "total_steps=7e6"),
     ],
     "reach-arm": ["task=reach"],
     "reach-ur5e": ["task=reach", *custom("ur5e_gripper/ur5e_gripper.xml")],
@@ -119,14 +120,15 @@ RUNS = {
         for name, n in (("CartpoleBalance", "5e6"), ("ReacherEasy", "1e7"))
     },
 }
-# Further command limits to test, for robots that cannot step sideways.
-LIMITS = {name: [(0.7, 0.35, 0.7)] for name in ("five_bar_feet", "wheels")}
+SLOWER = ["task.commands.velocity={vx:[-0.7,0.7],vy:[-0.35,0.35],yaw:[-0.7,0.7]}"]
 ON_ROUGH = ["terrain=rough", "eval.episodes=128"]
 EVALUATIONS = {
-    "quadruped-0": [ON_ROUGH, ["task.commands.velocity.vx=[-1.6,1.6]"]],
+    "quadruped-21": [ON_ROUGH, ["task.commands.velocity.vx=[-1.6,1.6]"]],
     "go1-path": [["physics=mjx"], ["physics=warp"]],
     "go1-mjx": [["physics=native"], ["physics=warp"]],
     **{name: [ON_ROUGH] for name in ("rough", "teacher", "student", "student-ppo")},
+    **{name: [SLOWER] for name in ("five_bar_feet", "wheels")},  # they cannot step sideways
+    "standard": [["task.commands.velocity.vy=[-0.5,0.5]"]],
     "sumo": [["eval.episodes=200"]],
 }
 
@@ -151,13 +153,6 @@ def main() -> None:
         memory = [row["perf/memory_gb"] for row in rows]
         quarters = [f"{memory[len(memory) * part // 4 - 1]:.2f}" for part in range(1, 5)]
         print(f"  memory after each quarter: {', '.join(quarters)} GB")
-        if RUNS[name][0].startswith("task=walking") and "terrain=rough" not in RUNS[name]:
-            print(f"  walking test: {json.dumps(all_tests(run / 'export'))}")
-        if judge := JUDGES.get(RUNS[name][0]):
-            verdict = subprocess.check_output([sys.executable, judge, run / "export"], text=True)
-            print(f"  {judge.name}: {verdict.strip()}")
-        for limits in LIMITS.get(name, []):
-            print(f"  within {limits}: {json.dumps(all_tests(run / 'export', limits))}")
         for overrides in EVALUATIONS.get(name, []):
             rlpipe("eval", f"exp_dir={run}", *overrides)
             print(f"  {scores(run, 'eval')}")

@@ -43,7 +43,7 @@ def passes(scores: dict[str, float]) -> bool:
 
 
 def first_walk(path: Path) -> tuple[dict[str, float], dict[str, float]]:
-    """The metrics and the walk test's scores of the first checkpoint that passes, or of the last."""
+    """The metrics and the walk test's scores of the first checkpoint that passes, or the last."""
     from rlpipe.env.factory import build_env
     from rlpipe.evaluate.policies import load_policy
     from rlpipe.evaluate.task_tests import judged, run_tests

@@ -67,6 +67,14 @@ class Rules:
         """Why the other settings leave this one without effect, and the fix, if they do."""
         return None
 
+    def schedulable(self) -> dict[str, Any]:
+        """The part of the section whose numbers can follow a schedule."""
+        return {}
+
+    def summary(self) -> list[str]:
+        """The main settings in a line or two."""
+        return []
+
 
 class AlgorithmConfig(Term, Rules):
     """The class that learns. Keys that the schema does not know are its arguments."""
@@ -74,6 +82,9 @@ class AlgorithmConfig(Term, Rules):
     KEY: ClassVar[str] = "algorithm"
     name: str | None = None
     rollout_steps: PositiveInt | None = None
+
+    def schedulable(self) -> dict[str, Any]:
+        return self.stored_params
 
 
 class LossTerm(Term):
@@ -175,6 +186,24 @@ class Ppo(Section, Rules):
         if name == "equivariant" and self.equivariant and self.symmetry is False:
             return "it needs ppo.symmetry=true."
         return None
+
+    def schedulable(self) -> dict[str, Any]:
+        return self.model_dump(mode="json", include={*self.SCHEDULABLE, "losses"})
+
+    def summary(self) -> list[str]:
+        rate = self.schedule.replace("adaptive", f"follows a KL of {self.target_kl:g}")
+        aids = {
+            "equivariant networks" if self.ties_weights() else "mirrored samples": self.symmetry,
+            f"a moving average over {self.ema_steps:,} steps": self.ema_steps,
+            **{f"the loss term {name}": True for name in self.losses},
+        }
+        used = ", ".join(aid for aid, is_on in aids.items() if is_on)
+        return [
+            f"PPO: {self.rollout_steps} steps a rollout, {self.epochs} epochs of "
+            f"{self.minibatches} minibatches, gamma {self.gamma:g}, lambda {self.gae_lambda:g}, "
+            f"lr {self.lr:g} ({rate})",
+            *([f"With {used}"] if used else []),
+        ]
 
     @model_validator(mode="after")
     def _bounds_are_ordered(self) -> Self:

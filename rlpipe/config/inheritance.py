@@ -1,6 +1,5 @@
 """What a command that names only a run takes over from that run's config."""
 
-import functools
 import re
 from collections.abc import Collection
 from operator import attrgetter
@@ -95,7 +94,9 @@ def with_kept_values(config: Config, kept: dict[str, Any], given: Collection[str
     values = config.to_dict()
     for key, stored in kept.items():
         *parents, name = key.split(".")
-        section = functools.reduce(lambda inner, part: (inner or {}).get(part), parents, values)
+        section: Any = values
+        for parent in parents:
+            section = (section or {}).get(parent)
         if isinstance(section, dict) and (name in section or is_kept(key, kept, given)):
             section[name] = merged(key, stored, section.get(name))
     return validate(values) if kept else config

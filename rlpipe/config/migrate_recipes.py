@@ -93,7 +93,7 @@ def _convert_stages(values: Values, old: Values) -> None:
     learner = values["algorithm"].get("name")
 
     def jump(key: str, updates: int, value: float) -> None:
-        first = {"steps": [], "values": []}
+        first: Values = {"steps": [], "values": []}
         plan = values["schedules"].setdefault(f"ppo.{key}", first)
         plan["steps"] += [updates * batch] * 2
         plan["values"] += [(plan["values"] or [ppo[key]])[-1], round(value, 9)]

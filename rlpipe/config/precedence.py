@@ -28,9 +28,9 @@ def settle(values: dict[str, Any], layers: Sequence[Stated]) -> None:
             if not _touches(_later(layers, f"schedules.{key}"), key)
         }
     cases = values["recipe"].get("cases") if isinstance(values.get("recipe"), dict) else None
-    for name, case in cases.items() if isinstance(cases, dict) else ():
-        if isinstance(case, dict):
-            cases[name] = _unless_stated(case, f"recipe.cases.{name}.", layers)
+    if isinstance(cases, dict):
+        for name in [name for name, case in cases.items() if isinstance(case, dict)]:
+            cases[name] = _unless_stated(cases[name], f"recipe.cases.{name}.", layers)
     if (inferred := values.get("inferred")) and isinstance(inferred, list):
         later = _later(layers, "inferred", users_only=False)
         if any(under(key, ROBOT) for key in later):

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from rlpipe.config.algorithms import DISTILL, FIXED_BY_DISTILL, Ppo
+from rlpipe.config.algorithms import DISTILL, FIXED_BY_DISTILL
 from rlpipe.config.schema import Config
 from rlpipe.config.validate import flatten, updated
 from rlpipe.errors import UserError, suggest
@@ -17,14 +17,10 @@ def adjustable(config: Config) -> dict[str, Any]:
     left_out = {"curriculum", "opponent", "tests", "scene", "make"}
     task = flatten(config.task.model_dump(mode="json", exclude=left_out), "task.")
     values = {k: v for k, v in task.items() if k.count(".") >= 2 and not k.endswith(FIXED)}
-    if config.learning is config.algorithm:
-        values |= flatten(config.algorithm.stored_params, "algorithm.")
-    else:
-        distills = config.algorithm.name == DISTILL
-        names = set(Ppo.SCHEDULABLE) - set(FIXED_BY_DISTILL if distills else ())
-        values |= flatten(config.ppo.model_dump(mode="json", include={*names, "losses"}), "ppo.")
-        if distills:
-            values["algorithm.lr"] = config.algorithm.stored_params.get("lr")
+    values |= flatten(config.learning.schedulable(), f"{config.learning.KEY}.")
+    if config.algorithm.name == DISTILL:
+        values |= dict.fromkeys(f"ppo.{name}" for name in FIXED_BY_DISTILL)
+        values["algorithm.lr"] = config.algorithm.stored_params.get("lr")
     return {key: value for key, value in values.items() if _is_numeric(value)}
 
 

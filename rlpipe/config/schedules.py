@@ -55,7 +55,7 @@ def by_dotted_key(schedules: Any, prefix: str = "") -> Any:
     """Schedules by their dotted keys, however these are nested. A null removes one."""
     if not isinstance(schedules, Mapping):
         return {} if schedules is None else schedules
-    found = {}
+    found: dict[str, Any] = {}
     for name, child in schedules.items():
         points = isinstance(child, Mapping) and any(
             isinstance(child.get(part), list) for part in Schedule.model_fields

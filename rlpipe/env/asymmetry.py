@@ -3,6 +3,7 @@
 The launcher, which has no JAX, runs this module as a process of its own.
 """
 
+import itertools
 import json
 import sys
 from collections.abc import Callable, Collection, Mapping
@@ -13,6 +14,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from rlpipe.config.schedules import values_at
 from rlpipe.config.schema import Config
 from rlpipe.config.validate import validate
 from rlpipe.env import actuation, commands, curricula, episode
@@ -40,7 +42,6 @@ def asymmetry(config: Config, model: Path, skipped: Collection[str] = ()) -> str
     mirror = Reflection(scene.robots[0])
     if config.terrain.kind != "flat":
         symmetrize_terrain(scene, mirror)
-    curricula.check_keys(config.task)
     task = BoundTask(config.task, scene)
     groups = {config.network.actor_group, config.network.critic_group} & set(task.groups)
     try:
@@ -51,8 +52,11 @@ def asymmetry(config: Config, model: Path, skipped: Collection[str] = ()) -> str
     observed = {term.key: term for group in sorted(groups) for term in task.groups[group].values()}
     with no_breakpoints():
         test = _Test(task, mirror, observed, skipped)
-        for level in (1, 0) if config.task.curriculum else (1,):
-            overrides = curricula.overrides_at(config.task, dict.fromkeys(task.curricula, level))
+        plans = config.task_schedules
+        steps = {step for plan in plans.values() for step in plan.steps} or {0}
+        for level, step in itertools.product((1, 0) if config.task.curriculum else (1,), steps):
+            ramped = curricula.overrides_at(config.task, dict.fromkeys(task.curricula, level))
+            overrides = {**ramped, **{k: jnp.asarray(v) for k, v in values_at(plans, step).items()}}
             if words := test.run({**overrides, **commands.initial_shared(task.commands)}):
                 return words
     return None

@@ -27,7 +27,7 @@ def describe(config: Config) -> str:
 
 def _recipe(config: Config) -> list[str]:
     """What a methods section would say first. config.yaml has the rest."""
-    task, ppo, recipe, lines = config.task, config.ppo, config.recipe, []
+    task, recipe, lines = config.task, config.recipe, []
     if recipe.name:
         parts = [f"{len(task.rewards)} rewards"]
         if task.min_reward is not None:
@@ -36,25 +36,15 @@ def _recipe(config: Config) -> list[str]:
             parts.append(f"a gait clock of {config.robot.gait_period} s")
         case = f" ({', '.join(recipe.conditions)})" if recipe.conditions else ""
         lines.append(f"  Recipe {recipe.name}{case}: {', '.join(parts)}")
-    if config.algorithm.name == ppo.KEY:
-        rate = f"follows a KL of {ppo.target_kl:g}" if ppo.schedule == "adaptive" else ppo.schedule
-        aids = {
-            "equivariant networks" if ppo.ties_weights() else "mirrored samples": ppo.symmetry,
-            f"a moving average over {_steps(ppo.ema_steps)} steps": ppo.ema_steps,
-            **{f"the loss term {name}": True for name in ppo.losses},
-        }
-        lines.append(
-            f"  PPO: {ppo.rollout_steps} steps a rollout, {ppo.epochs} epochs of {ppo.minibatches} "
-            f"minibatches, gamma {ppo.gamma:g}, lambda {ppo.gae_lambda:g}, lr {ppo.lr:g} ({rate})"
-        )
-        if used := [aid for aid, is_on in aids.items() if is_on]:
-            lines.append(f"  With {', '.join(used)}")
+    if config.algorithm.name == config.learning.KEY:
+        lines += [f"  {line}" for line in config.learning.summary()]
     return lines + [f"  {key}: {_points(plan)}" for key, plan in config.schedules.items()]
 
 
 def _points(schedule: Schedule) -> str:
     points = zip(schedule.values, schedule.steps, strict=True)
-    return ", ".join(f"{value} at step {_steps(step)}" for value, step in points)
+    text = ", ".join(f"{value} at step {_steps(step)}" for value, step in points)
+    return text.replace(".0 at", " at")
 
 
 def _steps(count: float) -> str:

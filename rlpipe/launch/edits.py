@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from rlpipe.config.changes import FREE, under
+from rlpipe.config.inheritance import without_inferred
 from rlpipe.config.schema import Config
 from rlpipe.errors import UserError
 from rlpipe.launch.borrowed import find_parent, find_rival, find_teacher
@@ -63,9 +64,9 @@ def _made_at(run: RunFolder) -> float:
 
 def _changes(run: RunFolder, shared: list[Input], origin: Origin) -> Iterator[str]:
     """A source that cannot be read is passed over: the trial that needs it names the fault."""
-    config = run.config()
+    asked = without_inferred(config := run.config())
     if files := [name for kind, name in shared if kind == "model"]:
-        with contextlib.suppress(UserError), planned(config, origin.run, origin.typed) as plan:
+        with contextlib.suppress(UserError), planned(asked, origin.run, origin.typed) as plan:
             if (run.model / store.SCENE).exists() and not _same_model(plan.model, run.model):
                 yield f"the model or the clip from {', '.join(files)}"
     if code := [name for kind, name in shared if kind == "code"]:

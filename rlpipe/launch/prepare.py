@@ -10,7 +10,7 @@ from functools import cache
 from pathlib import Path
 
 from rlpipe.config.changes import MODEL, ROBOT, differences, under
-from rlpipe.config.inheritance import labels_of, with_inferred
+from rlpipe.config.inheritance import labels_of, with_inferred, without_inferred
 from rlpipe.config.ramps import check_ramps
 from rlpipe.config.recipes import conditions_of, with_cases
 from rlpipe.config.schema import Config
@@ -81,11 +81,21 @@ def _debugged_run(config: Config) -> RunFolder | None:
 
 def _make_model(config: Config, run: RunFolder | None, folder: Path) -> Description:
     if not run or any(under(key, ROBOT) for key in differences(run.config(), config)):
-        return built_model(config, folder)
+        return _built_as_stated(config, folder)
     with sound_model(run, config.accept_changes) as model:
         if config.terrain != run.config().terrain:
             return change_terrain(model, config.terrain, folder)
         return store.load_description(shutil.copytree(model, folder))
+
+
+def _built_as_stated(config: Config, folder: Path) -> Description:
+    """Inferred values are stated rounded, so they are inferred again unless they then differ."""
+    description = built_model(without_inferred(config), folder)
+    names = [key.removeprefix("robot.") for key in config.inferred]
+    if all(description.inferred.get(name) == getattr(config.robot, name) for name in names):
+        return description
+    shutil.rmtree(folder)
+    return built_model(config, folder)
 
 
 def prepare(config: Config, folder: RunFolder) -> Config | None:

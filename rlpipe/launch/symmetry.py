@@ -13,10 +13,10 @@ from typing import Any
 import mujoco
 import yaml
 
-from rlpipe.config.changes import differences
+from rlpipe.config.changes import differences, under
 from rlpipe.config.schema import Config
 from rlpipe.config.sources import CONF
-from rlpipe.config.terms import EXTENDED, PRIVILEGED, Task
+from rlpipe.config.terms import EXTENDED, PRIVILEGED
 from rlpipe.config.validate import updated
 from rlpipe.runs.folder import RunFolder
 from rlpipe.scene import store
@@ -123,23 +123,27 @@ def _in_terms(config: Config, agent: Agent, model: Path) -> str | None:
         ).items()
         for name, term in own.items()
     }
-    known = [key for key, term in terms.items() if _is_shipped(key, term, task)]
+    known = [key for key, term in terms.items() if _is_shipped(key, term, config)]
     feet = agent.feet  # the shipped terms take a foot's image to be half a stride behind it
     alternates = all(abs(foot.offset - feet[foot.mirror].offset) == 0.5 for foot in feet)
     if not alternates or list(task.commands)[1:]:
         known = []
     if len(known) == len(terms):
         return None
-    question = json.dumps([task.model_dump(mode="json"), list(read), store.digest(model)])
+    question = repr(
+        [task.model_dump(mode="json"), config.task_schedules, list(read), store.digest(model)]
+    )
     if question not in _answers:
         _answers[question] = _ask_process(config, model, known)
     return _answers[question]
 
 
-def _is_shipped(key: str, term: Mapping[str, Any], task: Task) -> bool:
+def _is_shipped(key: str, term: Mapping[str, Any], config: Config) -> bool:
     """Whether a term is one of `SHIPPED`, but for single numbers, such as a weight or a width."""
-    ramps = [ramp for ramp in task.curriculum.values() if ramp.key.startswith(f"{key}.")]
-    return _essence(term) in _shipped() and not any(isinstance(ramp.start, list) for ramp in ramps)
+    starts = {ramp.key: ramp.start for ramp in config.task.curriculum.values()}
+    starts |= {name: plan.values[0] for name, plan in config.schedules.items()}
+    ranges = [name for name, start in starts.items() if isinstance(start, list)]
+    return _essence(term) in _shipped() and not any(under(name, [key]) for name in ranges)
 
 
 def _essence(term: Mapping[str, Any]) -> dict[str, Any]:

@@ -18,7 +18,7 @@ def progress_at(step: int, total_steps: int, extension: Extension | None) -> flo
 
 def logged_values(config: Config, step: int) -> dict[str, float]:
     """The scheduled values in force at a step, as metrics. A list gives one for each element."""
-    logged = {}
+    logged: dict[str, float] = {}
     for key, schedule in config.schedules.items():
         value = schedule.plain(step)
         parts = dict(enumerate(value)) if isinstance(value, list) else {}

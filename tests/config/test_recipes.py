@@ -158,6 +158,8 @@ def test_a_runs_config_alone_builds_its_robot_again(tmp_path):
     (tmp_path / "paper.yaml").write_text(to_yaml(config))
     with planned(compose([], Sources(str(tmp_path), "paper"))) as plan:
         assert yaml.safe_load(to_yaml(plan.config)) == yaml.safe_load(to_yaml(config))
-        ours, theirs = (store.load_spec(model).compile() for model in (folder, plan.model))
-    for field in ("actuator_biasprm", "dof_damping", "key_qpos", "actuator_forcerange"):
-        assert getattr(ours, field) == pytest.approx(getattr(theirs, field), abs=1e-4), field
+        assert store.digest(plan.model) == store.digest(folder)
+    edited = to_yaml(config).replace(f"gait_period: {config.robot.gait_period}", "gait_period: 0.9")
+    (tmp_path / "paper.yaml").write_text(edited)
+    with planned(compose([], Sources(str(tmp_path), "paper"))) as plan:
+        assert store.load_description(plan.model).agents[0].gait_period == 0.9

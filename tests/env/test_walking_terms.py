@@ -102,7 +102,7 @@ def test_the_clock_rests_once_the_robot_has_stopped_on_command():
     env, state = at_home()
     state = state.replace(step=jnp.int32(6)).with_physics(qvel=state.qvel.at[3:].set(2))
     phase = "task.observations.actor.gait_phase"
-    angle = 2 * np.pi * 6 * 0.02 / 0.4
+    angle = 2 * np.pi * 6 * 0.02 / state.robot.info.gait_period
     np.testing.assert_allclose(
         env.task.sense(state, {})[phase], [[np.sin(angle), np.cos(angle)]], 1e-5
     )

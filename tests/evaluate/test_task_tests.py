@@ -162,8 +162,8 @@ def test_a_sensor_is_read_from_the_exports_own_model():
 @pytest.mark.slow
 def test_a_users_test_gives_its_figures_and_a_broken_one_costs_no_other():
     config, env, folder = exported("task=walking")
-    own = {"broken": {"_target_": "user_terms.broken_test"}}
-    own |= {"sag": {"_target_": "user_terms.sag", "seconds": 0.5}}
+    own = {"broken": {"_target_": "user_checks.broken_test"}}
+    own |= {"sag": {"_target_": "user_checks.sag", "seconds": 0.5}}
     config = updated(config, {f"task.tests.{name}": term for name, term in own.items()})
     record = judged(run_tests(config, env, folder, {"broken": 1, "sag": 2}))
     assert "ZeroDivisionError" in record["tests"]["broken"]["left_out"]

@@ -1,14 +1,15 @@
 from types import SimpleNamespace
 
 import mujoco
+import numpy as np
 import pytest
-from support import TESTS, config_of, plan_of
+from support import TESTS, config_of, plan_of, real_robot
 
 from rlpipe.launch.prepare import prepare
 from rlpipe.launch.resolve import resolve
 from rlpipe.runs import checkpoints
 from rlpipe.runs.folder import RunFolder
-from rlpipe.scene import store
+from rlpipe.scene import geometry, store
 
 QUADRUPED = TESTS.parent / "tasks/models/quadruped.xml"
 
@@ -68,3 +69,22 @@ def test_weak_motors_cap_a_legs_stiffness(robot, kp):
     folder = plan_of(f"robot={robot}", "robot.kp=null", "robot.effort_limit=6")[1]
     model, info = store.load_spec(folder).compile(), store.load_description(folder).agents[0]
     assert [model.actuator(name).gainprm[0] for name in info.actuators] == [kp] * len(info.joints)
+
+
+def test_a_biped_steps_faster_for_its_size_and_has_more_damping():
+    biped, multiped = (plan_of(f"robot={name}")[0].robot for name in ("humanoid", "quadruped"))
+    assert biped.gait_period == round(0.485 * biped.height ** (1 / 3), 2)
+    assert multiped.gait_period == round(0.61 * multiped.height ** (1 / 3), 2)
+    assert biped.kd["left_knee"] == pytest.approx(0.045 * biped.kp["left_knee"], rel=0.02)
+
+
+@pytest.mark.slow
+def test_legs_that_bend_backwards_stand_crouched_on_flat_feet():
+    """Cassie's knees reach their limit well before its legs are straight, and its foot is askew."""
+    config, folder = plan_of(*real_robot("../public_robots/cassie_urdf/cassie.urdf"))
+    model = store.load_spec(folder).compile()
+    data = geometry.posed(model, model.key("home").qpos)
+    assert 0.8 <= config.robot.height <= 1.0
+    for name in ("thigh_joint_left", "ankle_joint_left", "toe_joint_left"):
+        assert np.abs(model.joint(name).range - data.joint(name).qpos).min() > 0.45
+    assert data.geom("left_toe_geom_0").xmat[8] == pytest.approx(0, abs=0.03)  # the cylinder's axis

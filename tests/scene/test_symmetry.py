@@ -115,7 +115,7 @@ def test_a_lopsided_robot_or_scene_goes_without(no_process, overrides, reason):
     ],
 )
 def test_each_property_of_one_leg_counts(kind, name, field, column, factor, reason):
-    robot = open_scene(*plan_of("robot=quadruped")[::-1]).robots[0]
+    robot = open_scene(*plan_of("robot=quadruped", "robot.kp=model")[::-1]).robots[0]
     model = copy.copy(robot.model)
     getattr(getattr(model, kind)(name), field)[column] *= factor
     found = asymmetry(Robot(model, robot.info), own_ground=True)
@@ -188,6 +188,11 @@ def test_every_shipped_term_mirrors(model_of):
     [
         (["task.commands.velocity.yaw=[-0.8,1]"], "commands", "asks for one side"),
         (["task.commands.velocity.vx=[0,1]"], "commands", None),
+        (
+            ["schedules.task.commands.velocity.vy={steps:[0,9],values:[[-1,1],[0,1]]}"],
+            "commands",
+            "one side",
+        ),
         (
             [f"+task.curriculum.c={{{RAMP}.vy,start:[0,0.2],end:[-0.5,0.5]}}"],
             "commands",

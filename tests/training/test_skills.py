@@ -62,7 +62,7 @@ def test_a_policy_that_learns_to_end_its_episodes_is_found_out_while_it_trains(t
 
 
 def test_a_test_can_try_the_policy_while_it_trains(tmp_path):
-    watched = "+task.tests.mine={_target_:user_terms.watched}"
+    watched = "+task.tests.mine={_target_:user_checks.watched}"
     output = cli(*TINY, watched, steps(340), "exp_dir=run", cwd=tmp_path)
     assert output.count("Warning at step") == output.count("It ran 4 episodes.") == 1
     assert not (tmp_path / "run/exports").exists() and output.endswith("Verdict: passed.\n")

@@ -19,12 +19,12 @@ if TYPE_CHECKING:
 
 def warm_start(new: "PPO", fresh: Learner, old: "PPO", inherited: Learner) -> Learner:
     """New inputs start with no influence, and dropped ones count as being at their mean."""
-    for key, then, now in (
+    for key, theirs, ours in (
         ("network.activation", old.network.activation, new.network.activation),
         ("ppo.normalize_obs", old.settings.normalize_obs, new.settings.normalize_obs),
     ):
-        if then != now:
-            raise UserError(f"init_from: that run has {key}={then}. Give this one the same.")
+        if theirs != ours:
+            raise UserError(f"init_from: that run has {key}={theirs}. Give this one the same.")
     inherited = inherited.replace(params=inherited.params | {"actor": old.policy(inherited).actor})
     saved, arrays = to_arrays(inherited), to_arrays(fresh)
     sources = {
