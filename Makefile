@@ -23,8 +23,8 @@ test-slow: .venv/.for-tests .venv/mujoco-3.3
 
 # The tests that reach each library, with the lowest versions that pyproject.toml allows. Needs uv.
 FLOORS ?= .venv/floors
-FLOOR_TESTS ?= tests/test_optional_calls.py tests/test_api.py tests/config tests/runs tests/render \
-	tests/cli tests/scene/test_build.py tests/scene/test_clips.py tests/launch/test_search.py
+FLOOR_TESTS ?= tests/test_optional_calls.py tests/test_api.py tests/config tests/runs tests/tracking tests/render \
+	tests/cli tests/scene/test_build.py tests/scene/test_clips.py tests/search/test_search.py
 test-floors:
 	uv venv --quiet --clear --python 3.11 $(FLOORS)
 	uv pip install --quiet --python $(FLOORS) --resolution lowest-direct --only-binary :all: \

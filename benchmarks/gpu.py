@@ -27,11 +27,11 @@ from peer_protocol import Order, Result, Shape
 from timing import QUIET, Failed, Measured, bare_speeds, measure
 from walk_time import Walked, often_saved, time_to_walk
 
-from rlpipe.config.sizing import accelerator_plugins, visible_gpus
 from rlpipe.diagnose.memory import estimate
 from rlpipe.runs import checkpoints
 from rlpipe.runs.folder import RunFolder
 from rlpipe.scene.scene import open_scene
+from rlpipe.system.resources import accelerator_plugins, visible_gpus
 
 ROOT = Path(__file__).parents[1]
 TESTS = ["tests/physics", "tests/training/test_sharding.py", "-k", "not four_devices"]

@@ -54,7 +54,7 @@ def main() -> None:
         assert rows[0] == rows[1], "the metrics differ"
         assert all(np.array_equal(ours[name], theirs[name]) for name in ours), "the states differ"
 
-        from rlpipe.runs.trackers.mlflow_store import Store
+        from rlpipe.tracking.mlflow.store import Store
 
         client = Store(f"{scratch}/mlflow.db").client
         (logged,) = client.search_runs([client.get_experiment_by_name("rlpipe").experiment_id])

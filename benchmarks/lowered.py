@@ -12,7 +12,7 @@ import numpy as np
 
 from rlpipe.config.compose import compose
 from rlpipe.env.factory import build_env
-from rlpipe.launch.prepare import planned
+from rlpipe.prepare.folder import planned
 
 
 def tensor_bytes(types: str) -> int:

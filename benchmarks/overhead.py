@@ -20,11 +20,12 @@ from timing import measure
 
 from rlpipe.env.faults import Fault
 from rlpipe.physics.compiling import options_for
-from rlpipe.runs import checkpoints, follower
+from rlpipe.runs import checkpoints
 from rlpipe.runs.folder import RunFolder
 from rlpipe.runs.metrics import append_row
-from rlpipe.runs.report import RunReport
-from rlpipe.runs.trackers.sink import Destination, open_sink
+from rlpipe.tracking import follower
+from rlpipe.tracking.report import RunReport
+from rlpipe.tracking.sinks.sink import Destination, open_sink
 from rlpipe.training.assemble import make_trainer
 from rlpipe.training.programs import state_shapes
 from rlpipe.trees import from_arrays
@@ -56,7 +57,7 @@ def main(scratch: Path) -> None:
     # Without physics, the checks stand out from the noise.
     trainer.env.engine = lambda physics, ctrl, fields: physics
     guarded = compiled()
-    with mock.patch("rlpipe.env.world.first_fault", lambda *_: Fault(jnp.array(-1), 0, 0.0)):
+    with mock.patch("rlpipe.env.task.world.first_fault", lambda *_: Fault(jnp.array(-1), 0, 0.0)):
         unguarded = compiled()
     checks = np.median([cpu_s(guarded, *inputs) - cpu_s(unguarded, *inputs) for _ in range(30)])
     busy = np.median([row["perf/rollout_s"] + row["perf/update_s"] for row in run.rows])

@@ -19,10 +19,10 @@ import numpy as np
 
 from rlpipe.config.compose import compose
 from rlpipe.config.overrides import split_space
-from rlpipe.config.search import Params, Search
+from rlpipe.config.sections.search import Params, Search
 from rlpipe.evaluate.episodes import Player, evaluation_env
-from rlpipe.launch.prepare import planned
 from rlpipe.physics.compiling import options_for
+from rlpipe.prepare.folder import planned
 from rlpipe.runs.folder import RunFolder
 from rlpipe.runs.study import Record, StudyTrial
 from rlpipe.search.optimizer import propose, should_prune

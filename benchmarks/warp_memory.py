@@ -13,10 +13,10 @@ import warp as wp
 
 from rlpipe.config.compose import compose
 from rlpipe.config.schema import PhysicsConfig
-from rlpipe.launch.prepare import planned
 from rlpipe.physics import warp_buffers
 from rlpipe.physics.warp import make_model_and_data, mjw
 from rlpipe.physics.warp_runtime import start_warp
+from rlpipe.prepare.folder import planned
 from rlpipe.scene.lean import without_decoration
 from rlpipe.scene.scene import open_scene
 

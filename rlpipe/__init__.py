@@ -23,5 +23,5 @@ if find_spec("rlpipe.conf") is None:
 def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module 'rlpipe' has no attribute '{name}'")
-    importlib.import_module("rlpipe.platforms").require_posix()
+    importlib.import_module("rlpipe.system.platforms").require_posix()
     return getattr(importlib.import_module("rlpipe.api"), name)

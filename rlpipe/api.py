@@ -11,17 +11,17 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from rlpipe.cli import attached
-from rlpipe.cli.request import Request, parse
 from rlpipe.errors import RunFailed, UserError
+from rlpipe.launch import attached
+from rlpipe.prepare.request import Request, parse
 from rlpipe.runs import checkpoints
 from rlpipe.runs.evaluations import final_evaluation
 from rlpipe.runs.folder import RunFolder
 from rlpipe.runs.metrics import Row, read_rows
 
 if TYPE_CHECKING:
-    from rlpipe.env.compiled import CompiledEnv
-    from rlpipe.env.gym import GymEnv
+    from rlpipe.env.adapters.compiled import CompiledEnv
+    from rlpipe.env.adapters.gym import GymEnv
     from rlpipe.evaluate.policies import Policy
 
 
@@ -63,13 +63,13 @@ def make_env(*overrides: str) -> "CompiledEnv":
     """
     import jax
 
-    from rlpipe.cli.training_config import training_config
     from rlpipe.config.validate import updated
-    from rlpipe.env.compiled import CompiledEnv
+    from rlpipe.env.adapters.compiled import CompiledEnv
     from rlpipe.evaluate.episodes import evaluation_env
-    from rlpipe.launch.borrowed import find_rival
-    from rlpipe.launch.prepare import planned
-    from rlpipe.launch.symmetry import unmirrored
+    from rlpipe.prepare.base_config import training_config
+    from rlpipe.prepare.folder import planned
+    from rlpipe.prepare.linked_files import find_rival
+    from rlpipe.prepare.symmetry import unmirrored
 
     request = _request(overrides)
     config, origin = training_config(request.overrides, request.sources)
@@ -97,7 +97,7 @@ def make_env(*overrides: str) -> "CompiledEnv":
 def make_gym(*overrides: str) -> "GymEnv":
     """The same worlds as a `gymnasium.vector.VectorEnv` of the actor's observation group."""
     try:
-        from rlpipe.env.gym import GymEnv
+        from rlpipe.env.adapters.gym import GymEnv
     except ImportError as error:
         raise UserError(f"make_gym: {error}. Install the extra `gymnasium`.") from None
     from rlpipe.learn.algorithm import require_group
@@ -114,11 +114,11 @@ def train(*overrides: str) -> Run:
     It raises UserError if the config is at fault, and RunFailed if the run fails. If this program
     is interrupted or killed, the run saves and stops.
     """
-    from rlpipe.cli.train import trials_of
     from rlpipe.config.overrides import quote
+    from rlpipe.prepare.trials import single_trial
 
     request = _request(overrides)
-    folder, arguments = trials_of(request)[0].folder.path, [*overrides]
+    folder, arguments = single_trial(request).folder.path, [*overrides]
     if not request.exp_dir:
         arguments.append(f"exp_dir={quote(str(folder))}")
     # The user's terms must import there as they do here.

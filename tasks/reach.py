@@ -9,7 +9,7 @@ import numpy as np
 
 from rlpipe.env.state import State
 from rlpipe.errors import UserError
-from rlpipe.scene import geometry
+from rlpipe.robots import geometry
 from rlpipe.scene.scene import Robot
 
 TARGETS = 2048

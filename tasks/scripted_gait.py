@@ -8,7 +8,7 @@ import mujoco
 import numpy as np
 
 from rlpipe.env.state import State
-from rlpipe.scene.geometry import posed
+from rlpipe.robots.geometry import posed
 from rlpipe.scene.scene import Robot
 from rlpipe.tasks.footfalls import planned_places, reach, turning
 from rlpipe.tasks.walking import gait_cycles, resting, standing, velocity_error

@@ -1,8 +1,8 @@
 """Runs that look as if they had trained, without the cost of training."""
 
-from rlpipe.launch.prepare import prepare
-from rlpipe.runs import starts
+from rlpipe.prepare.folder import prepare
 from rlpipe.runs.metrics import append_row
+from rlpipe.runs.provenance import starts
 
 
 def begin(config, folder):

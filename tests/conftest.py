@@ -4,12 +4,14 @@ from pathlib import Path
 
 import pytest
 
-from rlpipe.caches import XLA_CACHE_BYTES, xla_cache
-from rlpipe.headless import set_gl_aside
+from rlpipe.system.caches import XLA_CACHE_BYTES, xla_cache
+from rlpipe.system.console import log_to_console
+from rlpipe.system.headless import set_gl_aside
 
 os.environ.pop("MUJOCO_GL", None)
 os.environ.pop("MLFLOW_TRACKING_URI", None)
 set_gl_aside()
+log_to_console()  # as a command does, so that `capsys` gets rlpipe's messages
 os.environ.setdefault(
     "RLPIPE_CACHE", str(Path(tempfile.gettempdir(), f"rlpipe-tests-{os.getuid()}"))
 )

@@ -18,10 +18,13 @@ import pytest
 
 from rlpipe.config.compose import compose
 from rlpipe.config.overrides import expand
-from rlpipe.launch.prepare import planned
+from rlpipe.prepare.folder import planned
+from rlpipe.prepare.request import parse
+from rlpipe.prepare.trials import single_trial
 from rlpipe.render import backends
 from rlpipe.runs import checkpoints
 from rlpipe.runs.metrics import read_rows
+from rlpipe.search.sweep_runner import sweep_trials
 
 TESTS = Path(__file__).parent
 ROBOTS = TESTS.parents[1] / "shared" / "robots"
@@ -201,3 +204,9 @@ def search_of(**changes):
     """A study's `search`, with its objective settled."""
     settled = {"metric": "eval/return", "direction": "maximize"}
     return config_of().search.model_copy(update=settled | changes)
+
+
+def trials_of(arguments):
+    """The runs that a training command asks for."""
+    request = parse(arguments)
+    return sweep_trials(request) if request.multirun else [single_trial(request)]

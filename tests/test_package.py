@@ -3,6 +3,7 @@ import re
 import subprocess
 import sys
 import sysconfig
+import tomllib
 import zipfile
 from pathlib import Path
 
@@ -11,32 +12,34 @@ from support import TINY, status_of, steps
 
 ROOT = Path(__file__).parents[1]
 LAYERS = [
-    "cli",
-    "launch",
-    "training",
-    "search",
-    "export",
-    "evaluate",
-    "diagnose",
-    "render",
-    "runs",
-    "learn",
-    "env",
-    "physics",
-    "scene",
-    "config",
+    *("cli", "api", "worker", "search", "launch", "prepare", "training", "export", "evaluate"),
+    *("diagnose", "render", "tracking", "runs", "learn", "env", "physics", "scene", "robots"),
+    *("config", "system"),
 ]
 
 
+def imports_of(file):
+    for node in ast.walk(ast.parse(file.read_text(encoding="utf-8"))):
+        if isinstance(node, ast.ImportFrom):
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+        elif isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+
+
 def test_imports_point_down_the_layers():
+    package = ROOT / "rlpipe"
+    assert {file.parent.name for file in package.glob("*/__init__.py")} == set(LAYERS) - {"api"}
     for rank, layer in enumerate(LAYERS):
-        for file in (ROOT / "rlpipe" / layer).rglob("*.py"):
-            nodes = ast.walk(ast.parse(file.read_text(encoding="utf-8")))
-            imported = {node.module for node in nodes if isinstance(node, ast.ImportFrom)}
-            upwards = [
-                m for m in imported for above in LAYERS[:rank] if m.startswith(f"rlpipe.{above}")
-            ]
-            assert not upwards, file
+        above = tuple(f"rlpipe.{name}." for name in LAYERS[:rank])
+        for file in [*(package / layer).rglob("*.py"), *package.glob(f"{layer}.py")]:
+            assert not [name for name in imports_of(file) if f"{name}.".startswith(above)], file
+
+
+def test_the_wheel_lists_every_package():
+    listed = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"]
+    files = [*ROOT.glob("rlpipe/**/__init__.py"), *ROOT.glob("tasks/**/__init__.py")]
+    folders = {".".join(file.parent.relative_to(ROOT).parts) for file in files}
+    assert {re.sub("^tasks", "rlpipe.tasks", name) for name in folders} <= set(listed)
 
 
 @pytest.mark.parametrize(

@@ -89,7 +89,7 @@ def command(*arguments, status=0):
 
 @functools.cache
 def _empty_store():
-    from rlpipe.runs.trackers.mlflow_store import Store
+    from rlpipe.tracking.mlflow.store import Store
 
     file = Path(tempfile.mkdtemp(dir=SCRATCH.name), "mlflow.db")
     Store(str(file)).client.search_experiments()
@@ -103,7 +103,7 @@ def empty_store(file):
 
 
 def client_of(store):
-    from rlpipe.runs.trackers.mlflow_store import Store
+    from rlpipe.tracking.mlflow.store import Store
 
     return Store(str(store)).client
 
@@ -125,7 +125,7 @@ def runs_in(client, experiment="rlpipe", **options):
 def mlflow_server(home):
     """A real tracking server on loopback, which also takes the artifacts. Gives its port."""
     from rlpipe.cli.ui import QUIET
-    from rlpipe.runs.trackers.mlflow_location import ENVIRONMENT
+    from rlpipe.tracking.mlflow.location import ENVIRONMENT
 
     port, store = free_port(), empty_store(home / "server.db")
     options = ["--backend-store-uri", f"sqlite:///{store}", "--workers", "1", "--port", str(port)]

@@ -59,17 +59,17 @@ task:
       joint_vel: {_target_: rlpipe.env.observations.joint_vel, noise: 1.5, mirror: joints}
       last_action: {_target_: rlpipe.env.observations.last_action, mirror: joints}
   rewards:
-    tracking_lin_vel: {_target_: rlpipe.tasks.standard.tracking_lin_vel, weight: 1.0, sigma: 0.25}
-    tracking_ang_vel: {_target_: rlpipe.tasks.standard.tracking_ang_vel, weight: 0.5, sigma: 0.25}
+    tracking_lin_vel: {_target_: rlpipe.tasks.walking.standard.tracking_lin_vel, weight: 1.0, sigma: 0.25}
+    tracking_ang_vel: {_target_: rlpipe.tasks.walking.standard.tracking_ang_vel, weight: 0.5, sigma: 0.25}
     lin_vel_z: {_target_: rlpipe.tasks.walking.bounce, weight: -2.0}
     ang_vel_xy: {_target_: rlpipe.tasks.walking.wobble, weight: -0.05}
-    torques: {_target_: rlpipe.tasks.standard.torques, weight: -2.0e-4}
-    dof_acc: {_target_: rlpipe.tasks.standard.dof_acc, weight: -2.5e-7}
-    action_rate: {_target_: rlpipe.tasks.standard.action_rate, weight: -0.01}
+    torques: {_target_: rlpipe.tasks.walking.standard.torques, weight: -2.0e-4}
+    dof_acc: {_target_: rlpipe.tasks.walking.standard.dof_acc, weight: -2.5e-7}
+    action_rate: {_target_: rlpipe.tasks.walking.standard.action_rate, weight: -0.01}
     collision: {_target_: rlpipe.env.rewards.unwanted_contacts, weight: -1.0, contact: links}
     feet_air_time: {_target_: rlpipe.tasks.walking.air_time, weight: 1.0, shortest: 0.5, longest: 20}
   terminations:
-    base_contact: {_target_: rlpipe.tasks.standard.touches, contact: base}
+    base_contact: {_target_: rlpipe.tasks.walking.standard.touches, contact: base}
     tipped: {_target_: rlpipe.tasks.walking.tipped, angle: 1.5}  # on its back, or on its arms
   events:
     base: {_target_: rlpipe.env.events.reset_base, mode: reset, speed: 0.5}
@@ -85,4 +85,4 @@ task:
       range: [0.5, 1.25]
       shared: true
     swings: {_target_: rlpipe.tasks.walking.time_swings, mode: step}
-    speeds: {_target_: rlpipe.tasks.standard.remember_joint_vel, mode: step}
+    speeds: {_target_: rlpipe.tasks.walking.standard.remember_joint_vel, mode: step}

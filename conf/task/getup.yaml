@@ -58,4 +58,4 @@ task:
     stands: {_target_: rlpipe.tasks.getup.stands}
   scores: {success: maximize, stands: maximize}
   tests:
-    getup: {_target_: rlpipe.tasks.getup_tests.getup, episodes: 100}
+    getup: {_target_: rlpipe.tasks.getup.tests.getup, episodes: 100}

@@ -88,7 +88,7 @@ task:
     body_error: {_target_: rlpipe.tasks.imitation.body_error}
   scores: {success: maximize, body_error: minimize}
   tests:
-    imitate: {_target_: rlpipe.tasks.imitation_tests.imitate, episodes: 32}
+    imitate: {_target_: rlpipe.tasks.imitation.tests.imitate, episodes: 32}
   markers:
     clip: {_target_: rlpipe.tasks.imitation.ghost, rgba: [0.2, 0.75, 0.45, 0.55]}
 

@@ -83,6 +83,6 @@ task:
     goal_distance: {_target_: rlpipe.tasks.objects.goal_distance}
   scores: {success: maximize, grasped: maximize, goal_distance: minimize}
   tests:
-    lift: {_target_: rlpipe.tasks.object_tests.lift, episodes: 100}
+    lift: {_target_: rlpipe.tasks.objects.tests.lift, episodes: 100}
   markers:
     goal: {_target_: rlpipe.env.observations.command, rgba: [0.1, 0.75, 0.3, 0.3], size: 0.025}

@@ -75,6 +75,6 @@ task:
     goal_distance: {_target_: rlpipe.tasks.objects.goal_distance}
   scores: {success: maximize, goal_distance: minimize}
   tests:
-    push: {_target_: rlpipe.tasks.object_tests.push, episodes: 100}
+    push: {_target_: rlpipe.tasks.objects.tests.push, episodes: 100}
   markers:
     goal: {_target_: rlpipe.env.observations.command, rgba: [0.1, 0.75, 0.3, 0.3], size: 0.03}

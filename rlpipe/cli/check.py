@@ -10,21 +10,21 @@ import mujoco
 import numpy as np
 import yaml
 
-from rlpipe.cli.request import Request
 from rlpipe.config.overrides import key_of
 from rlpipe.config.schema import Config
-from rlpipe.config.secrets import masked
 from rlpipe.config.validate import updated
 from rlpipe.diagnose.memory import estimate
-from rlpipe.launch.engine import build_for_engine
 from rlpipe.launch.environment import jax_environment
-from rlpipe.launch.resolve import resolve
 from rlpipe.physics.traits import ENGINES, HOST_ENGINE, choose_engine
+from rlpipe.prepare.engine import build_for_engine
+from rlpipe.prepare.request import Request
+from rlpipe.prepare.resolve import resolve
 from rlpipe.render.clips import render_clip, save_clip
 from rlpipe.runs.folder import RunFolder
 from rlpipe.scene import store
-from rlpipe.scene.infer.report import describe_robot, inferred_config
+from rlpipe.scene.report import describe_robot, inferred_config
 from rlpipe.scene.scene import open_scene
+from rlpipe.system.secrets import masked
 
 
 def run(request: Request) -> int:
@@ -38,7 +38,10 @@ def run(request: Request) -> int:
     with tempfile.TemporaryDirectory() as scratch:
         model = Path(scratch, "model")
         description = build_for_engine(config, model)
-        config, remarks = resolve(config, description, model)
+        # An engine that cannot take the robot is a finding here, and no error.
+        on_host = updated(config, {"physics.engine": HOST_ENGINE})
+        resolved, remarks = resolve(on_host, description, model)
+        config = updated(resolved, {"physics.engine": config.physics.engine})
         blocked = (
             []
             if config.task.make
@@ -96,7 +99,7 @@ def _examine_robot(
     usage += [masked(line) for line in typed if key_of(line).startswith("task.")]
     print(f"  rlpipe {shlex.join(usage)}", flush=True)
     clip = save_clip(place / "pose", config, np.array(scene.model.key("home").qpos)[None], {})
-    if picture := render_clip(clip, model, config, print, ".png"):
+    if picture := render_clip(clip, model, config, ".png"):
         print(f"The default pose, with colliders in red: {picture}", flush=True)
     return blocked
 

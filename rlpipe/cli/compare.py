@@ -10,18 +10,19 @@ from pathlib import Path
 import numpy as np
 from tabulate import tabulate
 
-from rlpipe.cli.request import Request
+from rlpipe.cli.selection import readable_runs
 from rlpipe.cli.status import study_table
 from rlpipe.config.compose import compose
 from rlpipe.config.scores import AUTO
 from rlpipe.errors import UserError, suggest
-from rlpipe.runs.comparison import Curves, draw, read_curves
+from rlpipe.prepare.request import Request
 from rlpipe.runs.files import write_bytes
-from rlpipe.runs.plots import headline_keys
-from rlpipe.runs.ranking import Group, Ranking, rank, rank_folder, summarize, with_interval
-from rlpipe.runs.report import LAST_SHARE, SCORE, TESTS, RunReport
 from rlpipe.runs.study import Study
 from rlpipe.runs.verdict import FAILED
+from rlpipe.tracking.comparison import Curves, draw, read_curves
+from rlpipe.tracking.plots import headline_keys
+from rlpipe.tracking.ranking import Group, Ranking, rank, rank_folder, summarize, with_interval
+from rlpipe.tracking.report import LAST_SHARE, SCORE, TESTS, RunReport
 
 Results = dict[str, tuple[float, float]]  # mean and interval, by metric
 NARROWEST = 120  # columns that the table may take, however narrow the terminal
@@ -29,7 +30,7 @@ NARROWEST = 120  # columns that the table may take, however narrow the terminal
 
 def run(request: Request) -> int:
     """Print the ranking, and write compare.csv and compare.png."""
-    place, folders = request.runs()
+    place, folders = readable_runs(request)
     curves: dict[RunReport, Curves] = {}
     for folder in folders:
         try:

@@ -9,15 +9,16 @@ from collections.abc import Iterator
 from importlib.util import find_spec
 from typing import Literal
 
-from rlpipe.caches import xla_cache
-from rlpipe.cli.request import Request
 from rlpipe.config.compose import compose
 from rlpipe.config.schema import Config
-from rlpipe.config.sizing import accelerator_plugins, choose_device, usable_cores, visible_gpus
+from rlpipe.config.sizing import choose_device
 from rlpipe.config.validate import updated
 from rlpipe.launch.environment import jax_environment
+from rlpipe.prepare.request import Request
 from rlpipe.render import backends
-from rlpipe.runs.provenance import versions
+from rlpipe.runs.provenance.versions import versions
+from rlpipe.system.caches import xla_cache
+from rlpipe.system.resources import accelerator_plugins, usable_cores, visible_gpus
 
 Finding = tuple[Literal["ok", "note", "FAULT"], str]
 

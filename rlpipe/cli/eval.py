@@ -5,9 +5,9 @@ import shutil
 from tabulate import tabulate
 
 from rlpipe.cli.inspection import opened_run, results_folder
-from rlpipe.cli.request import Request
-from rlpipe.config.secrets import masked
 from rlpipe.launch.summary import score_lines, verdict_lines
+from rlpipe.prepare.request import Request
+from rlpipe.system.secrets import masked
 
 
 def run(request: Request) -> int:
@@ -20,8 +20,8 @@ def run(request: Request) -> int:
             f"Evaluating step {checkpoint.step:,} with physics={config.physics.engine}.", flush=True
         )
         from rlpipe.evaluate import robustness
-        from rlpipe.evaluate.keeping import keep_evaluation
         from rlpipe.evaluate.policies import load_policy
+        from rlpipe.evaluate.records import keep_evaluation
         from rlpipe.evaluate.runner import PolicyRunner
         from rlpipe.evaluate.task_tests import judged, planned_tests, run_tests
         from rlpipe.export.scratch import scratch_export

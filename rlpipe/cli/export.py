@@ -1,9 +1,9 @@
 """`rlpipe export`."""
 
 from rlpipe.cli.inspection import opened_run, results_folder
-from rlpipe.cli.request import Request
 from rlpipe.config.validate import updated
 from rlpipe.physics.traits import HOST_ENGINE
+from rlpipe.prepare.request import Request
 
 
 def run(request: Request) -> int:

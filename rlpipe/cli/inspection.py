@@ -8,20 +8,22 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from rlpipe.cli.request import Request
+from rlpipe.cli.selection import named_run
 from rlpipe.config.changes import MODEL, differences, under
 from rlpipe.config.overrides import key_of
 from rlpipe.config.schema import Config
 from rlpipe.config.sizing import choose_device
 from rlpipe.config.validate import updated
-from rlpipe.launch.borrowed import is_typed, types_model_file
-from rlpipe.launch.engine import with_engine
 from rlpipe.launch.environment import jax_environment
-from rlpipe.launch.prepare import planned
-from rlpipe.launch.repair import model_was_edited, sound_model
-from rlpipe.runs import checkpoints, starts
+from rlpipe.prepare.engine import with_engine
+from rlpipe.prepare.folder import planned
+from rlpipe.prepare.linked_files import is_typed, types_model_file
+from rlpipe.prepare.repair import model_was_edited, sound_model
+from rlpipe.prepare.request import Request
+from rlpipe.runs import checkpoints
 from rlpipe.runs.checkpoints import Checkpoint
 from rlpipe.runs.folder import RunFolder
+from rlpipe.runs.provenance import starts
 
 
 @dataclass(frozen=True)
@@ -53,7 +55,7 @@ def opened_run(request: Request, reads_typed: bool = False) -> Iterator[Subject]
     With `reads_typed`, a file that the command names is read, even if the run has a copy of it.
     """
     typed = set(map(key_of, request.typed)) if reads_typed else set()
-    config, folder = request.run()
+    config, folder = named_run(request)
     frozen = folder.config()
     changes: dict[str, object] = {"device": choose_device(config)}
     if changes["device"] != frozen.device and not request.names("physics", "physics.engine"):

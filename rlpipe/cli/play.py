@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from rlpipe.cli.inspection import opened_run, results_folder
-from rlpipe.cli.request import Request
-from rlpipe.cli.training_config import training_config
 from rlpipe.config.schema import Config
 from rlpipe.config.validate import updated
 from rlpipe.errors import RunFailed, UserError
 from rlpipe.launch.environment import jax_environment
-from rlpipe.launch.prepare import planned
-from rlpipe.launch.symmetry import unmirrored
+from rlpipe.prepare.base_config import training_config
+from rlpipe.prepare.folder import planned
+from rlpipe.prepare.request import Request
+from rlpipe.prepare.symmetry import unmirrored
 from rlpipe.render.backends import has_display
 from rlpipe.render.clips import render_clip, save_clip
 from rlpipe.render.live import Live, replay
@@ -83,7 +83,7 @@ def _play(
         show_in_browser(source.live(), config.play.port, _title(config, checkpoint))
     else:
         qpos, markers = source.film()
-        video = render_clip(save_clip(stem, config, qpos, markers), model, config, print)
+        video = render_clip(save_clip(stem, config, qpos, markers), model, config)
         if not video:
             raise RunFailed("There is no video. play.viewer=browser needs no renderer.")
         print(f"Wrote {video}\nTo steer it live, add play.viewer=browser or play.viewer=window.")

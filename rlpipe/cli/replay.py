@@ -4,22 +4,23 @@ import os
 from pathlib import Path
 
 from rlpipe.cli.inspection import results_folder
-from rlpipe.cli.request import Request
-from rlpipe.config.secrets import masked
+from rlpipe.cli.selection import named_run
 from rlpipe.config.sizing import choose_device
 from rlpipe.config.validate import updated, validate
 from rlpipe.diagnose.incidents import fenced, list_incidents, update_evidence
 from rlpipe.errors import UserError, suggest
 from rlpipe.launch.environment import jax_environment
-from rlpipe.launch.repair import sound_model
+from rlpipe.prepare.repair import sound_model
+from rlpipe.prepare.request import Request
 from rlpipe.render.clips import UNRENDERED, render_clip
 from rlpipe.runs import checkpoints
 from rlpipe.runs.files import write_text
+from rlpipe.system.secrets import masked
 
 
 def run(request: Request) -> int:
     """Run a NaN incident's iteration again, and say where the first bad value came from."""
-    asked, folder = request.run()
+    asked, folder = named_run(request)
     found = {
         path.name: (path, facts) for path, facts in list_incidents(folder) if facts["kind"] == "nan"
     }
@@ -43,7 +44,7 @@ def run(request: Request) -> int:
         finding = replay(config, folder, before)
         if os.access(path, os.W_OK) and asked.render.backend != "none":
             for clip in path.glob(f"*{UNRENDERED}"):
-                render_clip(clip, model, asked, print)
+                render_clip(clip, model, asked)
                 update_evidence(path)
     if finding is None:
         print(

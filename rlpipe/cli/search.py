@@ -1,141 +1,27 @@
-"""`rlpipe -m search=optuna`: from a command to a study, new or resumed."""
+"""`rlpipe -m search=optuna`."""
 
-import contextlib
-import math
-import random
 import shlex
-import subprocess
-import sys
-from collections.abc import Iterator
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
-from rlpipe.cli.request import Request
 from rlpipe.cli.status import study_table
-from rlpipe.cli.training_config import training_config
-from rlpipe.config.changes import under
-from rlpipe.config.effect import require_effect
-from rlpipe.config.limits import require_evaluable
-from rlpipe.config.overrides import key_of, split_space
-from rlpipe.config.schema import Config
-from rlpipe.config.search import Params, Space, as_overrides
-from rlpipe.errors import UserError
-from rlpipe.launch import slurm
-from rlpipe.launch.queue import queued_state
-from rlpipe.launch.search import Search
-from rlpipe.launch.study_record import Compose, as_begun, first_record, open_study
-from rlpipe.runs.folder import Origin, RunFolder, find_runs
-from rlpipe.runs.study import BEST, FILE, Study
-from rlpipe.runs.tracking import require_trackers
-from rlpipe.search.objective import with_objective
-from rlpipe.search.optimizer import require_classes
-
-UNSEARCHABLE = ("search", "launcher", "exp_dir", "tracking", "device")
-PROBES = 12
-LOCK = ".study.lock"
+from rlpipe.prepare.request import Request
+from rlpipe.runs.folder import RunFolder
+from rlpipe.runs.study import BEST
+from rlpipe.search.study_setup import run_study
 
 
 def run(request: Request) -> int:
-    """Exit with 0 once the study has all of its trials, and a winner."""
-    fixed, space = split_space(request.typed, request.sources)
-    if not space:
-        raise UserError(
-            "search=optuna needs a space, such as 'ppo.lr=tag(log,interval(1e-5,1e-2))'."
-        )
-    for key in (key for key in space if under(key, UNSEARCHABLE)):
-        raise UserError(f"{key} cannot be searched: it is the same for all trials of a study.")
-
-    def as_typed(params: Params) -> tuple[Config, Origin]:
-        return training_config(fixed + as_overrides(space, params), request.sources, resumes=False)
-
-    probes = _probe(space, as_typed)
-    config = probes[0][1]
-    search, launcher = config.search, config.launcher
-    if (points := math.prod(axis.size for axis in space.values())) < search.trials:
-        raise UserError(f"This space has only {points} points. Lower search.trials to that.")
-    require_classes(search)
-    default = f"outputs/studies/{config.task.name}-{config.robot.name}"
-    path = Path(config.exp_dir or default).expanduser().resolve()
-    search = with_objective([config for _, config in probes], Study.at(path))
-    for _, point in probes:
-        require_evaluable(point)
-    if not ((path / FILE).exists() or any(axis.choices for axis in space.values())):
-        require_effect([*map(key_of, fixed), *space], [point for _, point in probes])
-    if launcher.dry_run:
-        print(slurm.script(launcher, path / "slurm", 1))
+    """Run the study and print its table. Exit with 1 if all trials have ended without a winner."""
+    study, stopped_by = run_study(request)
+    if study is None:
         return 0
-    require_trackers(config.tracking)
-    if launcher.kind == "slurm":
-        slurm.require_slurm(path / "slurm")
-    compose = as_begun(path, as_typed)
-    record = first_record(search, space, [params for params, _ in probes], compose)
-    with _locked(path):
-        study = open_study(path, record, compose, config.accept_changes)
-        stopped_by = Search(study, config, compose).run()
-    return _close(study, config, stopped_by)
-
-
-def _probe(space: Space, compose: Compose) -> list[tuple[Params, Config]]:
-    """Some points and their configs. An invalid one is a bad trial; if all are, it is a typo."""
-    rng, found, errors = random.Random(0), [], []
-    shares = [[share] * len(space) for share in (0.5, 0, 1)]
-    shares += [[rng.random() for _ in space] for _ in range(PROBES - len(shares))]
-    for number, point in enumerate(shares):
-        params = {key: space[key].at(share) for key, share in zip(space, point, strict=True)}
-        try:
-            found.append((params, compose(params)[0]))
-        except UserError as error:
-            errors.append(error)
-        if number >= 2 and (len(found) > 1 or (not found and len(set(map(str, errors))) == 1)):
-            break
-    if not found:
-        raise errors[0]
-    if errors:
-        print(f"Warning: some trials will fail, and count as bad. {errors[0]}", file=sys.stderr)
-    return found
-
-
-@contextlib.contextmanager
-def _locked(path: Path) -> Iterator[None]:
-    signs = (FILE, LOCK)
-    if path.is_file() or (
-        any(path.glob("*")) and not any((path / name).exists() for name in signs)
-    ):
-        raise UserError(f"exp_dir: {path} holds something other than a study, so it is left alone.")
-    path.mkdir(parents=True, exist_ok=True)
-    try:
-        lock = FileLock(path / LOCK).acquire(timeout=1)
-    except Timeout:
-        raise UserError(
-            f"Another launcher is already running the study in {path}. Stop that one first, or "
-            f"follow it with: rlpipe status {RunFolder(path).argument}"
-        ) from None
-    with lock:
-        yield
-
-
-def _close(study: Study, config: Config, stopped_by: int | None) -> int:
-    place, runs = RunFolder(study.path).argument, find_runs(study.path)
-    on_slurm, waits = config.launcher.kind == "slurm", config.launcher.wait
-    if on_slurm and waits and (queued := [run for run in runs if queued_state(run)]):
-        slurm.wait(queued)
-    if config.tracking.enabled and runs and not stopped_by and (waits or not on_slurm):
-        command = [sys.executable, "-m", "rlpipe", "sync", *shlex.split(place)]
-        subprocess.run(command, check=False, stdout=None if on_slurm else subprocess.DEVNULL)
-    trials = study.trials()
+    trials, place = study.trials(), RunFolder(study.path).argument
     print(f"\n{study_table(study, trials)}")
-    unfinished = len(study.ranked(trials)) < max(len(trials), config.search.trials)
+    unfinished = len(study.ranked(trials)) < max(len(trials), study.record.search.trials)
     if unfinished:
         print("The same command goes on with the study.")
     if winner := study.winner(trials):
-        again = shlex.join(
-            [
-                "--config-dir",
-                shlex.split(place)[0].partition("=")[2],
-                "--config-name",
-                Path(BEST).stem,
-            ]
-        )
+        folder = shlex.split(place)[0].partition("=")[2]
+        again = shlex.join(["--config-dir", folder, "--config-name", Path(BEST).stem])
         print(f"Next:\n  rlpipe compare {place}\n  rlpipe {again}  # train the winner again")
     return 128 + stopped_by if stopped_by else int(not (winner or unfinished))

@@ -9,16 +9,17 @@ from pathlib import Path
 
 from tabulate import tabulate
 
-from rlpipe.cli.request import Request, damage_note
+from rlpipe.cli.selection import all_runs, damage_note
 from rlpipe.config.schema import Config
-from rlpipe.config.search import as_overrides
+from rlpipe.config.sections.search import as_overrides
 from rlpipe.diagnose.incidents import list_incidents
-from rlpipe.launch.queue import ENDED, job_state, job_states
+from rlpipe.launch.slurm.queue import ENDED, job_state, job_states
+from rlpipe.prepare.request import Request
 from rlpipe.runs import checkpoints, recovery
 from rlpipe.runs.folder import RunFolder
-from rlpipe.runs.ranking import leads
 from rlpipe.runs.study import Study, StudyTrial
 from rlpipe.runs.verdict import brief_verdict
+from rlpipe.tracking.ranking import leads
 
 COLUMNS = (
     "run",
@@ -41,7 +42,7 @@ def run(request: Request) -> int:
     if study := Study.at(Path(request.exp_dir or "outputs").expanduser()):
         print(study_table(study, study.trials()))
     else:
-        print(status_table(request.all_runs()[1]))
+        print(status_table(all_runs(request)[1]))
     return 0
 
 

@@ -6,31 +6,32 @@ import sys
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from rlpipe.cli.request import Request
+from rlpipe.cli.selection import readable_runs
 from rlpipe.config.compose import compose
 from rlpipe.config.overrides import expand, key_of
-from rlpipe.config.tracking import Tracking
+from rlpipe.config.sections.tracking import Tracking
 from rlpipe.errors import RunFailed, UserError
-from rlpipe.launch.queue import queued_state
+from rlpipe.launch.slurm.queue import queued_state
+from rlpipe.prepare.request import Request
 from rlpipe.runs.folder import RunFolder
-from rlpipe.runs.report import RunReport
-from rlpipe.runs.trackers.sink import Destination, Sink, Unavailable, cause_of, open_sink
-from rlpipe.runs.tracking import describe, destinations
+from rlpipe.tracking.destinations import describe, destinations
+from rlpipe.tracking.report import RunReport
+from rlpipe.tracking.sinks.sink import Destination, Sink, Unavailable, cause_of, open_sink
 
 
 def run(request: Request) -> int:
     """Gives 1 if a tracker did not take a run."""
     typed, plan = typed_tracking(request), dict[Destination, list[RunReport]]()
-    withheld: list[str] = []
-    for report in reports(request.runs()[1]):
+    withheld = False
+    for report in reports(readable_runs(request)[1]):
         config = tracking_of(report, typed)
         sinks = list(config.sinks)
         if typed.get("uri"):
             sinks.append("mlflow")
-        for destination in destinations(config, sinks, report.folder, withheld.append):
+        found = destinations(config, sinks, report.folder)
+        withheld |= len(found) < len(set(sinks))
+        for destination in found:
             plan.setdefault(destination, []).append(report)
-    for message in withheld:
-        print(message, file=sys.stderr)
     if not plan and not withheld:
         print("None of these runs has logged an iteration yet.")
     done = [sync(open_sink(destination), destination, runs) for destination, runs in plan.items()]

@@ -12,16 +12,16 @@ import tempfile
 import time
 from pathlib import Path
 
-from rlpipe.cli.request import Request
 from rlpipe.cli.sync import reports, sync, tracking_of, typed_tracking
 from rlpipe.config.compose import compose
-from rlpipe.config.secrets import masked
 from rlpipe.errors import RunFailed, UserError
+from rlpipe.prepare.request import Request
 from rlpipe.runs.folder import find_all_runs
-from rlpipe.runs.report import RunReport
-from rlpipe.runs.trackers import mlflow_location as location
-from rlpipe.runs.trackers.sink import Destination, cause_of
-from rlpipe.runs.tracking import destinations
+from rlpipe.system.secrets import masked
+from rlpipe.tracking.destinations import destinations
+from rlpipe.tracking.mlflow import location as location
+from rlpipe.tracking.report import RunReport
+from rlpipe.tracking.sinks.sink import Destination, cause_of
 
 HOST = "127.0.0.1"
 QUIET = {
@@ -42,7 +42,7 @@ def run(request: Request) -> int:
     for report in sorted(reports(folders), key=lambda report: report.end_time):
         tracking = tracking_of(report, typed)
         sinks = [sink for sink in tracking.active if sink == "mlflow"]
-        for destination in destinations(tracking, sinks, report.folder, print):
+        for destination in destinations(tracking, sinks, report.folder):
             plan = stores.setdefault(destination.uri, {})
             # The experiment of the latest run goes last: it is the one to open.
             plan[tracking.experiment] = [*plan.pop(tracking.experiment, []), report]
@@ -86,7 +86,7 @@ def _require_free(port: int) -> None:
 
 def _copy_store(file: Path, scratch: Path) -> str:
     """The artifacts are not copied: the sync brings them back from the run folders."""
-    from rlpipe.runs.trackers.mlflow_store import ARTIFACTS
+    from rlpipe.tracking.mlflow.store import ARTIFACTS
 
     (scratch / ARTIFACTS).mkdir()
     if os.access(file, os.R_OK):
@@ -96,7 +96,7 @@ def _copy_store(file: Path, scratch: Path) -> str:
 
 def _fill(uri: str, plan: Plan, remember: bool) -> tuple[str, str]:
     """Gives the store's URI as MLflow takes it, and the id of the last experiment."""
-    from rlpipe.runs.trackers.mlflow_sink import MlflowSink
+    from rlpipe.tracking.mlflow.sink import MlflowSink
 
     for name, runs in plan.items():
         destination = Destination("mlflow", name, uri)

@@ -15,8 +15,9 @@ from typing import Any, Literal
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from rlpipe.config.launcher import GPU_OPTIONS
-from rlpipe.config.secrets import (
+from rlpipe.config.sections.base import Term
+from rlpipe.config.sections.launcher import GPU_OPTIONS
+from rlpipe.system.secrets import (
     CARRIER,
     REFERENCE,
     is_secret_value,
@@ -25,7 +26,6 @@ from rlpipe.config.secrets import (
     secret_spans,
     with_references,
 )
-from rlpipe.config.section import Term
 
 Kind = Literal["label", "uri", "slurm", "argument"]
 Path = tuple[Any, ...]  # of keys and indices, from the top of the config

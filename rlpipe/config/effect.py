@@ -3,11 +3,11 @@
 import re
 from collections.abc import Iterable, Sequence
 
-from rlpipe.config.algorithms import DISTILL, FIXED_BY_DISTILL
 from rlpipe.config.changes import under
 from rlpipe.config.schema import Config
+from rlpipe.config.sections.algorithms import DISTILL, FIXED_BY_DISTILL
+from rlpipe.config.sections.task import Task
 from rlpipe.config.sizing import size_keys
-from rlpipe.config.terms import Task
 from rlpipe.config.validate import flatten
 from rlpipe.errors import UserError, suggest
 

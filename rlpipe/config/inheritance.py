@@ -10,9 +10,9 @@ from rlpipe.config.migrate import first_defaults
 from rlpipe.config.precedence import open_value
 from rlpipe.config.recipes import with_cases
 from rlpipe.config.schema import Config
+from rlpipe.config.sections.task import ObservationTerm
 from rlpipe.config.sizing import inherit_sizes, size_keys
 from rlpipe.config.sources import CONF
-from rlpipe.config.terms import ObservationTerm
 from rlpipe.config.validate import updated, validate
 from rlpipe.config.yaml_files import read_yaml
 

@@ -12,7 +12,7 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Glob, Override, Quote, QuotedString, RangeSweep
 from hydra.errors import HydraException
 
-from rlpipe.config.search import MAX_TRIALS, Axis, Space
+from rlpipe.config.sections.search import MAX_TRIALS, Axis, Space
 from rlpipe.config.sources import DEFAULT_SOURCES, Sources
 from rlpipe.config.yaml_files import MAX_DEPTH, TOO_DEEP
 from rlpipe.errors import UserError

@@ -8,7 +8,7 @@ from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 from rlpipe.config.changes import ROBOT, under
-from rlpipe.config.schedules import by_dotted_key
+from rlpipe.config.sections.schedules import by_dotted_key
 from rlpipe.config.validate import flatten, set_key
 
 

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from rlpipe.config.algorithms import DISTILL, FIXED_BY_DISTILL
 from rlpipe.config.schema import Config
+from rlpipe.config.sections.algorithms import DISTILL, FIXED_BY_DISTILL
 from rlpipe.config.validate import flatten, updated
 from rlpipe.errors import UserError, suggest
 

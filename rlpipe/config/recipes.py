@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from rlpipe.config.algorithms import Ppo
 from rlpipe.config.changes import under
 from rlpipe.config.ramps import adjustable
-from rlpipe.config.schedules import by_dotted_key
 from rlpipe.config.schema import Config
+from rlpipe.config.sections.algorithms import Ppo
+from rlpipe.config.sections.schedules import by_dotted_key
 from rlpipe.config.sizing import choose_device
 from rlpipe.config.validate import flatten, set_key, updated, validate
 from rlpipe.errors import UserError, suggest

@@ -12,14 +12,14 @@ from pydantic import (
     model_validator,
 )
 
-from rlpipe.config.algorithms import DISTILL, AlgorithmConfig, Ppo
-from rlpipe.config.launcher import Launcher
 from rlpipe.config.migrate import FORMAT
-from rlpipe.config.schedules import Schedule, Schedules
-from rlpipe.config.search import Search
-from rlpipe.config.section import Listed, NoNulls, Section, Share, Term, ordered
-from rlpipe.config.terms import Task
-from rlpipe.config.tracking import Name, Notes, Tags, Tracking
+from rlpipe.config.sections.algorithms import DISTILL, AlgorithmConfig, Ppo
+from rlpipe.config.sections.base import Listed, NoNulls, Section, Share, Term, ordered
+from rlpipe.config.sections.launcher import Launcher
+from rlpipe.config.sections.schedules import Schedule, Schedules
+from rlpipe.config.sections.search import Search
+from rlpipe.config.sections.task import Task
+from rlpipe.config.sections.tracking import Name, Notes, Tags, Tracking
 
 Layers = Annotated[list[PositiveInt], Field(min_length=1)]
 Port = Annotated[int, Field(ge=1, le=65535)]

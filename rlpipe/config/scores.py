@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from rlpipe.config.changes import under, varying
 from rlpipe.config.schema import Config
-from rlpipe.config.section import Direction
+from rlpipe.config.sections.base import Direction
 from rlpipe.config.validate import flatten
 
 AUTO, RETURN = "auto", "eval/return"

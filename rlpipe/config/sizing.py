@@ -2,50 +2,15 @@
 
 import math
 import os
-import shutil
-import subprocess
-from functools import cache
-from importlib import metadata
 from typing import Any, Literal
 
-from rlpipe.config.cgroups import within_quota
 from rlpipe.config.schema import Config, Size
 from rlpipe.config.validate import flatten, updated
 from rlpipe.errors import UserError
+from rlpipe.system.resources import accelerator_plugins, visible_gpus
 
 # Keys whose null is filled in from `sizes`, besides the algorithm's `rollout_steps`.
 FROM_SIZES = ("num_envs", "total_steps", "network.actor_layers", "network.critic_layers")
-
-
-@cache
-def visible_gpus() -> list[str]:
-    """The NVIDIA GPUs that this process may use, as CUDA_VISIBLE_DEVICES would name them."""
-    if not shutil.which("nvidia-smi"):
-        return []
-    try:
-        query = ["nvidia-smi", "--query-gpu=index", "--format=csv,noheader"]
-        found = subprocess.run(query, capture_output=True, text=True, timeout=30, check=True)
-    except subprocess.SubprocessError:
-        return []
-    chosen = os.environ.get("CUDA_VISIBLE_DEVICES")
-    if chosen is None:
-        return found.stdout.split()
-    return [gpu for gpu in chosen.split(",") if gpu not in ("", "-1")]
-
-
-def accelerator_plugins() -> dict[str, str]:
-    """The installed JAX plug-ins and their versions."""
-    entries = metadata.entry_points(group="jax_plugins")
-    return {entry.dist.name: entry.dist.version for entry in entries if entry.dist}
-
-
-def usable_cores() -> list[int]:
-    """The cores of this process, cut down to its CPU quota and its Slurm allocation."""
-    if hasattr(os, "sched_getaffinity"):
-        cores = sorted(os.sched_getaffinity(0))
-    else:
-        cores = list(range(os.cpu_count() or 1))
-    return within_quota(cores)[: int(os.environ.get("SLURM_CPUS_PER_TASK", len(cores)))]
 
 
 def choose_device(config: Config) -> Literal["cpu", "gpu"]:

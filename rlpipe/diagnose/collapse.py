@@ -8,7 +8,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from rlpipe.runs.metrics import Row
-from rlpipe.runs.plots import panels, series
+from rlpipe.tracking.plots import panels, series
 
 RETURN = "episode/return"
 MIN_EPISODES = 24

@@ -5,13 +5,13 @@ import sysconfig
 from pathlib import Path
 from typing import Any
 
-from rlpipe.config.sizing import accelerator_plugins, visible_gpus
 from rlpipe.diagnose.incidents import fenced, file_incident
 from rlpipe.diagnose.memory import estimate
 from rlpipe.runs.files import read_record
 from rlpipe.runs.folder import RunFolder
 from rlpipe.runs.metrics import read_rows
 from rlpipe.scene.scene import open_scene
+from rlpipe.system.resources import accelerator_plugins, visible_gpus
 
 NOT_THE_USERS = (
     *map(sysconfig.get_path, ("stdlib", "purelib")),

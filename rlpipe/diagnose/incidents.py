@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any, Literal
 from urllib.parse import quote
 
-from rlpipe.config.secrets import masked
 from rlpipe.render.clips import SUFFIX, UNRENDERED
 from rlpipe.runs.files import read_record, write_bytes, write_json, write_text
 from rlpipe.runs.folder import RunFolder
+from rlpipe.system.secrets import masked
 
 FORMAT = 1
 Kind = Literal["nan", "hang", "memory", "collapse", "runaway", "crash", "carry"]

@@ -13,11 +13,11 @@ import mujoco
 import numpy as np
 import psutil
 
-from rlpipe.config.cgroups import cgroup_files
 from rlpipe.config.schema import Config
-from rlpipe.config.sizing import visible_gpus
 from rlpipe.errors import UserError
 from rlpipe.physics.traits import ENGINES, HOST_ENGINE
+from rlpipe.system.cgroups import cgroup_files
+from rlpipe.system.resources import visible_gpus
 
 GPU_BYTES = 0.8e9  # CUDA's context and the loaded kernels: an allowance, not a measurement
 # Past this much per world, MJX's collision step takes hours to compile, whatever the memory.

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rlpipe.env.protocol import TrainingEnv
-from rlpipe.env.task_env import TaskEnv
-from rlpipe.runs.plots import panels
+from rlpipe.env.task.env import TaskEnv
+from rlpipe.tracking.plots import panels
 
 
 class Culprit(NamedTuple):

@@ -8,9 +8,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from rlpipe.env.tool_control import ToolChain
+from rlpipe.env.task.tool_control import ToolChain
 from rlpipe.errors import UserError
-from rlpipe.scene.names import matching, names_of
+from rlpipe.robots.names import matching, names_of
 from rlpipe.scene.scene import Robot
 
 Patterns = str | Sequence[str] | None

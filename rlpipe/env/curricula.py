@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from rlpipe.config.terms import Task
+from rlpipe.config.sections.task import Task
 from rlpipe.env.terms import Overrides
 from rlpipe.errors import UserError, suggest
 

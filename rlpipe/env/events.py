@@ -9,8 +9,8 @@ import numpy as np
 from rlpipe.env import kinematics
 from rlpipe.env.state import State
 from rlpipe.errors import UserError, suggest
-from rlpipe.scene.geometry import subtree, welded_to
-from rlpipe.scene.names import matching, names_of
+from rlpipe.robots.geometry import subtree, welded_to
+from rlpipe.robots.names import matching, names_of
 
 Range = Sequence[float]
 # What the rows of a model field stand for, by the field's prefix.

@@ -10,13 +10,13 @@ from jax.sharding import Mesh
 
 from rlpipe.config.recipes import conditions_of, with_cases
 from rlpipe.config.schema import Config
-from rlpipe.config.section import Term
+from rlpipe.config.sections.base import Term
 from rlpipe.config.sizing import require_multiple
-from rlpipe.env import actuation
-from rlpipe.env.monitor import KEY, Monitor
+from rlpipe.env.adapters.monitor import KEY, Monitor
 from rlpipe.env.protocol import TrainingEnv
-from rlpipe.env.task import BoundTask
-from rlpipe.env.task_env import TaskEnv
+from rlpipe.env.task import actuation
+from rlpipe.env.task.bound import BoundTask
+from rlpipe.env.task.env import TaskEnv
 from rlpipe.env.terms import blaming, import_target
 from rlpipe.physics.engines import make_engine
 from rlpipe.scene import store

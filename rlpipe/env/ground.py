@@ -14,8 +14,8 @@ import numpy as np
 from jax.scipy.ndimage import map_coordinates
 
 from rlpipe.env import kinematics
-from rlpipe.scene import geometry
-from rlpipe.scene.geometry import Geom
+from rlpipe.robots import geometry
+from rlpipe.robots.geometry import Geom
 
 MISS = -np.inf
 UP = np.array([0, 0, 1], np.float32)

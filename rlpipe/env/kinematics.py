@@ -13,7 +13,7 @@ import jax.numpy as jnp
 import mujoco
 import numpy as np
 
-from rlpipe.scene.geometry import Joint, ancestry
+from rlpipe.robots.geometry import Joint, ancestry
 
 FREE, BALL, SLIDE, HINGE = (
     int(kind) for kind in (Joint.mjJNT_FREE, Joint.mjJNT_BALL, Joint.mjJNT_SLIDE, Joint.mjJNT_HINGE)

@@ -154,8 +154,8 @@ class TrainingEnv:
         """Fill in `obs`, for a state that was saved without it."""
         return state
 
-    def meet(self, state: EnvState, policy: Any) -> EnvState:
-        """Take note of the policy's first weights."""
+    def with_first_policy(self, state: EnvState, policy: Any) -> EnvState:
+        """The state with the policy's first weights in it, if the environment keeps any."""
         return state
 
     def after_rollout(

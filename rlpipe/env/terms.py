@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from rlpipe.config.terms import Term
+from rlpipe.config.sections.task import Term
 from rlpipe.errors import UserError, suggest
 
 # Values, by config key, that take the place of the config's own inside the compiled step.

@@ -15,8 +15,8 @@ from rlpipe.config.schema import Config
 from rlpipe.env import keys
 from rlpipe.env.factory import build_env
 from rlpipe.env.protocol import EnvState, TrainingEnv
-from rlpipe.env.self_play import with_opponent
-from rlpipe.env.task_env import TaskEnv
+from rlpipe.env.self_play.wrapper import with_opponent
+from rlpipe.env.task.env import TaskEnv
 from rlpipe.evaluate.policies import load_rival
 from rlpipe.evaluate.recording import as_episodes
 from rlpipe.learn.algorithm import Algorithm
@@ -91,7 +91,7 @@ class Player:
         reset: Any = self.env.reset
         state = reset(world_key, pinned) if pinned else reset(world_key)
         if rival is not None:
-            state = self.env.meet(state, rival)
+            state = self.env.with_first_policy(state, rival)
         carry_size = self.algorithm.carry_size if self.algorithm else 0
         return Playing(state, jnp.zeros((self.env.num_envs, carry_size)), noise_key)
 

@@ -17,13 +17,13 @@ import numpy as np
 
 from rlpipe.config.schema import Config
 from rlpipe.config.scores import defining_values
-from rlpipe.config.sizing import usable_cores
 from rlpipe.env import observations
-from rlpipe.env.commands import has_state
 from rlpipe.env.state import State
-from rlpipe.env.task import BoundTask, floats
+from rlpipe.env.task.bound import BoundTask, floats
+from rlpipe.env.task.commands import has_state
 from rlpipe.physics.compiling import options_for
 from rlpipe.scene import store
+from rlpipe.system.resources import usable_cores
 
 READ = ("qpos", "qvel", "act", "actuator_force", "sensordata")  # of MjData, for the terms
 ROWS = "worlds/"  # before the names of the policy's inputs, when they have a row for each world

@@ -13,7 +13,7 @@ from rlpipe.config.changes import differences, under
 from rlpipe.config.schema import Config
 from rlpipe.config.validate import updated, validate
 from rlpipe.env.protocol import Input, Spec
-from rlpipe.env.self_play import Rival
+from rlpipe.env.self_play.wrapper import Rival
 from rlpipe.errors import UserError
 from rlpipe.learn.algorithm import Algorithm, build_algorithm, state_shapes
 from rlpipe.runs.checkpoints import Checkpoint

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from rlpipe.env.protocol import EnvState, Snapshot, TrainingEnv
-from rlpipe.env.task_env import TaskEnv
+from rlpipe.env.task.env import TaskEnv
 from rlpipe.runs.files import write_bytes
 from rlpipe.scene.motion.clip import Skeleton
 

@@ -11,7 +11,7 @@ from rlpipe.config.validate import updated
 from rlpipe.errors import UserError
 from rlpipe.evaluate.runner import PolicyRunner
 from rlpipe.runs.checkpoints import Checkpoint
-from rlpipe.runs.plots import panels
+from rlpipe.tracking.plots import panels
 
 Results = dict[str, list[dict[str, float]]]
 EVENTS = "rlpipe.env.events"

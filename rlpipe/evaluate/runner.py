@@ -8,9 +8,9 @@ import jax
 
 from rlpipe.config.schema import Config
 from rlpipe.diagnose.memory import require_room
-from rlpipe.env.league import League
-from rlpipe.env.self_play import Rival, with_opponent
-from rlpipe.env.task_env import TaskEnv
+from rlpipe.env.self_play.league import League
+from rlpipe.env.self_play.wrapper import Rival, with_opponent
+from rlpipe.env.task.env import TaskEnv
 from rlpipe.evaluate.episodes import Picture, Player, Result, Starts, evaluation_env
 from rlpipe.evaluate.policies import load_policy
 from rlpipe.evaluate.steering import make_live

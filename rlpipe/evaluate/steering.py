@@ -8,9 +8,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from rlpipe.env import keys
-from rlpipe.env.commands import STEERED, limits_of
 from rlpipe.env.protocol import EnvState
-from rlpipe.env.task_env import TaskEnv
+from rlpipe.env.task.commands import STEERED, limits_of
+from rlpipe.env.task.env import TaskEnv
 from rlpipe.evaluate.episodes import TEST, Player, Playing, Starts
 from rlpipe.physics.compiling import options_for
 from rlpipe.render.live import Axis, Frame, Live

@@ -10,7 +10,7 @@ import jax
 
 from rlpipe.config.schema import Config
 from rlpipe.env.protocol import TrainingEnv
-from rlpipe.env.task_env import TaskEnv
+from rlpipe.env.task.env import TaskEnv
 from rlpipe.env.terms import Function, bind, describe
 from rlpipe.evaluate.plain import Export, LeftOut
 from rlpipe.runs.verdict import Problem, verdict_of
@@ -27,7 +27,7 @@ class Outcome(NamedTuple):
 
 
 def watched_by(watch: Callable[..., Problem | None]) -> Callable[[Function], Function]:
-    """Marks a test whose failure `watch` foresees. See `rlpipe.training.learning_guard`."""
+    """Marks a test whose failure `watch` foresees. See `rlpipe.training.guards.learning`."""
 
     def mark(test: Function) -> Function:
         test.watch = watch  # type: ignore[attr-defined]

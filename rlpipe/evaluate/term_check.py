@@ -12,13 +12,13 @@ from tabulate import tabulate
 from rlpipe.config.schema import Config
 from rlpipe.diagnose.nans import about_time_step, first_culprit
 from rlpipe.env import keys
+from rlpipe.env.adapters.monitor import REWARD
 from rlpipe.env.factory import build_env
-from rlpipe.env.monitor import REWARD
 from rlpipe.env.protocol import EnvState, TrainingEnv
-from rlpipe.env.task_env import TaskEnv
+from rlpipe.env.task.env import TaskEnv
 from rlpipe.env.terms import bind_all
 from rlpipe.physics.compiling import options_for
-from rlpipe.scene.geometry import Joint
+from rlpipe.robots.geometry import Joint
 
 WORLDS, STEPS = 16, 100  # for each agent
 HUGE = 1e3

@@ -12,20 +12,22 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from rlpipe.env import actuation, observations, sensing
+from rlpipe.env import observations
 from rlpipe.env.protocol import Input, TrainingEnv
-from rlpipe.env.task_env import TaskEnv
+from rlpipe.env.task import actuation, sensing
+from rlpipe.env.task.env import TaskEnv
 from rlpipe.errors import RunFailed, UserError
 from rlpipe.evaluate.policies import Policy
 from rlpipe.export import unitree
 from rlpipe.export.description import describe
 from rlpipe.export.motor_map import MotorMap, Motors, known_map
 from rlpipe.export.portable import make_portable
+from rlpipe.learn.hooks import hooks_of
+from rlpipe.robots.drives import set_drives
+from rlpipe.robots.infer.motors import check_motor_order
 from rlpipe.runs.exports import SETTINGS, SINGLE_INPUT, install_export
 from rlpipe.runs.files import write_json
 from rlpipe.scene import store
-from rlpipe.scene.drives import set_drives
-from rlpipe.scene.infer.motors import check_motor_order
 
 TOLERANCE = 1e-5
 
@@ -192,7 +194,7 @@ def _write_scene(env: TrainingEnv, model: Path, folder: Path) -> None:
 def _typical_inputs(policy: Policy, inputs: dict[str, int]) -> list[dict[str, np.ndarray]]:
     """Raw observations, spread as in training."""
     terms, rng = _terms(policy), np.random.default_rng(0)
-    centre, spread = policy.algorithm.typical_obs(policy.weights)
+    centre, spread = hooks_of(policy.algorithm).typical_obs(policy.weights)
     ends, feeds = np.cumsum([size * frames for _, size, frames in terms]), []
     for draw in rng.uniform(-1.5, 1.5, (32, ends[-1])):
         parts = list(

@@ -5,14 +5,15 @@ from typing import Any
 import mujoco
 import numpy as np
 
-from rlpipe.config.terms import Task
-from rlpipe.env import actuation
-from rlpipe.env.commands import limits_of
+from rlpipe.config.sections.task import Task
 from rlpipe.env.protocol import TrainingEnv
-from rlpipe.env.task_env import TaskEnv
+from rlpipe.env.task import actuation
+from rlpipe.env.task.commands import limits_of
+from rlpipe.env.task.env import TaskEnv
 from rlpipe.export.joint_law import passive_damping
-from rlpipe.runs.provenance import versions
-from rlpipe.scene import geometry, store
+from rlpipe.robots import geometry
+from rlpipe.runs.provenance.versions import versions
+from rlpipe.scene import store
 
 FORMAT = 1
 AT_TABLE = {"tool_axes", "gripper", "workspace"}

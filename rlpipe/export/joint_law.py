@@ -6,7 +6,7 @@ from typing import NamedTuple
 import mujoco
 import numpy as np
 
-from rlpipe.scene.infer.motors import DIRECT, is_servo
+from rlpipe.robots.infer.motors import DIRECT, is_servo
 
 
 class JointLaw(NamedTuple):

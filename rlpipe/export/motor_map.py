@@ -7,8 +7,8 @@ import mujoco
 import numpy as np
 
 from rlpipe.config.schema import HeldMotor
-from rlpipe.scene import geometry
-from rlpipe.scene.infer.motors import driven_joints
+from rlpipe.robots import geometry
+from rlpipe.robots.infer.motors import driven_joints
 
 Motors = Sequence[str | HeldMotor | None]
 X, Y, Z = np.eye(3)

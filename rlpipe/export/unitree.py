@@ -13,16 +13,17 @@ import numpy as np
 import yaml
 
 from rlpipe.config.schema import HeldMotor
-from rlpipe.env import observations, sensing
-from rlpipe.env.commands import limits_of
+from rlpipe.env import observations
 from rlpipe.env.protocol import Input
-from rlpipe.env.task_env import TaskEnv
+from rlpipe.env.task import sensing
+from rlpipe.env.task.commands import limits_of
+from rlpipe.env.task.env import TaskEnv
 from rlpipe.evaluate.policies import Policy
 from rlpipe.export.description import ctrl_limits
 from rlpipe.export.joint_law import joint_law, passive_damping, unlike_law
 from rlpipe.export.motor_map import MotorMap
-from rlpipe.scene.infer.motors import driven_joints, is_servo
-from rlpipe.scene.names import some
+from rlpipe.robots.infer.motors import driven_joints, is_servo
+from rlpipe.robots.names import some
 from rlpipe.tasks.walking import gait_phase
 
 TERMS = {

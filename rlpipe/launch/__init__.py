@@ -1,1 +1,1 @@
-"""Starting runs: the supervisor, sweeps and Slurm. Nothing here imports JAX."""
+"""Starting and supervising runs, here or on Slurm. Nothing here imports JAX."""

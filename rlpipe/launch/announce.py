@@ -1,8 +1,8 @@
 """The lines that say what is about to train."""
 
-from rlpipe.config.schedules import Schedule
 from rlpipe.config.schema import Config
-from rlpipe.config.sizing import accelerator_plugins, visible_gpus
+from rlpipe.config.sections.schedules import Schedule
+from rlpipe.system.resources import accelerator_plugins, visible_gpus
 
 
 def describe(config: Config) -> str:

@@ -4,11 +4,11 @@ import math
 import os
 import shutil
 
-from rlpipe.caches import model_cache, xla_cache
 from rlpipe.config.schema import Config
-from rlpipe.config.sizing import usable_cores
-from rlpipe.launch.import_variables import import_variables
 from rlpipe.physics.traits import ENGINES
+from rlpipe.system.caches import model_cache, xla_cache
+from rlpipe.system.import_variables import import_variables
+from rlpipe.system.resources import usable_cores
 
 MIN_WORLDS_PER_DEVICE = 32
 

@@ -8,17 +8,18 @@ import sys
 import time
 
 from rlpipe.config.schema import Config
-from rlpipe.config.sizing import usable_cores, visible_gpus
 from rlpipe.errors import RunFailed, UserError
-from rlpipe.launch.allocator import reusing_memory
 from rlpipe.launch.full_disk import stopping_if_full
-from rlpipe.launch.prepare import prepare
-from rlpipe.launch.queue import queued_state
-from rlpipe.launch.resume import has_begun
+from rlpipe.launch.slurm.queue import queued_state
 from rlpipe.launch.supervisor import Supervisor, note_signals
-from rlpipe.pipes import survive_closed_pipes
+from rlpipe.prepare.folder import prepare
+from rlpipe.prepare.resume import has_begun
 from rlpipe.runs.folder import Busy, RunFolder
-from rlpipe.runs.heartbeat import die_with_parent
+from rlpipe.system.allocator import reusing_memory
+from rlpipe.system.console import log_to_console
+from rlpipe.system.heartbeat import die_with_parent
+from rlpipe.system.pipes import survive_closed_pipes
+from rlpipe.system.resources import usable_cores, visible_gpus
 
 
 def run_here(config: Config, folder: RunFolder) -> int:
@@ -115,6 +116,7 @@ def main() -> int:
     folder = RunFolder(sys.argv[1])
     die_with_parent()
     survive_closed_pipes()
+    log_to_console()
     with contextlib.suppress(AttributeError):  # macOS cannot pin
         os.sched_setaffinity(0, map(int, sys.argv[2:]))
     try:

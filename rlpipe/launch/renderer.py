@@ -41,7 +41,7 @@ class Renderer:
             try:
                 if self.config.render.backend != "none":
                     folder.say(f"Rendering {video}.")
-                render_clip(clip, folder.model, self.config, lambda text: folder.say(text, True))
+                render_clip(clip, folder.model, self.config)
                 update_evidence(clip.parent)
             except Exception as error:  # nobody waits for this thread's result
                 folder.log(traceback.format_exc())

@@ -15,7 +15,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from rlpipe.launch.import_variables import import_variables
+from rlpipe.system.import_variables import import_variables
 
 
 class Standby(NamedTuple):
@@ -35,7 +35,7 @@ def start_standby() -> None:
     ours, theirs = socket.socketpair()
     with theirs:
         process = subprocess.Popen(
-            [sys.executable, "-m", "rlpipe.training.standby", str(theirs.fileno())],
+            [sys.executable, "-m", "rlpipe.worker.standby", str(theirs.fileno())],
             env=os.environ | variables,
             pass_fds=[theirs.fileno()],
         )
@@ -64,5 +64,5 @@ def start_worker(
             line.sendall(order.encode())
             return _waiting.pop().process
     dismiss_standby()
-    command = [sys.executable, "-m", "rlpipe.training.worker", str(folder), str(heartbeat)]
+    command = [sys.executable, "-m", "rlpipe.worker.main", str(folder), str(heartbeat)]
     return subprocess.Popen(command, env=environment, pass_fds=descriptors)

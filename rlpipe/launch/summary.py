@@ -5,10 +5,10 @@ import textwrap
 from collections.abc import Mapping
 from typing import Any
 
-from rlpipe.config.secrets import masked
 from rlpipe.runs.evaluations import final_evaluation
 from rlpipe.runs.folder import RunFolder
 from rlpipe.runs.verdict import FAILED, read_verdict, tests_of
+from rlpipe.system.secrets import masked
 
 
 def score_lines(record: Mapping[str, Any]) -> list[str]:

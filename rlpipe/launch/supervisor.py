@@ -15,15 +15,16 @@ from rlpipe.diagnose import deaths
 from rlpipe.diagnose.memory import kernel_kills
 from rlpipe.launch.announce import describe
 from rlpipe.launch.environment import jax_environment
-from rlpipe.launch.ranks import Rendezvous
 from rlpipe.launch.renderer import Renderer
+from rlpipe.launch.slurm.ranks import Rendezvous
 from rlpipe.launch.standby import start_worker
 from rlpipe.launch.summary import summarize
 from rlpipe.launch.watchdog import Deadlines
 from rlpipe.runs import checkpoints
 from rlpipe.runs.folder import RunFolder
-from rlpipe.runs.heartbeat import EXPLAINED, LOST_PEER, RENDER, STOPPED
-from rlpipe.runs.tracking import mirrored
+from rlpipe.system.console import log_to_file
+from rlpipe.system.heartbeat import EXPLAINED, LOST_PEER, RENDER, STOPPED
+from rlpipe.tracking.destinations import mirrored
 
 TICK_S = 0.2
 Ending = Literal["finished", "interrupted", "failed", "refused", "pruned", "died"]
@@ -52,7 +53,8 @@ class Supervisor:
         note_signals(self.signals)
         folder.say(describe(self.config))
         was_finished = folder.status()["state"] == "finished"
-        with mirrored(folder, self.config.tracking, on_cluster="SLURM_JOB_ID" in os.environ):
+        on_cluster = "SLURM_JOB_ID" in os.environ
+        with log_to_file(folder.log_file), mirrored(folder, self.config.tracking, on_cluster):
             ending = self._keep_going()
             if self.ranks:
                 self.ranks.dismiss()

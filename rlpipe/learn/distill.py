@@ -13,12 +13,13 @@ import jax.numpy as jnp
 import numpy as np
 
 from rlpipe.config.schema import Config
-from rlpipe.config.terms import PRIVILEGED
+from rlpipe.config.sections.task import PRIVILEGED
 from rlpipe.config.validate import updated
 from rlpipe.env.protocol import Input, Metrics, Observations, Spec
 from rlpipe.errors import UserError
-from rlpipe.learn.algorithm import Algorithm, Teacher
-from rlpipe.learn.ppo import PPO
+from rlpipe.learn.algorithm import Algorithm
+from rlpipe.learn.hooks import Teacher, hooks_of
+from rlpipe.learn.ppo import PPO, PpoHooks
 from rlpipe.learn.ppo.equivariance import Mirrors
 from rlpipe.learn.ppo.loss import imitation_loss
 from rlpipe.learn.ppo.samples import Steps
@@ -29,11 +30,7 @@ TEACHER = "teacher's action"  # among the groups of a batch, by a name that no t
 
 
 class Distill(PPO):
-    """`teacher` is the folder that the run took its teacher from. `study` hands over the policy."""
-
-    watched = ("loss/", "ppo/grad_norm")
-    calmer = "a lower `algorithm.lr`"
-    lr_key = "algorithm.lr"
+    """PPO with an imitation loss in place of the surrogate. `teacher` is that policy's folder."""
 
     def __init__(self, spec: Spec, config: Config, teacher: str, lr: float, std: float) -> None:
         if not all(isinstance(value, int | float) and value > 0 for value in (lr, std)):
@@ -44,7 +41,8 @@ class Distill(PPO):
         self.objective = self.objective._replace(actor_loss=partial(imitation_loss, group=TEACHER))
         self._label: Callable[[Observations], jax.Array] | None = None
 
-    def study(self, teacher: Teacher) -> None:
+    def set_teacher(self, teacher: Teacher) -> None:
+        """Take the policy whose actions label the student's states."""
         own = teacher.algorithm
         if own.carry_size:
             raise UserError("algorithm.teacher is recurrent. Train a teacher with network=mlp.")
@@ -75,9 +73,24 @@ class Distill(PPO):
         idle = ("ppo/kl", "ppo/clip_fraction", "ppo/entropy", "ppo/lr")
         return state, {name: value for name, value in metrics.items() if name not in idle}
 
+
+class DistillHooks(PpoHooks):
+    """The hooks of `Distill`."""
+
+    algorithm: Distill
+    watched = ("loss/", "ppo/grad_norm")
+    instability_advice = "a lower `algorithm.lr`"
+    lr_key = "algorithm.lr"
+
+    def set_teacher(self, teacher: Teacher) -> None:
+        self.algorithm.set_teacher(teacher)
+
     def warm_start(self, fresh: Learner, parent: Algorithm, inherited: object) -> Learner:
         state = super().warm_start(fresh, parent, inherited)
         return state.replace(params=state.params | {"log_std": fresh.params["log_std"]})
+
+
+hooks_of.register(Distill, DistillHooks)
 
 
 def _place(spec: Spec, wanted: Input) -> tuple[str, slice]:

@@ -6,10 +6,10 @@ from collections import defaultdict
 import mujoco
 import numpy as np
 
-from rlpipe.scene.adapt import ROBOT_BIT
-from rlpipe.scene.geometry import all_colliders, collision_pairs, hull_planes
-from rlpipe.scene.names import some
-from rlpipe.scene.whole_body import BODY_BIT, LEG_BITS
+from rlpipe.robots.adapt import ROBOT_BIT
+from rlpipe.robots.geometry import all_colliders, collision_pairs, hull_planes
+from rlpipe.robots.names import some
+from rlpipe.robots.whole_body import BODY_BIT, LEG_BITS
 
 # The pairs of shapes for which MJX-JAX has no collision function.
 MJX_GAPS = {

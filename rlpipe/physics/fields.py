@@ -18,7 +18,7 @@ from mujoco.batch import MODEL_FIELDS
 
 from rlpipe.errors import UserError, suggest
 from rlpipe.physics.interface import Fields
-from rlpipe.scene.geometry import Joint, all_colliders, ancestry
+from rlpipe.robots.geometry import Joint, all_colliders, ancestry
 
 # Inputs in MjData, which vary and reach the engines just as the model's fields do.
 INPUTS = ("xfrc_applied", "qfrc_applied", "mocap_pos", "mocap_quat")

@@ -14,10 +14,10 @@ import numpy as np
 from mujoco.batch import Batch, SimulationError
 
 from rlpipe.config.schema import PhysicsConfig
-from rlpipe.config.sizing import usable_cores
 from rlpipe.physics.fields import INPUTS, primed
 from rlpipe.physics.host_call import HostFunction
 from rlpipe.physics.interface import CARRIED, RESULTS, Engine, Fields, Physics
+from rlpipe.system.resources import usable_cores
 
 FULL = [int(mujoco.mjtWarning.mjWARN_CONTACTFULL), int(mujoco.mjtWarning.mjWARN_CNSTRFULL)]
 DIVERGED = [int(getattr(mujoco.mjtWarning, f"mjWARN_BADQ{part}")) for part in ("POS", "VEL", "ACC")]

@@ -15,8 +15,8 @@ from rlpipe.errors import UserError
 from rlpipe.physics import warp_buffers
 from rlpipe.physics.collisions import for_mjx, mjx_pair_bytes, mjx_problems
 from rlpipe.physics.warp_buffers import Cure, Overflow
-from rlpipe.scene.adapt import INTEGRATORS
-from rlpipe.scene.geometry import collision_pairs
+from rlpipe.robots.adapt import INTEGRATORS
+from rlpipe.robots.geometry import collision_pairs
 
 # Fields of a model that MJX takes without a word, and leaves out of the dynamics.
 MJX_IGNORES = (

@@ -11,7 +11,7 @@ import numpy as np
 
 from rlpipe.config.schema import Config, PhysicsConfig
 from rlpipe.physics.collisions import shape
-from rlpipe.scene.geometry import collision_pairs
+from rlpipe.robots.geometry import collision_pairs
 
 MAX_DEFAULT_CONTACTS = 64
 ON_CHIP_ROWS = 512  # with more constraints in a world, Warp takes a slower solver

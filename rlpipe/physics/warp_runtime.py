@@ -7,8 +7,8 @@ import os
 import sys
 from typing import NamedTuple
 
-from rlpipe.caches import cache_root
 from rlpipe.errors import UserError
+from rlpipe.system.caches import cache_root
 
 CUDA_12 = "install Warp's wheel for CUDA 12 (+cu12) from https://github.com/NVIDIA/warp/releases"
 

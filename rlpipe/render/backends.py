@@ -8,7 +8,7 @@ import subprocess
 import sys
 from collections.abc import Iterator
 
-from rlpipe.headless import wished_gl
+from rlpipe.system.headless import wished_gl
 
 PACKAGES = {
     "egl": "libegl1 libgl1-mesa-dri",

@@ -1,12 +1,14 @@
 """A clip is a stretch of poses and markers on disk, waiting to become a video or a picture."""
 
-from collections.abc import Callable
+import logging
 from pathlib import Path
 
 import numpy as np
 
 from rlpipe.config.schema import Config
 from rlpipe.render.backends import NoRenderer, run_with_gl
+
+log = logging.getLogger(__name__)
 
 SUFFIX = ".clip.npz"
 UNRENDERED = ".unrendered.npz"  # a clip whose rendering has failed
@@ -33,9 +35,7 @@ def save_clip(
     return draft.replace(file)
 
 
-def render_clip(
-    clip: Path, model: Path, config: Config, say: Callable[[str], None], suffix: str = ".mp4"
-) -> Path | None:
+def render_clip(clip: Path, model: Path, config: Config, suffix: str = ".mp4") -> Path | None:
     """An mp4, or a png that shows the colliders. A failure is told, and is no error.
 
     The clip of a video that fails is kept, for another try.
@@ -55,7 +55,7 @@ def render_clip(
             clip.unlink()
         else:
             kept = f" Its poses are kept in {clip.replace(clip.with_name(stem + UNRENDERED))}."
-        say(f"{output.name} was not made; nothing else is affected.{kept} {error}")
+        log.warning(f"{output.name} was not made; nothing else is affected.{kept} {error}")
         return None
     clip.unlink()
     clip.with_name(stem + UNRENDERED).unlink(missing_ok=True)

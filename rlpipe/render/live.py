@@ -9,7 +9,7 @@ from typing import NamedTuple
 import mujoco
 import numpy as np
 
-from rlpipe.config.terms import MarkerTerm
+from rlpipe.config.sections.task import MarkerTerm
 from rlpipe.scene.scene import Scene
 
 

@@ -5,9 +5,9 @@ from typing import Any
 import mujoco
 import numpy as np
 
-from rlpipe.config.terms import MarkerTerm
+from rlpipe.config.sections.task import MarkerTerm
 from rlpipe.render.overlay import Ghost
-from rlpipe.scene.geometry import Geom, mesh_vertices
+from rlpipe.robots.geometry import Geom, mesh_vertices
 
 
 def add_marker(server: Any, name: str, marker: np.ndarray, style: MarkerTerm) -> Any:

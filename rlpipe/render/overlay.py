@@ -3,7 +3,7 @@
 import mujoco
 import numpy as np
 
-from rlpipe.scene.description import Agent
+from rlpipe.robots.description import Agent
 
 RIGHT = np.array([1, 1, 0]) / np.sqrt(2)  # as the camera sees it
 

@@ -11,7 +11,8 @@ from PIL import Image, ImageDraw, ImageFont
 
 from rlpipe.config.schema import Render
 from rlpipe.render.overlay import Ghost, aim_camera, draw_marker, is_pose
-from rlpipe.scene import geometry, store
+from rlpipe.robots import geometry
+from rlpipe.scene import store
 
 LAG_S = 0.14  # of the camera behind a robot that walks
 

@@ -12,7 +12,7 @@ import os
 import re
 import shutil
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -23,6 +23,8 @@ from rlpipe.config.concealment import without_site
 from rlpipe.errors import UserError
 from rlpipe.runs.files import read_json, read_record, sync_to_disk, write_json
 from rlpipe.runs.migrations import migrate_arrays, migrate_notes
+
+log = logging.getLogger(__name__)
 
 FORMAT = 3
 MANIFEST = "manifest.json"
@@ -138,32 +140,43 @@ def _holds_only_its_own(path: Path) -> bool:
     return all(file.is_dir() or str(file.relative_to(path)) in own for file in path.rglob("*"))
 
 
-def latest(
-    directory: Path, say: Callable[[str], None], set_aside: bool = False
-) -> Checkpoint | None:
-    """The newest checkpoint that is intact."""
+def scan(directory: Path) -> tuple[Checkpoint | None, dict[int, str]]:
+    """The newest intact checkpoint, and what is wrong with each newer one, by its step."""
+    faults: dict[int, str] = {}
     for step in reversed(steps_in(directory)):
-        path = directory / str(step)
         try:
-            checkpoint = Checkpoint.verified(path)
-            if checkpoint.step != step:
-                raise Damaged(path, f"it holds step {checkpoint.step}")
-            return checkpoint
+            checkpoint = Checkpoint.verified(directory / str(step))
         except Damaged as damage:
-            action = "Passing it over"
-            if set_aside:
-                aside = path.rename(directory / f"damaged-{step}-{time.time_ns()}")
-                action = f"Set it aside as {aside.name}"
-            say(f"The checkpoint of step {step} is damaged: {damage.cause}. {action}.")
-    return None
+            cause = damage.cause
+        else:
+            if checkpoint.step == step:
+                return checkpoint, faults
+            cause = f"it holds step {checkpoint.step}"
+        faults[step] = f"The checkpoint of step {step} is damaged: {cause}."
+    return None, faults
 
 
-def find(source: str | Path, which: str | int, say: Callable[[str], None] = print) -> Checkpoint:
-    """`source` is a run's or a checkpoint's folder; `which` is latest, best or a step."""
+def latest(directory: Path, set_aside: bool = False) -> Checkpoint | None:
+    """The newest intact checkpoint. It warns of newer ones, and with `set_aside` renames them."""
+    checkpoint, faults = scan(directory)
+    for step, fault in faults.items():
+        action = "Passing it over"
+        if set_aside:
+            aside = (directory / str(step)).rename(directory / f"damaged-{step}-{time.time_ns()}")
+            action = f"Set it aside as {aside.name}"
+        log.warning(f"{fault} {action}.")
+    return checkpoint
+
+
+def find(source: str | Path, which: str | int, quiet: bool = False) -> Checkpoint:
+    """The checkpoint that `which` picks (latest, best or a step) in a run's folder.
+
+    `source` may also be a checkpoint's own folder. With `quiet`, damaged ones get no warning.
+    """
     path = Path(source).expanduser()
     if not ((path / MANIFEST).exists() or (path / "state").is_dir()):
         directory = path / "checkpoints"
-        newest = latest(directory, say)
+        newest = scan(directory)[0] if quiet else latest(directory)
         if newest is None:
             raise UserError(
                 f"{path} holds no checkpoint that is intact. Name a run that has trained for a "

@@ -4,7 +4,6 @@ import contextlib
 import fcntl
 import os
 import shlex
-import sys
 import time
 import uuid
 from collections.abc import Iterator
@@ -12,15 +11,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
 
-from tqdm import tqdm
-
 from rlpipe.config.migrate import FORMAT
 from rlpipe.config.schema import Config
-from rlpipe.config.secrets import masked
 from rlpipe.config.validate import read_config
 from rlpipe.errors import UserError
 from rlpipe.runs import recovery
 from rlpipe.runs.files import exclusively, set_aside, write_json
+from rlpipe.system.console import append_to_log, show
+from rlpipe.system.secrets import masked
 
 PREVIEWED = ".previewed"
 
@@ -217,17 +215,13 @@ class RunFolder:
         return False
 
     def say(self, text: str, error: bool = False) -> None:
-        """Tell the user, in the terminal and in train.log."""
-        with contextlib.suppress(OSError):  # a closed terminal must not end the run
-            stream = sys.stderr if error else sys.stdout
-            tqdm.write(masked(text), file=stream)
-            stream.flush()
+        """Print a message about this run, and add it to its train.log."""
+        show(text, error)
         self.log(text)
 
     def log(self, text: str) -> None:
         """Add a line to train.log."""
-        with contextlib.suppress(OSError), self.log_file.open("a", encoding="utf-8") as log:
-            log.write(f"{time.strftime('%Y-%m-%d %H:%M:%S')} {masked(text)}\n")
+        append_to_log(self.log_file, text)
 
 
 def find_runs(path: str | Path) -> list[RunFolder]:

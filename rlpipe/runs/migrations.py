@@ -7,7 +7,7 @@ import numpy as np
 
 from rlpipe.config.changes import FREE, under
 from rlpipe.config.migrate import UNMARKED, migrate_config
-from rlpipe.config.migrate_commands import VELOCITY_COMMANDS
+from rlpipe.config.migrate.commands import VELOCITY_COMMANDS
 from rlpipe.config.validate import flatten, nest
 
 # From format 1 to 2, in this order.

@@ -97,7 +97,7 @@ def copy_of_config(folder: Folder) -> Config | None:
 
 def saved_config(folder: Folder) -> Config | None:
     """The config that the newest intact checkpoint was trained with."""
-    checkpoint = checkpoints.latest(folder.checkpoints, lambda _: None)
+    checkpoint = checkpoints.scan(folder.checkpoints)[0]
     return validate(checkpoint.notes["config"]) if checkpoint else None
 
 

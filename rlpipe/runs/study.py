@@ -17,7 +17,7 @@ from pydantic import BaseModel, ConfigDict
 
 from rlpipe.config import migrate
 from rlpipe.config.changes import brief_label
-from rlpipe.config.search import Params, Search, Space
+from rlpipe.config.sections.search import Params, Search, Space
 from rlpipe.errors import UserError
 from rlpipe.runs.files import write_text
 from rlpipe.runs.folder import RunFolder

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import mujoco
 import numpy as np
 
-from rlpipe.scene import geometry
-from rlpipe.scene.geometry import Geom
+from rlpipe.robots import geometry
+from rlpipe.robots.geometry import Geom
 from rlpipe.scene.reflection import Reflection
 from rlpipe.scene.scene import Robot
 

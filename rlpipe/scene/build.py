@@ -7,29 +7,20 @@ import mujoco
 import numpy as np
 
 from rlpipe.config.schema import Config, RobotConfig
-from rlpipe.config.terms import Task
+from rlpipe.config.sections.task import Task
 from rlpipe.errors import UserError
-from rlpipe.scene import (
-    adapt,
-    geometry,
-    grasp_trial,
-    reframe,
-    stage,
-    standing,
-    store,
-    tabletop,
-    timestep,
-    whole_body,
-)
-from rlpipe.scene.description import Description
-from rlpipe.scene.draft import Draft
+from rlpipe.robots import adapt, geometry, reframe, stage, standing, whole_body
+from rlpipe.robots.description import Description
+from rlpipe.robots.draft import Draft
+from rlpipe.robots.infer import anatomy, linkage, motors, pose, rotors, servos, stance
+from rlpipe.robots.infer.agent import describe_agent
+from rlpipe.robots.load import inertia, source
+from rlpipe.robots.names import matching, names_of
+from rlpipe.scene import store, timestep
 from rlpipe.scene.entities import add_entities, adopt_motors
-from rlpipe.scene.infer import anatomy, linkage, motors, pose, rotors, servos, stance
-from rlpipe.scene.infer.agent import describe_agent
-from rlpipe.scene.infer.report import inferred_values
-from rlpipe.scene.load import inertia, source
 from rlpipe.scene.motion.clip import Clip, Skeleton
-from rlpipe.scene.names import matching, names_of
+from rlpipe.scene.objects import grasp_trial, tabletop
+from rlpipe.scene.report import inferred_values
 from rlpipe.scene.scene import Robot
 from rlpipe.scene.terrain import lay_terrain
 

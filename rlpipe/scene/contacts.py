@@ -10,12 +10,12 @@ from typing import NamedTuple
 import mujoco
 import numpy as np
 
-from rlpipe.config.terms import ContactPair
+from rlpipe.config.sections.task import ContactPair
 from rlpipe.errors import UserError
-from rlpipe.scene import geometry
-from rlpipe.scene.description import Agent
-from rlpipe.scene.geometry import Geom
-from rlpipe.scene.names import matching, names_of
+from rlpipe.robots import geometry
+from rlpipe.robots.description import Agent
+from rlpipe.robots.geometry import Geom
+from rlpipe.robots.names import matching, names_of
 
 PREFIX = "rlpipe_contact_"
 WIDTH = 4  # the count, and the force on the pair's second geom in the world's frame

@@ -5,21 +5,21 @@ from pathlib import Path
 
 import mujoco
 
-from rlpipe.config.entities import Entity
 from rlpipe.config.schema import RobotConfig
+from rlpipe.config.sections.entities import Entity
 from rlpipe.errors import UserError, suggest
-from rlpipe.scene.adapt import ROBOT_BIT
-from rlpipe.scene.description import Agent
-from rlpipe.scene.draft import Draft
-from rlpipe.scene.geometry import Geom, Joint, ancestry, is_scalar, posed, subtree, to_local
-from rlpipe.scene.infer.agent import add_motors
-from rlpipe.scene.infer.motors import find_motors
-from rlpipe.scene.infer.rotors import add_armature
-from rlpipe.scene.infer.servos import install_servos
-from rlpipe.scene.load import source
-from rlpipe.scene.load.bounds import MAX_FILE_MB, parse
-from rlpipe.scene.load.urdf import stage_mesh
-from rlpipe.scene.names import some
+from rlpipe.robots.adapt import ROBOT_BIT
+from rlpipe.robots.description import Agent
+from rlpipe.robots.draft import Draft
+from rlpipe.robots.geometry import Geom, Joint, ancestry, is_scalar, posed, subtree, to_local
+from rlpipe.robots.infer.agent import add_motors
+from rlpipe.robots.infer.motors import find_motors
+from rlpipe.robots.infer.rotors import add_armature
+from rlpipe.robots.infer.servos import install_servos
+from rlpipe.robots.load import source
+from rlpipe.robots.load.bounds import MAX_FILE_MB, parse
+from rlpipe.robots.load.urdf import stage_mesh
+from rlpipe.robots.names import some
 
 ANYTHING = 1 | ROBOT_BIT
 HULL_VERTICES = 64

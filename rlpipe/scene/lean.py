@@ -2,9 +2,9 @@
 
 import mujoco
 
-from rlpipe.scene import geometry
+from rlpipe.robots import geometry
+from rlpipe.robots.load.source import compile_spec
 from rlpipe.scene.contacts import contact_sensors
-from rlpipe.scene.load.source import compile_spec
 
 
 def drop_visual_meshes(spec: mujoco.MjSpec) -> None:

@@ -6,9 +6,9 @@ from functools import cached_property
 import mujoco
 import numpy as np
 
-from rlpipe.scene import geometry
-from rlpipe.scene.geometry import Joint
-from rlpipe.scene.infer.symmetry import TOLERANCE_M
+from rlpipe.robots import geometry
+from rlpipe.robots.geometry import Joint
+from rlpipe.robots.infer.symmetry import TOLERANCE_M
 from rlpipe.scene.scene import Robot
 
 Signed = tuple[np.ndarray, np.ndarray]  # a mirror image is values[..., order] * sign

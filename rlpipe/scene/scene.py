@@ -9,16 +9,16 @@ import mujoco
 import numpy as np
 
 from rlpipe.config.schema import Config, Terrain
+from rlpipe.robots.description import Agent
+from rlpipe.robots.drives import set_drives
+from rlpipe.robots.geometry import Geom, Joint, colliders, fixed_colliders, posed, subtree, to_local
+from rlpipe.robots.infer import linkage, motors
+from rlpipe.robots.load.source import compile_spec
+from rlpipe.robots.names import matching
 from rlpipe.scene import store
 from rlpipe.scene.contacts import ContactTable, add_contact_sensors
-from rlpipe.scene.description import Agent
-from rlpipe.scene.drives import set_drives
-from rlpipe.scene.geometry import Geom, Joint, colliders, fixed_colliders, posed, subtree, to_local
-from rlpipe.scene.infer import linkage, motors
 from rlpipe.scene.lean import drop_visual_meshes
-from rlpipe.scene.load.source import compile_spec
 from rlpipe.scene.motion.clip import Clip
-from rlpipe.scene.names import matching
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,8 +8,8 @@ from pathlib import Path
 import mujoco
 
 from rlpipe.errors import UserError
-from rlpipe.scene.description import Description
-from rlpipe.scene.load.source import compile_spec, file_assets
+from rlpipe.robots.description import Description
+from rlpipe.robots.load.source import compile_spec, file_assets
 from rlpipe.scene.motion.clip import FILE as CLIP
 from rlpipe.scene.motion.clip import Clip, load_clip
 

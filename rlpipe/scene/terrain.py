@@ -7,11 +7,11 @@ import mujoco
 import numpy as np
 
 from rlpipe.config.schema import Terrain
+from rlpipe.robots.description import Description
+from rlpipe.robots.geometry import Geom
+from rlpipe.robots.load.source import compile_spec
+from rlpipe.robots.stage import find_floor
 from rlpipe.scene import store
-from rlpipe.scene.description import Description
-from rlpipe.scene.geometry import Geom
-from rlpipe.scene.load.source import compile_spec
-from rlpipe.scene.stage import find_floor
 
 KINDS = ("hill", "bumps", "stairs_up", "blocks", "hollow", "stairs_down")
 PLATFORM_M = 0.6  # half the side of the flat square on which a robot starts

@@ -4,10 +4,10 @@ import mujoco
 import numpy as np
 
 from rlpipe.errors import UserError
-from rlpipe.scene import geometry
-from rlpipe.scene.description import Agent
-from rlpipe.scene.load.source import compile_spec
-from rlpipe.scene.names import some
+from rlpipe.robots import geometry
+from rlpipe.robots.description import Agent
+from rlpipe.robots.load.source import compile_spec
+from rlpipe.robots.names import some
 from rlpipe.scene.trial import CLOSED, STABLE, try_robot
 
 SAFETY = 0.85

@@ -8,10 +8,10 @@ from typing import NamedTuple
 import mujoco
 import numpy as np
 
-from rlpipe.scene import geometry
-from rlpipe.scene.description import Agent
-from rlpipe.scene.infer import anatomy, limbs, linkage, motors
-from rlpipe.scene.names import some
+from rlpipe.robots import geometry
+from rlpipe.robots.description import Agent
+from rlpipe.robots.infer import anatomy, limbs, linkage, motors
+from rlpipe.robots.names import some
 from rlpipe.scene.scene import Robot
 
 HOLD_S, NUDGE_S, FLAIL_S = 1.5, 0.15, 1.0

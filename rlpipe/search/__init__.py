@@ -1,1 +1,1 @@
-"""Optuna's part in a study: proposing trials, pruning them, and weighing the parameters."""
+"""Sweeps over a grid of values, and studies that search a space with Optuna."""

@@ -4,8 +4,8 @@ import io
 
 import numpy as np
 
-from rlpipe.runs.plots import panels, plain
 from rlpipe.runs.study import Study, StudyTrial
+from rlpipe.tracking.plots import panels, plain
 
 STYLES = {"finished": ("o", "C0"), "pruned": ("v", "0.6"), "failed": ("x", "C3")}
 SHOWN = 9  # keys with a panel of their own

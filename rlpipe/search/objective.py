@@ -1,13 +1,15 @@
 """The metric and the direction of a study, where its command leaves them to `auto`."""
 
-import sys
+import logging
 from collections.abc import Sequence
 
 from rlpipe.config.schema import Config
 from rlpipe.config.scores import AUTO, RETURN, choose_score, defining_values, unequal_parts
-from rlpipe.config.search import Search
+from rlpipe.config.sections.search import Search
 from rlpipe.errors import UserError
 from rlpipe.runs.study import Study
+
+log = logging.getLogger(__name__)
 
 
 def with_objective(configs: Sequence[Config], begun: Study | None) -> Search:
@@ -24,12 +26,13 @@ def with_objective(configs: Sequence[Config], begun: Study | None) -> Search:
             "search.direction."
         )
     if unequal := unequal_parts(score.metric, rows):
-        print(
+        log.warning(
             f"Warning: the space changes {unequal[0]}, on which {score.metric} depends. The study "
             "would favour a generous score over a good policy. For a new study, leave "
-            "search.metric out, or set it to one of the task's own.",
-            file=sys.stderr,
+            "search.metric out, or set it to one of the task's own."
         )
     elif metric == AUTO and score.metric != RETURN:
-        print(f"The space changes the rewards, so the study will {score.direction} {score.metric}.")
+        log.info(
+            f"The space changes the rewards, so the study will {score.direction} {score.metric}."
+        )
     return search.model_copy(update=score._asdict())

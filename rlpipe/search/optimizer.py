@@ -4,7 +4,7 @@ import itertools
 import warnings
 from typing import Any
 
-from rlpipe.config.search import Axis, Params, Search
+from rlpipe.config.sections.search import Axis, Params, Search
 from rlpipe.env.terms import blaming, import_target
 from rlpipe.errors import UserError, suggest
 from rlpipe.runs.study import Record, Study, StudyTrial

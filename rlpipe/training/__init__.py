@@ -1,1 +1,1 @@
-"""The worker's loop, evaluation and export."""
+"""The training state, the iteration, the loop around it, and its guards."""

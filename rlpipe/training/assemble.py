@@ -9,10 +9,11 @@ from jax.sharding import Mesh
 
 from rlpipe.config.schema import Config
 from rlpipe.env.factory import build_env
-from rlpipe.env.self_play import Rival, with_opponent
-from rlpipe.env.task_env import TaskEnv
+from rlpipe.env.self_play.wrapper import Rival, with_opponent
+from rlpipe.env.task.env import TaskEnv
 from rlpipe.evaluate.policies import load_rival, load_teacher
 from rlpipe.learn.algorithm import build_algorithm
+from rlpipe.learn.hooks import hooks_of
 from rlpipe.training.iteration import Trainer
 
 
@@ -28,7 +29,7 @@ def make_trainer(
     env = build_env(config, model, config.worlds, True, mesh, over_worlds)
     algorithm = build_algorithm(config, env.spec)
     if config.teacher:
-        algorithm.study(load_teacher(teacher, config))
+        hooks_of(algorithm).set_teacher(load_teacher(teacher, config))
     if config.task.opponent and isinstance(env, TaskEnv):
         learner = Rival(algorithm.apply, algorithm.actor_group, algorithm.carry_size)
         other = load_rival(opponent, config, env.spec)

@@ -6,6 +6,7 @@ it runs in the background, on the host's cores and engine, and training does not
 
 import copy
 import dataclasses
+import logging
 import time
 from collections import deque
 from concurrent.futures import Future
@@ -13,11 +14,13 @@ from functools import cached_property
 from typing import NamedTuple
 
 from rlpipe.env.terms import no_breakpoints
+from rlpipe.evaluate.background import HostPlayer
 from rlpipe.evaluate.episodes import VALIDATION, Player, Result, Starts, evaluation_env
-from rlpipe.evaluate.on_host import HostPlayer
 from rlpipe.physics.traits import HOST_ENGINE
 from rlpipe.runs.metrics import Row, append_row
 from rlpipe.training.session import Session
+
+log = logging.getLogger(__name__)
 
 MAX_PENDING = 8  # each holds a copy of the training state
 
@@ -75,7 +78,7 @@ class Evaluator:
         session = self.session
         if len(self.pending) >= MAX_PENDING and not required:
             if not self.has_skipped:
-                session.say(
+                log.info(
                     "The host cannot keep up with the evaluations, so some are left out. "
                     "For all of them, raise eval.every or lower eval.episodes."
                 )

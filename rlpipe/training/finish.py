@@ -1,5 +1,6 @@
 """The end of a run: its last checkpoint, score, export, tests, video and curve."""
 
+import logging
 from pathlib import Path
 
 import jax
@@ -7,16 +8,18 @@ import jax
 from rlpipe.diagnose.trend import Trend
 from rlpipe.errors import RunFailed, UserError
 from rlpipe.evaluate.episodes import TEST
-from rlpipe.evaluate.keeping import keep_evaluation
 from rlpipe.evaluate.policies import Policy
+from rlpipe.evaluate.records import keep_evaluation
 from rlpipe.evaluate.task_tests import judged, planned_tests, run_tests
 from rlpipe.export.bundle import export
 from rlpipe.render.clips import save_clip
-from rlpipe.runs.heartbeat import RENDER
 from rlpipe.runs.metrics import read_rows
-from rlpipe.runs.plots import learning_curve
+from rlpipe.system.heartbeat import RENDER
+from rlpipe.tracking.plots import learning_curve
 from rlpipe.training.evaluator import Evaluator
 from rlpipe.training.session import Session
+
+log = logging.getLogger(__name__)
 
 
 def finish(session: Session, evaluator: Evaluator, trend: Trend) -> None:
@@ -24,7 +27,7 @@ def finish(session: Session, evaluator: Evaluator, trend: Trend) -> None:
     config, folder, trainer = session.config, session.folder, session.trainer
     if session.saved_step != session.step:
         session.save(final=True)
-    session.say("Evaluating and exporting the policy.")
+    log.info("Evaluating and exporting the policy.")
     evaluator.validate()
     if session.notes["best_step"] == session.step:
         session.save()  # for its notes
@@ -33,7 +36,7 @@ def finish(session: Session, evaluator: Evaluator, trend: Trend) -> None:
         return
     exported, outcomes = _export(session), {}
     if tests := planned_tests(config):
-        session.say("Testing the export in plain MuJoCo.")
+        log.info("Testing the export in plain MuJoCo.")
         session.heartbeat.enter("evaluate")
         outcomes = run_tests(config, trainer.env, exported, tests)
     record = result.record(config, session.step, evaluator.engine)

@@ -10,14 +10,15 @@ import jax.numpy as jnp
 import numpy as np
 from flax import struct
 
-from rlpipe.config.schedules import values_at
 from rlpipe.config.schema import Config
+from rlpipe.config.sections.schedules import values_at
 from rlpipe.env import keys
 from rlpipe.env.protocol import EnvState, Metrics, TrainingEnv
 from rlpipe.env.terms import blaming
 from rlpipe.errors import UserError
 from rlpipe.learn import counter
 from rlpipe.learn.algorithm import Algorithm
+from rlpipe.learn.hooks import Hooks, hooks_of
 from rlpipe.learn.rollout import Rollout
 from rlpipe.training.schedule import Extension, progress_at
 from rlpipe.training.statistics import summarize
@@ -58,6 +59,11 @@ class Trainer:
     env: TrainingEnv
     algorithm: Algorithm
 
+    @functools.cached_property
+    def hooks(self) -> Hooks:
+        """The algorithm's part in schedules, guards and diagnostics."""
+        return hooks_of(self.algorithm)
+
     def start(self, key: jax.Array) -> TrainState:
         """The state at step 0."""
         world_key, learner_key, noise_key = keys.states(key, 3)
@@ -65,7 +71,7 @@ class Trainer:
         with blaming("algorithm: init"):
             learner = self.algorithm.init(keys.to_key(learner_key), state.obs)
         learner = jax.tree.map(jnp.asarray, learner)
-        state = self.env.meet(state, self.algorithm.policy(learner))
+        state = self.env.with_first_policy(state, self.algorithm.policy(learner))
         carry = jnp.zeros((self.env.num_envs, self.algorithm.carry_size))
         steps = jnp.zeros(2, jnp.uint32)
         return TrainState(learner, Experience(carried(state), carry, noise_key, steps))
@@ -104,7 +110,7 @@ class Trainer:
         experience, rollout = repeat(step, experience, config.rollout_steps)
         steps = counter.add(experience.steps, config.batch_steps)
         metrics = summarize(self.env, rollout, config.task.action_clip)
-        metrics |= self.algorithm.rollout_metrics(learner, rollout)
+        metrics |= self.hooks.rollout_metrics(learner, rollout)
         policy = self.algorithm.policy(learner)
         state, metrics = self.env.after_rollout(
             experience.env, rollout.info, policy, counter.to_float(steps), metrics
@@ -113,18 +119,18 @@ class Trainer:
 
     def learn(self, learner: Any, rollout: Rollout, schedule: Any) -> tuple[Any, Metrics]:
         """An update. `schedule` is what the method of that name gave."""
-        algorithm, *inputs = self.update_inputs(schedule)
-        return algorithm.guarded_update(learner, rollout, *inputs)
+        hooks, *inputs = self.update_inputs(schedule)
+        return hooks.guarded_update(learner, rollout, *inputs)
 
     def schedule(self, step: int, extension: Extension | None = None) -> Any:
         """What the update that begins at a step gets from the host."""
         config = self.config
         counts = np.array([config.seed, step // config.batch_steps % 2**32], np.uint32)
-        own = self.algorithm.schedule(progress_at(step, config.steps, extension))
+        own = self.hooks.schedule(progress_at(step, config.steps, extension))
         return counts, own, np.float32(step), values_at(config.learning_schedules, step)
 
-    def update_inputs(self, schedule: Any) -> tuple[Algorithm, jax.Array, Any]:
-        """The algorithm with the scheduled values, the update's random key, and its `schedule`."""
+    def update_inputs(self, schedule: Any) -> tuple[Hooks, jax.Array, Any]:
+        """The hooks of the algorithm with its scheduled values, a random key, and `schedule`."""
         counts, own, step, values = schedule
         key = jax.random.fold_in(keys.to_key(counts), 1)
-        return self.algorithm.scheduled(step, values), key, own
+        return hooks_of(self.hooks.scheduled(step, values)), key, own

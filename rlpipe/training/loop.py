@@ -1,6 +1,7 @@
 """The training loop."""
 
 import contextlib
+import logging
 import threading
 import time
 
@@ -8,26 +9,28 @@ import jax
 
 from rlpipe.learn.rollout import Rollout
 from rlpipe.runs.metrics import Row
-from rlpipe.training.clock import Clock
-from rlpipe.training.collapse_guard import CollapseGuard
+from rlpipe.training.early_stopping import EarlyStopping
 from rlpipe.training.evaluator import Evaluator
 from rlpipe.training.finish import finish
-from rlpipe.training.guards import NumberGuards
+from rlpipe.training.guards.collapse import CollapseGuard
+from rlpipe.training.guards.learning import LearningGuard
+from rlpipe.training.guards.numbers import NumberGuards
+from rlpipe.training.guards.runaway import RunawayGuard
 from rlpipe.training.iteration import TrainState
-from rlpipe.training.learning_guard import LearningGuard
 from rlpipe.training.probes import Probes
 from rlpipe.training.progress import Progress
-from rlpipe.training.pruning import Pruning
-from rlpipe.training.runaway_guard import RunawayGuard
 from rlpipe.training.schedule import EXTENSION, logged_values
 from rlpipe.training.session import Session
+from rlpipe.training.timing import Clock
+
+log = logging.getLogger(__name__)
 
 STATUS_EVERY_S = 1
 
 
-def train(session: Session, stop: threading.Event) -> bool:
+def train(session: Session, stop: threading.Event, pruning: EarlyStopping) -> bool:
     """Go on until the run is done, which gives True, or until `stop` is set or it is pruned."""
-    pruning, learning = Pruning(session), LearningGuard(session)
+    learning = LearningGuard(session)
     with contextlib.closing(Evaluator(session)) as evaluator:
         if session.step == 0 and session.config.init_from and session.config.eval.every:
             evaluator.validate()  # what there is to lose
@@ -47,7 +50,7 @@ def train(session: Session, stop: threading.Event) -> bool:
 def _iterate_until_done(
     session: Session,
     evaluator: Evaluator,
-    pruning: Pruning,
+    pruning: EarlyStopping,
     learning: LearningGuard,
     stop: threading.Event,
 ) -> bool:
@@ -92,7 +95,7 @@ def _iterate_until_done(
             if due and not evaluator.pending:
                 session.save()
     if session.step > clock.first_step:
-        session.say(clock.summary())
+        log.info(clock.summary())
     return stopping
 
 

@@ -1,5 +1,6 @@
 """What the debug profiles measure in the training loop. None of it changes what is learnt."""
 
+import logging
 from typing import Any
 
 import jax
@@ -14,6 +15,8 @@ from rlpipe.scene.scene import open_scene
 from rlpipe.training.iteration import TrainState
 from rlpipe.training.session import Session
 
+log = logging.getLogger(__name__)
+
 TRACED = (2, 4)  # the first iteration of a start warms up; these two bound the trace
 
 
@@ -23,7 +26,7 @@ class Probes:
     def __init__(self, session: Session) -> None:
         self.session, self.debug, self.iterations = session, session.config.debug, 0
         self.folder, self.tracing = session.folder.path / "debug", False
-        self.statistics = jax.jit(session.trainer.algorithm.statistics)
+        self.statistics = jax.jit(session.trainer.hooks.statistics)
 
     def measure(self, before: TrainState, rollout: Rollout, row: Row) -> None:
         session, debug = self.session, self.debug
@@ -35,7 +38,7 @@ class Probes:
             return
         if debug.phase_timings:
             times = f"rollout {row['perf/rollout_s']:.3f} s, update {row['perf/update_s']:.3f} s"
-            session.say(f"step {session.step:,}: {times}")
+            log.info(f"step {session.step:,}: {times}")
         if debug.memory and self.iterations == 1:
             self._report_memory()
         if debug.profile and self.iterations + 1 == TRACED[0]:
@@ -62,7 +65,7 @@ class Probes:
             self.tracing = False
             self.session.heartbeat.enter("profile")
             jax.profiler.stop_trace()
-            self.session.say(f"A trace for Perfetto or XProf is in {self.folder / 'trace'}.")
+            log.info(f"A trace for Perfetto or XProf is in {self.folder / 'trace'}.")
 
     def _report_memory(self) -> None:
         session = self.session
@@ -98,4 +101,4 @@ class Probes:
     def _tell(self, name: str, text: str) -> None:
         self.folder.mkdir(exist_ok=True)
         write_text(self.folder / name, text + "\n")
-        self.session.say(text)
+        log.info(text)

@@ -18,8 +18,8 @@ from rlpipe.runs.folder import RunFolder
 from rlpipe.training.assemble import make_trainer
 from rlpipe.training.iteration import Experience, Trainer
 from rlpipe.training.programs import state_shapes
+from rlpipe.training.restore import restore
 from rlpipe.training.schedule import EXTENSION
-from rlpipe.training.snapshot import restore
 
 
 def replay(config: Config, folder: RunFolder, before: Checkpoint) -> str | None:
@@ -29,7 +29,7 @@ def replay(config: Config, folder: RunFolder, before: Checkpoint) -> str | None:
         raise UserError("The code or model has changed too much to replay this.")
 
     trainer = make_trainer(config, folder.model, folder.opponent, teacher=folder.teacher)
-    state = jax.device_put(restore(trainer, state_shapes(trainer), before, refuse, refuse))
+    state = jax.device_put(restore(trainer, state_shapes(trainer), before, refuse))
     learner, experience, steps = state.learner, state.experience, []
     act = _compiled(trainer, trainer.act)
     for time in range(config.rollout_steps):
@@ -45,8 +45,8 @@ def replay(config: Config, folder: RunFolder, before: Checkpoint) -> str | None:
         steps.append(step)
     rollout = jax.tree.map(lambda *leaves: np.stack(leaves), *steps)
     schedule = trainer.schedule(before.step, before.notes.get(EXTENSION))
-    algorithm, *inputs = trainer.update_inputs(schedule)
-    if not (found := algorithm.first_bad(learner, rollout, *inputs)):
+    hooks, *inputs = trainer.update_inputs(schedule)
+    if not (found := hooks.first_bad(learner, rollout, *inputs)):
         return None
     origin = find_origin(found[1], 1e19)  # the square of anything larger overflows
     return _finding(f"{found[0]} is not finite in the update", origin, found[0])

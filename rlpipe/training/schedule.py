@@ -1,10 +1,12 @@
 """The clocks of a run: its schedules' values, and the progress that never goes back."""
 
-from collections.abc import Callable
+import logging
 
 from rlpipe.config.schema import Config
 from rlpipe.config.validate import validate
 from rlpipe.runs.checkpoints import Checkpoint
+
+log = logging.getLogger(__name__)
 
 EXTENSION = "extension"  # its key in a checkpoint's notes
 Extension = tuple[int, float]  # the step at which a run was last extended, and its progress there
@@ -26,9 +28,7 @@ def logged_values(config: Config, step: int) -> dict[str, float]:
     return logged
 
 
-def resumed_schedule(
-    checkpoint: Checkpoint, config: Config, say: Callable[[str], None]
-) -> dict[str, Extension | None]:
+def resumed_schedule(checkpoint: Checkpoint, config: Config) -> dict[str, Extension | None]:
     """The note on its extension with which a checkpoint goes on under `config`.
 
     A larger `total_steps` spreads what the last update has left of the schedule over the rest.
@@ -39,7 +39,7 @@ def resumed_schedule(
     if config.steps > trained.steps:
         reached = progress_at(checkpoint.step - trained.batch_steps, trained.steps, extension)
         extension = checkpoint.step, reached
-        say(
+        log.info(
             "The schedule does not start over: a linear learning rate falls from the "
             f"{100 * (1 - reached):.3g}% of its first value that it had reached, to zero at step "
             f"{config.steps:,}. For a higher rate, choose another schedule with "

@@ -1,8 +1,8 @@
 """One start of a run: building everything, and finding the state to go on from."""
 
 import functools
+import logging
 import re
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,15 +16,14 @@ from rlpipe.evaluate.policies import interface
 from rlpipe.physics.traits import ENGINES
 from rlpipe.runs import checkpoints
 from rlpipe.runs.checkpoints import Checkpoint
-from rlpipe.runs.commit import commit_start
 from rlpipe.runs.folder import RunFolder
-from rlpipe.runs.heartbeat import Heartbeat
-from rlpipe.runs.starts import changed_code, list_starts, open_start
+from rlpipe.runs.provenance.commit import commit_start
+from rlpipe.runs.provenance.starts import changed_code, list_starts, open_start
 from rlpipe.scene import store
+from rlpipe.system.heartbeat import Heartbeat
 from rlpipe.training.assemble import make_trainer
 from rlpipe.training.devices import Devices
 from rlpipe.training.iteration import Trainer, TrainState
-from rlpipe.training.lineage import warm_start
 from rlpipe.training.programs import (
     Programs,
     compile_programs,
@@ -32,10 +31,13 @@ from rlpipe.training.programs import (
     state_shapes,
     world_by_world,
 )
+from rlpipe.training.restore import restore
 from rlpipe.training.saver import Saver
 from rlpipe.training.schedule import resumed_schedule
-from rlpipe.training.snapshot import restore
+from rlpipe.training.warm_start import warm_start
 from rlpipe.trees import to_arrays
+
+log = logging.getLogger(__name__)
 
 SCORED = ("task", "robot", "terrain", "physics.engine")  # after a change, old returns mean nothing
 NEW_WORLDS = ("robot", "terrain", "task.events", "task.scene", "task.make", "task.env")
@@ -54,7 +56,6 @@ class Session:
     programs: Programs
     heartbeat: Heartbeat
     saver: Saver
-    say: Callable[[str], None]
     state: TrainState
     step: int
     notes: dict[str, Any]
@@ -67,7 +68,7 @@ class Session:
         bad = [n for n, a in arrays.items() if not (UNCHECKED.match(n) or np.isfinite(a).all())]
         if bad or (self.notes["bad_streak"] and not final):
             cause = f"{bad[0]} is not finite" if bad else "the latest iteration had bad values"
-            self.say(f"Not saving step {self.step:,}: {cause}.")
+            log.info(f"Not saving step {self.step:,}: {cause}.")
             self.saver.postpone()
             return
         self.saved_step = self.step
@@ -82,23 +83,22 @@ class Session:
 def open_session(folder: RunFolder, config: Config, heartbeat: Heartbeat) -> Session:
     """Build and compile everything, and load the latest checkpoint if there is one."""
     devices = Devices(config)
-    say = folder.say if devices.leads else lambda text: None
     start = open_start(folder, config, devices.leads)
     over_worlds = world_by_world if "terms" in config.debug.no_jit else jax.vmap
     trainer = make_trainer(
         config, folder.active_model, folder.opponent, devices.mesh, over_worlds, folder.teacher
     )
-    checkpoint = checkpoints.latest(folder.checkpoints, say, set_aside=devices.leads)
+    checkpoint = checkpoints.latest(folder.checkpoints, set_aside=devices.leads)
     if checkpoint:
-        say(f"Resuming from the checkpoint of step {checkpoint.step:,}.")
+        log.info(f"Resuming from the checkpoint of step {checkpoint.step:,}.")
     elif folder.metrics_file.exists():
-        say("This run has no intact checkpoint yet, so it starts again from step 0.")
+        log.info("This run has no intact checkpoint yet, so it starts again from step 0.")
 
     heartbeat.enter("compile")
     slow = (
         " With this engine it can take a minute." * ENGINES[config.physics.engine].compiles_slowly
     )
-    say(f"Compiling the rollout and the update.{slow}")
+    log.info(f"Compiling the rollout and the update.{slow}")
     programs = compile_programs(trainer, devices, start=checkpoint is None)
     notes: dict[str, Any] = {
         **dict.fromkeys(("best_step", "best_score", "lowest_return")),
@@ -107,13 +107,13 @@ def open_session(folder: RunFolder, config: Config, heartbeat: Heartbeat) -> Ses
         "config": config.to_dict(),
     }
     if checkpoint:
-        state, notes = _resume(trainer, folder, checkpoint, notes, say)
+        state, notes = _resume(trainer, folder, checkpoint, notes)
     else:
         assert programs.fresh
         state = programs.fresh
         if config.init_from:
             parent = Checkpoint.verified(folder.parent)
-            state = state.replace(learner=warm_start(trainer, state.learner, parent, say))
+            state = state.replace(learner=warm_start(trainer, state.learner, parent))
     step = checkpoint.step if checkpoint else 0
     if start:
         commit_start(folder, start, config, devices.names(), step)
@@ -126,7 +126,6 @@ def open_session(folder: RunFolder, config: Config, heartbeat: Heartbeat) -> Ses
         programs=programs._replace(fresh=None),
         heartbeat=heartbeat,
         saver=Saver(folder, config.checkpoint),
-        say=say,
         state=devices.place(state),
         step=step,
         notes=notes,
@@ -139,7 +138,6 @@ def _resume(
     folder: RunFolder,
     checkpoint: Checkpoint,
     fresh_notes: dict[str, Any],
-    say: Callable[[str], None],
 ) -> tuple[TrainState, dict[str, Any]]:
     config = trainer.config
     changed = differences(validate(checkpoint.notes["config"]), config)
@@ -148,12 +146,11 @@ def _resume(
         state_shapes(trainer),
         checkpoint,
         functools.cache(lambda: to_arrays(jax.jit(trainer.start)(seed_key(config.seed)))),
-        say,
         new_worlds=any(under(key, NEW_WORLDS) for key in changed),
     )
     notes = checkpoint.notes | {key: fresh_notes[key] for key in ("interface", "config")}
-    notes |= resumed_schedule(checkpoint, config, say)
-    state = state.replace(learner=trainer.algorithm.reconfigured(state.learner, changed))
+    notes |= resumed_schedule(checkpoint, config)
+    state = state.replace(learner=trainer.hooks.reconfigured(state.learner, changed))
     if any(under(key, SCORED) for key in changed) or _task_files_differ(folder, config, checkpoint):
         notes |= dict.fromkeys(("best_step", "best_score", "lowest_return"))
         notes = {key: v for key, v in notes.items() if key not in ("first_value_loss", "ran_away")}

@@ -9,8 +9,8 @@ from tracked_runs import add_rows, command, finished_run, finished_sweep, new_ru
 
 from rlpipe.config.changes import brief_label, telling_keys
 from rlpipe.launch.dispatch import _name_trials
-from rlpipe.launch.sweep import Trial
-from rlpipe.runs.report import RunReport
+from rlpipe.search.sweep import Trial
+from rlpipe.tracking.report import RunReport
 
 pytestmark = pytest.mark.xdist_group("trackers")
 

@@ -14,10 +14,10 @@ from rlpipe.config.validate import updated
 from rlpipe.errors import UserError
 from rlpipe.runs.files import write_json
 from rlpipe.runs.folder import RunFolder
-from rlpipe.runs.ranking import leads, rank
-from rlpipe.runs.report import RunReport
 from rlpipe.runs.study import Record, Study
 from rlpipe.search.objective import with_objective
+from rlpipe.tracking.ranking import leads, rank
+from rlpipe.tracking.report import RunReport
 
 pytestmark = pytest.mark.xdist_group("trackers")
 WEIGHT = "task.rewards.upright.weight"

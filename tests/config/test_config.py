@@ -8,7 +8,7 @@ from rlpipe.config.sizing import inherit_sizes, sized
 from rlpipe.config.sources import GROUPS
 from rlpipe.errors import UserError
 from rlpipe.launch.environment import jax_environment
-from rlpipe.launch.prepare import planned
+from rlpipe.prepare.folder import planned
 
 
 def test_debug_nan_parses_as_typed():
@@ -23,13 +23,13 @@ def test_episodes_shorter_than_the_discounts_horizon_get_a_warning_whose_fix_wor
     short = ["task=cartpole", "device=cpu", "task.episode_s=1"]
     with planned(config_of(*short)) as plan:
         assert "25 steps" in plan.remarks[-1] and "ppo.gamma=0.96 or less" in plan.remarks[-1]
-    assert not config_of(*short, "ppo.gamma=0.96").ppo.cautions(25)
+    assert not config_of(*short, "ppo.gamma=0.96").ppo.warnings(25)
 
 
 @pytest.mark.parametrize("task", ["walking", "reach", "cartpole", "cartpole_blind", "sumo"])
 def test_no_built_in_task_needs_a_warning(task):
     config = config_of(f"task={task}")
-    assert not config.ppo.cautions(config.task.steps(config.task.episode_s))
+    assert not config.ppo.warnings(config.task.steps(config.task.episode_s))
 
 
 @pytest.mark.parametrize("text", ["1e6", "1_000_000", "1000000"])

@@ -9,8 +9,8 @@ from support import config_of
 from rlpipe.config.migrate import migrate_config
 from rlpipe.config.validate import updated, validate
 from rlpipe.errors import UserError
-from rlpipe.launch.site_variables import site_variables, submitting
-from rlpipe.launch.slurm import script
+from rlpipe.launch.slurm.sbatch import script
+from rlpipe.launch.slurm.site_variables import site_variables, submitting
 
 
 @pytest.fixture(scope="module")

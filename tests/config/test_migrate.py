@@ -17,7 +17,7 @@ from rlpipe.config.recipes import with_cases
 from rlpipe.config.sources import Sources
 from rlpipe.config.validate import flatten, nest, read_config, set_key, to_yaml, validate
 from rlpipe.errors import UserError
-from rlpipe.runs.report import RunReport
+from rlpipe.tracking.report import RunReport
 
 STRIDE = "+task.rewards.stride={_target_:rlpipe.tasks.getup.upright,weight:1}"
 OWN_COMMAND = {"task.commands.velocity._target_": "user_terms.forwards"}

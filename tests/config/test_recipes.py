@@ -152,7 +152,7 @@ def test_a_robot_by_its_path_is_the_robot_by_its_name(name, tmp_path):
 
 
 def test_a_runs_config_alone_builds_its_robot_again(tmp_path):
-    from rlpipe.launch.prepare import planned
+    from rlpipe.prepare.folder import planned
 
     config, folder = plan_of("robot=humanoid")
     (tmp_path / "paper.yaml").write_text(to_yaml(config))

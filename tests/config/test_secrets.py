@@ -8,10 +8,10 @@ from support import config_of
 
 from rlpipe.config.compose import compose
 from rlpipe.config.overrides import quote
-from rlpipe.config.secrets import masked, reveal
 from rlpipe.config.validate import to_yaml, validate
 from rlpipe.errors import UserError
-from rlpipe.runs.code import users_code
+from rlpipe.runs.provenance.code import users_code
+from rlpipe.system.secrets import masked, reveal
 
 SECRET = "made-up-7f3a9c"
 

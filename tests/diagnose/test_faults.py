@@ -25,7 +25,7 @@ from support import (
     wait_for_rows,
 )
 
-from rlpipe.config.cgroups import cgroup_files
+from rlpipe.system.cgroups import cgroup_files
 
 MARK = "+task.events.mark={_target_:user_terms.mark,mode:startup,share:0.1}"
 

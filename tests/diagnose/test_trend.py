@@ -9,7 +9,7 @@ from tracked_runs import base_config, biped_rows
 from rlpipe.config.validate import updated
 from rlpipe.diagnose.trend import Trend
 from rlpipe.evaluate.task_tests import Outcome
-from rlpipe.tasks.walking_verdict import foresee, of_walk
+from rlpipe.tasks.walking.verdict import foresee, of_walk
 
 BATCH, DT = 256 * 12, 0.02
 COMMAND = {"vx": [-1, 1], "vy": [-0.5, 0.5], "standing": 0.2, "corners": 0.4}  # 0.68 m/s on average

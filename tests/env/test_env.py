@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 from support import env_of, play, quick
 
-from rlpipe.env import actuation, events
+from rlpipe.env import events
+from rlpipe.env.task import actuation
 from rlpipe.errors import UserError
 from rlpipe.tasks import rough
 

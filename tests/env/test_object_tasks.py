@@ -9,7 +9,7 @@ from rlpipe.env.actions import tool_velocity
 from rlpipe.env.factory import build_env
 from rlpipe.errors import UserError
 from rlpipe.evaluate.episodes import Player, evaluation_env
-from rlpipe.scene import geometry
+from rlpipe.robots import geometry
 from rlpipe.scene.scene import open_scene
 from rlpipe.tasks import getup, lift, objects
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from support import env_of, play
 
-from rlpipe.tasks import standard
+from rlpipe.tasks.walking import standard
 
 
 @pytest.fixture(scope="module")

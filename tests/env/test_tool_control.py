@@ -4,8 +4,8 @@ import pytest
 from support import plan_of, quick
 
 from rlpipe.env import actions
-from rlpipe.env.tool_control import DAMPING_M, ToolChain, least_squares
-from rlpipe.scene import geometry
+from rlpipe.env.task.tool_control import DAMPING_M, ToolChain, least_squares
+from rlpipe.robots import geometry
 from rlpipe.scene.scene import open_scene
 
 

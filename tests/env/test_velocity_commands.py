@@ -9,8 +9,9 @@ import numpy as np
 import pytest
 from support import config_of, env_of, quick
 
-from rlpipe.config.migrate_commands import SHARES, convert_shares
-from rlpipe.env import commands, keys
+from rlpipe.config.migrate.commands import SHARES, convert_shares
+from rlpipe.env import keys
+from rlpipe.env.task import commands
 from rlpipe.runs.migrations import migrate_arrays
 from rlpipe.tasks import walking
 

@@ -10,7 +10,8 @@ import numpy as np
 import pytest
 from support import env_of, quick
 
-from rlpipe.env import actuation, commands, rewards
+from rlpipe.env import rewards
+from rlpipe.env.task import actuation, commands
 from rlpipe.errors import UserError
 from rlpipe.tasks import footfalls, walking
 from rlpipe.tasks.scripted_gait import scripted_action

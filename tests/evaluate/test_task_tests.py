@@ -18,8 +18,8 @@ from rlpipe.evaluate.policies import Policy
 from rlpipe.evaluate.task_tests import judged, planned_tests, run_tests
 from rlpipe.export.bundle import export
 from rlpipe.learn.algorithm import state_shapes
-from rlpipe.tasks import getup_tests
-from rlpipe.tasks.walking_tests import Walkers
+from rlpipe.tasks.getup import tests
+from rlpipe.tasks.walking.tests import Walkers
 
 NARROW = ("task.commands.velocity.vx=[0.2,0.6]", "task.commands.velocity.vy=[0,0]")
 OWN = "+task.observations.actor.own={_target_:%s}"
@@ -138,7 +138,7 @@ def test_getting_up_is_standing_for_good_and_is_timed(monkeypatch):
         robots.data[world].qpos[2] += 0.1
         robots.data[world].qpos[3:7] = [0.985, 0.174, 0, 0] if world else [0, 1, 0, 0]
 
-    monkeypatch.setattr(getup_tests, "_drop", tilt)
+    monkeypatch.setattr(tests, "_drop", tilt)
     figures = record_of(*task, getup=4)["tests"]["getup"]
     assert figures["success"] == 0.75 and 0.08 <= figures["up_s"] < 1
 

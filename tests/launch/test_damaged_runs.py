@@ -4,16 +4,14 @@ import json
 import shutil
 
 import pytest
-from support import BATCH, assert_same_run, rows_of, status_of, steps
+from support import BATCH, assert_same_run, rows_of, status_of, steps, trials_of
 from trained_run import COMMAND, command, contents, copy_of_project, refused, succeeds
 
-from rlpipe.cli.request import parse
-from rlpipe.cli.train import trials_of
-from rlpipe.launch.sweep import sweep_id
 from rlpipe.runs import checkpoints
 from rlpipe.runs.evaluations import final_evaluation, list_evaluations, save_evaluation
 from rlpipe.runs.exports import install_export
 from rlpipe.runs.folder import RunFolder, find_runs
+from rlpipe.search.sweep import sweep_id
 
 pytestmark = pytest.mark.xdist_group("lab")
 
@@ -182,7 +180,7 @@ def test_a_sweep_goes_on_without_its_marker_and_past_an_unreadable_trial(run):
     arguments = ["-m", *COMMAND, steps(4), "exp_dir=sweep"]
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(home)
-        (trial,) = trials_of(parse(arguments))
+        (trial,) = trials_of(arguments)
     sweep.mkdir(), (sweep / ".sweep").write_text("a" * 32)
     shutil.copytree(run, trial.folder.path)
     assert "nothing to do" in succeeds(*arguments, cwd=home)

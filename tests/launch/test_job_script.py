@@ -9,7 +9,7 @@ from support import config_of
 from tracked_runs import new_run
 
 from rlpipe.errors import UserError
-from rlpipe.launch import slurm
+from rlpipe.launch.slurm import sbatch
 
 MARK = "made-up-7f3a9c"
 
@@ -34,11 +34,11 @@ def test_slurm_gets_the_secrets_and_the_folder_does_not(tmp_path, trials):
     )
     home = tmp_path / "sweep"
     runs = [new_run(home / str(number), config=config) for number in range(trials)]
-    slurm.submit(runs, config.launcher, home / "slurm")
+    sbatch.submit(runs, config.launcher, home / "slurm")
     files = [file for file in home.rglob("*") if file.is_file()]
     assert {".sh", ".pkl"} <= {file.suffix for file in files}
     assert not [file for file in files if MARK.encode() in file.read_bytes()]
-    assert MARK not in slurm.script(config.launcher, home, trials)
+    assert MARK not in sbatch.script(config.launcher, home, trials)
 
     script = (tmp_path / "spool").read_text()
     assert f"#SBATCH --comment={MARK}\n" in script and ("--array=0-1" in script) == (trials == 2)
@@ -52,10 +52,10 @@ def test_a_variable_must_be_set_and_cannot_add_a_line(tmp_path):
     runs = [new_run(tmp_path / "run", config=config)]
     os.environ["ANY"] = "a\ntouch b"
     with pytest.raises(UserError, match="one line of text"):
-        slurm.submit(runs, config.launcher, tmp_path / "logs")
+        sbatch.submit(runs, config.launcher, tmp_path / "logs")
     del os.environ["ANY"]
     with pytest.raises(UserError, match=r"launcher\.sbatch needs the environment variable ANY"):
-        slurm.submit(runs, config.launcher, tmp_path / "logs")
+        sbatch.submit(runs, config.launcher, tmp_path / "logs")
     assert not (tmp_path / "spool").exists()
 
 
@@ -63,10 +63,10 @@ def test_no_folder_or_option_can_add_a_line(tmp_path):
     config = config_of("task=cartpole", "launcher=slurm")
     for name in ("a\ntouch b #", "a\rb", "it's", "%j"):
         with pytest.raises(UserError, match="exp_dir: Slurm cannot log to"):
-            slurm.script(config.launcher, tmp_path / name, 1)
+            sbatch.script(config.launcher, tmp_path / name, 1)
     for key in ("partition", "account", "qos", "constraint", "gres"):
         with pytest.raises(ValueError, match=key):
             config.launcher.model_validate(config.launcher.model_dump() | {key: "a\n"})
-    script = slurm.script(config.launcher, tmp_path / "$(touch b); `touch c` #", 1)
+    script = sbatch.script(config.launcher, tmp_path / "$(touch b); `touch c` #", 1)
     subprocess.run(["bash", "-c", script], cwd=tmp_path, check=True, capture_output=True)
     assert [path.name for path in tmp_path.iterdir()] == ["bin"]

@@ -5,9 +5,9 @@ import shutil
 import pytest
 from support import TESTS, config_of
 
-from rlpipe import caches
-from rlpipe.launch import model_cache
+from rlpipe.prepare import model_cache
 from rlpipe.scene import store
+from rlpipe.system import caches
 
 CARTPOLE = TESTS.parent / "tasks/models/cartpole.xml"
 
@@ -18,7 +18,7 @@ def build(tmp_path, monkeypatch):
     monkeypatch.setenv("RLPIPE_CACHE", str(tmp_path / "cache"))
     (tmp_path / "robot").mkdir()
     file, builds = shutil.copy(CARTPOLE, tmp_path / "robot/cartpole.xml"), []
-    for module in ("launch.model_cache", "scene.load.source"):
+    for module in ("prepare.model_cache", "robots.load.source"):
         monkeypatch.setattr(f"rlpipe.{module}.locate", lambda _: file)
     real = model_cache.build_for_engine
     monkeypatch.setattr(model_cache, "build_for_engine", lambda *a: builds.append(a) or real(*a))

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from rlpipe.launch import queue, slurm
+from rlpipe.launch.slurm import queue, sbatch
 from rlpipe.runs.files import write_json
 from rlpipe.runs.folder import FORMAT, RunFolder
 
@@ -47,7 +47,7 @@ class Site:
 def site(tmp_path, monkeypatch):
     site = Site(tmp_path)
     clock = SimpleNamespace(sleep=site.sleep, monotonic=lambda: site.now)
-    for module in (queue, slurm):
+    for module in (queue, sbatch):
         monkeypatch.setattr(module, "time", clock)
     monkeypatch.setattr(queue, "_latest", queue._Listing())
     monkeypatch.setattr(queue, "ask_slurm", site.answer)
@@ -88,7 +88,7 @@ def test_waiting_asks_once_a_minute_and_still_sees_progress_and_the_end_at_once(
 
         site.events = {100: begin, 105: lambda: print("at 105 s"), 110: site.shows(None)}
         site.events |= {200: site.shows("7 RUNNING\n"), 400: end, 402: site.shows("7 COMPLETED\n")}
-        slurm.wait([folder])
+        sbatch.wait([folder])
     assert [time for time in site.calls if time < 400] == [0, 30, 90, 150, 210, 270, 330, 390]
     assert site.now <= 403
     assert capsys.readouterr().out.splitlines()[1:] == [
@@ -104,7 +104,7 @@ def test_a_requeued_job_is_asked_about_ever_more_rarely(site):
     folder, site.listing = site.run("7"), "7 PENDING\n"
     folder.update_status(saved_at_start=0)
     site.events = {200: site.shows("7 CANCELLED\n")}
-    slurm.wait([folder])
+    sbatch.wait([folder])
     assert [b - a for a, b in itertools.pairwise(site.calls)] == [2, 2, 4, 8, 16, 32, 60, 60, 60]
 
 

@@ -10,8 +10,8 @@ from support import BATCH, assert_same_run, status_of, steps
 from trained_run import COMMAND, TASK, TERMS, UNITS, copy_of_project, refused, succeeds
 
 from rlpipe.errors import UserError
-from rlpipe.runs import starts
 from rlpipe.runs.folder import RunFolder
+from rlpipe.runs.provenance import starts
 
 pytestmark = pytest.mark.xdist_group("lab")
 

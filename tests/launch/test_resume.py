@@ -24,8 +24,8 @@ from support import (
     wait_for_rows,
 )
 
-from rlpipe.config.sizing import usable_cores
 from rlpipe.runs import checkpoints
+from rlpipe.system.resources import usable_cores
 
 EXTRAS = [
     "network=gru",

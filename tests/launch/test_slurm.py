@@ -27,12 +27,12 @@ from support import (
 
 from rlpipe.config.overrides import quote
 from rlpipe.errors import RunFailed
-from rlpipe.launch import job as slurm_job
-from rlpipe.launch.queue import job_states
-from rlpipe.launch.ranks import Rendezvous
+from rlpipe.launch.slurm import node as slurm_job
+from rlpipe.launch.slurm.queue import job_states
+from rlpipe.launch.slurm.ranks import Rendezvous
 from rlpipe.runs.files import read_json
 from rlpipe.runs.folder import RunFolder
-from rlpipe.training.worker import is_from_xla
+from rlpipe.worker.main import is_from_xla
 
 pytestmark = pytest.mark.xdist_group("slurm")
 SLURM = ["launcher=slurm", "launcher.cpus=2", "launcher.mem_gb=4"]
@@ -289,7 +289,7 @@ def test_two_nodes_survive_a_dead_rank_and_a_requeue(cluster, tmp_path):
     workers = [
         p
         for p in psutil.process_iter(["cmdline"])
-        if {"rlpipe.training.worker", str(run)} <= set(p.info["cmdline"] or [])
+        if {"rlpipe.worker.main", str(run)} <= set(p.info["cmdline"] or [])
     ]
     sockets = [c.laddr.ip for worker in workers for c in worker.net_connections()]
     assert all(ip.endswith("127.0.0.1") for ip in sockets)

@@ -6,15 +6,14 @@ from unittest import mock
 
 import numpy as np
 import pytest
-from support import TESTS, TINY, config_of
+from support import TESTS, TINY, config_of, trials_of
 
 from rlpipe.cli.inspection import opened_run
-from rlpipe.cli.request import parse
-from rlpipe.cli.train import trials_of
-from rlpipe.cli.training_config import training_config
 from rlpipe.config.validate import to_yaml
-from rlpipe.launch.borrowed import find_parent, find_rival, find_teacher, replace_copy
-from rlpipe.launch.prepare import planned, prepare
+from rlpipe.prepare.base_config import training_config
+from rlpipe.prepare.folder import planned, prepare
+from rlpipe.prepare.linked_files import find_parent, find_rival, find_teacher, replace_copy
+from rlpipe.prepare.request import parse
 from rlpipe.runs import checkpoints
 from rlpipe.runs.folder import RunFolder
 from rlpipe.scene import store
@@ -39,7 +38,7 @@ def saved(path, step, config=None):
 
 def created(*typed):
     """A run that has been set up, and has saved once."""
-    (trial,) = trials_of(parse([*typed, "device=cpu", "render=none", "tracking=none"]))
+    (trial,) = trials_of([*typed, "device=cpu", "render=none", "tracking=none"])
     with trial.folder.locked():
         config = prepare(trial.config, trial.folder)
     saved(trial.folder.checkpoints / "1", 1, config.to_dict())

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from support import BATCH, TINY, quick, trainer_of
 
+from rlpipe.learn.hooks import hooks_of
 from rlpipe.training.programs import seed_key
 
 
@@ -26,6 +27,6 @@ def test_the_policy_is_a_running_mean_that_a_warm_start_keeps_under_other_emphas
 
     plain = trainer_of(*TINY).algorithm
     fresh = jax.device_get(quick(plain.init)(jax.random.key(0), state.experience.env.obs))
-    started, carry = plain.warm_start(fresh, ppo, learner), np.zeros((len(obs), 0))
+    started, carry = hooks_of(plain).warm_start(fresh, ppo, learner), np.zeros((len(obs), 0))
     theirs, ours = ppo.apply(policy, carry, obs)[0], plain.apply(started.policy, carry, obs)[0]
     np.testing.assert_allclose(ours, theirs, atol=1e-6)

@@ -4,8 +4,9 @@ import pytest
 from support import TINY, config_of, quick, trainer_of
 
 from rlpipe.errors import UserError
-from rlpipe.launch.prepare import prepare
+from rlpipe.learn.hooks import hooks_of
 from rlpipe.learn.ppo.equivariance import mirrored, symmetrized
+from rlpipe.prepare.folder import prepare
 from rlpipe.runs.folder import RunFolder
 from rlpipe.training.programs import seed_key
 
@@ -85,7 +86,7 @@ def test_a_warm_start_from_tied_weights_acts_as_its_parent(trained):
     seen = rollout.obs["actor"][-1]
     child, parent, fresh = (
         ppo.apply(ppo.policy(learner), seen[:, :0], seen)[0]
-        for learner in (ppo.warm_start(first, ppo, learnt), learnt, first)
+        for learner in (hooks_of(ppo).warm_start(first, ppo, learnt), learnt, first)
     )
     np.testing.assert_allclose(child, parent, atol=1e-6)
     assert np.abs(child - fresh).max() > 1e-3
@@ -95,7 +96,7 @@ def test_weights_that_are_not_symmetric_are_never_tied(trained, tmp_path):
     ppo, first, *_ = trained
     plain = [*WALKING, "device=cpu", "ppo.equivariant=false"]
     with pytest.raises(UserError, match=r"init_from: .* Set ppo\.equivariant=false"):
-        ppo.warm_start(first, trainer_of(*plain).algorithm, first)
+        hooks_of(ppo).warm_start(first, trainer_of(*plain).algorithm, first)
     run = RunFolder(tmp_path)
     prepare(config_of(*plain), run)
     run.metrics_file.write_text('{"step": 64}\n')

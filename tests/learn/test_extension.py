@@ -1,5 +1,7 @@
 """A larger total_steps does not raise the rate of a linear schedule."""
 
+import contextlib
+import io
 import json
 import shutil
 from pathlib import Path
@@ -20,9 +22,11 @@ def config_for(iterations, schedule="linear"):
 
 def resumed(done, trained, config, extension=None):
     """The extension in force, the share of the rate at each later update, and what was said."""
-    notes, said = json.loads(json.dumps({"config": trained.to_dict(), EXTENSION: extension})), []
+    notes = json.loads(json.dumps({"config": trained.to_dict(), EXTENSION: extension}))
     checkpoint = Checkpoint(Path(), done * BATCH, notes)
-    extension = resumed_schedule(checkpoint, config, said.append)[EXTENSION]
+    with contextlib.redirect_stdout(io.StringIO()) as output:
+        extension = resumed_schedule(checkpoint, config)[EXTENSION]
+    said = output.getvalue().splitlines()
     later = range(done * BATCH, config.steps, BATCH)
     return extension, [1 - progress_at(step, config.steps, extension) for step in later], said
 

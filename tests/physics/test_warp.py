@@ -15,15 +15,15 @@ from support import ROBOTS, config_of, env_of, plan_of, require, script
 from rlpipe.config.changes import differences
 from rlpipe.config.compose import compose
 from rlpipe.errors import UserError
-from rlpipe.launch.engine import with_engine
 from rlpipe.launch.environment import jax_environment
 from rlpipe.physics import traits
 from rlpipe.physics.engines import make_engine
 from rlpipe.physics.interface import at_home
 from rlpipe.physics.warp_buffers import Overflow, buffers, cures
 from rlpipe.physics.warp_runtime import Card, gpu_obstacle, start_warp
+from rlpipe.prepare.engine import with_engine
 from rlpipe.scene.scene import open_scene
-from rlpipe.training.worker import is_out_of_memory
+from rlpipe.worker.main import is_out_of_memory
 
 
 @pytest.fixture(autouse=True)

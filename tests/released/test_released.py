@@ -11,21 +11,19 @@ import numpy as np
 import onnxruntime
 import pytest
 import yaml
-from support import SCRATCH, cli, config_of, rows_of, status_of
+from support import SCRATCH, cli, config_of, rows_of, status_of, trials_of
 from trained_run import contents, refused, succeeds
 
 import rlpipe
 from rlpipe.cli.main import COMMANDS
-from rlpipe.cli.request import parse
-from rlpipe.cli.train import trials_of
 from rlpipe.config import migrate
 from rlpipe.config.changes import differences
-from rlpipe.config.migrate_commands import SHARES
-from rlpipe.config.migrate_recipes import STAGES
+from rlpipe.config.migrate.commands import SHARES
+from rlpipe.config.migrate.recipes import STAGES
 from rlpipe.config.validate import flatten, read_config, validate
 from rlpipe.env.terms import import_target
-from rlpipe.launch.prepare import planned
-from rlpipe.launch.resume import plan_resumption
+from rlpipe.prepare.folder import planned
+from rlpipe.prepare.resume import plan_resumption
 from rlpipe.runs import checkpoints, recovery
 from rlpipe.runs.folder import RunFolder, find_all_runs
 
@@ -170,7 +168,7 @@ def test_a_stored_config_builds_the_model_that_it_ran_with(name):
 @pytest.mark.parametrize("version", [2])
 @pytest.mark.parametrize("name", TASKS)
 def test_the_command_that_began_a_run_goes_on_with_it(home, version, name):
-    (trial,) = trials_of(parse([f"exp_dir={name}"]))
+    (trial,) = trials_of([f"exp_dir={name}"])
     assert trial.config.task.name == name and plan_resumption(trial.config, trial.folder).finished
     command = command_of(version, name)
     if name in MEANT_OTHERWISE:
@@ -199,7 +197,7 @@ def test_a_study_is_found_again_and_its_winner_composes(home, version):
     for _ in range(2):  # the second reads the study.json that the first wrote
         assert "train the winner again" in succeeds(*command, cwd=home)
     assert trained_files("study") == before
-    (winner,) = trials_of(parse(["-cd", str(released(version) / "study"), "-cn", "best"]))
+    (winner,) = trials_of(["-cd", str(released(version) / "study"), "-cn", "best"])
     assert any(not differences(winner.config, run.config()) for run in find_all_runs("study"))
 
 
@@ -215,7 +213,7 @@ def test_commands_find_their_runs_after_a_default_has_changed(home, version, mon
     sweep += ["+task.rewards.caution=null,{_target_:rlpipe.env.rewards.fall,weight:0}"]
 
     def gammas(*command):
-        return [(t.config.ppo.gamma, t.folder.holds_run()) for t in trials_of(parse([*command]))]
+        return [(t.config.ppo.gamma, t.folder.holds_run()) for t in trials_of([*command])]
 
     RunFolder("cartpole").mark_current_format()
     assert gammas(*single) == [(0.9, True)] and gammas(*sweep) == [(0.9, True)] * 2
@@ -232,15 +230,15 @@ def test_commands_find_their_runs_after_a_default_has_changed(home, version, mon
 def test_a_slurm_run_without_exp_dir_is_found_again(home, version):
     run = shutil.copytree(home / "cartpole", home / "outputs/cartpole-cartpole-0123456789")
     command = [*notes(version, "cartpole")["command"][:-1], "launcher=slurm"]
-    assert trials_of(parse(command))[0].folder.path == run
-    assert not trials_of(parse([*command, "seed=1"]))[0].folder.path.exists()
+    assert trials_of(command)[0].folder.path == run
+    assert not trials_of([*command, "seed=1"])[0].folder.path.exists()
 
 
 @pytest.mark.parametrize("version", FORMATS)
 def test_a_run_can_be_repeated_or_built_on_and_is_left_as_it_is(home, version):
     before, stored = contents(home / "sumo"), RunFolder("sumo").config()
     for command in (["-cd", "sumo"], ["init_from=sumo"], ["init_from=sumo/checkpoints/128"]):
-        (trial,) = trials_of(parse(command))
+        (trial,) = trials_of(command)
         assert set(differences(stored, trial.config)) <= {"init_from"}
     assert contents(home / "sumo") == before
 

@@ -15,9 +15,7 @@ def test_each_back_end_draws_the_arrow(tmp_path, backend):
     config = updated(config, {"render.backend": backend})
     qpos = np.array([[0, 0, 0.3, 1, 0, 0, 0, *[0, 0.8, -1.6] * 4]])
     arrow = {"commanded": np.array([[[0, 0, 0.5], [0.5, 0, 0.5]]])}
-    picture = render_clip(
-        save_clip(tmp_path / "pose", config, qpos, arrow), model, config, pytest.fail, ".png"
-    )
+    picture = render_clip(save_clip(tmp_path / "pose", config, qpos, arrow), model, config, ".png")
     red, green, blue = np.asarray(Image.open(picture), int)[40:].transpose(2, 0, 1)
     assert ((green > red + 50) & (green > blue + 30)).sum() > 300
 

@@ -53,7 +53,7 @@ def compose_each_config_once(monkeypatch):
             known[key] = composition(overrides, sources, frozen)
         return known[key]
 
-    for module in ("config.compose", "cli.training_config"):
+    for module in ("config.compose", "prepare.base_config"):
         monkeypatch.setattr(f"rlpipe.{module}.composition", remembered)
 
 

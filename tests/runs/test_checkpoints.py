@@ -18,7 +18,7 @@ def two(tmp_path_factory):
 
 
 @pytest.mark.parametrize("damage", ["flip", "truncate", "delete"])
-def test_damage_to_any_file_falls_back_to_the_checkpoint_before(two, tmp_path, damage):
+def test_damage_to_any_file_falls_back_to_the_checkpoint_before(two, tmp_path, damage, capsys):
     for index, original in enumerate(f for f in (two / str(2**33)).rglob("*") if f.is_file()):
         folder = shutil.copytree(two, tmp_path / str(index))
         file, content = folder / original.relative_to(two), bytearray(original.read_bytes())
@@ -28,10 +28,10 @@ def test_damage_to_any_file_falls_back_to_the_checkpoint_before(two, tmp_path, d
         )
         if damage == "delete":
             file.unlink()
-        said = []
-        assert checkpoints.latest(folder, said.append, set_aside=True).step == 2**31
-        assert "damaged" in said[0] and checkpoints.steps_in(folder) == [2**31]
-    assert checkpoints.latest(two, pytest.fail).arrays()["a.b"][0] == 2**33
+        assert checkpoints.latest(folder, set_aside=True).step == 2**31
+        assert "damaged" in capsys.readouterr().err and checkpoints.steps_in(folder) == [2**31]
+    intact, faults = checkpoints.scan(two)
+    assert intact.arrays()["a.b"][0] == 2**33 and not faults
 
 
 def test_the_latest_few_and_the_best_are_kept(tmp_path):

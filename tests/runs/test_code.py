@@ -2,7 +2,7 @@
 
 import pytest
 
-from rlpipe.runs.code import targets, users_code
+from rlpipe.runs.provenance.code import targets, users_code
 
 FILES = {
     "lab/__init__.py": "from lab.rewards import tilt\n",

@@ -9,7 +9,7 @@ from rlpipe.evaluate.task_tests import Outcome, judged, too_few_successes
 from rlpipe.launch.summary import summarize
 from rlpipe.runs.evaluations import save_evaluation
 from rlpipe.runs.verdict import brief_verdict
-from rlpipe.tasks.walking_verdict import of_stand, of_swerve, of_walk
+from rlpipe.tasks.walking.verdict import of_stand, of_swerve, of_walk
 
 pytestmark = pytest.mark.xdist_group("trackers")
 GAIT = {"velocity_error": 0.07, "still_error": 0.6, "speed_share": 0.95, "falls": 0}

@@ -11,14 +11,14 @@ from support import ROBOTS, config_of, plan_of, real_robot
 from rlpipe import tasks
 from rlpipe.config.compose import Sources, compose
 from rlpipe.errors import UserError
-from rlpipe.launch.prepare import planned, prepare
 from rlpipe.physics.collisions import shape
 from rlpipe.physics.traits import ENGINES
+from rlpipe.prepare.folder import planned, prepare
+from rlpipe.robots.geometry import collision_pairs
 from rlpipe.runs.folder import RunFolder
 from rlpipe.scene import store
 from rlpipe.scene.build import build_model
-from rlpipe.scene.geometry import collision_pairs
-from rlpipe.scene.infer.report import inferred_config
+from rlpipe.scene.report import inferred_config
 from rlpipe.scene.scene import open_scene
 
 MODELS = Path(tasks.__file__).parent / "models"

@@ -8,7 +8,7 @@ from support import env_of, plan_of
 from rlpipe.config.validate import updated
 from rlpipe.env import events
 from rlpipe.scene.build import build_model
-from rlpipe.scene.infer.report import describe_robot
+from rlpipe.scene.report import describe_robot
 from rlpipe.scene.scene import open_scene
 
 TAIL = """<mujoco><compiler angle="radian"/><worldbody><body name="root"><geom size="0.01"/>

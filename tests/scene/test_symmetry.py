@@ -10,12 +10,12 @@ from support import ROBOTS, TESTS, config_of, plan_of, require
 from rlpipe.config.compose import compose
 from rlpipe.config.inheritance import for_child
 from rlpipe.config.validate import updated
-from rlpipe.launch import symmetry
-from rlpipe.launch.prepare import planned, prepare
+from rlpipe.prepare import symmetry
+from rlpipe.prepare.folder import planned, prepare
+from rlpipe.robots.geometry import posed
 from rlpipe.runs.folder import RunFolder
 from rlpipe.scene import store
 from rlpipe.scene.asymmetry import asymmetry
-from rlpipe.scene.geometry import posed
 from rlpipe.scene.reflection import Reflection
 from rlpipe.scene.scene import Robot, open_scene
 
@@ -160,7 +160,7 @@ def test_the_balanced_model_has_mirrored_accelerations():
 
 def verdict(*overrides, model_of=("robot=quadruped",), only=None):
     """The verdict on all terms, or on those whose key has the word `only`."""
-    from rlpipe.env.asymmetry import asymmetry as of_terms
+    from rlpipe.env.symmetry.asymmetry import asymmetry as of_terms
 
     config = config_of(*model_of, *overrides)
     sections = {name: getattr(config.task, name) for name in symmetry.SECTIONS}

@@ -7,11 +7,12 @@ import trimesh
 from support import TESTS, plan_of, real_robot
 
 from rlpipe.errors import UserError
-from rlpipe.scene import geometry, store
-from rlpipe.scene.grasp_trial import HOLDS
-from rlpipe.scene.infer.report import describe_robot
+from rlpipe.robots import geometry
+from rlpipe.scene import store
+from rlpipe.scene.objects.grasp_trial import HOLDS
+from rlpipe.scene.objects.tabletop import CLEAR
+from rlpipe.scene.report import describe_robot
 from rlpipe.scene.scene import open_scene
-from rlpipe.scene.tabletop import CLEAR
 
 ARM = (TESTS.parent / "tasks/models/arm_gripper.xml").read_text()
 GRIP = re.compile(r'<position name="grip".*?/>')

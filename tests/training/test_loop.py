@@ -59,7 +59,7 @@ def test_training_goes_on_while_an_evaluation_in_the_background_stands_still(tmp
     process = start(*TINY, steps(10**6), *extra, cwd=tmp_path)
     worker = psutil.Process(wait_for(lambda: status_of(run).get("worker_pid"), "the worker"))
     (evaluator,) = wait_for(
-        lambda: [c for c in worker.children() if "rlpipe.evaluate.on_host" in c.cmdline()], "it"
+        lambda: [c for c in worker.children() if "rlpipe.evaluate.background" in c.cmdline()], "it"
     )
     evaluator.suspend()
     stuck = len(rows_of(run))

@@ -6,13 +6,13 @@ import onnxruntime
 import pytest
 from support import TINY, plan_of, quick, trainer_of
 
-from rlpipe.env.league import League
+from rlpipe.env.self_play.league import League
 from rlpipe.errors import UserError
 from rlpipe.evaluate.policies import Policy, interface
 from rlpipe.export.bundle import export
 from rlpipe.runs import checkpoints
-from rlpipe.training.lineage import warm_start
 from rlpipe.training.programs import seed_key
+from rlpipe.training.warm_start import warm_start
 from rlpipe.trees import to_arrays
 
 
@@ -84,7 +84,7 @@ def test_a_warm_start_matches_terms_by_name_and_new_ones_have_no_influence(paren
         "task.observations.actor.position.history=2",
         "+task.observations.actor.clock={_target_:user_terms.clock}",
     )
-    started = warm_start(new, lively(new, seed=1).learner, checkpoint, print)
+    started = warm_start(new, lively(new, seed=1).learner, checkpoint)
     obs, carry = np.random.default_rng(0).normal(size=(5, 9)).astype(np.float32), np.zeros((5, 0))
     expected = old.algorithm.networks.act(learner.policy, carry, obs[:, 3:8])[1]
     np.testing.assert_allclose(
@@ -102,7 +102,7 @@ def test_a_warm_start_matches_terms_by_name_and_new_ones_have_no_influence(paren
 def test_a_true_mismatch_is_explained(parent, change, message):
     new = trainer_of(*TINY, change)
     with pytest.raises(UserError, match=message):
-        warm_start(new, lively(new).learner, parent[2], print)
+        warm_start(new, lively(new).learner, parent[2])
 
 
 @pytest.mark.parametrize(("kind", "rows"), [("shared", 32), ("scripted", 16), ("league", 16)])

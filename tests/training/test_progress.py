@@ -8,7 +8,7 @@ import pytest
 from tracked_runs import base_config, new_run
 
 from rlpipe.env.protocol import Names
-from rlpipe.runs.plots import learning_curve, moving_average
+from rlpipe.tracking.plots import learning_curve, moving_average
 from rlpipe.training.progress import Progress
 
 

@@ -5,9 +5,10 @@ import jax.numpy as jnp
 import pytest
 from support import BATCH, TINY, assert_same_run, cli, env_of, plan_of, play, rows_of, steps
 
-from rlpipe.config.schedules import Schedule
+from rlpipe.config.sections.schedules import Schedule
 from rlpipe.errors import UserError
 from rlpipe.learn.algorithm import Algorithm
+from rlpipe.learn.hooks import hooks_of
 
 WEIGHT = "task.rewards.upright.weight"
 
@@ -46,9 +47,9 @@ def test_a_schedule_that_cannot_hold_is_refused(override, words):
 def test_an_algorithm_of_the_users_gets_its_scheduled_arguments_as_attributes():
     algorithm = Algorithm(None)
     algorithm.rate = 1
-    assert (algorithm.scheduled(0, {"algorithm.rate": 2}).rate, algorithm.rate) == (2, 1)
+    assert (hooks_of(algorithm).scheduled(0, {"algorithm.rate": 2}).rate, algorithm.rate) == (2, 1)
     with pytest.raises(UserError, match=r"self\.other"):
-        algorithm.scheduled(0, {"algorithm.other": 2})
+        hooks_of(algorithm).scheduled(0, {"algorithm.other": 2})
 
 
 @pytest.mark.slow

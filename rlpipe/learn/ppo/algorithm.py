@@ -1,45 +1,29 @@
 """PPO as an `Algorithm`. The loss is in loss.py, and the epochs of an update in update.py."""
 
-import copy
-import functools
-from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import replace
-from typing import Any, Self
+from collections.abc import Sequence
+from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 
 from rlpipe.config.schema import Config
 from rlpipe.config.sizing import require_multiple
 from rlpipe.env.protocol import Metrics, Observations, Spec
 from rlpipe.env.terms import bind
 from rlpipe.errors import UserError
-from rlpipe.learn.algorithm import Algorithm, Defect, require_group
-from rlpipe.learn.ppo import carry as carry_check
-from rlpipe.learn.ppo import statistics, update
+from rlpipe.learn.algorithm import Algorithm, require_group
+from rlpipe.learn.ppo import update
 from rlpipe.learn.ppo.equivariance import Mirrors
 from rlpipe.learn.ppo.loss import Objective
 from rlpipe.learn.ppo.policy import Policy, make_networks
 from rlpipe.learn.ppo.samples import Steps
 from rlpipe.learn.ppo.update import Learner, Schedule
-from rlpipe.learn.ppo.warm_start import warm_start
 from rlpipe.learn.rollout import Rollout
 
 
 class PPO(Algorithm):
     """A Gaussian policy with a critic. Its settings are `ppo` and `network` in the config."""
 
-    watched: Sequence[str] = (
-        "ppo/kl",
-        "ppo/entropy",
-        "policy/",
-        "loss/value",
-        "ppo/grad_norm",
-        "ppo/lr",
-    )
-    calmer = "a lower `ppo.max_lr`"
-    lr_key = "ppo.lr"
     scheduled_lr: jax.Array | None = None
 
     def __init__(self, spec: Spec, config: Config) -> None:
@@ -97,27 +81,11 @@ class PPO(Algorithm):
     def update(
         self, state: Learner, rollout: Rollout, key: jax.Array, schedule: Schedule
     ) -> tuple[Learner, Metrics]:
-        steps, schedule = self.steps(rollout), self._with_lr(schedule)
+        steps, schedule = self.steps(rollout), self.with_lr(schedule)
         return update.update(state, steps, schedule, self.objective, self.mirrors())
 
-    def scheduled(self, step: jax.Array, values: Mapping[str, jax.Array]) -> Self:
-        def in_force(prefix: str) -> dict[str, jax.Array]:
-            return {k.removeprefix(prefix): v for k, v in values.items() if k.startswith(prefix)}
-
-        settings = self.objective.config.model_copy(update=in_force("ppo."))
-        losses = [
-            replace(term, config=term.config.model_copy(update=in_force(f"{term.key}.")))
-            for term in self.objective.losses
-        ]
-        # The average spans a tenth of the steps so far at most, so that it does not lag.
-        span = jnp.minimum((step + self.batch_steps) / 10, settings.ema_steps)
-        rate = self.batch_steps / jnp.maximum(span, self.batch_steps)
-        algorithm = copy.copy(self)
-        algorithm.objective = self.objective._replace(config=settings, losses=losses, ema_rate=rate)
-        algorithm.scheduled_lr = values.get(self.lr_key)
-        return algorithm
-
-    def _with_lr(self, schedule: Schedule) -> Schedule:
+    def with_lr(self, schedule: Schedule) -> Schedule:
+        """The host's values for an update, with the learning rate that `schedules` has set."""
         return schedule if self.scheduled_lr is None else schedule.replace(lr=self.scheduled_lr)
 
     def apply(
@@ -128,9 +96,6 @@ class PPO(Algorithm):
 
     def policy(self, state: Learner) -> Policy:
         return state.policy if state.average is None else state.policy.replace(actor=state.average)
-
-    def schedule(self, progress: float) -> Schedule:
-        return Schedule(np.float32(self.settings.lr), np.float32(max(0, 1 - progress)))
 
     def steps(self, rollout: Rollout) -> Steps:
         """The rollout, with the observations that each network reads."""
@@ -163,62 +128,3 @@ class PPO(Algorithm):
             return {role: self.spec.mirror(group) for role, group in groups.items()}
         except UserError as error:
             raise UserError(f"ppo.symmetry: {error}. Or set ppo.symmetry=false.") from None
-
-    def guarded_update(self, *arguments: Any) -> tuple[Learner, Metrics]:
-        """It checks each minibatch's losses and gradients itself."""
-        return self.update(*arguments)
-
-    def checked_names(self, state: Learner) -> list[str]:
-        return update.checked_names(state.params, self.objective)
-
-    def first_bad(
-        self, state: Learner, rollout: Rollout, key: jax.Array, schedule: Schedule
-    ) -> tuple[str, Callable[[], jax.Array]] | None:
-        steps, schedule = self.steps(rollout), self._with_lr(schedule)
-        return update.first_bad(state, steps, schedule, self.objective, self.mirrors())
-
-    def rollout_metrics(self, state: Learner, rollout: Rollout) -> Metrics:
-        inputs = self.spec.groups[self.groups["critic"]]
-        return statistics.obs_scales(inputs, state.normalizers["critic"], self.steps(rollout))
-
-    def statistics(self, before: Learner, after: Learner, rollout: Rollout) -> Metrics:
-        inputs = self.spec.groups[self.groups["critic"]]
-        return statistics.deep_statistics(self.networks, inputs, before, after, self.steps(rollout))
-
-    def defect(
-        self, state: Learner, rollout: Rollout, row: dict[str, float], to_host: Callable[[Any], Any]
-    ) -> Defect | None:
-        limit = carry_check.tolerance(self.networks.precision)
-        if not (self.carry_size and (self.checks_every_carry or row["guard/carry_error"] > limit)):
-            return None
-        pairs, done = to_host(self._recompute(state.policy, rollout))
-        found = carry_check.first_mismatch(pairs, done, limit)
-        return carry_check.as_defect(found, self.network.actor.target) if found else None
-
-    def typical_obs(self, policy: Policy) -> tuple[np.ndarray, np.ndarray]:
-        normalizer = jax.device_get(policy.normalizer)
-        return normalizer.origin + normalizer.mean, np.sqrt(normalizer.var)
-
-    def rolled_back(self, best: Learner, current: Learner, lr_factor: float) -> Learner:
-        return best.replace(lr_cut=np.float32(current.lr_cut * lr_factor), key=current.key)
-
-    def reconfigured(self, state: Learner, changed: Collection[str]) -> Learner:
-        return state.replace(lr_gain=np.float32(1)) if "ppo.lr" in changed else state
-
-    def warm_start(self, fresh: Learner, parent: Algorithm, inherited: Any) -> Learner:
-        if not isinstance(parent, PPO):
-            raise UserError(f"init_from: that run's {type(parent).__name__} is no kind of PPO.")
-        if self.settings.ties_weights() and not parent.settings.ties_weights():
-            raise UserError(
-                "init_from: that run's networks are not equivariant, and cannot become so. Set "
-                "ppo.equivariant=false."
-            )
-        return warm_start(self, fresh, parent, inherited)
-
-    @functools.cached_property
-    def _recompute(self) -> Any:
-        def recompute(policy: Policy, rollout: Rollout) -> Any:
-            steps, parts = self.steps(rollout), self.settings.minibatches
-            return carry_check.recompute(self.networks, parts, policy, steps), steps.done
-
-        return jax.jit(recompute)

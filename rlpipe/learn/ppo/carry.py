@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from rlpipe.learn.algorithm import Defect
+from rlpipe.learn.hooks import Defect
 from rlpipe.learn.ppo.policy import Networks, Policy
 from rlpipe.learn.ppo.samples import Steps
 

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from flax import struct
 
-from rlpipe.config.algorithms import Ppo
+from rlpipe.config.sections.algorithms import Ppo
 from rlpipe.env.terms import Bound
 from rlpipe.errors import UserError
 from rlpipe.learn.ppo.advantages import masked_mean, standardize

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from flax import struct
 
-from rlpipe.config.algorithms import Ppo
+from rlpipe.config.sections.algorithms import Ppo
 from rlpipe.learn.normalizer import Normalizer
 from rlpipe.learn.ppo.advantages import gae, masked_var, standardize, successor_values
 from rlpipe.learn.ppo.equivariance import Mirrors, mirrored

@@ -9,10 +9,10 @@ import jax.numpy as jnp
 import optax
 from flax import struct
 
-from rlpipe.config.algorithms import Ppo
+from rlpipe.config.sections.algorithms import Ppo
 from rlpipe.env import keys
 from rlpipe.env.protocol import Signed
-from rlpipe.learn.algorithm import FIRST_BAD, REJECTED
+from rlpipe.learn.hooks import FIRST_BAD, REJECTED
 from rlpipe.learn.normalizer import Normalizer
 from rlpipe.learn.ppo.equivariance import Mirrors, mirrored, symmetric_start, symmetrized
 from rlpipe.learn.ppo.loss import Objective, Samples, loss_name, ppo_loss

@@ -1,7 +1,6 @@
 """`init_from`: another run's weights and normalisers, under a config with other observations."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import jax
 import jax.numpy as jnp
@@ -9,15 +8,13 @@ import numpy as np
 
 from rlpipe.env.protocol import Input
 from rlpipe.errors import UserError
+from rlpipe.learn.ppo.algorithm import PPO
 from rlpipe.learn.ppo.samples import RETURNS
 from rlpipe.learn.ppo.update import Learner
 from rlpipe.trees import from_arrays, named, to_arrays
 
-if TYPE_CHECKING:
-    from rlpipe.learn.ppo.algorithm import PPO
 
-
-def warm_start(new: "PPO", fresh: Learner, old: "PPO", inherited: Learner) -> Learner:
+def warm_start(new: PPO, fresh: Learner, old: PPO, inherited: Learner) -> Learner:
     """New inputs start with no influence, and dropped ones count as being at their mean."""
     for key, theirs, ours in (
         ("network.activation", old.network.activation, new.network.activation),
@@ -80,7 +77,7 @@ def _sources(old: Sequence[Input], new: Sequence[Input]) -> np.ndarray:
     return np.array([places.get(entry, -1) for entry in inputs(new)])
 
 
-def _input_axes(algorithm: "PPO") -> dict[str, int]:
+def _input_axes(algorithm: PPO) -> dict[str, int]:
     """The weights that face the observations are those that grow with them, in any network."""
     key = jax.random.key_data(jax.random.key(0))
 
@@ -98,7 +95,7 @@ def _input_axes(algorithm: "PPO") -> dict[str, int]:
     }
 
 
-def _describe(algorithm: "PPO") -> str:
+def _describe(algorithm: PPO) -> str:
     network = algorithm.network.model_dump(mode="json", by_alias=True)
     return ", ".join(
         f"{key} {value}"

@@ -10,8 +10,8 @@ import mujoco
 import numpy as np
 
 from rlpipe.errors import UserError
-from rlpipe.scene import geometry
-from rlpipe.scene.geometry import Geom, Joint
+from rlpipe.robots import geometry
+from rlpipe.robots.geometry import Geom, Joint
 from rlpipe.scene.motion.arrays import require_honest_npz
 
 FILE = "clip.npz"

@@ -6,8 +6,8 @@ import mujoco
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
-from rlpipe.scene.infer import motors
-from rlpipe.scene.names import some
+from rlpipe.robots.infer import motors
+from rlpipe.robots.names import some
 from rlpipe.scene.scene import Robot, Scene
 
 SMOOTH_S, TOUCH_M = 0.03, 0.05

@@ -7,11 +7,11 @@ import mujoco
 import numpy as np
 from scipy.spatial.transform import Rotation, Slerp
 
-from rlpipe.config.terms import Task
+from rlpipe.config.sections.task import Task
 from rlpipe.errors import UserError
+from rlpipe.robots.names import some
 from rlpipe.scene.motion.clip import Clip, Skeleton
 from rlpipe.scene.motion.formats import ROOT, Recording, read_recording
-from rlpipe.scene.names import some
 
 SHORTEST_S, LONGEST_S = 0.2, 600  # of one clip, and of all together
 SLACK = 0.05  # rad beyond a joint's limit that count as being at it

@@ -1,0 +1,91 @@
+"""What all parts of the schema are made of."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidatorFunctionWrapHandler,
+    field_validator,
+    model_validator,
+)
+
+from rlpipe.system.secrets import reveal
+
+OPTIONAL = "_optional_"
+
+
+def ordered(pair: tuple[Any, Any]) -> tuple[Any, Any]:
+    """Refuse a range whose ends are swapped."""
+    if pair[0] > pair[1]:
+        raise ValueError("write the range as [low, high]")
+    return pair
+
+
+def _drop_nulls(terms: Any) -> Any:
+    if isinstance(terms, dict):
+        return {name: term for name, term in terms.items() if term is not None}
+    return terms
+
+
+def _took_bool_for_number(given: Any, parsed: Any) -> bool:
+    if isinstance(given, dict) and isinstance(parsed, dict):
+        return any(_took_bool_for_number(item, parsed.get(key)) for key, item in given.items())
+    if isinstance(given, list | tuple) and isinstance(parsed, list | tuple):
+        return any(map(_took_bool_for_number, given, parsed))
+    return isinstance(given, bool) and type(parsed) in (int, float)
+
+
+Share = Annotated[float, Field(ge=0, le=1)]
+# A term's name becomes a metric's key and an ONNX input, which allow few characters.
+Name = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
+Mirror = Literal["same", "negate", "vector", "axial", "planar", "joints", "feet", "scan"]
+Direction = Literal["maximize", "minimize"]
+Listed = BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
+NoNulls = BeforeValidator(_drop_nulls)
+
+
+class Section(BaseModel):
+    """A part of the config: immutable, finite, and without unknown keys."""
+
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True
+    )
+
+    @field_validator("*", mode="wrap")
+    @classmethod
+    def _true_is_no_number(cls, given: Any, parse: ValidatorFunctionWrapHandler) -> Any:
+        parsed = parse(given)
+        if _took_bool_for_number(given, parsed):
+            raise ValueError("should be a number, not true or false")
+        return parsed
+
+
+class Term(Section):
+    """A function named by `_target_`. Keys that the schema does not know are its arguments."""
+
+    model_config = ConfigDict(extra="allow")
+    target: str = Field(alias="_target_")
+
+    @property
+    def params(self) -> dict[str, Any]:
+        """The function's keyword arguments. They may hold secrets, which `stored_params` lacks."""
+        return reveal(self.stored_params, self.target)
+
+    @property
+    def stored_params(self) -> dict[str, Any]:
+        """The keyword arguments as a run folder holds them."""
+        return {key: value for key, value in (self.model_extra or {}).items() if key != OPTIONAL}
+
+    @property
+    def optional(self) -> list[str]:
+        """The arguments that are passed only if the function takes them."""
+        return (self.model_extra or {}).get(OPTIONAL, [])
+
+    @model_validator(mode="after")
+    def _optional_lists_names(self) -> Self:
+        if not (isinstance(self.optional, list) and all(isinstance(n, str) for n in self.optional)):
+            raise ValueError(f"{OPTIONAL} is a list of the names of arguments")
+        return self

@@ -1,0 +1,1 @@
+"""Adapters between rlpipe's environments and those of other programs."""

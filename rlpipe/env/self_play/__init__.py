@@ -1,0 +1,1 @@
+"""Self-play: an opponent for the second agent, and a league of past policies."""

@@ -1,0 +1,1 @@
+"""Left-right mirror images of observations, actions and states."""

@@ -1,0 +1,1 @@
+"""The environment that runs a task's terms on an engine."""

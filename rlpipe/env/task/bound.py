@@ -1,0 +1,121 @@
+"""A task's terms, imported, and the shapes that they give a world."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from rlpipe.config.sections.task import EXTENDED, PRIVILEGED, Task
+from rlpipe.env.protocol import TIME_OUT, Input
+from rlpipe.env.state import State
+from rlpipe.env.task import actuation, commands, episode, sensing
+from rlpipe.env.terms import Bound, Overrides, bind_all, no_breakpoints
+from rlpipe.errors import UserError
+from rlpipe.scene.scene import Scene
+
+Quantities = dict[str, jax.Array]
+MODES = ("startup", "reset", "interval", "step")
+
+
+class BoundTask:
+    """A task in a scene. `template` has the shapes of one world's state."""
+
+    def __init__(self, config: Task, scene: Scene) -> None:
+        self.config, self.scene = config, scene
+        own = {g: bind_all(f"observations.{g}", t) for g, t in config.observations.groups.items()}
+        self.sensed = {g: terms for g, terms in own.items() if terms and g != PRIVILEGED}
+        if config.withheld and EXTENDED in own:
+            kept = [name for name in own[EXTENDED] if name not in config.withheld]
+            self.sensed[EXTENDED] = {name: own[EXTENDED][name] for name in kept}
+        self.groups = self.sensed | _privileged(own)
+        self.gates = {  # the critic gets an actor's term as that is gated for the actor
+            term.key: {terms[n].key: limit for n, limit in sensing.gates_of(term, terms).items()}
+            for terms in reversed(self.groups.values())
+            for term in terms.values()
+        }
+        self.observations = {t.key: t for terms in self.groups.values() for t in terms.values()}
+        self.rewards = bind_all("rewards", config.rewards)
+        self.terminations = bind_all("terminations", config.terminations)
+        self.metrics = bind_all("metrics", config.metrics)
+        self.markers = bind_all("markers", config.markers)
+        self.curricula = bind_all("curriculum", config.curriculum, positional=2)
+        self.commands = bind_all("commands", config.commands, positional=2)
+        events = bind_all("events", config.events, positional=2)
+        self.events = {
+            mode: [e for e in events.values() if e.config.mode == mode] for mode in MODES
+        }
+        self.actions = [actuation.bind_actions(config, robot) for robot in scene.robots]
+        self.action_names = [name for action in self.actions[0] for name in action.names]
+        self.causes = list(dict.fromkeys([*self.terminations, TIME_OUT]))
+        self.episode_steps = config.steps(config.episode_s)
+        if scene.clip and not scene.training:  # a clip is scored whole
+            self.episode_steps = int(scene.clip.length.max()) - 1
+        terms = [*self.commands.values(), *self.observations.values(), *self.rewards.values()]
+        self.quantities = ["policy.action", "physics.qpos", "physics.qvel", *(t.key for t in terms)]
+        with no_breakpoints():
+            self._learn_shapes()
+
+    def blank(self) -> State:
+        """One world at home, before any event."""
+        return episode.blank_state(self.scene, self.config, len(self.action_names))
+
+    def sense(self, state: State, overrides: Overrides) -> Quantities:
+        """Physics, commands and true observations, by config key, with one row per agent."""
+        views = state.views()
+        found = {"physics.qpos": state.qpos, "physics.qvel": state.qvel}
+        for name, term in self.commands.items():
+            found[term.key] = jnp.stack([view.commands[name] for view in views])
+        for key, term in self.observations.items():
+            found[key] = jnp.stack([floats(term(overrides, view)).ravel() for view in views])
+        return found | {k: sensing.gated(found[k], gates, found) for k, gates in self.gates.items()}
+
+    def _learn_shapes(self) -> None:
+        """Trace the terms once, to learn which fields, memories and sizes a world needs."""
+
+        def probe() -> tuple[State, Quantities]:
+            shared = commands.initial_shared(self.commands)
+            state = episode.apply_events(self.events["reset"], self.blank(), {})
+            state = commands.draw_commands(self.commands, state, self.config, shared)
+            state = episode.apply_events(self.events["interval"], state, {})
+            changing = set(state.fields)
+            state = episode.apply_events(self.events["startup"], state, {})
+            stepped = episode.apply_events(self.events["step"], state, {})
+            fields = state.fields | episode.mocap_fields(stepped)
+            changing |= set(episode.mocap_fields(stepped))
+            persistent = state.persistent.replace(fields={name: fields[name] for name in changing})
+            return stepped.replace(fields=fields, persistent=persistent), self.sense(stepped, {})
+
+        state, found = jax.eval_shape(probe)
+        self.command_size = sum(value.size for value in state.commands.values())
+        for robot, terms in zip(self.scene.robots, self.actions, strict=True):
+            actuation.check_controls(self.config, robot, terms, self.command_size)
+        self.sizes = {key: found[key].shape[1] for key in self.observations}
+        for key in (key for key, size in self.sizes.items() if not size):
+            raise UserError(f"{key} returns no numbers. Mend it, or remove it with {key}=null.")
+        self.inputs = {
+            group: [
+                Input(
+                    name, self.sizes[term.key], term.config.history if group in self.sensed else 1
+                )
+                for name, term in terms.items()
+            ]
+            for group, terms in self.groups.items()
+        }
+        frames = jax.eval_shape(lambda: sensing.blank_frames(self.sensed, self.sizes))
+        self.template = state.replace(agents=tuple(a.replace(frames=frames) for a in state.agents))
+
+
+def floats(value: Any) -> jax.Array:
+    """A term's result as float32."""
+    return jnp.asarray(value, jnp.float32)
+
+
+def _privileged(groups: dict[str, dict[str, Bound]]) -> dict[str, dict[str, Bound]]:
+    extended, own = groups.get(EXTENDED, {}), groups.get(PRIVILEGED, {})
+    for name, term in own.items():
+        if name in extended or term.config.noise or term.config.history > 1 or term.config.delay[1]:
+            raise UserError(
+                f"{term.key}: the critic sees all of the actor's terms already, and its own have "
+                "no noise, delay or history."
+            )
+    return {PRIVILEGED: extended | own} if extended or own else {}

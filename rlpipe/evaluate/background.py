@@ -1,0 +1,116 @@
+"""Evaluations in a process of their own, on the host's cores and engine.
+
+A thread would not do. Tracing holds the GIL, which Warp needs at every step, so a GPU would nearly
+stand still meanwhile.
+"""
+
+import os
+import signal
+import subprocess
+import sys
+import traceback
+from concurrent.futures import Future, ThreadPoolExecutor
+from multiprocessing import Pipe
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+from rlpipe.config.schema import Config
+from rlpipe.config.validate import updated, validate
+from rlpipe.errors import RunFailed, UserError
+from rlpipe.evaluate.episodes import Player, Result, Starts, evaluation_env
+from rlpipe.learn.algorithm import build_algorithm, state_shapes
+from rlpipe.physics.traits import HOST_ENGINE
+from rlpipe.system.heartbeat import STOP_SIGNALS, die_with_parent
+from rlpipe.system.resources import usable_cores
+
+NICENESS = 10
+
+
+class HostPlayer:
+    """The training process's end. Evaluations are done in the order in which they are asked for."""
+
+    def __init__(self, config: Config, model: Path, opponent: Path) -> None:
+        self.line, theirs = Pipe()
+        self.thread = ThreadPoolExecutor(1)
+        # The child inherits the mask. It has to outlive a stop, to hand in its last scores.
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
+        try:
+            self.process = subprocess.Popen(
+                [sys.executable, "-m", __name__, str(theirs.fileno())],
+                env=os.environ | {"JAX_PLATFORMS": "cpu", "CUDA_VISIBLE_DEVICES": ""},
+                stdin=subprocess.DEVNULL,
+                pass_fds=[theirs.fileno()],
+            )
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+            theirs.close()
+        threads = max(1, len(usable_cores()) - 1)  # one core is for the process that feeds the GPU
+        on_host = {"device": "cpu", "physics.engine": HOST_ENGINE, "physics.threads": threads}
+        self.thread.submit(self.line.send, (updated(config, on_host).to_dict(), model, opponent))
+
+    def submit(self, weights: Any, starts: Starts) -> Future[Result]:
+        """Ask for an evaluation of a policy's weights, which are on the host."""
+        return self.thread.submit(self._ask, jax.tree.leaves(weights), starts)
+
+    def close(self) -> None:
+        """End the process, whatever it is doing."""
+        self.process.kill()
+        self.process.wait()
+        self.thread.shutdown(cancel_futures=True)
+        self.line.close()
+
+    def _ask(self, leaves: list[np.ndarray], starts: Starts) -> Result:
+        try:
+            self.line.send((leaves, starts))
+            answer: Result | Exception = self.line.recv()
+        except (EOFError, OSError):
+            raise RunFailed(
+                f"The process that evaluates the policy died, with status {self.process.wait()}. "
+                "If the host is short of memory, lower eval.episodes. With eval.background=false, "
+                "the training device evaluates instead. What was saved is intact."
+            ) from None
+        if isinstance(answer, Exception):
+            raise answer
+        return answer
+
+
+def _serve(line: Connection) -> None:
+    values, model, opponent = line.recv()
+    config = validate(values)
+    env = evaluation_env(config, model, opponent, config.eval.episodes)
+    algorithm = build_algorithm(config, env.spec)
+    player = Player(env, algorithm, HOST_ENGINE)
+    shapes, structure = jax.tree.flatten(jax.eval_shape(algorithm.policy, state_shapes(algorithm)))
+    # This compiles the program while training has no weights to score yet.
+    player.evaluate(
+        jax.tree.unflatten(structure, [np.zeros(leaf.shape, leaf.dtype) for leaf in shapes])
+    )
+    while True:
+        leaves, starts = line.recv()
+        line.send(player.evaluate(jax.tree.unflatten(structure, leaves), starts))
+
+
+def main() -> None:
+    """The evaluating process. Its argument is the descriptor of its connection."""
+    die_with_parent()
+    os.nice(NICENESS)
+    line = Connection(int(sys.argv[1]))
+    try:
+        _serve(line)
+    except (EOFError, ConnectionError):  # training has ended
+        return
+    except UserError as error:
+        failure: Exception = UserError(str(error))
+    except Exception:
+        failure = RuntimeError(f"The evaluation failed:\n{traceback.format_exc().rstrip()}")
+    line.send(failure)
+    while line.poll(None) and line.recv():  # so that the request which this answers can be sent
+        line.send(failure)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,119 @@
+"""Where a command's training config starts: at the defaults, or at the config of some run."""
+
+import logging
+from dataclasses import replace
+
+from rlpipe.config.changes import differences
+from rlpipe.config.compose import composition
+from rlpipe.config.inheritance import LABELS, for_child, for_repeat, labels_of
+from rlpipe.config.overrides import key_of, value_of
+from rlpipe.config.schema import Config
+from rlpipe.config.sources import DEFAULT_SOURCES, Sources
+from rlpipe.config.validate import read_config, updated, validate
+from rlpipe.errors import UserError
+from rlpipe.runs import checkpoints, recovery
+from rlpipe.runs.folder import Origin, RunFolder
+from rlpipe.runs.provenance import starts
+
+log = logging.getLogger(__name__)
+
+
+def training_config(
+    overrides: list[str], sources: Sources, resumes: bool = True
+) -> tuple[Config, Origin]:
+    """The config of one trial, and what it was taken from.
+
+    The overrides go on top of the first of these that applies: the run in `--config-dir`; the YAML
+    files, if a task, robot or top file is named; the run in `exp_dir`; that in `init_from`.
+    """
+    keys = set(map(key_of, overrides))
+    describes = bool(keys & {"task", "robot"})
+    repeats = sources.name in ("config", "config.yaml") or not (sources.name or describes)
+    if repeats and sources.folder and RunFolder(sources.folder).holds_run():
+        return _repeat(RunFolder(sources.folder), overrides)
+    if describes or sources.top_file:
+        return _composed(overrides, sources)
+    exp_dir, init_from = (last_value(overrides, key) for key in ("exp_dir", "init_from"))
+    if resumes and exp_dir and RunFolder(exp_dir).holds_run():
+        return _composed(overrides, sources, RunFolder(exp_dir).config())
+    if init_from:
+        parent, run = _parent(init_from)
+        config, origin = _composed(overrides, sources, for_child(parent))
+        return _shrinkable(config, overrides), replace(origin, run=run)
+    return _composed(overrides, sources)
+
+
+def _composed(
+    overrides: list[str], sources: Sources, frozen: Config | None = None
+) -> tuple[Config, Origin]:
+    made = composition(overrides, sources, frozen)
+    typed = frozenset(map(key_of, overrides))
+    return made.config, Origin(made.files, typed=typed, given=made.given)
+
+
+def last_value(overrides: list[str], key: str) -> str | None:
+    """The text that the overrides give a key, if they do."""
+    given = [value_of(line) for line in overrides if key_of(line) == key]
+    return None if not given or given[-1] is None else str(given[-1])
+
+
+def with_kept_labels(config: Config, folder: RunFolder, overrides: list[str]) -> Config:
+    """A run keeps its name, notes and tags until a command gives others."""
+    if not folder.holds_run() or recovery.why_unreadable(folder):
+        return config
+    typed, kept = {key_of(line).partition(".")[0] for line in overrides}, labels_of(folder.config())
+    silent = [key for key in LABELS if key not in typed and not getattr(config, key)]
+    return updated(config, {key: kept[key] for key in silent})
+
+
+def _parent(source: str) -> tuple[Config, RunFolder | None]:
+    """The config behind a run's or a checkpoint's folder, and the run that it lies in."""
+    folder = RunFolder(source)
+    if folder.holds_run():
+        return folder.config(), folder
+    config = validate(checkpoints.find(source, "latest", quiet=True).notes["config"])
+    around = [run for run in map(RunFolder, folder.path.parents[:3]) if run.holds_run()]
+    return config, next((run for run in around if not recovery.why_unreadable(run)), None)
+
+
+def _repeat(run: RunFolder, overrides: list[str]) -> tuple[Config, Origin]:
+    original = run.config()
+    if any(key_of(line) == "task" and line != f"task={original.task.name}" for line in overrides):
+        raise UserError(f"{run.path} is a run of task={original.task.name}. Leave task= out.")
+    same = (f"task={original.task.name}", f"robot={original.robot.name}")
+    lines = ["device=cpu"] * (original.device == "cpu") + [o for o in overrides if o not in same]
+    config, origin = _composed(lines, DEFAULT_SOURCES, for_repeat(original))
+    return _shrinkable(config, overrides), replace(origin, run=run, repeats=True)
+
+
+def _shrinkable(config: Config, overrides: list[str]) -> Config:
+    """Sizes taken over from another run give way to a debug profile's."""
+    sizes = {"num_envs", "total_steps"} - set(map(key_of, overrides))
+    return updated(config, dict.fromkeys(sizes)) if config.debug.num_envs else config
+
+
+def check_repeat(config: Config, run: RunFolder) -> None:
+    """Refuse code other than the run's, and warn if one config cannot retrace its history."""
+    last = starts.last_begun(run)
+    edited, upgraded = starts.changed_code(last, config)
+    if last and edited and not config.accept_changes:
+        raise UserError(
+            f"This would not repeat {run.path}: the code of {', '.join(edited)} has changed. Put "
+            f"back the code in {last.path / 'code'}, or add accept_changes=true."
+        )
+    causes = [f"the code of {term} has changed" for term in edited + upgraded]
+    for start in starts.list_starts(run):
+        if last and start.has_begun and _trained_otherwise(start, last, run.config()):
+            causes.append(f"it trained with another config or code at first ({start.path})")
+            break
+    for cause in causes:
+        log.warning(f"Warning: the new run may differ from {run.path}: {cause}.")
+
+
+def _trained_otherwise(start: starts.Start, last: starts.Start, config: Config) -> bool:
+    try:
+        changed = set(differences(read_config(start.path / "config.yaml"), config))
+    except UserError:
+        return False
+    harmless = set() if config.learning.follows_budget() else {"total_steps"}
+    return bool(changed - harmless) or start.record["terms"] != last.record["terms"]

@@ -1,0 +1,106 @@
+"""Mending a damaged run folder. What is replaced is set aside, never deleted."""
+
+import contextlib
+import filecmp
+import shutil
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from rlpipe.config.inheritance import without_inferred
+from rlpipe.config.validate import to_yaml
+from rlpipe.errors import UserError
+from rlpipe.prepare.engine import build_for_engine
+from rlpipe.runs import recovery
+from rlpipe.runs.files import set_aside, write_text
+from rlpipe.runs.folder import RunFolder
+from rlpipe.runs.provenance import starts
+from rlpipe.scene import store
+
+
+def repair_records(folder: RunFolder) -> None:
+    """Write status.json, config.yaml and launch.yaml anew if need be. Call it under the lock."""
+    config = folder.config()
+    for file, fault in recovery.damage(folder).items():
+        kept = ""
+        if file == folder.status_file:
+            folder.update_status()  # which sets the file aside, once it has read its remains
+        else:
+            if file.exists():
+                kept = f" The damaged file is kept as {set_aside(file).name}."
+            folder.mark_current_format()
+            write_text(file, to_yaml(config))
+        folder.say(f"{fault}, and was restored from the other files in {folder.path}.{kept}")
+
+
+def repair_model(folder: RunFolder, unproven: bool) -> None:
+    """Build model/ anew if it does not load. Call it under the lock."""
+    if not folder.model.exists() and folder.next_model.exists():  # killed between the two
+        folder.next_model.rename(folder.model)
+    with sound_model(folder, unproven) as model:
+        if model != folder.model:
+            if folder.model.exists():
+                folder.say(f"The damaged model is kept as {set_aside(folder.model).name}.")
+            shutil.copytree(model, folder.model)
+
+
+def model_was_edited(folder: RunFolder) -> bool:
+    """Whether model/ loads, and yet is not the one that the run last trained with."""
+    trained = _trained_digest(folder)
+    return bool(trained) and trained != store.digest(folder.model) and not store.fault(folder.model)
+
+
+@contextlib.contextmanager
+def sound_model(run: RunFolder, unproven: bool = False) -> Iterator[Path]:
+    """The run's model, or if that does not load, a temporary folder with the same one built anew.
+
+    With `unproven`, a new one will do even if it cannot be shown to be the same.
+    """
+    trained = _trained_digest(run)
+    if trained == store.digest(run.model) or not (fault := store.fault(run.model)):
+        yield run.model
+        return
+    with tempfile.TemporaryDirectory() as scratch:
+        model = Path(scratch, "model")
+        if trained and _from_export(run, model) == trained:
+            print(f"{fault}. The export's copy is used.", flush=True)
+            yield model
+            return
+        shutil.rmtree(model, ignore_errors=True)
+        try:
+            build_for_engine(without_inferred(run.config()), model)
+        except UserError as error:
+            raise UserError(
+                f"{fault}. Restore it from a copy, since it cannot be built anew: {error}"
+            ) from None
+        if not (unproven or _is_the_same(model, run, trained)):
+            raise UserError(
+                f"{fault}, and its source now gives another. Restore model/ from a copy, or add "
+                "accept_changes=true to take the new one."
+            )
+        print(f"{fault}. It was built anew from its source.", flush=True)
+        yield model
+
+
+def _trained_digest(folder: RunFolder) -> str | None:
+    start = starts.last_begun(folder)
+    return start.record.get("model") if start else None
+
+
+def _from_export(run: RunFolder, model: Path) -> str | None:
+    """The export holds all of the model but its description. Gives the digest of the two."""
+    try:
+        shutil.copytree(run.export / store.ASSETS, model / store.ASSETS)
+        for file in (run.export / store.SCENE, *run.export.glob(store.CLIP)):
+            shutil.copy(file, model)
+        shutil.copy(run.model / store.DESCRIPTION, model)
+    except OSError:
+        return None
+    return store.digest(model)
+
+
+def _is_the_same(model: Path, run: RunFolder, trained: str | None) -> bool:
+    if trained:
+        return store.digest(model) == trained
+    scenes = [place / store.SCENE for place in (run.model, run.export)]
+    return any(s.is_file() and filecmp.cmp(s, model / store.SCENE, shallow=False) for s in scenes)

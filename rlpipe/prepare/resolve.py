@@ -1,0 +1,55 @@
+"""Filling in all that a config leaves open, once its robot's model has been built."""
+
+from pathlib import Path
+
+from rlpipe.config.ramps import check_ramps
+from rlpipe.config.recipes import conditions_of, with_cases
+from rlpipe.config.schema import Config
+from rlpipe.config.sizing import sized
+from rlpipe.config.validate import updated, validate
+from rlpipe.prepare.engine import with_engine
+from rlpipe.prepare.symmetry import after_changes, with_symmetry
+from rlpipe.robots.description import Description
+from rlpipe.runs import checkpoints
+from rlpipe.runs.folder import RunFolder
+from rlpipe.scene import store
+
+
+def resolve(config: Config, description: Description, model: Path) -> tuple[Config, list[str]]:
+    """The config of a new run with every open value filled in, and remarks on those choices."""
+    config = with_cases(config, conditions_of(config, description.body))
+    check_ramps(config)
+    config, remarks = with_symmetry(config, description, model)
+    config = sized(config, description.steps_factor)
+    config = updated(config, config.learning.inferred(_can_tie_weights(config)))
+    config, about_engine = with_engine(_with_robot_values(config, description), model)
+    cautions = config.learning.warnings(config.task.steps(config.task.episode_s))
+    return config, remarks + about_engine + cautions
+
+
+def resolve_changes(config: Config, frozen: Config, folder: RunFolder) -> tuple[Config, list[str]]:
+    """As `resolve`, for a run that goes on with accepted changes to its config `frozen`."""
+    description = store.load_description(folder.active_model)
+    if config.recipe.cases != frozen.recipe.cases:
+        config = with_cases(config, conditions_of(config, description.body))
+    config = _with_robot_values(config, description)
+    check_ramps(config)
+    return after_changes(config, frozen, folder)
+
+
+def _with_robot_values(config: Config, description: Description) -> Config:
+    """The config with the robot's open keys set to what was inferred for them."""
+    values = {
+        f"robot.{name}": value
+        for name, value in description.inferred.items()
+        if getattr(config.robot, name) in (None, {})
+    }
+    return updated(config, values | {"inferred": [*config.inferred, *values]})
+
+
+def _can_tie_weights(config: Config) -> bool:
+    """Weights that come from another run are equivariant only if that run's were."""
+    if not (config.network.is_plain and config.init_from and config.learning.follows_parent()):
+        return config.network.is_plain
+    parent = checkpoints.find(config.init_from, config.checkpoint.load, quiet=True)
+    return validate(parent.notes["config"]).learning.ties_weights()

@@ -1,0 +1,130 @@
+"""Whether a run that has begun may go on as a command asks. Nothing here writes."""
+
+import contextlib
+import shlex
+from dataclasses import dataclass
+from pathlib import Path
+
+from rlpipe.config.changes import differences
+from rlpipe.config.inheritance import as_resolved
+from rlpipe.config.schema import Config
+from rlpipe.config.sizing import sized
+from rlpipe.config.validate import read_config, updated
+from rlpipe.errors import UserError
+from rlpipe.prepare.repair import model_was_edited
+from rlpipe.runs import checkpoints, recovery
+from rlpipe.runs.folder import RunFolder
+from rlpipe.runs.metrics import dropped_file
+from rlpipe.runs.provenance import starts
+
+
+@dataclass(frozen=True)
+class Resumption:
+    """The config that a run has trained with, the one that it goes on with, and what differs."""
+
+    frozen: Config
+    config: Config
+    changed_keys: list[str]
+    changes: str  # an indented line for each, code and model included
+    remarks: list[str]
+    finished: bool
+
+
+def has_begun(folder: RunFolder) -> bool:
+    """Until then there is nothing to lose, and the folder takes any config."""
+    if not folder.holds_run():
+        return False
+    logs = (folder.metrics_file, dropped_file(folder.metrics_file))
+    trained = any(file.exists() and file.stat().st_size > 0 for file in logs)
+    return trained or any(folder.checkpoints.glob("[!.]*")) or _has_results(folder)
+
+
+def plan_resumption(asked: Config, folder: RunFolder) -> Resumption:
+    """Raises the error that says why not, if the run cannot go on like this."""
+    frozen, status = _trained_config(folder), folder.status()
+    if frozen.debug.num_envs and not (asked.debug.num_envs or asked.num_envs):
+        raise UserError(
+            f"{folder.path} holds a trial run that a debug profile shrank to {frozen.worlds} "
+            "worlds. For the real run, name another exp_dir or delete this one."
+        )
+    config = sized(as_resolved(_same_robot_path(asked, frozen), frozen))
+    if config.learning.ties_weights() and not frozen.learning.ties_weights():
+        raise UserError(
+            f"The networks of {folder.path} are not equivariant, and cannot become so. Set "
+            "ppo.equivariant=false, or name another exp_dir."
+        )
+    changed = differences(frozen, config)
+    finished = status["state"] == "finished" and config.steps <= status["step"]
+    if config.steps > frozen.steps or finished:
+        changed.pop("total_steps", None)
+    if not finished:
+        _require_checkpoint(folder, frozen)
+    lines = [f"{key}: {old} -> {new}" for key, (old, new) in changed.items()]
+    start = starts.last_begun(folder)
+    edited, upgraded = starts.changed_code(start, config)
+    lines += [f"{term}: its code has changed" for term in edited]
+    as_it_was = [f"put back the code in {start.path / 'code'}"] if start and edited else []
+    if frozen != folder.config():
+        as_it_was.append("delete config.yaml, which has been edited")
+    if not finished and model_was_edited(folder):
+        lines.append("model/: its files have changed")
+        as_it_was.append("delete model/, which is then built anew")
+    changes = "".join(f"\n  {line}" for line in lines)
+    if lines and not config.accept_changes:
+        steps = "".join(f"{step}, then " for step in as_it_was) + "run " * bool(as_it_was)
+        raise UserError(
+            f"{folder.path} holds a run with {'another config' if changed else 'other files'}:"
+            f"{changes}\nTo resume it as it was: {steps}rlpipe {folder.resumption}\n"
+            "To go on with these changes, add accept_changes=true. For a new run, name another "
+            "exp_dir; init_from starts it from this one's policy."
+        )
+    remarks = [f"Warning: the code of {term} has changed, with rlpipe's." for term in upgraded]
+    if start is None and starts.has_damage(folder):
+        remarks.append("Warning: starts/ is damaged, so a change of your code would go unnoticed.")
+    return Resumption(frozen, config, list(changed), changes, remarks, finished)
+
+
+def _same_robot_path(config: Config, frozen: Config) -> Config:
+    """The config with the run's own spelling of `robot.path`, if both name one file."""
+    paths = {Path(each.robot.path or "").expanduser().resolve() for each in (config, frozen)}
+    return updated(config, {"robot.path": frozen.robot.path}) if len(paths) == 1 else config
+
+
+def _trained_config(folder: RunFolder) -> Config:
+    """That in config.yaml, unless it differs from every copy, as after an edit or a flipped bit."""
+    config, start = folder.config(), starts.last_begun(folder)
+
+    def differs(copy: Config) -> bool:
+        return bool(set(differences(copy, config)) - {"total_steps"})
+
+    for file in [*([start.path / "config.yaml"] if start else []), folder.launch_file]:
+        with contextlib.suppress(UserError):
+            if not differs(read_config(file)):
+                return config
+    saved = recovery.saved_config(folder)
+    return saved if saved and differs(saved) else config
+
+
+def _has_results(folder: RunFolder) -> bool:
+    results = (folder.export, folder.eval_file, folder.evaluations)
+    return any(path.exists() for path in results) or "final_return" in folder.status()
+
+
+def _require_checkpoint(folder: RunFolder, frozen: Config) -> None:
+    """Only a run that never saved more than its first iteration starts again from step 0."""
+    intact, faults = checkpoints.scan(folder.checkpoints)
+    if intact:
+        return
+    status = folder.status()
+    # Format 1 has no saved_step, but a run that stops in good order has saved its step.
+    in_order = ("finished", "interrupted") if status["format"] == 1 else ("finished",)
+    stopped_at = status["step"] * (status["state"] in in_order)
+    saved = max(stopped_at, status.get("saved_step", 0), *checkpoints.steps_in(folder.checkpoints))
+    if saved > frozen.batch_steps or _has_results(folder):
+        found = "".join(f"\n  {fault}" for fault in faults.values())
+        repeat = shlex.join(["--config-dir", str(folder.path), "--config-name", "config"])
+        raise UserError(
+            f"{folder.path} has trained to step {max(saved, status['step']):,}, but checkpoints/ "
+            f"holds no intact checkpoint to go on from.{found}\nThe run is left as it is. Restore "
+            f"checkpoints/ from a copy, or train it again elsewhere: rlpipe {repeat} exp_dir=NEW"
+        )

@@ -1,0 +1,1 @@
+"""Inferring a robot's base, feet, stance and gains from its model."""

@@ -1,0 +1,157 @@
+"""Finding base, feet and end effector from a model's structure."""
+
+import re
+
+import mujoco
+import numpy as np
+
+from rlpipe.config.schema import RobotConfig
+from rlpipe.errors import UserError
+from rlpipe.robots import geometry
+from rlpipe.robots.geometry import welded_to
+from rlpipe.robots.infer import limbs, linkage
+from rlpipe.robots.infer.limbs import limb_ends
+from rlpipe.robots.names import matching, names_of
+
+SOLE_M = 0.01  # colliders that come this close to a foot's lowest point belong to its sole
+
+
+def find_base(model: mujoco.MjModel, config: RobotConfig) -> int:
+    """The root of the tree with the most joints."""
+    if config.base:
+        return model.body(matching([config.base], names_of(model, "body"), "robot.base")[0]).id
+    if not model.njnt:
+        raise UserError("The model has no joints, so there is nothing to control.")
+    return int(np.bincount(model.body_rootid[model.jnt_bodyid]).argmax())
+
+
+def find_feet(
+    model: mujoco.MjModel, data: mujoco.MjData, base: int, config: RobotConfig
+) -> list[int]:
+    """The ends of the limbs that reach lowest, or would if they were not folded."""
+    if config.feet:
+        feet = [
+            model.body(n).id for n in matching(config.feet, names_of(model, "body"), "robot.feet")
+        ]
+        for foot in feet:
+            if not geometry.colliders(model, welded_to(model, foot)):
+                raise UserError(f"robot.feet: {model.body(foot).name} has no geom that collides.")
+        return feet
+    found, top = limbs.find_limbs(model, data, base), data.xpos[base, 2]
+    depths, reaches = {}, {}
+    for limb in found:
+        geoms = geometry.colliders(model, welded_to(model, limb.end))
+        depths[limb.end] = top - geometry.bottom(model, data, geoms)
+        if limb.paired:
+            stretched = top - limb.hip(model, data)[2] + limb.length(model, data)
+            reaches[limb.end] = max(depths[limb.end], stretched)
+    farthest = max(reaches.values(), default=0)
+    least = max(0.8 * max(depths.values(), default=0), 0.5 * farthest, 0)
+    feet = [
+        end
+        for end, depth in depths.items()
+        if (reaches[end] > max(0.8 * farthest, least) if end in reaches else depth > least)
+    ]
+    if len(feet) < 2:
+        raise UserError(
+            f"Found no legs under the body '{model.body(base).name}': a leg has two or more "
+            "joints and ends in a colliding geom below the base. Set robot.feet=[BODY,...], and "
+            "robot.up if it is not +z. For an arm, use task=reach."
+        )
+    return feet
+
+
+def limb_joints(model: mujoco.MjModel, ends: list[int]) -> list[int] | None:
+    """The joints that move the feet or the hand, through loops too. Without any, it is None."""
+    chains = [joint for end in ends for joint in geometry.chain(model, end)]
+    return linkage.tied_to(model, chains) if ends else None
+
+
+def wheels(model: mujoco.MjModel, data: mujoco.MjData, feet: list[int]) -> dict[int, float]:
+    """The radius in m of each foot that is a wheel, by its joint. Its axle must be level."""
+    radii = {
+        geometry.chain(model, f)[-1]: r for f in feet if (r := limbs.wheel_radius(model, data, f))
+    }
+    return {joint: radius for joint, radius in radii.items() if abs(data.xaxis[joint, 2]) < 0.5}
+
+
+def sole_geoms(model: mujoco.MjModel, data: mujoco.MjData, foot: int) -> list[int]:
+    """A foot's lowest colliders. A shank that ends just above a small foot is none of them."""
+    geoms = geometry.colliders(model, welded_to(model, foot))
+    outlines = {geom: geometry.outline(model, data, geom) for geom in geoms}
+    bottoms = {geom: (s[:, 2] - s[:, 3]).min() for geom, s in outlines.items()}
+    tall = {geom: (s[:, 2] + s[:, 3]).max() - bottoms[geom] for geom, s in outlines.items()}
+    lowest = min(geoms, key=bottoms.__getitem__)
+    near = [geom for geom in geoms if bottoms[geom] < bottoms[lowest] + SOLE_M]
+    return [geom for geom in near if tall[geom] < 3 * tall[lowest] + SOLE_M]
+
+
+def sole_outline(model: mujoco.MjModel, data: mujoco.MjData, foot: int) -> np.ndarray:
+    """Spheres (x, y, z, radius), in the world, that can touch the ground. A wheel is one."""
+    if radius := limbs.wheel_radius(model, data, foot):
+        return np.append(limbs.tip(model, data, foot), radius)[None]
+    outlines = [geometry.outline(model, data, geom) for geom in sole_geoms(model, data, foot)]
+    spheres = np.concatenate(outlines)
+    heights = spheres[:, 2] - spheres[:, 3]
+    return spheres[heights < heights.min() + 2 * SOLE_M]
+
+
+def sole_spheres(model: mujoco.MjModel, data: mujoco.MjData, foot: int) -> np.ndarray:
+    """The same, in the foot's frame."""
+    spheres = sole_outline(model, data, foot)
+    return np.column_stack([geometry.to_local(data, foot, spheres[:, :3]), spheres[:, 3]])
+
+
+def leg_reach(model: mujoco.MjModel, data: mujoco.MjData, feet: list[int]) -> float:
+    """m from hip to sole. For sprawling legs that is more than the robot's height."""
+    trunk = set.intersection(*(set(geometry.chain(model, foot)) for foot in feet))
+    legs = {foot: [j for j in geometry.chain(model, foot) if j not in trunk] for foot in feet}
+    spans = [
+        sole_outline(model, data, foot)[:, :3].mean(axis=0) - data.xanchor[joints[0]]
+        for foot, joints in legs.items()
+        if joints
+    ]
+    return float(max(map(np.linalg.norm, spans), default=0))
+
+
+def gait_offsets(places: np.ndarray) -> list[float]:
+    """Each foot's share of a period: neighbours alternate, which gives walk, trot and tripod."""
+    left = places[:, 1] > places[:, 1].mean()
+    ahead = [np.sum((left == left[i]) & (places[:, 0] > x)) for i, x in enumerate(places[:, 0])]
+    return [float((rank + side) % 2 / 2) for rank, side in zip(ahead, left, strict=True)]
+
+
+def find_tip(model: mujoco.MjModel, base: int, config: RobotConfig) -> tuple[int, np.ndarray]:
+    """The end effector: the last body before the chain ends or forks, and a point in its frame."""
+    if config.end_effector:
+        sites = names_of(model, "site")
+        names = [*sites, *names_of(model, "body")]
+        name = matching([config.end_effector], names, "robot.end_effector")[0]
+        if name in sites:
+            return int(model.site(name).bodyid[0]), model.site(name).pos.copy()
+        hand = model.body(name).id
+    else:
+        depths = {end: len(geometry.joints_to(model, end)) for end in limb_ends(model, base)}
+        fingers = [end for end, depth in depths.items() if depth >= max(depths.values()) - 2]
+        chains = [set(geometry.ancestry(model, end)) for end in fingers]
+        hand = max(set.intersection(*chains)) if chains else base
+    if len(geometry.joints_to(model, hand)) < 2:
+        raise UserError(
+            "Found no arm: there is no single chain of two or more joints that ends in a hand. "
+            "Set robot.end_effector=SITE_OR_BODY. For a legged robot, use task=walking."
+        )
+    data = geometry.posed(model, model.qpos0)
+    return hand, geometry.to_local(data, hand, _tool_point(model, data, hand))
+
+
+def _tool_point(model: mujoco.MjModel, data: mujoco.MjData, hand: int) -> np.ndarray:
+    bodies = geometry.subtree(model, hand)
+    for site in np.flatnonzero(np.isin(model.site_bodyid, welded_to(model, hand))):
+        if re.search(r"tip|tcp|pinch|grasp|attach|gripper|(^|_)ee", model.site(site).name):
+            return data.site_xpos[site]
+    ends = [body for body in bodies if body not in model.body_parentid[bodies]]
+    centres = data.geom_xpos[np.isin(model.geom_bodyid, ends)]
+    if not len(centres):
+        return data.xpos[ends].mean(axis=0)
+    distances = np.linalg.norm(centres - data.xpos[hand], axis=1)
+    return centres[distances > 0.8 * distances.max() - 1e-9].mean(axis=0)

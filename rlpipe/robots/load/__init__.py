@@ -1,0 +1,1 @@
+"""Reading MJCF and URDF files within limits of size."""

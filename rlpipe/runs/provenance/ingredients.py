@@ -1,0 +1,47 @@
+"""What a run was trained with that its config only names: code, a model, and other policies."""
+
+from collections import defaultdict
+from typing import NamedTuple
+
+from rlpipe.config.changes import FREE, fingerprint, under
+from rlpipe.runs.checkpoints import MANIFEST
+from rlpipe.runs.files import read_record
+from rlpipe.runs.folder import RunFolder
+from rlpipe.runs.provenance.starts import list_starts
+
+
+class Ingredients(NamedTuple):
+    """Digests. One that changed in mid-run has all its versions, oldest first."""
+
+    code: dict[str, list[str]]  # by the term's config key. Empty for a run without a record of it
+    files: dict[str, list[str]]  # "model", and any "parent", "opponent" and "teacher"
+
+    @property
+    def digests(self) -> dict[str, str]:
+        """A short digest of each, under a name that is fit for a label."""
+        named = {f"code({key})": versions for key, versions in self.code.items()} | self.files
+        return {name: fingerprint({name: versions})[:6] for name, versions in named.items()}
+
+
+def ingredients_of(folder: RunFolder) -> Ingredients:
+    """From the records of the run's starts, and the manifests of the checkpoints that it copied."""
+    code: dict[str, list[str]] = defaultdict(list)
+    files: dict[str, list[str]] = defaultdict(list)
+    for record in (start.record for start in list_starts(folder) if start.has_begun):
+        for key, term in record["terms"].items():
+            if isinstance(term, dict) and not under(key, FREE):
+                _note(code[key], term.get("digest"))
+        _note(files["model"], record.get("model"))
+    if not files and folder.model.is_dir():
+        from rlpipe.scene import store  # a tracker's process has no other need of MuJoCo
+
+        _note(files["model"], store.digest(folder.model))
+    for copy in (folder.parent, folder.opponent, folder.teacher):
+        if manifest := read_record(copy / MANIFEST, files=dict):
+            _note(files[copy.name], fingerprint(manifest["files"]))
+    return Ingredients(dict(code), dict(files))
+
+
+def _note(versions: list[str], digest: object) -> None:
+    if versions[-1:] != [str(digest)]:
+        versions.append(str(digest))

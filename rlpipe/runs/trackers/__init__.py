@@ -1,1 +1,0 @@
-"""Trackers: sinks that are fed from run folders, one module each."""

@@ -1,1 +1,0 @@
-"""What follows from a model's structure: feet, pose, gains and symmetry."""

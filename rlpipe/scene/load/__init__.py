@@ -1,1 +1,0 @@
-"""Reading MJCF, URDF and Menagerie's robots."""

@@ -1,0 +1,107 @@
+"""A run's part in a study: it scores itself at each check, and asks whether to go on.
+
+The worker decides, from the other trials' folders. So pruning needs no server and no launcher.
+"""
+
+from statistics import fmean
+
+from rlpipe.errors import UserError, suggest
+from rlpipe.runs.metrics import Row, read_rows
+from rlpipe.runs.study import Study
+from rlpipe.tracking.report import RunReport
+from rlpipe.training.session import Session
+
+EVALUATED = "eval/"
+SCORES = ("return", "return_std", "length", "terminated", "faults")
+
+
+class Pruning:
+    """It does nothing for a run that is no trial of a study, or one whose outcome is settled."""
+
+    def __init__(self, session: Session) -> None:
+        self.session, status = session, session.folder.status()
+        self.trial = None if status.get("outcome") else status.get("trial")
+        self.study = Study.at(session.folder.path.parent) if self.trial else None
+        self.checked_step, self.pruned = session.step, False
+
+    @property
+    def needs_evaluation(self) -> bool:
+        """Whether the latest iteration's row must get an evaluation's scores."""
+        evaluated = self.study and self.study.record.search.metric.startswith(EVALUATED)
+        return bool(evaluated) and self._passes_check(self.session.step)
+
+    def check(self, logged_step: int) -> bool:
+        """Report the checks up to the latest row that is logged. Gives whether to prune the run."""
+        devices, batch = self.session.devices, self.session.config.batch_steps
+        steps = range(self.checked_step + batch, logged_step + 1, batch)
+        self.checked_step = logged_step
+        for step in filter(self._passes_check, steps):
+            if not self.pruned:
+                (prune,) = devices.agree(devices.leads and self._report(step))
+                self.pruned = prune and self.session.step < self.session.config.steps
+        return self.pruned
+
+    def require_metric(self, row: Row) -> None:
+        """Stop the whole study at once if it is after a metric that the run will never log."""
+        if not self.study or (metric := self.study.record.search.metric) in row:
+            return
+        names = self.session.trainer.env.names
+        scores = (*SCORES, *names.metrics, *(f"ended_{cause}" for cause in names.causes))
+        if metric not in (known := [*row, *(EVALUATED + name for name in scores)]):
+            self.session.folder.update_status(stops_study=True)
+            raise UserError(f"search.metric={metric}: no such metric. {suggest(metric, known)}")
+
+    def conclude(self, state: str) -> None:
+        """Record the outcome, "finished" or "pruned", once the run is saved."""
+        if not self.study:
+            return
+        folder, step, metric = (
+            self.session.folder,
+            self.session.step,
+            self.study.record.search.metric,
+        )
+        final = RunReport(folder).final_row if state == "finished" else None
+        if (score := (final or {}).get(metric, self._score(step))) is None:
+            folder.update_status(outcome={"state": "failed", "step": step})
+            folder.say(f"The study counts this run as failed: it never logged {metric}.")
+        else:
+            folder.update_status(
+                outcome={"state": state, "value": score, "step": step}, state=state
+            )
+
+    def _passes_check(self, step: int) -> bool:
+        """Whether the iteration that ends at a step passes a check. The last is the run's end."""
+        config, first_seed = self.session.config, self.trial and not self.trial["seed"]
+        passed = self._checks(step) > self._checks(step - config.batch_steps)
+        return bool(first_seed and passed and step < config.steps)
+
+    def _report(self, step: int) -> bool:
+        """Note the score of the check at a step. Gives whether the study would prune the run."""
+        from rlpipe.search.optimizer import should_prune
+
+        assert self.study and self.trial
+        folder, passed = self.session.folder, self._checks(step)
+        if (score := self._score(step)) is None:
+            return False
+        earlier = folder.status().get("reports", {})
+        first = self._checks(step - self.session.config.batch_steps) + 1
+        reports = {check: value for check, value in earlier.items() if int(check) < first}
+        folder.update_status(reports=reports | {str(n): score for n in range(first, passed + 1)})
+        return should_prune(self.study.record, self.study.trials(), self.trial["number"])
+
+    def _checks(self, step: int) -> int:
+        return (
+            step * self.study.record.search.checks // self.session.config.steps if self.study else 0
+        )
+
+    def _score(self, step: int) -> float | None:
+        """The latest evaluation up to a step, or the metric's mean since about the check before."""
+        assert self.study
+        search, session = self.study.record.search, self.session
+        logged = read_rows(session.folder.metrics_file)
+        rows = [row for row in logged if search.metric in row and row["step"] <= step]
+        since = step - session.config.steps / search.checks
+        recent = (
+            [] if search.metric.startswith(EVALUATED) else [r for r in rows if r["step"] > since]
+        )
+        return fmean(row[search.metric] for row in recent or rows[-1:]) if rows else None

@@ -1,0 +1,98 @@
+"""Keeping the trials of a sweep or a study comparable: they must share more than a file's name."""
+
+import contextlib
+import filecmp
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from rlpipe.config.changes import FREE, under
+from rlpipe.config.inheritance import without_inferred
+from rlpipe.config.schema import Config
+from rlpipe.errors import UserError
+from rlpipe.launch.slurm.queue import queued_state
+from rlpipe.prepare.folder import planned
+from rlpipe.prepare.identity import resolved
+from rlpipe.prepare.linked_files import find_parent, find_rival, find_teacher
+from rlpipe.prepare.resume import has_begun
+from rlpipe.runs.checkpoints import MANIFEST, Checkpoint
+from rlpipe.runs.files import read_json
+from rlpipe.runs.folder import Origin, RunFolder, find_runs
+from rlpipe.runs.provenance import starts
+from rlpipe.runs.provenance.code import targets
+from rlpipe.scene import store
+
+Input = tuple[str, str]  # its kind (model, code or checkpoint), and its path or name
+
+
+def require_same_inputs(place: Path, new: Sequence[tuple[Config, Origin]]) -> None:
+    """Refuse new trials in `place` if a file that they share with its runs has changed since.
+
+    Each robot file, entity, clip, term and borrowed checkpoint is compared with the newest run that
+    used it. So a change that was accepted once is not refused again.
+    """
+    unchecked = {item: origin for config, origin in new for item in _inputs(config)}
+    for run in sorted(find_runs(place), key=_made_at, reverse=True):
+        shared = [item for item in _inputs(run.config()) if item in unchecked]
+        if not shared or not (has_begun(run) or run.is_live() or queued_state(run)):
+            continue
+        if changes := list(_changes(run, shared, unchecked[shared[0]])):
+            raise UserError(
+                f"Since the trial {run.path.name} in {place} began, {' and '.join(changes)} has "
+                "changed. Put that back, name another exp_dir, or add accept_changes=true to set "
+                "new trials beside the old all the same."
+            )
+        for item in shared:
+            del unchecked[item]
+
+
+def _inputs(config: Config) -> list[Input]:
+    """What a run reads, besides its config and the models that ship with rlpipe."""
+    task, robot = config.task, config.robot
+    files = [robot.path, *(entity.path for entity in task.scene.values()), *(task.clip or [])]
+    borrowed = [config.init_from, config.teacher, task.opponent.run if task.opponent else None]
+    found = [("model", resolved(file)) for file in files if file]
+    found += [("model", robot.menagerie)] if robot.menagerie and not robot.path else []
+    found += [("checkpoint", resolved(folder)) for folder in borrowed if folder]
+    found += [("code", name) for key, name in targets(config.to_dict()) if not under(key, FREE)]
+    return list(dict.fromkeys(found))
+
+
+def _made_at(run: RunFolder) -> float:
+    scene = run.model / store.SCENE
+    return scene.stat().st_mtime if scene.exists() else 0
+
+
+def _changes(run: RunFolder, shared: list[Input], origin: Origin) -> Iterator[str]:
+    """A source that cannot be read is passed over: the trial that needs it names the fault."""
+    asked = without_inferred(config := run.config())
+    if files := [name for kind, name in shared if kind == "model"]:
+        with contextlib.suppress(UserError), planned(asked, origin.run, origin.typed) as plan:
+            if (run.model / store.SCENE).exists() and not _same_model(plan.model, run.model):
+                yield f"the model or the clip from {', '.join(files)}"
+    if code := [name for kind, name in shared if kind == "code"]:
+        for term in starts.changed_code(starts.last_begun(run), config)[0]:
+            if any(term.endswith(f"({name})") for name in code):
+                yield f"the code of {term}"
+    if any(kind == "checkpoint" for kind, _ in shared):
+        with contextlib.suppress(UserError):
+            sources = {
+                "init_from": (find_parent(config, origin)[0], run.parent),
+                "algorithm.teacher": (find_teacher(config, origin), run.teacher),
+                "task.opponent.run": (find_rival(config, origin), run.opponent),
+            }
+            for key, (source, copy) in sources.items():
+                if source and not _same_checkpoint(source, copy):
+                    yield f"the checkpoint of {key}"
+
+
+def _same_model(one: Path, other: Path) -> bool:
+    """Whether the scenes, their assets and the clips are equal."""
+    assets = [f"{store.ASSETS}/{file.name}" for file in (one / store.ASSETS).glob("*")]
+    names = [name for name in (store.SCENE, store.CLIP, *assets) if (one / name).exists()]
+    return filecmp.cmpfiles(one, other, names, shallow=False)[0] == names
+
+
+def _same_checkpoint(source: Path, copy: Path) -> bool:
+    Checkpoint.verified(copy)  # a damaged copy tells nothing
+    manifests = [read_json(path / MANIFEST) for path in (source, copy)]
+    return manifests[0]["files"] == manifests[1]["files"]

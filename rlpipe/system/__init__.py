@@ -1,0 +1,1 @@
+"""The operating system: processes, signals, caches, resources, secrets and logging."""

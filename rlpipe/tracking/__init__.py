@@ -1,0 +1,1 @@
+"""Mirroring run folders into trackers, and ranking and plotting runs."""

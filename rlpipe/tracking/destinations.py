@@ -1,0 +1,119 @@
+"""The trackers of a run, and the processes that keep them up to date while it trains."""
+
+import contextlib
+import logging
+import os
+import shlex
+import signal
+import subprocess
+import sys
+from collections.abc import Iterator, Sequence
+from importlib.util import find_spec
+from pathlib import Path
+
+from rlpipe.config.sections.tracking import SinkName, Tracking
+from rlpipe.errors import UserError
+from rlpipe.runs.folder import RunFolder
+from rlpipe.system.heartbeat import STOP_SIGNALS
+from rlpipe.system.secrets import masked
+from rlpipe.tracking.follower_start import size_of
+from rlpipe.tracking.mlflow.access import Withheld
+from rlpipe.tracking.mlflow.location import sqlite_file, store_uri
+from rlpipe.tracking.sinks.sink import TITLES, Destination
+
+log = logging.getLogger(__name__)
+
+
+def destinations(
+    config: Tracking, sinks: Sequence[SinkName], folder: RunFolder | None = None
+) -> list[Destination]:
+    """Where the sinks put a run. Raises UserError for one that cannot work.
+
+    MLflow is left out, with a warning, if the user has to name its server first.
+    """
+    _require_packages(sinks)
+    found = []
+    for sink in dict.fromkeys(sinks):
+        try:
+            uri = store_uri(config.uri, folder) if sink == "mlflow" else ""
+            found.append(Destination(sink, config.experiment, uri))
+        except Withheld as cause:
+            log.warning(why_withheld(cause, folder))
+    return found
+
+
+def _require_packages(sinks: Sequence[SinkName]) -> None:
+    for sink in sinks:
+        package = find_spec(sink)
+        if package is None or package.origin is None:  # a folder named wandb/ is no package
+            raise UserError(
+                f"tracking={sink} needs the extra `{sink}`. In rlpipe's folder, run: "
+                f"{shlex.quote(sys.executable)} -m pip install '.[{sink}]'\n"
+                "Or choose tracking=mlflow or tracking=none."
+            )
+
+
+def why_withheld(cause: Withheld, folder: RunFolder | None) -> str:
+    """The message that a run is not copied to MLflow, with the command that does copy it."""
+    return (
+        f"MLflow is left out: {cause}. If that server is yours, name it in full: "
+        f"rlpipe sync {folder.argument if folder else ''} tracking.uri=URI"
+    )
+
+
+def require_trackers(config: Tracking) -> None:
+    """Refuse a missing extra or a misspelt URI before anything is started."""
+    _require_packages(config.active)
+    if "mlflow" in config.active:
+        with contextlib.suppress(Withheld):  # the run warns of that
+            store_uri(config.uri, None)
+
+
+def describe(destination: Destination) -> str:
+    """The tracker's name in a message."""
+    place = f" at {masked(destination.uri, uri=True)}" if destination.uri else ""
+    return TITLES[destination.sink] + place
+
+
+def sync_in_subprocess(place: Path, quiet: bool = False) -> None:
+    """Run `rlpipe sync` on the runs in a folder. A tracker that fails cannot fail the caller."""
+    command = [sys.executable, "-m", "rlpipe", "sync", *shlex.split(RunFolder(place).argument)]
+    subprocess.run(command, check=False, stdout=subprocess.DEVNULL if quiet else None)
+
+
+@contextlib.contextmanager
+def mirrored(folder: RunFolder, config: Tracking, on_cluster: bool = False) -> Iterator[None]:
+    """Keep each tracker up to date from a process of its own, which cannot hold training up."""
+    followers = []
+    try:
+        for destination in destinations(config, config.active, folder):
+            if on_cluster and sqlite_file(destination.uri):
+                folder.say(
+                    "Nodes must not share an SQLite store, so MLflow is filled from the login "
+                    f"node: by the waiting launcher, or by `rlpipe sync {folder.argument}`."
+                )
+            else:
+                followers.append(_start_follower(folder, destination))
+        yield
+    finally:
+        for follower in followers:
+            assert follower.stdin
+            follower.stdin.close()  # this tells it to catch up and exit
+        for follower in followers:
+            follower.wait()
+
+
+def _start_follower(folder: RunFolder, destination: Destination) -> "subprocess.Popen[bytes]":
+    arguments = [str(folder.metrics_file), str(size_of(folder.metrics_file))]
+    arguments += [str(folder.path), destination.sink, destination.experiment]
+    # The child inherits the mask, so it is safe before it can set any handler.
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
+    try:
+        return subprocess.Popen(
+            [sys.executable, "-m", "rlpipe.tracking.follower_start", *arguments],
+            stdin=subprocess.PIPE,
+            env=os.environ | {"RLPIPE_FOLLOWER_URI": destination.uri},  # it may hold a password
+            process_group=0,  # in a session of its own, Linux would ignore its niceness
+        )
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)

@@ -1,0 +1,216 @@
+"""Copying runs into MLflow. The store itself knows how far each copy has got."""
+
+import contextlib
+import os
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from rlpipe.tracking.mlflow.labels import (
+    LONGEST_DESCRIPTION,
+    log_params,
+    set_labels,
+    set_tags,
+    user_tags,
+)
+from rlpipe.tracking.mlflow.store import UID, Store  # first: it sets MLflow's variables
+from rlpipe.tracking.mlflow.sweep import find_parent, update_parent
+
+# isort: split
+from mlflow.entities import Metric
+from mlflow.utils.file_utils import local_file_uri_to_path
+
+from rlpipe.errors import RunFailed
+from rlpipe.runs.metrics import Row
+from rlpipe.tracking.mlflow.access import held_credentials
+from rlpipe.tracking.mlflow.labels import DESCRIPTION, NAME, safe_key
+from rlpipe.tracking.mlflow.location import store_note
+from rlpipe.tracking.report import SCORE, TIME, RunReport, time_of
+from rlpipe.tracking.rows import RowReader
+from rlpipe.tracking.sinks import markdown, outgoing
+from rlpipe.tracking.sinks.sink import Destination, cause_of, digest
+
+STATES = {"running": "RUNNING", "finished": "FINISHED", "failed": "FAILED"}  # else KILLED
+CURSOR = "env_steps"  # logged last in each batch
+VERDICT = "rlpipe.verdict"
+FINAL, FILES = "mlflow.rlpipe.final", "rlpipe.artifacts"  # digests of what has been logged
+WEB = ("http", "mlflow-artifacts:")  # an SQLite file that came with a run folder may name these
+BATCH = 999  # MLflow's limit for one transaction
+
+
+class MlflowSink:
+    """A `Sink` for one experiment of one store.
+
+    With `remember`, each run's status.json is told its id and the store.
+    """
+
+    def __init__(self, destination: Destination, remember: bool = True) -> None:
+        self.store, self.experiment = Store(destination.uri), destination.experiment
+        self.client, self.remember = self.store.client, remember
+        self.reader = RowReader()
+        self.uploaded: set[tuple[str, str, Any]] = set()
+        self.parents: dict[str, tuple[Path, str]] = {}  # each sweep's folder and uid, by run id
+
+    @property
+    def max_idle_s(self) -> float:
+        """See `Sink`."""
+        return self.client.max_idle_s
+
+    def sync(self, report: RunReport) -> None:
+        """The run's state is set even where its metrics or files cannot be logged."""
+        outgoing.require_inside(report)
+        with self.store.turn():
+            run, parent = self._find(report)
+            if run.info.lifecycle_stage != "active":  # the user deleted it there
+                return
+            try:
+                self._log_labels(run, report, parent)
+                self._log_rows(run, report)
+                self._log_final(run, report)
+            except Exception:
+                self._log_state(run, report)
+                raise
+            try:
+                self._log_files(run, report)
+            finally:
+                self._log_state(run, report)
+
+    def close(self) -> None:
+        """Rank each sweep that a trial of was synced."""
+        while self.parents:
+            run_id, (sweep, uid) = self.parents.popitem()
+            with self.store.turn():
+                update_parent(self.store, run_id, sweep, uid)
+
+    def _find(self, report: RunReport) -> tuple[Any, str | None]:
+        status, parent = report.status, None
+        if status.get("sweep"):
+            experiment, parent = find_parent(self.store, self.experiment, report)
+            self.parents[parent] = report.folder.path.parent, status["sweep"]
+        else:
+            experiment = self.store.experiment(self.experiment)
+        run = self.store.find_run(experiment, status["uid"]) or self._find_copied(
+            experiment, report
+        )
+        run = run or self.store.create_run(
+            experiment, status["uid"], report.name, report.start_time
+        )
+        note = {"mlflow_run_id": run.info.run_id, **store_note(self.store.file, report.folder)}
+        if self.remember and any(status.get(key) != value for key, value in note.items()):
+            with contextlib.suppress(OSError):  # in a read-only folder the uid alone links them
+                report.folder.update_status(**note)
+        return run, parent
+
+    def _find_copied(self, experiment: str, report: RunReport) -> Any:
+        """A copied folder has a new uid. If the store was copied with it, its run is there."""
+        old, new = report.status.get("mlflow_store"), self.store.file
+        if not (self.remember and new and isinstance(old, str) and old != str(new)):
+            return None
+        origin = Path(old).parent / os.path.relpath(report.folder.path, new.parent)
+        if origin.resolve() == report.folder.path:
+            return None
+        run = self.store.runs_by_folder(experiment).pop(str(origin.resolve()), None)
+        if run:
+            self.client.set_tag(run.info.run_id, UID, report.status["uid"])
+        return run
+
+    def _log_labels(self, run: Any, report: RunReport, parent: str | None) -> None:
+        incidents, notes = report.incidents, report.launch.notes
+        labels = {NAME: report.name, **user_tags(report.tags)}
+        tags = {safe_key(key): text[:5000] for key, text in report.provenance.items()}
+        if commit := tags.pop("git_commit", None):
+            tags["mlflow.source.git.commit"] = commit
+        if parent:
+            tags["mlflow.parentRunId"] = parent
+        if report.verdict or VERDICT in run.data.tags:
+            tags[VERDICT] = report.verdict[:5000]
+        if incidents:  # the start of the name is all that the list of runs is sure to show
+            words = report.name.split(" ")
+            words.insert(1 if parent else 0, f"⚠{len(incidents)}")  # what was swept stays first
+            labels[NAME] = " ".join(words)
+            notes = "\n\n".join(filter(None, [notes, markdown.incident_list(incidents)]))
+            tags |= {
+                "incidents": str(len(incidents)),
+                "incidents.list": ", ".join(incidents)[:5000],
+            }
+        if notes:
+            labels[DESCRIPTION] = notes[:LONGEST_DESCRIPTION]
+        names = {report.name, report.folder.path.name, report.status.get("name") or ""}
+        set_labels(self.client, run, labels, names)
+        set_tags(self.client, run, tags)
+        log_params(self.client, run, report.params | {"device": report.config.device})
+
+    def _log_rows(self, run: Any, report: RunReport) -> None:
+        batch: list[Metric] = []
+        for row in self.reader.after(report.folder.metrics_file, run.data.metrics.get(CURSOR, -1)):
+            if batch and len(batch) + len(row) >= BATCH:
+                self.client.log_batch(run.info.run_id, batch)
+                batch = []
+            batch += _metrics(row | {CURSOR: row["step"]}, time_of(row) or report.end_time)
+        if batch:
+            self.client.log_batch(run.info.run_id, batch)
+
+    def _log_final(self, run: Any, report: RunReport) -> None:
+        """Of two points at one step MLflow shows the later, so this comes just after the end."""
+        row, run_id = report.final_row, run.info.run_id
+        if row is None or run.data.tags.get(FINAL) == digest(row):
+            return
+        logged = {
+            (point.step, point.value) for point in self.client.get_metric_history(run_id, SCORE)
+        }
+        if (row["step"], row.get(SCORE)) not in logged:  # else the last iteration made the same
+            self.client.log_batch(run_id, _metrics(row, report.end_time + 0.002))
+        self.client.set_tag(run_id, FINAL, digest(row))
+
+    def _log_state(self, run: Any, report: RunReport) -> None:
+        state = STATES.get(report.state, "KILLED")
+        end = int(report.end_time * 1000)
+        if end < run.info.start_time:  # an older release gave it the time of its sync for good
+            end += run.info.start_time - int(report.start_time * 1000)
+        if state == "RUNNING" and run.info.status != state:
+            self.client.update_run(run.info.run_id, state)
+        elif state != "RUNNING" and (run.info.status, run.info.end_time) != (state, end):
+            self.client.set_terminated(run.info.run_id, state, end)
+
+    def _log_files(self, run: Any, report: RunReport) -> None:
+        """One file that fails does not hold up the others. eval.json is the run's own score."""
+        files: dict[str, Any] = outgoing.files_to_upload(report)
+        files |= {"eval.json": report.final} if report.final else {}
+        run_id, place, failures = run.info.run_id, run.info.artifact_uri, []
+        if self.store.file and place.lower().startswith(WEB) and held_credentials("http"):
+            raise RunFailed("the store keeps artifacts on a server, which is not sent your login")
+        lost = bool(self.store.file) and place.startswith("file:") and not _is_there(place)
+        if run.data.tags.get(FILES) == digest(files) and not lost:
+            return
+        for name, version in files.items():
+            if (run_id, name, repr(version)) in self.uploaded and not lost:
+                continue
+            try:
+                if name == "eval.json":
+                    self.client.log_dict(run_id, version, name)
+                else:
+                    with tempfile.TemporaryDirectory() as scratch:
+                        file = outgoing.upload_root(report, name, Path(scratch)) / name
+                        self.client.log_artifact(run_id, str(file), os.path.dirname(name) or None)
+                self.uploaded.add((run_id, name, repr(version)))
+            except Exception as error:  # each kind of artifact store fails in its own way
+                failures.append(f"{name} was not uploaded: {cause_of(error)}")
+        self.client.refusals = 0  # the state is yet to be set, and has its own right to patience
+        if failures:
+            raise RunFailed(failures[0])
+        self.client.set_tag(run_id, FILES, digest(files))
+
+
+def open_sink(destination: Destination) -> MlflowSink:
+    """See `sink.open_sink`."""
+    return MlflowSink(destination)
+
+
+def _metrics(row: Row, seconds: float) -> list[Metric]:
+    step, stamp = int(row["step"]), int(seconds * 1000)
+    values = {safe_key(key): value for key, value in row.items() if key not in ("step", TIME)}
+    return [Metric(key, float(value), stamp, step) for key, value in values.items()]
+
+
+def _is_there(file_uri: str) -> bool:
+    return any(Path(local_file_uri_to_path(file_uri)).glob("*"))

@@ -1,0 +1,138 @@
+"""A sweep's parent run in MLflow, which groups its trials and shows their ranking."""
+
+import contextlib
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+
+from rlpipe.errors import UserError
+from rlpipe.runs.folder import find_all_runs
+from rlpipe.runs.study import Study
+from rlpipe.tracking.mlflow.labels import (
+    DESCRIPTION,
+    LONGEST_DESCRIPTION,
+    NAME,
+    set_labels,
+    set_tags,
+    user_tags,
+)
+from rlpipe.tracking.mlflow.store import TURN_S, Store
+from rlpipe.tracking.ranking import Ranking, rank_folder, with_interval
+from rlpipe.tracking.report import RunReport
+from rlpipe.tracking.sinks import markdown
+
+HEADING = "#### Ranking by the latest evaluation"
+SHOWN = 20  # configs in the description; ranking.md has them all
+
+
+def find_parent(store: Store, experiment_name: str, trial: RunReport) -> tuple[str, str]:
+    """The ids of the experiment and of the trial's parent run, which are made if need be."""
+    sweep, uid = trial.folder.path.parent, trial.status["sweep"]
+    with contextlib.ExitStack() as stack:
+        if store.file is None:  # at a server, trials do not take turns otherwise
+            waiting, store.client.max_idle_s = store.client.max_idle_s, TURN_S + 1
+            with contextlib.suppress(OSError):  # nothing trains in a read-only folder
+                stack.enter_context(FileLock(sweep / ".mlflow.lock", timeout=TURN_S))
+            store.client.max_idle_s = waiting
+        experiment = store.experiment(experiment_name)
+        parent = store.find_run(experiment, uid)
+        if parent is None:
+            start = min(run.start_time for run in _trials(sweep, uid) or [trial])
+            parent = store.create_run(experiment, uid, _default_name(sweep), start)
+            store.client.set_terminated(parent.info.run_id, end_time=int(trial.end_time * 1000))
+    return experiment, parent.info.run_id
+
+
+def update_parent(store: Store, run_id: str, sweep: Path, uid: str) -> None:
+    """Rank all the trials in the sweep's folder, as `rlpipe compare` does."""
+    client, trials = store.client, _trials(sweep, uid)
+    parent = client.get_run(run_id)
+    if not trials or parent.info.lifecycle_stage != "active":
+        return
+    latest = max(trials, key=lambda run: run.end_time)
+    swept, launch = latest.swept, latest.launch
+    name = launch.name if launch.name and "name" not in swept else _default_name(sweep)
+    labels = {NAME: name, **user_tags(latest.tags)}
+    set_labels(client, parent, labels, {_default_name(sweep)})
+
+    ranking, study = rank_folder([run for run in trials if run.step is not None], Study.at(sweep))
+    # What stands above the heading is the user's.
+    notes = parent.data.tags.get(DESCRIPTION, "").partition(HEADING)[0].strip() or launch.notes
+    headers, rows = _study_rows(study) if study else _rows(ranking)
+    remarks = [] if study else [ranking.basis, "" if ranking.winner else ranking.verdict]
+    heading = "\n\n".join([HEADING, *(markdown.prose(line) for line in remarks if line)])
+    tags = {DESCRIPTION: _description(notes or "", heading, headers, rows), "exp_dir": str(sweep)}
+    tags |= _study_winner(study) if study else _winners(ranking)
+    for stale in {"best", "best_trial"} & parent.data.tags.keys() - tags.keys():
+        client.delete_tag(run_id, stale)
+    if parent.data.tags.get(DESCRIPTION) != tags[DESCRIPTION] or len(rows) > SHOWN:
+        client.log_text(run_id, f"{heading}\n\n{markdown.table(headers, rows)}\n", "ranking.md")
+    set_tags(client, parent, tags)
+    end = max(int(latest.end_time * 1000), parent.info.start_time)
+    if (parent.info.status, parent.info.end_time) != ("FINISHED", end):  # it only groups its trials
+        client.set_terminated(run_id, end_time=end)
+
+
+def _default_name(sweep: Path) -> str:
+    return f"sweep {sweep.name}"
+
+
+def _trials(sweep: Path, uid: str) -> list[RunReport]:
+    """None for a trial that was taken out of its sweep's folder."""
+    trials = []
+    for folder in find_all_runs(sweep) if (sweep / ".sweep").exists() else []:
+        with contextlib.suppress(UserError, OSError):  # `status` and `compare` report damage
+            has_results = folder.metrics_file.exists() or folder.eval_file.exists()
+            if has_results and folder.status().get("sweep") == uid:
+                trials.append(RunReport(folder))
+    return trials
+
+
+def _description(notes: str, heading: str, headers: list[str], rows: list[list[Any]]) -> str:
+    for shown in range(SHOWN, -1, -1):
+        rest = f"All {len(rows)} configs are in the artifact ranking.md." * (len(rows) > shown)
+        text = "\n\n".join(
+            filter(None, [notes, heading, markdown.table(headers, rows[:shown]), rest])
+        )
+        if len(text) <= LONGEST_DESCRIPTION:
+            break
+    return text[:LONGEST_DESCRIPTION]
+
+
+def _winners(ranking: Ranking) -> dict[str, str]:
+    """The tags that name the best config and its best seed. None if its lead may be noise."""
+    group, score = ranking.winner, ranking.score
+    if not (group and score):
+        return {}
+    results = {run.name: x for run in group.runs if (x := run.result(score.metric)) is not None}
+    name = max(results, key=lambda name: score.sign * results[name])
+    return {
+        "best": f"{group.short_label}: {with_interval(*group.summary(score.metric))}",
+        "best_trial": f"{name}: {results[name]:.4g}",
+    }
+
+
+def _study_winner(study: Study) -> dict[str, str]:
+    best = study.winner(study.trials())
+    return dict.fromkeys(("best", "best_trial"), f"{best.name}: {best.value:.4g}") if best else {}
+
+
+def _rows(ranking: Ranking) -> tuple[list[str], list[list[Any]]]:
+    return ["rank", "config", ranking.metric, "seeds finished", "incidents"], [
+        [
+            place,
+            group.short_label,
+            with_interval(*group.summary(ranking.metric)),
+            f"{group.finished} of {len(group.runs)}",
+            sum(len(run.incidents) for run in group.runs) or "",
+        ]
+        for place, group in zip(ranking.places, ranking.groups, strict=True)
+    ]
+
+
+def _study_rows(study: Study) -> tuple[list[str], list[list[Any]]]:
+    return ["rank", "trial", study.record.search.metric, "state"], [
+        [place, trial.name, "" if trial.value is None else f"{trial.value:.4g}", trial.state]
+        for place, trial in enumerate(study.ranked(study.trials()), 1)
+    ]

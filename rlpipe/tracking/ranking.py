@@ -1,0 +1,240 @@
+"""Which config won. `rlpipe compare` and the trackers all rank as defined here."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from rlpipe.config.changes import (
+    brief_label,
+    fingerprint,
+    label_keys,
+    labels,
+    telling_keys,
+)
+from rlpipe.config.scores import AUTO, RETURN, Score, choose_score, defining_values, unequal_parts
+from rlpipe.runs.study import Study
+from rlpipe.tracking.report import RunReport
+
+LONGEST_LABEL = 40
+
+
+@dataclass
+class Group:
+    """The runs of one config, code and model, each with another seed."""
+
+    values: dict[str, Any]
+    digests: dict[str, str]  # of the code, the model and the policies that the config names
+    runs: list[RunReport] = field(default_factory=list)
+    label: str = ""  # the keys that differ from other groups, in full
+    short_label: str = ""
+
+    @property
+    def finished(self) -> int:
+        """How many of its runs have finished."""
+        return sum(run.state == "finished" for run in self.runs)
+
+    def results(self, metric: str) -> list[float]:
+        """The result of each seed that has one."""
+        return [value for run in self.runs if (value := run.result(metric)) is not None]
+
+    def summary(self, metric: str) -> tuple[float, float]:
+        """The mean over its seeds, and its 95% interval."""
+        return summarize(self.results(metric))
+
+
+@dataclass(frozen=True)
+class Ranking:
+    """Groups of runs, best first. Those that have no result yet come last."""
+
+    groups: list[Group]
+    score: Score | None  # None if there is nothing fair to rank by
+    repeats: dict[RunReport, RunReport]  # each run that is left out, and the one with its seed
+    definitions: list[dict[str, Any]]  # each group's config keys and code
+
+    @property
+    def metric(self) -> str:
+        """The metric to show first. It is the return if there is no score."""
+        return self.score.metric if self.score else RETURN
+
+    @property
+    def places(self) -> list[str]:
+        """Each group's rank. All are empty if there is no score."""
+        return [str(place) if self.score else "" for place in range(1, len(self.groups) + 1)]
+
+    def unequal(self, metric: str) -> list[str]:
+        """The keys that define a metric, and whose value or code differs between the groups."""
+        keys = unequal_parts(metric, self.definitions)
+        return [
+            f"the code of {key.removesuffix('.<code>')}" if key.endswith(".<code>") else key
+            for key in keys
+        ]
+
+    @property
+    def winner(self) -> Group | None:
+        """The first group, if it leads all others by more than the noise between seeds."""
+        if not self.score or self.unequal(self.metric):
+            return None
+        results = [own for group in self.groups if (own := group.results(self.metric))]
+        return self.groups[0] if leads(results, self.score.sign) else None
+
+    @property
+    def basis(self) -> str:
+        """A sentence on what it is ranked by, and why."""
+        unequal = self.unequal(RETURN)
+        why = f"Returns are not comparable, as {unequal[0]} differs. " if unequal else ""
+        if not self.score:
+            return (
+                f"{why}Not ranked: the runs share no metric of their own in task.scores. "
+                "Name one with compare.metric=eval/NAME and compare.direction."
+            )
+        first = "highest" if self.score.sign > 0 else "lowest"
+        return f"{why}Ranked by {self.metric}, {first} first."
+
+    @property
+    def verdict(self) -> str:
+        """A sentence that names the winner, or says why there is none. Empty without a contest."""
+        counts = [n for group in self.groups if (n := len(group.results(self.metric)))]
+        if not self.score or len(counts) < 2:
+            return ""
+        if winner := self.winner:
+            return f"Best: {winner.label}"
+        if unequal := self.unequal(self.metric):
+            return f"No winner: {self.metric} depends on {unequal[0]}, in which the runs differ."
+        if min(counts) < 2:
+            return "No winner: with one seed, a lead cannot be told from noise. Add seed=0,1,2."
+        return "No winner: the lead is within the noise between seeds. More seeds may tell."
+
+
+def rank(runs: Sequence[RunReport], metric: str = AUTO, direction: str = AUTO) -> Ranking:
+    """Group the runs and order the groups. What is `auto` follows the runs' own `compare` keys."""
+    groups, repeats = _grouped(runs)
+    _label(groups)
+    named = {run.launch.compare for run in runs if run.launch.compare.metric != AUTO}
+    if len(named) == 1 and metric in (AUTO, (own := named.pop()).metric):
+        metric, direction = own.metric, own.direction if direction == AUTO else direction
+    definitions = _definitions(groups)
+    configs = [group.runs[0].launch for group in groups]
+    if score := choose_score(metric, direction, configs, definitions) if groups else None:
+        means = {id(group): score.sign * group.summary(score.metric)[0] for group in groups}
+        groups.sort(key=lambda group: -np.nan_to_num(means[id(group)], nan=-np.inf))
+    return Ranking(groups, score, repeats, definitions)
+
+
+def rank_folder(runs: Sequence[RunReport], study: Study | None) -> tuple[Ranking, Study | None]:
+    """The ranking of a folder's runs, and its study if that one's order of the trials stands.
+
+    It does not if the study went by return, and its trials' rewards differ.
+    """
+    if study:
+        ranking = rank(runs, study.record.search.metric, study.record.search.direction)
+        if not (ranking.metric == RETURN and ranking.unequal(RETURN)):
+            return ranking, study
+    return rank(runs), None
+
+
+def leads(results: Sequence[Sequence[float]], sign: int) -> bool:
+    """Whether the first set of seeds' results beats each other one, by Welch's t-test at 95%.
+
+    `sign` is -1 if less is better. One seed says nothing of its noise, so it settles nothing.
+    """
+    if len(results) < 2 or min(map(len, results)) < 2:
+        return False
+    from scipy.special import stdtrit
+
+    counts = np.array([len(own) for own in results])
+    with np.errstate(all="ignore"):
+        means = np.array([np.mean(own) for own in results])
+        errors = np.array([np.var(own, ddof=1) for own in results]) / counts  # squared
+        both, weights = errors[0] + errors[1:], errors**2 / (counts - 1)
+        freedom = both**2 / (weights[0] + weights[1:])
+        noise = np.where(both == 0, 0, stdtrit(freedom, 0.975) * np.sqrt(both))
+        return bool(np.all(sign * (means[0] - means[1:]) > noise))
+
+
+def mean_and_interval(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Over the first axis: the mean, and half the width of Student's 95% interval."""
+    count, mean = len(values), values.mean(axis=0)
+    if count < 2:
+        return mean, mean * np.nan
+    from scipy.special import stdtrit
+
+    return mean, stdtrit(count - 1, 0.975) * values.std(axis=0, ddof=1) / np.sqrt(count)
+
+
+def summarize(values: Sequence[float]) -> tuple[float, float]:
+    """`mean_and_interval` of some seeds' results. What cannot be known is NaN."""
+    if not values:
+        return np.nan, np.nan
+    with np.errstate(all="ignore"):
+        mean, half = mean_and_interval(np.array(values, float))
+    return float(mean), float(half)
+
+
+def with_interval(mean: float, half: float) -> str:
+    """As in `12.5 ± 0.3`."""
+    if not np.isfinite(mean):
+        return "-"
+    return f"{mean:.4g}" + (f" ± {half:.2g}" if np.isfinite(half) else "")
+
+
+def _grouped(runs: Sequence[RunReport]) -> tuple[list[Group], dict[RunReport, RunReport]]:
+    """A seed counts once in its group: by the run that got furthest, and else by the original."""
+
+    def merit(run: RunReport) -> tuple[int, bool]:
+        return run.step or 0, run.status["path"] == str(run.folder.path)
+
+    groups: dict[str, Group] = {}
+    for run in runs:
+        values, digests = run.params | {"seed": None}, run.ingredients.digests
+        groups.setdefault(fingerprint(values | digests), Group(values, digests)).runs.append(run)
+    repeats = {}
+    for group in groups.values():
+        counted: dict[int, RunReport] = {}
+        for run in sorted(group.runs, key=merit, reverse=True):
+            if counted.setdefault(run.config.seed, run) is not run:
+                repeats[run] = counted[run.config.seed]
+        group.runs = [run for run in group.runs if run not in repeats]
+    return list(groups.values()), repeats
+
+
+def _label(groups: list[Group]) -> None:
+    """By the config keys that differ. Groups of one config also get the digests that differ."""
+    rows = [group.values for group in groups]
+    full = short = labels(rows)
+    for choose in (label_keys, telling_keys):
+        if max(map(len, short), default=0) > LONGEST_LABEL:
+            keys = choose(rows)
+            short = [brief_label(row, keys) for row in rows]
+    configs = list(map(fingerprint, rows))
+    for group, config, label, short_label in zip(groups, configs, full, short, strict=True):
+        alike = [g.digests for g, other in zip(groups, configs, strict=True) if other == config]
+        files = [f"{name}={group.digests.get(name)}" for name in telling_keys(alike)]
+        group.label, group.short_label = (
+            " ".join(filter(None, [text, *files])) or "all" for text in (label, short_label)
+        )
+    full_counts = Counter(group.label for group in groups)
+    short_counts = Counter(group.short_label for group in groups)
+    for group, config in zip(groups, configs, strict=True):
+        if full_counts[group.label] > 1:
+            group.label += f" #{config[:4]}"
+        if short_counts[group.short_label] > 1:
+            group.short_label += f" #{config[:4]}"
+
+
+def _definitions(groups: list[Group]) -> list[dict[str, Any]]:
+    """Each group's config keys, and under `KEY.<code>` the code that each term was scored with.
+
+    Where a run has no record of its code, it is taken to be that of the others.
+    """
+    codes = [
+        {f"{key}.<code>": versions[-1] for key, versions in group.runs[0].ingredients.code.items()}
+        for group in groups
+    ]
+    known = {key: digest for code in codes for key, digest in code.items()}
+    return [
+        defining_values(group.runs[0].config) | known | code
+        for group, code in zip(groups, codes, strict=True)
+    ]

@@ -1,0 +1,216 @@
+"""What a run folder tells about its run, for trackers and rankings.
+
+A damaged file costs only what that file held: nothing here raises for one, but for the run's
+config and status.
+"""
+
+import contextlib
+import sys
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from pathlib import Path
+from statistics import mean
+from typing import Any
+
+from rlpipe.config.changes import training_values
+from rlpipe.config.schema import Config
+from rlpipe.runs.evaluations import final_evaluation
+from rlpipe.runs.files import read_record
+from rlpipe.runs.folder import RunFolder
+from rlpipe.runs.metrics import Row
+from rlpipe.runs.provenance.ingredients import Ingredients, ingredients_of
+from rlpipe.runs.verdict import brief_verdict, tests_of
+from rlpipe.tracking.rows import last_row, sound_rows
+
+SCORE = "eval/return"
+TESTS = "eval/tests/"  # the prefix of the figures of the final tests
+LAST_SHARE = 0.1  # of training, over which a metric of training is averaged
+TIME = "perf/time"
+LATEST_TIME = 2**32  # s; a later one is damage
+FILES = (
+    *("config.yaml", "evaluations/*.json", "*.png", "videos/*.mp4", "export/policy.*"),
+    *("incidents/*/*.md", "incidents/*/*.json", "incidents/*/*.png", "incidents/*/*.mp4"),
+)
+
+
+class RunReport:
+    """A run as its folder shows it now. Each part is read when it is first asked for.
+
+    `alive` tells whether a process or a job is working on the run, which status.json cannot know.
+    """
+
+    def __init__(self, folder: RunFolder, alive: bool = True) -> None:
+        self.folder, self.status, self.config = folder, folder.status(), folder.config()
+        killed = self.status["state"] == "running" and not alive
+        self.state: str = "interrupted" if killed else self.status["state"]
+        self.damaged: list[Path] = []  # the files that were asked for and could not be read
+        self._results: dict[str, float | None] = {}
+
+    @cached_property
+    def launch(self) -> Config:
+        """The config of the latest start, which has the run's labels and trackers."""
+        return self.folder.launch_config()
+
+    @property
+    def name(self) -> str:
+        """The user's name for the run, or its folder's. A trial's starts with what was swept."""
+        given, trial = self.launch.name, self.status.get("name")
+        if not (trial and self.status.get("sweep")):
+            return given or self.folder.path.name
+        return f"{trial} ({given})" if given and "name" not in self.swept else trial
+
+    @property
+    def swept(self) -> dict[str, Any]:
+        """The keys that a trial's command swept, with this trial's values."""
+        return self.status.get("swept") or {}
+
+    @property
+    def tags(self) -> dict[str, str]:
+        """The user's tags. A bare word has the empty value."""
+        tags = self.launch.tags
+        return dict(tags) if isinstance(tags, dict) else dict.fromkeys(tags, "")
+
+    @cached_property
+    def params(self) -> dict[str, Any]:
+        """The dotted config keys that decide what is learnt."""
+        return training_values(self.config)
+
+    @cached_property
+    def ingredients(self) -> Ingredients:
+        """The code, model and other policies that it was trained with."""
+        return ingredients_of(self.folder)
+
+    @cached_property
+    def provenance(self) -> dict[str, str]:
+        """Where and with what the run was made."""
+        facts = {"exp_dir": self.folder.path, "restarts": self.status["restarts"]}
+        about = read_record(self.folder.provenance_file, versions=dict, host=str, devices=list)
+        if about:
+            facts |= {f"version.{name}": version for name, version in about["versions"].items()}
+            facts |= {"host": about["host"], "devices": ", ".join(map(str, about["devices"]))}
+            facts |= {"git_commit": about["git_commit"]} if about.get("git_commit") else {}
+        elif self.folder.provenance_file.exists():
+            self.damaged.append(self.folder.provenance_file)
+        lineage = self.status.get("lineage") or {}
+        facts |= {f"init_from.{key}": value for key, value in lineage.items()}
+        return {key: str(value) for key, value in facts.items()}
+
+    @cached_property
+    def incidents(self) -> dict[str, str]:
+        """The summary of each incident, by the name of its folder."""
+        summaries = {}
+        for file in sorted(self.folder.incidents.glob("*/incident.json")):
+            record = read_record(file, summary=str)
+            summaries[file.parent.name] = record["summary"] if record else "its record is damaged"
+            self.damaged += [] if record else [file]
+        return summaries
+
+    @cached_property
+    def final(self) -> dict[str, Any] | None:
+        """The record of the run's own final evaluation, never that of a later `rlpipe eval`."""
+        record = final_evaluation(self.folder)
+        return record if record and 0 <= record["step"] <= 2**53 else None
+
+    @property
+    def final_row(self) -> Row | None:
+        """The final evaluation as a row of metrics, at the step that it was made at."""
+        if self.final is None:
+            return None
+        scores = {
+            f"eval/{key}": float(value)
+            for key, value in self.final.items()
+            if key not in ("format", "step", "episodes") and _is_number(value)
+        }
+        scores |= {
+            f"{TESTS}{name}/{key}": float(value)
+            for name, figures in tests_of(self.final).items()
+            for key, value in figures.items()
+            if key != "episodes" and _is_number(value)
+        }
+        return {"step": self.final["step"], **scores}
+
+    @property
+    def verdict(self) -> str:
+        """That of a finished run, with its causes. Empty if it has none."""
+        return brief_verdict(self.final) if self.state == "finished" else ""
+
+    @cached_property
+    def scores(self) -> Row:
+        """The latest evaluation: the final one, unless the run has been evaluated since."""
+        latest = self.final_row or {"step": -1}
+        if self.last_row and self.last_row["step"] > latest["step"]:
+            for row in self.rows():
+                if SCORE in row and row["step"] > latest["step"]:
+                    latest = row
+        return {key: value for key, value in latest.items() if key.startswith("eval/")}
+
+    def result(self, metric: str) -> float | None:
+        """The latest evaluation's score, or the mean of a metric over the end of training."""
+        if metric.startswith("eval/"):
+            return self.scores.get(metric)
+        if metric not in self._results:
+            values = [row[metric] for row in self.rows() if metric in row]
+            self._results[metric] = final_mean(values) if values else None
+        return self._results[metric]
+
+    def rows(self) -> Iterator[Row]:
+        """The sound rows of metrics.jsonl."""
+        return (row for row, _ in sound_rows(self.folder.metrics_file))
+
+    @cached_property
+    def last_row(self) -> Row | None:
+        """None for a run that has not logged an iteration."""
+        return last_row(self.folder.metrics_file)
+
+    @property
+    def step(self) -> int | None:
+        """How far the run's results go. None if it has none, and so cannot be ranked."""
+        last = self.last_row or self.final
+        return int(last["step"]) if last else None
+
+    @property
+    def has_begun(self) -> bool:
+        """False for a run that only waits for its turn, and so has no start time yet."""
+        return self.step is not None or self.state in ("failed", "finished")
+
+    @cached_property
+    def start_time(self) -> float:
+        """When the first iteration began, in seconds since the epoch."""
+        first = next(self.rows(), {})
+        speed = first.get("perf/steps_per_s", 0)
+        ended = time_of(first) or self._written(self.folder.launch_file)
+        return max(0, ended - (self.config.batch_steps / speed if speed > 0 else 0))
+
+    @cached_property
+    def end_time(self) -> float:
+        """When the latest iteration ended, in seconds since the epoch."""
+        ended = time_of(self.last_row or {}) or self._written(self.folder.metrics_file)
+        return max(ended, self.start_time)
+
+    @cached_property
+    def files(self) -> dict[str, tuple[int, float]]:
+        """Size and time of the files worth showing in a tracker, by their path in the folder."""
+        found = {}
+        for file in sorted(file for glob in FILES for file in self.folder.path.glob(glob)):
+            with contextlib.suppress(OSError):  # it may be replaced at this moment
+                if file.name[0] != "." and file.is_file():
+                    stat = file.stat()
+                    found[str(file.relative_to(self.folder.path))] = stat.st_size, stat.st_mtime
+        return found
+
+    def _written(self, file: Path) -> float:
+        return (file if file.exists() else self.folder.path).stat().st_mtime
+
+
+def final_mean(values: Sequence[float]) -> float:
+    """The mean of the last `LAST_SHARE` of a metric's values."""
+    return float(mean(values[-max(1, round(LAST_SHARE * len(values))) :]))
+
+
+def time_of(row: Row) -> float | None:
+    """When a row was written, in seconds since the epoch, if it says so credibly."""
+    return row[TIME] if 0 < row.get(TIME, 0) < LATEST_TIME else None
+
+
+def _is_number(value: Any) -> bool:
+    return type(value) in (int, float) and abs(value) <= sys.float_info.max

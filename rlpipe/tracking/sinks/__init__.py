@@ -1,0 +1,1 @@
+"""The interface of a tracker, and the trackers besides MLflow."""

@@ -1,0 +1,1 @@
+"""The checks that follow each iteration, and file incidents."""

@@ -1,0 +1,72 @@
+"""Saying during training, once, that the policy is on its way to fail."""
+
+import functools
+import logging
+
+from rlpipe.diagnose.trend import Trend
+from rlpipe.env.task.env import TaskEnv
+from rlpipe.env.terms import bind_all, describe
+from rlpipe.evaluate.policies import Policy
+from rlpipe.evaluate.task_tests import Outcome, run_tests
+from rlpipe.export.scratch import scratch_export
+from rlpipe.runs.metrics import Row, read_rows
+from rlpipe.runs.verdict import Problem
+from rlpipe.training.session import Session
+
+log = logging.getLogger(__name__)
+
+TRIAL_EPISODES = 4
+TRIAL_AFTER = 300  # iterations. A shorter run soon ends with its tests anyway
+
+
+class LearningGuard:
+    """Warns of a policy that ends its episodes on purpose, or that a test's `watch` finds fault in.
+
+    A watch is called with the `Trend`, the task, and a function that tries the policy in a few
+    episodes of the test. That gives an outcome only once, and otherwise None.
+    """
+
+    def __init__(self, session: Session) -> None:
+        self.session, config, env = session, session.config, session.trainer.env
+        self.trend = Trend(config, env.control_dt, env.episode_steps)
+        for row in read_rows(session.folder.metrics_file):
+            self.trend.add(row)
+        tests = bind_all("tests", config.task.tests, positional=2)  # a typo shows before training
+        self.watches = {
+            n: t.function.watch for n, t in tests.items() if hasattr(t.function, "watch")
+        }
+        self.tried: set[str] = set()
+        self.has_warned = False
+
+    def inspect(self, row: Row) -> None:
+        """Take in one iteration's row."""
+        session = self.session
+        if not self.trend.add(row) or self.has_warned:
+            return
+        if session.step < session.config.steps and (problem := self._problem()):
+            self.has_warned = True
+            where = f"step {session.step:,} ({self.trend.spent:.0%} of the run)"
+            session.folder.say(f"\nWarning at {where}: {problem}", error=True)
+
+    def _problem(self) -> Problem | None:
+        problem, env = self.trend.quitting(), self.session.trainer.env.unwrapped
+        for name, watch in list(self.watches.items()):
+            if problem or not isinstance(env, TaskEnv):
+                break
+            try:
+                problem = watch(self.trend, env.task, functools.partial(self._try, name))
+            except Exception as error:  # a warning must not cost the run
+                del self.watches[name]
+                log.info(f"task.tests.{name} cannot watch this run: {describe(error)}")
+        return problem
+
+    def _try(self, name: str) -> Outcome | None:
+        session, config, trainer = self.session, self.session.config, self.session.trainer
+        if name in self.tried or session.step < TRIAL_AFTER * config.batch_steps:
+            return None
+        self.tried.add(name)
+        session.heartbeat.enter("evaluate")
+        policy = Policy(trainer.algorithm, session.weights(), config.task.action_clip)
+        with scratch_export(trainer.env, policy, session.folder.model) as folder:
+            outcome = run_tests(config, trainer.env, folder, {name: TRIAL_EPISODES})[name]
+        return outcome if isinstance(outcome, Outcome) else None

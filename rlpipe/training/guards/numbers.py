@@ -1,0 +1,165 @@
+"""The checks that follow every iteration: bad numbers, full buffers and a drifting carry."""
+
+import shlex
+import shutil
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import numpy as np
+
+from rlpipe.diagnose import nans
+from rlpipe.diagnose.incidents import file_incident, incident_folder
+from rlpipe.env.faults import limit_of
+from rlpipe.env.task.env import TaskEnv
+from rlpipe.errors import RunFailed
+from rlpipe.learn.hooks import FIRST_BAD, Defect
+from rlpipe.learn.rollout import Rollout
+from rlpipe.physics.traits import ENGINES
+from rlpipe.render.clips import save_clip
+from rlpipe.runs import checkpoints
+from rlpipe.runs.metrics import Row
+from rlpipe.scene.scene import open_scene
+from rlpipe.system.heartbeat import RENDER
+from rlpipe.training.iteration import TrainState
+from rlpipe.training.session import Session
+from rlpipe.trees import to_arrays
+
+
+class NumberGuards:
+    """They file incidents, and end the run if the faults go on."""
+
+    def __init__(self, session: Session, rescue: Callable[[Row], bool]) -> None:
+        """`rescue` rolls ruined networks back, and says whether it could."""
+        self.session, self.config, self.rescue = session, session.config, rescue
+        self.earlier: Any = None  # the steps of the rollout before, as evidence
+        self.told: set[str] = set()
+        self.told_flags = 0  # of overflows
+
+    def inspect(self, before: TrainState, rollout: Rollout, row: Row) -> None:
+        """`before` is the state that the iteration began with."""
+        session, guards = self.session, self.config.guards
+        first_bad, source = int(row.pop(FIRST_BAD)), None
+        if row["guard/bad_steps"]:
+            source = self._bad_world(before, rollout, row)
+        elif row["guard/rejected_update"]:
+            source = session.trainer.hooks.checked_names(before.learner)[first_bad]
+            summary = f"{source} was not finite in the update that ended at step {session.step:,}."
+            self._file_nan(before, source, summary + " The update was rejected.", in_update=True)
+        self.earlier = (rollout.trace, rollout.action, rollout.done)
+        if source and self.config.debug.stop_on_nan:
+            raise RunFailed(f"debug=nan stops at the first bad value: {source}.")
+        often = row["guard/bad_steps"] > guards.max_bad_share * rollout.done.size
+        streak = session.notes["bad_streak"] + 1 if often or row["guard/rejected_update"] else 0
+        session.notes["bad_streak"] = streak
+        of_networks = source and not source.startswith(("task.", "physics."))
+        if streak >= guards.patience and of_networks and self.rescue(row):
+            session.notes["bad_streak"] = 0
+        elif streak >= guards.patience:
+            raise RunFailed(
+                f"Bad values in {streak} iterations in a row (guards.patience), the latest in "
+                f"{source}. None reached the policy or a checkpoint. Mend the cause and resume."
+            )
+        if row["guard/overflows"]:
+            self._overflow(int(row["guard/overflows"]), rollout)
+        hooks, to_host = session.trainer.hooks, session.devices.to_host
+        if defect := hooks.defect(before.learner, rollout, row, to_host):
+            self._stop(defect)
+
+    def _bad_world(self, before: TrainState, rollout: Rollout, row: Row) -> str:
+        session, env = self.session, self.session.trainer.env
+        culprit = nans.first_culprit(env, session.devices.to_host(rollout.info.fault))
+        world = culprit.row * self.config.worlds // env.num_envs
+        at = session.step - (self.config.rollout_steps - culprit.time - 1) * self.config.worlds
+        limit = limit_of(culprit.quantity, self.config.guards)
+        summary = f"{culprit.source} was {culprit.value:g}"
+        summary += f", beyond the limit of {limit:g}," if np.isfinite(culprit.value) else ""
+        summary += (
+            f" in world {world} at step {at:,}. {row['guard/bad_steps']:.0f} steps of this "
+            "iteration were bad; their worlds were reset and kept out of the update."
+        )
+        if culprit.source.startswith("physics.") and isinstance(env.unwrapped, TaskEnv):
+            summary += f" {nans.about_time_step(env.unwrapped)}"
+        if self._is_news(culprit.source):
+            steps = [self.earlier, (rollout.trace, rollout.action, rollout.done)]
+            steps = session.devices.to_host([part for part in steps if part])
+            trace, action, done = jax.tree.map(lambda *parts: np.concatenate(parts), *steps)
+            end = len(done) - self.config.rollout_steps + culprit.time
+            start = 1 + max(np.flatnonzero(done[:end, culprit.row]), default=-1)
+            history = {name: values[start : end + 1, world] for name, values in trace.items()}
+            if session.devices.leads:
+                path = incident_folder(session.folder, "nan", session.step)
+                nans.save_history(
+                    path, env, history | {"action": action[start : end + 1, culprit.row]}
+                )
+            if session.devices.leads and isinstance(env.unwrapped, TaskEnv):
+                poses = np.nan_to_num(history["qpos"])
+                save_clip(path / "world", self.config, poses, {}, speed=0.25)
+                session.heartbeat.send(RENDER)
+        facts = {"world": world, "at_step": at, "value": str(culprit.value), "in_update": False}
+        self._file_nan(before, culprit.source, summary, **facts)
+        return culprit.source
+
+    def _is_news(self, source: str) -> bool:
+        room = self.session.notes["nan_incidents"] < self.config.guards.max_incidents
+        return self.config.debug.stop_on_nan or (room and source.partition("[")[0] not in self.told)
+
+    def _file_nan(self, before: TrainState, source: str, summary: str, **facts: Any) -> None:
+        session = self.session
+        if not self._is_news(source):
+            return
+        self.told.add(source.partition("[")[0])
+        session.notes["nan_incidents"] += 1
+        arrays = to_arrays(session.devices.to_host(before))
+        if not session.devices.leads:
+            return
+        path = incident_folder(session.folder, "nan", session.step)
+        session.saver.wait()
+        shutil.rmtree(path / "before", ignore_errors=True)
+        checkpoints.write(
+            path / "before", session.step - self.config.batch_steps, arrays, session.notes
+        )
+        details = ["`before/` holds the whole training state from just before this iteration."]
+        if source.startswith("physics."):
+            details.append(
+                "The simulation diverged. The usual causes are a time step too long for the gains "
+                "or contacts (raise `robot.substeps`, lower `robot.kp`), too few "
+                "`robot.solver_iterations`, or an event that sets an impossible state."
+            )
+        command = f"replay {session.folder.argument} {shlex.quote(f'incident={path.name}')}"
+        file_incident(
+            session.folder, "nan", session.step, source, summary, details, command, **facts
+        )
+
+    def _overflow(self, count: int, rollout: Rollout) -> None:
+        """File an incident if the engine has dropped contacts for a reason that is new."""
+        session, config = self.session, self.config
+        flags = session.devices.to_host(rollout.info.overflow).astype(int)
+        new = int(np.bitwise_or.reduce(flags, axis=None)) & ~self.told_flags
+        self.told_flags |= new
+        if not (new and session.devices.leads):
+            return
+        model = open_scene(session.folder.model, config).model
+        cures = ENGINES[config.physics.engine].overflow_cures(new, model, config)
+        overrides = dict.fromkeys(line for cure in cures for line in cure.overrides)
+        file_incident(
+            session.folder,
+            "memory",
+            session.step,
+            "physics: contact or constraint overflow",
+            f"The engine dropped contacts or constraints in {count} steps. "
+            + " ".join(cure.cause for cure in cures)
+            + " Training goes on, and `guard/overflows` counts such steps.",
+            [],
+            " ".join([session.folder.argument, *overrides]),
+        )
+
+    def _stop(self, defect: Defect) -> None:
+        session, folder = self.session, self.session.folder
+        if session.devices.leads:
+            source, summary, advice, facts = defect
+            command = f"{folder.argument} debug=carry"
+            file_incident(
+                folder, "carry", session.step, source, summary, [advice], command, **facts
+            )
+        raise RunFailed("The network's carry differs between acting and learning.")

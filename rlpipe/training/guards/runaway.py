@@ -1,0 +1,52 @@
+"""Watching for a value loss that grows without bound, and yet stays finite."""
+
+import math
+
+from rlpipe.diagnose.incidents import file_incident, incident_folder
+from rlpipe.runs.metrics import Row, read_rows
+from rlpipe.tracking.plots import panels, series
+from rlpipe.training.session import Session
+
+LOSS = "loss/value"
+
+
+class RunawayGuard:
+    """The first loss is that of a critic that knows nothing. No sound critic does much worse."""
+
+    def __init__(self, session: Session) -> None:
+        self.session, self.factor = session, session.config.guards.value_runaway
+
+    def inspect(self, row: Row) -> None:
+        """File one incident for each task that the run trains on."""
+        session, notes, loss = self.session, self.session.notes, row.get(LOSS, math.nan)
+        if self.factor is None or not math.isfinite(loss) or notes.get("ran_away"):
+            return
+        first = notes.setdefault("first_value_loss", loss)
+        # Before any reward is found, the first loss is next to nothing.
+        notes["ran_away"] = loss > self.factor * max(first, 1)
+        if notes["ran_away"] and session.devices.leads:
+            self._report(first, row)
+
+    def _report(self, first: float, row: Row) -> None:
+        session, folder = self.session, self.session.folder
+        rows, keys = (
+            [*read_rows(folder.metrics_file), row],
+            [LOSS, "reward/total", "episode/length"],
+        )
+        figure, axes = panels(keys, "environment steps")
+        for axis, key in zip(axes, keys, strict=True):
+            axis.plot(*series(rows, key))
+        axes[0].set_yscale("log")
+        figure.savefig(incident_folder(folder, "runaway", session.step) / "metrics.png", dpi=80)
+        summary = (
+            f"{LOSS} has run away, from {first:.3g} to {row[LOSS]:.3g} by step {session.step:,}. "
+            "Training goes on, but with advantages that mean little."
+        )
+        causes = (
+            "The usual causes: episodes shorter than the discount's horizon, so that time-outs "
+            "lean on values that the critic never learns; a reward term without a bound, which "
+            f"`reward/TERM` shows; or steps so large that they call for "
+            f"{session.trainer.hooks.instability_advice}."
+        )
+        command = f"{folder.argument} debug=collapse"
+        file_incident(folder, "runaway", session.step, LOSS, summary, [causes], command)

@@ -1,0 +1,74 @@
+"""From a checkpoint back to the training state."""
+
+import logging
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import numpy as np
+
+from rlpipe.config.sections.schedules import values_at
+from rlpipe.errors import UserError
+from rlpipe.runs.checkpoints import Checkpoint
+from rlpipe.training.iteration import Trainer, TrainState, carried
+from rlpipe.trees import from_arrays, misfits, named, to_arrays
+
+log = logging.getLogger(__name__)
+
+# Parts of the experience that can start afresh on their own, and what the user calls them.
+PARTS = {
+    "worlds": ("env.obs.", "env.worlds.", "carry", "key"),
+    "curricula's levels": ("env.shared.levels.",),
+    "commands' shared states": ("env.shared.commands.",),
+    "league's members": ("env.shared.extra.",),
+}
+SCHEDULED = "experience.env.shared.pinned."  # these follow from the step and the config
+
+
+def restore(
+    trainer: Trainer,
+    shapes: TrainState,
+    checkpoint: Checkpoint,
+    fresh: Callable[[], dict[str, np.ndarray]],
+    new_worlds: bool = False,
+) -> TrainState:
+    """After an accepted change of config, the parts that no longer fit take `fresh` arrays."""
+    arrays = checkpoint.arrays()
+    if found := misfits(shapes.learner, arrays, "learner."):
+        raise UserError(
+            f"The saved networks do not fit this config: {found[0]}. The run is unchanged. To "
+            "carry its policy over to other observations, start a new run with init_from."
+        )
+    unobserved = checkpoint.format == 1
+    if unobserved:
+        arrays = _with_room(shapes, arrays)
+    arrays = {name: array for name, array in arrays.items() if not name.startswith(SCHEDULED)}
+    arrays |= to_arrays(values_at(trainer.config.task_schedules, checkpoint.step), SCHEDULED)
+    wrong = misfits(shapes.experience, arrays, "experience.")
+    for part, paths in PARTS.items():
+        prefixes = tuple(f"experience.{path}" for path in paths)
+        if any(line.startswith(prefixes) for line in wrong) or (part == "worlds" and new_worlds):
+            log.info(f"After the change of config, the {part} start afresh.")
+            arrays |= {name: a for name, a in fresh().items() if name.startswith(prefixes)}
+            unobserved &= part != "worlds"
+    state = from_arrays(shapes, arrays, "")
+    if not unobserved:
+        return state
+    observed = jax.jit(lambda env: carried(trainer.env.observe(env)))(state.experience.env)
+    return state.replace(experience=state.experience.replace(env=jax.device_get(observed)))
+
+
+def _with_room(shapes: TrainState, arrays: dict[str, Any]) -> dict[str, Any]:
+    """Format 1 holds worlds just before they are observed, and no sensors of contacts."""
+    env = shapes.experience.env
+    later = {"obs": env.obs, "worlds.fault": env.worlds.fault}
+    later["worlds.extra.obs"] = (env.worlds.extra or {}).get("obs")
+    blanks = {n: np.zeros(s.shape, s.dtype) for n, s in named(later, "experience.env.").items()}
+    name, shape = (
+        "experience.env.worlds.state.physics.sensordata",
+        env.worlds.state.physics.sensordata.shape,
+    )
+    old = arrays.get(name, np.zeros((shape[0], 0), np.float32))
+    if old.shape[1] < shape[1]:
+        blanks[name] = np.pad(old, [(0, 0), (0, shape[1] - old.shape[1])])
+    return arrays | blanks

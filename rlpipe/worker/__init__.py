@@ -1,0 +1,1 @@
+"""The entry points of the process that trains. They join `training` and `search`."""

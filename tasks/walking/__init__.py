@@ -1,0 +1,283 @@
+"""Terms for following a commanded velocity (vx, vy, yaw rate) with any number of legs."""
+
+from dataclasses import dataclass
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from rlpipe.env import kinematics
+from rlpipe.env.events import Range, push, uniform
+from rlpipe.env.observations import without_wheels
+from rlpipe.env.state import State
+from rlpipe.env.task.commands import with_memory
+from rlpipe.env.task.sensing import at_rest
+from rlpipe.errors import UserError
+from rlpipe.tasks.walking.corners import NO_COMMAND, NO_CORNER, next_corner, odds, velocity_at
+
+BRAKING_SPEED = 0.2  # m/s
+
+
+@with_memory
+def velocity_command(
+    state: State,
+    key: jax.Array,
+    vx: Range,
+    vy: Range,
+    yaw: Range,
+    standing: float = 0,
+    corners: float = 0,
+    swerves: float | None = None,
+    stops: float | None = None,
+    reversals: float | None = None,
+    *,
+    memory: dict[str, jax.Array] | None = None,
+) -> tuple[jax.Array, dict[str, jax.Array]]:
+    """(vx, vy, yaw rate) in m/s and rad/s, drawn from the ranges.
+
+    Of all commands, a share `standing` is zero, a share `corners` lies at a corner of the ranges,
+    and the rest are uniform. Of the corners, a share `swerves` is followed by another corner, and
+    a share `stops` by zero. A share `reversals` of the swerves goes to the opposite corner. None
+    leaves a share to chance. Of shares that cannot all hold, the later in this list give way.
+    """
+    low, high = jnp.array([vx, vy, yaw], jnp.float32).T
+    command = uniform(key, (low, high), (3,))
+    kind = jax.random.uniform(jax.random.fold_in(key, 1))
+    draws = jax.random.uniform(jax.random.fold_in(key, 2), (9,))
+    before = jnp.int32(NO_COMMAND) if memory is None else memory["corner"]
+    to_corner, to_zero = odds(before, standing, corners, swerves, stops)
+    luck, reverses = jnp.where(before > 0, draws[0], kind), None
+    if reversals is not None:
+        reverses = luck < to_corner * reversals
+    corner = next_corner(before, command, low, high, reverses, draws[1:])
+    command = jnp.where(1 - luck <= to_zero, 0, command)
+    command = jnp.where(luck < to_corner, velocity_at(corner, low, high), command)
+    return command, {"corner": jnp.where(luck < to_corner, 1 + corner, NO_CORNER)}
+
+
+@dataclass
+class HeadingCommand:
+    """Like `velocity_command`, but the yaw rate steers to a random heading, with `gain` in 1/s."""
+
+    vx: Range
+    vy: Range
+    yaw: Range
+    standing: float = 0
+    corners: float = 0
+    swerves: float | None = None
+    stops: float | None = None
+    reversals: float | None = None
+    gain: float = 1.0
+
+    def reset(self, state: State, key: jax.Array) -> dict[str, jax.Array]:
+        velocity_key, heading_key = jax.random.split(key)
+        memories = [m for m in state.command_memory.values() if isinstance(m, dict)]
+        before = next((m for m in memories if {"heading", "corner"} <= m.keys()), None)
+        params = {name: value for name, value in vars(self).items() if name != "gain"}
+        drawn, memory = velocity_command.draw(state, velocity_key, **params, memory=before)
+        return {"velocity": drawn, "heading": uniform(heading_key, (-np.pi, np.pi)), **memory}
+
+    def value(self, state: State, memory: dict[str, jax.Array]) -> jax.Array:
+        ahead, _ = kinematics.heading(state.base_quat)
+        turn = memory["heading"] - jnp.arctan2(ahead[1], ahead[0])
+        rate = jnp.clip(self.gain * ((turn + np.pi) % (2 * np.pi) - np.pi), *self.yaw)
+        return memory["velocity"].at[2].set(rate * memory["velocity"].any())
+
+
+def standing(state: State) -> jax.Array:
+    """Whether the command is to stand still."""
+    return at_rest(state.commands.get("velocity", jnp.ones(1)))[0]
+
+
+def resting(state: State) -> jax.Array:
+    """Whether the robot is told to stand, and has slowed. Until then, it brakes by stepping."""
+    return standing(state) & (jnp.linalg.norm(state.base_lin_vel[:2]) < BRAKING_SPEED)
+
+
+def gait_phase(state: State) -> jax.Array:
+    """The sine and cosine of the gait's clock."""
+    angle = 2 * jnp.pi * state.time / state.robot.info.gait_period
+    return jnp.stack([jnp.sin(angle), jnp.cos(angle)])
+
+
+def foot_height(state: State) -> jax.Array:
+    return state.feet.height
+
+
+def velocity_error(state: State) -> jax.Array:
+    """m/s, in the base's plane."""
+    return jnp.linalg.norm(state.base_lin_vel[:2] - state.commands["velocity"][:2])
+
+
+def yaw_error(state: State) -> jax.Array:
+    """rad/s."""
+    return jnp.abs(state.base_ang_vel[2] - state.commands["velocity"][2])
+
+
+def track_velocity(state: State, width: float) -> jax.Array:
+    return _closeness(velocity_error(state) / width)
+
+
+def track_yaw_rate(state: State, width: float) -> jax.Array:
+    return _closeness(yaw_error(state) / width)
+
+
+def _closeness(error: jax.Array) -> jax.Array:
+    """Unlike a Gaussian, this still slopes far from the goal and right beside it."""
+    return jnp.exp(-error)
+
+
+def gait_cycles(state: State) -> jax.Array:
+    """Per foot, the gait periods so far. The first half of each is its swing."""
+    info = state.robot.info
+    return state.time / info.gait_period + np.array([foot.offset for foot in info.feet], np.float32)
+
+
+def _lift(state: State, rests: bool, stepping: bool) -> jax.Array:
+    """Per foot, a sine that is positive during its half of the gait period in the air.
+
+    It is zero without `stepping`, and if the clock `rests`, once the robot has stopped on command.
+    """
+    lift = jnp.sin(2 * jnp.pi * gait_cycles(state))
+    if not stepping:
+        return jnp.zeros_like(lift)
+    return jnp.where(resting(state), 0, lift) if rests else lift
+
+
+def contact_timing(state: State, rests: bool = False, stepping: bool = True) -> jax.Array:
+    """The share of feet that are on the ground, or off it, when the clock says so."""
+    return jnp.mean(state.feet.contact == (_lift(state, rests, stepping) <= 0))
+
+
+def foot_height_error(state: State, rests: bool = False, stepping: bool = True) -> jax.Array:
+    """The feet's mean distance from the arc of their swing, in swing heights."""
+    height = jnp.maximum(state.feet.height, 0) / state.robot.info.swing_height
+    return jnp.mean(jnp.abs(height - jnp.maximum(_lift(state, rests, stepping), 0)))
+
+
+def _settled(state: State) -> jax.Array:
+    """1 once a robot that is told to stand has stopped. While it brakes, its legs must be free."""
+    speed = jnp.linalg.norm(state.base_lin_vel[:2])
+    return standing(state) * jnp.clip(1.5 - speed / BRAKING_SPEED, 0, 1)
+
+
+def stand_still(state: State, ahead_s: float = 0.1) -> jax.Array:
+    """Once stopped on command: rad from the default pose, plus rad moved in `ahead_s`.
+
+    By speed alone, a robot would freeze in mid-stride.
+    """
+    away = without_wheels(state.robot, state.joint_pos - state.robot.default_pose)
+    return _settled(state) * jnp.mean(jnp.abs(away) + ahead_s * jnp.abs(state.joint_vel))
+
+
+def idle_action(state: State) -> jax.Array:
+    """Once stopped on command, the size of the actions. Legs that push make feet creep."""
+    return _settled(state) * jnp.mean(jnp.abs(state.action))
+
+
+def braking(state: State) -> jax.Array:
+    """1 while a robot that is told to stand still moves.
+
+    It is spared the costs of a restless stand then. Unless this costs more, it learns to drift.
+    """
+    return standing(state) - _settled(state)
+
+
+def time_swings(state: State, key: jax.Array) -> State:
+    """A step event that remembers how long each foot has been in the air, for `air_time`."""
+    name, down = f"air_time_{state.index}", state.feet.contact
+    before = state.recall(name, down.shape)
+    return state.remember(name, jnp.where(down, 0, before + state.scene.control_dt))
+
+
+def air_time(state: State, shortest: float = 0.1, longest: float = 0.5) -> jax.Array:
+    """s by which the swings that end in this step, up to `longest`, were longer than `shortest`.
+
+    As in legged_gym and Isaac Lab, it is multiplied by the control step like every other reward.
+    """
+    if (name := f"air_time_{state.index}") not in state.memory:
+        raise UserError(
+            "it needs an event that times the swings. Add "
+            "'+task.events.swings={_target_:rlpipe.tasks.walking.time_swings,mode:step}'."
+        )
+    swing = state.recall(name)
+    landed = state.feet.contact & (swing > 0) & ~standing(state)
+    return jnp.sum(landed * (jnp.minimum(swing, longest) - shortest))
+
+
+def foot_slip(state: State) -> jax.Array:
+    """m/s, of the feet on the ground: the mean over all feet, times `robot.slip_scale`."""
+    return state.robot.info.slip_scale * jnp.mean(state.feet.contact * _ground_speeds(state))
+
+
+def scuffing(state: State, below: float, width: float) -> jax.Array:
+    """m/s, summed over the feet and halved. They count in part up to `below` swing heights.
+
+    Most slip is that of a foot which lands before it has stopped. Standing still is the easy way
+    to avoid that, so the term counts only as far as `track_velocity` with this `width` is earned.
+    """
+    low = 1 - state.feet.height / (below * state.robot.info.swing_height)
+    speeds = jnp.clip(low, state.feet.contact, 1) * _ground_speeds(state)
+    return len(speeds) / 2 * jnp.mean(speeds) * track_velocity(state, width)
+
+
+def _ground_speeds(state: State) -> jax.Array:
+    return jnp.linalg.norm(state.feet.vel[:, :2], axis=1)
+
+
+def tilt(state: State) -> jax.Array:
+    return jnp.sum(jnp.square(state.projected_gravity[:2]))
+
+
+def height_error(state: State) -> jax.Array:
+    """Squared, as a share of the standing height."""
+    return jnp.square(state.base_height / state.robot.info.height - 1)
+
+
+def bounce(state: State) -> jax.Array:
+    return jnp.square(state.base_lin_vel[2])
+
+
+def leap(state: State) -> jax.Array:
+    """(m/s)^2, upward. A robot that brakes on stiff legs vaults over them, and rolls in the air."""
+    return jnp.square(jnp.maximum(state.base_lin_vel[2], 0))
+
+
+def wobble(state: State) -> jax.Array:
+    return jnp.sum(jnp.square(state.base_ang_vel[:2]))
+
+
+def stumble(state: State, key: jax.Array, speed: float, spin: float) -> State:
+    """In training, a push of up to `speed` m/s, with up to `spin` rad/s of roll and of pitch.
+
+    On more legs than two, a robot soon nears a fall too seldom to learn how to catch one.
+    """
+    if not state.scene.training:
+        return state
+    start = state.robot.root[1] + 3
+    kick = spin * uniform(jax.random.fold_in(key, 1), (-1, 1), (2,))
+    state = push(state, key, speed)
+    return state.with_physics(qvel=state.qvel.at[start : start + 2].add(kick))
+
+
+def tipped(state: State, angle: float) -> jax.Array:
+    return -state.projected_gravity[2] < jnp.cos(angle)
+
+
+def collapsed(state: State, share: float) -> jax.Array:
+    return state.base_height < share * state.robot.info.height
+
+
+def commanded_arrow(state: State) -> jax.Array:
+    return _arrow(state, state.commands["velocity"][:2], lift=0.03)
+
+
+def actual_arrow(state: State) -> jax.Array:
+    return _arrow(state, state.base_lin_vel[:2], lift=0)
+
+
+def _arrow(state: State, velocity: jax.Array, lift: float) -> jax.Array:
+    """Above the robot, and as long as the way it would cover in 0.7 s."""
+    start = state.base_pos + jnp.array([0, 0, 0.85 * state.robot.info.height + lift])
+    direction = kinematics.rotate(state.base_quat, jnp.append(velocity, 0)).at[2].set(0)
+    return jnp.stack([start, start + 0.7 * direction])

@@ -1,0 +1,47 @@
+"""The terms of legged_gym's task that walking has no equal of. They sum over the joints."""
+
+import jax
+import jax.numpy as jnp
+
+from rlpipe.env.state import State
+from rlpipe.errors import UserError
+from rlpipe.tasks.walking import velocity_error, yaw_error
+
+SPEEDS = "joint_vel_before"
+
+
+def tracking_lin_vel(state: State, sigma: float) -> jax.Array:
+    """exp(-error^2 / sigma), of the velocity error in m/s."""
+    return jnp.exp(-jnp.square(velocity_error(state)) / sigma)
+
+
+def tracking_ang_vel(state: State, sigma: float) -> jax.Array:
+    """exp(-error^2 / sigma), of the yaw rate's error in rad/s."""
+    return jnp.exp(-jnp.square(yaw_error(state)) / sigma)
+
+
+def torques(state: State) -> jax.Array:
+    """(N m)^2, of the motors."""
+    return jnp.sum(jnp.square(state.actuator_force))
+
+
+def remember_joint_vel(state: State, key: jax.Array) -> State:
+    """A step event that keeps the joints' speeds from before the step, for `dof_acc`."""
+    return state.remember(SPEEDS, state.joint_vel)
+
+
+def dof_acc(state: State) -> jax.Array:
+    """(rad/s^2)^2, of the joints' mean accelerations during the control step."""
+    if SPEEDS not in state.memory:
+        raise UserError("it needs the step event rlpipe.tasks.walking.standard.remember_joint_vel.")
+    return jnp.sum(jnp.square((state.joint_vel - state.recall(SPEEDS)) / state.scene.control_dt))
+
+
+def action_rate(state: State) -> jax.Array:
+    """The squared change of the action."""
+    return jnp.sum(jnp.square(state.action - state.previous_action))
+
+
+def touches(state: State, contact: str) -> jax.Array:
+    """Whether any member of a declared contact touches."""
+    return state.contact(contact).touch.any()
