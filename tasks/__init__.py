@@ -1,1 +1,1 @@
-"""What is particular to each task: its terms, and the built-in robots' MJCF."""
+"""The terms of each built-in task, and the built-in robots' MJCF."""

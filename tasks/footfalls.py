@@ -1,4 +1,4 @@
-"""Terms that say where a robot's feet go, from its gait's clock and the command."""
+"""Terms for foot placement, planned from the gait's phase and the velocity command."""
 
 import jax
 import jax.numpy as jnp
@@ -6,25 +6,25 @@ import numpy as np
 
 from rlpipe.env import kinematics
 from rlpipe.env.state import State
-from rlpipe.scene.scene import Robot
+from rlpipe.robots.robot import Robot
 from rlpipe.tasks.walking import gait_cycles, resting, velocity_error
 
 
 def reach(cycles: jax.Array) -> jax.Array:
-    """Per foot: from -1 at lift-off to 1 at touchdown, and evenly back on the ground."""
+    """(feet,): the place in the stride, from -1 at lift-off to 1 at touchdown, then back."""
     phase = cycles % 1
     return jnp.where(phase < 0.5, -jnp.cos(2 * jnp.pi * phase), 3 - 4 * phase)
 
 
 def turning(robot: Robot) -> np.ndarray:
-    """(feet, 2): m/s of the footprint per rad/s of yaw."""
+    """(feet, 2): the velocity of the footprint in m/s, per rad/s of yaw rate."""
     return np.stack([-robot.footprint[:, 1], robot.footprint[:, 0]], axis=1)
 
 
 def planned_places(
     robot: Robot, command: jax.Array, cycles: jax.Array, step_width: float | None = None
 ) -> jax.Array:
-    """(feet, 2): ahead and left of the footprint, in m per quarter of the gait period.
+    """(feet, 2): the planned x and y from the footprint, in m per quarter of the gait period.
 
     With a `step_width`, the feet are that share of the footprint's width apart, and further in a
     sidestep, in which they would meet.
@@ -39,7 +39,7 @@ def planned_places(
 
 
 def _from_heading(state: State, vectors: jax.Array) -> jax.Array:
-    """(n, 3) in the world's frame, as (n, 2): ahead and to the left, along the ground."""
+    """(n, 2): the horizontal part of world-frame vectors (n, 3), in the heading frame."""
     return jnp.sum(vectors[:, None, :2] * kinematics.heading(state.base_quat), axis=2)
 
 
@@ -49,11 +49,11 @@ def stride_error(
     step_width: float | None = None,
     rests: bool = False,
 ) -> jax.Array:
-    """m/s. How far the feet are from the places of a gait that would follow the command.
+    """The feet's mean distance from their `planned_places`, in m/s.
 
-    Those are about the feet's own middle, so the robot is free to shift them all for its balance.
-    The term shrinks with the velocity error, once that is under `fades_below` m/s. If it `rests`,
-    it is zero once the robot has stopped on command, and the feet stay where they have landed.
+    The places are relative to the feet's mean, so the robot may shift them all for its balance. The
+    term shrinks with the velocity error once that is under `fades_below` m/s. With `rests`, it is
+    zero once the robot has stopped on command, and the feet stay where they have landed.
     """
     info, home, command = state.robot.info, state.robot.footprint, state.commands["velocity"]
     feet = state.bodies([foot.body for foot in info.feet])
@@ -67,7 +67,7 @@ def stride_error(
 
 
 def foot_heading_error(state: State) -> jax.Array:
-    """rad/s. How far the feet point from where the commanded turn would have them."""
+    """The feet's mean yaw error from the plan for the commanded turn, in rad/s."""
     info = state.robot.info
     feet = state.bodies([foot.body for foot in info.feet])
     toes = kinematics.rotate(feet.quat, jnp.asarray(state.robot.toes))

@@ -14,7 +14,7 @@ BETWEEN_M = (0.015, 0.025)  # from the point between the pads: ready to be grasp
 
 
 def goal_in_air(state: State, key: jax.Array, height: Range) -> jax.Array:
-    """A point above the workspace, `height` m over the table."""
+    """A command that draws a point above the workspace, `height` m over the table."""
     low, high = objects.workspace(state)
     if isinstance(height, list) and height[1] > high[2] - low[2]:
         raise UserError(f"height: this arm reaches only {high[2] - low[2]:.2f} m above its table.")
@@ -23,7 +23,7 @@ def goal_in_air(state: State, key: jax.Array, height: Range) -> jax.Array:
 
 
 def opening(state: State) -> jax.Array:
-    """m between the fingers' pads."""
+    """The distance between the fingers' pads, in m."""
     assert state.robot.info.gripper
     names, points = zip(*state.robot.info.gripper.pads, strict=True)
     one, other = state.bodies(list(names)).shifted(np.array(points, np.float32)).pos
@@ -31,7 +31,7 @@ def opening(state: State) -> jax.Array:
 
 
 def object_yaw(state: State) -> jax.Array:
-    """From the direction in which the fingers close; see `objects.yaw_from`."""
+    """The object's yaw from the direction in which the fingers close; see `objects.yaw_from`."""
     return objects.yaw_from(state, objects.tool_axes(state)[1])
 
 
@@ -44,25 +44,25 @@ def grasped(state: State) -> jax.Array:
 
 
 def approach(state: State, width: float) -> jax.Array:
-    """The tool comes down on the object from above."""
+    """A reward from 0 to 1 for bringing the tool down onto the object from above."""
     clearance = float(objects.half_sizes(state.scene).max()) + 0.03
     distance = objects.from_above(objects.object_offset(state), clearance)
     return objects.closeness(distance, width)
 
 
 def squareness(state: State) -> jax.Array:
-    """From 0 to 1, as the fingers line up with the object's faces, and with its narrow side."""
+    """A reward up to 1 for aligning the fingers with the object's faces and its narrow side."""
     yaw = object_yaw(state)
     return jnp.where(grasped(state), 1, (1 + yaw[2]) / 2 - jnp.maximum(yaw[0], 0))
 
 
 def twisting(state: State) -> jax.Array:
-    """rad/s at which the tool turns while it holds the object."""
+    """The tool's angular speed in rad/s while it holds the object."""
     return grasped(state) * jnp.linalg.norm(state.tip.ang_vel)
 
 
 def readiness(state: State) -> jax.Array:
-    """Up to 1 for a wide gripper on its way, and up to 2 for one that closes around the object."""
+    """A reward up to 1 for an open gripper on its way, and up to 2 for closing on the object."""
     assert state.robot.info.gripper
     share = opening(state) / state.robot.info.gripper.width
     distance = jnp.linalg.norm(objects.object_offset(state))
@@ -71,7 +71,7 @@ def readiness(state: State) -> jax.Array:
 
 
 def carry(state: State, width: float) -> jax.Array:
-    """The object comes near the goal. It counts only while it is held, so a throw earns nothing."""
+    """A reward for bringing the object near the goal while it is held, so a throw earns nothing."""
     return grasped(state) * objects.closeness(objects.goal_distance(state), width)
 
 

@@ -13,7 +13,7 @@ GAP_M = 0.02  # between the object and the tool's point, when it is about to pus
 
 
 def goal_on_table(state: State, key: jax.Array, apart: float) -> jax.Array:
-    """A place for the object in the workspace, at least `apart` m from it if any draw is."""
+    """A command that draws a goal in the workspace, at least `apart` m away if any draw is."""
     (low, high), pos = objects.workspace(state), objects.motion(state).pos
     places = uniform(key, (low[:2], high[:2]), (DRAWS, 2))  # type: ignore[arg-type]
     distances = jnp.minimum(jnp.linalg.norm(places - pos[:2], axis=1), apart)
@@ -27,12 +27,15 @@ def goal_direction(state: State) -> jax.Array:
 
 
 def object_yaw(state: State) -> jax.Array:
-    """From the world's x; see `objects.yaw_from`."""
+    """The object's yaw from the world's x axis; see `objects.yaw_from`."""
     return objects.yaw_from(state, jnp.array([1.0, 0]))
 
 
 def behind(state: State, width: float, within: float) -> jax.Array:
-    """The tool goes over the object to its far side from the goal, until that is `within` m."""
+    """A reward for moving the tool over the object to its far side from the goal.
+
+    It is 1 once the object is `within` m of the goal.
+    """
     half = objects.half_sizes(state.scene)
     back = goal_direction(state) * (half[:2].max() + GAP_M / 2)
     offset = objects.object_offset(state) - jnp.append(back, 0)
@@ -43,18 +46,18 @@ def behind(state: State, width: float, within: float) -> jax.Array:
 
 
 def progress(state: State, fastest: float) -> jax.Array:
-    """The object's speed towards the goal, as a share of `fastest` m/s. Batting it pays less."""
+    """The object's speed towards the goal as a share of `fastest` m/s. More speed pays less."""
     speed = jnp.sum(objects.object_velocity(state)[:2] * goal_direction(state)) / fastest
     return jnp.minimum(speed, 2 - speed)
 
 
 def placed(state: State, width: float) -> jax.Array:
-    """From 0 to 1, as the object comes near the goal."""
+    """A reward from 0 to 1 as the object comes near the goal."""
     return objects.closeness(objects.goal_distance(state), width)
 
 
 def tumbling(state: State) -> jax.Array:
-    """rad/s about level axes. Without this, rolling the object over would do as well as pushing."""
+    """The object's roll and pitch rate in rad/s. Without this penalty, rolling it would pay too."""
     return jnp.minimum(jnp.linalg.norm(objects.motion(state).ang_vel[:2]), 10)
 
 

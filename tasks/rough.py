@@ -1,4 +1,4 @@
-"""Terms for rough ground: the height scan, and each world's way through the levels."""
+"""Terms for rough terrain: the height scan, and the curriculum over terrain levels."""
 
 import jax
 import jax.numpy as jnp
@@ -11,7 +11,7 @@ from rlpipe.scene.terrain import KINDS
 
 
 def height_scan(state: State, points: int = 7, spacing: float = 0.15) -> jax.Array:
-    """The ground on a square grid around the base, in m above where level ground would be.
+    """The ground's height in m on a square grid around the base, relative to level ground.
 
     The grid turns with the heading. Its rows run from right to left, each from back to front.
     """
@@ -22,7 +22,10 @@ def height_scan(state: State, points: int = 7, spacing: float = 0.15) -> jax.Arr
 
 
 def place(state: State, key: jax.Array, levels: Range, promote_m: float) -> State:
-    """Move down a level after a fall and up after a good walk, onto a tile of a random kind."""
+    """A reset event for the terrain curriculum, which puts the robot on a tile of a random kind.
+
+    The level falls by one after a fall, and rises by one after a walk of `promote_m` m.
+    """
     terrain, persistent = state.scene.terrain, state.persistent
     draws = jax.random.uniform(key, (2,))
     lowest, highest = jnp.round(jnp.asarray(levels) * (terrain.levels - 1)).astype(int)
@@ -39,12 +42,14 @@ def place(state: State, key: jax.Array, levels: Range, promote_m: float) -> Stat
 
 
 def off_map(state: State) -> jax.Array:
+    """Whether the base is within 0.7 m of the terrain's edge."""
     model, ground = state.scene.model, state.scene.ground
     half = model.hfield_size[model.geom_dataid[ground], :2]
     return jnp.any(jnp.abs(state.base_pos[:2] - model.geom_pos[ground, :2]) > half - 0.7)
 
 
 def level(state: State) -> jax.Array:
+    """The world's terrain level."""
     return state.persistent.level
 
 

@@ -1,4 +1,4 @@
-"""A gait by rule, for more legs than two. It often topples, but a policy copies it in seconds."""
+"""A scripted gait for more than two legs. It often topples, but a policy imitates it in seconds."""
 
 import functools
 
@@ -9,7 +9,7 @@ import numpy as np
 
 from rlpipe.env.state import State
 from rlpipe.robots.geometry import posed
-from rlpipe.scene.scene import Robot
+from rlpipe.robots.robot import Robot
 from rlpipe.tasks.footfalls import planned_places, reach, turning
 from rlpipe.tasks.walking import gait_cycles, resting, standing, velocity_error
 
@@ -28,7 +28,7 @@ def scripted_action(state: State) -> jax.Array:
     speed needs that too, and a crouch: on stiff legs, two such stops in three end in a fall.
     """
     robot, info = state.robot, state.robot.info
-    kp, kd = _gains(robot)
+    kp, kd = robot.gains
     lag_s = np.median(kd / kp).item() + state.scene.control_dt / 2
     cycles = gait_cycles(state) + lag_s / info.gait_period
     swing = jnp.sin(2 * jnp.pi * cycles) * ~resting(state)
@@ -43,7 +43,7 @@ def scripted_action(state: State) -> jax.Array:
 
 
 def _places(state: State, cycles: jax.Array) -> jax.Array:
-    """(feet, 2): m ahead and left of the footprint."""
+    """(feet, 2): the feet's target x and y from the footprint, in m."""
     robot, command, velocity = state.robot, state.commands["velocity"], state.base_lin_vel[:2]
     excess = jnp.clip(velocity - command[:2], -MAX_CHANGE, MAX_CHANGE)
     places = STRIDE * planned_places(robot, jnp.append(velocity - excess, command[2]), cycles)
@@ -53,15 +53,13 @@ def _places(state: State, cycles: jax.Array) -> jax.Array:
     return (places * ~resting(state) + SPEED_GAIN * excess) * robot.info.gait_period / 4
 
 
-def _gains(robot: Robot) -> np.ndarray:
-    """The servos' kp and kd."""
-    return -robot.model.actuator_biasprm[robot.actuator_ids, 1:3].T
-
-
 @functools.cache
 def _actions(robot: Robot) -> np.ndarray:
-    """(joints, feet, 4): the action that moves a foot 1 m ahead, left and up from the default pose,
-    and the one that bears its share of the robot's weight."""
+    """(joints, feet, 4): the linear map from the feet's displacements and loads to the action.
+
+    The first three columns move a foot 1 m ahead, left and up from the default pose. The last bears
+    its share of the robot's weight.
+    """
     model, joints = robot.model, len(robot.joints)
     data = posed(model, model.key("home").qpos)
     speeds = np.zeros((joints, model.nv))  # of all joints, when one is driven
@@ -77,6 +75,6 @@ def _actions(robot: Robot) -> np.ndarray:
     moments = robot.moments @ speeds.T
     moves = (moments @ np.linalg.solve(damped, jacobian.T)).reshape(joints, -1, 3)
     share = model.body_subtreemass[robot.base] * model.opt.gravity[2] / len(soles)
-    pushes = np.linalg.pinv(moments.T) @ jacobian[2::3].T * share / _gains(robot)[0][:, None]
+    pushes = np.linalg.pinv(moments.T) @ jacobian[2::3].T * share / robot.gains[0][:, None]
     scales = np.reshape(robot.info.action_scale, (-1, 1, 1))
     return (np.dstack([moves, pushes]) / scales).astype(np.float32)

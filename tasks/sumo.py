@@ -13,7 +13,7 @@ BOUT_S = 10
 
 
 def face_off(state: State, key: jax.Array) -> State:
-    """The first agent starts anywhere on a circle, and the second one roughly opposite."""
+    """A reset event that puts the first agent anywhere on a circle, and the second opposite."""
     draws = uniform(key, (-1, 1), (3,))
     angle = jnp.pi * draws[0]
     place = 0.6 * jnp.stack([jnp.cos(angle), jnp.sin(angle)])
@@ -23,11 +23,12 @@ def face_off(state: State, key: jax.Array) -> State:
 
 
 def own_motion(state: State) -> jax.Array:
+    """The agent's position and velocity, its distance from the centre, and the ring's radius."""
     return jnp.hstack([state.joint_pos, state.joint_vel, _radius(state), _ring(state)])
 
 
 def rival_motion(state: State) -> jax.Array:
-    """Relative to this agent, but for its distance from the centre."""
+    """The opponent's relative position and velocity, and its distance from the centre."""
     rival = state.opponent
     return jnp.concatenate(
         [rival.joint_pos - state.joint_pos, rival.joint_vel - state.joint_vel, _radius(rival)[None]]
@@ -35,19 +36,22 @@ def rival_motion(state: State) -> jax.Array:
 
 
 def lost(state: State) -> jax.Array:
+    """Whether the agent is outside the ring, and at least as far out as its opponent."""
     return (_radius(state) > _ring(state)) & (_radius(state) >= _radius(state.opponent))
 
 
 def won(state: State) -> jax.Array:
+    """Whether the opponent has lost, and this agent has not."""
     return lost(state.opponent) & ~lost(state)
 
 
 def outcome(state: State) -> jax.Array:
+    """1 for a win, -1 for a loss, and otherwise 0."""
     return 1.0 * won(state) - lost(state)
 
 
 def ground_gained(state: State) -> jax.Array:
-    """How much nearer to the edge the rival is."""
+    """How much nearer to the edge the opponent is than this agent, in m."""
     return _radius(state.opponent) - _radius(state)
 
 
@@ -60,15 +64,16 @@ def charge(state: State) -> jax.Array:
 
 
 def ring_disc(state: State) -> jax.Array:
+    """A marker for the ring: its centre and its present radius, in m."""
     return jnp.array([0, 0, 0.035, _ring(state)])
 
 
 def _ring(state: State) -> jax.Array:
-    """m."""
+    """The ring's present radius, in m."""
     left = 1 - state.age * state.scene.control_dt / BOUT_S
     return state.scene.model.geom("ring").size[0] * left
 
 
 def _radius(state: State) -> jax.Array:
-    """m from the centre."""
+    """The agent's distance from the centre, in m."""
     return jnp.linalg.norm(state.joint_pos)

@@ -1,1 +1,1 @@
-"""Three engines behind one interface."""
+"""The physics engines behind one interface: C MuJoCo, MJX and MuJoCo Warp."""

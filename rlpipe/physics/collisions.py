@@ -1,4 +1,4 @@
-"""Which geoms can meet, and what MJX makes of each pair."""
+"""Collisions in MJX: the geom pairs that it supports, their memory, and capsules for the rest."""
 
 import copy
 from collections import defaultdict
@@ -31,7 +31,7 @@ def shape(model: mujoco.MjModel, geom: int) -> str:
 
 
 def simplified_geoms(model: mujoco.MjModel) -> list[int]:
-    """The colliders of a legged robot that MJX cannot collide, or cannot afford to. No soles."""
+    """A legged robot's colliders, other than soles, that MJX cannot collide or finds too costly."""
     solid = all_colliders(model)
     body = [geom for geom in solid if model.geom_contype[geom] & BODY_BIT]
     stays_round = any(shape(model, geom) in ROUND for geom in solid if geom not in body)
@@ -50,14 +50,14 @@ def for_mjx(model: mujoco.MjModel) -> mujoco.MjModel:
         fitted.geom_type[geom], fitted.geom_dataid[geom] = mujoco.mjtGeom.mjGEOM_CAPSULE, -1
         fitted.geom_size[geom], fitted.geom_sameframe[geom] = [radius, half_length, 0], 0
     legs = fitted.geom_contype & sum(LEG_BITS)
-    if len(set(legs) - {0}) > 2:  # hull on hull is too dear for so many soles, such as tyres
+    if len(set(legs) - {0}) > 2:  # mesh-mesh tests cost too much for so many soles, as tyres
         soles = (legs > 0) & (fitted.geom_type == int(mujoco.mjtGeom.mjGEOM_MESH))
         fitted.geom_contype[soles], fitted.geom_conaffinity[soles] = ROBOT_BIT, 0
     return fitted
 
 
 def _capsule_inside(model: mujoco.MjModel, geom: int) -> tuple[np.ndarray, int, float, float]:
-    """Its centre in the geom's frame, its axis, its radius and its half-length."""
+    """A capsule that fits in a geom: its centre in the geom's frame, axis, radius, half-length."""
     half = model.geom_aabb[geom, 3:]
     axis = int(np.argmax(half))
     if shape(model, geom) != "mesh":
@@ -95,7 +95,10 @@ def mjx_problems(model: mujoco.MjModel) -> dict[str, str]:
 
 
 def mjx_pair_bytes(model: mujoco.MjModel, first: int, second: int) -> float:
-    """MJX keeps rows of the Jacobian for every possible contact, and tests hulls by brute force."""
+    """MJX's memory per world for a pair of geoms, in bytes.
+
+    MJX keeps Jacobian rows for every possible contact, and tests convex hulls by brute force.
+    """
     shapes = shape(model, first), shape(model, second)
     contacts = min(CONTACTS.get(name, 4) for name in shapes) if shapes[0] != "hfield" else 4
     rows = contacts * 2 * max(1, int(model.geom_condim[[first, second]].max()) - 1)

@@ -10,9 +10,9 @@ from rlpipe.physics.traits import ENGINES, HOST_ENGINE
 
 
 def options_for(engine: str = HOST_ENGINE) -> dict[str, Any]:
-    """For `jax.jit` on the default back end. Those of the default engine compile soonest.
+    """The `compiler_options` for `jax.jit` of a program that steps `engine`.
 
-    A flag in XLA_FLAGS wins.
+    The default engine's options compile fastest. A flag in XLA_FLAGS takes precedence.
     """
     if jax.default_backend() != "cpu":
         return {}
@@ -22,10 +22,11 @@ def options_for(engine: str = HOST_ENGINE) -> dict[str, Any]:
 
 @cache
 def _older_emitters() -> dict[str, Any]:
-    """The option that selects them, if JAX still has them. They compile twice as fast.
+    """The option that selects XLA's older fusion emitters, or nothing if JAX no longer has them.
 
-    With the newer ones of JAX 0.10, compile time and run time grow exponentially with the length of
-    a kinematic chain in MJX, and an arm takes minutes. Later versions of JAX are fine.
+    They compile twice as fast. With the newer ones of JAX 0.10, compile time and run time grow
+    exponentially with the length of a kinematic chain in MJX, and an arm takes minutes. Later
+    versions of JAX are fine.
     """
     option = {"xla_cpu_use_fusion_emitters": False}
     try:

@@ -14,7 +14,7 @@ from rlpipe.scene.scene import Scene
 
 
 def make_engine(scene: Scene, config: Config, mesh: Mesh | None = None) -> Engine:
-    """With a mesh of several devices, each one steps its own share of the worlds."""
+    """The jitted step function of the configured engine. With a `mesh`, worlds are sharded."""
     model, traits = without_decoration(scene.spec, scene.model), ENGINES[config.physics.engine]
     devices = mesh.local_devices if mesh else jax.local_devices()[:1]
     module = importlib.import_module(f"rlpipe.physics.{traits.name}")  # some are slow to import

@@ -1,8 +1,8 @@
-"""Per-world fields of the model, made to mean the same on every engine.
+"""Model fields that vary between worlds, with the same meaning on every engine.
 
-A world behaves like a model that was compiled with its values, with one limit: what the compiler
-works out in the reference pose stays that of the nominal model. That is how soft constraints are,
-the anchors of closed loops, and tendons' rest lengths.
+A world behaves like a model that was compiled with its values, with one exception: what the
+compiler derives in the reference pose keeps its nominal value. That covers the softness of
+constraints, the anchors of closed loops, and the rest lengths of tendons.
 """
 
 import copy
@@ -56,7 +56,7 @@ RANGES = {
     "actuator_forcerange": "actuator_forcelimited",
     "actuator_actrange": "actuator_actlimited",
 }
-NEXT_TO_NOTHING = 1e-10
+NEGLIGIBLE = 1e-10  # replaces a zero that would switch a feature off
 UNBOUNDED = np.array([-1e9, 1e9], np.float32)
 
 
@@ -80,14 +80,14 @@ def require_variable(name: str) -> None:
 
 
 def as_compiled(name: str, value: jax.Array) -> jax.Array:
-    """Quaternions and axes get unit length, as the compiler would give them."""
+    """The field's value, normalised if it is a quaternion or an axis, as the compiler would do."""
     if not name.endswith(("quat", "jnt_axis")):
         return value
     return value / jnp.linalg.norm(value, axis=-1, keepdims=True)
 
 
 def for_engine(model: mujoco.MjModel, lean: mujoco.MjModel, fields: Fields) -> Fields:
-    """What an engine that steps `lean` needs of `model`'s fields, with all that follows from them.
+    """Convert `model`'s per-world fields to those of the `lean` model, and add the derived ones.
 
     The first axis of each field is the world.
     """
@@ -110,7 +110,7 @@ def primed(model: mujoco.MjModel, names: Collection[str]) -> mujoco.MjModel:
     off = [name for name in names if SWITCHES.match(name) and not nominal(model, name).all()]
     for name in off:
         owner, value = model.opt if "." in name else model, operator.attrgetter(name)(model)
-        stand_in = np.where(np.equal(value, 0), NEXT_TO_NOTHING, value)
+        stand_in = np.where(np.equal(value, 0), NEGLIGIBLE, value)
         setattr(owner, name.removeprefix("opt."), stand_in if stand_in.ndim else float(stand_in))
     if off:
         mujoco.mj_setConst(model, mujoco.MjData(model))
@@ -122,6 +122,7 @@ def primed(model: mujoco.MjModel, names: Collection[str]) -> mujoco.MjModel:
 
 
 def _derived(model: mujoco.MjModel, fields: Fields) -> Fields:
+    """The fields that the compiler derives from `fields`, such as subtree masses and bounds."""
     derived = {}
     if "body_mass" in fields:
         carries = np.zeros((model.nbody, model.nbody), np.float32)

@@ -69,7 +69,7 @@ class HostFunction:
         _LIVE[self.checksum].add(self)
 
     def __call__(self, shape: tuple[int, ...], *arguments: jax.Array) -> jax.Array:
-        """The result, of the given shape."""
+        """Call the function from traced code. Returns its result, of the given shape."""
         call = jax.ffi.ffi_call(TARGET, jax.ShapeDtypeStruct(shape, np.float32))
         result: Any = call(np.frombuffer(self.checksum, np.uint32), *arguments)
         return result
@@ -85,7 +85,7 @@ def _register_target() -> None:
 
 @ctypes.CFUNCTYPE(c_void_p, POINTER(_CallFrame))
 def _handle(pointer: Any) -> int | None:
-    """XLA's entry point. Gives None, or an error that JAX then raises."""
+    """The handler that XLA calls. Returns None, or an error that JAX then raises."""
     frame = pointer.contents
     if frame.extension and frame.extension.contents.type == METADATA:
         metadata = frame.extension.contents.metadata.contents

@@ -1,4 +1,4 @@
-"""What goes into an engine and what comes out."""
+"""The interface of an engine: its step function, and the state that goes in and out."""
 
 import contextlib
 from collections.abc import Callable, Iterator
@@ -12,7 +12,7 @@ from rlpipe.errors import UserError
 
 
 class Physics(struct.PyTreeNode):
-    """All that a world carries from one step to the next, named as in MjData."""
+    """The state that a world carries from one step to the next, with MjData's names."""
 
     qpos: jax.Array
     qvel: jax.Array
@@ -35,7 +35,7 @@ RESULTS = (*CARRIED, "actuator_force", "sensordata")
 
 
 def at_home(model: mujoco.MjModel) -> Physics:
-    """One world, at rest in the keyframe `home`."""
+    """The state of one world at rest in the keyframe `home`."""
     return Physics(
         qpos=jnp.asarray(model.key("home").qpos, jnp.float32),
         qvel=jnp.zeros(model.nv),
@@ -49,7 +49,7 @@ def at_home(model: mujoco.MjModel) -> Physics:
 
 @contextlib.contextmanager
 def unsupported(engine: str) -> Iterator[None]:
-    """Turn an engine's refusal of a model into advice."""
+    """Turn an engine's NotImplementedError about a model into a UserError with advice."""
     try:
         yield
     except NotImplementedError as error:

@@ -14,7 +14,7 @@ import numpy as np
 from rlpipe.config.schema import PhysicsConfig
 from rlpipe.errors import UserError
 from rlpipe.physics.collisions import for_mjx, simplified_geoms
-from rlpipe.physics.fields import INPUTS, NEXT_TO_NOTHING, primed
+from rlpipe.physics.fields import INPUTS, NEGLIGIBLE, primed
 from rlpipe.physics.interface import CARRIED, RESULTS, Engine, Fields, Physics, unsupported
 from rlpipe.physics.traits import MJX_IGNORES
 from rlpipe.scene.contacts import contact_sensors
@@ -32,7 +32,7 @@ MAX_CHOLESKY_FLOPS = 190_000
 def make(
     model: mujoco.MjModel, substeps: int, config: PhysicsConfig, devices: Sequence[Any]
 ) -> Engine:
-    """The engine, for the given local JAX devices."""
+    """Make the MJX engine for the given local JAX devices."""
     simplified, model = np.isin(np.arange(model.ngeom), simplified_geoms(model)), for_mjx(model)
 
     def step(physics: Physics, ctrl: jax.Array, fields: Fields) -> Physics:
@@ -70,15 +70,15 @@ def largest_batch(model: mujoco.MjModel) -> int:
 
 
 def _as_constants(model: mujoco.MjModel, device: Any) -> tuple[Any, Any]:
-    """MJX's model and blank data, tied to no device. By default it would take that of rank 0."""
-    model.sensor_intprm[contact_sensors(model), 1] = 0  # it has no net force: see below
+    """MJX's model and blank data as constants on no device. MJX would commit them to rank 0's."""
+    model.sensor_intprm[contact_sensors(model), 1] = 0  # MJX cannot reduce to a net force
     with unsupported("mjx"), jax.ensure_compile_time_eval(), jax.default_device(device):
         made = mjx.put_model(model, device, "jax"), mjx.make_data(model, device, "jax")
         return jax.tree.map(lambda leaf: jnp.asarray(np.asarray(leaf)), made)
 
 
 def _with_contact_sensors(model: mujoco.MjModel, device_model: Any, data: Any) -> Any:
-    """The count and the net force of the contacts between each sensor's two geoms."""
+    """Fill in the contact sensors: the count and net force of the contacts of each geom pair."""
     sensors, contact = contact_sensors(model), data._impl.contact
     if not sensors:
         return data
@@ -113,7 +113,10 @@ def _consistent_step(model: Any, data: Any) -> Any:
 
 
 def in_chunks(function: Callable[..., Any], size: int) -> Callable[..., Any]:
-    """A few worlds stay in the processor's cache, and wait only for the slowest among them."""
+    """Wrap a batched function so that it maps over chunks of at most `size` worlds.
+
+    A chunk stays in the processor's cache, and its solver waits only for its own slowest world.
+    """
 
     def chunked(*arguments: Any) -> Any:
         worlds = len(jax.tree.leaves(arguments)[0])
@@ -129,11 +132,12 @@ def in_chunks(function: Callable[..., Any], size: int) -> Callable[..., Any]:
 
 
 def _with_fields(model: Any, fields: Fields) -> Any:
+    """MJX's model with one world's values of `fields`."""
     for name, value in fields.items():
         owner = model.opt if name.startswith("opt.") else model
         current = getattr(owner, name.removeprefix("opt."), None)
         if name.endswith("frictionloss"):  # MJX holds a row of zero friction like an equality
-            value = jnp.maximum(value, NEXT_TO_NOTHING)
+            value = jnp.maximum(value, NEGLIGIBLE)
         if isinstance(current, jax.Array) and name not in MJX_IGNORES:
             model = model.tree_replace({name: value.reshape(current.shape)})
         elif name not in (*INPUTS, "geom_rbound", "geom_aabb"):  # it has no use for these bounds

@@ -24,19 +24,19 @@ DIVERGED = [int(getattr(mujoco.mjtWarning, f"mjWARN_BADQ{part}")) for part in ("
 # With any of these, the frames and bounds that the compiler has cached no longer hold.
 PLACEMENT = re.compile(r"(body|geom|site)_(i?pos|i?quat)|geom_(size|margin|gap)")
 # For a model this small, weighing the warm start costs more than it saves: 8% for a quadruped.
-SMALL, CONVERGES = 24, 20  # degrees of freedom; Newton iterations that make the start irrelevant
+SMALL_DOFS, MANY_ITERATIONS = 24, 20  # with so many Newton iterations, the start is irrelevant
 
 
 def make(
     model: mujoco.MjModel, substeps: int, config: PhysicsConfig, devices: Sequence[Any]
 ) -> Engine:
-    """The engine, for the given local JAX devices, which share the cores."""
+    """Make the native engine for the given local JAX devices, which share the cores."""
     threads = max(1, (config.threads or len(usable_cores())) // len(devices))
     return NativeEngine(model, substeps, threads, devices[0].platform)
 
 
 class NativeEngine:
-    """Every call overwrites the batch's whole state, so the engine remembers nothing."""
+    """An `Engine` that steps C MuJoCo on the host. It keeps no state between calls."""
 
     def __init__(self, model: mujoco.MjModel, substeps: int, threads: int, platform: str) -> None:
         self.model, self.substeps, self.threads, self.platform = model, substeps, threads, platform
@@ -86,20 +86,20 @@ class NativeEngine:
 
 
 class Worlds:
-    """A batch of MuJoCo's, with views of the arrays that a step writes and reads."""
+    """A `mujoco.batch.Batch`, with views of the arrays that a step writes and reads."""
 
     def __init__(
         self, model: mujoco.MjModel, count: int, threads: int, fields: tuple[str, ...]
     ) -> None:
         self.batch = batch = Batch(
-            _without_waste(_without_shortcuts(model, fields)), count, threads
+            _without_needless_work(_fit_for_fields(model, fields)), count, threads
         )
         self.fields = [(batch.bind if name in INPUTS else batch.expand)(name) for name in fields]
         self.inputs, self.results = (_columns(batch, n) for n in ((*CARRIED, "ctrl"), RESULTS))
         self.time, self.nq = batch.bind("time"), model.nq
 
     def step(self, substeps: int, result: np.ndarray, state: np.ndarray, *fields: Any) -> None:
-        """`state` is CARRIED and ctrl side by side. `result` gets RESULTS and the overflow."""
+        """Step from `state`, the columns of CARRIED and ctrl. Writes RESULTS and the overflow."""
         batch = self.batch
         for view, value in zip(self.fields, fields, strict=True):
             view[...] = value
@@ -130,8 +130,8 @@ def _columns(batch: Batch, names: Sequence[str]) -> list[tuple[np.ndarray, slice
     return [(view, slice(end - view.shape[1], end)) for view, end in zip(views, ends, strict=True)]
 
 
-def _without_shortcuts(model: mujoco.MjModel, fields: tuple[str, ...]) -> mujoco.MjModel:
-    """Turn off what would ignore a per-world field, and let a diverged world do no harm."""
+def _fit_for_fields(model: mujoco.MjModel, fields: tuple[str, ...]) -> mujoco.MjModel:
+    """A copy without the caches that would ignore these per-world fields, and with auto-reset."""
     model = primed(model, fields)
     # Without its reset, MuJoCo would take NaN into the broad phase, which recurses without end.
     model.opt.disableflags &= ~int(mujoco.mjtDisableBit.mjDSBL_AUTORESET)
@@ -143,11 +143,11 @@ def _without_shortcuts(model: mujoco.MjModel, fields: tuple[str, ...]) -> mujoco
     return model
 
 
-def _without_waste(model: mujoco.MjModel) -> mujoco.MjModel:
-    """Turn off the work that does not pay for this model."""
+def _without_needless_work(model: mujoco.MjModel) -> mujoco.MjModel:
+    """Disable islands and warm starts where they cost this model more than they save."""
     if model.ntree == 1:  # it has no separate islands
         model.opt.disableflags |= int(mujoco.mjtDisableBit.mjDSBL_ISLAND)
     newton = model.opt.solver == int(mujoco.mjtSolver.mjSOL_NEWTON)
-    if newton and model.opt.iterations >= CONVERGES and model.nv <= SMALL:
+    if newton and model.opt.iterations >= MANY_ITERATIONS and model.nv <= SMALL_DOFS:
         model.opt.disableflags |= int(mujoco.mjtDisableBit.mjDSBL_WARMSTART)
     return model

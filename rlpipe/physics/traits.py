@@ -18,7 +18,7 @@ from rlpipe.physics.warp_buffers import Cure, Overflow
 from rlpipe.robots.adapt import INTEGRATORS
 from rlpipe.robots.geometry import collision_pairs
 
-# Fields of a model that MJX takes without a word, and leaves out of the dynamics.
+# Model fields that MJX accepts silently, but leaves out of the dynamics.
 MJX_IGNORES = (
     *("jnt_stiffnesspoly", "dof_dampingpoly", "tendon_stiffnesspoly", "tendon_dampingpoly"),
     *("actuator_armature", "actuator_damping", "actuator_dampingpoly"),
@@ -27,7 +27,7 @@ MJX_IGNORES = (
 
 
 class Traits:
-    """An engine's answers about itself. Its code is the module of the same name, with a `make`."""
+    """What an engine supports and needs. Its code is the module `name`, which has a `make`."""
 
     name: ClassVar[str]
     host_bytes: ClassVar[float]  # the worker with its libraries and programs, before any world
@@ -38,7 +38,7 @@ class Traits:
     cpu_compiler_options: ClassVar[dict[str, Any]] = {}
 
     def problems(self, model: mujoco.MjModel) -> dict[str, str]:
-        """Each thing in the model that stops the engine, and the override that fixes it."""
+        """Each feature of the model that the engine cannot run, and the override that fixes it."""
         found = {}
         if model.opt.solver == int(mujoco.mjtSolver.mjSOL_PGS):
             found["the PGS solver is not supported"] = "robot.solver_iterations=20"
@@ -53,31 +53,33 @@ class Traits:
         return None
 
     def solver_limits(self, robot: RobotConfig) -> dict[str, int]:
-        """The model's options that the engine overrules."""
+        """The solver options that the engine sets in place of the model's."""
         return {}
 
     def tuned(self, model: mujoco.MjModel, robot: RobotConfig) -> mujoco.MjModel:
-        """A copy with the engine's solver limits."""
+        """A copy of the model with the engine's solver limits."""
         model = copy.copy(model)
         for option, limit in self.solver_limits(robot).items():
             setattr(model.opt, option, limit)
         return model
 
     def world_bytes(self, model: mujoco.MjModel, config: Config, devices: int) -> float:
-        """Memory per world, apart from `pair_bytes`."""
+        """The memory per world in bytes, apart from `pair_bytes`."""
         return 40 * (model.nq + 2 * model.nv) + 60 * (3 * model.ngeom + 4 * model.nbody)
 
     def pair_bytes(self, model: mujoco.MjModel) -> dict[str, float]:
-        """Memory per world for each pair of geoms, by their names."""
+        """The memory per world in bytes for each pair of geoms, by their names."""
         return {}
 
     def overflow_cures(self, flags: int, model: mujoco.MjModel, config: Config) -> list[Cure]:
-        """What to do when `Physics.overflow` has these flags."""
+        """The causes and remedies for these flags of `Physics.overflow`."""
         cause = "MuJoCo's arena was full. Raise <size memory> in the file, or let less collide."
         return [Cure(cause, ["robot.collisions=floor", "accept_changes=true"])]
 
 
 class Native(Traits):
+    """The traits of C MuJoCo on a pool of threads."""
+
     name, host_bytes, compiles_slowly = "native", 1.05e9, False
     # With one device, all cores but one would idle while the policy and the terms are computed.
     splits_cpu = has_threads = True
@@ -89,6 +91,8 @@ class Native(Traits):
 
 
 class Mjx(Traits):
+    """The traits of MJX."""
+
     # XLA spreads MJX's many small operations poorly over cores, so each core gets a share.
     name, host_bytes, splits_cpu = "mjx", 1.5e9, True
     skips_distant_pairs = False
@@ -105,7 +109,7 @@ class Mjx(Traits):
         return found | mjx_problems(model)
 
     def solver_limits(self, robot: RobotConfig) -> dict[str, int]:
-        """MJX iterates until its slowest world has converged, and runs the whole line search.
+        """Low limits, since MJX runs the whole line search and iterates for its slowest world.
 
         The other engines stop world by world, so a high limit costs them nothing.
         """
@@ -129,6 +133,8 @@ class Mjx(Traits):
 
 
 class Warp(Traits):
+    """The traits of MuJoCo Warp."""
+
     name, host_bytes = "warp", 1.3e9
     cpu_compiler_options: ClassVar = Native.cpu_compiler_options
 
@@ -145,7 +151,7 @@ class Warp(Traits):
         return super().world_bytes(model, config, devices) + own
 
     def overflow_cures(self, flags: int, model: mujoco.MjModel, config: Config) -> list[Cure]:
-        return warp_buffers.cures(Overflow(flags), model, config)
+        return warp_buffers.cures(Overflow(flags), model, config.physics, config.terrain)
 
 
 ENGINES: dict[str, Traits] = {traits.name: traits for traits in (Native(), Mjx(), Warp())}
@@ -177,7 +183,7 @@ def choose_engine(
 
 @cache
 def _warp_obstacle(device: str) -> str | None:
-    """Tried in a process of its own, since a driver that does not fit may abort or hang."""
+    """Why Warp does not start, or None. Tried in a subprocess: a wrong driver may abort or hang."""
     command = [sys.executable, "-m", "rlpipe.physics.warp_runtime", device]
     try:
         answer = subprocess.run(command, capture_output=True, text=True, timeout=120)

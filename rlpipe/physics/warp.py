@@ -35,7 +35,7 @@ Shapes = tuple[tuple[str, tuple[int, ...]], ...]
 def make(
     model: mujoco.MjModel, substeps: int, config: PhysicsConfig, devices: Sequence[Any]
 ) -> Engine:
-    """The engine, for the given local JAX devices."""
+    """Make the Warp engine for the given local JAX devices."""
     on_gpu = devices[0].platform == "gpu"
     start_warp(on_gpu)
     # Warp runs one call at a time, so the devices that JAX makes of a CPU can share its data.
@@ -56,7 +56,7 @@ def make(
         return layout, wp.jax_callable(control_step, graph_mode=mode, output_dims=layout.outputs)
 
     def step(physics: Physics, ctrl: jax.Array, fields: Fields) -> Physics:
-        inputs = _in_warps_terms(fields) | {"ctrl": ctrl}
+        inputs = _warp_fields(fields) | {"ctrl": ctrl}
         outputs = {name: getattr(physics, name) for name in OUTPUTS}
         layout, call = call_for(tuple((n, a.shape) for n, a in (inputs | outputs).items()))
         (packed,) = call(layout.pack(inputs | {name: outputs[name] for name in CARRIED}))
@@ -68,7 +68,7 @@ def make(
 
 
 def make_model_and_data(model: mujoco.MjModel, config: PhysicsConfig, worlds: int) -> Any:
-    """Warp's Model and Data, on its current device."""
+    """Make Warp's Model and Data on its current device."""
     contacts, convex_pairs, rows = buffers(model, config)
     on_device = mjw.put_model(model)
     on_device.opt.warn_overflow = 0  # it would print a line per world and step
@@ -78,7 +78,7 @@ def make_model_and_data(model: mujoco.MjModel, config: PhysicsConfig, worlds: in
 
 
 class Layout:
-    """Where each array lies in the buffer: inputs, then what is carried, then the results."""
+    """Where each array lies in the packed buffer: inputs, then the carried state, then results."""
 
     def __init__(self, shapes: Mapping[str, tuple[int, ...]]) -> None:
         self.shapes = shapes
@@ -89,10 +89,13 @@ class Layout:
         self.outputs = self.size - self.first_output
 
     def pack(self, arrays: Mapping[str, jax.Array]) -> jax.Array:
+        """Concatenate the arrays into one, with each padded to the alignment."""
         parts = [jnp.pad(a.ravel(), (0, self.room[name] - a.size)) for name, a in arrays.items()]
         return jnp.concatenate(parts, dtype=jnp.float32)
 
     def unpack(self, packed: jax.Array) -> dict[str, jax.Array]:
+        """Split the packed outputs into the arrays of `OUTPUTS`."""
+
         def part(name: str) -> jax.Array:
             start, shape = self.starts[name] - self.first_output, self.shapes[name]
             return packed[start : start + math.prod(shape)].reshape(shape)
@@ -101,7 +104,7 @@ class Layout:
 
 
 class Batch:
-    """One device's worlds. A step overwrites all that the one before could have left in them."""
+    """One device's worlds in Warp. No state survives from one step to the next."""
 
     def __init__(
         self, model: mujoco.MjModel, substeps: int, config: PhysicsConfig, layout: Layout, on: str
@@ -122,6 +125,7 @@ class Batch:
             wp.synchronize_device()
 
     def step(self, inputs: Any, outputs: Any) -> None:
+        """Run one control step from the packed `inputs`, and write the packed `outputs`."""
         with wp.ScopedDevice(self.device):
             wp.copy(self.buffer, inputs)
             self._advance(self.substeps)
@@ -152,7 +156,8 @@ class Batch:
         setattr(owner, field, view)
 
 
-def _in_warps_terms(fields: Fields) -> Fields:
+def _warp_fields(fields: Fields) -> Fields:
+    """The fields as Warp's model has them: it stores impratio as its inverse square root."""
     fields = dict(fields)
     if "opt.impratio" in fields:
         fields["opt.impratio_invsqrt"] = jax.lax.rsqrt(fields.pop("opt.impratio"))

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import mujoco
 import numpy as np
 
-from rlpipe.config.schema import Config, PhysicsConfig
+from rlpipe.config.schema import PhysicsConfig, Terrain
 from rlpipe.physics.collisions import shape
 from rlpipe.robots.geometry import collision_pairs
 
@@ -33,7 +33,7 @@ class Overflow(enum.IntFlag):
 
 
 class Buffers(NamedTuple):
-    """Room per world. Worlds pool the room for contacts and for convex pairs, but not for rows."""
+    """Buffer sizes per world. Worlds pool contacts and convex pairs, but not constraint rows."""
 
     contacts: int
     convex_pairs: int
@@ -48,7 +48,7 @@ class Cure(NamedTuple):
 
 
 def buffers(model: mujoco.MjModel, config: PhysicsConfig) -> Buffers:
-    """The sizes that the config asks for, or else those that suit the model."""
+    """The buffer sizes that the config asks for, or else those that suit the model."""
     pairs = [
         (shape(model, first), shape(model, second)) for first, second in collision_pairs(model)
     ]
@@ -65,7 +65,7 @@ def buffers(model: mujoco.MjModel, config: PhysicsConfig) -> Buffers:
 
 
 def world_bytes(model: mujoco.MjModel, config: PhysicsConfig, worlds_on_gpu: int | None) -> float:
-    """What Warp allocates for each world at the height of a step. None stands for a CPU."""
+    """Warp's peak allocation per world, in bytes. `worlds_on_gpu` is None on a CPU."""
     (contacts, convex_pairs, rows), nv = buffers(model, config), model.nv
     scratch_rows: float = convex_pairs
     if worlds_on_gpu and not model.nhfield:
@@ -76,23 +76,22 @@ def world_bytes(model: mujoco.MjModel, config: PhysicsConfig, worlds_on_gpu: int
 
 
 def _scratch_row_bytes(model: mujoco.MjModel) -> int:
-    """EPA's polytope, and the polygons that the contacts between two faces are clipped from."""
+    """The bytes for one convex pair: EPA's polytope, and the polygons for clipping faces."""
     iterations, kinds = model.opt.ccd_iterations, {shape(model, g) for g in range(model.ngeom)}
     corners = max(model.mesh_polyvertnum.max(initial=4), 16 * ("cylinder" in kinds))
     faces_at_vertex = model.mesh_polymapnum.max(initial=3)
     return int(550 + 132 * iterations + 88 * corners + 56 * faces_at_vertex)
 
 
-def cures(flags: Overflow, model: mujoco.MjModel, config: Config) -> list[Cure]:
-    """One for each kind of overflow in `flags`. Three are fixed limits, which no buffer cures."""
-    contacts, _, rows = buffers(model, config.physics)
+def cures(
+    flags: Overflow, model: mujoco.MjModel, config: PhysicsConfig, terrain: Terrain
+) -> list[Cure]:
+    """A cure for each kind of overflow in `flags`. Three kinds are fixed limits, not buffers."""
+    contacts, _, rows = buffers(model, config)
     more_rows = min(2 * rows, ON_CHIP_ROWS) if rows < ON_CHIP_ROWS else 2 * rows
     slower = f" Past {ON_CHIP_ROWS}, Warp takes a slower solver." if rows >= ON_CHIP_ROWS else ""
-    coarser = f"terrain.cell_m={min(2 * config.terrain.cell_m, 0.5):g}"
-    primitives, accept = (
-        ["robot.meshes=primitives", "robot.cylinders=capsules"],
-        "accept_changes=true",
-    )
+    coarser = f"terrain.cell_m={min(2 * terrain.cell_m, 0.5):g}"
+    accept = "accept_changes=true"
     known = {
         Overflow.NEFC | Overflow.NJMAX_NNZ: Cure(
             f"A world had more than {rows} constraints.{slower}",
@@ -105,12 +104,12 @@ def cures(flags: Overflow, model: mujoco.MjModel, config: Config) -> list[Cure]:
         Overflow.HFIELD: Cure(
             f"A geom lay on more than {mujoco.mjMAXCONPAIR} triangles of a height field, which is "
             "a fixed limit. Make the field's cells larger, or the geom smaller.",
-            [coarser, accept] if config.terrain.kind == "rough" else [],
+            [coarser, accept] if terrain.kind == "rough" else [],
         ),
         Overflow.EPA_HORIZON: Cure(
             "Two convex shapes met in a way that is past a fixed limit of Warp's EPA. Use simpler "
             "shapes.",
-            [*primitives, accept],
+            ["robot.meshes=primitives", "robot.cylinders=capsules", accept],
         ),
         Overflow.CONTACT_MATCH: Cure(
             "A contact sensor matched more contacts than Warp's fixed limit. Let it cover fewer "

@@ -22,7 +22,7 @@ class Card(NamedTuple):
 
 
 def start_warp(on_gpu: bool) -> None:
-    """Raises a UserError that names the remedy."""
+    """Initialise Warp. Raises a UserError with the remedy if it cannot start."""
     try:
         import warp as wp
 
@@ -51,10 +51,15 @@ def gpu_obstacle(
     cards: list[Card],
     oldest: int,
 ) -> str | None:
-    """`toolkit` and `driver` are CUDA versions; `oldest` is the least capability of a card."""
+    """Why Warp cannot use these GPUs, with the remedy, or None if it can.
+
+    `toolkit` and `driver` are CUDA versions. `oldest` is the least compute capability, times ten.
+    """
     if not toolkit:
         return "this build of Warp has no CUDA. Fix: reinstall the extra `warp` on Linux"
-    needed = f"an NVIDIA driver for CUDA {toolkit[0]}" + " (R580 or later)" * (toolkit[0] == 13)
+    needed = f"an NVIDIA driver for CUDA {toolkit[0]}"
+    if toolkit[0] == 13:
+        needed += " (R580 or later)"
     or_older_build = f", or {CUDA_12}" if toolkit[0] > 12 else ""
     if driver and driver[0] < toolkit[0]:
         has = ".".join(map(str, driver))

@@ -1,1 +1,1 @@
-"""Reading a robot's file, inferring its parts and gains, and adapting its model."""
+"""Loading a robot's file, inferring its parts and gains, adapting its model, and testing it."""

@@ -1,4 +1,8 @@
-"""Named changes that fit a model's collisions and solver to batched simulation."""
+"""Changes that fit a model's collisions and solver to batched simulation.
+
+Each function edits `spec`, and appends a line to `changes` for the user. `model` is `spec`
+compiled.
+"""
 
 import mujoco
 import numpy as np
@@ -10,14 +14,15 @@ from rlpipe.robots.names import some
 
 ROBOT_BIT = 1 << 15  # a contype bit that model authors leave alone
 INTEGRATORS = {"euler": 0, "rk4": 1, "implicit": 2, "implicitfast": 3}
-FIRM = (0.9, 0.95)  # MuJoCo's default impedance. Softer feet sink in and creep along the ground
-QUICK_S = 0.01  # time constant of a foot's contact. With the default, light feet skid as they land
+FIRM_SOLIMP = (0.9, 0.95)  # MuJoCo's default. Softer feet sink in and creep along the ground
+FOOT_TIMECONST_S = 0.01  # with MuJoCo's default, light feet skid as they land
 CONES = {"pyramidal": 0, "elliptic": 1}
 
 
 def tune_solver(
     spec: mujoco.MjSpec, config: RobotConfig, control_dt: float, changes: list[str]
 ) -> None:
+    """Set the integrator, friction cone, time step and solver limits from the config."""
     option = spec.option
     for key, field, codes in (("integrator", "integrator", INTEGRATORS), ("cone", "cone", CONES)):
         wanted, before = getattr(config, key), int(getattr(option, field))
@@ -51,7 +56,10 @@ def tune_solver(
 def ensure_colliders(
     spec: mujoco.MjSpec, model: mujoco.MjModel, base: int, changes: list[str]
 ) -> None:
-    """Files tuned for MJX often leave all contacts to pairs, which only their scene declares."""
+    """Let the robot's geoms collide if none of them can.
+
+    Files tuned for MJX often leave all contacts to explicit pairs, which only their scene declares.
+    """
     bodies = geometry.subtree(model, base)
     geoms = np.flatnonzero(np.isin(model.geom_bodyid, bodies)).tolist()
     if not geoms or geometry.colliders(model, bodies):
@@ -71,6 +79,7 @@ def choose_collisions(
     mode: str,
     changes: list[str],
 ) -> None:
+    """Restrict which of the robot's geoms collide. `mode` is "all", "floor", "feet" or "none"."""
     if mode == "all":
         return
     own = geometry.colliders(model, geometry.subtree(model, model.body_rootid[base]))
@@ -94,6 +103,7 @@ def choose_collisions(
 def tune_feet(
     spec: mujoco.MjSpec, soles: list[str], config: RobotConfig, changes: list[str]
 ) -> None:
+    """Set the soles' contact parameters, and give their friction priority over the ground's."""
     geoms = [spec.geom(name) for name in soles]
     if config.foot_condim != "model" and any(g.condim != config.foot_condim for g in geoms):
         changes.append(
@@ -102,13 +112,13 @@ def tune_feet(
         for geom in geoms:
             geom.condim = config.foot_condim
     before = geoms[0].solimp[:3].tolist()
-    soft = any(geom.solimp[0] < FIRM[0] for geom in geoms)
-    solimp = config.foot_solimp or ((*FIRM, before[2]) if soft else "model")
+    soft = any(geom.solimp[0] < FIRM_SOLIMP[0] for geom in geoms)
+    solimp = config.foot_solimp or ((*FIRM_SOLIMP, before[2]) if soft else "model")
     if solimp != "model":
         for geom in geoms:
             geom.solimp[:3] = solimp
         changes.append(f"Feet: solimp {before} -> {list(solimp)} (robot.foot_solimp).")
-    before, quickest = geoms[0].solref.tolist(), max(2 * spec.option.timestep, QUICK_S)
+    before, quickest = geoms[0].solref.tolist(), max(2 * spec.option.timestep, FOOT_TIMECONST_S)
     solref = config.foot_solref or ((quickest, before[1]) if before[0] > quickest else "model")
     if solref != "model":
         for geom in geoms:
@@ -128,6 +138,7 @@ def simplify_shapes(
     config: RobotConfig,
     changes: list[str],
 ) -> None:
+    """Replace mesh and cylinder colliders by primitives, and limit convex hulls, as configured."""
     solid = geometry.all_colliders(model)
     rounded = (int(Geom.mjGEOM_CYLINDER), int(Geom.mjGEOM_ELLIPSOID))
     for key, wanted, kinds in (
@@ -137,7 +148,7 @@ def simplify_shapes(
         names = [model.geom(geom).name for geom in solid if model.geom_type[geom] in kinds]
         if names and getattr(config, key) == wanted:
             for name in names:
-                _stand_in(spec, model, name, boxy=name in soles and key == "meshes")
+                _replace_by_primitive(spec, model, name, boxy=name in soles and key == "meshes")
             changes.append(f"Primitives collide in place of {some(names)} (robot.{key}).")
     if config.max_hull_vertices and spec.meshes:
         for mesh in spec.meshes:
@@ -150,6 +161,7 @@ def simplify_shapes(
 def set_margins(
     spec: mujoco.MjSpec, model: mujoco.MjModel, config: RobotConfig, changes: list[str]
 ) -> None:
+    """Set the contact margin of all colliders and explicit pairs to `robot.margin`."""
     solid = geometry.all_colliders(model)
     parts = [*(spec.geom(model.geom(geom).name) for geom in solid), *spec.pairs]
     if config.margin != "model" and any(part.margin != config.margin for part in parts):
@@ -161,7 +173,7 @@ def set_margins(
 def exclude_overlaps(
     spec: mujoco.MjSpec, model: mujoco.MjModel, data: mujoco.MjData, base: int, changes: list[str]
 ) -> None:
-    """Parts that overlap at rest would push each other apart for ever."""
+    """Exclude contacts between bodies that overlap in `data`'s pose, since they would never end."""
     pairs = set()
     for contact in data.contact:
         bodies = model.geom_bodyid[contact.geom]
@@ -176,8 +188,10 @@ def exclude_overlaps(
         changes.append(f"Bodies that overlap in the default pose do not collide: {listed}.")
 
 
-def _stand_in(spec: mujoco.MjSpec, model: mujoco.MjModel, name: str, boxy: bool) -> None:
-    """A massless primitive takes over the geom's name and contacts. Looks and inertia stay."""
+def _replace_by_primitive(
+    spec: mujoco.MjSpec, model: mujoco.MjModel, name: str, boxy: bool
+) -> None:
+    """Give a geom's name and contacts to a massless box or capsule. Visuals and inertia stay."""
     old, compiled = spec.geom(name), model.geom(name)
     centre, half = np.split(model.geom_aabb[compiled.id], 2)
     axes = np.zeros(9)

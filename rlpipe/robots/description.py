@@ -1,8 +1,14 @@
 """What rlpipe knows about a robot beyond its MuJoCo model. It is stored as model/robot.json."""
 
+from collections.abc import Sized
 from typing import Any
 
 from pydantic import BaseModel
+
+
+def is_biped(legs: Sized) -> bool:
+    """Whether a robot with these legs, or feet, is a biped."""
+    return len(legs) == 2
 
 
 class Foot(BaseModel):
@@ -11,23 +17,23 @@ class Foot(BaseModel):
     body: str
     geoms: list[str]
     spheres: list[list[float]]  # (x, y, z, radius), in the body's frame
-    offset: float  # share of the gait period
-    mirror: int
+    offset: float  # its phase, as a share of the gait period
+    mirror: int  # the index of the foot on the other side
 
 
 class Gripper(BaseModel):
-    """Two fingers that close on each other."""
+    """A parallel gripper: two fingers that close on each other."""
 
     actuators: list[str]
-    opened: list[float]  # their ctrl
+    opened: list[float]  # the actuators' ctrl when open
     closed: list[float]
-    fingers: list[list[str]]  # the geoms of each
-    pads: list[tuple[str, list[float]]]  # a body of each, and the point in it that touches
+    fingers: list[list[str]]  # each finger's geoms
+    pads: list[tuple[str, list[float]]]  # each finger's body, and its contact point in that
     width: float  # between the pads, when open
 
 
 class Workspace(BaseModel):
-    """A box above the table, in the world, all of which the tool can reach."""
+    """A box above the table, in the world frame, all of which the tool can reach."""
 
     low: list[float]  # its z is the table's top
     high: list[float]
@@ -42,7 +48,7 @@ class Agent(BaseModel):
     action_scale: list[float]
     wheels: list[str] = []  # those of the joints that are driven by speed
     axes: dict[str, str] = {}  # up and forward, in the source file's base frame
-    mirror: list[tuple[int, int]] | None = None
+    mirror: list[tuple[int, int]] | None = None  # each joint's mirror partner, and their sign
     feet: list[Foot] = []
     height: float = 0
     gait_period: float = 0
@@ -55,15 +61,20 @@ class Agent(BaseModel):
     gripper: Gripper | None = None
     workspace: Workspace | None = None
 
+    @property
+    def must_balance(self) -> bool:
+        """Whether the robot has one or two feet, and so stays upright only by feedback."""
+        return 0 < len(self.feet) < 3
+
 
 class Description(BaseModel):
-    """The whole file."""
+    """The contents of robot.json: the robots, the changes to their file, and the quick test."""
 
     format: int = 1
     agents: list[Agent]
     steps_factor: float
-    changes: list[str]  # all that was done to the source file's physics
-    trial: dict[str, str | None] = {}  # each question of the quick test, and its fault if any
+    changes: list[str]  # a line on each change to the source file's physics
+    trial: dict[str, str | None] = {}  # each check of the quick test, and its failure if any
     clips: list[str] = []  # a line on each motion file
     inferred: dict[str, Any] = {}  # values for the keys of `robot`
 
@@ -72,4 +83,6 @@ class Description(BaseModel):
         """The kind of robot, as a recipe's cases know it: biped, multiped, wheels or no_legs."""
         if not (self.agents and (agent := self.agents[0]).feet):
             return "no_legs"
-        return "wheels" if agent.wheels else "multiped" if len(agent.feet) > 2 else "biped"
+        if agent.wheels:
+            return "wheels"
+        return "biped" if agent.must_balance else "multiped"

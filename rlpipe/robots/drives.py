@@ -6,19 +6,22 @@ import mujoco
 import numpy as np
 
 from rlpipe.errors import UserError
-from rlpipe.robots.infer.motors import is_servo
+from rlpipe.robots.infer.motors import is_servo, servo_gains
 
 
 def set_drives(spec: mujoco.MjSpec, model: mujoco.MjModel, drives: Mapping[str, str]) -> None:
-    """`drives` gives "velocity" or "torque" by actuator. The servo's kd and torque limit stay."""
+    """Convert position servos to other drives. `drives` has "velocity" or "torque" by actuator.
+
+    Each servo's torque limit is kept, and its kd becomes a velocity servo's gain.
+    """
     home = np.array(spec.key("home").ctrl)
     for name, drive in drives.items():
         index, actuator = model.actuator(name).id, spec.actuator(name)
-        damping = -model.actuator_biasprm[index, 2]
+        _, damping = servo_gains(model, index)
         if not is_servo(model, index) or (drive == "velocity" and damping <= 0):
             raise UserError(
-                f"task.actions: a {drive} drive is made from a PD servo, and '{name}' is none. Set "
-                "robot.control=position, and a positive robot.kd."
+                f"task.actions: a {drive} drive is made from a PD servo, but '{name}' is not one. "
+                "Set robot.control=position, and a positive robot.kd."
             )
         actuator.gainprm[0] = damping if drive == "velocity" else 1
         actuator.biasprm[:3] = [0, 0, -damping if drive == "velocity" else 0]

@@ -1,4 +1,4 @@
-"""Questions about the shape and the kinematic tree of a compiled model."""
+"""Queries on the shapes and the kinematic tree of a compiled model."""
 
 import itertools
 
@@ -10,23 +10,36 @@ DIRECTIONS = np.array([d for d in itertools.product((-1.0, 0.0, 1.0), repeat=3) 
 
 
 def posed(model: mujoco.MjModel, qpos: np.ndarray) -> mujoco.MjData:
+    """New data at `qpos`, with positions and contacts computed."""
     data = mujoco.MjData(model)
     data.qpos[:] = qpos
     mujoco.mj_fwdPosition(model, data)
     return data
 
 
+def at_home(model: mujoco.MjModel) -> mujoco.MjData:
+    """New data in the default pose, which is the keyframe `home`."""
+    return posed(model, model.key("home").qpos)
+
+
 def ancestry(model: mujoco.MjModel, body: int) -> list[int]:
-    """The bodies from the world, which is left out, down to `body`."""
+    """The bodies on the path from the world down to `body`, without the world."""
     return [*ancestry(model, model.body_parentid[body]), int(body)] if body else []
 
 
 def subtree(model: mujoco.MjModel, root: int) -> list[int]:
+    """The body `root` and all its descendants."""
     return [body for body in range(model.nbody) if root in ancestry(model, body)]
 
 
 def is_scalar(model: mujoco.MjModel, joint: int) -> bool:
+    """Whether the joint has one degree of freedom: a hinge or a slide."""
     return int(model.jnt_type[joint]) in (int(Joint.mjJNT_HINGE), int(Joint.mjJNT_SLIDE))
+
+
+def is_hinge(model: mujoco.MjModel, joint: int) -> bool:
+    """Whether the joint is a hinge."""
+    return int(model.jnt_type[joint]) == int(Joint.mjJNT_HINGE)
 
 
 def joints_to(model: mujoco.MjModel, body: int) -> list[int]:
@@ -36,18 +49,18 @@ def joints_to(model: mujoco.MjModel, body: int) -> list[int]:
 
 
 def chain(model: mujoco.MjModel, body: int) -> list[int]:
-    """The same, with ball joints."""
+    """The hinges, slides and ball joints that move `body`, from the root outwards."""
     moving = np.isin(model.jnt_bodyid, ancestry(model, body))
     return np.flatnonzero(moving & (model.jnt_type != int(Joint.mjJNT_FREE))).tolist()
 
 
 def dofs(model: mujoco.MjModel, joints: list[int]) -> np.ndarray:
-    """The joints' places in qvel."""
+    """The joints' indices in qvel."""
     return np.flatnonzero(np.isin(model.dof_jntid, joints))
 
 
 def limits(model: mujoco.MjModel, joints: list[int]) -> tuple[np.ndarray, np.ndarray]:
-    """The joints' ranges, cut down to one turn. A joint without one gets a turn around its zero."""
+    """The joints' lower and upper limits, cut to one turn. Without limits, a turn around qpos0."""
     zero = model.qpos0[model.jnt_qposadr[joints]]
     bounded = model.jnt_limited[joints, None]
     low, high = np.where(bounded, model.jnt_range[joints], [-np.inf, np.inf]).T
@@ -62,12 +75,14 @@ def welded_to(model: mujoco.MjModel, body: int) -> list[int]:
 
 
 def colliders(model: mujoco.MjModel, bodies: list[int]) -> list[int]:
+    """The geoms of these bodies that can collide, by their masks or through an explicit pair."""
     solid = (model.geom_contype | model.geom_conaffinity) != 0
     solid[np.concatenate([model.pair_geom1, model.pair_geom2])] = True
     return np.flatnonzero(solid & np.isin(model.geom_bodyid, bodies)).tolist()
 
 
 def all_colliders(model: mujoco.MjModel) -> list[int]:
+    """All geoms of the model that can collide."""
     return colliders(model, list(range(model.nbody)))
 
 
@@ -105,13 +120,13 @@ def outline(model: mujoco.MjModel, data: mujoco.MjData, geom: int) -> np.ndarray
 
 
 def body_outline(model: mujoco.MjModel, data: mujoco.MjData, body: int) -> np.ndarray:
-    """The same for the colliders of a body, and of those that are welded to it."""
+    """The `outline` of all colliders of a body, and of the bodies that are welded to it."""
     geoms = colliders(model, welded_to(model, body))
     return np.concatenate([outline(model, data, geom) for geom in geoms])
 
 
 def half_sizes(model: mujoco.MjModel, body: int) -> np.ndarray:
-    """m along a body's own axes, from its origin to the farthest collider of it or its children."""
+    """(3,) m: how far the colliders of a body's subtree extend from its origin, in its frame."""
     data = posed(model, model.qpos0)
     spheres = np.concatenate(
         [outline(model, data, g) for g in colliders(model, subtree(model, body))]
@@ -120,6 +135,7 @@ def half_sizes(model: mujoco.MjModel, body: int) -> np.ndarray:
 
 
 def mesh_vertices(model: mujoco.MjModel, mesh: int) -> np.ndarray:
+    """(vertices, 3): a mesh's vertices in its own frame."""
     start = model.mesh_vertadr[mesh]
     return model.mesh_vert[start : start + model.mesh_vertnum[mesh]]
 
@@ -139,7 +155,13 @@ def bottom(model: mujoco.MjModel, data: mujoco.MjData, geoms: list[int]) -> floa
 
 
 def to_local(data: mujoco.MjData, body: int, points: np.ndarray) -> np.ndarray:
+    """Transform points (..., 3) from the world frame to a body's frame."""
     return (points - data.xpos[body]) @ data.xmat[body].reshape(3, 3)
+
+
+def to_world(data: mujoco.MjData, body: int, point: np.ndarray) -> np.ndarray:
+    """Transform one point from a body's frame to the world frame."""
+    return data.xpos[body] + data.xmat[body].reshape(3, 3) @ point
 
 
 def rotation_between(start: np.ndarray, end: np.ndarray) -> np.ndarray:
@@ -153,7 +175,7 @@ def rotation_between(start: np.ndarray, end: np.ndarray) -> np.ndarray:
 
 
 def tendon_jacobian(model: mujoco.MjModel, qpos: np.ndarray) -> np.ndarray:
-    """(ntendon, nv), from the tendons' speeds when one degree of freedom moves at a time."""
+    """(ntendon, nv): the derivative of the tendons' lengths at `qpos`."""
     data, jacobian = posed(model, qpos), np.zeros((model.ntendon, model.nv))
     for dof in range(model.nv if model.ntendon else 0):
         data.qvel[:] = np.arange(model.nv) == dof
@@ -163,14 +185,14 @@ def tendon_jacobian(model: mujoco.MjModel, qpos: np.ndarray) -> np.ndarray:
 
 
 def inverse_inertia(model: mujoco.MjModel, data: mujoco.MjData, rows: np.ndarray) -> np.ndarray:
-    """For each row of a Jacobian (n, nv): the acceleration along it from a unit force along it."""
+    """The diagonal of J M^-1 J^T for Jacobian `rows` (n, nv): acceleration per unit of force."""
     response = np.zeros_like(rows)
     mujoco.mj_solveM(model, data, response, rows)
     return np.sum(rows * response, axis=1)
 
 
 def collision_pairs(model: mujoco.MjModel) -> list[tuple[int, int]]:
-    """The geom pairs that pass MuJoCo's filters, each ordered by shape."""
+    """The geom pairs that pass MuJoCo's collision filters, each ordered by geom type."""
     pairs = set(zip(model.pair_geom1.tolist(), model.pair_geom2.tolist(), strict=True))
     excluded = set(model.exclude_signature.tolist())
     weld = model.body_weldid

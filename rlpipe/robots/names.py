@@ -10,19 +10,23 @@ from rlpipe.errors import UserError, suggest
 
 
 def names_of(model: mujoco.MjModel, kind: str) -> list[str]:
+    """The names of all the model's parts of a kind, such as "body" or "joint", in order of id."""
     counts = {"joint": "njnt", "actuator": "nu", "equality": "neq"}
     count = getattr(model, counts.get(kind, f"n{kind}"))
     return [getattr(model, kind)(index).name for index in range(count)]
 
 
 def matching(patterns: Iterable[str], names: Sequence[str], key: str) -> list[str]:
-    """The names that the patterns match, in the patterns' order. Each must match something."""
+    """The names that the patterns match, in the patterns' order.
+
+    Raises a UserError that names the config `key` if a pattern matches nothing.
+    """
     found = []
     for pattern in patterns:
         try:
             hits = [pattern] if pattern in names else [n for n in names if re.fullmatch(pattern, n)]
         except re.error as error:
-            raise UserError(f"{key}: '{pattern}' is no regular expression: {error}") from None
+            raise UserError(f"{key}: '{pattern}' is not a regular expression: {error}") from None
         if not hits:
             raise UserError(f"{key}: nothing is called '{pattern}'. {suggest(pattern, names)}")
         found += hits
@@ -37,7 +41,7 @@ def is_named(name: str, patterns: Iterable[str]) -> bool:
 
 
 def by_name(setting: object, names: Sequence[str], key: str) -> dict[str, float]:
-    """A number for all names, or a mapping of patterns in which later entries win."""
+    """A setting's value for each name, from one number or a mapping in which later patterns win."""
     if isinstance(setting, Mapping):
         return {
             name: value
@@ -48,6 +52,6 @@ def by_name(setting: object, names: Sequence[str], key: str) -> dict[str, float]
 
 
 def some(names: Iterable[str]) -> str:
-    """A list of names that fits a line."""
+    """The first four names and a count of the rest, for a message."""
     names = list(names)
     return ", ".join(names[:4]) + (f" and {len(names) - 4} more" if len(names) > 4 else "")

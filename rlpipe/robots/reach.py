@@ -1,7 +1,7 @@
-"""Links that lie side by side and yet can never touch, such as a quadruped's trunk and thigh.
+"""Finding nearby links that can never touch, such as a quadruped's trunk and thigh.
 
-Engines would test their geoms at every step. Two hinges lie between such links, so a search of
-all their angles can prove that there is always a gap.
+Engines would test their geoms at every step. Two hinges lie between such links, so a search of all
+their angles can prove that there is always a gap.
 """
 
 import itertools
@@ -40,7 +40,10 @@ def _always_apart(
     rods: list[int],
     joints: np.ndarray,
 ) -> bool:
-    """Branch and bound. A cell is a box of both angles and of the place along one rod's axis."""
+    """Whether branch and bound proves that no angles of `joints` bring `rods` to the `trunk`.
+
+    A cell is a box of both angles and of the position along one rod's axis.
+    """
     turns = model.jnt_range[joints] - data.qpos[model.jnt_qposadr[joints], None]
     low, high = np.vstack([turns + np.array([-OVERSHOOT, OVERSHOOT]), [-1, 1]]).T
     places = np.array(list(itertools.product(rods, *map(range, FIRST_CUTS))))
@@ -77,7 +80,7 @@ def _turned(
 def _distances(
     model: mujoco.MjModel, data: mujoco.MjData, geoms: list[int], points: np.ndarray
 ) -> np.ndarray:
-    """m from each point to the nearest geom. One that is no cylinder counts as its bounding box."""
+    """Each point's distance in m to the nearest geom. All but cylinders count as their boxes."""
     centres, halves = np.split(model.geom_aabb[geoms, None], 2, axis=-1)
     local = (points - data.geom_xpos[geoms, None]) @ data.geom_xmat[geoms].reshape(-1, 3, 3)
     local = np.abs(local - centres)

@@ -15,7 +15,7 @@ SLAB_M = 2.0  # a fixed, level box under the origin is a floor if it is this wid
 
 
 def lift_floor(spec: mujoco.MjSpec, changes: list[str]) -> None:
-    """A floor that lies in a body or a frame becomes the world's own, in the same place."""
+    """Move a floor that lies in a body or a frame to the world body, keeping its place."""
     floor = find_floor(spec)
     if floor is None or (floor.parent.name == spec.worldbody.name and floor.frame is None):
         return
@@ -25,7 +25,7 @@ def lift_floor(spec: mujoco.MjSpec, changes: list[str]) -> None:
 
 
 def flatten_slab(spec: mujoco.MjSpec, changes: list[str]) -> None:
-    """In a file without a plane, a box that serves as the floor becomes one, at its top."""
+    """Replace a box that serves as the floor by a plane at its top, if the file has no plane."""
     if find_floor(spec):
         return
     model = compile_spec(spec)
@@ -59,7 +59,7 @@ def _into_world(spec: mujoco.MjSpec, geom: mujoco.MjsGeom) -> mujoco.MjsGeom:
 
 
 def drop_empty_root(spec: mujoco.MjSpec, base: str, changes: list[str]) -> str:
-    """Gives the base's name. A root that is a mere frame, as `base_footprint`, is not the base."""
+    """Remove massless root frames, such as `base_footprint`. Returns the name of the true base."""
     model, root = compile_spec(spec), spec.body(base)
     holds = root.geoms or root.sites or root.cameras or model.body(base).mass[0] > 1e-3
     if holds or len(root.bodies) != 1 or root.bodies[0].joints:

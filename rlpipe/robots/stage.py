@@ -1,4 +1,4 @@
-"""What a bare robot lacks: the right mounting, a floor, light, a camera and an IMU."""
+"""Adding what a bare robot file lacks: the right mounting, a floor, light, a camera and an IMU."""
 
 import mujoco
 import numpy as np
@@ -11,6 +11,7 @@ HIDDEN = 3  # the first group of geoms that is not drawn
 
 
 def mount(spec: mujoco.MjSpec, base: str, floating: bool, changes: list[str]) -> None:
+    """Give the base a free joint if it is to be `floating`, and otherwise remove its free joint."""
     body = spec.body(base)
     free = [joint for joint in body.joints if joint.type == Joint.mjJNT_FREE]
     if floating and not free:
@@ -28,6 +29,7 @@ def mount(spec: mujoco.MjSpec, base: str, floating: bool, changes: list[str]) ->
 
 
 def find_floor(spec: mujoco.MjSpec) -> mujoco.MjsGeom | None:
+    """The first plane of the spec, if it has one."""
     return next((geom for geom in spec.geoms if geom.type == Geom.mjGEOM_PLANE), None)
 
 
@@ -36,12 +38,13 @@ def height_fields(model: mujoco.MjModel) -> list[int]:
     return [g for g in fixed_colliders(model) if model.geom_type[g] == int(Geom.mjGEOM_HFIELD)]
 
 
-def valleys(model: mujoco.MjModel, data: mujoco.MjData) -> list[float]:
-    """m, the lowest point of each height field. A floor above that would fill it in."""
+def height_field_minima(model: mujoco.MjModel, data: mujoco.MjData) -> list[float]:
+    """The lowest z of each height field in m. A floor above that would cover part of it."""
     return [round(float(data.geom_xpos[geom, 2]), 3) for geom in height_fields(model)]
 
 
 def add_floor(spec: mujoco.MjSpec, height: float, changes: list[str], name: str = "floor") -> None:
+    """Add a checkered plane at z = `height`."""
     spec.add_texture(
         name="rlpipe_tiles",
         type=mujoco.mjtTexture.mjTEXTURE_2D,
@@ -69,8 +72,8 @@ def add_floor(spec: mujoco.MjSpec, height: float, changes: list[str], name: str 
     changes.append(f"Added a floor at z = {height:.3g}.")
 
 
-def dress(spec: mujoco.MjSpec, base: str, size: float) -> None:
-    """Light, sky, camera, and something to see. None of them touches the physics."""
+def add_visuals(spec: mujoco.MjSpec, base: str, size: float) -> None:
+    """Add a light, a sky, a camera and visible geoms where they are lacking. No physics changes."""
     geoms = spec.body(base).find_all("geom")
     if not any(geom.group < HIDDEN for geom in geoms):  # its looks have been left out of the file
         for geom in geoms:
@@ -107,7 +110,7 @@ def dress(spec: mujoco.MjSpec, base: str, size: float) -> None:
 
 
 def add_imu(spec: mujoco.MjSpec, base: str) -> None:
-    """Sensors in the base's frame, for terms that list them in robot.sensors and for deployment."""
+    """Add a gyro, a velocimeter and an accelerometer in the base frame, for robot.sensors."""
     if spec.site("base_imu"):
         return
     spec.body(base).add_site(name="base_imu", group=5)

@@ -11,7 +11,7 @@ from rlpipe.robots.names import matching, names_of
 
 
 def turn_upright(draft: Draft, base_name: str, config: RobotConfig) -> dict[str, str]:
-    """Give the base a frame with +x forward and +z up, at the hips. Gives the file's own axes."""
+    """Give the base a frame with +x forward and +z up, at the hips. Returns `Agent.axes`."""
     model, data = draft.compile()
     base = model.body(base_name).id
     found = limbs.find_limbs(model, data, base)
@@ -45,13 +45,14 @@ def turn_upright(draft: Draft, base_name: str, config: RobotConfig) -> dict[str,
 
 
 def stand(draft: Draft, base_name: str, config: RobotConfig, keyed: bool) -> list[str]:
-    """Find the feet and the default pose. A keyframe holds, unless its legs are at zero."""
+    """Put the robot on the ground in its default pose, and return the names of its feet.
+
+    The file's keyframe is kept if there is one (`keyed`), unless its legs are at zero.
+    """
     model, data = draft.compile()
     base = model.body(base_name).id
-    feet, root = (
-        anatomy.find_feet(model, data, base, config),
-        model.jnt_qposadr[model.body_jntadr[base]],
-    )
+    feet = anatomy.find_feet(model, data, base, config)
+    root = model.jnt_qposadr[model.body_jntadr[base]]
     legs = model.jnt_qposadr[[j for foot in feet for j in geometry.joints_to(model, foot)]]
     planned = servos.planned_motors(model, data, base, None, config)
     qpos, driven = data.qpos.copy(), [motor.joint for motor in planned]
@@ -59,11 +60,15 @@ def stand(draft: Draft, base_name: str, config: RobotConfig, keyed: bool) -> lis
         qpos[root + 3 : root + 7] = [1, 0, 0, 0]
         qpos = stance.find_stance(model, qpos, feet, driven)
         qpos = pose.with_overrides(model, qpos, config)
-    data = geometry.posed(model, stance.closed(model, qpos, driven))
+    data = geometry.posed(model, stance.close_loops(model, qpos, driven))
     soles = [geom for foot in feet for geom in anatomy.sole_geoms(model, data, foot)]
     height = data.xpos[base, 2] - geometry.bottom(model, data, soles)
     floor = stage.find_floor(draft.spec)
-    ground = data.geom(floor.name).xpos[2] if floor else min([0, *stage.valleys(model, data)])
+    ground = (
+        data.geom(floor.name).xpos[2]
+        if floor
+        else min([0, *stage.height_field_minima(model, data)])
+    )
     reach = np.linalg.norm(data.geom_xpos[soles, :2] - data.xpos[base, :2], axis=1).max()
     ground = max([ground, *_terrain_under(model, data, reach)])
     data.qpos[root : root + 3] = [0, 0, ground + height]
@@ -72,7 +77,7 @@ def stand(draft: Draft, base_name: str, config: RobotConfig, keyed: bool) -> lis
 
 
 def _terrain_under(model: mujoco.MjModel, data: mujoco.MjData, reach: float) -> list[float]:
-    """m, the file's height fields around the origin, where the feet land at any heading."""
+    """The z in m of the file's height fields, on the circle where the feet land at any heading."""
     angles, down = np.arange(16) * np.pi / 8, np.array([0, 0, -1.0])
     ring = reach * np.column_stack([np.cos(angles), np.sin(angles)])
     heights = []

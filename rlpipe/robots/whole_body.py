@@ -1,13 +1,14 @@
-"""The default collisions of a legged robot: its whole body, its surroundings, and leg on leg."""
+"""A legged robot's default collisions: the whole body with its surroundings, and leg with leg."""
 
 import itertools
 
 import mujoco
 import numpy as np
 
+from rlpipe.config.schema import RobotConfig
 from rlpipe.robots import geometry
 from rlpipe.robots.adapt import ROBOT_BIT, exclude_overlaps
-from rlpipe.robots.description import Agent
+from rlpipe.robots.description import Agent, is_biped
 from rlpipe.robots.draft import Draft
 from rlpipe.robots.geometry import Geom
 from rlpipe.robots.infer import linkage
@@ -24,6 +25,11 @@ CONTACT_LIMIT, SPARE_CONTACTS = "max_contact_points", 12
 LONG_LINK = 0.15  # of the robot's height; shorter links are the parts of a hip or an ankle
 
 
+def applies_to(agent: Agent, config: RobotConfig) -> bool:
+    """Whether the robot gets these collisions: it has legs, and `robot.collisions` is not set."""
+    return bool(agent.feet) and not config.collisions
+
+
 def collide_whole_body(
     draft: Draft, model: mujoco.MjModel, data: mujoco.MjData, agent: Agent
 ) -> None:
@@ -38,7 +44,7 @@ def collide_whole_body(
     bits = list(itertools.islice(itertools.cycle(LEG_BITS), len(legs)))
     for index, (bodies, bit) in enumerate(zip(legs, bits, strict=True)):
         geoms = [spec.geom(model.geom(geom).name) for geom in geometry.colliders(model, bodies)]
-        if len(legs) == 2:
+        if is_biped(legs):
             capsules = _pad_bare_links(spec, model, data, agent, index, bodies)
             geoms, padded = geoms + capsules, padded + [geom.parent.name for geom in capsules]
         for geom in geoms:
@@ -69,7 +75,7 @@ def clear_overlaps(draft: Draft, agent: Agent) -> None:
 
 
 def limit_contacts(spec: mujoco.MjSpec, model: mujoco.MjModel, agent: Agent) -> None:
-    """Give MJX room for the contacts of the soles, of loose objects, and of a body that falls."""
+    """Set MJX's contact limit, with room for the soles, loose objects and a body that falls."""
     for numeric in list(spec.numerics):
         if numeric.name in (CONTACT_LIMIT, "max_geom_pairs"):  # those were for fewer colliders
             spec.delete(numeric)
@@ -83,7 +89,10 @@ def limit_contacts(spec: mujoco.MjSpec, model: mujoco.MjModel, agent: Agent) -> 
 
 
 def _meet_surroundings(spec: mujoco.MjSpec, model: mujoco.MjModel, own: list[int]) -> None:
-    """Masks replace explicit pairs with the surroundings, whose friction could not be varied."""
+    """Let the geoms `own` collide with the surroundings through masks.
+
+    The masks replace explicit pairs, whose friction could not be randomised.
+    """
     names, met = {model.geom(geom).name for geom in own}, set()
     for pair in list(spec.pairs):
         if len(others := {pair.geomname1, pair.geomname2} - names) == 1:
@@ -125,7 +134,7 @@ def _pad_bare_links(
     foot = model.body(agent.feet[index].body).id
     joints = [joint for joint in geometry.chain(model, foot) if model.jnt_bodyid[joint] in bodies]
     middle = np.mean(agent.feet[index].spheres, axis=0)[:3]
-    points = [*data.xanchor[joints], data.xpos[foot] + data.xmat[foot].reshape(3, 3) @ middle]
+    points = [*data.xanchor[joints], geometry.to_world(data, foot, middle)]
     solid, capsules = geometry.colliders(model, bodies), []
     for joint, (start, end) in zip(joints, itertools.pairwise(points), strict=True):
         body, length = model.jnt_bodyid[joint], float(np.linalg.norm(end - start))
@@ -152,7 +161,7 @@ def _pad_bare_links(
 def _distance_to_box(
     model: mujoco.MjModel, data: mujoco.MjData, geom: int, point: np.ndarray
 ) -> float:
-    """m from a point of the world to a geom's bounding box."""
+    """The distance in m from a point in the world frame to a geom's bounding box."""
     centre, half = np.split(model.geom_aabb[geom], 2)
     local = (point - data.geom_xpos[geom]) @ data.geom_xmat[geom].reshape(3, 3)
     return float(np.linalg.norm(np.maximum(np.abs(local - centre) - half, 0)))

@@ -1,1 +1,1 @@
-"""From users' files to the model that is simulated."""
+"""Building, storing and opening the simulated model: the robot with its entities and terrain."""

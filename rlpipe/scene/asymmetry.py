@@ -9,8 +9,8 @@ import numpy as np
 
 from rlpipe.robots import geometry
 from rlpipe.robots.geometry import Geom
+from rlpipe.robots.robot import Robot
 from rlpipe.scene.reflection import Reflection
-from rlpipe.scene.scene import Robot
 
 STATES = 4  # random states for each comparison
 # How far the sides may differ. Real robots are not quite symmetric, and randomisation hides that.
@@ -22,23 +22,23 @@ SCENERY_M = 0.01
 
 
 class Difference(NamedTuple):
-    """One comparison of the two sides."""
+    """The result of one comparison of the left and right sides."""
 
     excess: float  # the difference, in units of its tolerance
-    words: str
+    message: str
 
 
 def asymmetry(robot: Robot, own_ground: bool) -> str | None:
-    """The first way in which the model differs from its mirror image, if it does.
+    """Describe the first way in which the model differs from its mirror image, or return None.
 
     Without `own_ground`, the height field is rlpipe's random one, which favours no side.
     """
     found = differences(robot, own_ground)
-    return next((difference.words for difference in found if difference.excess > 1), None)
+    return next((difference.message for difference in found if difference.excess > 1), None)
 
 
 def differences(robot: Robot, own_ground: bool) -> Iterator[Difference]:
-    """All comparisons. Causes come before what follows from them, as inferred gains do."""
+    """Compare the two sides in every respect. Causes precede effects, such as inferred gains."""
     model = copy.copy(robot.model)
     model.opt.disableflags |= int(mujoco.mjtDisableBit.mjDSBL_CONSTRAINT)
     mirror, rng = Reflection(Robot(model, robot.info)), np.random.default_rng(0)
@@ -56,7 +56,7 @@ def _own_dofs(mirror: Reflection) -> np.ndarray:
 
 
 def _both_sides(mirror: Reflection, joint: int) -> str:
-    """Words for a joint and its partner."""
+    """A phrase that names a joint and its mirror partner, for a message."""
     names = dict.fromkeys(mirror.model.joint(j).name for j in (joint, mirror.joints[0][joint]))
     return (
         f"between {' and '.join(names)}" if len(names) > 1 else f"between the sides of {min(names)}"
@@ -115,7 +115,7 @@ def _joint_limits(mirror: Reflection) -> Iterator[Difference]:
 
 
 def _joint_forces(mirror: Reflection, rng: np.random.Generator) -> Iterator[Difference]:
-    """The forces of motors, springs and dampers, when one of pose, speed and action is varied."""
+    """Compare the forces of motors, springs and dampers as pose, velocity or action is varied."""
     model, robot, dofs = mirror.model, mirror.robot, _own_dofs(mirror)[6:]
     data, image, (order, sign) = mujoco.MjData(model), mirror.velocities, mirror.action
 
@@ -148,7 +148,7 @@ def _joint_forces(mirror: Reflection, rng: np.random.Generator) -> Iterator[Diff
 
 
 def _extents(mirror: Reflection, geoms: list[int]) -> np.ndarray:
-    """(2, directions): m that the geoms, and their image, reach from the base along each one."""
+    """(2, directions): how far the geoms, and their mirror image, extend from the base, in m."""
     model, home = mirror.model, mirror.home
     spheres = np.concatenate([geometry.outline(model, home, geom) for geom in geoms])
     directions = geometry.DIRECTIONS / np.linalg.norm(geometry.DIRECTIONS, axis=1, keepdims=True)
@@ -188,23 +188,25 @@ def _surroundings(mirror: Reflection, own_ground: bool) -> Iterator[Difference]:
     scenery = [g for g in solid if model.body_rootid[model.geom_bodyid[g]] != mirror.robot.base]
     for geom in scenery:
         partner, kind = mirror.geoms[geom], int(model.geom_type[geom])
-        words = f"the scenery's '{model.geom(geom).name}' has no mirror image"
+        message = f"the scenery's '{model.geom(geom).name}' has no mirror image"
         if kind == int(Geom.mjGEOM_PLANE):
-            yield Difference(abs(home.geom_xmat[geom, 2::3] @ mirror.normal) / CENTRE_SHARE, words)
+            yield Difference(
+                abs(home.geom_xmat[geom, 2::3] @ mirror.normal) / CENTRE_SHARE, message
+            )
         elif kind == int(Geom.mjGEOM_HFIELD):
-            yield Difference(_relief_gap(mirror, geom) / SCENERY_M if own_ground else 0, words)
+            yield Difference(_relief_gap(mirror, geom) / SCENERY_M if own_ground else 0, message)
         else:
             gap = np.abs(_extents(mirror, [geom])[1] - _extents(mirror, [partner])[0]).max()
-            yield Difference(gap / (SCENERY_M + SHARE * model.geom_size[geom].min()), words)
+            yield Difference(gap / (SCENERY_M + SHARE * model.geom_size[geom].min()), message)
             pair = [geom, partner]
             moves = model.body_weldid[model.geom_bodyid[pair]] != 0
             masses = model.body_mass[model.geom_bodyid[pair]] * moves
             for values in (model.geom_friction[pair, 0], masses):
-                yield Difference(np.ptp(values) / (SHARE * values.max() + 1e-9), words)
+                yield Difference(np.ptp(values) / (SHARE * values.max() + 1e-9), message)
 
 
 def _relief_gap(mirror: Reflection, geom: int) -> float:
-    """m: the largest difference between a height field and its image, over a grid on it."""
+    """The largest difference in m between a height field and its mirror image, on a grid."""
     model, home = mirror.model, mirror.home
     size, down = model.hfield_size[model.geom_dataid[geom]], np.array([0.0, 0, -1])
     shares = np.linspace(-0.97, 0.97, 15)

@@ -22,11 +22,11 @@ WIDTH = 4  # the count, and the force on the pair's second geom in the world's f
 COUNT_AND_FORCE, NET_FORCE = 0b11, 3
 MAX_PAIRS = 2000
 FLOORS = (int(Geom.mjGEOM_PLANE), int(Geom.mjGEOM_HFIELD))  # what `ground` stands for
-FEET = "feet on entities"  # no valid name, so it is none of the task's
+FEET = "feet on entities"  # not a valid name, so it cannot clash with a task's contact
 
 
 class ContactTable(NamedTuple):
-    """How the sensors add up to a contact's rows. Both arrays are [row, sensor]."""
+    """The matrices (rows, sensors) that sum sensor readings into a declared contact's rows."""
 
     counts: np.ndarray  # 1 where the sensor belongs to the row
     forces: np.ndarray  # the sign of its force on the row
@@ -38,7 +38,10 @@ def add_contact_sensors(
     agents: Sequence[Agent],
     declared: Mapping[str, ContactPair],
 ) -> dict[tuple[int, str], ContactTable]:
-    """`model` is `spec` compiled. Gives a table for each agent's index and contact's name."""
+    """Add a sensor for each geom pair of the declared contacts. `model` is `spec` compiled.
+
+    Returns a table for each agent's index and contact's name.
+    """
     sides = {}
     for index, agent in enumerate(agents):
         for name, pair in declared.items():

@@ -1,4 +1,4 @@
-"""Adding a task's entities to the scene. The robot has been examined by then, on its own."""
+"""Adding a task's entities to the scene, after the robot has been examined on its own."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -34,7 +34,7 @@ def add_entities(
     scratch: Path,
     changes: list[str],
 ) -> None:
-    """Each becomes a body of its name. The parts of a file get the prefix `NAME_`."""
+    """Add each entity as a body of its name. The parts of a model file get the prefix `NAME_`."""
     for name, entity in entities.items():
         key = f"task.scene.{name}"
         if spec.body(name) or spec.geom(name):
@@ -86,13 +86,12 @@ def adopt_motors(
                 add_armature(draft.spec, *draft.compile(), plain, draft.changes)
             model, data = draft.compile()
         added = add_motors(carriers[0], model, data, subtree(model, root), robot)
-        draft.changes += (
-            [f"The policy also moves {some(added)} (task.whole_body)."] if added else []
-        )
+        if added:
+            draft.changes.append(f"The policy also moves {some(added)} (task.whole_body).")
 
 
 def _is_powered(model: mujoco.MjModel, data: mujoco.MjData, name: str, entity: Entity) -> bool:
-    """Whether it has motors. A URDF cannot name any, so there each hinge and slide has one."""
+    """Whether an entity has motors. URDF cannot name any, so all its joints count as driven."""
     bodies = subtree(model, model.body(name).id)
     joints = [j for j in range(model.njnt) if model.jnt_bodyid[j] in bodies and is_scalar(model, j)]
     if parse(_file_of(entity, name)).tag == "robot":
@@ -101,6 +100,7 @@ def _is_powered(model: mujoco.MjModel, data: mujoco.MjData, name: str, entity: E
 
 
 def _anchor(spec: mujoco.MjSpec, entity: Entity, key: str) -> mujoco.MjsBody | mujoco.MjsFrame:
+    """The body or frame that an entity is attached to."""
     if not entity.attach_to:
         return spec.worldbody
     if site := spec.site(entity.attach_to):
@@ -113,7 +113,7 @@ def _anchor(spec: mujoco.MjSpec, entity: Entity, key: str) -> mujoco.MjsBody | m
 
 
 def _add_geom(body: mujoco.MjsBody, shape: str) -> mujoco.MjsGeom:
-    """None of the robot file's defaults applies to it."""
+    """Add a geom with MuJoCo's defaults in place of those of the robot's file."""
     plain = mujoco.MjSpec().worldbody.add_geom()
     geom = body.add_geom(name=body.name, type=getattr(Geom, f"mjGEOM_{shape.upper()}"))
     for field in (
@@ -146,7 +146,7 @@ def _add_mesh(
 
 
 def _set_material(spec: mujoco.MjSpec, body: mujoco.MjsBody, entity: Entity) -> None:
-    """Its colour, contacts, mass and origin, as far as the entity's keys name them."""
+    """Apply the entity's colour, contact parameters, mass and centring, where it sets them."""
     priority = 1 + max((geom.priority for geom in spec.geoms), default=0) * entity.hard
     for geom in body.find_all("geom"):
         geom.rgba = entity.rgba or geom.rgba
@@ -179,6 +179,7 @@ def _add_file(
     scratch: Path,
     changes: list[str],
 ) -> None:
+    """Attach an MJCF or URDF file to `body`, without its floor, lights, keys and free joints."""
     file = _file_of(entity, body.name)
     scratch.mkdir()
     part = source.load(file, robot, scratch, changes)

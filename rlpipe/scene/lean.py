@@ -1,4 +1,4 @@
-"""The model that engines step: the same dynamics, without the geoms that are only for looks."""
+"""The lean model that engines step: the same dynamics, without the purely visual geoms."""
 
 import mujoco
 
@@ -8,7 +8,7 @@ from rlpipe.scene.contacts import contact_sensors
 
 
 def drop_visual_meshes(spec: mujoco.MjSpec) -> None:
-    """Put a dot in place of each mesh geom that neither collides nor weighs. Ids stay the same.
+    """Replace each mesh geom that neither collides nor has mass by a tiny sphere. Ids are kept.
 
     Such meshes take most of the time that a real robot needs to compile. Rays would see them.
     """
@@ -26,7 +26,10 @@ def drop_visual_meshes(spec: mujoco.MjSpec) -> None:
 
 
 def without_decoration(spec: mujoco.MjSpec, model: mujoco.MjModel) -> mujoco.MjModel:
-    """`model` is `spec` compiled. Engines would place every geom at every substep."""
+    """The model without the geoms that never collide. `model` is `spec` compiled.
+
+    Engines would otherwise compute the pose of every such geom at every substep.
+    """
     fluid = model.opt.density or model.opt.viscosity
     if (
         model.nsensor > len(contact_sensors(model))

@@ -9,7 +9,7 @@ import numpy as np
 from rlpipe.robots import geometry
 from rlpipe.robots.geometry import Joint
 from rlpipe.robots.infer.symmetry import TOLERANCE_M
-from rlpipe.scene.scene import Robot
+from rlpipe.robots.robot import Robot
 
 Signed = tuple[np.ndarray, np.ndarray]  # a mirror image is values[..., order] * sign
 
@@ -23,7 +23,7 @@ class Reflection:
 
     def __init__(self, robot: Robot) -> None:
         self.robot, self.model = robot, robot.model
-        self.home = geometry.posed(self.model, self.model.key("home").qpos)
+        self.home = geometry.at_home(self.model)
         self.origin = self.home.xpos[robot.base].copy()
         left = self.home.xmat[robot.base, 1::3] * [1, 1, 0]
         self.normal = left / np.linalg.norm(left)
@@ -32,7 +32,7 @@ class Reflection:
         self.action: Signed = order, sign
 
     def points(self, points: np.ndarray) -> np.ndarray:
-        """The images of points (..., 3) in the world."""
+        """The mirror images of points (..., 3) in the world frame."""
         return self.origin + (points - self.origin) @ self.matrix
 
     @cached_property
@@ -86,7 +86,7 @@ class Reflection:
 
     @cached_property
     def velocities(self) -> np.ndarray:
-        """(nv, nv): qvel @ this is the image of qvel. Joints without a partner have zero rows."""
+        """(nv, nv): the matrix that mirrors qvel, as `qvel @ matrix`. Unpaired joints get zeros."""
         model, image = self.model, np.zeros((self.model.nv, self.model.nv))
         frames = self.home.xmat[model.jnt_bodyid].reshape(-1, 3, 3)
         for joint, (partner, sign) in enumerate(zip(*self.joints, strict=True)):
@@ -136,7 +136,7 @@ class Reflection:
         return model
 
     def _distances(self, points: np.ndarray) -> np.ndarray:
-        """(n, n): m from the image of each point to each point."""
+        """(n, n): the distance in m from each point's mirror image to each point."""
         images = self.points(points)
         squares = (
             np.square(images).sum(1)[:, None] + np.square(points).sum(1) - 2 * images @ points.T
@@ -145,7 +145,7 @@ class Reflection:
 
 
 def _pairs(costs: np.ndarray, allowed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Pair parts off, cheapest first. Gives each one's partner or itself, and which have one."""
+    """Match parts greedily by cost. Returns each part's partner or itself, and which have one."""
     order, found = np.arange(len(costs)), np.zeros(len(costs), bool)
     candidates = np.argwhere(allowed)
     for one, other in candidates[np.argsort(costs[allowed].round(6), kind="stable")]:

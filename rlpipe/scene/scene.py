@@ -9,109 +9,15 @@ import mujoco
 import numpy as np
 
 from rlpipe.config.schema import Config, Terrain
-from rlpipe.robots.description import Agent
 from rlpipe.robots.drives import set_drives
-from rlpipe.robots.geometry import Geom, Joint, colliders, fixed_colliders, posed, subtree, to_local
-from rlpipe.robots.infer import linkage, motors
+from rlpipe.robots.geometry import Geom, colliders, fixed_colliders, subtree
 from rlpipe.robots.load.source import compile_spec
 from rlpipe.robots.names import matching
+from rlpipe.robots.robot import Robot
 from rlpipe.scene import store
 from rlpipe.scene.contacts import ContactTable, add_contact_sensors
 from rlpipe.scene.lean import drop_visual_meshes
 from rlpipe.scene.motion.clip import Clip
-
-
-@dataclass(frozen=True, eq=False)
-class Robot:
-    """One agent's part of the model. Arrays are in the order of `joints`, which is the action's."""
-
-    model: mujoco.MjModel
-    info: Agent
-
-    @property
-    def joints(self) -> list[str]:
-        return self.info.joints
-
-    @cached_property
-    def base(self) -> int:
-        return self.model.body(self.info.base).id
-
-    @cached_property
-    def root(self) -> tuple[int, int]:
-        """Where the base's free joint starts in qpos and in qvel."""
-        joint = self.model.body_jntadr[self.base]
-        if joint < 0 or self.model.jnt_type[joint] != int(Joint.mjJNT_FREE):
-            raise ValueError(f"the base '{self.info.base}' has no free joint")
-        return int(self.model.jnt_qposadr[joint]), int(self.model.jnt_dofadr[joint])
-
-    @cached_property
-    def joint_ids(self) -> np.ndarray:
-        return np.array([self.model.joint(name).id for name in self.joints])
-
-    @cached_property
-    def qpos_ids(self) -> np.ndarray:
-        return self.model.jnt_qposadr[self.joint_ids]
-
-    @cached_property
-    def dof_ids(self) -> np.ndarray:
-        return self.model.jnt_dofadr[self.joint_ids]
-
-    @cached_property
-    def actuator_ids(self) -> np.ndarray:
-        return np.array([self.model.actuator(name).id for name in self.info.actuators])
-
-    @cached_property
-    def default_pose(self) -> np.ndarray:
-        return self.model.key("home").qpos[self.qpos_ids]
-
-    @cached_property
-    def has_angle(self) -> np.ndarray:
-        """False for a wheel, whose angle means nothing."""
-        return ~np.isin(self.joints, self.info.wheels)
-
-    @cached_property
-    def followers(self) -> np.ndarray:
-        """(joints, nq): how the rest of qpos follows small moves of these, to keep loops closed."""
-        driven = self.joint_ids.tolist()
-        return linkage.followers(self.model, self.model.key("home").qpos, driven).astype(np.float32)
-
-    @cached_property
-    def moments(self) -> np.ndarray:
-        """(joints, nv): each actuator's speed per unit of qvel, in the default pose."""
-        model, data = self.model, posed(self.model, self.model.key("home").qpos)
-        dense = np.zeros((model.nu, model.nv))
-        rows = data.moment_rownnz, data.moment_rowadr, data.moment_colind
-        mujoco.mju_sparse2dense(dense, data.actuator_moment, *rows)
-        return dense[self.actuator_ids].astype(np.float32)
-
-    @cached_property
-    def foot_ids(self) -> np.ndarray:
-        return np.array([self.model.body(foot.body).id for foot in self.info.feet])
-
-    @cached_property
-    def soles(self) -> np.ndarray:
-        """(feet, 3): m, the middle of each sole in its body's frame."""
-        return np.array([np.mean(foot.spheres, axis=0)[:3] for foot in self.info.feet], np.float32)
-
-    @cached_property
-    def footprint(self) -> np.ndarray:
-        """(feet, 2): m ahead and to the left of their middle, of the soles in the default pose."""
-        data, feet = posed(self.model, self.model.key("home").qpos), self.foot_ids
-        arms = np.einsum("fij,fj->fi", data.xmat[feet].reshape(-1, 3, 3), self.soles)
-        places = to_local(data, self.base, data.xpos[feet] + arms)[:, :2]
-        return (places - places.mean(axis=0)).astype(np.float32)
-
-    @cached_property
-    def toes(self) -> np.ndarray:
-        """(feet, 3): the direction in each foot's frame that points ahead in the default pose."""
-        frames = posed(self.model, self.model.key("home").qpos).xmat.reshape(-1, 3, 3)
-        return (frames[self.base, :, 0] @ frames[self.foot_ids]).astype(np.float32)
-
-    @cached_property
-    def effort_limits(self) -> np.ndarray:
-        """N m or N; infinite where the model sets none."""
-        pairs = zip(self.joint_ids, self.actuator_ids, strict=True)
-        return np.array([motors.effort_limit(self.model, *pair) for pair in pairs])
 
 
 @dataclass(frozen=True, eq=False)
@@ -160,9 +66,10 @@ class Scene:
 def open_scene(
     folder: Path, config: Config, drives: Mapping[str, str] | None = None, training: bool = False
 ) -> Scene:
-    """The model in `folder`, with only the sensors that are read. See `set_drives` for `drives`.
+    """Open the model in `folder`, with only the sensors that are read.
 
-    Nothing draws a scene for `training`, so it goes without the meshes that only a picture needs.
+    A scene for `training` is never drawn, so it has no visual meshes. See `set_drives` for
+    `drives`.
     """
     spec = store.load_spec(folder)
     used = matching(config.robot.sensors, [sensor.name for sensor in spec.sensors], "robot.sensors")
@@ -182,5 +89,7 @@ def open_scene(
         model = compile_spec(spec)
     robots = tuple(Robot(model, agent) for agent in agents)
     substeps = max(config.robot.substeps, round(task.control_dt / model.opt.timestep))
-    setting = config.terrain, task.control_dt, substeps, spec, contacts
-    return Scene(model, robots, *setting, store.stored_clip(folder), training)
+    clip = store.stored_clip(folder)
+    return Scene(
+        model, robots, config.terrain, task.control_dt, substeps, spec, contacts, clip, training
+    )

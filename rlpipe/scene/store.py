@@ -47,7 +47,7 @@ def save(
 
 
 def load_spec(folder: Path) -> mujoco.MjSpec:
-    """The scene in a model's folder."""
+    """Read the scene in a model's folder."""
     try:
         return mujoco.MjSpec.from_file(str(folder / SCENE))
     except ValueError as error:
@@ -55,7 +55,7 @@ def load_spec(folder: Path) -> mujoco.MjSpec:
 
 
 def load_movable(folder: Path) -> mujoco.MjSpec:
-    """The scene with absolute paths to its assets, so that it can be saved elsewhere."""
+    """Read the scene with absolute paths to its assets, so that it can be saved elsewhere."""
     spec = load_spec(folder)
     for asset, _ in file_assets(spec):
         asset.file = str(folder.resolve() / asset.file)
@@ -63,7 +63,7 @@ def load_movable(folder: Path) -> mujoco.MjSpec:
 
 
 def load_description(folder: Path) -> Description:
-    """What was inferred about the robots in a model's folder."""
+    """Read what was inferred about the robots in a model's folder."""
     try:
         return Description.model_validate_json((folder / DESCRIPTION).read_bytes())
     except (OSError, ValueError):
@@ -76,7 +76,7 @@ def stored_clip(folder: Path) -> Clip | None:
 
 
 def fault(folder: Path) -> str | None:
-    """Why the model in a folder does not load, if it does not."""
+    """The reason why the model in a folder does not load, or None if it loads."""
     try:
         stored_clip(folder)
         load_spec(folder).compile()

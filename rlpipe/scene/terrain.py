@@ -34,7 +34,7 @@ def heights(config: Terrain) -> np.ndarray:
 
 
 def _tile(kind: str, difficulty: float, config: Terrain, rng: np.random.Generator) -> np.ndarray:
-    """Every tile is at height zero along its rim, so that neighbours join."""
+    """One tile's heights in m. They are zero along its rim, so that neighbouring tiles join."""
     cells = round(config.tile_m / config.cell_m)
     axis = np.abs(np.arange(cells) + 0.5 - cells / 2) * config.cell_m
     from_centre = np.maximum(axis[:, None], axis[None, :])
@@ -73,7 +73,7 @@ def lay_terrain(spec: mujoco.MjSpec, config: Terrain, scratch: Path, changes: li
 
 
 def change_terrain(model: Path, config: Terrain, folder: Path) -> Description:
-    """Write a stored model into `folder` on other ground. It needs no source file."""
+    """Copy the stored `model` into `folder` with another terrain, without its source file."""
     spec, description = store.load_movable(model), store.load_description(model)
     changes = [change for change in description.changes if not change.startswith(REMARK)]
     if changes != description.changes:

@@ -19,14 +19,14 @@ DROP_S = 1.2  # for a fall to come to rest
 
 
 def fallen(state: State, key: jax.Array, falls: int) -> State:
-    """Lie as one of `falls` drops has ended, from a random orientation and pose."""
+    """A reset event that picks a lying pose, from `falls` drops in random orientations."""
     poses = jnp.asarray(_fallen_poses(state.scene, falls))
     return state.with_physics(qpos=poses[jax.random.randint(key, (), 0, len(poses))])
 
 
 @cache
 def _fallen_poses(scene: Scene, falls: int) -> np.ndarray:
-    """Those of the drops that did not end on the feet. They are simulated once, in plain MuJoCo."""
+    """The final qpos of the drops that did not end on the feet, simulated once in plain MuJoCo."""
     robot, rng = scene.robots[0], np.random.default_rng(0)
     model, (start, _) = without_decoration(scene.spec, scene.model), robot.root
     data, home, poses = mujoco.MjData(model), model.key("home"), []
@@ -51,44 +51,45 @@ def _fallen_poses(scene: Scene, falls: int) -> np.ndarray:
 
 
 def upright(state: State) -> jax.Array:
-    """From 0 on the back to 1, in proportion to the angle, so that it slopes on the back too."""
+    """Uprightness from 0 on the back to 1. It is linear in the angle, so it always has a slope."""
     gravity = state.projected_gravity
     return 1 - jnp.arctan2(jnp.linalg.norm(gravity[:2]), -gravity[2]) / np.pi
 
 
 def _righted(state: State) -> jax.Array:
+    """A gate that rises from 0 to 1 as the base comes the right way up."""
     return jnp.clip(4 * upright(state) - 2.7, 0, 1)
 
 
 def height(state: State) -> jax.Array:
-    """The base's share of its standing height, once it is the right way up."""
+    """The base's height as a share of its standing height, once it is the right way up."""
     return _righted(state) * jnp.minimum(state.base_height / state.robot.info.height, 1)
 
 
 def pose_distance(state: State) -> jax.Array:
-    """rad from the default pose, the root of the joints' mean square."""
+    """The joints' root mean square distance from the default pose, in rad."""
     away = without_wheels(state.robot, state.joint_pos - state.robot.default_pose)
     return jnp.sqrt(jnp.mean(jnp.square(away)))
 
 
 def posture(state: State, width: float) -> jax.Array:
-    """The default pose, once the base is the right way up."""
+    """A reward up to 1 for being near the default pose, once the base is the right way up."""
     distance = pose_distance(state) / width
     return _righted(state) * (jnp.exp(-distance) + jnp.exp(-distance / 4)) / 2
 
 
 def spin(state: State, free: float) -> jax.Array:
-    """rad/s by which the base turns faster than `free`."""
+    """The base's angular speed in excess of `free`, in rad/s."""
     return jnp.maximum(jnp.linalg.norm(state.base_ang_vel) - free, 0)
 
 
 def stands(state: State) -> jax.Array:
-    """Tilted by under 15 degrees, at 80% of its height or more, and within 0.2 rad of its pose."""
+    """Whether the tilt is under 15 degrees, the height over 80%, and the pose within 0.2 rad."""
     tall = state.base_height > 0.8 * state.robot.info.height
     return (upright(state) > 1 - 15 / 180) & tall & (pose_distance(state) < 0.2)
 
 
 @at_episode_end
 def success(state: State) -> jax.Array:
-    """Whether it `stands`."""
+    """Whether the robot `stands` at the end of the episode."""
     return stands(state)

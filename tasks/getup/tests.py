@@ -14,7 +14,7 @@ ADVICE = "train longer (total_steps), or see in `rlpipe play` where the robot ge
 
 
 def getup(export: Export, episodes: int, enough: float = 0.9) -> Outcome:
-    """From lying on the ground, the robot must stand from 4 s until 8 s.
+    """Test that a robot which lies on the ground stands from 4 s until 8 s.
 
     Gives the share of successes, and their median time in s until the robot stands for good.
     """

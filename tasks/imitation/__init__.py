@@ -16,14 +16,15 @@ from rlpipe.env.state import State
 from rlpipe.env.terms import at_episode_end
 from rlpipe.robots import geometry
 from rlpipe.robots.infer import anatomy
+from rlpipe.robots.robot import Robot
 from rlpipe.scene.motion.clip import body_frames, in_heading_frame
-from rlpipe.scene.scene import Robot, Scene
+from rlpipe.scene.scene import Scene
 
 FARTHEST_M = 0.5  # a policy sees a larger error of position as this
 
 
 class Reference(NamedTuple):
-    """The clip as the terms need it, with one row per frame; or one frame of it."""
+    """The reference motion that the terms track, with one row per frame; or one frame of it."""
 
     pos: Any  # of the base, in the world
     quat: Any
@@ -71,19 +72,20 @@ def _reference(scene: Scene) -> Reference:
 
 
 def _now(state: State) -> Reference:
+    """The reference's current frame."""
     row = playback.frame(state)
     return jax.tree.map(lambda table: jnp.asarray(table)[row], _reference(state.scene))
 
 
 def clip_offset(robot: Robot, limbs: float, others: float, control_dt: float) -> Action:
-    """Servo targets around the clip's next pose, led so that a servo moves at the clip's speed.
+    """An action of servo targets around the clip's next pose, with velocity feed-forward.
 
     A unit of action is `robot.action_scale` times `limbs` for the legs, and `others` for the rest.
     """
     model, info, count = robot.model, robot.info, len(robot.joints)
     legs = anatomy.limb_joints(model, [model.body(foot.body).id for foot in info.feet])
     factors = np.where(np.isin(robot.joint_ids, legs) if legs else True, limbs, others)
-    kp, kd = -model.actuator_biasprm[robot.actuator_ids, 1:3].T
+    kp, kd = robot.gains
     lead = np.where(robot.has_angle, kd / np.maximum(kp, 1e-9) - control_dt / 2, 1)
     levers = robot.moments[np.arange(count), robot.dof_ids]
     scales, lead = np.array(factors * info.action_scale, np.float32), np.array(lead, np.float32)
@@ -95,22 +97,22 @@ def clip_offset(robot: Robot, limbs: float, others: float, control_dt: float) ->
 
 
 def base_lin_vel(state: State) -> jax.Array:
-    """m/s, base frame."""
+    """The base's linear velocity in m/s, base frame."""
     return state.base_lin_vel
 
 
 def base_ang_vel(state: State) -> jax.Array:
-    """rad/s, base frame."""
+    """The base's angular velocity in rad/s, base frame."""
     return state.base_ang_vel
 
 
 def projected_gravity(state: State) -> jax.Array:
-    """Unit vector, base frame."""
+    """The direction of gravity as a unit vector, base frame."""
     return state.projected_gravity
 
 
 def joint_error(state: State) -> jax.Array:
-    """rad from the joints, as the encoders read them, to the clip's."""
+    """The clip's joint positions minus those that the encoders read, in rad."""
     return _joint_gaps(state) - without_wheels(state.robot, state.agent.encoder_bias)
 
 
@@ -120,13 +122,16 @@ def _joint_gaps(state: State) -> jax.Array:
 
 
 def position_error(state: State) -> jax.Array:
-    """m from the base to the clip's, base frame, and no longer than FARTHEST_M."""
+    """The offset from the base to the clip's in m, base frame, clipped to `FARTHEST_M`."""
     offset = kinematics.unrotate(state.base_quat, _now(state).pos - state.base_pos)
     return offset / jnp.maximum(jnp.linalg.norm(offset) / FARTHEST_M, 1)
 
 
 def orientation_error(state: State) -> jax.Array:
-    """Twice the vector part of the turn from the base to the clip's, base frame: about rad."""
+    """The rotation from the base to the clip's, base frame: twice its quaternion's vector part.
+
+    For small errors, that is the rotation vector in rad.
+    """
     turn = kinematics.multiply(
         state.base_quat * np.array([1, -1, -1, -1], np.float32), _now(state).quat
     )
@@ -134,7 +139,7 @@ def orientation_error(state: State) -> jax.Array:
 
 
 def ahead(state: State, seconds: Sequence[float]) -> jax.Array:
-    """For each time from now, the clip's base and feet.
+    """A preview of the clip's base and feet, at each of `seconds` from now.
 
     That is the base's linear and angular velocity and gravity's x and y in its own frame, its
     height, and each foot's body from the base, in the heading frame.
@@ -144,7 +149,7 @@ def ahead(state: State, seconds: Sequence[float]) -> jax.Array:
 
 
 def _body_gaps(state: State) -> jax.Array:
-    """(bodies, 3): m, with each robot seen from its own base and heading."""
+    """(bodies, 3): the clip's body positions minus the robot's in m, each in its heading frame."""
     bodies = state.bodies(_bodies(state.robot))
     heading = bodies.quat[0] * np.array([1, 0, 0, 1], np.float32)
     heading /= jnp.maximum(jnp.linalg.norm(heading), 1e-6)
@@ -152,66 +157,67 @@ def _body_gaps(state: State) -> jax.Array:
 
 
 def body_error(state: State) -> jax.Array:
-    """The mean m between the robot's bodies and the clip's, seen from the base and its heading."""
+    """The mean distance in m between the robot's bodies and the clip's, in the heading frame."""
     return jnp.linalg.norm(_body_gaps(state), axis=1).mean()
 
 
 def foot_error(state: State) -> jax.Array:
-    """m, for each foot: the same in x and y, and the sole's height above the floor in z."""
+    """(feet, 3): each foot's error in m; x and y in the heading frame, z of the sole's height."""
     soles = np.array([_bodies(state.robot).index(foot.body) for foot in state.robot.info.feet])
     heights = _now(state).foot_heights - jnp.maximum(state.feet.height, 0)
     return jnp.column_stack([_body_gaps(state)[soles, :2], heights])
 
 
 def _closeness(error: jax.Array, width: float) -> jax.Array:
-    """From 1 to 0. Unlike a Gaussian, it slopes right beside the goal, and far from it too."""
+    """A kernel from 1 to 0. Unlike a Gaussian, it has a slope both near zero and far from it."""
     return 1 / (1 + error / width)
 
 
 def track_bodies(state: State, width: float) -> jax.Array:
-    """By `body_error`."""
+    """A reward from 0 to 1 for a small `body_error`. It is 0.5 at `width` m."""
     return _closeness(body_error(state), width)
 
 
 def track_joints(state: State, width: float) -> jax.Array:
-    """The mean over the joints. It turns the bodies that `body_error` leaves free to turn."""
+    """The mean reward for tracking the joint angles, which `body_error` leaves partly free."""
     return _closeness(jnp.abs(_joint_gaps(state)), width).mean()
 
 
 def track_feet(state: State, width: float) -> jax.Array:
-    """The soles' heights. Without this, a robot slides along and never lifts a foot."""
+    """A reward for tracking the soles' heights. Without it, a robot slides and lifts no foot."""
     return _closeness(jnp.abs(foot_error(state)[:, 2]), width).mean()
 
 
 def track_position(state: State, width: float) -> jax.Array:
-    """Of the base, in the world."""
+    """A reward for tracking the base's world position. It is 0.5 at an error of `width` m."""
     return _closeness(jnp.linalg.norm(_now(state).pos - state.base_pos), width)
 
 
 def track_orientation(state: State, width: float) -> jax.Array:
-    """Of the base, in the world."""
+    """A reward for tracking the base's orientation. It is 0.5 at an error of about `width` rad."""
     return _closeness(jnp.linalg.norm(orientation_error(state)), width)
 
 
 def track_velocity(state: State, width: float) -> jax.Array:
-    """Of the base, in its own frame."""
+    """A reward for tracking the base-frame linear velocity. It is 0.5 at `width` m/s."""
     return _closeness(jnp.linalg.norm(_now(state).lin_vel - state.base_lin_vel), width)
 
 
 def track_turning(state: State, width: float) -> jax.Array:
-    """The base's angular velocity, in its own frame."""
+    """A reward for tracking the base-frame angular velocity. It is 0.5 at `width` rad/s."""
     return _closeness(jnp.linalg.norm(_now(state).ang_vel - state.base_ang_vel), width)
 
 
 def foot_slip(state: State) -> jax.Array:
-    """m/s, of the feet on the ground: the mean over all feet."""
+    """The horizontal speed in m/s of the feet in contact, averaged over all feet."""
     return jnp.mean(state.feet.contact * jnp.linalg.norm(state.feet.vel[:, :2], axis=1))
 
 
 def astray(state: State, height: float, angle: float, bodies: float) -> jax.Array:
-    """The base is off by a share `height` of its standing height, or in its tilt by `angle` rad.
+    """Whether the robot has strayed from the clip. A robot without legs never has.
 
-    Or `body_error` is over a share `bodies` of that height. A robot without legs never is.
+    It has if the base's height is off by a share `height` of the standing height, its tilt by
+    `angle` rad, or if `body_error` is over a share `bodies` of the standing height.
     """
     info = state.robot.info
     if not info.feet:

@@ -18,7 +18,7 @@ OBJECT = "object"
 
 
 def motion(state: State) -> Motion:
-    """The object's, in the world."""
+    """The object's pose and velocity, world frame."""
     joint = state.scene.model.joint(f"{OBJECT}_free")
     qpos, qvel = state.qpos[joint.qposadr[0] :], state.qvel[joint.dofadr[0] :]
     return Motion(qpos[:3], qpos[3:7], qvel[:3], kinematics.rotate(qpos[3:7], qvel[3:6]))
@@ -33,12 +33,12 @@ def _parts(scene: Scene) -> tuple[np.ndarray, np.ndarray]:
 
 @cache
 def half_sizes(scene: Scene) -> np.ndarray:
-    """m along the object's own axes, in the nominal model."""
+    """(3,): the object's half extents in m along its own axes, in the nominal model."""
     return geometry.half_sizes(scene.model, scene.model.body(OBJECT).id).astype(np.float32)
 
 
 def workspace(state: State) -> tuple[np.ndarray, np.ndarray]:
-    """Its lowest and its highest corner."""
+    """The workspace's lowest and highest corner in m, world frame."""
     if not (space := state.robot.info.workspace):
         raise UserError("it is for an arm at a table. Set task.table=true.")
     return np.array(space.low, np.float32), np.array(space.high, np.float32)
@@ -86,32 +86,32 @@ def scatter(state: State, key: jax.Array) -> State:
 
 
 def tool_pos(state: State) -> jax.Array:
-    """m, world frame."""
+    """The tool point's position in m, world frame."""
     return state.tip.pos
 
 
 def tool_axes(state: State) -> jax.Array:
-    """(2, 3), world frame: where the tool points, and where its fingers close."""
+    """(2, 3): the directions in which the tool points and its fingers close, world frame."""
     return kinematics.rotate(state.tip.quat, jnp.array(state.robot.info.tool_axes))
 
 
 def object_offset(state: State) -> jax.Array:
-    """m, from the tool to the object, world frame."""
+    """The offset from the tool to the object in m, world frame."""
     return motion(state).pos - state.tip.pos
 
 
 def goal_offset(state: State) -> jax.Array:
-    """m, from the object to the goal, world frame."""
+    """The offset from the object to the goal in m, world frame."""
     return state.commands["goal"] - motion(state).pos
 
 
 def object_velocity(state: State) -> jax.Array:
-    """m/s, world frame."""
+    """The object's linear velocity in m/s, world frame."""
     return motion(state).lin_vel
 
 
 def goal_distance(state: State) -> jax.Array:
-    """m."""
+    """The distance from the object to the goal, in m."""
     return jnp.linalg.norm(goal_offset(state))
 
 
@@ -137,22 +137,22 @@ def yaw_from(state: State, direction: jax.Array) -> jax.Array:
 
 
 def from_above(offset: jax.Array, clearance: float) -> jax.Array:
-    """m to a point at `offset`, along a funnel that keeps the tool up until it is over it."""
+    """The distance in m to `offset`, along a funnel that keeps the tool up until it is above it."""
     level = jnp.linalg.norm(offset[:2])
     return level + jnp.abs(offset[2] + jnp.clip(2 * (level - 0.01), 0, clearance))
 
 
 def closeness(distance: jax.Array, width: float) -> jax.Array:
-    """From 1 to 0, with a slope both within `width` and far beyond it."""
+    """A kernel from 1 to 0, with a slope both within `width` and far beyond it."""
     return (jnp.exp(-distance / width) + jnp.exp(-distance / (6 * width))) / 2
 
 
 def pressing(state: State, contact: str, scale: float) -> jax.Array:
-    """Up to 1, as the force of a declared contact grows beyond `scale` N."""
+    """A declared contact's force, squashed to [0, 1) by tanh(force / `scale` N)."""
     return jnp.tanh(jnp.linalg.norm(state.contact(contact).force) / scale)
 
 
 def off_table(state: State) -> jax.Array:
-    """The table's top is an endless plane to the physics, so its edge ends the episode."""
+    """Whether the object is past the table's edge. The physics has an endless plane for its top."""
     table = state.scene.model.geom(state.scene.ground)
     return jnp.any(jnp.abs(motion(state).pos[:2] - table.pos[:2]) > table.size[:2])

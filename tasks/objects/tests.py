@@ -19,7 +19,7 @@ ADVICE = (
 
 
 def lift(export: Export, episodes: int, within: float = 0.025, enough: float = 0.9) -> Outcome:
-    """At the end, the object is `within` m of the goal, and touches both fingers alone."""
+    """Test that the object ends `within` m of the goal, touching both fingers and nothing else."""
     (heights,) = export.ranges("goal", ["height"])
     table, fingers = export.info["workspace"]["low"][2], export.info["gripper"]["fingers"]
 
@@ -36,7 +36,7 @@ def lift(export: Export, episodes: int, within: float = 0.025, enough: float = 0
 def push(
     export: Export, episodes: int, within: float = 0.03, apart: float = 0.08, enough: float = 0.9
 ) -> Outcome:
-    """At the end, the object lies still, `within` m of a goal that was `apart` m away or more."""
+    """Test that the object ends at rest, `within` m of a goal that was over `apart` m away."""
 
     def goal(places: np.ndarray, start: np.ndarray, _: np.random.Generator) -> np.ndarray:
         far = np.linalg.norm(places - start[:2], axis=1) > apart
@@ -53,9 +53,10 @@ def _move(
     within: float,
     enough: float,
 ) -> Outcome:
-    """The share of successes and the median distance, and what would give cheating away.
+    """Run the episodes, and report the share of successes and the median distance from the goal.
 
-    That is the deepest overlap at the end, and the share of steps with the object in free flight.
+    Two figures show exploits of the physics: the deepest overlap at the end, and the share of steps
+    with the object in free flight.
     """
     arms, rng, goals = Worlds(export, episodes), np.random.default_rng(0), []
     low, high = (np.array(export.info["workspace"][end]) for end in ("low", "high"))
@@ -87,7 +88,7 @@ def _move(
 
 
 def _touching(arms: Worlds, world: int) -> dict[str, float]:
-    """The geoms that touch the object, by name, and by how many m each sinks in."""
+    """The penetration depth in m of each geom that touches the object, by the geom's name."""
     model, data, depths = arms.model, arms.data[world], dict[str, float]()
     mujoco.mj_step1(model, data)  # the contacts of the new state
     own = model.body_rootid[model.geom_bodyid] == model.body(OBJECT).id

@@ -33,11 +33,11 @@ def velocity_command(
     *,
     memory: dict[str, jax.Array] | None = None,
 ) -> tuple[jax.Array, dict[str, jax.Array]]:
-    """(vx, vy, yaw rate) in m/s and rad/s, drawn from the ranges.
+    """A command (vx, vy, yaw rate) in m/s and rad/s, drawn from the ranges.
 
     Of all commands, a share `standing` is zero, a share `corners` lies at a corner of the ranges,
-    and the rest are uniform. Of the corners, a share `swerves` is followed by another corner, and
-    a share `stops` by zero. A share `reversals` of the swerves goes to the opposite corner. None
+    and the rest are uniform. Of the corners, a share `swerves` is followed by another corner, and a
+    share `stops` by zero. A share `reversals` of the swerves goes to the opposite corner. None
     leaves a share to chance. Of shares that cannot all hold, the later in this list give way.
     """
     low, high = jnp.array([vx, vy, yaw], jnp.float32).T
@@ -70,6 +70,7 @@ class HeadingCommand:
     gain: float = 1.0
 
     def reset(self, state: State, key: jax.Array) -> dict[str, jax.Array]:
+        """Draw a velocity and a target heading."""
         velocity_key, heading_key = jax.random.split(key)
         memories = [m for m in state.command_memory.values() if isinstance(m, dict)]
         before = next((m for m in memories if {"heading", "corner"} <= m.keys()), None)
@@ -78,6 +79,7 @@ class HeadingCommand:
         return {"velocity": drawn, "heading": uniform(heading_key, (-np.pi, np.pi)), **memory}
 
     def value(self, state: State, memory: dict[str, jax.Array]) -> jax.Array:
+        """The command, with a yaw rate in proportion to the heading error."""
         ahead, _ = kinematics.heading(state.base_quat)
         turn = memory["heading"] - jnp.arctan2(ahead[1], ahead[0])
         rate = jnp.clip(self.gain * ((turn + np.pi) % (2 * np.pi) - np.pi), *self.yaw)
@@ -95,48 +97,51 @@ def resting(state: State) -> jax.Array:
 
 
 def gait_phase(state: State) -> jax.Array:
-    """The sine and cosine of the gait's clock."""
+    """The sine and cosine of the gait's phase."""
     angle = 2 * jnp.pi * state.time / state.robot.info.gait_period
     return jnp.stack([jnp.sin(angle), jnp.cos(angle)])
 
 
 def foot_height(state: State) -> jax.Array:
+    """(feet,): each sole's height above the ground, in m."""
     return state.feet.height
 
 
 def velocity_error(state: State) -> jax.Array:
-    """m/s, in the base's plane."""
+    """The error of the base's velocity in x and y from the command; m/s, base frame."""
     return jnp.linalg.norm(state.base_lin_vel[:2] - state.commands["velocity"][:2])
 
 
 def yaw_error(state: State) -> jax.Array:
-    """rad/s."""
+    """The absolute error of the base's yaw rate from the command, in rad/s."""
     return jnp.abs(state.base_ang_vel[2] - state.commands["velocity"][2])
 
 
 def track_velocity(state: State, width: float) -> jax.Array:
+    """The reward exp(-`velocity_error` / `width`)."""
     return _closeness(velocity_error(state) / width)
 
 
 def track_yaw_rate(state: State, width: float) -> jax.Array:
+    """The reward exp(-`yaw_error` / `width`)."""
     return _closeness(yaw_error(state) / width)
 
 
 def _closeness(error: jax.Array) -> jax.Array:
-    """Unlike a Gaussian, this still slopes far from the goal and right beside it."""
+    """An exponential kernel. Unlike a Gaussian, it has a slope both near zero and far from it."""
     return jnp.exp(-error)
 
 
 def gait_cycles(state: State) -> jax.Array:
-    """Per foot, the gait periods so far. The first half of each is its swing."""
+    """(feet,): each foot's phase in gait periods so far. A period's first half is the swing."""
     info = state.robot.info
     return state.time / info.gait_period + np.array([foot.offset for foot in info.feet], np.float32)
 
 
 def _lift(state: State, rests: bool, stepping: bool) -> jax.Array:
-    """Per foot, a sine that is positive during its half of the gait period in the air.
+    """(feet,): a sine of each foot's phase, which is positive during its swing.
 
-    It is zero without `stepping`, and if the clock `rests`, once the robot has stopped on command.
+    It is zero without `stepping`; and with `rests`, once the robot has stopped on command.
     """
     lift = jnp.sin(2 * jnp.pi * gait_cycles(state))
     if not stepping:
@@ -145,7 +150,7 @@ def _lift(state: State, rests: bool, stepping: bool) -> jax.Array:
 
 
 def contact_timing(state: State, rests: bool = False, stepping: bool = True) -> jax.Array:
-    """The share of feet that are on the ground, or off it, when the clock says so."""
+    """The share of feet whose contact with the ground matches the gait's phase."""
     return jnp.mean(state.feet.contact == (_lift(state, rests, stepping) <= 0))
 
 
@@ -156,29 +161,31 @@ def foot_height_error(state: State, rests: bool = False, stepping: bool = True) 
 
 
 def _settled(state: State) -> jax.Array:
-    """1 once a robot that is told to stand has stopped. While it brakes, its legs must be free."""
+    """A gate that is 1 once a robot has stopped on command. It is 0 while the robot brakes."""
     speed = jnp.linalg.norm(state.base_lin_vel[:2])
     return standing(state) * jnp.clip(1.5 - speed / BRAKING_SPEED, 0, 1)
 
 
 def stand_still(state: State, ahead_s: float = 0.1) -> jax.Array:
-    """Once stopped on command: rad from the default pose, plus rad moved in `ahead_s`.
+    """The joints' mean rad from the default pose plus rad moved in `ahead_s`, once stopped.
 
-    By speed alone, a robot would freeze in mid-stride.
+    It applies only under a command to stand. With a penalty on speed alone, a robot would freeze in
+    mid-stride.
     """
     away = without_wheels(state.robot, state.joint_pos - state.robot.default_pose)
     return _settled(state) * jnp.mean(jnp.abs(away) + ahead_s * jnp.abs(state.joint_vel))
 
 
 def idle_action(state: State) -> jax.Array:
-    """Once stopped on command, the size of the actions. Legs that push make feet creep."""
+    """The mean absolute action, once stopped on command. Legs that push make the feet creep."""
     return _settled(state) * jnp.mean(jnp.abs(state.action))
 
 
 def braking(state: State) -> jax.Array:
-    """1 while a robot that is told to stand still moves.
+    """A penalty of up to 1 while a robot that is told to stand is moving.
 
-    It is spared the costs of a restless stand then. Unless this costs more, it learns to drift.
+    A moving robot is spared `stand_still` and `idle_action`. Unless this term costs more, it learns
+    to drift.
     """
     return standing(state) - _settled(state)
 
@@ -191,9 +198,10 @@ def time_swings(state: State, key: jax.Array) -> State:
 
 
 def air_time(state: State, shortest: float = 0.1, longest: float = 0.5) -> jax.Array:
-    """s by which the swings that end in this step, up to `longest`, were longer than `shortest`.
+    """The sum of swing time minus `shortest`, in s, over the feet that land in this step.
 
-    As in legged_gym and Isaac Lab, it is multiplied by the control step like every other reward.
+    Swings count up to `longest`. As in legged_gym and Isaac Lab, the term is multiplied by the
+    control step like every other reward.
     """
     if (name := f"air_time_{state.index}") not in state.memory:
         raise UserError(
@@ -206,15 +214,16 @@ def air_time(state: State, shortest: float = 0.1, longest: float = 0.5) -> jax.A
 
 
 def foot_slip(state: State) -> jax.Array:
-    """m/s, of the feet on the ground: the mean over all feet, times `robot.slip_scale`."""
+    """The horizontal speed of the feet in contact: the mean m/s of all feet, times slip_scale."""
     return state.robot.info.slip_scale * jnp.mean(state.feet.contact * _ground_speeds(state))
 
 
 def scuffing(state: State, below: float, width: float) -> jax.Array:
-    """m/s, summed over the feet and halved. They count in part up to `below` swing heights.
+    """Half the sum of the horizontal speeds in m/s of the feet that are on or near the ground.
 
-    Most slip is that of a foot which lands before it has stopped. Standing still is the easy way
-    to avoid that, so the term counts only as far as `track_velocity` with this `width` is earned.
+    A foot counts in part up to `below` swing heights, since most slip is that of a foot which lands
+    before it has stopped. Standing still is the easy way to avoid that, so the term is multiplied
+    by `track_velocity` with this `width`.
     """
     low = 1 - state.feet.height / (below * state.robot.info.swing_height)
     speeds = jnp.clip(low, state.feet.contact, 1) * _ground_speeds(state)
@@ -226,31 +235,37 @@ def _ground_speeds(state: State) -> jax.Array:
 
 
 def tilt(state: State) -> jax.Array:
+    """The squared sine of the base's tilt from upright."""
     return jnp.sum(jnp.square(state.projected_gravity[:2]))
 
 
 def height_error(state: State) -> jax.Array:
-    """Squared, as a share of the standing height."""
+    """The squared error of the base's height, as a share of the standing height."""
     return jnp.square(state.base_height / state.robot.info.height - 1)
 
 
 def bounce(state: State) -> jax.Array:
+    """The base's squared vertical velocity, in (m/s)^2."""
     return jnp.square(state.base_lin_vel[2])
 
 
 def leap(state: State) -> jax.Array:
-    """(m/s)^2, upward. A robot that brakes on stiff legs vaults over them, and rolls in the air."""
+    """The base's squared upward velocity, in (m/s)^2.
+
+    A robot that brakes on stiff legs vaults over them, and rolls in the air.
+    """
     return jnp.square(jnp.maximum(state.base_lin_vel[2], 0))
 
 
 def wobble(state: State) -> jax.Array:
+    """The base's squared roll and pitch rates, in (rad/s)^2."""
     return jnp.sum(jnp.square(state.base_ang_vel[:2]))
 
 
 def stumble(state: State, key: jax.Array, speed: float, spin: float) -> State:
-    """In training, a push of up to `speed` m/s, with up to `spin` rad/s of roll and of pitch.
+    """An event for training only: a push of up to `speed` m/s, and `spin` rad/s of roll and pitch.
 
-    On more legs than two, a robot soon nears a fall too seldom to learn how to catch one.
+    Without it, a robot with more than two legs nears a fall too seldom to learn how to recover.
     """
     if not state.scene.training:
         return state
@@ -261,23 +276,27 @@ def stumble(state: State, key: jax.Array, speed: float, spin: float) -> State:
 
 
 def tipped(state: State, angle: float) -> jax.Array:
+    """Whether the base is tilted by more than `angle` rad."""
     return -state.projected_gravity[2] < jnp.cos(angle)
 
 
 def collapsed(state: State, share: float) -> jax.Array:
+    """Whether the base is below a `share` of its standing height."""
     return state.base_height < share * state.robot.info.height
 
 
 def commanded_arrow(state: State) -> jax.Array:
+    """A marker arrow for the commanded velocity."""
     return _arrow(state, state.commands["velocity"][:2], lift=0.03)
 
 
 def actual_arrow(state: State) -> jax.Array:
+    """A marker arrow for the base's actual velocity."""
     return _arrow(state, state.base_lin_vel[:2], lift=0)
 
 
 def _arrow(state: State, velocity: jax.Array, lift: float) -> jax.Array:
-    """Above the robot, and as long as the way it would cover in 0.7 s."""
+    """(2, 3): the ends of an arrow above the robot, as long as the distance covered in 0.7 s."""
     start = state.base_pos + jnp.array([0, 0, 0.85 * state.robot.info.height + lift])
     direction = kinematics.rotate(state.base_quat, jnp.append(velocity, 0)).at[2].set(0)
     return jnp.stack([start, start + 0.7 * direction])

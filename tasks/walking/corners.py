@@ -49,10 +49,10 @@ def next_corner(
     reverses: jax.Array | None,
     noise: jax.Array,
 ) -> jax.Array:
-    """After a corner, another one, which is the opposite if it `reverses`; else the one by `near`.
+    """The next corner: after a corner, a different one; otherwise the one nearest to `near`.
 
-    A range of one value has only one end, and a corner at zero would be standing. `noise`, (8,) in
-    [0, 1), chooses among the corners that suit equally well.
+    If it `reverses`, that is the opposite corner. A range of one value has only one end, and a
+    corner at zero would be standing. `noise`, (8,) in [0, 1), breaks ties between corners.
     """
     wide = jnp.sum((low < high) * BITS)
     exists = (CORNERS & ~wide == 0) & velocity_at(CORNERS, low, high).any(axis=1)

@@ -1,4 +1,4 @@
-"""The terms of legged_gym's task that walking has no equal of. They sum over the joints."""
+"""The terms of legged_gym's task that `walking` lacks. They sum over the joints."""
 
 import jax
 import jax.numpy as jnp
@@ -11,17 +11,17 @@ SPEEDS = "joint_vel_before"
 
 
 def tracking_lin_vel(state: State, sigma: float) -> jax.Array:
-    """exp(-error^2 / sigma), of the velocity error in m/s."""
+    """The reward exp(-error^2 / sigma) for the velocity error in m/s."""
     return jnp.exp(-jnp.square(velocity_error(state)) / sigma)
 
 
 def tracking_ang_vel(state: State, sigma: float) -> jax.Array:
-    """exp(-error^2 / sigma), of the yaw rate's error in rad/s."""
+    """The reward exp(-error^2 / sigma) for the yaw rate's error in rad/s."""
     return jnp.exp(-jnp.square(yaw_error(state)) / sigma)
 
 
 def torques(state: State) -> jax.Array:
-    """(N m)^2, of the motors."""
+    """The sum of the motors' squared torques, in (N m)^2."""
     return jnp.sum(jnp.square(state.actuator_force))
 
 
@@ -31,7 +31,7 @@ def remember_joint_vel(state: State, key: jax.Array) -> State:
 
 
 def dof_acc(state: State) -> jax.Array:
-    """(rad/s^2)^2, of the joints' mean accelerations during the control step."""
+    """The sum of the joints' squared mean accelerations over the control step, in (rad/s^2)^2."""
     if SPEEDS not in state.memory:
         raise UserError("it needs the step event rlpipe.tasks.walking.standard.remember_joint_vel.")
     return jnp.sum(jnp.square((state.joint_vel - state.recall(SPEEDS)) / state.scene.control_dt))

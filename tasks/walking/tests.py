@@ -48,13 +48,13 @@ class Walkers(Worlds):
 
     @property
     def fallen(self) -> np.ndarray:
-        """(worlds,): tilted by over 60 degrees, or under half of the standing height."""
+        """(worlds,): whether the tilt is over 60 degrees, or the height under half of standing."""
         _, _, height, _, x, y, _ = self.qpos[:, self.start :][:, :7].T
         return (1 - 2 * (x * x + y * y) < 0.5) | (height < self.standing / 2)
 
     @property
     def places(self) -> np.ndarray:
-        """(worlds, 2): m, world frame."""
+        """(worlds, 2): the base's x and y in m, world frame."""
         return self.qpos[:, self.start :][:, :2] + self.moved_back
 
     @property
@@ -88,7 +88,7 @@ class Walkers(Worlds):
 
 
 def _held(commands: np.ndarray, seconds: float, export: Export) -> np.ndarray:
-    """(steps, worlds, 3), from commands (worlds, n, 3) that last `seconds` each."""
+    """Repeat commands (worlds, n, 3) for `seconds` each. Returns (steps, worlds, 3)."""
     return np.repeat(commands.swapaxes(0, 1), round(seconds / export.control_dt), axis=0)
 
 
@@ -96,7 +96,7 @@ def _held(commands: np.ndarray, seconds: float, export: Export) -> np.ndarray:
 def walk(
     export: Export, episodes: int, min_swing_s: float = 0.12, max_slip: float = 0.1
 ) -> Outcome:
-    """A new command every 5 s, uniform in the ranges.
+    """Test the tracking of commands that are drawn uniformly from the ranges every 5 s.
 
     Gives the mean errors in m/s and rad/s, the falls, the median time in s that a foot is in the
     air, and the mean sliding speed in m/s at the contacts with the ground. `still_error` is the
@@ -138,7 +138,7 @@ def walk(
 
 
 def swerve(export: Export, episodes: int, max_fall_share: float = 1 / 16) -> Outcome:
-    """The falls while the command jumps between the corners of its ranges, every 2.5 s.
+    """Count the falls while the command jumps between the corners of its ranges, every 2.5 s.
 
     `offbeat_falls` are those of as many episodes again, in which it jumps every 2.58 s.
     """
@@ -156,10 +156,10 @@ def swerve(export: Export, episodes: int, max_fall_share: float = 1 / 16) -> Out
 def stand(
     export: Export, episodes: int, max_footsteps: int = 2, max_drift: float = 0.06
 ) -> Outcome:
-    """The command is zero after 4 s.
+    """Test that the robot stands still when the command becomes zero, after 4 s.
 
-    Gives the falls, and the most footsteps and the largest drift in m of any other episode, from
-    6 s on.
+    Gives the falls, and the most footsteps and the largest drift in m of any other episode, from 6
+    s on.
     """
     robots, rng = Walkers(export, episodes), np.random.default_rng(0)
     times = np.arange(round(SECONDS / export.control_dt)) * export.control_dt

@@ -13,7 +13,7 @@ COMMAND, AXES = "velocity", ("vx", "vy", "yaw")
 FALLING = 0.1  # share of the walk's episodes beyond which falls are a failure
 STILL = 0.3  # share of the commanded velocity under which a robot stands still
 LAGGING, SWAY = 0.5, 0.15  # a poor velocity error: this share of not moving's, and these m/s
-CLEAR_FROM = 0.4  # share of the budget. Bipeds set off within a third of theirs
+CLEAR_FROM = 0.4  # share of the budget after which to predict. Bipeds walk within a third
 TRIAL_FROM = 0.5  # share of the budget at which the gait is tried once
 
 LONGER = "train longer (total_steps)"
@@ -90,7 +90,7 @@ def of_stand(
 
 
 def foresee(trend: Trend, task: BoundTask, trial: Callable[[], Outcome | None]) -> Problem | None:
-    """During training: a robot that at this pace will still fall, stand or shuffle at the end."""
+    """Predict during training whether the robot will still fall, stand or shuffle at the end."""
     if trend.spent < CLEAR_FROM or COMMAND not in task.commands:
         return None
     now, at_end = trend.outlook("survival_s")
@@ -113,7 +113,7 @@ def foresee(trend: Trend, task: BoundTask, trial: Callable[[], Outcome | None]) 
 
 
 def _still_error(task: BoundTask) -> float:
-    """m/s: the mean speed that training's commands ask for. Zero if they have no such ranges."""
+    """The mean commanded speed in m/s, which is the error of not moving. Zero without ranges."""
     params = task.commands[COMMAND].config.params
     low, high = np.array([params.get(axis, (0, 0)) for axis in AXES[:2]], float).T
     inside, corners = (

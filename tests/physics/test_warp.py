@@ -93,10 +93,10 @@ def test_the_overflow_flags_are_warps():
 def test_each_overflow_gets_only_the_cure_that_helps_it():
     config, folder = plan_of("task=walking", "terrain=rough", "robot.collisions=all")
     model = open_scene(folder, config).model
-    before = buffers(model, config.physics)
+    before, setup = buffers(model, config.physics), (model, config.physics, config.terrain)
 
     def cured(flag):
-        (cure,) = cures(flag, model, config)
+        (cure,) = cures(flag, *setup)
         after = compose(cure.overrides, frozen=config)
         return buffers(model, after.physics), set(differences(config, after))
 
@@ -108,8 +108,8 @@ def test_each_overflow_gets_only_the_cure_that_helps_it():
         assert sizes.contacts == 2 * before.contacts and sizes.rows <= 512 and not changed
     assert cured(Overflow.HFIELD) == (before, {"terrain.cell_m"})
     assert cured(Overflow.EPA_HORIZON) == (before, {"robot.meshes", "robot.cylinders"})
-    assert cures(Overflow.CONTACT_MATCH, model, config)[0].overrides[0] == "physics=native"
-    assert len(cures(Overflow.NEFC | Overflow.HFIELD, model, config)) == 2
+    assert cures(Overflow.CONTACT_MATCH, *setup)[0].overrides[0] == "physics=native"
+    assert len(cures(Overflow.NEFC | Overflow.HFIELD, *setup)) == 2
 
 
 def test_the_deterministic_mode_reaches_warp_and_xla():

@@ -15,6 +15,7 @@ from rlpipe.physics.collisions import shape
 from rlpipe.physics.traits import ENGINES
 from rlpipe.prepare.folder import planned, prepare
 from rlpipe.robots.geometry import collision_pairs
+from rlpipe.robots.load.source import load
 from rlpipe.runs.folder import RunFolder
 from rlpipe.scene import store
 from rlpipe.scene.build import build_model
@@ -167,6 +168,29 @@ def test_a_collider_may_be_a_dae_file(tmp_path):
     assert np.ptp(model.mesh_vert, axis=0).max() == pytest.approx(0.7)
 
 
+@pytest.mark.parametrize(
+    ("written", "file"),
+    [
+        ("package://six/a%20b.stl", "a b.stl"),
+        ("package://six/a b.stl", "a b.stl"),
+        ("file://{folder}/a%2520b.stl", "a%20b.stl"),
+        ("a%20b.stl", "a%20b.stl"),
+    ],
+)
+def test_a_mesh_uri_is_percent_decoded_and_a_plain_path_is_not(tmp_path, written, file):
+    mesh = f'<mesh filename="{written.format(folder=tmp_path)}"/>'
+    link = f'<link name="l"><collision><geometry>{mesh}</geometry></collision></link>'
+    (urdf := tmp_path / "r.urdf").write_text(f'<robot name="r">{link}</robot>')
+    (scratch := tmp_path / "scratch").mkdir()
+    for name, side in ({"a b.stl": 1, "a%20b.stl": 1} | {file: 2}).items():
+        trimesh.creation.box([side] * 3).export(tmp_path / name)
+    robot = plan_of("task=walking")[0].robot
+    assert load(urdf, robot, scratch, []).compile().mesh_vert.max() == pytest.approx(1)
+    (tmp_path / file).unlink()
+    with pytest.raises(UserError, match=r"missing \(%20 stands" if "%" in written else "missing"):
+        load(urdf, robot, scratch, [])
+
+
 def test_a_strong_servo_on_a_light_link_gets_rotor_inertia(tmp_path):
     link = '<body pos="0 0 .05"><joint axis="{}" actuatorfrcrange="-10 10"/>'
     link += '<geom size=".01" pos="0 0 .03" mass=".02" contype="0" conaffinity="0"/>'
@@ -222,7 +246,8 @@ def test_a_robot_of_meshes_that_cannot_collide_stands_on_them(tmp_path):
     assert settled(scene, 0.5).qpos[2] > 0.8 * scene.robots[0].info.height
 
 
-def test_an_mjcf_file_may_have_any_suffix(tmp_path):
+def test_an_mjcf_file_may_have_any_suffix(tmp_path, monkeypatch):
+    monkeypatch.setattr("os.chdir", lambda _: pytest.fail("chdir would disturb other threads"))
     shutil.copy(MODELS / "quadruped.xml", tmp_path)
     (tmp_path / "SCENE.MJCF").write_text('<mujoco><include file="quadruped.xml"/></mujoco>')
     assert scene_of("robot=custom", f"robot.path={tmp_path / 'SCENE.MJCF'}").model.nu == 12

@@ -1,13 +1,15 @@
 import functools
 import os
 import pickle
+import re
 
 import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
-from support import ROBOTS, config_of, plan_of, require
+from support import ROBOTS, plan_of, require
 
 from rlpipe.errors import UserError
+from rlpipe.robots.robot import Robot
 from rlpipe.scene import store
 from rlpipe.scene.motion.clip import Skeleton, body_frames
 from rlpipe.scene.motion.feasible import motor_report
@@ -20,9 +22,14 @@ BASE = ["x", "y", "z", "qx", "qy", "qz", "qw"]
 
 
 @functools.cache
-def skeleton():
+def quadruped():
     model = plan_of("robot=quadruped")[1]
-    return Skeleton(store.load_spec(model).compile(), store.load_description(model).agents[0].base)
+    return Robot(store.load_spec(model).compile(), store.load_description(model).agents[0])
+
+
+@functools.cache
+def skeleton():
+    return Skeleton(quadruped().model, quadruped().info.base)
 
 
 def swaying(seconds=2, hertz=0.5):
@@ -48,8 +55,10 @@ def text(rows, header=None, mark=",", end="\n"):
 def fitted(file, content=None, fps=FPS):
     if content is not None:
         file.write_bytes(content.encode() if isinstance(content, str) else content)
-    task = config_of().task.model_copy(update={"clip": [str(file)], "clip_fps": fps})
-    return fit_clips(task, skeleton())[0]
+    task = plan_of("robot=quadruped")[0].task.model_copy(
+        update={"clip": [str(file)], "clip_fps": fps}
+    )
+    return fit_clips(task, quadruped())[0]
 
 
 def gmr(**changes):
@@ -94,6 +103,9 @@ def test_every_format_and_habit_gives_the_same_clip(tmp_path):
         "by name.csv": text(rows[:, backwards], BASE + [f"{n.upper()}_joint" for n in names[::-1]]),
         "savetxt.txt": f"# {' '.join(BASE + names[::-1])}\n" + text(rows[:, backwards], mark=" "),
         "titled.csv": "# take 2 of the dance\n" + text(rows),
+        "title and header.csv": "Dance;;\n;;\n\n"
+        + text(rows[:, backwards], BASE + names[::-1], ";"),
+        "quoted commas.csv": re.sub(r"(-?\d+)\.(\d+)", r'"\1,\2"', text(rows)),
         "index.csv": text(np.c_[counted[:, 0], rows], ["", *map(str, range(19))]),
         "index and tabs.csv": text(np.c_[counted[:, 0], rows], ["", *BASE, *names], "\t"),
         "w first.csv": text(
@@ -130,7 +142,10 @@ FAULTS = {
     r"in frame 9, \w+ is 2.5, beyond its limits": lambda: changed(8, 7, 2.5),
     "frame 3 has the length": lambda: changed(2, 6, 3),
     "lengths to m": lambda: changed(slice(None), 2, 330),
-    "line 2, column 1 is 'x', and no number": lambda: text(table()).replace("\n0.0166667", "\nx"),
+    "line 2, column 1 is 'x', which is not a number": lambda: text(table()).replace(
+        "\n0.0166667", "\nx"
+    ),
+    "line 1, column 1 is '#DIV/0!'": lambda: text(table()).replace("0.0000000", "#DIV/0!", 1),
     "line 62, column 1 is empty": lambda: text(table()) + "," * 18 + "\n" + text(table()),
     "header has 18 names": lambda: text(table(), BASE + skeleton().joint_names[1:]),
     "line 1 has 3 columns": lambda: "1,2,3\n" + text(table()),
@@ -138,7 +153,10 @@ FAULTS = {
         table(), [*BASE, *skeleton().joint_names[:-1], "tail"]
     ),
     "at least 0.2 s": lambda: text(table()[:3]),
-    "fewer than two rows": lambda: "",
+    "it is empty": lambda: "",
+    "fewer than two rows of numbers, separated by": lambda: text(table(), mark="|"),
+    "all look like headers": lambda: text([], ["m"] * 19) + text(table(), ["c"] * 19),
+    "over 2,000 columns": lambda: text(np.tile(table(), (40, 1)).T),
     "not UTF-8": lambda: text(table()).encode("utf-16"),
 }
 
@@ -205,7 +223,7 @@ def test_real_clips_agree_between_their_formats(tmp_path):
         np.testing.assert_allclose(one[:330], other[:330], atol=5e-3)
     assert np.abs(scene.clip.qvel[0]).max() < 13 and scene.clip.clearance.max() > 0.15
     assert all("can follow" in line for line in motor_report(scene)[0][:2])
-    robot = Skeleton(scene.model, "pelvis")
+    robot = scene.robots[0]
     for name in (f"{walk}.csv", f"{jump}.csv", "J_ShortDance16_JazzWalk.csv"):
         rows = np.loadtxt(folder / name, delimiter=",")
         np.savetxt(tmp_path / name, rows[:, [0, 1, 2, 6, 3, 4, 5, *range(7, 36)]], delimiter=",")

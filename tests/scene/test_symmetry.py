@@ -13,11 +13,12 @@ from rlpipe.config.validate import updated
 from rlpipe.prepare import symmetry
 from rlpipe.prepare.folder import planned, prepare
 from rlpipe.robots.geometry import posed
+from rlpipe.robots.robot import Robot
 from rlpipe.runs.folder import RunFolder
 from rlpipe.scene import store
 from rlpipe.scene.asymmetry import asymmetry
 from rlpipe.scene.reflection import Reflection
-from rlpipe.scene.scene import Robot, open_scene
+from rlpipe.scene.scene import open_scene
 
 CLOCK = "+task.observations.critic.clock={_target_:user_terms.clock}"
 RANDOMIZE = "_target_:rlpipe.env.events.randomize,mode:reset"

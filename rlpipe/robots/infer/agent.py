@@ -1,4 +1,4 @@
-"""The description of one robot of the finished model: what the policy moves, and its gait."""
+"""Describing one robot of the finished model: the joints that its policy moves, and its gait."""
 
 import mujoco
 import numpy as np
@@ -6,7 +6,7 @@ import numpy as np
 from rlpipe.config.schema import RobotConfig
 from rlpipe.errors import UserError
 from rlpipe.robots import geometry
-from rlpipe.robots.description import Agent, Foot
+from rlpipe.robots.description import Agent, Foot, is_biped
 from rlpipe.robots.infer import anatomy, linkage, motors, symmetry
 from rlpipe.robots.infer.motors import Motor
 from rlpipe.robots.names import by_name, matching
@@ -15,7 +15,7 @@ LEG_SCALE, ARM_SCALE, WHEEL_SCALE = 0.3, 0.6, 0.5  # per unit of action: rad, ra
 # How far a unit of action should move a foot, in standing heights: at least, and ideally.
 STRIDE = (0.2, 0.27)
 # A foot that cannot move straight ahead, as an ant's, skids unless the body rocks.
-ASKEW = 0.25  # the sine of the angle by which it misses that direction, at least
+ASKEW = 0.25  # a foot is askew if it misses that direction by an angle of this sine or more
 # Factors for such legs. Short strides need less rocking, and low swings land softly.
 ASKEW_PERIOD, ASKEW_SWING, ASKEW_SLIP = 0.7, 0.65, 3
 
@@ -23,20 +23,18 @@ ASKEW_PERIOD, ASKEW_SWING, ASKEW_SLIP = 0.7, 0.65, 3
 def describe_agent(
     model: mujoco.MjModel,
     data: mujoco.MjData,
-    base_name: str,
-    feet: list[str],
-    hand: tuple[str, np.ndarray] | None,
+    parts: anatomy.Parts,
     prefix: str,
     config: RobotConfig,
     whole_body: bool,
 ) -> Agent:
-    """The robot whose joints' names start with `prefix`."""
-    ends = [model.body(name).id for name in ([hand[0]] if hand else feet)]
+    """Describe the robot whose joints' names start with `prefix`, in the pose of `data`."""
+    feet, hand, ends = parts.feet, parts.hand, parts.ends(model)
     limbs = None if whole_body else anatomy.limb_joints(model, ends)
     driven = _driven(model, data, limbs, prefix, config)
     joints = [motor.joint for motor in driven]
     names = [model.joint(joint).name for joint in joints]
-    base = model.body_rootid[model.jnt_bodyid[joints[0]]] if prefix else model.body(base_name).id
+    base = model.body_rootid[model.jnt_bodyid[joints[0]]] if prefix else model.body(parts.base).id
     wheels = anatomy.wheels(model, data, ends) if feet else {}
     legs = [joint for joint in joints if joint not in wheels]
     levers = _levers(model, data, ends, legs) if feet else np.zeros(0)
@@ -63,10 +61,15 @@ def describe_agent(
     return agent
 
 
+def steps_factor(agent: Agent, config: RobotConfig) -> float:
+    """The factor by which this robot's training budget exceeds the task's."""
+    return config.steps_factor or (config.biped_steps_factor if is_biped(agent.feet) else 1)
+
+
 def add_motors(
     agent: Agent, model: mujoco.MjModel, data: mujoco.MjData, bodies: list[int], config: RobotConfig
 ) -> list[str]:
-    """Let the policy also move the motors in these bodies. Gives their joints' names."""
+    """Add the motors in these bodies to the agent's action. Returns their joints' names."""
     found = {model.actuator(m.actuator).name: m for m in motors.find_motors(model, data)}
     known = len(agent.joints)
     for name, motor in found.items():
@@ -94,7 +97,7 @@ def _action_scale(
 def _levers(
     model: mujoco.MjModel, data: mujoco.MjData, feet: list[int], joints: list[int]
 ) -> np.ndarray:
-    """(joints, feet, 3): how far each sole moves, in m per rad, while the loops stay closed."""
+    """(joints, feet, 3): each sole's displacement per joint angle in m/rad, with loops closed."""
     spots = [anatomy.sole_spheres(model, data, foot)[:, :3].mean(axis=0) for foot in feet]
 
     def places(qpos: np.ndarray) -> np.ndarray:
@@ -120,7 +123,7 @@ def _askew(levers: np.ndarray) -> bool:
 def _leg_scale(
     model: mujoco.MjModel, data: mujoco.MjData, base: int, foot: int, levers: np.ndarray
 ) -> float:
-    """The usual scale, unless short cranks make it move the feet too little."""
+    """The legs' action scale in rad: `LEG_SCALE`, or more if that moves the feet too little."""
     bottom = geometry.bottom(model, data, anatomy.sole_geoms(model, data, foot))
     longest = np.linalg.norm(levers, axis=2).max(initial=0)
     stride = LEG_SCALE * longest / max(data.xpos[base, 2] - bottom, 1e-3)
@@ -136,6 +139,7 @@ def _driven(
     prefix: str,
     config: RobotConfig,
 ) -> list[Motor]:
+    """The motors that the policy moves: those of `robot.joints`, or else those of the limbs."""
     found = [(model.joint(m.joint).name, m) for m in motors.find_motors(model, data)]
     found = [(name, motor) for name, motor in found if name.startswith(prefix)]
     if config.joints:
@@ -158,6 +162,7 @@ def _describe_legs(
     askew: bool,
     config: RobotConfig,
 ) -> None:
+    """Fill in the agent's feet, standing height and gait parameters."""
     base, bodies = model.body(agent.base).id, [model.body(name).id for name in feet]
     soles = [anatomy.sole_geoms(model, data, body) for body in bodies]
     places = [anatomy.sole_outline(model, data, body)[:, :3].mean(axis=0) for body in bodies]
@@ -182,7 +187,7 @@ def _describe_legs(
         )
     agent.slip_scale = config.slip_scale or len(feet) / 2 * (ASKEW_SLIP if askew else 1)
     size = agent.height / 0.28  # Go1's, whose feet rise by 7 cm
-    at_1m = config.biped_gait_period_1m if len(feet) == 2 else config.gait_period_1m
+    at_1m = config.biped_gait_period_1m if is_biped(feet) else config.gait_period_1m
     period = at_1m * agent.height ** (1 / 3) * (ASKEW_PERIOD if askew else 1)
     agent.gait_period = config.gait_period or round(period, 2)
     swing = 0.07 * min(size, size**0.15) * (ASKEW_SWING if askew else 1)

@@ -1,6 +1,7 @@
 """Finding base, feet and end effector from a model's structure."""
 
 import re
+from typing import NamedTuple
 
 import mujoco
 import numpy as np
@@ -16,8 +17,21 @@ from rlpipe.robots.names import matching, names_of
 SOLE_M = 0.01  # colliders that come this close to a foot's lowest point belong to its sole
 
 
+class Parts(NamedTuple):
+    """The bodies that a task needs of a robot, by name."""
+
+    base: str
+    feet: list[str]
+    hand: tuple[str, np.ndarray] | None  # an arm's end effector, and its tool point in that frame
+    axes: dict[str, str]  # see `Agent.axes`
+
+    def ends(self, model: mujoco.MjModel) -> list[int]:
+        """The ids of the bodies in which the limbs end: the hand, or else the feet."""
+        return [model.body(name).id for name in ([self.hand[0]] if self.hand else self.feet)]
+
+
 def find_base(model: mujoco.MjModel, config: RobotConfig) -> int:
-    """The root of the tree with the most joints."""
+    """The base body: `robot.base`, or else the root of the tree with the most joints."""
     if config.base:
         return model.body(matching([config.base], names_of(model, "body"), "robot.base")[0]).id
     if not model.njnt:
@@ -28,7 +42,7 @@ def find_base(model: mujoco.MjModel, config: RobotConfig) -> int:
 def find_feet(
     model: mujoco.MjModel, data: mujoco.MjData, base: int, config: RobotConfig
 ) -> list[int]:
-    """The ends of the limbs that reach lowest, or would if they were not folded."""
+    """The foot bodies: `robot.feet`, or else the limb ends that reach lowest when stretched."""
     if config.feet:
         feet = [
             model.body(n).id for n in matching(config.feet, names_of(model, "body"), "robot.feet")
@@ -62,13 +76,13 @@ def find_feet(
 
 
 def limb_joints(model: mujoco.MjModel, ends: list[int]) -> list[int] | None:
-    """The joints that move the feet or the hand, through loops too. Without any, it is None."""
+    """The joints that move the bodies `ends`, directly or through loops. None without `ends`."""
     chains = [joint for end in ends for joint in geometry.chain(model, end)]
     return linkage.tied_to(model, chains) if ends else None
 
 
 def wheels(model: mujoco.MjModel, data: mujoco.MjData, feet: list[int]) -> dict[int, float]:
-    """The radius in m of each foot that is a wheel, by its joint. Its axle must be level."""
+    """The radius in m of each foot that is a wheel with a level axle, by the wheel's joint."""
     radii = {
         geometry.chain(model, f)[-1]: r for f in feet if (r := limbs.wheel_radius(model, data, f))
     }
@@ -76,7 +90,7 @@ def wheels(model: mujoco.MjModel, data: mujoco.MjData, feet: list[int]) -> dict[
 
 
 def sole_geoms(model: mujoco.MjModel, data: mujoco.MjData, foot: int) -> list[int]:
-    """A foot's lowest colliders. A shank that ends just above a small foot is none of them."""
+    """A foot's lowest colliders, without a shank that ends just above a small foot."""
     geoms = geometry.colliders(model, welded_to(model, foot))
     outlines = {geom: geometry.outline(model, data, geom) for geom in geoms}
     bottoms = {geom: (s[:, 2] - s[:, 3]).min() for geom, s in outlines.items()}
@@ -87,7 +101,7 @@ def sole_geoms(model: mujoco.MjModel, data: mujoco.MjData, foot: int) -> list[in
 
 
 def sole_outline(model: mujoco.MjModel, data: mujoco.MjData, foot: int) -> np.ndarray:
-    """Spheres (x, y, z, radius), in the world, that can touch the ground. A wheel is one."""
+    """(n, 4): world-frame spheres (x, y, z, radius) that can touch the ground. A wheel has one."""
     if radius := limbs.wheel_radius(model, data, foot):
         return np.append(limbs.tip(model, data, foot), radius)[None]
     outlines = [geometry.outline(model, data, geom) for geom in sole_geoms(model, data, foot)]
@@ -97,13 +111,13 @@ def sole_outline(model: mujoco.MjModel, data: mujoco.MjData, foot: int) -> np.nd
 
 
 def sole_spheres(model: mujoco.MjModel, data: mujoco.MjData, foot: int) -> np.ndarray:
-    """The same, in the foot's frame."""
+    """(n, 4): the spheres of `sole_outline`, in the foot's frame."""
     spheres = sole_outline(model, data, foot)
     return np.column_stack([geometry.to_local(data, foot, spheres[:, :3]), spheres[:, 3]])
 
 
 def leg_reach(model: mujoco.MjModel, data: mujoco.MjData, feet: list[int]) -> float:
-    """m from hip to sole. For sprawling legs that is more than the robot's height."""
+    """The longest distance from hip to sole in m. For sprawling legs it exceeds the height."""
     trunk = set.intersection(*(set(geometry.chain(model, foot)) for foot in feet))
     legs = {foot: [j for j in geometry.chain(model, foot) if j not in trunk] for foot in feet}
     spans = [
@@ -115,14 +129,20 @@ def leg_reach(model: mujoco.MjModel, data: mujoco.MjData, feet: list[int]) -> fl
 
 
 def gait_offsets(places: np.ndarray) -> list[float]:
-    """Each foot's share of a period: neighbours alternate, which gives walk, trot and tripod."""
+    """Each foot's phase as a share of the gait period, from the feet's positions (feet, 3).
+
+    Neighbours alternate, which gives a biped's walk, a trot, or a tripod gait.
+    """
     left = places[:, 1] > places[:, 1].mean()
     ahead = [np.sum((left == left[i]) & (places[:, 0] > x)) for i, x in enumerate(places[:, 0])]
     return [float((rank + side) % 2 / 2) for rank, side in zip(ahead, left, strict=True)]
 
 
 def find_tip(model: mujoco.MjModel, base: int, config: RobotConfig) -> tuple[int, np.ndarray]:
-    """The end effector: the last body before the chain ends or forks, and a point in its frame."""
+    """An arm's end effector, and the tool point in its frame.
+
+    Without `robot.end_effector`, it is the last body before the chain ends or forks into fingers.
+    """
     if config.end_effector:
         sites = names_of(model, "site")
         names = [*sites, *names_of(model, "body")]
@@ -145,6 +165,7 @@ def find_tip(model: mujoco.MjModel, base: int, config: RobotConfig) -> tuple[int
 
 
 def _tool_point(model: mujoco.MjModel, data: mujoco.MjData, hand: int) -> np.ndarray:
+    """A site that is named like a tool point, or else the fingertips' middle; world frame."""
     bodies = geometry.subtree(model, hand)
     for site in np.flatnonzero(np.isin(model.site_bodyid, welded_to(model, hand))):
         if re.search(r"tip|tcp|pinch|grasp|attach|gripper|(^|_)ee", model.site(site).name):

@@ -1,4 +1,4 @@
-"""Which way is up and which is forward, in the frame that the file gives the base."""
+"""Inferring which axes point up and forward, in the frame that the file gives the base."""
 
 import re
 from typing import NamedTuple
@@ -9,16 +9,17 @@ import numpy as np
 from rlpipe.config.schema import RobotConfig
 from rlpipe.errors import UserError
 from rlpipe.robots import geometry
+from rlpipe.robots.description import is_biped
 from rlpipe.robots.infer import limbs
 from rlpipe.robots.infer.limbs import Limb
 
 X, Y, Z = AXES = np.eye(3)
-CLEAR = 0.15  # of a leg's length: a smaller offset tells nothing
+CLEAR = 0.15  # share of a leg's length; a smaller offset is no evidence of a direction
 SIDES = {1: r"left|l|l[fhrbm]|[fhrbm]l", -1: r"right|r|r[fhrbm]|[fhbm]r"}
 
 
 class Axes(NamedTuple):
-    """Unit vectors in the file's base frame, and how each was found."""
+    """The up and forward unit vectors in the file's base frame, and how each was found."""
 
     up: np.ndarray
     forward: np.ndarray
@@ -26,7 +27,7 @@ class Axes(NamedTuple):
 
     @property
     def rotation(self) -> np.ndarray:
-        """From the file's base frame to one with +x forward and +z up."""
+        """The rotation matrix from the file's base frame to one with +x forward and +z up."""
         return np.array([self.forward, np.cross(self.up, self.forward), self.up])
 
     def __str__(self) -> str:
@@ -34,8 +35,8 @@ class Axes(NamedTuple):
         return f"up is {name_of(self.up)} ({up}) and forward is {name_of(self.forward)} ({forward})"
 
 
-class Shape(NamedTuple):
-    """The legs in the base's frame, one row each."""
+class LegShapes(NamedTuple):
+    """Measurements of the legs in the base frame, with one row for each leg."""
 
     hips: np.ndarray
     reach: np.ndarray  # from hip to tip, in leg lengths
@@ -46,19 +47,22 @@ class Shape(NamedTuple):
 
 
 def name_of(axis: np.ndarray) -> str:
-    """Such as `-y`."""
+    """The name of a signed coordinate axis, such as `-y`."""
     return "+-"[int(axis.sum() < 0)] + "xyz"[np.abs(axis).argmax()]
 
 
 def find_axes(
     model: mujoco.MjModel, data: mujoco.MjData, base: int, legs: list[Limb], config: RobotConfig
 ) -> Axes:
-    """`data` is in the keyframe, or in the zero pose. Without clear signs, the usual axes stay."""
+    """Find up and forward from the config or the legs. Without clear signs, they are +z and +x.
+
+    `data` is in the file's keyframe, or in the zero pose.
+    """
     given_up, given_forward = (
         None if name is None else AXES["xyz".index(name[-1])] * (-1 if name[0] == "-" else 1)
         for name in (config.up, config.forward)
     )
-    shape = _shape(model, data, base, legs) if legs else None
+    shape = _leg_shapes(model, data, base, legs) if legs else None
     up, why_up = (given_up, "robot.up") if given_up is not None else _up(shape, given_forward)
     if given_forward is None:
         forward, why_forward = _forward(shape, up)
@@ -68,7 +72,7 @@ def find_axes(
     return Axes(up, given_forward, (why_up, "robot.forward"))
 
 
-def _up(shape: Shape | None, forward: np.ndarray | None) -> tuple[np.ndarray, str]:
+def _up(shape: LegShapes | None, forward: np.ndarray | None) -> tuple[np.ndarray, str]:
     options = [axis for axis in (Z, Y, X) if forward is None or not axis @ forward]
     if shape is None:
         return options[0], "assumed"
@@ -83,7 +87,7 @@ def _up(shape: Shape | None, forward: np.ndarray | None) -> tuple[np.ndarray, st
     return axis, "from the hips; its sign is assumed"
 
 
-def _forward(shape: Shape | None, up: np.ndarray) -> tuple[np.ndarray, str]:
+def _forward(shape: LegShapes | None, up: np.ndarray) -> tuple[np.ndarray, str]:
     usual, other = (axis for axis in (X, Z, Y) if not axis @ up)
     if shape is None:
         return usual, "assumed"
@@ -92,26 +96,29 @@ def _forward(shape: Shape | None, up: np.ndarray) -> tuple[np.ndarray, str]:
         agreement = shape.sides * np.sign(np.round(centred @ np.cross(up, axis), 4))
         if abs(agreement.mean()) == 1:
             return axis * agreement[0], "from the legs' names"
+    biped = is_biped(shape.hips)
     spread, knees = np.ptp(shape.hips, axis=0), shape.knee_axes.mean(axis=0)
     sprawls = np.abs(shape.reach @ up).mean() < 0.7 * np.linalg.norm(shape.reach, axis=1).mean()
-    if len(shape.hips) == 2 and max(knees @ usual, knees @ other) < 0.99:
+    if biped and max(knees @ usual, knees @ other) < 0.99:
         axis = min((usual, other), key=spread.dot)
-    elif (len(shape.hips) == 2 or not sprawls) and max(knees @ usual, knees @ other) > 0.8:
+    elif (biped or not sprawls) and max(knees @ usual, knees @ other) > 0.8:
         axis = min((usual, other), key=knees.dot)
     else:
         axis = other if spread @ other > 1.2 * spread @ usual else usual
     toes, knee = shape.toes.mean(axis=0) @ axis, shape.knees.mean(axis=0) @ axis
     if axis is X:
         return axis, "from the legs; its sign is assumed"
-    if len(shape.hips) == 2 and abs(toes) > 0.01:
+    if biped and abs(toes) > 0.01:
         return axis * np.sign(toes), "from the toes"
     if abs(knee) > 0.05:  # a biped's knees point forwards, and most quadrupeds' backwards
-        return axis * np.sign(knee) * (1 if len(shape.hips) == 2 else -1), "from the knees"
+        return axis * np.sign(knee) * (1 if biped else -1), "from the knees"
     return axis, "from the legs; its sign is assumed"
 
 
-def _shape(model: mujoco.MjModel, data: mujoco.MjData, base: int, legs: list[Limb]) -> Shape:
-    """A zero pose may be folded, so the middle of the joints' ranges counts as much."""
+def _leg_shapes(
+    model: mujoco.MjModel, data: mujoco.MjData, base: int, legs: list[Limb]
+) -> LegShapes:
+    """Measure the legs. A zero pose may be folded, so the joints' mid-ranges count equally."""
     middle = data.qpos.copy()
     joints = [j for leg in legs for j in leg.joints if geometry.is_scalar(model, j)]
     joints = [joint for joint in joints if model.jnt_limited[joint]]
@@ -136,10 +143,11 @@ def _shape(model: mujoco.MjModel, data: mujoco.MjData, base: int, legs: list[Lim
             np.array(_side(model, leg)),
         ]
 
-    return Shape(*map(np.array, zip(*map(of_leg, legs), strict=True)))
+    return LegShapes(*map(np.array, zip(*map(of_leg, legs), strict=True)))
 
 
 def _side(model: mujoco.MjModel, leg: Limb) -> int:
+    """1 for a left leg and -1 for a right one, as its names tell; otherwise 0."""
     names = " ".join([model.body(leg.end).name, *(model.joint(j).name for j in leg.joints)])
     words = [word.lower() for word in re.findall("[A-Z]?[a-z]+|[A-Z]+(?![a-z])", names)]
     return sum(side for side, word in SIDES.items() if any(re.fullmatch(word, w) for w in words))

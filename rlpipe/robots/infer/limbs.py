@@ -1,4 +1,4 @@
-"""A robot's limbs, and which of them are legs. None of this depends on which way is up."""
+"""Finding a robot's limbs and which of them are legs, without knowing which way is up."""
 
 import itertools
 from dataclasses import dataclass, replace
@@ -9,8 +9,8 @@ import numpy as np
 from rlpipe.robots import geometry
 from rlpipe.robots.infer import linkage
 
-ALIKE = 0.65  # the least ratio of two limbs' masses
-ENDLESS = 8 * np.pi  # a wheel's range that is as good as none
+ALIKE = 0.65  # the least ratio of the masses of two limbs that count as alike
+ENDLESS = 8 * np.pi  # rad; a hinge with so wide a range counts as unlimited
 
 
 @dataclass(frozen=True)
@@ -22,26 +22,26 @@ class Limb:
     paired: bool = False  # it has a twin, and `joints` leaves out those that they share
 
     def mass(self, model: mujoco.MjModel) -> float:
-        """kg, of what its joints move directly."""
+        """The mass in kg of the links that the limb's joints move directly."""
         own = np.isin(model.body_weldid, model.jnt_bodyid[self.joints])
         return float(model.body_mass[own].sum())
 
     def path(self, model: mujoco.MjModel) -> list[int]:
-        """Its joints that lie between the trunk and its end."""
+        """The limb's joints on the direct path from the trunk to its end."""
         return [joint for joint in geometry.chain(model, self.end) if joint in self.joints]
 
     def hip(self, model: mujoco.MjModel, data: mujoco.MjData) -> np.ndarray:
-        """Where it joins the trunk, in the world."""
+        """The point at which the limb joins the trunk, in the world frame."""
         return data.xanchor[self.path(model)[0]].copy()
 
     def length(self, model: mujoco.MjModel, data: mujoco.MjData) -> float:
-        """m, along its links to the tip."""
+        """The length in m along the limb's links, from hip to tip."""
         points = np.vstack([data.xanchor[self.path(model)], tip(model, data, self.end)])
         return float(np.linalg.norm(np.diff(points, axis=0), axis=1).sum())
 
 
 def tip(model: mujoco.MjModel, data: mujoco.MjData, end: int) -> np.ndarray:
-    """The part of a body's colliders that is farthest from its joint, or a wheel's hub."""
+    """The world position of a body's point that is farthest from its joint, or of a wheel's hub."""
     joint = geometry.chain(model, end)[-1]
     spheres = geometry.body_outline(model, data, end)
     if wheel_radius(model, data, end):
@@ -52,14 +52,14 @@ def tip(model: mujoco.MjModel, data: mujoco.MjData, end: int) -> np.ndarray:
 
 
 def wheel_radius(model: mujoco.MjModel, data: mujoco.MjData, end: int) -> float:
-    """m, if the body is round about a hinge that turns without end. Otherwise zero."""
+    """The body's radius in m if it is round about an unlimited hinge, and otherwise zero."""
     if not (
         geometry.chain(model, end) and geometry.colliders(model, geometry.welded_to(model, end))
     ):
         return 0
     joint = geometry.chain(model, end)[-1]
     bounded = model.jnt_limited[joint] and np.ptp(model.jnt_range[joint]) < ENDLESS
-    if model.jnt_type[joint] != int(geometry.Joint.mjJNT_HINGE) or bounded:
+    if not geometry.is_hinge(model, joint) or bounded:
         return 0
     spheres, angles = geometry.body_outline(model, data, end), np.arange(16) * np.pi / 8
     across = np.linalg.svd(data.xaxis[joint][None])[2][1:]
@@ -76,7 +76,7 @@ def limb_ends(model: mujoco.MjModel, base: int) -> list[int]:
 
 
 def find_limbs(model: mujoco.MjModel, data: mujoco.MjData, base: int) -> list[Limb]:
-    """Those of two joints or more, or with a wheel, in the order of the file."""
+    """The limbs that have at least two joints or a wheel, in the order of the file."""
     found = []
     for joints in _joined_chains(model, base):
         looped = any(joints & loop for loop in linkage.loops(model).values())
@@ -94,12 +94,15 @@ def find_limbs(model: mujoco.MjModel, data: mujoco.MjData, base: int) -> list[Li
             found[outer] = replace(found[outer], joints=both)
     passed = {body for limb in found for body in geometry.ancestry(model, limb.end)[:-1]}
     found = list({limb.end: limb for limb in found if limb.end not in passed}.values())
-    limbs = [_beside_twin(model, limb, found) for limb in sorted(found, key=lambda limb: limb.end)]
+    limbs = [
+        _without_shared_joints(model, limb, found)
+        for limb in sorted(found, key=lambda limb: limb.end)
+    ]
     return [limb for limb in limbs if len(limb.joints) > 1 or wheel_radius(model, data, limb.end)]
 
 
 def likely_legs(model: mujoco.MjModel, limbs: list[Limb]) -> list[Limb]:
-    """The heaviest set of limbs that are all alike."""
+    """The heaviest set of limbs that are alike in mass and in their number of joints."""
     paired = {limb.joints[0]: limb for limb in limbs if limb.paired}.values()  # toes count once
     sets = [[other for other in paired if _alike(model, limb, other)] for limb in paired]
     sets = [legs for legs in sets if len(legs) > 1]
@@ -116,8 +119,11 @@ def _joined_chains(model: mujoco.MjModel, base: int) -> list[set[int]]:
     return chains
 
 
-def _beside_twin(model: mujoco.MjModel, limb: Limb, limbs: list[Limb]) -> Limb:
-    """Without a waist or a spine. Toes are twins too, but have fewer than three joints."""
+def _without_shared_joints(model: mujoco.MjModel, limb: Limb, limbs: list[Limb]) -> Limb:
+    """The limb without the joints, such as a waist, that it shares with a similar limb.
+
+    Toes are similar to each other too, but have fewer than three joints.
+    """
 
     def own(one: Limb, other: Limb) -> Limb:
         return replace(one, joints=sorted(set(one.joints) - set(other.joints)), paired=True)

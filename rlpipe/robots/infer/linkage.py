@@ -10,12 +10,12 @@ from rlpipe.robots import geometry
 
 Eq, Off = mujoco.mjtEq, mujoco.mjtDisableBit
 Misfit = Callable[[mujoco.MjData], np.ndarray]
-# Weights in the search for a pose. What the caller wants of it has the weight 1.
+# Least-squares weights for closed loops, springs at rest and a small move. `misfit` has weight 1.
 CLOSURE, SPRING, STAY = 100.0, 0.03, 0.003
 
 
 def loops(model: mujoco.MjModel) -> dict[str, set[int]]:
-    """The joints around each loop that an active `connect` or `weld` closes, by its name."""
+    """The joints of each loop that an active `connect` or `weld` closes, by the equality's name."""
     found = {}
     for index in np.flatnonzero(model.eq_active0):
         if model.eq_type[index] in (int(Eq.mjEQ_CONNECT), int(Eq.mjEQ_WELD)):
@@ -46,7 +46,7 @@ def sprung_tendons(model: mujoco.MjModel, qpos: np.ndarray, joints: list[int]) -
 
 
 class Linkage:
-    """A model without contacts and limits, in which only the equalities constrain a pose."""
+    """A solver for poses that satisfy a model's equalities. It ignores contacts."""
 
     def __init__(self, model: mujoco.MjModel) -> None:
         self.model = model = copy.copy(model)
@@ -55,14 +55,14 @@ class Linkage:
         self.data = mujoco.MjData(model)
 
     def gaps(self, qpos: np.ndarray) -> np.ndarray:
-        """By how much each row of the equalities is violated, in m or rad. It poses `data`."""
+        """The violation of each equality row at `qpos`, in m or rad. Leaves `data` in that pose."""
         self.data.qpos[:] = qpos
         whole = self.model.neq or self.model.tendon_stiffness.any()
         (mujoco.mj_fwdPosition if whole else mujoco.mj_kinematics)(self.model, self.data)
         return self.data.efc_pos[: self.data.ne].copy()
 
     def jacobian(self, qpos: np.ndarray) -> np.ndarray:
-        """Of the gaps: (rows, nv)."""
+        """(rows, nv): the Jacobian of `gaps` at `qpos`."""
         rows = len(self.gaps(qpos))
         return self.data.efc_J[: rows * self.model.nv].reshape(rows, self.model.nv).copy()
 
@@ -112,7 +112,7 @@ class Linkage:
 
 
 def followers(model: mujoco.MjModel, qpos: np.ndarray, driven: Sequence[int]) -> np.ndarray:
-    """How the other joints' qpos must follow small moves of the driven ones: (len(driven), nq)."""
+    """(len(driven), nq): the change of the passive joints' qpos per unit of each driven joint's."""
     passive = [joint for joint in tied_to(model, driven) if joint not in driven]
     rows = np.zeros((len(driven), model.nq))
     if passive:

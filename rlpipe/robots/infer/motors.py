@@ -1,7 +1,7 @@
 """Which actuator drives which joint, directly or through a tendon or another transmission."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import mujoco
 import numpy as np
@@ -15,7 +15,7 @@ DIRECT = (int(Transmission.mjTRN_JOINT), int(Transmission.mjTRN_JOINTINPARENT))
 
 
 class Motor(NamedTuple):
-    """An actuator, and the hinge or slide that it is there to move."""
+    """An actuator, and the hinge or slide that it drives."""
 
     joint: int
     actuator: int
@@ -23,7 +23,7 @@ class Motor(NamedTuple):
 
 
 def find_motors(model: mujoco.MjModel, data: mujoco.MjData) -> list[Motor]:
-    """In the order of their joints. Of several actuators on one joint, the first counts.
+    """The model's motors, ordered by joint. Of several actuators on a joint, the first counts.
 
     Each tendon gets a joint that nothing else drives, as long as there are any.
     """
@@ -70,20 +70,28 @@ def check_motor_order(model: mujoco.MjModel, motors: Sequence[object]) -> None:
 
 
 def moments(model: mujoco.MjModel, data: mujoco.MjData) -> np.ndarray:
-    """How each actuator's length changes with each degree of freedom: (nu, nv)."""
+    """(nu, nv): the moment arms, or each actuator's change of length per degree of freedom."""
     dense = np.zeros((model.nu, model.nv))
     layout = data.moment_rownnz, data.moment_rowadr, data.moment_colind
     mujoco.mju_sparse2dense(dense, data.actuator_moment, *layout)
     return np.where(np.abs(dense) > 1e-9, dense, 0)
 
 
+def servo_gains(model: mujoco.MjModel, actuators: int | slice | np.ndarray) -> tuple[Any, Any]:
+    """The stiffness kp and the damping kd of one actuator or several, per unit of its length.
+
+    A position servo's force is `kp * (ctrl - length) - kd * velocity`. A torque motor has zeros.
+    """
+    return -model.actuator_biasprm[actuators, 1], -model.actuator_biasprm[actuators, 2]
+
+
 def is_servo(model: mujoco.MjModel, actuator: int) -> bool:
-    """Whether its ctrl is a target for its joint's position, or for its own length."""
-    gain, bias = model.actuator_gainprm[actuator, 0], model.actuator_biasprm[actuator, 1]
+    """Whether the actuator is a position servo: its ctrl is a target for its joint or length."""
+    gain, (kp, _) = model.actuator_gainprm[actuator, 0], servo_gains(model, actuator)
     affine = model.actuator_biastype[actuator] == int(mujoco.mjtBias.mjBIAS_AFFINE)
     geared = model.actuator_trntype[actuator] in DIRECT and model.actuator_gear[actuator, 0] != 1
     plain = not geared and not model.actuator_actnum[actuator]
-    return bool(affine and plain and gain > 0 and np.isclose(gain, -bias))
+    return bool(affine and plain and gain > 0 and np.isclose(gain, kp))
 
 
 def force_range(model: mujoco.MjModel, actuator: int) -> np.ndarray:
@@ -99,7 +107,10 @@ def force_range(model: mujoco.MjModel, actuator: int) -> np.ndarray:
 
 
 def effort_limit(model: mujoco.MjModel, joint: int, actuator: int) -> float:
-    """N m or N at the joint, or for a tendon, of its actuator. Infinite where there is none."""
+    """A motor's largest torque or force in N m or N, or infinity if it has no limit.
+
+    That is at the joint, or for a tendon, at the actuator. `actuator` is -1 if the joint has none.
+    """
     own = np.inf
     if actuator >= 0:
         own = np.abs(force_range(model, actuator)).max()
@@ -111,7 +122,7 @@ def effort_limit(model: mujoco.MjModel, joint: int, actuator: int) -> float:
 
 
 def swinging_inertia(model: mujoco.MjModel, data: mujoco.MjData, dof: int) -> float:
-    """What a torque on the joint meets while the other joints are free."""
+    """The effective inertia of a degree of freedom while all other joints are free."""
     return 1 / geometry.inverse_inertia(model, data, np.eye(model.nv)[[dof]])[0]
 
 

@@ -10,6 +10,7 @@ from rlpipe.robots.names import by_name, matching, names_of
 
 
 def find_keyframe(model: mujoco.MjModel, config: RobotConfig) -> int | None:
+    """The id of `robot.keyframe`, else of one named home* or stand*, else of the first, if any."""
     keys = names_of(model, "key")
     if config.keyframe:
         return keys.index(matching([config.keyframe], keys, "robot.keyframe")[0])
@@ -18,7 +19,7 @@ def find_keyframe(model: mujoco.MjModel, config: RobotConfig) -> int | None:
 
 
 def inside_limits(model: mujoco.MjModel, qpos: np.ndarray) -> np.ndarray:
-    """Joints that start outside their range move to its middle."""
+    """A copy of `qpos` in which each joint that is outside its range is at the range's middle."""
     qpos = qpos.copy()
     for joint in np.flatnonzero(model.jnt_limited).tolist():
         low, high = model.jnt_range[joint]
@@ -29,6 +30,7 @@ def inside_limits(model: mujoco.MjModel, qpos: np.ndarray) -> np.ndarray:
 
 
 def with_overrides(model: mujoco.MjModel, qpos: np.ndarray, config: RobotConfig) -> np.ndarray:
+    """A copy of `qpos` with the joint positions of `robot.default_pose`."""
     qpos = qpos.copy()
     names = [model.joint(j).name for j in range(model.njnt) if geometry.is_scalar(model, j)]
     for name, value in by_name(config.default_pose, names, "robot.default_pose").items():
@@ -42,7 +44,7 @@ def with_overrides(model: mujoco.MjModel, qpos: np.ndarray, config: RobotConfig)
 def ready_to_reach(
     model: mujoco.MjModel, qpos: np.ndarray, hand: int, point: np.ndarray
 ) -> np.ndarray:
-    """The best of many random poses: free to move the hand every way, in front, and untangled."""
+    """An arm's default qpos, by random search: hand in front, far from singular, few contacts."""
     joints = geometry.joints_to(model, hand)
     addresses, dofs = model.jnt_qposadr[joints], model.jnt_dofadr[joints]
     low, high = geometry.limits(model, joints)
@@ -57,7 +59,7 @@ def ready_to_reach(
         data.qpos[addresses] = middle + half * offsets
         mujoco.mj_kinematics(model, data)
         mujoco.mj_comPos(model, data)
-        tip = data.xpos[hand] + data.xmat[hand].reshape(3, 3) @ point
+        tip = geometry.to_world(data, hand, point)
         mujoco.mj_jac(model, data, jacobian, None, tip, hand)
         agility = np.linalg.svd(jacobian[:, dofs], compute_uv=False)[-1]
         sag = max(0, root[2] - data.xanchor[joints, 2].min())

@@ -1,11 +1,11 @@
-"""Rotor inertias: enough to keep servos stable, and not so much that legs cannot give."""
+"""Rotor inertia (armature): enough to keep servos stable, and little enough for compliant legs."""
 
 import mujoco
 import numpy as np
 
 from rlpipe.config.schema import RobotConfig
 from rlpipe.robots import geometry
-from rlpipe.robots.infer.motors import effort_limit, find_motors, swinging_inertia
+from rlpipe.robots.infer.motors import effort_limit, find_motors, servo_gains, swinging_inertia
 from rlpipe.robots.names import by_name, some
 
 MAX_KICK = 10.0  # rad/s that one step at full torque may add
@@ -13,14 +13,21 @@ STEADY_STEPS = 3  # an arm's damping should take this many time steps to stop a 
 USUAL_SHARE = 0.02  # a rotor's inertia, as a share of the robot's about its feet
 
 
-def lighten(
-    spec: mujoco.MjSpec, model: mujoco.MjModel, joints: list[int], body: float, changes: list[str]
+def reduce_armature(
+    spec: mujoco.MjSpec,
+    model: mujoco.MjModel,
+    joints: list[int],
+    robot_inertia: float,
+    changes: list[str],
 ) -> None:
-    """`body` is the robot's inertia about its feet. On rotors that outweigh it, it only bounces."""
-    hinges = [j for j in joints if model.jnt_type[j] == int(geometry.Joint.mjJNT_HINGE)]
-    heavy = [model.joint(j) for j in hinges if model.joint(j).armature[0] > body]
+    """Lower each armature that exceeds `robot_inertia`, the robot's inertia about its feet.
+
+    On such rotors the legs cannot comply, and the robot only bounces.
+    """
+    hinges = [j for j in joints if geometry.is_hinge(model, j)]
+    heavy = [model.joint(j) for j in hinges if model.joint(j).armature[0] > robot_inertia]
     for joint in heavy:
-        own, armature = spec.joint(joint.name), float(f"{USUAL_SHARE * body:.2g}")
+        own, armature = spec.joint(joint.name), float(f"{USUAL_SHARE * robot_inertia:.2g}")
         own.armature, own.damping = armature, own.damping * armature / joint.armature[0]
     if heavy:
         changes.append(
@@ -37,16 +44,19 @@ def add_armature(
     config: RobotConfig,
     changes: list[str],
 ) -> None:
-    """Rotor inertia for links so light that their servo would shake them apart.
+    """Apply `robot.armature`, and add armature to links too light for their servo to be stable.
 
     At its torque limit a servo's damping is integrated explicitly, which overshoots once the
     inertia is below kd * timestep / 2. URDF has no way to state a rotor's inertia.
     """
+    if config.armature == "model":
+        return
     drives = {model.joint(motor.joint).name: motor for motor in find_motors(model, data)}
     wanted = {}
-    for name, (joint, actuator, ratio) in drives.items() if config.armature != "model" else ():
+    for name, (joint, actuator, ratio) in drives.items():
         dof, lever = model.jnt_dofadr[joint], abs(ratio or 1)
-        safe = -model.actuator_biasprm[actuator, 2] * lever**2 * model.opt.timestep
+        _, kd = servo_gains(model, actuator)
+        safe = kd * lever**2 * model.opt.timestep
         inertia = swinging_inertia(model, data, dof)
         kick = lever * effort_limit(model, joint, actuator) * model.opt.timestep / inertia
         if inertia < safe / 2 and MAX_KICK < kick < np.inf:
@@ -59,26 +69,25 @@ def add_armature(
         changes.append(f"Rotor inertia: {listed} (robot.armature).")
 
 
-def steady(
+def add_grasping_armature(
     spec: mujoco.MjSpec,
     model: mujoco.MjModel,
     data: mujoco.MjData,
     joints: list[str],
     changes: list[str],
 ) -> None:
-    """Rotor inertia for an arm that handles things, whose damping would outweigh its links.
+    """Add armature to an arm's joints whose servo damping is large for their links' inertia.
 
     MuJoCo finds contact forces before it applies the servos' damping. So it expects such an arm to
     move further than it then does, and what the arm holds rattles and creeps out of its fingers.
     """
     added = {}
     for joint, actuator, ratio in find_motors(model, data):
-        damping = -model.actuator_biasprm[actuator, 2] * (ratio or 1) ** 2
+        _, kd = servo_gains(model, actuator)
+        damping = kd * (ratio or 1) ** 2
         inertia = swinging_inertia(model, data, model.jnt_dofadr[joint])
-        lacking, name = (
-            STEADY_STEPS * model.opt.timestep * damping - inertia,
-            model.joint(joint).name,
-        )
+        lacking = STEADY_STEPS * model.opt.timestep * damping - inertia
+        name = model.joint(joint).name
         if name in joints and lacking > 0:
             added[name] = spec.joint(name).armature = float(
                 f"{model.joint(joint).armature[0] + lacking:.2g}"

@@ -1,4 +1,4 @@
-"""Servos on every driven joint, with gains derived from the model."""
+"""Installing a PD servo on every driven joint, with gains derived from the model."""
 
 from typing import NamedTuple
 
@@ -25,7 +25,7 @@ TRUNK_SHARE = 0.25  # of the robot's mass; a joint outside the legs that bears m
 
 
 class Gains(NamedTuple):
-    """Of one servo, at its joint."""
+    """One servo's stiffness, damping and effort limit, at its joint."""
 
     kp: float
     kd: float
@@ -44,9 +44,11 @@ def install_servos(
     config: RobotConfig,
     changes: list[str],
 ) -> None:
-    """`limbs` are the joints that the task needs, or None for all. `wheels` gives radii by joint.
+    """Replace the actuators under `base` by PD servos, and those of wheels by velocity servos.
 
-    `height` is a legged robot's standing height or its legs' reach, and None for any other.
+    `limbs` are the joints that the task needs, or None for all. `height` is a legged robot's
+    standing height or its legs' reach in m, and None for any other robot. `wheels` has radii by
+    joint.
     """
     drives = planned_motors(model, data, base, limbs, config)
     names = [model.joint(drive.joint).name for drive in drives]
@@ -64,7 +66,7 @@ def install_servos(
         effort = efforts.get(name, lever * effort_limit(model, joint, actuator))
         if height and effort == np.inf:  # the weight's moment at standing height
             weight = model.body_subtreemass[base] * 9.81
-            hinge = model.jnt_type[joint] == int(geometry.Joint.mjJNT_HINGE)
+            hinge = geometry.is_hinge(model, joint)
             effort = float(f"{weight * (wheels.get(joint, height) if hinge else 2):.2g}")
             unlimited.append(name)
         own_kp = model.actuator_gainprm[actuator, 0] * lever**2 if servo and keep else None
@@ -73,10 +75,12 @@ def install_servos(
             gains = Gains(0, float(f"{share / 0.03:.3g}"), effort)
         else:
             kp = kps.get(name, own_kp)
-            most = effort / (config.biped_full_torque_at if biped else config.full_torque_at)
+            max_kp = effort / (config.biped_full_torque_at if biped else config.full_torque_at)
             if _is_held_waist(model, joint, base, limbs):
-                most = np.inf  # under a soft one, the pelvis would swing against the trunk
-            gains = _derive(model, data, joint, effort, base, height, most, kp, biped, config)
+                max_kp = np.inf  # under a soft waist, the pelvis would swing against the trunk
+            gains = _derive_gains(
+                model, data, joint, effort, base, height, max_kp, kp, biped, config
+            )
         kd, passive = kds.get(name, gains.kd), model.dof_damping[model.jnt_dofadr[joint]]
         if servo and passive > kd:  # such models let the joint's damping stand in for the servo's
             undamped.append(name)
@@ -89,8 +93,9 @@ def install_servos(
             spec.joint(name).damping = np.zeros_like(spec.joint(name).damping)
         if name in efforts:
             spec.joint(name).actfrclimited = 0
-        (_on_joint if drive.ratio is None else _on_tendon)(spec, model, drive, made[name])
-    _tell(model, made, unlimited, changes)
+        add_servo = _add_joint_servo if drive.ratio is None else _add_tendon_servo
+        add_servo(spec, model, drive, made[name])
+    _record_changes(model, made, unlimited, changes)
     if undamped:
         changes.append(f"The servos' kd replaces the damping of {len(undamped)} joints.")
     if absorbed:
@@ -131,13 +136,13 @@ def planned_motors(
     return sorted(kept + added, key=lambda motor: motor[:2])
 
 
-def _tell(
+def _record_changes(
     model: mujoco.MjModel, made: dict[str, Gains], unlimited: list[str], changes: list[str]
 ) -> None:
     wheels = [name for name, gains in made.items() if not gains.kp]
     if servos := [gains for gains in made.values() if gains.kp]:
         kps, kds, efforts = zip(*servos, strict=True)
-        within = ", within their torque limits" * (max(efforts) < np.inf and not unlimited)
+        within = ", within their torque limits" if max(efforts) < np.inf and not unlimited else ""
         changes.append(
             f"Put PD servos on {len(servos)} joints{within}: kp {min(kps):.3g} "
             f"to {max(kps):.3g}, kd {min(kds):.3g} to {max(kds):.3g} (robot.kp, robot.kd)."
@@ -150,8 +155,9 @@ def _tell(
     if unlimited:
         free = [n for n in unlimited if n not in wheels and not model.joint(n).limited[0]]
         turn = f"{len(free)} have no range either, and move without a stop (robot.joint_range). "
+        turn = turn if free else ""
         changes.append(
-            f"{len(unlimited)} joints state no torque limit: {some(unlimited)}. {turn * bool(free)}"
+            f"{len(unlimited)} joints state no torque limit: {some(unlimited)}. {turn}"
             f"They get up to {max(made[name].effort for name in unlimited):g} N m, from the "
             "robot's weight (robot.effort_limit)."
         )
@@ -177,19 +183,19 @@ def _is_held_waist(model: mujoco.MjModel, joint: int, base: int, limbs: list[int
     return limbs is not None and joint not in limbs and share > TRUNK_SHARE
 
 
-def _derive(
+def _derive_gains(
     model: mujoco.MjModel,
     data: mujoco.MjData,
     joint: int,
     effort: float,
     base: int,
     height: float | None,
-    most: float,
+    max_kp: float,
     kp: float | None,
     biped: bool,
     config: RobotConfig,
 ) -> Gains:
-    """`most` bounds the kp that is inferred for a legged robot."""
+    """Derive a joint's gains from its inertia and load. `max_kp` bounds a legged robot's kp."""
     dof = model.jnt_dofadr[joint]
     unit, response = np.eye(model.nv)[dof], np.zeros(model.nv)
     if height is None:
@@ -205,7 +211,7 @@ def _derive(
         inertia = swinging_inertia(model, data, dof)
         # The weight's moment at standing height per radian.
         toppling = model.body_subtreemass[base] * 9.81 * height
-        kp = kp or min(max(toppling, inertia * BANDWIDTH**2), most)
+        kp = kp or min(max(toppling, inertia * BANDWIDTH**2), max_kp)
         # Without rotor inertia, a light leg chatters on the ground, and so its foot slips.
         damping_ratio, least_s = 0.5, config.leg_damping_s * (1 if model.dof_armature[dof] else 2)
         least_s = max(least_s, config.biped_damping_s) if biped else least_s
@@ -213,8 +219,10 @@ def _derive(
     return Gains(float(f"{kp:.3g}"), float(f"{kd:.3g}"), effort)
 
 
-def _on_tendon(spec: mujoco.MjSpec, model: mujoco.MjModel, motor: Motor, gains: Gains) -> None:
-    """A servo of the transmission's own length. `gains` are as its joint feels them."""
+def _add_tendon_servo(
+    spec: mujoco.MjSpec, model: mujoco.MjModel, motor: Motor, gains: Gains
+) -> None:
+    """Make an actuator a servo of its transmission's length. `gains` are given at the joint."""
     servo, lever = spec.actuator(model.actuator(motor.actuator).name), abs(motor.ratio or 1)
     low, high = force_range(model, motor.actuator)
     servo.set_to_position(kp=gains.kp / lever**2, kv=gains.kd / lever**2)
@@ -226,8 +234,10 @@ def _on_tendon(spec: mujoco.MjSpec, model: mujoco.MjModel, motor: Motor, gains: 
     servo.forcerange = np.sign([low, high]) * (gains.effort / lever if servo.forcelimited else 0)
 
 
-def _on_joint(spec: mujoco.MjSpec, model: mujoco.MjModel, motor: Motor, gains: Gains) -> None:
-    """In place of all actuators on the joint. Without a kp, it is a servo of speed."""
+def _add_joint_servo(
+    spec: mujoco.MjSpec, model: mujoco.MjModel, motor: Motor, gains: Gains
+) -> None:
+    """Replace all actuators on a joint by one servo. With kp = 0, it is a velocity servo."""
     joint, target = motor.joint, model.joint(motor.joint).name
     for old in list(spec.actuators):
         if int(old.trntype) in DIRECT and old.target == target:

@@ -6,6 +6,7 @@ import mujoco
 import numpy as np
 
 from rlpipe.robots import geometry
+from rlpipe.robots.description import is_biped
 from rlpipe.robots.infer import anatomy, limbs, linkage
 from rlpipe.robots.infer.linkage import Linkage
 
@@ -47,7 +48,7 @@ class Leg:
         self.joints = [joint for joint in tied if joint not in still]
         self.hip, tip = data.xanchor[self.path[0]].copy(), limbs.tip(model, data, foot)
         self.length = limbs.Limb(foot, self.path).length(model, data) + 1e-9
-        hinges = [j for j in self.joints if model.jnt_type[j] == int(geometry.Joint.mjJNT_HINGE)]
+        hinges = [j for j in self.joints if geometry.is_hinge(model, j)]
         pitches = [joint for joint in hinges if abs(data.xaxis[joint, 1]) > 0.9]
         self.knees = pitches[1:-1]
         self.swings = len(pitches) >= 2  # in the plane of forward and up, under the body
@@ -84,16 +85,16 @@ class Leg:
             self.under[0] = data.xanchor[tops, 0].mean()
 
     def place(self, qpos: np.ndarray) -> np.ndarray:
-        """Where the foot is in a pose."""
+        """The foot's position at `qpos`."""
         self.solver.gaps(qpos)
         return self._place(self.solver.data)
 
     def depth(self, qpos: np.ndarray) -> float:
-        """m, of the foot below the hip."""
+        """How far the foot is below the hip at `qpos`, in m."""
         return float(self.hip[2] - self.place(qpos)[2])
 
     def full_depth(self, qpos: np.ndarray, sprawls: bool) -> float:
-        """m that it reaches below the hip."""
+        """How far the stretched leg reaches below the hip, in m."""
         at_zero = self.hip[2] - self.at_zero[2]
         if self.hangs and at_zero > STRAIGHT[0] * self.length:
             return at_zero
@@ -116,7 +117,7 @@ class Leg:
         return self.looped or bool(np.all(np.minimum(angles - low, high - angles) >= ROOM))
 
     def reaching(self, qpos: np.ndarray, goal: np.ndarray, sprawls: bool) -> np.ndarray:
-        """A pose with the foot at `goal`. Of a sprawling leg, only the height counts."""
+        """A qpos with the foot at `goal`. For a sprawling leg, only the goal's height counts."""
         model, scale = self.model, max(self.hip[2] - goal[2], 1e-3)
 
         def misfit(data: mujoco.MjData) -> np.ndarray:
@@ -151,13 +152,13 @@ class Leg:
         return best
 
     def _place(self, data: mujoco.MjData) -> np.ndarray:
-        return data.xpos[self.foot] + data.xmat[self.foot].reshape(3, 3) @ self.point
+        return geometry.to_world(data, self.foot, self.point)
 
 
 def _laid_flat(outline: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
-    """For a foot that stands on its toe or heel: the turn that lays it flat, and its sole's middle.
+    """The rotation that lays flat a foot which stands on its toe or heel, and its sole's middle.
 
-    `outline` has spheres (x, y, z, radius). None if it is flat already, or has no long side.
+    `outline` has spheres (x, y, z, radius). Returns None if the foot is flat, or has no long side.
     """
     pitches = np.radians(np.arange(-60, 60.1, 0.25))
     x, _, z, radius = outline.T
@@ -178,12 +179,13 @@ def _laid_flat(outline: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
 def find_stance(
     model: mujoco.MjModel, qpos: np.ndarray, feet: list[int], motors: Collection[int]
 ) -> np.ndarray:
-    """Level feet under the hips, and the centre of mass over them. `motors` are joints.
+    """A standing qpos: level feet under the hips, and the centre of mass over them.
 
-    A zero pose that is such a stance stays, and so do sprawling legs that hold the body up.
+    `motors` are the driven joints. A zero pose that is such a stance is kept, and so are sprawling
+    legs that hold the body up.
     """
     trunk = set.intersection(*(set(geometry.chain(model, foot)) for foot in feet))
-    solver, biped = Linkage(model), len(feet) == 2
+    solver, biped = Linkage(model), is_biped(feet)
     own = [foot for foot in feet if len(set(geometry.chain(model, foot)) - trunk) >= 2]
     legs = [Leg(solver, qpos, foot, trunk, motors, biped) for foot in own]
     if not legs:
@@ -223,8 +225,8 @@ def find_stance(
     return pose if balanced or sprawls else standing(level, off_centre)
 
 
-def closed(model: mujoco.MjModel, qpos: np.ndarray, held: Collection[int]) -> np.ndarray:
-    """The pose with its loops closed and its couplings met, by moving the joints not `held`."""
+def close_loops(model: mujoco.MjModel, qpos: np.ndarray, held: Collection[int]) -> np.ndarray:
+    """A qpos near this one that satisfies all equalities. The joints `held` do not move."""
     if not model.neq or np.abs((solver := Linkage(model)).gaps(qpos)).max(initial=0) < 1e-6:
         return qpos
     free = [joint for joint in linkage.tied_to(model, held) if joint not in held]

@@ -13,7 +13,7 @@ TOLERANCE_M = 0.01
 def mirror_motors(
     model: mujoco.MjModel, data: mujoco.MjData, base: int, driven: list[Motor]
 ) -> list[tuple[int, int]] | None:
-    """The mirror images of the motors' joints, if their tendons mirror in the same way."""
+    """`mirror_joints` for the motors' joints, or None if their tendons do not mirror likewise."""
     joints = [motor.joint for motor in driven]
     images = mirror_joints(model, data, base, joints)
     if images is None or not any(motor.ratio for motor in driven):
@@ -27,7 +27,7 @@ def mirror_motors(
 def mirror_joints(
     model: mujoco.MjModel, data: mujoco.MjData, base: int, joints: list[int]
 ) -> list[tuple[int, int]] | None:
-    """For each joint, the place in `joints` of its mirror image and the sign between the two."""
+    """For each joint, its mirror image's index in `joints` and their sign. None if asymmetric."""
     anchors = geometry.to_local(data, base, data.xanchor[joints])
     axes = data.xaxis[joints] @ data.xmat[base].reshape(3, 3)
     hinge = model.jnt_type[joints] == int(geometry.Joint.mjJNT_HINGE)

@@ -56,7 +56,7 @@ PNG = b"\x89PNG\r\n\x1a\n"
 
 
 def parse(path: Path) -> ET.Element:
-    """The root element of a model's file."""
+    """Parse a model file within the size limits, and return its root element."""
     if path.stat().st_size > MAX_FILE_MB * 1e6:
         raise UserError(f"{path} is over the limit of {MAX_FILE_MB} MB for a model file.")
     try:
@@ -85,6 +85,12 @@ def require_bounded(root: ET.Element, path: Path) -> None:
     _Expansion(path, (path,), Counter(), root.tag == "mujoco").measure(root)
     if root.tag == "robot":
         _require_tree(root, path)
+
+
+def require_small_assets(path: Path, files: Iterable[Path]) -> None:
+    """Refuse a model whose asset files together are too large."""
+    if sum(file.stat().st_size for file in files) > MAX_ASSETS_MB * 1e6:
+        raise UserError(f"The assets of {path} are over the limit of {MAX_ASSETS_MB} MB.")
 
 
 def require_small_images(path: Path, textures: Iterable[Path], heights: Iterable[Path]) -> None:
@@ -165,7 +171,7 @@ class _Expansion:
             places.insert(0, self.path.parent / written)
         file = next((place.resolve() for place in places if place.is_file()), None)
         if file is None:
-            raise UserError(f"{chain[-1]}: <{element.tag}> names {places[0]}, which is no file.")
+            raise UserError(f"{chain[-1]}: <{element.tag}> names {places[0]}, which is not a file.")
         if file in chain:
             circle = " -> ".join(step.name for step in (*chain[chain.index(file) :], file))
             raise UserError(f"{file} includes or attaches itself: {circle}. Remove that reference.")
@@ -178,7 +184,7 @@ class _Expansion:
         return file, root
 
     def _totals(self, element: ET.Element, above: tuple[tuple[str, str], ...]) -> Counter[str]:
-        """`above` holds the tag and the name of each element that this one lies in."""
+        """The totals of an element and its children. `above` has its ancestors' tags and names."""
         _require_settings(element, self.path)
         totals, own = _own_totals(element), (element.tag, element.get("name", ""))
         if element.tag in ("body", "joint", "geom", "site") and own[1]:
@@ -197,7 +203,7 @@ class _Expansion:
         return totals
 
     def _attached(self, attach: ET.Element, above: tuple[tuple[str, str], ...]) -> Counter[str]:
-        """At most what an <attach> copies."""
+        """An upper bound on the totals of what an <attach> copies."""
         if "model" in attach.attrib:
             return self.models.get(attach.attrib["model"]) or sum(self.models.values(), Counter())
         tag = "body" if "body" in attach.attrib else "frame"
@@ -210,7 +216,7 @@ class _Expansion:
 
 
 def _own_totals(element: ET.Element) -> Counter[str]:
-    """What an element makes, apart from its children."""
+    """The totals of an element, without its children."""
     tag, totals = element.tag, Counter(elements=1)
     if tag in KINDS:
         totals[KINDS[tag]] = 1
@@ -252,7 +258,7 @@ def _require_settings(element: ET.Element, path: Path) -> None:
 
 
 def _numbers(element: ET.Element, key: str) -> list[int]:
-    """An attribute's first few numbers, as counts. MuJoCo names the fault in any other text."""
+    """An attribute's first few numbers as counts. Other text is left for MuJoCo to report."""
     try:
         words = element.get(key, "").split(maxsplit=6)[:6]
         return [int(min(max(float(word), 0), 1e18)) for word in words]

@@ -1,4 +1,4 @@
-"""Inertias that no body can have, which exporters and hand-written files often hold."""
+"""Repairing physically impossible inertias, which exported and hand-written files often have."""
 
 import xml.etree.ElementTree as ET
 
@@ -12,8 +12,8 @@ MOMENTS = ("ixx", "iyy", "izz", "ixy", "ixz", "iyz")
 NEGLIGIBLE = 0.01  # of the whole robot's mass times its span squared
 
 
-def possible(moments: np.ndarray) -> np.ndarray:
-    """Of the six `MOMENTS`. A tensor that is not positive definite loses its products."""
+def _positive_definite(moments: np.ndarray) -> np.ndarray:
+    """The six `MOMENTS` unchanged if they are valid, or else a positive diagonal tensor."""
     tensor = moments[[[0, 3, 4], [3, 1, 5], [4, 5, 2]],].reshape(3, 3)
     if not tensor.any() or np.linalg.eigvalsh(tensor)[0] > 1e-14:
         return moments
@@ -22,27 +22,33 @@ def possible(moments: np.ndarray) -> np.ndarray:
 
 
 def mend_urdf_tensors(root: ET.Element, changes: list[str]) -> None:
-    """MuJoCo's URDF reader stops at these."""
+    """Repair a URDF's inertia tensors that are not positive definite, which MuJoCo refuses."""
     mended = []
     for link in root.findall("link"):
         for inertia in link.findall("inertial/inertia"):
             moments = np.array([float(inertia.get(key, 0)) for key in MOMENTS])
-            if np.isfinite(moments).all() and (better := possible(moments)) is not moments:
+            if (
+                np.isfinite(moments).all()
+                and (better := _positive_definite(moments)) is not moments
+            ):
                 inertia.attrib.update(zip(MOMENTS, map(str, better), strict=True))
                 mended.append(link.get("name", ""))
-    _tell(mended, changes)
+    _record_changes(mended, changes)
 
 
 def mend_inertias(spec: mujoco.MjSpec, changes: list[str]) -> None:
-    """Also gives massless moving bodies a mass. Other faults are left for the compiler to name."""
+    """Repair impossible inertias, and give massless moving bodies a mass.
+
+    Other faults are left for MuJoCo's compiler to report.
+    """
     mended = []
     for body in spec.bodies[1:]:
         full = bool(np.isfinite(body.fullinertia).all())
         moments = np.array(body.fullinertia) if full else np.append(body.inertia, np.zeros(3))
-        if (full or (moments < 0).any()) and (better := possible(moments)) is not moments:
+        if (full or (moments < 0).any()) and (better := _positive_definite(moments)) is not moments:
             (body.fullinertia if full else body.inertia)[:] = better[: 6 if full else 3]
             mended.append(body.name)
-    _tell(mended, changes)
+    _record_changes(mended, changes)
     try:
         spec.compile()
     except ValueError as error:
@@ -56,7 +62,10 @@ def mend_inertias(spec: mujoco.MjSpec, changes: list[str]) -> None:
 def mend_placeholders(
     spec: mujoco.MjSpec, model: mujoco.MjModel, data: mujoco.MjData, base: str, changes: list[str]
 ) -> None:
-    """Inertias such as ixx = iyy = izz = 1, for which a link would be larger than its robot."""
+    """Estimate from its shapes each link's inertia that implies a link larger than the robot.
+
+    Such values, as ixx = iyy = izz = 1, are placeholders.
+    """
     bodies = geometry.subtree(model, model.body(base).id)
     geoms = np.flatnonzero(np.isin(model.geom_bodyid, bodies))
     reach = np.linalg.norm(data.geom_xpos - data.xipos[model.geom_bodyid], axis=1)
@@ -77,7 +86,7 @@ def mend_placeholders(
         )
 
 
-def _tell(mended: list[str], changes: list[str]) -> None:
+def _record_changes(mended: list[str], changes: list[str]) -> None:
     if mended:
         changes.append(
             f"The inertia of {some(mended)} is not positive definite, so only the sizes of its "

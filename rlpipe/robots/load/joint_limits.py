@@ -85,7 +85,7 @@ def place_locked(spec: mujoco.MjSpec, locks: list[Lock]) -> None:
 
 
 def _range(joint: ET.Element, limit: ET.Element) -> tuple[float, float]:
-    """(lower, upper) in rad or m. They are (0, 0) for one side alone on a joint without a range."""
+    """A joint's (lower, upper) in rad or m. A one-sided limit on an unranged joint gives (0, 0)."""
     low, high = (float(limit.get(side, 0)) for side in SIDES)
     missing = [side for side in SIDES if side not in limit.attrib]
     if missing and joint.get("type") not in RANGED:

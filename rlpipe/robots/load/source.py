@@ -1,6 +1,5 @@
 """Finding a robot's file and reading it into an editable MjSpec."""
 
-import contextlib
 import xml.etree.ElementTree as ET
 from collections.abc import Iterator
 from pathlib import Path
@@ -17,7 +16,7 @@ from rlpipe.robots.load.urdf import read_urdf
 
 
 def locate(config: RobotConfig) -> Path:
-    """The model's file. A Menagerie robot is downloaded if it is not on disk yet."""
+    """The path of the robot's file. A Menagerie robot is downloaded if it is not on disk yet."""
     if config.path:
         path = Path(config.path).expanduser()
         if not path.is_file():
@@ -44,7 +43,7 @@ def locate(config: RobotConfig) -> Path:
 
 
 def load(path: Path, config: RobotConfig, scratch: Path, changes: list[str]) -> mujoco.MjSpec:
-    """The file as a spec that compiles, with absolute asset paths and everything named."""
+    """Read MJCF or URDF into a spec that compiles, with absolute asset paths and named parts."""
     root = _parse(path)
     bounds.require_bounded(root, path)
     try:
@@ -53,8 +52,8 @@ def load(path: Path, config: RobotConfig, scratch: Path, changes: list[str]) -> 
         elif path.suffix == ".xml":
             spec = mujoco.MjSpec.from_file(str(path))
         else:  # MuJoCo picks its reader by the suffix, and knows neither .mjcf nor .XML
-            with contextlib.chdir(path.parent):
-                spec = mujoco.MjSpec.from_string(ET.tostring(root, encoding="unicode"))
+            virtual = f"{path}.xml"
+            spec = mujoco.MjSpec.from_file(virtual, include={virtual: ET.tostring(root, "utf-8")})
     except ValueError as error:
         raise UserError(f"MuJoCo cannot read {path}: {error}") from None
     bounds.require_plain_names(spec, path)
@@ -67,6 +66,7 @@ def load(path: Path, config: RobotConfig, scratch: Path, changes: list[str]) -> 
 
 
 def compile_spec(spec: mujoco.MjSpec) -> mujoco.MjModel:
+    """Compile a spec. Raises a UserError with MuJoCo's message if that fails."""
     try:
         return spec.compile()
     except ValueError as error:
@@ -95,14 +95,15 @@ def _parse(path: Path) -> ET.Element:
 
 
 def _find_assets(spec: mujoco.MjSpec, path: Path) -> None:
-    missing, size = [], 0
+    """Make the assets' paths absolute, and refuse those that are missing or too large."""
+    missing, files = [], []
     for asset, folder in file_assets(spec):
         written = Path(asset.file.replace("\\", "/"))
         file = path.parent / folder / (written.name if spec.strippath else written)
         asset.name = asset.name or file.stem
         asset.file = str(file)
         if file.is_file():
-            size += file.stat().st_size
+            files.append(file)
         else:
             missing.append(f"  {asset.name}: {file}")
     spec.strippath = False
@@ -114,8 +115,7 @@ def _find_assets(spec: mujoco.MjSpec, path: Path) -> None:
             f"{path} names mesh or texture files that are missing. Put them there, or correct "
             "the paths or <compiler meshdir>:\n" + "\n".join(missing)
         )
-    if size + sum(file.stat().st_size for file in faces) > bounds.MAX_ASSETS_MB * 1e6:
-        raise UserError(f"The assets of {path} are over the limit of {bounds.MAX_ASSETS_MB} MB.")
+    bounds.require_small_assets(path, files + faces)
     textures, heights = (
         [Path(a.file) for a in kind if a.file] for kind in (spec.textures, spec.hfields)
     )
@@ -123,7 +123,7 @@ def _find_assets(spec: mujoco.MjSpec, path: Path) -> None:
 
 
 def _name_everything(spec: mujoco.MjSpec) -> None:
-    """Reports and overrides go by name, and ids shift as the model is edited."""
+    """Name the unnamed parts. Reports and overrides go by name, since ids shift with edits."""
     for index, body in enumerate(spec.bodies):
         body.name = body.name or f"body{index}"
         for kind, parts in (("joint", body.joints), ("geom", body.geoms), ("site", body.sites)):

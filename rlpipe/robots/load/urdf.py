@@ -1,16 +1,17 @@
-"""URDF as ROS packages ship it, made readable for MuJoCo."""
+"""Reading a URDF, as ROS packages ship it, into an MjSpec."""
 
 import os
 import shutil
 import xml.etree.ElementTree as ET
 from collections.abc import Mapping
 from pathlib import Path
+from urllib.parse import unquote
 
 import mujoco
 
 from rlpipe.config.schema import RobotConfig
 from rlpipe.errors import UserError
-from rlpipe.robots.load.bounds import MAX_ASSETS_MB
+from rlpipe.robots.load.bounds import require_small_assets
 from rlpipe.robots.load.inertia import mend_urdf_tensors
 from rlpipe.robots.load.joint_limits import place_locked, read_limits
 from rlpipe.robots.names import some
@@ -21,6 +22,7 @@ VISUAL_GROUP, HIDDEN_GROUP = 2, 3
 def read_urdf(
     root: ET.Element, path: Path, config: RobotConfig, scratch: Path, changes: list[str]
 ) -> mujoco.MjSpec:
+    """Convert the parsed URDF `root` to a spec. Meshes are copied or converted into `scratch`."""
     dropped, missing = [], []
     staged: dict[Path, Path | None] = {}
     _drop_empty_shapes(root, changes)
@@ -37,10 +39,7 @@ def read_urdf(
             if file and file.suffix.lower() == ".dae" and shape.tag == "visual":
                 file = None  # these are slow to convert, and often too fine to draw in software
             if file and file not in staged:
-                if sum(mesh.stat().st_size for mesh in (*staged, file)) > MAX_ASSETS_MB * 1e6:
-                    raise UserError(
-                        f"The assets of {path} are over the limit of {MAX_ASSETS_MB} MB."
-                    )
+                require_small_assets(path, [*staged, file])
                 staged[file] = stage_mesh(file, scratch / f"{file.stem}_{len(staged)}")
             if file and staged[file]:
                 mesh.set("filename", str(staged[file]))
@@ -49,6 +48,8 @@ def read_urdf(
                 dropped.append(Path(written).name)
             else:
                 cause = "cannot be read; convert it to STL or OBJ" if file else "is missing"
+                if not file and "%" in written:
+                    cause += " (%20 stands for a space in a URI, and not in a plain path)"
                 missing.append(f"  link {link.get('name')}: {written} {cause}")
     if missing:
         raise UserError(
@@ -71,7 +72,7 @@ def read_urdf(
 
 
 def _drop_empty_shapes(root: ET.Element, changes: list[str]) -> None:
-    """A shape of size zero is a common placeholder, which MuJoCo refuses."""
+    """Remove shapes of size zero, which are common placeholders that MuJoCo refuses."""
     emptied = []
     for link in root.findall("link"):
         for shape in (*link.findall("visual"), *link.findall("collision")):
@@ -89,9 +90,10 @@ def _drop_empty_shapes(root: ET.Element, changes: list[str]) -> None:
 
 
 def _keep_massless(root: ET.Element) -> None:
-    """In URDF a link without <inertial> has no mass. MuJoCo would fill its shapes with water.
+    """Give fixed links without <inertial> zero mass, as URDF defines it.
 
-    That guess is left to links that move, which need a mass, and to files that state none at all.
+    MuJoCo would give their shapes the density of water. That estimate is kept for links that move,
+    which need a mass, and for files that state no mass at all.
     """
     if root.find("link/inertial") is None:
         return
@@ -106,21 +108,24 @@ def _keep_massless(root: ET.Element) -> None:
 
 
 def _resolve(written: str, urdf: Path, packages: Mapping[str, str]) -> Path | None:
-    written = written.replace("\\", "/").removeprefix("file://")
-    if written.startswith(("package://", "model://")):
-        package, _, inside = written.partition("://")[2].partition("/")
+    """The file that a <mesh> names, or None. As in ROS, a URI is percent-decoded; a path is not."""
+    scheme, _, name = written.replace("\\", "/").rpartition("://")
+    if scheme:
+        name = unquote(name)
+    if scheme in ("package", "model"):
+        package, _, inside = name.partition("/")
         ros = [Path(p) for p in os.environ.get("ROS_PACKAGE_PATH", "").split(os.pathsep) if p]
         folders = [Path(packages[package]).expanduser()] if package in packages else []
         folders += [parent / package for parent in (*urdf.parents, *ros)]
         folders += urdf.parents[:3]  # a package's folder is often renamed when it is copied
         candidates = [folder / inside for folder in folders]
     else:
-        candidates = [folder / written for folder in urdf.parents[:2]]
+        candidates = [folder / name for folder in urdf.parents[:2]]
     return next((file.resolve() for file in candidates if file.is_file()), None)
 
 
 def stage_mesh(file: Path, stem: Path) -> Path | None:
-    """A copy that MuJoCo can read, under a name of its own, or None."""
+    """Copy or convert a mesh to a file at `stem` that MuJoCo can read. None if that fails."""
     copy = Path(shutil.copyfile(file, f"{stem}{file.suffix.lower()}"))
     if _readable(copy):
         return copy

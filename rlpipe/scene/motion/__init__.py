@@ -1,1 +1,1 @@
-"""Recorded motions: read from users' files, fitted to a robot, and kept beside its model."""
+"""Motion clips: read from users' files, fitted to a robot, and stored beside its model."""

@@ -19,7 +19,7 @@ MAX_OPCODES = 2_000_000  # of a pickle. A number in a Python list takes one, and
 MAX_AXES = 4
 
 
-def require_honest_npz(file: Path) -> None:
+def require_bounded_npz(file: Path) -> None:
     """Refuse an archive that unpacks too large, or whose arrays declare more than they hold."""
     with zipfile.ZipFile(file) as archive:
         if sum(member.file_size for member in archive.infolist()) > MAX_FILE_MB * 1e6:
@@ -43,7 +43,7 @@ def require_honest_npz(file: Path) -> None:
 
 
 def unpickled(file: Path) -> Any:
-    """What a pickle of containers, numbers, strings and plain arrays holds."""
+    """Load a pickle that holds only containers, numbers, strings and plain arrays."""
     content = file.read_bytes()
     # The scan fails at a length that the file does not hold, which the unpickler would allocate.
     for count, (opcode, argument, _) in enumerate(pickletools.genops(content)):
@@ -60,13 +60,16 @@ def unpickled(file: Path) -> Any:
 
 
 def as_array(name: str, value: Any, dtype: type, most: int = MAX_ELEMENTS) -> np.ndarray:
-    """An array from a stored value. A pickle's lists may repeat one row any number of times."""
+    """Convert a loaded value to an array of at most `most` elements.
+
+    The size is checked first, since a small pickle's lists may repeat one row any number of times.
+    """
     shape, inner = list[int](), value
     while isinstance(inner, list | tuple) and inner and len(shape) <= MAX_AXES:
         shape.append(len(inner))
         inner = inner[0]
     if isinstance(inner, dict | set | frozenset) or len(shape) > MAX_AXES:
-        raise UserError(f"its {name} is no array.")
+        raise UserError(f"its {name} is not an array.")
     _require_size(name, (*shape, *np.shape(inner)), most)
     return np.asarray(value, dtype)
 
@@ -79,7 +82,7 @@ def _require_size(name: str, shape: tuple[int, ...], most: int = MAX_ELEMENTS) -
 
 
 class _ArraysOnly(pickle.Unpickler):
-    """Offers stand-ins for NumPy's constructors, which build only from bytes in the file."""
+    """An unpickler that allows only NumPy's constructors, and builds only from the file's bytes."""
 
     def find_class(self, module: str, name: str) -> Any:
         builders = {
@@ -101,7 +104,7 @@ class _ArraysOnly(pickle.Unpickler):
 
 
 def _bare_array(shape: Any, *_: Any) -> None:
-    """NumPy's own pickles only name this class, and never call it."""
+    """Refuse a call of `np.ndarray`. NumPy's own pickles name that class, but never call it."""
     raise UserError("it declares an array whose numbers it does not hold. Save the file again.")
 
 

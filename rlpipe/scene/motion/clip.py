@@ -12,14 +12,14 @@ import numpy as np
 from rlpipe.errors import UserError
 from rlpipe.robots import geometry
 from rlpipe.robots.geometry import Geom, Joint
-from rlpipe.scene.motion.arrays import require_honest_npz
+from rlpipe.scene.motion.arrays import require_bounded_npz
 
 FILE = "clip.npz"
 FAR_M = 1e3
 
 
 class Skeleton:
-    """All of one robot that a clip moves: its base if that is free, and every hinge and slide."""
+    """The parts of a robot that a clip moves: its base if that is free, its hinges and slides."""
 
     def __init__(self, model: mujoco.MjModel, base: str) -> None:
         self.model, self.bodies = model, geometry.subtree(model, model.body(base).id)
@@ -31,14 +31,14 @@ class Skeleton:
 
     @property
     def addresses(self) -> list[int]:
-        """Its places in qpos, the base first."""
+        """The skeleton's indices in qpos, the base's first."""
         return [
             *range(self.root, self.root + 7 * self.floats),
             *self.model.jnt_qposadr[self.joints],
         ]
 
     def clearance(self, qpos: np.ndarray) -> np.ndarray:
-        """m from the floor up to the robot's lowest collider, for each row of `qpos`."""
+        """The height in m of the lowest collider above the floor, for each row of `qpos`."""
         model, data, gaps = self.model, mujoco.MjData(self.model), []
         floor = np.flatnonzero(model.geom_type == int(Geom.mjGEOM_PLANE))[0]
         geoms = np.array(geometry.colliders(model, self.bodies))
@@ -55,7 +55,7 @@ class Skeleton:
 
 @dataclass(frozen=True, eq=False)
 class Clip:
-    """One row per control step, with the files one after the other."""
+    """A task's motion files, concatenated, with one row for each control step."""
 
     qpos: np.ndarray
     qvel: np.ndarray
@@ -68,7 +68,7 @@ class Clip:
     def of(
         cls, parts: Sequence[np.ndarray], names: Sequence[str], skeleton: Skeleton, dt: float
     ) -> "Clip":
-        """`parts` are each file's qpos, `dt` apart."""
+        """Make a clip from each file's qpos (frames, nq), with frames `dt` seconds apart."""
         qpos = np.concatenate(parts)
         qvel = np.concatenate([_velocities(skeleton.model, part, dt) for part in parts])
         gaps = skeleton.clearance(qpos) if skeleton.floats else np.zeros(len(qpos))
@@ -83,11 +83,11 @@ class Clip:
 
     @cached_property
     def file(self) -> np.ndarray:
-        """The file of each row."""
+        """The index of each row's file."""
         return np.repeat(np.arange(len(self.length)), self.length)
 
     def save(self, folder: Path) -> None:
-        """The same clip gives the same bytes, so the archive has no dates."""
+        """Write clip.npz into `folder`, without timestamps, so equal clips give equal bytes."""
         with zipfile.ZipFile(folder / FILE, "w") as archive:
             for name, array in asdict(self).items():
                 with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w") as member:
@@ -95,9 +95,9 @@ class Clip:
 
 
 def load_clip(folder: Path) -> Clip:
-    """The clip in a model's folder."""
+    """Read the clip in a model's folder."""
     try:
-        require_honest_npz(folder / FILE)
+        require_bounded_npz(folder / FILE)
         with np.load(folder / FILE) as arrays:
             return Clip(**arrays)
     except (UserError, OSError, ValueError, TypeError, EOFError, zipfile.BadZipFile):
@@ -107,7 +107,7 @@ def load_clip(folder: Path) -> Clip:
 def body_frames(
     model: mujoco.MjModel, qpos: np.ndarray, bodies: Sequence[int]
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Positions (rows, bodies, 3) and orientations (rows, bodies, 4), in the world."""
+    """The bodies' world positions (rows, bodies, 3) and quaternions (rows, bodies, 4) at `qpos`."""
     data = mujoco.MjData(model)
     positions, quats = np.zeros((len(qpos), len(bodies), 3)), np.zeros((len(qpos), len(bodies), 4))
     for row, pose in enumerate(qpos):
@@ -118,17 +118,15 @@ def body_frames(
 
 
 def in_heading_frame(positions: np.ndarray, quats: np.ndarray) -> np.ndarray:
-    """What `body_frames` gave, from the first body, and turned by its heading about z."""
-    offsets, heading = (
-        positions - positions[:, :1],
-        2 * np.arctan2(quats[:, :1, 3], quats[:, :1, 0]),
-    )
+    """The positions of `body_frames` relative to the first body, rotated about z by its heading."""
+    offsets = positions - positions[:, :1]
+    heading = 2 * np.arctan2(quats[:, :1, 3], quats[:, :1, 0])
     level = (offsets[..., 0] + 1j * offsets[..., 1]) * np.exp(-1j * heading)
     return np.stack([level.real, level.imag, offsets[..., 2]], axis=-1)
 
 
 def _velocities(model: mujoco.MjModel, qpos: np.ndarray, dt: float) -> np.ndarray:
-    """Central differences. A median takes out the jumps that retargeting leaves, as in frame 1."""
+    """qvel by central differences. A median filter removes the jumps that retargeting leaves."""
     from scipy.ndimage import median_filter
 
     qvel = np.zeros((len(qpos), model.nv))

@@ -6,12 +6,14 @@ import mujoco
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
+from rlpipe.robots import geometry
 from rlpipe.robots.infer import motors
 from rlpipe.robots.names import some
-from rlpipe.scene.scene import Robot, Scene
+from rlpipe.robots.robot import Robot
+from rlpipe.scene.scene import Scene
 
 SMOOTH_S, TOUCH_M = 0.03, 0.05
-TOLERATED = 0.05  # share of the frames; a policy can round off so few
+TOLERATED = 0.05  # share of the frames that may exceed a limit; a policy can smooth over so few
 FRAMES = 3000  # at most; a longer clip is sampled
 
 
@@ -51,9 +53,9 @@ def motor_report(scene: Scene) -> tuple[list[str], list[str]]:
 
 
 def torque_shares(robot: Robot, qpos: np.ndarray, qvel: np.ndarray, qacc: np.ndarray) -> np.ndarray:
-    """(frames, joints): the torques as shares of their limits.
+    """(frames, joints): the inverse-dynamics torques, as shares of the motors' limits.
 
-    The soles' points near the floor bear what the base needs, in the way that spares the motors.
+    The sole points near the floor supply the base's wrench, distributed to minimise the torques.
     """
     model, data = copy.copy(robot.model), mujoco.MjData(robot.model)
     model.opt.disableflags |= int(mujoco.mjtDisableBit.mjDSBL_CONSTRAINT)
@@ -65,7 +67,7 @@ def torque_shares(robot: Robot, qpos: np.ndarray, qvel: np.ndarray, qacc: np.nda
         to_shares = np.linalg.pinv(levers.T) / limits[:, None]
         needed, rows = data.qfrc_inverse.copy(), []
         for body, sphere in soles:
-            point = data.xpos[body] + data.xmat[body].reshape(3, 3) @ sphere[:3] - [0, 0, sphere[3]]
+            point = geometry.to_world(data, body, sphere[:3]) - [0, 0, sphere[3]]
             if point[2] < TOUCH_M:
                 rows.append(jacobian := np.zeros((3, model.nv)))
                 mujoco.mj_jac(model, data, jacobian, None, point, body)

@@ -1,4 +1,4 @@
-"""From a recording to poses of one robot, at its control rate and on its floor."""
+"""Fitting a recording to one robot: its joints, its control rate and its floor."""
 
 import re
 from pathlib import Path
@@ -10,17 +10,19 @@ from scipy.spatial.transform import Rotation, Slerp
 from rlpipe.config.sections.task import Task
 from rlpipe.errors import UserError
 from rlpipe.robots.names import some
+from rlpipe.robots.robot import Robot
 from rlpipe.scene.motion.clip import Clip, Skeleton
 from rlpipe.scene.motion.formats import ROOT, Recording, read_recording
 
 SHORTEST_S, LONGEST_S = 0.2, 600  # of one clip, and of all together
 SLACK = 0.05  # rad beyond a joint's limit that count as being at it
-GROUNDED = 0.25  # the share of its frames in which a clip is taken to touch the floor, at least
+GROUNDED = 0.25  # a clip is assumed to touch the floor in at least this share of its frames
 SAMPLES = 100  # frames that are posed to test a guess
 
 
-def fit_clips(task: Task, skeleton: Skeleton) -> tuple[Clip, list[str]]:
-    """The task's files, one after the other, and a line on each."""
+def fit_clips(task: Task, robot: Robot) -> tuple[Clip, list[str]]:
+    """Fit the files of `task.clip` to the robot. Returns the clip, and a line on each file."""
+    skeleton = Skeleton(robot.model, robot.info.base)
     files = [Path(name).expanduser() for name in task.clip or []]
     rates = task.clip_fps if isinstance(task.clip_fps, list) else [task.clip_fps] * len(files)
     parts, lines, room_s = [], [], float(LONGEST_S)
@@ -47,6 +49,7 @@ def fit_clips(task: Task, skeleton: Skeleton) -> tuple[Clip, list[str]]:
 
 
 def _frame_rate(recording: Recording, given: float | None, room_s: float) -> float:
+    """The recording's frame rate, or else the `given` one. It may last at most `room_s` seconds."""
     fps = given if recording.fps is None else recording.fps
     if fps is None:
         raise UserError("it does not state its frame rate. Add it, as in task.clip_fps=30.")
@@ -62,7 +65,7 @@ def _frame_rate(recording: Recording, given: float | None, room_s: float) -> flo
 
 
 def _poses(recording: Recording, skeleton: Skeleton) -> np.ndarray:
-    """(frames, nq), once every usual mix-up has been ruled out."""
+    """(frames, nq): the recording as qpos. Raises for wrong units, orders or joints."""
     model, columns, lead = skeleton.model, recording.columns, ROOT * skeleton.floats
     places = _joint_columns(recording, skeleton.joint_names, lead)
     used = columns[:, [*range(lead), *places]]
@@ -82,7 +85,7 @@ def _poses(recording: Recording, skeleton: Skeleton) -> np.ndarray:
 
 
 def _joint_columns(recording: Recording, joints: list[str], lead: int) -> list[int]:
-    """By name, if the file names any of these joints. Otherwise in the model's order."""
+    """Each joint's column: by name if the file names any of them, else in the model's order."""
 
     def plain(name: str) -> str:
         return re.sub(r"^(dof|joint|qpos)[_.]|(_joint|_dof|_pos)+$", "", name.lower())
@@ -100,7 +103,7 @@ def _joint_columns(recording: Recording, joints: list[str], lead: int) -> list[i
     if min(found) >= lead:
         return found
     if width != lead + len(joints):
-        base = f" after the base's {ROOT} columns" * bool(lead)
+        base = f" after the base's {ROOT} columns" if lead else ""
         raise UserError(
             f"it has {width - lead} joints{base}, and the robot has {len(joints)}: {some(joints)}. "
             "Choose the robot that it was made for, or name its joints in a header."
@@ -109,6 +112,7 @@ def _joint_columns(recording: Recording, joints: list[str], lead: int) -> list[i
 
 
 def _within_limits(angles: np.ndarray, skeleton: Skeleton) -> np.ndarray:
+    """The angles, clipped to the joints' limits. Raises if any is over `SLACK` beyond them."""
     model, joints = skeleton.model, skeleton.joints
     low, high = np.where(model.jnt_limited[joints, None], model.jnt_range[joints], [-1e9, 1e9]).T
 
@@ -132,6 +136,7 @@ def _within_limits(angles: np.ndarray, skeleton: Skeleton) -> np.ndarray:
 
 
 def _place_base(qpos: np.ndarray, base: np.ndarray, order: str, skeleton: Skeleton) -> None:
+    """Write the base's pose into `qpos`. Raises for a wrong unit or quaternion order."""
     norms = np.linalg.norm(base[:, 3:], axis=1)
     for frame in np.flatnonzero(np.abs(norms - 1) > 0.05)[:1]:
         raise UserError(
@@ -156,7 +161,10 @@ def _place_base(qpos: np.ndarray, base: np.ndarray, order: str, skeleton: Skelet
 
 
 def _compare_bodies(qpos: np.ndarray, bodies: np.ndarray, skeleton: Skeleton) -> None:
-    """Files from Isaac Lab list joints and bodies level by level, and say nothing of it."""
+    """Raise if the file's body positions disagree with those that its joint angles give.
+
+    Isaac Lab lists joints and bodies breadth-first, and its files do not say so.
+    """
     data, gaps = mujoco.MjData(skeleton.model), []
     for frame in range(0, len(qpos), max(1, len(qpos) // SAMPLES)):
         data.qpos[:] = qpos[frame]
@@ -171,6 +179,7 @@ def _compare_bodies(qpos: np.ndarray, bodies: np.ndarray, skeleton: Skeleton) ->
 
 
 def _resampled(qpos: np.ndarray, skeleton: Skeleton, fps: float, control_dt: float) -> np.ndarray:
+    """Interpolate `qpos` from `fps` to the control rate, with slerp for the base's orientation."""
     old = np.arange(len(qpos)) / fps
     new = np.minimum(np.arange(max(1, int(old[-1] / control_dt + 1e-3)) + 1) * control_dt, old[-1])
     result = np.stack([np.interp(new, old, column) for column in qpos.T], axis=1)

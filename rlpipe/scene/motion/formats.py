@@ -1,7 +1,5 @@
 """Reading a motion file as it is: CSV, GMR's pickle, mjlab's npz, or an episodes.npz."""
 
-import csv
-import re
 import tokenize
 import zipfile
 import zlib
@@ -13,11 +11,9 @@ from typing import Any
 import numpy as np
 
 from rlpipe.errors import UserError, suggest
-from rlpipe.scene.motion.arrays import MAX_FILE_MB, as_array, require_honest_npz, unpickled
+from rlpipe.scene.motion.arrays import MAX_FILE_MB, as_array, require_bounded_npz, unpickled
+from rlpipe.scene.motion.table import MAX_COLUMNS, read_table
 
-MAX_TEXT_MB, MAX_LINES, MAX_CELLS = 80, 500_000, 5_000_000  # of a CSV file
-MAX_COLUMNS, MAX_LINE = 2000, 100_000  # the latter in characters
-SHORTEN = "Cut it, lower its frame rate, or save it as npz."
 ROOT = 7  # columns: x, y, z and a quaternion
 COUNTERS = ("", "frame", "index", "time", "t", "timestamp")  # columns that hold no part of a pose
 BAD_ARCHIVE = (zipfile.BadZipFile, zlib.error, tokenize.TokenError)
@@ -25,7 +21,7 @@ BAD_ARCHIVE = (zipfile.BadZipFile, zlib.error, tokenize.TokenError)
 
 @dataclass(frozen=True)
 class Recording:
-    """One row per frame. Without `names`, the columns are in the order of the robot's file."""
+    """A motion file's frames, one per row. Without `names`, joints are in the model's order."""
 
     columns: np.ndarray  # the base's x, y, z and quaternion if it is free, and the joints
     order: str  # of the quaternion: "xyzw" or "wxyz"
@@ -35,7 +31,7 @@ class Recording:
 
 
 def read_recording(file: Path) -> Recording:
-    """A UserError gives the cause, and leaves naming the file to the caller."""
+    """Read a motion file by its suffix. A UserError has the cause, but not the file's name."""
     if not file.is_file():
         beside = [other.name for other in file.parent.glob("*") if other.is_file()]
         raise UserError(f"there is no such file. {suggest(file.name, beside)}")
@@ -48,79 +44,22 @@ def read_recording(file: Path) -> Recording:
         return readers[file.suffix.lower()](file)
     except UnicodeDecodeError:
         raise UserError("it is not UTF-8 text. Save it as CSV in UTF-8.") from None
-    except (ValueError, TypeError, IndexError, EOFError, csv.Error, *BAD_ARCHIVE) as error:
-        raise UserError(f"it is damaged, or no such clip: {error}.") from None
+    except (ValueError, TypeError, IndexError, EOFError, *BAD_ARCHIVE) as error:
+        raise UserError(f"it is damaged, or is not a clip: {error}.") from None
 
 
 def _csv(file: Path) -> Recording:
-    if file.stat().st_size > MAX_TEXT_MB * 1e6:
-        raise UserError(f"it is over the limit of {MAX_TEXT_MB} MB for text. {SHORTEN}")
-    lines = file.read_text(encoding="utf-8-sig").split("\n", MAX_LINES)
-    if len(lines) > MAX_LINES:
-        raise UserError(f"it has over {MAX_LINES:,} lines. {SHORTEN}")
-    if max(map(len, lines)) > MAX_LINE:
-        raise UserError(f"it has a line of over {MAX_LINE:,} characters. Write one frame per line.")
-    numbered = {n: line.strip(" ") for n, line in enumerate(lines, 1) if line.strip(" ")}
-    filled = [n for n, line in numbered.items() if line.strip(" \t,;")]
-    if len(filled) < 2:
-        raise UserError("it has fewer than two rows.")
-    last = numbered[filled[-1]]
-    mark = next((mark for mark in ";\t," if mark in last), " ")
-    numbered = {n: line for n, line in numbered.items() if filled[0] <= n <= filled[-1]}
-    cells = csv.reader(numbered.values(), delimiter=mark, skipinitialspace=True)
-    rows, count = {}, 0
-    for n, row in zip(numbered, cells, strict=True):
-        rows[n] = row[: -1 if last.endswith(mark) and row[-1] == "" else None]
-        if (count := count + len(row)) > MAX_CELLS:
-            raise UserError(f"it has over {MAX_CELLS:,} cells. {SHORTEN}")
-    first, width, header = filled[0], len(rows[filled[-1]]), None
-    numbers = [_number(cell) for cell in rows[first]]
-    if rows[first][0] == "" and numbers[1:] == [*range(width - 1)]:
-        header = ["index", *(f"column {cell}" for cell in rows.pop(first)[1:])]
-    elif numbers == [*range(width)]:  # this and the above are pandas' for columns without names
-        del rows[first]
-    elif all(number is None for number in numbers) or numbered[first].startswith("#"):
-        header = _header(numbered[first], rows.pop(first), width)
-    table = []
-    for line, row in rows.items():
-        values = [_number(cell) for cell in row]
-        if len(row) != width:
-            raise UserError(f"line {line} has {len(row)} columns, and the last line has {width}.")
-        if None in values:
-            column = values.index(None)
-            found = f"'{row[column]}', and no number" if row[column] else "empty, as NaN is saved"
-            raise UserError(f"line {line}, column {column + 1} is {found}.")
-        table.append(values)
+    values, header = read_table(file)
     if not header:
-        return Recording(np.array(table, float), "xyzw")
-    names = [name.strip("# ") for name in header]
-    kept = [index for index, name in enumerate(names) if name.lower() not in COUNTERS]
-    names = [names[index] for index in kept]
+        return Recording(values, "xyzw")
+    kept = [index for index, name in enumerate(header) if name.lower() not in COUNTERS]
+    names = [header[index] for index in kept]
     w_first = len(names) > ROOT and [name[-1:].lower() for name in names[3:ROOT]] == [*"wxyz"]
-    return Recording(np.array(table, float)[:, kept], "wxyz" if w_first else "xyzw", names=names)
-
-
-def _header(line: str, cells: list[str], width: int) -> list[str] | None:
-    """The columns' names, or None for a title. NumPy writes them after a #, parted by anything."""
-    words = re.split(r"[\s,;]+", line.strip("# \t,;"))
-    for names in (cells, words):
-        if len(names) == width:
-            return names
-    if len(words) > max(width / 2, ROOT):
-        raise UserError(f"its header has {len(words)} names, and its rows have {width} columns.")
-    return None
-
-
-def _number(cell: str) -> float | None:
-    """Where semicolons part the columns, a comma is the decimal mark."""
-    try:
-        return float(cell.replace(",", "."))
-    except ValueError:
-        return None
+    return Recording(values[:, kept], "wxyz" if w_first else "xyzw", names=names)
 
 
 def _npz(file: Path) -> Recording:
-    require_honest_npz(file)
+    require_bounded_npz(file)
     with np.load(file, allow_pickle=False) as arrays:
         if "qpos" in arrays:
             return _first_episode(arrays)
@@ -131,7 +70,7 @@ def _npz(file: Path) -> Recording:
 
 
 def _first_episode(arrays: Mapping[str, np.ndarray]) -> Recording:
-    """Of an episodes.npz; the first of the longest, since a shorter one ends in a fall."""
+    """The first of the longest episodes in an episodes.npz, since a shorter one ends in a fall."""
     _require(arrays, "length")
     episode = arrays["length"].argmax()
     columns = arrays["qpos"][episode, : arrays["length"][episode] + 1].astype(float)

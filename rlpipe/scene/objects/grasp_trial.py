@@ -8,21 +8,22 @@ from rlpipe.robots.description import Agent
 
 HOLDS = "its gripper holds the object"
 CLOSE_S, HOLD_S = 1.0, 1.0
-LOAD = 1.5  # times its weight, as when it is lifted briskly
+LOAD = 1.5  # times the object's weight, as when it is lifted briskly
 SLIP_M, SINK_M = 0.01, 0.003
-OUT_M = 0.025  # by which the palm may push its centre out from between the pads
+OUT_M = 0.025  # how far the palm may push the object's centre out from between the pads
 
 
-def fault(model: mujoco.MjModel, agent: Agent, name: str) -> str | None:
-    """Close the fingers on the entity in mid-air, and let go of it. `model` is changed."""
+def grasp_fault(model: mujoco.MjModel, agent: Agent, name: str) -> str | None:
+    """Close the fingers on the entity `name` in mid-air. Returns why the grasp fails, or None.
+
+    The test changes `model`.
+    """
     gripper, body, key = agent.gripper, model.body(name).id, f"task.scene.{name}"
     assert gripper
-    data = geometry.posed(model, model.key("home").qpos)
+    data = geometry.at_home(model)
     hand, joint = data.body(str(agent.hand)), data.joint(f"{name}_free")
-    rotation, geoms = (
-        hand.xmat.reshape(3, 3),
-        geometry.colliders(model, geometry.subtree(model, body)),
-    )
+    rotation = hand.xmat.reshape(3, 3)
+    geoms = geometry.colliders(model, geometry.subtree(model, body))
     spheres = np.concatenate([geometry.outline(model, data, geom) for geom in geoms])
     points, radii = spheres[:, :3] - data.xpos[body], spheres[:, 3:]
     angles = np.arange(36) * np.pi / 36

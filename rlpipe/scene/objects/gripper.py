@@ -22,7 +22,7 @@ HELD = 1e4  # an armature that keeps the arm still
 
 
 class Tool(NamedTuple):
-    """What an arm works with. The point and the unit vectors are in the frame of `hand`."""
+    """An arm's tool point and directions. The point and unit vectors are in the frame of `hand`."""
 
     hand: str
     point: np.ndarray
@@ -104,7 +104,7 @@ def find_gripper(
     pads = [_pad(model, half, side, tool, sign) for side, sign in zip(sides, (1, -1), strict=True)]
 
     def in_hand(posed: mujoco.MjData) -> np.ndarray:
-        world = [posed.xpos[body] + posed.xmat[body].reshape(3, 3) @ point for body, point in pads]
+        world = [geometry.to_world(posed, body, point) for body, point in pads]
         return geometry.to_local(posed, hand, np.array(world))
 
     gripper = Gripper(
@@ -121,7 +121,7 @@ def find_gripper(
 def settled(
     model: mujoco.MjModel, qpos: np.ndarray, hand: int, ctrl: dict[int, float]
 ) -> mujoco.MjData:
-    """Where the fingers come to rest under these controls, with nothing in their way."""
+    """The data after the fingers have come to rest under `ctrl`, without contacts or gravity."""
     model, fingers = copy.copy(model), geometry.dofs(model, finger_joints(model, hand))
     model.opt.disableflags |= int(mujoco.mjtDisableBit.mjDSBL_CONTACT)
     model.opt.gravity[:], model.opt.timestep = 0, min(model.opt.timestep, 0.002)
@@ -137,6 +137,7 @@ def settled(
 def _ctrl_range(
     model: mujoco.MjModel, data: mujoco.MjData, actuator: int, joints: list[int]
 ) -> np.ndarray:
+    """The two ends of the ctrl of a gripper's actuator."""
     if model.actuator_ctrllimited[actuator]:
         return model.actuator_ctrlrange[actuator].copy()
     pulls = motors.moments(model, data)[actuator, model.jnt_dofadr[joints]]
@@ -170,6 +171,4 @@ def _pad(
     point = (depths.max() - PAD_M) * tool.approach - sign * inwards[near].max() * tool.across
     point += sideways * ((points[near] @ sideways).min() + (points[near] @ sideways).max()) / 2
     body = int(bodies[np.where(near, inwards, -np.inf).argmax()])
-    return body, geometry.to_local(
-        data, body, data.xpos[hand] + data.xmat[hand].reshape(3, 3) @ point
-    )
+    return body, geometry.to_local(data, body, geometry.to_world(data, hand, point))

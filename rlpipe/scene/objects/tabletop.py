@@ -1,35 +1,46 @@
 """An arm at a table: its tool and gripper, its workspace, the table, and the things on it."""
 
 import itertools
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 import mujoco
 import numpy as np
 
-from rlpipe.config.schema import Config, RobotConfig
+from rlpipe.config.schema import RobotConfig
 from rlpipe.config.sections.entities import Entity
+from rlpipe.config.sections.task import Task
 from rlpipe.errors import UserError
 from rlpipe.robots import geometry, stage
 from rlpipe.robots.description import Agent, Workspace
 from rlpipe.robots.draft import Draft
 from rlpipe.robots.geometry import Geom
 from rlpipe.robots.infer import rotors
+from rlpipe.robots.infer.anatomy import Parts
 from rlpipe.robots.infer.pose import with_overrides
 from rlpipe.robots.names import names_of
 from rlpipe.scene.objects import gripper as grippers
+from rlpipe.scene.objects.grasp_trial import HOLDS, grasp_fault
 from rlpipe.scene.objects.gripper import Tool
 from rlpipe.scene.objects.workspace import find_workspace
 
 BORDER_M, HEIGHT_M = 0.25, 0.7  # of the table around the workspace; above the room's floor
 CLEAR = "nothing is in the way of its objects"
-PLACES, OVERLAP_M = 12, 0.002  # tried along each side of the workspace; that counts as inside
+PLACES = 12  # start positions that are tried along each side of the workspace
+OVERLAP_M = 0.002  # an object that penetrates deeper is inside something
 WOOD, STEEL, ROOM = (0.82, 0.69, 0.5, 1), (0.25, 0.27, 0.3, 1), (0.56, 0.62, 0.69, 1)
 
 
-def rough_tool(draft: Draft, hand: str, point: np.ndarray) -> Tool:
-    """It points along the last joint's axis if it can roll about that, else away from the joint.
+def pose_arm(draft: Draft, parts: Parts, config: RobotConfig) -> None:
+    """Point the tool down at the table, so that the servos are derived in the working pose."""
+    assert parts.hand
+    _point_down(draft, parts.base, _estimate_tool(draft, *parts.hand), config)
 
-    Its point moves out to the end of the hand, which would otherwise meet the table first.
+
+def _estimate_tool(draft: Draft, hand: str, point: np.ndarray) -> Tool:
+    """Estimate an arm's tool from the shape of its hand, without regard to a gripper.
+
+    The tool points along the last joint's axis if it can roll about that, and otherwise away from
+    the joint. Its point moves out to the end of the hand, which would else meet the table first.
     """
     model, data = draft.compile()
     body = model.body(hand).id
@@ -51,7 +62,7 @@ def rough_tool(draft: Draft, hand: str, point: np.ndarray) -> Tool:
     return Tool(hand, point, away, np.linalg.svd(away[None])[2][1])
 
 
-def point_down(draft: Draft, base: str, tool: Tool, config: RobotConfig) -> Workspace:
+def _point_down(draft: Draft, base: str, tool: Tool, config: RobotConfig) -> Workspace:
     """Pose the arm with its tool above the workspace. The table's top is the floor."""
     model, data = draft.compile()
     if floor := stage.find_floor(draft.spec):
@@ -65,23 +76,23 @@ def point_down(draft: Draft, base: str, tool: Tool, config: RobotConfig) -> Work
     return workspace
 
 
-def set_up(draft: Draft, agent: Agent, config: Config) -> None:
+def set_up(draft: Draft, agent: Agent, robot: RobotConfig, task: Task) -> None:
     """Fill in the agent's gripper, tool and workspace, once its servos are in place."""
-    spec, robot, (model, data) = draft.spec, config.robot, draft.compile()
-    tool = rough_tool(draft, str(agent.hand), np.array(agent.tip))
+    spec, (model, data) = draft.spec, draft.compile()
+    tool = _estimate_tool(draft, str(agent.hand), np.array(agent.tip))
     grippers.gear_down(spec, model, data, model.body(tool.hand).id, draft.changes)
     model, data = draft.compile()
     if found := grippers.find_gripper(model, data, tool):
         gripper, tool = found
-        agent.gripper, ctrl = gripper, gripper.opened if config.task.grasps else gripper.closed
+        agent.gripper, ctrl = gripper, gripper.opened if task.grasps else gripper.closed
         draft.controls |= dict(zip(gripper.actuators, ctrl, strict=True))
         ids = {model.actuator(name).id: draft.controls[name] for name in gripper.actuators}
         draft.set_pose(
             model, grippers.settled(model, data.qpos, model.body(tool.hand).id, ids).qpos
         )
-    elif config.task.grasps:
+    elif task.grasps:
         raise UserError(
-            f"task={config.task.name} needs a gripper, and found none beyond the body "
+            f"task={task.name} needs a gripper, and found none beyond the body "
             f"'{tool.hand}': two fingers with colliders, which a motor closes on each other. Set "
             "robot.end_effector to the body that carries them. The built-in arm with a gripper is "
             "robot=arm_gripper."
@@ -89,28 +100,30 @@ def set_up(draft: Draft, agent: Agent, config: Config) -> None:
     if robot.end_effector in names_of(model, "site"):
         tool = tool._replace(point=np.array(agent.tip))
     agent.tip, agent.tool_axes = tool.point.tolist(), np.round(tool[2:], 6).tolist()
-    agent.workspace = point_down(draft, agent.base, tool, robot)
+    agent.workspace = _point_down(draft, agent.base, tool, robot)
     if robot.armature is None:
-        rotors.steady(spec, *draft.compile(), agent.joints, draft.changes)
+        rotors.add_grasping_armature(spec, *draft.compile(), agent.joints, draft.changes)
     for body in geometry.subtree(model, model.body(agent.base).id):
         spec.body(model.body(body).name).gravcomp = 1
     draft.changes.append("The arm's weight is compensated, as its controller would do.")
-    _furnish(draft, agent)
+    _add_table(draft, agent)
 
 
 def on_table(entities: Mapping[str, Entity], agent: Agent) -> dict[str, Entity]:
-    """With a workspace, a free entity that has no `pos` goes to its centre."""
+    """The entities, with each free one that has no `pos` at the centre of the workspace, if any."""
     space = agent.workspace
     centre = space and (*np.mean([space.low, space.high], axis=0)[:2], space.low[2])
     return {
-        name: entity.model_copy(update={"pos": centre}) if centre and _loose(entity) else entity
+        name: entity.model_copy(update={"pos": centre})
+        if centre and _needs_placing(entity)
+        else entity
         for name, entity in entities.items()
     }
 
 
 def set_down(spec: mujoco.MjSpec, entities: Mapping[str, Entity], agent: Agent) -> None:
-    """Raise those entities until they rest on the table."""
-    for name in _loose_names(entities) if agent.workspace else ():
+    """Raise the entities that `on_table` has placed until they rest on the table."""
+    for name in _placed_names(entities) if agent.workspace else ():
         model = spec.compile()
         if not (geoms := geometry.colliders(model, geometry.subtree(model, model.body(name).id))):
             raise UserError(f"task.scene.{name} has no geom that collides, so it cannot be moved.")
@@ -118,10 +131,35 @@ def set_down(spec: mujoco.MjSpec, entities: Mapping[str, Entity], agent: Agent) 
         spec.body(name).pos[2] += spec.body(name).pos[2] - bottom
 
 
-def in_the_way(model: mujoco.MjModel, entities: Mapping[str, Entity], agent: Agent) -> str | None:
-    """The fault, if one of those entities could start inside something in the workspace."""
+def try_objects(spec: mujoco.MjSpec, agent: Agent, task: Task) -> dict[str, str | None]:
+    """The quick test's checks of the objects on the table, in the form of `Description.trial`."""
+    faults = {}
+    if task.scene:
+        faults[CLEAR] = _obstruction(spec.compile(), task.scene, agent)
+    if task.grasps:
+        faults[HOLDS] = grasp_fault(spec.compile(), agent, task.grasps)
+    return faults
+
+
+def describe_tool(agent: Agent) -> Iterator[str]:
+    """The lines of `rlpipe check` on the gripper and the workspace, if the robot has them."""
+    if gripper := agent.gripper:
+        fingers = " and ".join(body for body, _ in gripper.pads)
+        yield (
+            f"Gripper: the fingers {fingers} open to {100 * gripper.width:.1f} cm, with one "
+            f"action for {', '.join(gripper.actuators)}"
+        )
+    if space := agent.workspace:
+        spans = zip("xyz", space.low, space.high, strict=True)
+        yield "Workspace, in m: " + ", ".join(
+            f"{axis} {low:g} to {high:g}" for axis, low, high in spans
+        )
+
+
+def _obstruction(model: mujoco.MjModel, entities: Mapping[str, Entity], agent: Agent) -> str | None:
+    """A message if an object could start inside something in the workspace, and otherwise None."""
     assert agent.workspace
-    data, loose = geometry.posed(model, model.key("home").qpos), _loose_names(entities)
+    data, loose = geometry.at_home(model), _placed_names(entities)
     sides = np.linspace(agent.workspace.low[:2], agent.workspace.high[:2], PLACES).T
     roots = model.body_rootid[model.geom_bodyid]
     others = np.isin(roots, [model.body(name).id for name in loose])
@@ -142,16 +180,16 @@ def in_the_way(model: mujoco.MjModel, entities: Mapping[str, Entity], agent: Age
     return None
 
 
-def _loose_names(entities: Mapping[str, Entity]) -> list[str]:
-    return [name for name, entity in entities.items() if _loose(entity)]
+def _placed_names(entities: Mapping[str, Entity]) -> list[str]:
+    return [name for name, entity in entities.items() if _needs_placing(entity)]
 
 
-def _loose(entity: Entity) -> bool:
+def _needs_placing(entity: Entity) -> bool:
     return entity.pos is None and entity.is_free
 
 
-def _furnish(draft: Draft, agent: Agent) -> None:
-    """The plane stays the collider, since it is the cheapest on every engine. The rest is looks."""
+def _add_table(draft: Draft, agent: Agent) -> None:
+    """Add a table that is only visual. The plane stays the collider, as the cheapest shape."""
     spec, (_, data), space = draft.spec, draft.compile(), agent.workspace
     floor = stage.find_floor(spec)
     assert space and floor

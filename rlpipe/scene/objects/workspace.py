@@ -12,7 +12,8 @@ DOWN = np.array([0.0, 0, -1])
 HEADINGS = {"+x": (1, 0), "+y": (0, 1), "-x": (-1, 0), "-y": (0, -1)}
 LOW_M, STEP_M = 0.02, 0.01
 SHARE = 0.5  # of the span that the tool reaches on the table, for the side of the workspace
-STARTS, MARGIN = 24, 0.1  # of the search for a pose; rad that it keeps from the joints' limits
+STARTS = 24  # random initial poses for the inverse kinematics
+MARGIN = 0.1  # rad that a pose keeps from the joints' limits
 
 
 class Arm:
@@ -31,8 +32,8 @@ class Arm:
         self.root = self.data.xanchor[self.joints[0], :2].copy()
 
     def tip(self) -> np.ndarray:
-        """The tool's point in the world, in the latest pose."""
-        return self.data.xpos[self.hand] + self.data.xmat[self.hand].reshape(3, 3) @ self.tool.point
+        """The tool point in the world frame, in the latest pose."""
+        return geometry.to_world(self.data, self.hand, self.tool.point)
 
     def solve(self, start: np.ndarray, goal: np.ndarray, down: bool = True) -> np.ndarray | None:
         """Joint positions near `start` that put the tool at `goal`, or None."""
@@ -56,7 +57,7 @@ class Arm:
         return None
 
     def best_pose(self, first: np.ndarray, goal: np.ndarray, table: float) -> np.ndarray | None:
-        """Of the solutions, one that touches nothing, has its elbow up and is far from limits."""
+        """The best solution for `goal`: free of contacts, elbow up, and far from the limits."""
         middle, half = (self.low + self.high) / 2, (self.high - self.low) / 2
         draws = np.random.default_rng(0).uniform(-0.6, 0.6, (STARTS, len(middle)))
         ranked = []
@@ -72,7 +73,7 @@ class Arm:
 def find_workspace(
     model: mujoco.MjModel, qpos: np.ndarray, tool: Tool, table: float, forward: str | None
 ) -> tuple[Workspace, np.ndarray]:
-    """A square in the middle of the arm's reach, and a qpos with the tool above its centre."""
+    """A workspace in the middle of the arm's reach, and a qpos with the tool above its centre."""
     arm = Arm(model, qpos, tool)
     hover = table + min(0.15, 0.2 * arm.length)
     named = [name for name in HEADINGS if forward in (None, name, name.lstrip("+"))]
@@ -109,7 +110,7 @@ def find_workspace(
 def _farthest(
     arm: Arm, angles: np.ndarray, start: np.ndarray, direction: np.ndarray, down: bool = True
 ) -> float:
-    """m that the tool can go along a straight line."""
+    """How far in m the tool can move from `start` along `direction`."""
     for distance in np.arange(0, arm.length, STEP_M):
         if (solved := arm.solve(angles, start + distance * direction, down)) is None:
             return max(0.0, float(distance - STEP_M))

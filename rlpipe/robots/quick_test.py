@@ -1,9 +1,11 @@
-"""A quick simulation in plain MuJoCo that tests what was inferred about a robot."""
+"""The quick test: short simulations in plain MuJoCo that check what was inferred about a robot.
+
+Each check returns a message with the cause and the fix, or None if the robot passes.
+"""
 
 import copy
 import itertools
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import mujoco
 import numpy as np
@@ -12,51 +14,47 @@ from rlpipe.robots import geometry
 from rlpipe.robots.description import Agent
 from rlpipe.robots.infer import anatomy, limbs, linkage, motors
 from rlpipe.robots.names import some
-from rlpipe.scene.scene import Robot
+from rlpipe.robots.robot import Robot
 
 HOLD_S, NUDGE_S, FLAIL_S = 1.5, 0.15, 1.0
 OPEN_M, STRETCHED_M, TOUCH_M = 1e-3, 1e-2, 5e-3
-HELD = 100  # times the robot's mass: an armature that keeps the base still, and the solver sane
-ABSURD = 1e4  # rad/s or m/s
+HELD = 100  # times the robot's mass: an armature that holds the base, yet is well conditioned
+DIVERGED_SPEED = 1e4  # rad/s or m/s
 STABLE, CLOSED = "the time step is stable", "its loops are closed"
 
 
-class Verdict(NamedTuple):
-    """One question, and the fault with its fix if the answer is no."""
+def try_robot(model: mujoco.MjModel, agent: Agent, servos: bool) -> dict[str, str | None]:
+    """Run the quick test. Returns each check's failure message by its name, or None if it passed.
 
-    question: str
-    fault: str | None
-
-
-def try_robot(model: mujoco.MjModel, agent: Agent, servos: bool) -> list[Verdict]:
-    """`model` has the keyframe `home`. Without `servos`, nothing is there to hold a pose."""
+    `model` must have the keyframe `home`. Without `servos`, holding the pose is not checked.
+    """
     model = copy.copy(model)
     model.opt.disableflags |= int(mujoco.mjtDisableBit.mjDSBL_AUTORESET)
-    robot, shouting = Robot(model, agent), mujoco.get_mju_user_warning()
+    robot, warning_handler = Robot(model, agent), mujoco.get_mju_user_warning()
     mujoco.set_mju_user_warning(lambda _: None)
     try:
-        rest = _simulate(_steadied(robot), HOLD_S if servos else 0)
-        verdicts = [Verdict(STABLE, _diverges(robot) or _diverged(model, rest))]
-        if verdicts[0].fault:
-            return verdicts
+        rest = _simulate(_with_steady_base(robot), HOLD_S if servos else 0)
+        faults = {STABLE: _diverges_under_random_actions(robot) or _diverged(model, rest)}
+        if faults[STABLE]:
+            return faults
         if linkage.loops(model):
-            verdicts.append(Verdict(CLOSED, _open_loops(model, rest)))
+            faults[CLOSED] = _open_loops(model, rest)
         if agent.feet or agent.hand:
-            verdicts.append(Verdict("no joint of a limb is limp", _limp(robot)))
-            verdicts.append(Verdict("every action moves something", _idle_actions(robot)))
+            faults["no joint of a limb is limp"] = _limp_joints(robot)
+            faults["every action moves something"] = _idle_actions(robot)
         if agent.feet:
-            verdicts.append(Verdict("its feet stand apart", _crowded_feet(robot)))
-            footing = _in_scenery(robot) or _footing(robot)
-            verdicts.append(Verdict("its feet touch the ground, and nothing else", footing))
+            faults["its feet stand apart"] = _crowded_feet(robot)
+            footing = _in_scenery(robot) or _bad_footing(robot)
+            faults["its feet touch the ground, and nothing else"] = footing
         if servos and (agent.feet or agent.hand):
-            steadied = ", with its base steadied" * _balances(robot)
-            verdicts.append(Verdict(f"it holds its pose{steadied}", _sags(robot, rest)))
-        return verdicts
+            steadied = ", with its base steadied" if agent.must_balance else ""
+            faults[f"it holds its pose{steadied}"] = _sags(robot, rest)
+        return faults
     finally:
-        mujoco.set_mju_user_warning(shouting)
+        mujoco.set_mju_user_warning(warning_handler)
 
 
-def _at_home(model: mujoco.MjModel) -> mujoco.MjData:
+def _reset(model: mujoco.MjModel) -> mujoco.MjData:
     data = mujoco.MjData(model)
     mujoco.mj_resetDataKeyframe(model, data, model.key("home").id)
     mujoco.mj_forward(model, data)
@@ -64,8 +62,8 @@ def _at_home(model: mujoco.MjModel) -> mujoco.MjData:
 
 
 def _simulate(model: mujoco.MjModel, seconds: float) -> mujoco.MjData:
-    """It stops once the state is absurd: MuJoCo's broad phase can crash on NaN."""
-    data = _at_home(model)
+    """Simulate from `home`. Stops at divergence, since MuJoCo's broad phase can crash on NaN."""
+    data = _reset(model)
     for _ in range(round(seconds / model.opt.timestep)):
         if _diverged(model, data):
             return data
@@ -75,13 +73,9 @@ def _simulate(model: mujoco.MjModel, seconds: float) -> mujoco.MjData:
     return data
 
 
-def _balances(robot: Robot) -> bool:
-    """On two feet, a robot stands only by feedback."""
-    return 0 < len(robot.info.feet) < 3
-
-
-def _steadied(robot: Robot) -> mujoco.MjModel:
-    if not _balances(robot):
+def _with_steady_base(robot: Robot) -> mujoco.MjModel:
+    """The model, with a base that moves only vertically if the robot needs feedback to stand."""
+    if not robot.info.must_balance:
         return robot.model
     model = copy.copy(robot.model)
     model.dof_armature[robot.root[1] + np.array([0, 1, 3, 4, 5])] = (
@@ -90,9 +84,9 @@ def _steadied(robot: Robot) -> mujoco.MjModel:
     return model
 
 
-def _diverges(robot: Robot) -> str | None:
+def _diverges_under_random_actions(robot: Robot) -> str | None:
     model, rng = robot.model, np.random.default_rng(0)
-    data, home = _at_home(model), model.key("home").ctrl[robot.actuator_ids]
+    data, home = _reset(model), model.key("home").ctrl[robot.actuator_ids]
     for step in range(round(FLAIL_S / model.opt.timestep)):
         if step % max(1, round(0.05 / model.opt.timestep)) == 0:
             action = rng.uniform(-1, 1, len(home))
@@ -104,7 +98,7 @@ def _diverges(robot: Robot) -> str | None:
 
 
 def _diverged(model: mujoco.MjModel, data: mujoco.MjData) -> str | None:
-    if np.abs(data.qvel).max() < ABSURD:
+    if np.abs(data.qvel).max() < DIVERGED_SPEED:
         return None
     joint = model.joint(model.dof_jntid[np.abs(data.qvel).argmax()]).name
     return (
@@ -129,9 +123,9 @@ def _open_loops(model: mujoco.MjModel, rest: mujoco.MjData) -> str | None:
     return None
 
 
-def _limp(robot: Robot) -> str | None:
-    """Motions that no motor, loop, spring or friction resists, and that move a foot or the hand."""
-    model, info, data = robot.model, robot.info, _at_home(robot.model)
+def _limp_joints(robot: Robot) -> str | None:
+    """Check for motions of a foot or the hand that no motor, loop or spring resists."""
+    model, info, data = robot.model, robot.info, _reset(robot.model)
     ends = [model.body(name).id for name in [foot.body for foot in info.feet] or [str(info.hand)]]
     chains = {joint for end in ends for joint in geometry.chain(model, end)}
     wheels = [geometry.chain(model, e)[-1] for e in ends if limbs.wheel_radius(model, data, e)]
@@ -159,7 +153,7 @@ def _sprung_by_tendons(model: mujoco.MjModel) -> np.ndarray:
 
 
 def _idle_actions(robot: Robot) -> str | None:
-    """In the air, without gravity. An action must get a tenth of the way in one direction."""
+    """Check that each action moves its actuator by a tenth of its scale, without any load."""
     model, info = copy.copy(robot.model), robot.info
     model.opt.disableflags |= int(mujoco.mjtDisableBit.mjDSBL_CONTACT)
     model.opt.gravity[:] = 0
@@ -189,7 +183,8 @@ def _idle_actions(robot: Robot) -> str | None:
 
 
 def _crowded_feet(robot: Robot) -> str | None:
-    model, data = robot.model, _at_home(robot.model)
+    """Check that the feet neither lie in one plane with the base, nor share a place."""
+    model, data = robot.model, _reset(robot.model)
     feet = [model.body(foot.body).id for foot in robot.info.feet]
     places = [anatomy.sole_outline(model, data, foot)[:, :2].mean(axis=0) for foot in feet]
     sides = geometry.to_local(data, robot.base, data.xpos[feet])[:, 1]
@@ -199,7 +194,7 @@ def _crowded_feet(robot: Robot) -> str | None:
             "A planar model needs a task of its own, with task.body=plain."
         )
     for (one, here), (other, there) in itertools.combinations(zip(feet, places, strict=True), 2):
-        if len(feet) > 2 and np.linalg.norm(here - there) < 0.15 * robot.info.height:
+        if not robot.info.must_balance and np.linalg.norm(here - there) < 0.15 * robot.info.height:
             return (
                 f"'{model.body(one).name}' and '{model.body(other).name}' stand in one place. If "
                 "they meet in a loop, which URDF cannot state, convert the file to MJCF and add "
@@ -209,7 +204,8 @@ def _crowded_feet(robot: Robot) -> str | None:
 
 
 def _in_scenery(robot: Robot) -> str | None:
-    model, data = robot.model, _at_home(robot.model)
+    """Check that the robot does not start inside fixed geoms."""
+    model, data = robot.model, _reset(robot.model)
     deep = data.contact.geom[data.contact.dist < -TOUCH_M]
     own = (model.body_rootid[model.geom_bodyid[deep]] == model.body_rootid[robot.base]).any(axis=1)
     fixed = [
@@ -226,8 +222,9 @@ def _in_scenery(robot: Robot) -> str | None:
     )
 
 
-def _footing(robot: Robot) -> str | None:
-    model, data = robot.model, _at_home(robot.model)
+def _bad_footing(robot: Robot) -> str | None:
+    """Check that all feet are on the ground in the default pose, and nothing else is in it."""
+    model, data = robot.model, _reset(robot.model)
     soles = {foot.body: [model.geom(name).id for name in foot.geoms] for foot in robot.info.feet}
     ground = data.xpos[robot.base, 2] - _standing_height(robot, data)
     slack = max(TOUCH_M, 0.05 * robot.info.height)
@@ -266,22 +263,17 @@ def _standing_height(robot: Robot, data: mujoco.MjData) -> float:
 
 
 def _sags(robot: Robot, rest: mujoco.MjData) -> str | None:
-    home, advice = (
-        _at_home(robot.model),
-        "Raise robot.kp or robot.effort_limit, or set robot.default_pose.",
-    )
+    """Check that the servos hold the default pose. `rest` is the state after `HOLD_S`."""
+    home = _reset(robot.model)
+    advice = "Raise robot.kp or robot.effort_limit, or set robot.default_pose."
     if not robot.info.feet:
         strayed = np.abs(rest.qpos - home.qpos)[robot.qpos_ids]
+        if strayed.max() <= 0.5:
+            return None
         name = robot.joints[strayed.argmax()]
-        return (
-            f"At rest, '{name}' strays by {strayed.max():.2g}. {advice}"
-            if strayed.max() > 0.5
-            else None
-        )
-    height, sunk = (
-        _standing_height(robot, home),
-        home.xpos[robot.base, 2] - rest.xpos[robot.base, 2],
-    )
+        return f"At rest, '{name}' strays by {strayed.max():.2g}. {advice}"
+    height = _standing_height(robot, home)
+    sunk = home.xpos[robot.base, 2] - rest.xpos[robot.base, 2]
     tilt = np.arccos(np.clip(home.xmat[robot.base, 2::3] @ rest.xmat[robot.base, 2::3], -1, 1))
     if sunk < 0.35 * height and tilt < 0.5:
         return None

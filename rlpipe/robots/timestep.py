@@ -1,4 +1,4 @@
-"""The time step: short enough for the model's springs and loops."""
+"""Choosing a time step that is short enough for the model's springs and closed loops."""
 
 import mujoco
 import numpy as np
@@ -8,10 +8,12 @@ from rlpipe.robots import geometry
 from rlpipe.robots.description import Agent
 from rlpipe.robots.load.source import compile_spec
 from rlpipe.robots.names import some
-from rlpipe.scene.trial import CLOSED, STABLE, try_robot
+from rlpipe.robots.quick_test import CLOSED, STABLE, try_robot
 
 SAFETY = 0.85
-CALM = 0.25  # the least damping of a spring that would ring, as a share of an implicit one's
+SPRING_DAMPING = (
+    0.25  # the least damping of a spring that would ring, as a share of an implicit one's
+)
 SUBSTEPS = (2, 4, 5, 8, 10, 16, 20, 25, 32, 40, 50, 80, 100, 125, 200)  # these give round steps
 
 
@@ -22,7 +24,10 @@ def fit_to_springs(
     control_dt: float,
     changes: list[str],
 ) -> None:
-    """MuJoCo integrates springs explicitly, and that is stable only while 4 M + 2 h D > h^2 K."""
+    """Shorten the time step h until the model's springs are stable.
+
+    MuJoCo integrates springs explicitly, and that is stable only while 4 M + 2 h D > h^2 K.
+    """
     pulls = geometry.tendon_jacobian(model, data.qpos)
     stiffness = np.diag(model.jnt_stiffness[model.dof_jntid])
     stiffness += pulls.T @ (model.tendon_stiffness[:, None] * pulls)
@@ -57,15 +62,15 @@ def fit_to_springs(
     )
 
 
-def calm_springs(
+def damp_springs(
     spec: mujoco.MjSpec, model: mujoco.MjModel, data: mujoco.MjData, changes: list[str]
 ) -> None:
-    """Damp the springs that turn through over a radian of their swing in one time step.
+    """Damp the springs whose oscillation advances by over a radian in one time step.
 
     Such a spring is stable by itself, but under a foot it rings ten times as much as with a short
     step. An implicit spring would have a damping of the time step times its stiffness.
     """
-    step, dofs, calmed = spec.option.timestep, np.eye(model.nv), {}
+    step, dofs, damped = spec.option.timestep, np.eye(model.nv), {}
     pulls = geometry.tendon_jacobian(model, data.qpos)
     springs = [
         *((joint, dofs[model.dof_jntid == joint.id]) for joint in spec.joints),
@@ -73,11 +78,11 @@ def calm_springs(
     ]
     for spring, rows in springs:
         stiffness, give = spring.stiffness[0], geometry.inverse_inertia(model, data, rows).max()
-        least = float(f"{CALM * step * stiffness:.2g}")
+        least = float(f"{SPRING_DAMPING * step * stiffness:.2g}")
         if step**2 * stiffness * give > 1 and spring.damping[0] < least:
-            calmed[spring.name or f"tendon {spring.id}"] = spring.damping[0] = least
-    if calmed:
-        listed = some(f"{name} {damping:g}" for name, damping in calmed.items())
+            damped[spring.name or f"tendon {spring.id}"] = spring.damping[0] = least
+    if damped:
+        listed = some(f"{name} {damping:g}" for name, damping in damped.items())
         changes.append(
             f"Damping, for springs that would ring at this time step: {listed}. With more "
             "robot.substeps they need none."
@@ -85,19 +90,24 @@ def calm_springs(
 
 
 def keep_loops_stiff(spec: mujoco.MjSpec, own_step: float, changes: list[str]) -> None:
-    """MuJoCo slows a constraint to two time steps. A higher impedance makes up for that."""
-    firmed = 0
+    """Raise the equalities' impedance, to keep them as stiff as at the file's `own_step`.
+
+    MuJoCo limits a constraint's time constant to two time steps, so a longer step softens it.
+    """
+    stiffened = 0
     for equality in spec.equalities:
         time_constant = max(equality.solref[0], 2 * own_step)
         ratio = (time_constant / (2 * spec.option.timestep)) ** 2
         if equality.solref[0] > 0 and ratio < 1:
             equality.solimp[:2] = np.minimum(1 - (1 - equality.solimp[:2]) * ratio, 0.9999)
-            firmed += 1
-    if firmed:
-        changes.append(f"{firmed} equalities get a higher solimp, to stay stiff at this time step.")
+            stiffened += 1
+    if stiffened:
+        changes.append(
+            f"{stiffened} equalities get a higher solimp, to stay stiff at this time step."
+        )
 
 
-def tried(
+def run_quick_test(
     spec: mujoco.MjSpec,
     agent: Agent,
     servos: bool,
@@ -105,13 +115,16 @@ def tried(
     own_step: float,
     changes: list[str],
 ) -> dict[str, str | None]:
-    """The quick test. Where that mends it, the time step is shortened towards the file's own."""
-    first, step = dict(try_robot(compile_spec(spec), agent, servos)), spec.option.timestep
+    """Run `try_robot`, and shorten the time step if that cures a divergence or an open loop.
+
+    The step stays above half of the file's `own_step`.
+    """
+    first, step = try_robot(compile_spec(spec), agent, servos), spec.option.timestep
     if not (first[STABLE] or first.get(CLOSED)):
         return first
     for count in (n for n in SUBSTEPS if own_step / 2 < control_dt / n < 0.99 * step):
         spec.option.timestep = control_dt / count
-        trial = dict(try_robot(compile_spec(spec), agent, servos))
+        trial = try_robot(compile_spec(spec), agent, servos)
         if not (trial[STABLE] or trial.get(CLOSED)):
             cause = "the simulation would diverge" if first[STABLE] else "its loops would open"
             changes.append(
