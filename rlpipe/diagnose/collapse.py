@@ -17,12 +17,16 @@ SUSPECTS = ("policy/", "obs_scale/", "reward/", "termination/", "curriculum/")
 
 
 class Drop(NamedTuple):
-    peak_step: int  # the last one near the peak
+    """A fall of the mean return from `peak` to `now`."""
+
+    peak_step: int  # the last step at which the return was near its peak
     peak: float
     now: float
 
 
 class Move(NamedTuple):
+    """A metric's first jump out of its recent range."""
+
     step: int
     key: str
     before: float
@@ -31,7 +35,7 @@ class Move(NamedTuple):
 
 
 def into_blocks(rows: Sequence[Row]) -> list[list[Row]]:
-    """Consecutive blocks, counted back from now, each with enough episodes to average over."""
+    """Group rows into blocks, counted back from the last, each with enough episodes for a mean."""
     blocks: list[list[Row]] = [[]]
     for row in reversed(rows):
         blocks[0].insert(0, row)
@@ -41,26 +45,30 @@ def into_blocks(rows: Sequence[Row]) -> list[list[Row]]:
 
 
 def mean_return(block: Sequence[Row]) -> float:
+    """The mean return of a block's episodes."""
     counts = [row["episode/count"] for row in block]
     return float(np.average([row.get(RETURN, 0) for row in block], weights=counts))
 
 
 def reward_rate(block: Sequence[Row]) -> float:
+    """A block's mean reward per second."""
     return float(np.mean([row.get("reward/total", 0) for row in block]))
 
 
-def outlook(block: Sequence[Row], full_episodes: float) -> float:
-    """The reward rate, times the share of an episode that the rate of early endings leaves.
+def expected_reward_rate(block: Sequence[Row], full_episodes: float) -> float:
+    """The reward rate, times the share of an episode that survives the rate of terminations.
 
-    Returns come in waves, with the worlds that were reset together. This does not.
+    Returns come in waves, with the worlds that were reset together. This measure does not.
     """
     early = sum(r["episode/count"] * (1 - r.get("termination/time_out", 1)) for r in block)
     hazard = max(early / (len(block) * full_episodes), 1e-6)
     return float(reward_rate(block) * -np.expm1(-hazard) / hazard)
 
 
-def fall_of(values: Sequence[float], lowest: float, share: float) -> tuple[float, float] | None:
-    """The level that the blocks had held and their level now, if `share` of it has been lost.
+def sustained_fall(
+    values: Sequence[float], lowest: float, share: float
+) -> tuple[float, float] | None:
+    """The blocks' best level and their level now, if `share` of what was learnt has been lost.
 
     The best single block is partly luck, and so is the latest. So a level is the median of several
     blocks, and the loss must last for several, and be well beyond the usual change between two.
@@ -76,7 +84,7 @@ def fall_of(values: Sequence[float], lowest: float, share: float) -> tuple[float
 def find_drop(
     rows: Sequence[Row], lowest: float, share: float, full_episodes: float
 ) -> Drop | None:
-    """A fall of the return that the `outlook` bears out, if the rows end with one.
+    """The fall of the return that the rows end with, if `expected_reward_rate` confirms it.
 
     `lowest` is the run's worst return so far, from which what it has learnt is measured.
     `full_episodes` is how many episodes of full length an iteration's steps would make.
@@ -85,9 +93,11 @@ def find_drop(
     if len(blocks) <= LASTING:
         return None
     returns = [mean_return(block) for block in blocks]
-    if not (fall := fall_of(returns, lowest, share)):
+    if not (fall := sustained_fall(returns, lowest, share)):
         return None
-    if not fall_of([outlook(block, full_episodes) for block in blocks], np.inf, share):
+    if not sustained_fall(
+        [expected_reward_rate(block, full_episodes) for block in blocks], np.inf, share
+    ):
         return None
     peak, now = fall
     last_good = blocks[np.flatnonzero(np.array(returns) >= peak - 0.1 * (peak - now))[-1]]
@@ -103,10 +113,8 @@ def what_moved(rows: Sequence[Row], since_step: int, watched: Sequence[str]) -> 
     `watched` are the prefixes of the algorithm's own metrics.
     """
     moves = []
-    keys = {key for row in rows for key in row if key.startswith((*SUSPECTS, *watched))} - {
-        "reward/total"
-    }
-    for key in keys:
+    keys = {key for row in rows for key in row if key.startswith((*SUSPECTS, *watched))}
+    for key in keys - {"reward/total"}:
         steps, values = series(rows, key)
         for index in range(3, len(values)):
             if steps[index] < since_step:
@@ -125,7 +133,7 @@ def what_moved(rows: Sequence[Row], since_step: int, watched: Sequence[str]) -> 
 def plot_moves(
     rows: Sequence[Row], moves: Sequence[Move], watched: Sequence[str], file: Path
 ) -> None:
-    """The return, the metrics that moved first, and the algorithm's own."""
+    """Plot the return, the metrics that moved first, and the algorithm's own."""
     usual = [key for prefix in watched for key in rows[-1] if key.startswith(prefix)][:6]
     keys = list(dict.fromkeys([RETURN, *(move.key for move in moves[:5]), *usual]))
     figure, axes = panels(keys, "environment steps")

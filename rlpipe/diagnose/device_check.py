@@ -7,6 +7,7 @@ import numpy as np
 
 
 def main() -> None:
+    """Print each device's error in a matrix product, at two precisions."""
     matrix = np.random.default_rng(0).normal(size=(256, 256)).astype(np.float32)
     exact = np.tanh(matrix.astype(float) @ matrix / 16)
     for device in dict.fromkeys([*jax.devices("cpu"), *jax.local_devices()]):

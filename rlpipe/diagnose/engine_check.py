@@ -19,6 +19,7 @@ SUBSTEPS, CALLS, TOLERANCE = 4, 3, 1e-4
 
 
 def main() -> None:
+    """Compare a bouncing ball with `mj_step`'s. Arguments: the engine and the device."""
     name, device = sys.argv[1:]
     spec, config = mujoco.MjSpec.from_string(BALL), compose([f"physics={name}"])
     model = spec.compile()

@@ -27,7 +27,7 @@ CAPTIONS = {
 
 
 def incident_folder(folder: RunFolder, kind: Kind, step: int) -> Path:
-    """A resumed run meets a fault of its numbers again at the same step: that is one incident."""
+    """Create an incident's folder. A resumed run that repeats a numerical fault reuses it."""
     path = folder.incidents / f"{step:012d}-{kind}"
     if kind in ("hang", "memory", "crash"):
         path = path.with_name(f"{path.name}-start{folder.status()['restarts']}")
@@ -45,7 +45,10 @@ def file_incident(
     command: str,
     **facts: Any,
 ) -> Path:
-    """`details` are paragraphs of Markdown. `command` is what to type next, after `rlpipe`."""
+    """Write and announce an incident, and return its folder.
+
+    `details` are paragraphs of Markdown. `command` is what to type next, after `rlpipe`.
+    """
     path = incident_folder(folder, kind, step)
     command = f"rlpipe {command}"
     source, summary, *details = map(masked, (source, summary, *details))
@@ -75,7 +78,7 @@ def update_evidence(path: Path) -> None:
 def _evidence(path: Path) -> str:
     files = [file for file in sorted(path.glob("[!.]*")) if not file.name.endswith(NO_EVIDENCE)]
     lines = [
-        f"- `{file.name}{'/' * file.is_dir()}`"
+        f"- `{file.name}{'/' if file.is_dir() else ''}`"
         + (f": {CAPTIONS[file.name]}" if file.name in CAPTIONS else "")
         for file in files
     ]
@@ -84,7 +87,7 @@ def _evidence(path: Path) -> str:
 
 
 def list_incidents(folder: RunFolder) -> list[tuple[Path, dict[str, Any]]]:
-    """Oldest first. Where incident.json is lost, the folder's name tells the step and kind."""
+    """A run's incidents, oldest first. If incident.json is lost, the folder's name is read."""
     found = []
     for path in folder.incidents.glob("*/"):
         facts = read_record(path / "incident.json", kind=str, source=str, summary=str, time=float)
@@ -99,5 +102,5 @@ def list_incidents(folder: RunFolder) -> list[tuple[Path, dict[str, Any]]]:
 
 
 def fenced(text: str) -> str:
-    """A block of code in Markdown."""
+    """Format text as a Markdown code block."""
     return f"```\n{text.strip()}\n```"

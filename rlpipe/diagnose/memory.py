@@ -26,7 +26,12 @@ MAX_COLLISION_BYTES = 20e6
 
 @dataclass(frozen=True)
 class Estimate:
-    config: Config
+    """The memory that a run needs on each device, and what is available, in bytes."""
+
+    engine: str
+    worlds: int
+    unit: int  # `num_envs` must be a multiple of this
+    fixed: float  # bytes, whatever the number of worlds
     physics: float  # bytes per world, like the next two
     training: float
     pairs: dict[str, float]  # costliest first
@@ -34,15 +39,8 @@ class Estimate:
     devices: int
 
     @property
-    def fixed(self) -> float:
-        return (
-            GPU_BYTES
-            if self.config.device == "gpu"
-            else ENGINES[self.config.physics.engine].host_bytes
-        )
-
-    @property
     def per_world(self) -> float:
+        """The bytes that each world adds."""
         # XLA reuses the large buffers of one pair of hulls for the next.
         costs = list(self.pairs.values())
         collisions = sum(costs[:2]) + sum(min(cost, 100e3) for cost in costs[2:])
@@ -50,37 +48,40 @@ class Estimate:
 
     @property
     def total(self) -> float:
-        return self.fixed + self.per_world * self.config.worlds / self.devices
+        """The bytes that one device needs."""
+        return self.fixed + self.per_world * self.worlds / self.devices
 
     @property
     def largest_num_envs(self) -> int:
-        unit = self.config.learning.parts() * self.devices
+        """The largest valid `num_envs` that fits."""
         fits = (self.available - self.fixed) / self.per_world * self.devices
-        return max(0, min(int(fits), 2**20) // unit * unit)
+        return max(0, min(int(fits), 2**20) // self.unit * self.unit)
 
     @property
     def too_intricate(self) -> bool:
+        """Whether the collisions are too costly to compile."""
         return sum(self.pairs.values()) > MAX_COLLISION_BYTES
 
     @property
     def problem(self) -> str | None:
+        """Why the run should not start, or None."""
         if self.too_intricate:
             return "MJX would not finish compiling these mesh collisions"
         return "the run would not fit in memory" if self.total > self.available else None
 
     @property
     def overrides(self) -> list[str]:
-        """Together, these make the run fit."""
+        """The overrides that together make the run fit."""
         if self.too_intricate:
             return ["robot.meshes=primitives", "robot.cylinders=capsules", "robot.collisions=floor"]
-        unit = self.config.learning.parts() * self.devices
-        halved = max(unit, self.config.worlds // 2 // unit * unit)
-        return [f"num_envs={min(halved, self.largest_num_envs) or unit}"]
+        halved = max(self.unit, self.worlds // 2 // self.unit * self.unit)
+        return [f"num_envs={min(halved, self.largest_num_envs) or self.unit}"]
 
     def report(self) -> str:
+        """The estimate in a few lines, with the costliest geom pairs."""
         lines = [
-            f"Memory with physics={self.config.physics.engine}: {size(self.per_world)} per world, "
-            f"{size(self.total)} in all for {self.config.worlds} worlds; {size(self.available)} "
+            f"Memory with physics={self.engine}: {size(self.per_world)} per world, "
+            f"{size(self.total)} in all for {self.worlds} worlds; {size(self.available)} "
             f"is available. The largest num_envs that fits is {self.largest_num_envs}."
         ]
         if self.pairs:
@@ -89,20 +90,19 @@ class Estimate:
         return "\n".join(lines)
 
     def advice(self) -> str:
-        other = (
-            "" if self.config.physics.engine == HOST_ENGINE else f"; or else physics={HOST_ENGINE}"
-        )
+        """The report, followed by the overrides that help."""
+        other = "" if self.engine == HOST_ENGINE else f"; or else physics={HOST_ENGINE}"
         return f"{self.report()}\nOverrides that help: {' '.join(self.overrides)}{other}"
 
 
 def size(count: float) -> str:
-    unit, name = next(
-        (u, n) for u, n in ((1e9, "GB"), (1e6, "MB"), (1e3, "kB")) if count >= u or u == 1e3
-    )
+    """Format a number of bytes in kB, MB or GB."""
+    unit, name = (1e9, "GB") if count >= 1e9 else (1e6, "MB") if count >= 1e6 else (1e3, "kB")
     return f"{count / unit:,.1f} {name}"
 
 
 def estimate(model: mujoco.MjModel, config: Config) -> Estimate:
+    """Estimate a run's memory from its model and sizes."""
     traits, nv = ENGINES[config.physics.engine], model.nv
     on_gpu = config.device == "gpu" and bool(visible_gpus())
     devices = config.launcher.nodes * (len(visible_gpus()) if on_gpu else 1)
@@ -114,26 +114,30 @@ def estimate(model: mujoco.MjModel, config: Config) -> Estimate:
     doubled = config.learning.mirrors() and not config.learning.ties_weights()
     training = 4 * config.rollout_steps * per_step * (2 if doubled else 1)
     return Estimate(
-        config,
-        physics,
-        training,
-        dict(sorted(pairs.items(), key=lambda pair: -pair[1])),
-        _gpu_bytes() if on_gpu else _host_bytes(),
-        devices,
+        engine=config.physics.engine,
+        worlds=config.worlds,
+        unit=config.learning.parts() * devices,
+        fixed=GPU_BYTES if config.device == "gpu" else traits.host_bytes,
+        physics=physics,
+        training=training,
+        pairs=dict(sorted(pairs.items(), key=lambda pair: -pair[1])),
+        available=_gpu_bytes() if on_gpu else _host_bytes(),
+        devices=devices,
     )
 
 
 def require_room(model: mujoco.MjModel, config: Config) -> None:
+    """Raise if the run would not fit in memory, unless `guards.check_memory` is off."""
     need = estimate(model, config)
     if need.problem and config.guards.check_memory:
         raise UserError(
             f"Not starting: {need.problem}.\n{need.advice()}\n"
-            "To try all the same, set guards.check_memory=false."
+            "To try anyway, set guards.check_memory=false."
         )
 
 
 def _host_bytes() -> float:
-    """What is free, plus what this process holds, within the limits of its job and cgroup."""
+    """The free memory plus this process's own, within the limits of its job and cgroup."""
     limits = [psutil.virtual_memory().available + psutil.Process().memory_info().rss]
     if "SLURM_MEM_PER_NODE" in os.environ:
         limits.append(int(os.environ["SLURM_MEM_PER_NODE"]) * 2**20 or np.inf)
@@ -157,7 +161,7 @@ def _gpu_bytes() -> float:
 
 
 def kernel_kills() -> int | None:
-    """How many processes the kernel has killed for want of memory, where it tells."""
+    """The number of processes that the kernel's OOM killer has ended, or None if unknown."""
     files = [
         *cgroup_files("memory", "memory.events"),
         *cgroup_files("memory", "memory.oom_control"),

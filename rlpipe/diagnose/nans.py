@@ -5,12 +5,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rlpipe.env.protocol import TrainingEnv
-from rlpipe.env.task.env import TaskEnv
+from rlpipe.env.training_env import TrainingEnv
 from rlpipe.tracking.plots import panels
 
 
 class Culprit(NamedTuple):
+    """A rollout's first bad value. `source` is the `quantity` with its element's name, if any."""
+
     source: str
     quantity: str
     row: int
@@ -19,30 +20,16 @@ class Culprit(NamedTuple):
 
 
 def first_culprit(env: TrainingEnv, fault: Any) -> Culprit:
-    """`fault` is a rollout's, on the host."""
+    """Find the earliest fault in a rollout's `info.fault`, which is on the host."""
     time, row = (int(index) for index in np.argwhere(fault.quantity >= 0)[0])
-    quantity, element = (
-        env.names.quantities[fault.quantity[time, row]],
-        int(fault.element[time, row]),
-    )
-    source = name_element(env, quantity, element)
+    quantity = env.names.quantities[fault.quantity[time, row]]
+    names = env.element_names(quantity)
+    source = f"{quantity}[{names[int(fault.element[time, row])]}]" if names else quantity
     return Culprit(source, quantity, row, time, float(fault.value[time, row]))
 
 
-def name_element(env: TrainingEnv, quantity: str, element: int) -> str:
-    """A quantity, with the name of one of its elements if they have any."""
-    names = env.element_names(quantity)
-    return f"{quantity}[{names[element]}]" if names else quantity
-
-
-def about_time_step(env: TaskEnv) -> str:
-    """The first thing to try when the physics diverges."""
-    step, count = env.scene.model.opt.timestep, env.scene.substeps
-    return f"The time step of {1e3 * step:.3g} ms may be too long: try robot.substeps={2 * count}."
-
-
 def save_history(folder: Path, env: TrainingEnv, history: dict[str, np.ndarray]) -> None:
-    """qpos, qvel and action of one world. The last row is the step that went wrong."""
+    """Save and plot one world's qpos, qvel and actions. The last row is the faulty step."""
     np.savez(folder / "history.npz", allow_pickle=False, **history)
     figure, axes = panels(list(history), "control steps before the fault")
     for axis, (name, values) in zip(axes, history.items(), strict=True):

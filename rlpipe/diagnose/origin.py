@@ -1,8 +1,8 @@
-"""Which line of Python made a bad number?
+"""Finding the line of Python that made a NaN or an extreme value.
 
-JAX's own `debug_nans` stops at the first NaN that any operation makes, even one that a `where`
-then discards, and sees no finite but absurd value. This runs the function one operation at a
-time and follows the bad number back from the result.
+JAX's own `debug_nans` stops at the first NaN that any operation makes, even one that a `where` then
+discards, and sees no finite but absurd value. This runs the function one operation at a time and
+follows the bad number back from the result.
 """
 
 import linecache
@@ -21,6 +21,8 @@ PACKAGE = str(Path(__file__).parents[1])
 
 
 class Origin(NamedTuple):
+    """A JAX operation, and the place in the source that called it."""
+
     operation: str
     file: str
     line: int
@@ -33,7 +35,10 @@ class Origin(NamedTuple):
 
 
 def find_origin(function: Callable[[], jax.Array], limit: float) -> Origin | None:
-    """None if the result is within `limit`, or if what is bad came from outside the function."""
+    """Trace a bad result back to its source line.
+
+    Returns None if the result is within `limit`, or if the bad value came from outside `function`.
+    """
     with jax.disable_jit():  # unrolls loops and inlines calls, so each operation has its own line
         traced = jax.make_jaxpr(function)()
     program = traced.jaxpr

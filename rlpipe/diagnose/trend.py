@@ -1,11 +1,11 @@
-"""The course of a run's learning, read from its logged metrics, and what it bodes."""
+"""The trend of a run's logged metrics, from which failures are predicted."""
 
 import math
 from collections import Counter
 
 import numpy as np
 
-from rlpipe.config.schema import Config
+from rlpipe.config.sections.task import Task
 from rlpipe.runs.metrics import Row
 from rlpipe.runs.verdict import Problem
 
@@ -24,9 +24,18 @@ class Trend:
     this does not.
     """
 
-    def __init__(self, config: Config, control_dt: float, episode_steps: int) -> None:
-        self.config, self.control_dt, self.episode_steps = config, control_dt, episode_steps
-        task = config.task
+    def __init__(
+        self,
+        task: Task,
+        total_steps: int,
+        batch_steps: int,
+        rollout_steps: int,
+        episode_steps: int,
+        control_dt: float,
+    ) -> None:
+        self.total_steps, self.batch_steps = total_steps, batch_steps
+        self.rollout_steps, self.episode_steps = rollout_steps, episode_steps
+        self.control_dt = control_dt
         self.failures = [
             name
             for name, term in task.terminations.items()
@@ -36,9 +45,9 @@ class Trend:
         self.rows: list[Row] = []  # of the span that is under way
 
     def add(self, row: Row) -> bool:
-        """Take in an iteration. Gives whether it completes a span."""
+        """Add an iteration's row. Returns whether it completes a span."""
         self.rows.append({key: value for key, value in row.items() if math.isfinite(value)})
-        if len(self.rows) * self.config.rollout_steps < SPAN_STEPS:
+        if len(self.rows) * self.rollout_steps < SPAN_STEPS:
             return False
         rows, self.rows = self.rows, []
         counts = Counter(key for row in rows for key in row if key.startswith(("task/", "reward/")))
@@ -48,8 +57,8 @@ class Trend:
             * min(1, sum(row.get(f"termination/{name}", 0) for name in self.failures))
             for row in rows
         )
-        elapsed = row["step"] / self.config.batch_steps * self.config.rollout_steps  # in a world
-        between = len(rows) * self.config.batch_steps / max(failed, 1e-9)
+        elapsed = row["step"] / self.batch_steps * self.rollout_steps  # in a world
+        between = len(rows) * self.batch_steps / max(failed, 1e-9)
         survival_s = min(between, self.episode_steps, elapsed) * self.control_dt
         self.spans.append(span | {"step": row["step"], "failed": failed, "survival_s": survival_s})
         return True
@@ -57,10 +66,10 @@ class Trend:
     @property
     def spent(self) -> float:
         """The share of `total_steps` that the spans cover."""
-        return self.spans[-1]["step"] / self.config.steps if self.spans else 0
+        return self.spans[-1]["step"] / self.total_steps if self.spans else 0
 
     def outlook(self, key: str) -> tuple[float, float]:
-        """A metric now, and at the run's end if it keeps the slope of the latest half.
+        """A metric now, and extrapolated to the run's end by the slope of the latest half.
 
         Both are NaN, and so fail every comparison, while too little is known.
         """
@@ -69,10 +78,10 @@ class Trend:
             return math.nan, math.nan
         steps, values = points[len(points) // 2 :].T
         now, slope = values[-RECENT:].mean(), np.polyfit(steps, values, 1)[0]
-        return float(now), float(now + slope * max(0, self.config.steps - steps[-1]))
+        return float(now), float(now + slope * max(0, self.total_steps - steps[-1]))
 
     def quitting(self) -> Problem | None:
-        """Whether episodes have got shorter while the return rose, since each step costs reward."""
+        """A problem, if the policy ends its episodes early to escape a negative reward."""
         # Worlds start on their feet, so the first span has too few failures.
         earlier, recent = self.spans[1:-RECENT], self.spans[-RECENT:]
         if not earlier or sum(span["failed"] for span in recent) < FEWEST_FAILURES:

@@ -1,1 +1,1 @@
-"""Reset and step, built from terms, and the terms that any task can use."""
+"""Environments: the protocol, the engine that runs a task's terms, and the library of terms."""

@@ -10,6 +10,7 @@ import numpy as np
 
 from rlpipe.env.task.tool_control import ToolChain
 from rlpipe.errors import UserError
+from rlpipe.robots.infer.motors import servo_gains
 from rlpipe.robots.names import matching, names_of
 from rlpipe.scene.scene import Robot
 
@@ -33,12 +34,14 @@ class Action:
     reads_command: bool = False
 
     def __call__(self, action: jax.Array, joint_pos: jax.Array, command: jax.Array) -> jax.Array:
-        """`control`, with the arguments that it takes."""
-        return self.control(action, joint_pos, *[command] * self.reads_command)
+        """Call `control`, with the command only if it reads one."""
+        if self.reads_command:
+            return self.control(action, joint_pos, command)
+        return self.control(action, joint_pos)
 
 
 def joint_position(robot: Robot, joints: Patterns = None, scale: float | None = None) -> Action:
-    """Servo targets around the default pose. `scale`, in rad or m, is `robot.action_scale`."""
+    """Servo targets around the default pose. `scale`, in rad or m, defaults to the robot's."""
     names, actuators, places = _select(robot, joints)
     scales = np.array(robot.info.action_scale, np.float32)[places] if scale is None else scale
     return Action(names, actuators, lambda action, _: action * scales)
@@ -74,7 +77,7 @@ def actuator_control(robot: Robot, actuators: str | Sequence[str], scale: float 
 def gripper(robot: Robot, actuators: Patterns = None) -> Action:
     """One number for the robot's gripper: -1 is closed, and 1 is open.
 
-    With `actuators`, it is for those: -1 is the low end of their ctrlrange, and 1 the high.
+    With `actuators`, it drives those instead: -1 is the low end of their ctrlrange, and 1 the high.
     """
     model, found = robot.model, robot.info.gripper
     if actuators:
@@ -98,14 +101,14 @@ def gripper(robot: Robot, actuators: Patterns = None) -> Action:
 def tool_velocity(robot: Robot, speed: float, turn: float, control_dt: float) -> Action:
     """The tool's velocity: x, y and z up to `speed` m/s, and yaw up to `turn` rad/s.
 
-    They are in the world's frame. It keeps pointing down as far as the joints allow. Without
-    `turn`, there are three numbers.
+    Velocities are in the world frame. The tool keeps pointing down as far as the joints allow. With
+    `turn` at zero, the action has three numbers.
     """
-    chain, names = ToolChain(robot), ["tool_x", "tool_y", "tool_z", "tool_yaw"][: 3 + bool(turn)]
-    units = np.array([speed, speed, speed, turn], np.float32)[:, None] * np.eye(
-        4, len(names), dtype=np.float32
-    )
-    kp, kd = -robot.model.actuator_biasprm[robot.actuator_ids, 1:3].T
+    chain, names = ToolChain(robot), ["tool_x", "tool_y", "tool_z"]
+    if turn:
+        names.append("tool_yaw")
+    units = np.diag(np.array([speed, speed, speed, turn], np.float32))[:, : len(names)]
+    kp, kd = servo_gains(robot.model, robot.actuator_ids)
     gears = robot.model.actuator_gear[robot.actuator_ids, 0]
     kd = kd + robot.model.dof_damping[robot.dof_ids] / gears**2
     # A servo moves at a steady speed when its target leads by this time.
@@ -119,6 +122,7 @@ def tool_velocity(robot: Robot, speed: float, turn: float, control_dt: float) ->
 
 
 def _select(robot: Robot, joints: Patterns) -> tuple[list[str], list[str], list[int]]:
+    """The joints that match the patterns, their actuators, and their indices in `robot.joints`."""
     patterns = [joints] if isinstance(joints, str) else joints
     names = matching(patterns, robot.joints, "joints") if patterns else robot.joints
     places = [

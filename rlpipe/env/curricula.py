@@ -13,12 +13,14 @@ from rlpipe.errors import UserError, suggest
 
 
 class Progress(NamedTuple):
+    """The state of training, as a curriculum sees it."""
+
     steps: jax.Array  # environment steps so far, as a float
     metrics: Mapping[str, jax.Array]  # of the latest rollout, named as in metrics.jsonl
 
 
 def by_steps(level: jax.Array, progress: Progress, until: float, after: float = 0) -> jax.Array:
-    """Rise in a line between two step counts."""
+    """Raise the level linearly between the environment steps `after` and `until`."""
     return (progress.steps - float(after)) / max(float(until - after), 1.0)
 
 
@@ -30,7 +32,7 @@ def by_performance(
     below: float | None = None,
     rate: float = 0.02,
 ) -> jax.Array:
-    """Rise by `rate` in each iteration whose metric is above, or below, a threshold."""
+    """Raise the level by `rate` in each iteration whose metric is above, or below, a threshold."""
     if metric not in progress.metrics:
         raise UserError(f"there is no metric {metric}. {suggest(metric, progress.metrics)}")
     if above is None and below is None:
@@ -41,6 +43,7 @@ def by_performance(
 
 
 def overrides_at(task: Task, levels: Mapping[str, jax.Array | float]) -> Overrides:
+    """The config values that the curricula set at these levels, by key."""
     overrides = {}
     for name, term in task.curriculum.items():
         start, end = np.array(term.start, np.float32), np.array(term.end, np.float32)

@@ -18,12 +18,13 @@ ROWS = {"jnt": "joint", "dof": "joint", "eq": "equality"}
 
 
 def uniform(key: jax.Array, bounds: Range, shape: tuple[int, ...] = ()) -> jax.Array:
+    """Sample uniformly from [low, high]."""
     low, high = bounds
     return low + (high - low) * jax.random.uniform(key, shape)
 
 
 def reset_base(state: State, key: jax.Array, speed: float) -> State:
-    """A random heading, and up to `speed` in m/s and rad/s on each axis."""
+    """Give the base a random heading, and up to `speed` in m/s and rad/s on each axis."""
     position, velocity = state.robot.root
     draws = uniform(key, (-1, 1), (7,))
     heading = kinematics.axis_angle(jnp.array([0.0, 0.0, 1.0]), jnp.pi * draws[6])
@@ -35,7 +36,10 @@ def reset_base(state: State, key: jax.Array, speed: float) -> State:
 
 
 def reset_joints(state: State, key: jax.Array, offset: float, speed: float) -> State:
-    """Up to `offset` from the default pose, within the joints' limits. Closed loops stay closed."""
+    """Move the joints by up to `offset`, within their limits, and give them up to `speed`.
+
+    Closed kinematic loops stay closed.
+    """
     robot, model = state.robot, state.scene.model
     limited, bounds = model.jnt_limited[robot.joint_ids, None], model.jnt_range[robot.joint_ids]
     low, high = np.where(limited, bounds, [-np.inf, np.inf]).T
@@ -102,7 +106,7 @@ def _rows(state: State, field: str, names: str | Sequence[str]) -> np.ndarray:
 
 
 def payload(state: State, key: jax.Array, share: Range) -> State:
-    """Add a share of the robot's mass to its base, which keeps at least half of its own."""
+    """Add a random share of the robot's mass to its base, which keeps at least half of its own."""
     model = state.scene.model
     base = max(welded_to(model, state.robot.base), key=model.body_mass.item)
     masses = state.field("body_mass")
@@ -111,7 +115,7 @@ def payload(state: State, key: jax.Array, share: Range) -> State:
 
 
 def randomize_gains(state: State, key: jax.Array, kp: Range, kd: Range) -> State:
-    """Scale each servo's gains."""
+    """Multiply each servo's kp and kd by random factors from these ranges."""
     ids = state.robot.actuator_ids
     kp_key, kd_key = jax.random.split(key)
     stiffness, damping = uniform(kp_key, kp, ids.shape), uniform(kd_key, kd, ids.shape)
@@ -122,14 +126,14 @@ def randomize_gains(state: State, key: jax.Array, kp: Range, kd: Range) -> State
 
 
 def motor_strength(state: State, key: jax.Array, range: Range) -> State:
-    """Scale each motor's torque limit."""
+    """Multiply each motor's torque limit by a random factor from `range`."""
     ids = _limited_actuators(state)
     limits = state.field("actuator_forcerange").at[ids].multiply(uniform(key, range, (len(ids), 1)))
     return state.with_field("actuator_forcerange", limits)
 
 
 def torque_speed_limit(state: State, key: jax.Array, no_load_speed: float) -> State:
-    """A DC motor's envelope: driving torque falls in a line to zero at `no_load_speed` rad/s."""
+    """A DC motor's envelope: driving torque falls linearly to zero at `no_load_speed` rad/s."""
     ids = _limited_actuators(state)
     speed = state.joint_vel[:, None] / no_load_speed
     left = jnp.clip(1 + speed * np.array([1, -1]), 1e-3, 1)

@@ -1,4 +1,4 @@
-"""From a config and a stored model to an environment."""
+"""Building an environment from a config and a stored model."""
 
 import inspect
 from collections.abc import Callable
@@ -13,14 +13,15 @@ from rlpipe.config.schema import Config
 from rlpipe.config.sections.base import Term
 from rlpipe.config.sizing import require_multiple
 from rlpipe.env.adapters.monitor import KEY, Monitor
-from rlpipe.env.protocol import TrainingEnv
+from rlpipe.env.self_play.wrapper import TwoPlayerEnv
 from rlpipe.env.task import actuation
 from rlpipe.env.task.bound import BoundTask
 from rlpipe.env.task.env import TaskEnv
 from rlpipe.env.terms import blaming, import_target
+from rlpipe.env.training_env import TrainingEnv
 from rlpipe.physics.engines import make_engine
 from rlpipe.scene import store
-from rlpipe.scene.scene import open_scene
+from rlpipe.scene.scene import Scene, open_scene
 
 
 def build_env(
@@ -31,7 +32,7 @@ def build_env(
     mesh: Mesh | None = None,
     over_worlds: Callable[..., Any] = jax.vmap,
 ) -> TrainingEnv:
-    """The task's own environment, in which every agent takes its action from the caller."""
+    """Build a task's environment, in which every agent takes its action from the caller."""
     devices = mesh.size if mesh else 1
     require_multiple(worlds, devices, f"the worlds do not divide among {devices} devices")
     if config.task.make:
@@ -40,13 +41,18 @@ def build_env(
         return Monitor(own, config.task, config.guards, mesh)
     if config.recipe.cases:
         config = with_cases(config, conditions_of(config, store.load_description(model).body))
-    scene = open_scene(model, config, training=training)
-    if drives := actuation.drives([actuation.bind_actions(config.task, r) for r in scene.robots]):
-        scene = open_scene(model, config, drives, training)
+    scene = actuated_scene(config, model, training)
     task, engine = BoundTask(config.task, scene), make_engine(scene, config, mesh)
     step = 0 if training else config.total_steps or 0  # an evaluation has the run's last values
-    plans = config.task_schedules
-    return TaskEnv(task, engine, config.guards, worlds, training, over_worlds, plans, step)
+    kind, schedules = TwoPlayerEnv if config.task.opponent else TaskEnv, config.task_schedules
+    return kind(task, engine, config.guards, worlds, training, over_worlds, schedules, step)
+
+
+def actuated_scene(config: Config, model: Path, training: bool) -> Scene:
+    """Open a stored model, with velocity servos and motors where the action terms ask for them."""
+    scene = open_scene(model, config, training=training)
+    drives = actuation.drives([actuation.bind_actions(config.task, r) for r in scene.robots])
+    return open_scene(model, config, drives, training) if drives else scene
 
 
 def _call(term: Term, training: bool, **arguments: Any) -> Any:

@@ -1,4 +1,4 @@
-"""Finding the first non-finite or absurd number among a world's quantities."""
+"""Finding a world's first bad value: a NaN, an infinity, or one beyond the limits in `guards`."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -12,7 +12,7 @@ from rlpipe.config.schema import Guards
 
 
 class Fault(struct.PyTreeNode):
-    """Where a world's first bad number is, and what it is."""
+    """The place and the value of a world's first bad number."""
 
     quantity: jax.Array  # an index into the env's list of quantities, or -1 if all is well
     element: jax.Array
@@ -20,20 +20,23 @@ class Fault(struct.PyTreeNode):
 
     @property
     def found(self) -> jax.Array:
+        """Whether there is a bad number."""
         return self.quantity >= 0
 
     def or_else(self, later: "Fault") -> "Fault":
+        """This fault if one was found, and otherwise the later one."""
         return jax.tree.map(lambda a, b: jnp.where(self.found, a, b), self, later)
 
 
 def limit_of(quantity: str, guards: Guards) -> float:
+    """The largest magnitude that the guards allow in a quantity."""
     if quantity.startswith("task.rewards."):
         return guards.max_reward
     return guards.max_observation if quantity.startswith("task.") else guards.max_state
 
 
 def first_fault(values: Mapping[str, jax.Array], names: Sequence[str], guards: Guards) -> Fault:
-    """`values` are in the order in which they were computed, so the first fault is the cause."""
+    """Find one world's first bad number. `values` are in the order of their computation."""
     sizes = [value.size for value in values.values()]
     flat = jnp.concatenate([value.ravel() for value in values.values()])
     limits = np.repeat([limit_of(name, guards) for name in values], sizes).astype(np.float32)

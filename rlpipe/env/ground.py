@@ -24,7 +24,7 @@ Span = tuple[jax.Array, jax.Array]  # where a line enters a shape and where it l
 
 
 def floor_height(model: mujoco.MjModel, floor: int, centre: jax.Array, xy: jax.Array) -> jax.Array:
-    """m, at points (..., 2), of a level plane or of rough terrain, whose rim goes on for ever."""
+    """The height in m at points (..., 2) of a level plane, or of terrain with an endless rim."""
     if model.geom_type[floor] == int(Geom.mjGEOM_PLANE):
         return jnp.full(xy.shape[:-1], centre[2], jnp.float32)
     field = model.hfield(model.geom_dataid[floor])
@@ -40,7 +40,7 @@ def in_world(
     pos: jax.Array,
     quat: jax.Array,
 ) -> tuple[jax.Array, jax.Array]:
-    """Frames that are given in bodies without joints, one row each, in the world's frame."""
+    """Transform frames, one per row, from bodies without joints to the world frame."""
     while bodies.any():
         outer = field("body_quat")[bodies]
         pos = field("body_pos")[bodies] + kinematics.rotate(outer, pos)
@@ -56,7 +56,7 @@ def tops(
     size: jax.Array,
     xy: jax.Array,
 ) -> jax.Array:
-    """(..., geoms): m, each geom's highest point over the points (..., 2), or MISS.
+    """The height in m of each geom's top over points (..., 2), as (..., geoms), or MISS.
 
     `pos`, `quat` and `size` have a row for each geom, in the world's frame.
     """
@@ -78,7 +78,7 @@ def tops(
 
 
 def _top(*spans: Span) -> jax.Array:
-    """Where the line leaves the intersection of some shapes. Their last axis is reduced too."""
+    """Where the line leaves the intersection of some spans, which lie along the last axis."""
     enters, leaves = (jnp.concatenate(ends, axis=-1) for ends in zip(*spans, strict=True))
     return jnp.where(enters.max(-1) <= leaves.min(-1), leaves.min(-1), MISS)
 
@@ -90,7 +90,7 @@ def _slabs(half: jax.Array, origin: jax.Array, up: jax.Array) -> Span:
 
 
 def _unit_ball(origin: jax.Array, up: jax.Array) -> Span:
-    """In two dimensions, that is a cylinder without ends."""
+    """The line's span in a unit ball, which in two dimensions is an infinite cylinder."""
     speed = jnp.maximum(jnp.sum(up * up, -1, keepdims=True), TINY)
     nearest = -jnp.sum(origin * up, -1, keepdims=True) / speed
     inside = 1 - jnp.sum(jnp.square(origin + nearest * up), -1, keepdims=True)
@@ -99,7 +99,7 @@ def _unit_ball(origin: jax.Array, up: jax.Array) -> Span:
 
 
 def _plane(size: jax.Array, origin: jax.Array, up: jax.Array) -> jax.Array:
-    """One that is a wall or a ceiling has no top."""
+    """The height of a plane. A wall or a ceiling has none."""
     return jnp.where(up[..., 2] > 0.1, -origin[..., 2] / jnp.maximum(up[..., 2], 0.1), MISS)
 
 
@@ -126,7 +126,7 @@ def _capsule(size: jax.Array, origin: jax.Array, up: jax.Array) -> jax.Array:
 
 
 def _hull(normals: np.ndarray, offsets: np.ndarray, origin: jax.Array, up: jax.Array) -> jax.Array:
-    """A mesh collides as its convex hull."""
+    """The top of a mesh's convex hull, which is what collides."""
     slope = jnp.sum(up[..., None, :] * normals, axis=-1)
     slope = jnp.where(jnp.abs(slope) < TINY, TINY, slope)
     meets = (offsets - jnp.sum(origin[..., None, :] * normals, axis=-1)) / slope
@@ -134,7 +134,7 @@ def _hull(normals: np.ndarray, offsets: np.ndarray, origin: jax.Array, up: jax.A
 
 
 def _height_field(field: Any, origin: jax.Array, up: jax.Array) -> jax.Array:
-    """Each cell is two triangles. A tilted field is met by iteration; a level one at once."""
+    """The top of a height field, with two triangles per cell. A tilted one needs iteration."""
     grid, last = jnp.asarray(field.data * field.size[2]), np.array(field.data.shape[::-1]) - 1
 
     def relief(xy: jax.Array) -> jax.Array:

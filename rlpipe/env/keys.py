@@ -21,7 +21,7 @@ SPLIT, FOLD, BITS = (np.uint32(tag) for tag in (0x243F6A88, 0x85A308D3, 0x13198A
 
 
 def _mix(value: jax.Array) -> jax.Array:
-    """In `lax`, which traces faster than operators do: this is traced for each shape of a draw."""
+    """MurmurHash3's finaliser. It is traced often, and `lax` traces faster than operators."""
     for shift, factor in ((16, 0x85EBCA6B), (13, 0xC2B2AE35), (16, None)):
         value = lax.bitwise_xor(value, lax.shift_right_logical(value, np.uint32(shift)))
         value = lax.mul(value, np.uint32(factor)) if factor else value
@@ -63,7 +63,7 @@ GENERATOR = define_prng_impl(
 
 
 def split(state: jax.Array | np.ndarray, count: int) -> tuple[jax.Array, jax.Array]:
-    """Advance a generator's state, two uint32 that a checkpoint can hold. Gives `count` keys."""
+    """Advance a generator's state, which is two uint32. Returns the new state and `count` keys."""
     keys = jax.random.split(to_key(state), count + 1)
     return jax.random.key_data(keys[0]), keys[1:]
 

@@ -39,23 +39,25 @@ class Motion(NamedTuple):
 
 @functools.partial(jax.jit, inline=True)  # traced once for each shape
 def rotate(quat: jax.Array, vector: jax.Array) -> jax.Array:
+    """Rotate vectors by quaternions (w, x, y, z)."""
     twice = 2 * jnp.cross(quat[..., 1:], vector)
     return vector + quat[..., :1] * twice + jnp.cross(quat[..., 1:], twice)
 
 
 def unrotate(quat: jax.Array, vector: jax.Array) -> jax.Array:
-    """A vector of the world, in the frame that `quat` describes."""
+    """Express world vectors in the frames that `quat` describes."""
     return rotate(quat * np.array([1, -1, -1, -1], np.float32), vector)
 
 
 def heading(quat: jax.Array) -> jax.Array:
-    """(2, 2). Its rows point ahead and to the left of a frame, along the ground."""
+    """The (2, 2) rotation into a frame's heading: its rows point ahead and left, on the ground."""
     x, y, _ = rotate(quat, jnp.array([1.0, 0, 0]))
     return jnp.array([[x, y], [-y, x]]) / (jnp.hypot(x, y) + 1e-6)
 
 
 @functools.partial(jax.jit, inline=True)  # traced once for each shape
 def multiply(a: jax.Array, b: jax.Array) -> jax.Array:
+    """The quaternion product a * b."""
     scalar = a[..., :1] * b[..., :1] - jnp.sum(a[..., 1:] * b[..., 1:], axis=-1, keepdims=True)
     vector = a[..., :1] * b[..., 1:] + b[..., :1] * a[..., 1:] + jnp.cross(a[..., 1:], b[..., 1:])
     return jnp.concatenate([scalar, vector], axis=-1)
@@ -86,7 +88,7 @@ def body_motion(
     qvel: jax.Array,
     bodies: Sequence[int],
 ) -> Motion:
-    """One row per body. `field` gives this world's value of a model field."""
+    """Forward kinematics, with one row per body. `field` gives this world's model fields."""
     inner = {parent for end in bodies for parent in ancestry(model, end)[:-1]}
     ends = [end for end in bodies if end not in inner]  # the others lie on the way to these
     body, joint = _chains(model, ends)

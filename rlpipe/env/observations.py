@@ -7,23 +7,27 @@ from rlpipe.scene.scene import Robot
 
 
 def base_lin_vel(state: State) -> jax.Array:
+    """The base's linear velocity (3,) in m/s, base frame."""
     return state.base_lin_vel
 
 
 def base_ang_vel(state: State) -> jax.Array:
+    """The base's angular velocity (3,) in rad/s, base frame."""
     return state.base_ang_vel
 
 
 def projected_gravity(state: State) -> jax.Array:
+    """The direction of gravity (3,), a unit vector in the base frame."""
     return state.projected_gravity
 
 
 def base_height(state: State) -> jax.Array:
+    """The base's height above the ground, in m."""
     return state.base_height
 
 
 def joint_pos(state: State) -> jax.Array:
-    """Minus the default pose, as the encoders read it. A wheel's is zero."""
+    """Joint positions minus the default pose, with the encoders' bias. A wheel's is zero."""
     return without_wheels(
         state.robot, state.joint_pos - state.robot.default_pose + state.agent.encoder_bias
     )
@@ -35,16 +39,20 @@ def without_wheels(robot: Robot, angles: jax.Array) -> jax.Array:
 
 
 def joint_vel(state: State) -> jax.Array:
+    """Joint velocities, in rad/s or m/s."""
     return state.joint_vel
 
 
 def last_action(state: State) -> jax.Array:
+    """The latest action, after clipping."""
     return state.action
 
 
 def command(state: State) -> jax.Array:
+    """All commands, joined in the order of their names."""
     return state.command
 
 
 def sensor(state: State, name: str) -> jax.Array:
+    """The reading of a MuJoCo sensor that `robot.sensors` lists."""
     return state.sensor(name)

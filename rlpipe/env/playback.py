@@ -1,4 +1,4 @@
-"""The command that plays the scene's clip, and that starts episodes where they tend to fail."""
+"""Playing the scene's motion clip as a command. The rest of `env` knows nothing of clips."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -11,6 +11,7 @@ from rlpipe.env import events, keys
 from rlpipe.env.state import State
 from rlpipe.errors import UserError
 from rlpipe.scene.motion.clip import Clip
+from rlpipe.scene.scene import Scene
 
 BINS = 256
 Memory = dict[str, jax.Array]
@@ -18,21 +19,25 @@ Memory = dict[str, jax.Array]
 
 def clip_of(state: State) -> Clip:
     """The scene's clip."""
-    if state.scene.clip is None:
+    return _required_clip(state.scene)
+
+
+def _required_clip(scene: Scene) -> Clip:
+    if scene.clip is None:
         raise UserError("the task has no clip. Add task.clip=FILE: a .csv, .npz or .pkl file.")
-    return state.scene.clip
+    return scene.clip
 
 
-def playing(state: State) -> Memory | None:
+def _playback_memory(state: State) -> Memory | None:
     """The memory of the command that plays the clip, if the task has one."""
     memories = state.command_memory.values()
     return next((m for m in memories if isinstance(m, dict) and "clip_start" in m), None)
 
 
 def frame(state: State, ahead: Any = 0) -> jax.Array:
-    """The clip's row that the world should be in, now or some steps ahead. It stops at the end."""
+    """The index of the clip's current frame, or of one `ahead` steps later, up to the last."""
     clip_of(state)
-    if (memory := playing(state)) is None:
+    if (memory := _playback_memory(state)) is None:
         raise UserError("it needs a command with _target_: rlpipe.env.playback.ClipCommand.")
     return jnp.minimum(memory["clip_start"] + state.age + ahead, memory["clip_end"])
 
@@ -44,7 +49,7 @@ def ended(state: State) -> jax.Array:
 
 @dataclass
 class ClipCommand:
-    """The joints' next positions in the clip, minus the default pose, and then their velocities.
+    """Plays the clip: the next frame's joint positions minus the default pose, and velocities.
 
     An evaluation starts at a clip's first frame. In training, a share `from_start` does so too, a
     share `adaptive` starts up to `lead_s` before where episodes have failed within the last
@@ -58,20 +63,29 @@ class ClipCommand:
     memory_steps: float
     joint_offset: float
     speed: float
+    steerable = False  # a viewer offers no sliders
+
+    def evaluation_steps(self, scene: Scene) -> int:
+        """The time limit of an evaluation episode, which plays the longest clip whole."""
+        return int(_required_clip(scene).length.max()) - 1
+
+    def recorded(self, state: State) -> dict[str, jax.Array]:
+        """The arrays to add to each step of a recorded episode."""
+        return {"clip_frame": frame(state)}
 
     def init_shared(self) -> jax.Array:
-        """A fading count of the failures in each stretch of the clips."""
+        """A decaying count of the failures in each of the bins that the clips are cut into."""
         return jnp.zeros(BINS)
 
     def update_shared(
         self, failures: jax.Array, memory: Memory, terminated: jax.Array, truncated: jax.Array
     ) -> jax.Array:
-        """`memory` and the flags have a row for each world."""
+        """Count this step's failures. `memory` and the flags have a row for each world."""
         failed = terminated[:, None] & (memory["bin"][:, None] == np.arange(BINS))
         return failures * (1 - 1 / self.memory_steps) + failed.sum(axis=0)
 
     def reset(self, state: State, key: jax.Array, failures: jax.Array) -> Memory:
-        """Choose the row to start at."""
+        """Choose the frame to start at."""
         clip, (key, noise_key) = clip_of(state), jax.random.split(key)
         kind, place, within, lead = jax.random.uniform(key, (4,))
         rows, adapts = len(clip.qpos), kind < self.adaptive
@@ -91,12 +105,12 @@ class ClipCommand:
         return {"clip_start": start, "clip_end": last, "bin": start * BINS // rows, "noise": noise}
 
     def update(self, state: State, memory: Memory, key: jax.Array) -> Memory:
-        """Note the stretch that the world is in."""
+        """Note the bin that the world is in."""
         row = jnp.minimum(memory["clip_start"] + state.age, memory["clip_end"])
         return memory | {"bin": row * BINS // len(clip_of(state).qpos)}
 
     def place(self, state: State, memory: Memory) -> State:
-        """The robot in the clip's state, and above the floor. Other things stay where they are."""
+        """Put the robot in the clip's state, above the floor. Other bodies stay where they are."""
         clip, robot, model = clip_of(state), state.robot, state.scene.model
         own = model.body_rootid[model.jnt_bodyid] == model.body_rootid[robot.base]
         in_qpos = np.repeat(own, np.diff([*model.jnt_qposadr, model.nq]))
@@ -118,7 +132,7 @@ class ClipCommand:
         return state.with_physics(qpos=qpos, qvel=qvel)
 
     def value(self, state: State, memory: Memory) -> jax.Array:
-        """rad and rad/s, in the order of the robot's joints."""
+        """The command, in rad and rad/s, in the order of the robot's joints."""
         clip, robot = clip_of(state), state.robot
         angles = (clip.qpos[:, robot.qpos_ids] - robot.default_pose) * robot.has_angle
         table = np.hstack([angles, clip.qvel[:, robot.dof_ids]], dtype=np.float32)

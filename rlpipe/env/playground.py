@@ -33,7 +33,7 @@ def make(
     training: bool = False,
     randomize: bool = False,
 ) -> "PlaygroundEnv":
-    """`overrides` change the environment's own config, key by key.
+    """Load a Playground environment by name. `overrides` change its own config, key by key.
 
     With `randomize`, each world gets its own model, if Playground has a domain randomiser for it.
     """
@@ -44,7 +44,7 @@ def make(
     except ImportError as error:
         raise UserError(f"{error}. Install the extra `playground`.") from None
     if name not in registry.ALL_ENVS:
-        raise UserError(f"task.env={name}: no such one. {suggest(name, registry.ALL_ENVS)}")
+        raise UserError(f"task.env={name}: no such environment. {suggest(name, registry.ALL_ENVS)}")
     if "MENAGERIE_ROOT" in os.environ:  # otherwise Playground clones Menagerie for its robots
         mjx_env.MENAGERIE_PATH = type(mjx_env.MENAGERIE_PATH)(Path(os.environ["MENAGERIE_ROOT"]))
     config = registry.get_default_config(name)
@@ -57,9 +57,10 @@ def make(
 
 
 class PlaygroundEnv:
-    """Many worlds of one environment. In training, their first episodes are cut at random.
+    """An `Env` of many worlds of one Playground environment.
 
-    As in Playground, a world keeps the model that `randomizer` gave it for all its episodes.
+    In training, the first episodes are cut at random, to stagger the time-outs. As in Playground, a
+    world keeps the model that `randomizer` gave it for all its episodes.
     """
 
     def __init__(
@@ -112,7 +113,7 @@ class PlaygroundEnv:
         return EnvState(_groups(after.obs), _groups(inner.obs), reward, *endings, metrics, worlds)
 
     def snapshot(self, state: EnvState) -> Snapshot:
-        """For `eval.record`."""
+        """The arrays that `eval.record` saves of each step."""
         inner = state.worlds["state"]
         command = inner.info.get("command", jnp.zeros((self.num_envs, 0)))
         return {n: getattr(inner.data, n) for n in ("qpos", "qvel", "ctrl")} | {"command": command}
@@ -144,7 +145,7 @@ def _random_fields(env: Any, randomizer: Callable[..., Any] | None, keys: jax.Ar
 
 
 def _groups(obs: Any) -> Observations:
-    """The critic sees what the actor does, where the environment has nothing more for it."""
+    """Name the observation groups. Without privileged ones, the critic gets the actor's."""
     named = obs if isinstance(obs, dict) else {"state": obs}
     groups = {GROUPS.get(str(name), str(name)): value for name, value in named.items()}
     return {"critic": groups["actor"], **groups}

@@ -1,4 +1,4 @@
-"""What an environment is: the protocol that users implement, and the one that the trainer uses."""
+"""The `Env` protocol that users implement, and the types that describe an environment."""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
@@ -20,7 +20,7 @@ TIME_OUT = "time_out"
 
 
 class Info(struct.PyTreeNode):
-    """What rlpipe's guards and logs need to know of a step. The first axis is the world."""
+    """The details of a step that guards and logs need. The first axis is the world."""
 
     fault: Fault  # a world with one is reset, and its step counts for nothing
     overflow: jax.Array  # the engine's flags if it dropped contacts, and else 0
@@ -31,7 +31,7 @@ class Info(struct.PyTreeNode):
 
     @classmethod
     def blank(cls, worlds: int, names: "Names") -> "Info":
-        """That of a reset."""
+        """The info of a reset."""
         zeros, count = jnp.zeros(worlds), jnp.zeros(worlds, jnp.int32)
         rewards, causes = (jnp.zeros((worlds, len(n))) for n in (names.rewards, names.causes))
         return cls(Fault(count - 1, count, zeros), zeros, zeros, count, rewards, causes > 0)
@@ -56,7 +56,7 @@ class EnvState(struct.PyTreeNode):
 
     @property
     def done(self) -> jax.Array:
-        """The episode ended, in either way."""
+        """Whether the episode was terminated or truncated."""
         return self.terminated | self.truncated
 
 
@@ -110,74 +110,11 @@ class Spec:
 
 
 class Names(NamedTuple):
-    """What the columns of an `Info` and the metrics stand for."""
+    """The names of an `Info`'s columns and of the metrics."""
 
-    quantities: Sequence[str]  # that a fault can be in, by config key
+    quantities: Sequence[str]  # the config keys of all that the guards check
     rewards: Sequence[str]
     causes: Sequence[str]
     metrics: Sequence[str]
     final_metrics: Sequence[str] = ()  # those that count only at the last step of an episode
-
-
-class TrainingEnv:
-    """An `Env` that fills in `info`, and has a few hooks for the trainer and its guards.
-
-    Its `step` reads only `obs`, `worlds` and `shared`, so only those are saved.
-    """
-
-    num_envs: int
-    spec: Spec
-    names: Names
-    episode_steps: int  # at most
-    control_dt: float  # s
-    recording = False  # set it on the unwrapped one before tracing, for `snapshots`
-
-    @property
-    def action_size(self) -> int:
-        """The length of one world's action."""
-        return self.spec.action_size
-
-    @property
-    def unwrapped(self) -> "TrainingEnv":
-        """The environment inside all of rlpipe's wrappers."""
-        return self
-
-    def reset(self, key: jax.Array) -> EnvState:
-        """Start an episode in every world."""
-        raise NotImplementedError
-
-    def step(self, state: EnvState, action: jax.Array) -> EnvState:
-        """Apply actions of shape (num_envs, action_size), and reset the worlds that end."""
-        raise NotImplementedError
-
-    def observe(self, state: EnvState) -> EnvState:
-        """Fill in `obs`, for a state that was saved without it."""
-        return state
-
-    def with_first_policy(self, state: EnvState, policy: Any) -> EnvState:
-        """The state with the policy's first weights in it, if the environment keeps any."""
-        return state
-
-    def after_rollout(
-        self, state: EnvState, info: Info, policy: Any, steps: jax.Array, metrics: Metrics
-    ) -> tuple[EnvState, Metrics]:
-        """Move `shared` on, and add to the metrics. `info` is [time, world]; `steps` is a float."""
-        return state, metrics
-
-    def trace(self, state: EnvState) -> dict[str, jax.Array]:
-        """What to keep of each step, per world, as evidence in case something goes wrong."""
-        return {}
-
-    def snapshots(self, before: EnvState, after: EnvState) -> tuple[Snapshot, Snapshot]:
-        """The worlds at both ends of a step, with its ctrl. The second is from before any reset."""
-        raise NotImplementedError
-
-    def element_names(self, quantity: str) -> Sequence[str]:
-        """The names of a quantity's elements, if they have any."""
-        return self.spec.action_names if quantity == "policy.action" else ()
-
-    def suspects(
-        self, state: EnvState, action: jax.Array, quantity: str, row: int, jit: Callable[..., Any]
-    ) -> list[Callable[[], jax.Array]]:
-        """Functions that compute again what may have made a quantity faulty in this step."""
-        return []
+    headline: str | None = None  # a logged key to show as progress, if there are no `metrics`

@@ -9,52 +9,54 @@ from rlpipe.env.state import State
 
 
 def alive(state: State) -> jax.Array:
+    """One, except in a step that terminates the episode."""
     return 1.0 - state.terminated
 
 
 def fall(state: State) -> jax.Array:
-    """Its weight is what a termination earns, once. A time-out is none."""
+    """A one-off reward for a termination, but not a time-out: the weight is what it earns."""
     return state.terminated / state.scene.control_dt
 
 
 def action_rate(state: State) -> jax.Array:
+    """The mean squared change of the action since the step before."""
     return jnp.mean(jnp.square(state.action - state.previous_action))
 
 
 def action_excess(state: State, free: float) -> jax.Array:
-    """By how much the actions pass `free`. Far past an action's bound, nothing is explored."""
+    """The mean amount by which actions exceed `free`. Beyond their clip, nothing is explored."""
     return jnp.mean(jnp.maximum(jnp.abs(state.action) - free, 0))
 
 
 def effort(state: State) -> jax.Array:
-    """Squared share of the torque limits."""
+    """The mean squared torque, as a share of each motor's limit."""
     return jnp.mean(jnp.square(state.actuator_force / state.robot.effort_limits))
 
 
 def pose_error(state: State) -> jax.Array:
-    """rad^2 from the default pose."""
+    """The mean squared distance from the default pose, in rad^2."""
     return jnp.mean(
         jnp.square(without_wheels(state.robot, state.joint_pos - state.robot.default_pose))
     )
 
 
 def torque(state: State) -> jax.Array:
-    """(N m)^2, of the motors."""
+    """The mean squared motor torque, in (N m)^2."""
     return jnp.mean(jnp.square(state.actuator_force))
 
 
 def energy(state: State) -> jax.Array:
-    """W of mechanical power. Braking costs as much as driving."""
+    """The mean mechanical power, in W. Braking costs as much as driving."""
     return jnp.mean(jnp.abs(state.actuator_force * (state.robot.moments @ state.qvel)))
 
 
 def joint_acceleration(state: State) -> jax.Array:
-    """(rad/s^2)^2, in the last substep."""
+    """The mean squared joint acceleration in the last substep, in (rad/s^2)^2."""
     return jnp.mean(jnp.square(state.physics.qacc_warmstart[state.robot.dof_ids]))
 
 
 def joint_limits(state: State, margin: float = 0.05) -> jax.Array:
-    """rad by which the joints are inside the outer `margin` of their ranges, at either end.
+    """The mean distance in rad that joints are into the outer `margin` of their ranges.
 
     The default pose is never penalised, however near to a limit it is.
     """
@@ -72,7 +74,7 @@ def unwanted_contacts(state: State, contact: str) -> jax.Array:
 
 
 def contact_force(state: State, contact: str, free: float = 1.0) -> jax.Array:
-    """The forces on a declared contact's rows beyond `free`, summed, all in the robot's weights."""
+    """The sum of a declared contact's forces beyond `free`, in units of the robot's weight."""
     model = state.scene.model
     weight = model.body_subtreemass[state.robot.base] * np.linalg.norm(model.opt.gravity)
     forces = jnp.linalg.norm(state.contact(contact).force, axis=1) / (weight or 1)

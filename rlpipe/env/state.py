@@ -20,7 +20,7 @@ SINKS_M = 0.03  # a foot that is further under the top of some scenery is beside
 
 
 class Feet(NamedTuple):
-    """One row per foot, for the point of its sole that is nearest to the ground."""
+    """The point of each foot's sole that is nearest to the ground, with one row per foot."""
 
     pos: jax.Array  # m, world frame
     vel: jax.Array  # m/s, world frame
@@ -29,14 +29,14 @@ class Feet(NamedTuple):
 
 
 class Contact(NamedTuple):
-    """One row per foot, body or geom of a declared contact's first set, as of the last substep."""
+    """A declared contact in the last substep, a row per foot, body or geom of its first set."""
 
     touch: jax.Array  # bool
     force: jax.Array  # N, world frame, on the row from the second set
 
 
 class AgentState(struct.PyTreeNode):
-    """What each agent of a world has of its own."""
+    """The part of a world's state that belongs to one agent."""
 
     action: jax.Array
     previous_action: jax.Array
@@ -79,26 +79,31 @@ class State(struct.PyTreeNode):
 
     @property
     def qpos(self) -> jax.Array:
+        """MuJoCo's generalised positions."""
         return self.physics.qpos
 
     @property
     def qvel(self) -> jax.Array:
+        """MuJoCo's generalised velocities."""
         return self.physics.qvel
 
     @property
     def time(self) -> jax.Array:
+        """The episode's clock, in s."""
         return self.step * self.scene.control_dt
 
     def staggered_step(self, period: int) -> jax.Array:
-        """`step`, ahead by this episode's share of a period of so many steps."""
+        """`step` plus a random offset within `period`, which is drawn for each episode."""
         return self.step + (self.phase * period).astype(int)
 
     @property
     def robot(self) -> Robot:
+        """This agent's robot."""
         return self.scene.robots[self.index]
 
     @property
     def agent(self) -> AgentState:
+        """This agent's own state."""
         return self.agents[self.index]
 
     @property
@@ -108,19 +113,22 @@ class State(struct.PyTreeNode):
 
     @property
     def action(self) -> jax.Array:
+        """The latest action, after clipping."""
         return self.agent.action
 
     @property
     def previous_action(self) -> jax.Array:
+        """The action before the latest."""
         return self.agent.previous_action
 
     @property
     def commands(self) -> dict[str, jax.Array]:
+        """The commands by name."""
         return self.agent.commands
 
     @property
     def command_memory(self) -> dict[str, Any]:
-        """What each command that is a class remembers."""
+        """The memory of each command that has one, by name."""
         return self.agent.command_memory
 
     @property
@@ -130,46 +138,52 @@ class State(struct.PyTreeNode):
 
     @property
     def joint_pos(self) -> jax.Array:
+        """The positions of the policy's joints, in rad or m."""
         return self.qpos[self.robot.qpos_ids]
 
     @property
     def joint_vel(self) -> jax.Array:
+        """The velocities of the policy's joints, in rad/s or m/s."""
         return self.qvel[self.robot.dof_ids]
 
     @property
     def actuator_force(self) -> jax.Array:
+        """The forces of the policy's actuators, in N m or N."""
         return self.physics.actuator_force[self.robot.actuator_ids]
 
     @property
     def base_pos(self) -> jax.Array:
+        """The base's position in m, world frame."""
         return self.qpos[self.robot.root[0] :][:3]
 
     @property
     def base_quat(self) -> jax.Array:
+        """The base's orientation (w, x, y, z), world frame."""
         return self.qpos[self.robot.root[0] :][3:7]
 
     @property
     def base_lin_vel(self) -> jax.Array:
-        """m/s, base frame."""
+        """The base's linear velocity in m/s, base frame."""
         return kinematics.unrotate(self.base_quat, self.qvel[self.robot.root[1] :][:3])
 
     @property
     def base_ang_vel(self) -> jax.Array:
-        """rad/s, base frame."""
+        """The base's angular velocity in rad/s, base frame."""
         return self.qvel[self.robot.root[1] :][3:6]
 
     @property
     def projected_gravity(self) -> jax.Array:
-        """Unit vector, base frame."""
+        """The direction of gravity, a unit vector in the base frame."""
         return kinematics.unrotate(self.base_quat, jnp.array([0.0, 0.0, -1.0]))
 
     @property
     def base_height(self) -> jax.Array:
-        """m above the ground."""
+        """The base's height above the ground, in m."""
         return self.base_pos[2] - self.ground_height(self.base_pos[:2], self.base_pos[2])
 
     @cached_property
     def feet(self) -> Feet:
+        """The position, velocity, height and contact of each foot."""
         feet = self.robot.info.feet
         count = max(len(foot.spheres) for foot in feet)
         spheres = np.array([np.resize(foot.spheres, (count, 4)) for foot in feet], np.float32)
@@ -188,11 +202,12 @@ class State(struct.PyTreeNode):
 
     @cached_property
     def tip(self) -> Motion:
-        """The end effector."""
+        """The end effector's pose and velocity, world frame."""
         assert self.robot.info.hand, "the task has no end effector: set task.body=arm"
         return self.body(self.robot.info.hand).shifted(np.array(self.robot.info.tip, np.float32))
 
     def bodies(self, names: list[str]) -> Motion:
+        """The poses and velocities of some bodies, world frame, with one row each."""
         model = self.scene.model
         if (ids := tuple(model.body(name).id for name in names)) not in self._motions:
             motion = kinematics.body_motion(model, self._placement, self.qpos, self.qvel, ids)
@@ -201,7 +216,7 @@ class State(struct.PyTreeNode):
 
     @cached_property
     def _motions(self) -> dict[tuple[int, ...], Motion]:
-        """Those that a term has asked for. XLA would compute them again for the next one."""
+        """A cache for `bodies`, since XLA would repeat the computation for each term."""
         return {}
 
     def _placement(self, name: str) -> jax.Array:
@@ -212,6 +227,7 @@ class State(struct.PyTreeNode):
         return self.field(name).at[np.flatnonzero(self.scene.model.body_mocapid >= 0)].set(moved)
 
     def body(self, name: str) -> Motion:
+        """One body's pose and velocity, world frame."""
         return Motion(*(part[0] for part in self.bodies([name])))
 
     def sensor(self, name: str) -> jax.Array:
@@ -230,7 +246,7 @@ class State(struct.PyTreeNode):
         return Contact(counts @ readings[:, 0] > 0, signs @ readings[:, 1:])
 
     def ground_height(self, xy: jax.Array, below: jax.Array | None = None) -> jax.Array:
-        """m, at points of shape (..., 2): the top of the floor, or of the fixed scenery on it.
+        """The height in m of the floor, or of the fixed scenery on it, at points (..., 2).
 
         Scenery counts only where its top is under the heights `below`, of shape (...). Without
         those all of it counts, except what the base is under now, such as a ceiling.
@@ -268,9 +284,11 @@ class State(struct.PyTreeNode):
         return self.memory.get(name, jnp.zeros(shape))
 
     def remember(self, name: str, value: jax.Array) -> "State":
+        """Store a value under a name until the episode ends. `recall` reads it."""
         return self.replace(memory={**self.memory, name: jnp.asarray(value, jnp.float32)})
 
     def with_field(self, name: str, value: jax.Array) -> "State":
+        """Set this world's value of an MjModel field."""
         require_variable(name)
         value = jnp.broadcast_to(value, self.field(name).shape).astype(jnp.float32)
         return self.replace(fields={**self.fields, name: as_compiled(name, value)})
@@ -285,7 +303,7 @@ class State(struct.PyTreeNode):
         """Move a mocap body: m and (w, x, y, z), world frame. A reset puts it back."""
         state, (row,) = self, self.scene.model.body(body).mocapid
         if row < 0:
-            raise UserError(f"'{body}' is no mocap body. Give its entity `motion: mocap`.")
+            raise UserError(f"'{body}' is not a mocap body. Give its entity `motion: mocap`.")
         for name, value in {"mocap_pos": pos, "mocap_quat": quat}.items():
             if value is not None:
                 state = state.with_field(name, self.field(name).at[row].set(jnp.asarray(value)))
@@ -297,6 +315,7 @@ class State(struct.PyTreeNode):
         return self.replace(physics=self.physics.replace(**changes))
 
     def with_agent(self, **changes: Any) -> "State":
+        """Replace fields of this agent's own state."""
         agents = list(self.agents)
         agents[self.index] = self.agent.replace(**changes)
         return self.replace(agents=tuple(agents))

@@ -22,10 +22,12 @@ LIBRARIES = (sysconfig.get_path("stdlib"), sysconfig.get_path("purelib"), "<")
 
 
 def is_library(file: str) -> bool:
+    """Whether a source file belongs to Python or to an installed package."""
     return file.startswith(LIBRARIES)
 
 
 def import_target(key: str, target: str) -> Any:
+    """Import the function or class that a `_target_` names. `key` is the config key to blame."""
     if "" not in sys.path:  # as under `python -m`, the user's own modules may sit right here
         sys.path.append("")
     module, _, name = target.rpartition(".")
@@ -43,7 +45,7 @@ def import_target(key: str, target: str) -> Any:
 
 
 def describe(error: BaseException) -> str:
-    """An exception in a line, with the innermost place outside the libraries."""
+    """Describe an exception in one line, with its innermost place outside the libraries."""
     frames = traceback.extract_tb(error.__traceback__)[1:]
     frames = [f for f in frames if not is_library(f.filename)]  # type: ignore[assignment]
     place = f" ({frames[-1].filename}, line {frames[-1].lineno})" if frames else ""
@@ -52,13 +54,14 @@ def describe(error: BaseException) -> str:
 
 @dataclass(frozen=True)
 class Bound:
-    """A term, ready to call."""
+    """A term's function with its config. Errors in a call are reported under its key."""
 
     key: str
     function: Callable[..., Any]
     config: Any
 
     def setting(self, name: str, overrides: Overrides) -> Any:
+        """One of the term's own settings, such as `weight`, or its override."""
         return overrides.get(f"{self.key}.{name}", getattr(self.config, name))
 
     def __call__(self, overrides: Overrides, *args: Any) -> Any:
@@ -102,7 +105,7 @@ def blaming(key: str) -> Iterator[None]:
 
 @contextlib.contextmanager
 def no_breakpoints() -> Iterator[None]:
-    """While only shapes are traced, a `breakpoint()` in a term would show no values."""
+    """Ignore `breakpoint()` in terms while only shapes are traced, as it would show no values."""
     hook, sys.breakpointhook = sys.breakpointhook, lambda *args, **kwargs: None
     try:
         yield
@@ -111,15 +114,17 @@ def no_breakpoints() -> Iterator[None]:
 
 
 def at_episode_end(function: Function) -> Function:
-    """Marks a metric that counts once per episode, at its last step."""
+    """Decorate a metric that counts once per episode, at its last step."""
     function.at_episode_end = True  # type: ignore[attr-defined]
     return function
 
 
 def bind(key: str, term: Term, positional: int = 1) -> Bound:
+    """Import a term and check its parameters. Its first `positional` arguments are rlpipe's."""
     function = import_target(key, term.target)
     signature = inspect.signature(function)
-    positional *= not (inspect.isclass(function) and hasattr(function, "reset"))
+    if inspect.isclass(function) and hasattr(function, "reset"):  # a command with state
+        positional = 0
     if unexpected := set(term.optional) & set(term.params) - set(signature.parameters):
         term = type(term)(**term.model_dump(by_alias=True, exclude=unexpected))
     try:
@@ -133,4 +138,5 @@ def bind(key: str, term: Term, positional: int = 1) -> Bound:
 
 
 def bind_all(group: str, terms: Mapping[str, Term], positional: int = 1) -> dict[str, Bound]:
+    """Bind the terms of `task.GROUP`, by name."""
     return {name: bind(f"task.{group}.{name}", term, positional) for name, term in terms.items()}

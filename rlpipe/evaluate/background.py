@@ -31,10 +31,10 @@ NICENESS = 10
 
 
 class HostPlayer:
-    """The training process's end. Evaluations are done in the order in which they are asked for."""
+    """The training process's handle on the evaluating process, which serves requests in order."""
 
     def __init__(self, config: Config, model: Path, opponent: Path) -> None:
-        self.line, theirs = Pipe()
+        self.connection, theirs = Pipe()
         self.thread = ThreadPoolExecutor(1)
         # The child inherits the mask. It has to outlive a stop, to hand in its last scores.
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
@@ -50,10 +50,12 @@ class HostPlayer:
             theirs.close()
         threads = max(1, len(usable_cores()) - 1)  # one core is for the process that feeds the GPU
         on_host = {"device": "cpu", "physics.engine": HOST_ENGINE, "physics.threads": threads}
-        self.thread.submit(self.line.send, (updated(config, on_host).to_dict(), model, opponent))
+        self.thread.submit(
+            self.connection.send, (updated(config, on_host).to_dict(), model, opponent)
+        )
 
     def submit(self, weights: Any, starts: Starts) -> Future[Result]:
-        """Ask for an evaluation of a policy's weights, which are on the host."""
+        """Request an evaluation of a policy's weights, which are on the host."""
         return self.thread.submit(self._ask, jax.tree.leaves(weights), starts)
 
     def close(self) -> None:
@@ -61,12 +63,12 @@ class HostPlayer:
         self.process.kill()
         self.process.wait()
         self.thread.shutdown(cancel_futures=True)
-        self.line.close()
+        self.connection.close()
 
     def _ask(self, leaves: list[np.ndarray], starts: Starts) -> Result:
         try:
-            self.line.send((leaves, starts))
-            answer: Result | Exception = self.line.recv()
+            self.connection.send((leaves, starts))
+            answer: Result | Exception = self.connection.recv()
         except (EOFError, OSError):
             raise RunFailed(
                 f"The process that evaluates the policy died, with status {self.process.wait()}. "
@@ -78,8 +80,8 @@ class HostPlayer:
         return answer
 
 
-def _serve(line: Connection) -> None:
-    values, model, opponent = line.recv()
+def _serve(connection: Connection) -> None:
+    values, model, opponent = connection.recv()
     config = validate(values)
     env = evaluation_env(config, model, opponent, config.eval.episodes)
     algorithm = build_algorithm(config, env.spec)
@@ -90,26 +92,28 @@ def _serve(line: Connection) -> None:
         jax.tree.unflatten(structure, [np.zeros(leaf.shape, leaf.dtype) for leaf in shapes])
     )
     while True:
-        leaves, starts = line.recv()
-        line.send(player.evaluate(jax.tree.unflatten(structure, leaves), starts))
+        leaves, starts = connection.recv()
+        connection.send(player.evaluate(jax.tree.unflatten(structure, leaves), starts))
 
 
 def main() -> None:
-    """The evaluating process. Its argument is the descriptor of its connection."""
+    """Serve evaluations. The argument is the file descriptor of the connection."""
     die_with_parent()
     os.nice(NICENESS)
-    line = Connection(int(sys.argv[1]))
+    connection = Connection(int(sys.argv[1]))
     try:
-        _serve(line)
+        _serve(connection)
     except (EOFError, ConnectionError):  # training has ended
         return
     except UserError as error:
         failure: Exception = UserError(str(error))
     except Exception:
         failure = RuntimeError(f"The evaluation failed:\n{traceback.format_exc().rstrip()}")
-    line.send(failure)
-    while line.poll(None) and line.recv():  # so that the request which this answers can be sent
-        line.send(failure)
+    connection.send(failure)
+    while (
+        connection.poll(None) and connection.recv()
+    ):  # so that the request which this answers can be sent
+        connection.send(failure)
 
 
 if __name__ == "__main__":

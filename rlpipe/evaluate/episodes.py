@@ -9,20 +9,16 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.sharding import Mesh
 
 from rlpipe.config.schema import Config
 from rlpipe.env import keys
 from rlpipe.env.factory import build_env
-from rlpipe.env.protocol import EnvState, TrainingEnv
-from rlpipe.env.self_play.wrapper import with_opponent
-from rlpipe.env.task.env import TaskEnv
-from rlpipe.evaluate.policies import load_rival
+from rlpipe.env.protocol import EnvState
+from rlpipe.env.training_env import Picture, TrainingEnv
+from rlpipe.evaluate.opponents import add_opponent
 from rlpipe.evaluate.recording import as_episodes
 from rlpipe.learn.algorithm import Algorithm
 from rlpipe.physics.compiling import options_for
-
-Picture = tuple[Any, dict[str, Any]]  # the first world's qpos and markers
 
 
 class Starts(NamedTuple):
@@ -33,23 +29,23 @@ class Starts(NamedTuple):
 
     @property
     def key(self) -> np.ndarray:
-        """As a generator's state."""
+        """The random generator's state."""
         return np.array(self, np.uint32)
 
 
 TEST = Starts()  # of a run's final score, whatever its seed, so that runs can be compared
-VALIDATION = Starts(0x5EEE)  # those that the best checkpoint is chosen on
+VALIDATION = Starts(0x5EEE)  # the episodes on which the best checkpoint is chosen
 
 
 class Result(NamedTuple):
-    """An evaluation's scores, and its first world through all of its resets."""
+    """An evaluation's scores, and the poses of its first world for a video."""
 
     scores: dict[str, float]
     picture: Picture | None
     episodes: dict[str, np.ndarray] | None = None  # if they were recorded
 
     def record(self, config: Config, step: int, engine: str) -> dict[str, Any]:
-        """What goes into eval.json."""
+        """The contents of eval.json, before the tests are added."""
         setting = {"step": step, "physics": engine, "terrain": config.terrain.kind}
         return {"format": 1, **setting, "episodes": config.eval.episodes, **self.scores}
 
@@ -62,21 +58,20 @@ class Playing(NamedTuple):
     key: jax.Array
 
 
-def evaluation_env(
-    config: Config, model: Path, opponent: Path, worlds: int, mesh: Mesh | None = None
-) -> TrainingEnv:
-    """At full difficulty. A second agent follows the script, or the checkpoint `opponent`."""
-    env = build_env(config, model, worlds, False, mesh)
-    env.recording = config.eval.record or bool(config.task.clip)
-    if config.task.opponent and isinstance(env, TaskEnv):
-        other = load_rival(opponent, config, env.spec)
-        return with_opponent(env, config.task.opponent, None, other)
-    return env
+def evaluation_env(config: Config, model: Path, opponent: Path, worlds: int) -> TrainingEnv:
+    """The environment at full difficulty. `opponent` is a checkpoint, for a task that needs one."""
+    env = build_env(config, model, worlds, training=False)
+    env.recording = config.eval.record or env.needs_recording
+    return add_opponent(env, opponent, config.xla.matmul_precision)
 
 
 @dataclass(frozen=True, eq=False)
 class Player:
-    """Without an algorithm, it acts by `noise` alone: zero for a limp robot, one for flailing."""
+    """Runs a policy's mean actions in an environment.
+
+    Without an algorithm, the actions are uniform within `noise`: zero for a limp robot, and one for
+    a flailing one.
+    """
 
     env: TrainingEnv
     algorithm: Algorithm | None
@@ -84,19 +79,18 @@ class Player:
     noise: float = 0
 
     def start(
-        self, key: Any = TEST.key, pinned: Mapping[str, Any] | None = None, rival: Any = None
+        self, key: Any = TEST.key, pinned: Mapping[str, Any] | None = None, opponent: Any = None
     ) -> Playing:
-        """`pinned` are config values to overrule; `rival` are weights for the opponent."""
+        """Reset all worlds. `pinned` are config values to replace; `opponent` is its weights."""
         world_key, noise_key = keys.states(key, 2)
-        reset: Any = self.env.reset
-        state = reset(world_key, pinned) if pinned else reset(world_key)
-        if rival is not None:
-            state = self.env.with_first_policy(state, rival)
+        state = self.env.reset(world_key, pinned)
+        if opponent is not None:
+            state = self.env.with_initial_policy(state, opponent)
         carry_size = self.algorithm.carry_size if self.algorithm else 0
         return Playing(state, jnp.zeros((self.env.num_envs, carry_size)), noise_key)
 
     def step(self, weights: Any, playing: Playing) -> Playing:
-        """One step of all worlds."""
+        """Act and step once in all worlds."""
         state, carry, key = playing
         if self.algorithm:
             obs = state.obs[self.algorithm.actor_group]
@@ -108,14 +102,9 @@ class Player:
         state = self.env.step(state, action)
         return Playing(state, jnp.where(state.done[:, None], 0, carry), key)
 
-    def picture(self, playing: Playing) -> Picture | None:
-        """Only a task of terms has a scene to draw."""
-        env = self.env.unwrapped
-        return env.picture(playing.env) if isinstance(env, TaskEnv) else None
-
     @functools.cached_property
     def play(self) -> Any:
-        """(steps, weights, *arguments of start) -> every step's results, picture and snapshots."""
+        """The compiled rollout: (steps, weights, *start) -> results, pictures and snapshots."""
 
         def play(steps: int, weights: Any, *start: Any) -> Any:
             def step(playing: Playing, _: None) -> Any:
@@ -123,16 +112,14 @@ class Player:
                 results = after.env.replace(obs=None, final_obs=None, worlds=None, shared=None)
                 env = self.env.unwrapped
                 kept = env.snapshots(playing.env, after.env) if env.recording else None
-                if kept and not kept[0]:  # all that is known of it
-                    kept = playing.env.obs, after.env.final_obs
-                return after, (results, self.picture(playing), kept)
+                return after, (results, env.picture(playing.env), kept)
 
             return jax.lax.scan(step, self.start(*start), length=steps)[1]
 
         return jax.jit(play, static_argnums=0, compiler_options=options_for(self.engine))
 
     def evaluate(self, weights: Any, starts: Starts = TEST, *start: Any) -> Result:
-        """One episode in each world. `start` are the further arguments of that method."""
+        """Score the first episode of each world. `start` are further arguments of that method."""
         names, episodes = self.env.names, self.env.num_envs
         played = self.play(self.env.episode_steps, weights, starts.key, *start)
         steps, picture, snapshots = jax.device_get(played)

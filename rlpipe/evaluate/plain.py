@@ -5,7 +5,7 @@ The policy's inputs are the task's own observation terms, computed from MuJoCo's
 
 import functools
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -15,8 +15,6 @@ import jax.numpy as jnp
 import mujoco
 import numpy as np
 
-from rlpipe.config.schema import Config
-from rlpipe.config.scores import defining_values
 from rlpipe.env import observations
 from rlpipe.env.state import State
 from rlpipe.env.task.bound import BoundTask, floats
@@ -32,22 +30,25 @@ DIVERGED = [int(getattr(mujoco.mjtWarning, f"mjWARN_BADQ{part}")) for part in ("
 
 
 class LeftOut(Exception):
-    """A test cannot be run on this task. The message says why."""
+    """Raised by a test that cannot run on this task. The message says why."""
 
 
 class Export:
-    """An export's folder, with the task and the config of its run.
+    """An export's folder, opened for a test, with the task of its run.
 
-    `model` is scene.xml, `info` is policy.json, and `robot` is the scene's first.
+    `model` is scene.xml, `info` is policy.json, and `robot` is the scene's first. `final_values`
+    are the task's config values by key, with curricula at their end.
     """
 
-    def __init__(self, folder: Path, task: BoundTask, config: Config) -> None:
-        self.task, self.config, self.robot = task, config, task.scene.robots[0]
+    def __init__(
+        self, folder: Path, task: BoundTask, actor_group: str, final_values: Mapping[str, Any]
+    ) -> None:
+        self.task, self.robot, self.final_values = task, task.scene.robots[0], final_values
         self.info = json.loads((folder / "policy.json").read_bytes())
         self.model = mujoco.MjModel.from_xml_path(str(folder / store.SCENE))
         self.control_dt: float = self.info["control_dt"]
         self.policy = _over_worlds(folder / "policy.onnx")
-        terms = task.groups[config.network.actor_group]
+        terms = task.groups[actor_group]
         self.inputs: dict[str, Callable[[State], jax.Array]] = {
             # An input that is no term of the group is read by an action term.
             name: functools.partial(terms[name], {})
@@ -69,8 +70,8 @@ class Export:
         log.set()
 
     def ranges(self, command: str, names: Sequence[str]) -> np.ndarray:
-        """(names, 2): a command's ranges [low, high], with curricula at their end."""
-        values, keys = defining_values(self.config), [f"task.commands.{command}.{n}" for n in names]
+        """A command's ranges [low, high] as (names, 2), with curricula at their end."""
+        values, keys = self.final_values, [f"task.commands.{command}.{n}" for n in names]
         if missing := [key for key in keys if np.shape(values.get(key, 0)) != (2,)]:
             raise LeftOut(f"it needs the range {missing[0]}")
         return np.array([values[key] for key in keys], float)
@@ -135,17 +136,17 @@ class Worlds:
 
     @property
     def qpos(self) -> np.ndarray:
-        """(worlds, nq), a copy."""
+        """A copy of all worlds' positions, (worlds, nq)."""
         return np.array(self._views["qpos"])
 
     @property
     def qvel(self) -> np.ndarray:
-        """(worlds, nv), a copy."""
+        """A copy of all worlds' velocities, (worlds, nv)."""
         return np.array(self._views["qvel"])
 
     @property
     def diverged(self) -> np.ndarray:
-        """(worlds,): whether the simulation has blown up, upon which MuJoCo resets it."""
+        """Whether each world's simulation has diverged, upon which MuJoCo resets it."""
         return np.array(self._warnings)[:, DIVERGED].sum(axis=1) > 0
 
     def measure(self, term: Callable[[State], Any], filler: float = 0) -> Any:
@@ -194,7 +195,7 @@ class Worlds:
 
 
 def _over_worlds(file: Path) -> Any:
-    """A policy whose inputs and outputs have a first axis of worlds, to save a call for each."""
+    """Load an ONNX policy with a leading axis of worlds, so that one call serves them all."""
     import onnx
     import onnxruntime
     from onnx.helper import make_graph, make_node, make_tensor_value_info

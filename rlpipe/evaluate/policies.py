@@ -13,9 +13,9 @@ from rlpipe.config.changes import differences, under
 from rlpipe.config.schema import Config
 from rlpipe.config.validate import updated, validate
 from rlpipe.env.protocol import Input, Spec
-from rlpipe.env.self_play.wrapper import Rival
 from rlpipe.errors import UserError
 from rlpipe.learn.algorithm import Algorithm, build_algorithm, state_shapes
+from rlpipe.learn.hooks import Teacher
 from rlpipe.runs.checkpoints import Checkpoint
 from rlpipe.trees import from_arrays, misfits
 
@@ -62,20 +62,15 @@ class Policy:
 
         return jax.jit(act)
 
-    def as_rival(self, weights: Any = None) -> Rival:
-        """To play the second agent, with its own weights or others like them."""
-        own, chosen = self.algorithm, self.weights if weights is None else weights
-        return Rival(own.apply, own.actor_group, own.carry_size, chosen)
-
 
 def interface(spec: Spec) -> dict[str, Any]:
-    """What a checkpoint's weights mean, so that it can be used without its run."""
+    """The names and sizes of a policy's inputs and actions, which its checkpoints store."""
     groups = {group: [list(term) for term in terms] for group, terms in spec.groups.items()}
     return {"groups": groups, "actions": list(spec.action_names)}
 
 
 def load_learner(checkpoint: Checkpoint, precision: str | None = None) -> tuple[Algorithm, Any]:
-    """The algorithm that the checkpoint itself names, and its state."""
+    """Rebuild the algorithm from a checkpoint's own config, and load its state."""
     config, saved = validate(checkpoint.notes["config"]), checkpoint.notes["interface"]
     if precision:
         config = updated(config, {"xla.matmul_precision": precision})
@@ -90,28 +85,28 @@ def load_learner(checkpoint: Checkpoint, precision: str | None = None) -> tuple[
     return algorithm, from_arrays(shapes, arrays, "learner.")
 
 
-def load_policy(checkpoint: Checkpoint, config: Config, spec: Spec | None = None) -> Policy:
-    """With a `spec`, it must be one that the policy can act in."""
-    algorithm, state = load_learner(checkpoint, config.xla.matmul_precision)
+def load_weights(
+    checkpoint: Checkpoint, precision: str, spec: Spec | None = None
+) -> tuple[Algorithm, Any]:
+    """A checkpoint's algorithm and its policy's weights. Raise if they do not fit a `spec`."""
+    algorithm, state = load_learner(checkpoint, precision)
     own, group = algorithm.spec, algorithm.actor_group
     if spec and (own.groups[group], own.action_size) != (spec.groups.get(group), spec.action_size):
         raise UserError(
             f"The policy in {checkpoint.path} sees {listing(own, group)}, but this config gives it "
             f"{listing(spec, group)}. Use the same actor terms and robot."
         )
-    return Policy(algorithm, algorithm.policy(state), config.task.action_clip)
+    return algorithm, algorithm.policy(state)
 
 
-def load_rival(path: Path, config: Config, spec: Spec) -> Rival | None:
-    """The policy in `path`, if the task's opponent is that of another run."""
-    opponent = config.task.opponent
-    if opponent is None or opponent.kind != "run":
-        return None
-    return load_policy(Checkpoint.verified(path), config, spec).as_rival()
+def load_policy(checkpoint: Checkpoint, config: Config, spec: Spec | None = None) -> Policy:
+    """A checkpoint's policy, with the config's precision and action limit."""
+    algorithm, weights = load_weights(checkpoint, config.xla.matmul_precision, spec)
+    return Policy(algorithm, weights, config.task.action_clip)
 
 
-def load_teacher(path: Path, config: Config) -> Policy:
-    """The policy in `path`, if its actions and observations mean here what they meant to it."""
+def load_teacher(path: Path, config: Config) -> Teacher:
+    """Load a teacher. Raise if its actions or observations meant something else in its run."""
     checkpoint = Checkpoint.verified(path)
     own = validate(checkpoint.notes["config"])
     for key, (theirs, ours) in differences(own, config).items():
@@ -121,10 +116,10 @@ def load_teacher(path: Path, config: Config) -> Policy:
                 f"algorithm.teacher was trained with {key}={theirs}, and this run has {ours}. Use "
                 "the teacher's robot, actions and terms."
             )
-    return load_policy(checkpoint, own)
+    return Teacher(*load_weights(checkpoint, own.xla.matmul_precision), own.task.action_clip)
 
 
 def listing(spec: Spec, group: str) -> str:
-    """A group's terms and the number of actions, in words."""
+    """Describe a group's terms and the number of actions, for a message."""
     terms = ", ".join(f"{n} ({size * frames})" for n, size, frames in spec.groups.get(group, []))
     return f"{terms or 'nothing'} for {spec.action_size} actions"

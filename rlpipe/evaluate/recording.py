@@ -5,10 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
-from rlpipe.env.protocol import EnvState, Snapshot, TrainingEnv
-from rlpipe.env.task.env import TaskEnv
+from rlpipe.env.protocol import EnvState, Snapshot
+from rlpipe.env.training_env import TrainingEnv
+from rlpipe.evaluate.clips import clip_arrays
 from rlpipe.runs.files import write_bytes
-from rlpipe.scene.motion.clip import Skeleton
 
 FORMAT = 1
 Episodes = dict[str, np.ndarray]
@@ -26,15 +26,11 @@ def as_episodes(env: TrainingEnv, steps: EnvState, before: Snapshot, after: Snap
             episode[count:] = end
         arrays[name] = table
     arrays |= {"format": np.array(FORMAT), "fps": np.array(1 / env.control_dt)}
-    if isinstance(task := env.unwrapped, TaskEnv):  # with these, the file is a clip as well
-        skeleton = Skeleton(task.scene.model, task.scene.robots[0].info.base)
-        arrays["joint_names"] = np.array(skeleton.joint_names)
-        arrays["robot_qpos"] = np.array(skeleton.addresses)
-    return arrays
+    return arrays | clip_arrays(env.scene) if env.scene else arrays
 
 
 def save_episodes(episodes: Episodes, *files: Path) -> None:
-    """Each file appears whole or not at all."""
+    """Write the episodes to each of the files, atomically."""
     content = io.BytesIO()
     np.savez_compressed(content, allow_pickle=False, **episodes)
     for file in files:

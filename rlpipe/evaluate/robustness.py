@@ -1,4 +1,4 @@
-"""Where does a policy break? One condition at a time is pinned to each of a row of values."""
+"""Robustness sweeps: a policy's scores over a range of friction, payload, push or latency."""
 
 from pathlib import Path
 from typing import Any
@@ -32,6 +32,7 @@ BROKEN = 0.25  # share of episodes that end in a termination
 
 
 def sweep(config: Config, model: Path, checkpoint: Checkpoint, rival: Path) -> Results:
+    """Score a checkpoint at each value of each condition in `eval.sweep`, one at a time."""
     results: Results = {}
     changes: dict[str, Any]
     if config.task.make:
@@ -57,6 +58,7 @@ def sweep(config: Config, model: Path, checkpoint: Checkpoint, rival: Path) -> R
 
 
 def report(results: Results, file: Path) -> str:
+    """Plot a sweep's results to a file, and return them as tables."""
     figure, axes = panels(list(results), "", columns=2)
     texts = []
     for axis, (name, rows) in zip(axes, results.items(), strict=True):

@@ -1,6 +1,7 @@
 """One world that a viewer steers, pushes and resets."""
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -9,8 +10,9 @@ import numpy as np
 
 from rlpipe.env import keys
 from rlpipe.env.protocol import EnvState
+from rlpipe.env.task.bound import BoundTask
 from rlpipe.env.task.commands import STEERED, limits_of
-from rlpipe.env.task.env import TaskEnv
+from rlpipe.env.training_env import TrainingEnv
 from rlpipe.evaluate.episodes import TEST, Player, Playing, Starts
 from rlpipe.physics.compiling import options_for
 from rlpipe.render.live import Axis, Frame, Live
@@ -20,8 +22,10 @@ LABELS = {"vx": "vx (m/s)", "vy": "vy (m/s)", "yaw": "yaw (rad/s)"}
 DRAWS = 512  # of a command whose parameters do not tell its range
 
 
-def make_live(player: Player, env: TaskEnv, weights: Any, starts: Starts = TEST) -> Live:
-    """`env` is the player's, unwrapped."""
+def make_live(player: Player, env: TrainingEnv, weights: Any, starts: Starts = TEST) -> Live:
+    """Build a viewer's live simulation. `env` is the player's environment, unwrapped."""
+    task = env.task
+    assert task, "only a task made of terms has a scene to show"
     first = playing = jax.jit(player.start, compiler_options=options_for())(starts.key)
     sizes = {name: value.size for name, value in sorted(first.env.worlds.state.commands.items())}
     rng = np.random.default_rng()
@@ -33,7 +37,7 @@ def make_live(player: Player, env: TaskEnv, weights: Any, starts: Starts = TEST)
         state = playing.env.replace(shared=playing.env.shared.replace(pinned=pinned))
         after = player.step(weights, playing._replace(env=state))
         state = after.env.replace(shared=after.env.shared.replace(pinned={}))
-        return after._replace(env=state), (*env.picture(playing.env), state.info.rewards[0])
+        return after._replace(env=state), (env.picture(playing.env), state.info.rewards[0])
 
     def command() -> np.ndarray:
         commands = playing.env.worlds.state.commands
@@ -47,13 +51,18 @@ def make_live(player: Player, env: TaskEnv, weights: Any, starts: Starts = TEST)
                 first if wanted == "reset" else playing._replace(env=_pushed(playing.env, rng))
             )
         playing, shown = advance(playing, live.command.astype(np.float32), live.steering)
-        qpos, markers, rewards = jax.device_get(shown)
+        (qpos, markers), rewards = jax.device_get(shown)
         if not live.steering:
             live.command[:] = command()
         return Frame(qpos, markers, dict(zip(env.names.rewards, rewards.tolist(), strict=True)))
 
-    axes = [] if env.scene.clip else _axes(env, first.env, sizes)  # a clip is not steered
-    return Live(env.scene, env.task.config.markers, step, axes, command())
+    @functools.cache
+    def samples() -> dict[str, np.ndarray]:
+        draw = functools.partial(env.sample_commands, first.env)
+        compiled = jax.jit(draw, compiler_options=options_for())
+        return jax.device_get(compiled(keys.states(TEST.key, DRAWS)))
+
+    return Live(task.scene, task.config.markers, step, _axes(task, sizes, samples), command())
 
 
 def _pushed(state: EnvState, rng: np.random.Generator) -> EnvState:
@@ -63,25 +72,20 @@ def _pushed(state: EnvState, rng: np.random.Generator) -> EnvState:
     return state.replace(worlds=state.worlds.replace(state=world.with_physics(qvel=qvel)))
 
 
-def _axes(env: TaskEnv, state: EnvState, sizes: dict[str, int]) -> list[Axis]:
-    """A command has one range among its parameters for each element, or else it is drawn often."""
-
-    @functools.cache
-    def drawn() -> dict[str, np.ndarray]:
-        def commands(key: jax.Array) -> dict[str, jax.Array]:
-            return env.world(state.shared).start(key, False, 0).commands
-
-        draw = jax.jit(jax.vmap(commands), compiler_options=options_for())
-        return jax.device_get(draw(keys.states(TEST.key, DRAWS)))
-
-    limits, axes = limits_of(env.task.commands), []
+def _axes(
+    task: BoundTask, sizes: dict[str, int], samples: Callable[[], dict[str, np.ndarray]]
+) -> list[Axis]:
+    """One slider per command element, over a range from the command's parameters or `samples`."""
+    if not all(getattr(term.function, "steerable", True) for term in task.commands.values()):
+        return []
+    limits, axes = limits_of(task.commands), []
     for name, size in sizes.items():
         if len(limits[name]) == size:
             axes += [Axis(LABELS.get(key, key), *ends) for key, ends in limits[name].items()]
             continue
-        is_point = size == 3 and env.scene.robots[0].info.hand
+        is_point = size == 3 and task.scene.robots[0].info.hand
         labels = [f"{axis} (m)" for axis in "xyz"] if is_point else range(size)
-        for label, values in zip(labels, drawn()[name].T, strict=True):
+        for label, values in zip(labels, samples()[name].T, strict=True):
             low, high = np.floor(100 * values.min()), np.ceil(100 * values.max())
             axes.append(Axis(f"{name} {label}", float(low) / 100, float(high) / 100))
     return axes

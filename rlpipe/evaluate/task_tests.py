@@ -1,17 +1,17 @@
 """Running the terms of `task.tests` on an export. docs/tasks.md says how to write one."""
 
-import contextlib
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
 
 from rlpipe.config.schema import Config
-from rlpipe.env.protocol import TrainingEnv
-from rlpipe.env.task.env import TaskEnv
+from rlpipe.config.scores import defining_values
+from rlpipe.config.sections.task import TestTerm
 from rlpipe.env.terms import Function, bind, describe
+from rlpipe.env.training_env import TrainingEnv
 from rlpipe.evaluate.plain import Export, LeftOut
 from rlpipe.runs.verdict import Problem, verdict_of
 
@@ -27,7 +27,7 @@ class Outcome(NamedTuple):
 
 
 def watched_by(watch: Callable[..., Problem | None]) -> Callable[[Function], Function]:
-    """Marks a test whose failure `watch` foresees. See `rlpipe.training.guards.learning`."""
+    """Decorate a test with a `watch` that predicts its failure. See `LearningGuard`."""
 
     def mark(test: Function) -> Function:
         test.watch = watch  # type: ignore[attr-defined]
@@ -53,18 +53,23 @@ def run_tests(
     config: Config, env: TrainingEnv, folder: Path | None, episodes: Mapping[str, int]
 ) -> dict[str, Outcome | str]:
     """Each named test's outcome on the export in `folder`, or why it was left out."""
+    if env.task is None:
+        return dict.fromkeys(episodes, "the export of a task.make environment has no scene")
+    if folder is None:
+        return dict.fromkeys(episodes, "the policy could not be exported")
     outcomes: dict[str, Outcome | str] = {}
     try:
-        with _opened(config, env.unwrapped, folder) as export:
+        export = Export(folder, env.task, config.network.actor_group, defining_values(config))
+        with export.pool, jax.default_device(jax.local_devices(backend="cpu")[0]):
             for name, count in episodes.items():
-                outcomes[name] = _run(config, name, export, count)
+                outcomes[name] = _run(name, config.task.tests[name], export, count)
     except Exception as error:
         return dict.fromkeys(episodes, _reason(error)) | outcomes
     return outcomes
 
 
 def judged(outcomes: Mapping[str, Outcome | str], cause: Problem | None = None) -> dict[str, Any]:
-    """The `tests` and the `verdict` of eval.json. `cause` is a problem that training has shown."""
+    """The `tests` and the `verdict` of eval.json. `cause` is a problem seen during training."""
     ran = {name: it for name, it in outcomes.items() if isinstance(it, Outcome)}
     tests: dict[str, Any] = {name: {"left_out": reason} for name, reason in outcomes.items()}
     tests |= {name: {**it.figures, "summary": it.summary} for name, it in ran.items()}
@@ -72,20 +77,9 @@ def judged(outcomes: Mapping[str, Outcome | str], cause: Problem | None = None) 
     return {"tests": tests, "verdict": verdict_of(problems) if problems or ran else None}
 
 
-@contextlib.contextmanager
-def _opened(config: Config, env: TrainingEnv, folder: Path | None) -> Iterator[Export]:
-    if not isinstance(env, TaskEnv):
-        raise LeftOut("the export of a task.make environment has no scene")
-    if folder is None:
-        raise LeftOut("the policy could not be exported")
-    export = Export(folder, env.task, config)
-    with export.pool, jax.default_device(jax.local_devices(backend="cpu")[0]):
-        yield export
-
-
-def _run(config: Config, name: str, export: Export, episodes: int) -> Outcome | str:
+def _run(name: str, term: TestTerm, export: Export, episodes: int) -> Outcome | str:
     try:
-        test = bind(f"task.tests.{name}", config.task.tests[name], positional=2)
+        test = bind(f"task.tests.{name}", term, positional=2)
         found = test.function(export, episodes, **test.config.params)
         figures, summary, problems = found if isinstance(found, Outcome) else Outcome(found)
         numbers = {key: v if isinstance(v, int) else float(v) for key, v in figures.items()}

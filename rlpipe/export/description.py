@@ -6,38 +6,34 @@ import mujoco
 import numpy as np
 
 from rlpipe.config.sections.task import Task
-from rlpipe.env.protocol import TrainingEnv
 from rlpipe.env.task import actuation
+from rlpipe.env.task.bound import BoundTask
 from rlpipe.env.task.commands import limits_of
-from rlpipe.env.task.env import TaskEnv
 from rlpipe.export.joint_law import passive_damping
 from rlpipe.robots import geometry
-from rlpipe.runs.provenance.versions import versions
+from rlpipe.robots.infer.motors import servo_gains
 from rlpipe.scene import store
 
 FORMAT = 1
 AT_TABLE = {"tool_axes", "gripper", "workspace"}
 
 
-def describe(env: TrainingEnv) -> dict[str, Any]:
-    """docs/deploy.md lists the keys. A limit that the model does not set is None."""
-    if not isinstance(env, TaskEnv):
-        return {"format": FORMAT, "control_dt": env.control_dt, "versions": versions()}
-    robot, model, task = env.scene.robots[0], env.scene.model, env.task.config
+def describe(task: BoundTask) -> dict[str, Any]:
+    """The task's part of policy.json, as docs/deploy.md lists it. An absent limit is None."""
+    robot, model, config = task.scene.robots[0], task.scene.model, task.config
     info, servos = robot.info, robot.actuator_ids
     gait = {"gait_period": info.gait_period, "feet": [foot.body for foot in info.feet]}
     limited = model.jnt_limited[robot.joint_ids, None]
-    damping = passive_damping(model)[servos]
+    kp, kd = servo_gains(model, servos)
     return {
-        "format": FORMAT,
-        "task": task.name,
+        "task": config.name,
         "joints": robot.joints,
         "actuators": info.actuators,
-        "actions": list(env.spec.action_names),
+        "actions": task.action_names,
         "default_pose": robot.default_pose.tolist(),
-        "control_dt": env.control_dt,
-        "kp": (0 - model.actuator_biasprm[servos, 1]).tolist(),
-        "kd": (damping - model.actuator_biasprm[servos, 2]).round(9).tolist(),
+        "control_dt": config.control_dt,
+        "kp": (kp + 0).tolist(),  # no negative zeros
+        "kd": (passive_damping(model)[servos] + kd).round(9).tolist(),
         "gain": model.actuator_gainprm[servos, 0].tolist(),
         "gear": model.actuator_gear[servos, 0].tolist(),
         "passive": {
@@ -47,26 +43,25 @@ def describe(env: TrainingEnv) -> dict[str, Any]:
             "frictionloss": model.dof_frictionloss[robot.dof_ids].tolist(),
             "armature": model.dof_armature[robot.dof_ids].tolist(),
         },
-        **({} if task.actions else {"action_scale": info.action_scale}),
+        **({} if config.actions else {"action_scale": info.action_scale}),
         "joint_ranges": _limits(np.where(limited, model.jnt_range[robot.joint_ids], np.inf)),
         "torque_limits": _limits(robot.effort_limits),
-        "ctrl_ranges": _limits(ctrl_limits(env)),
-        "command_ranges": limits_of(env.task.commands),
+        "ctrl_ranges": _limits(ctrl_limits(task)),
+        "command_ranges": limits_of(task.commands),
         "base": info.base,
         **({"wheels": info.wheels} if info.wheels else {}),
         **(gait if info.feet else {}),
         **({"end_effector": {"body": info.hand, "offset": info.tip}} if info.hand else {}),
         **{key: value for key, value in info.model_dump(include=AT_TABLE).items() if value},
-        **(_episode_at_table(model, task) if info.workspace else {}),
-        **({"clip": store.CLIP, "observations": _parameters(env)} if env.scene.clip else {}),
-        "versions": versions(),
+        **(_episode_at_table(model, config) if info.workspace else {}),
+        **({"clip": store.CLIP, "observations": _parameters(config)} if task.scene.clip else {}),
     }
 
 
-def ctrl_limits(env: TaskEnv) -> np.ndarray:
-    """(actuators, 2): the range of ctrl in training, by the task's clamp or else by MuJoCo's."""
-    model = env.scene.model
-    if env.task.config.actuation.clamp:
+def ctrl_limits(task: BoundTask) -> np.ndarray:
+    """The range of ctrl in training (actuators, 2), by the task's clamp or else by MuJoCo's."""
+    model = task.scene.model
+    if task.config.actuation.clamp:
         return actuation.ctrl_ranges(model)
     return np.where(
         model.actuator_ctrllimited[:, None], model.actuator_ctrlrange, actuation.UNLIMITED
@@ -82,12 +77,12 @@ def _episode_at_table(model: mujoco.MjModel, task: Task) -> dict[str, Any]:
     return {"half_sizes": sizes, "episode_s": task.episode_s}
 
 
-def _parameters(env: TaskEnv) -> dict[str, Any]:
-    """Of the actor's terms that have any."""
-    terms = env.task.config.observations.actor
+def _parameters(task: Task) -> dict[str, Any]:
+    """The parameters of the actor's observation terms that have any."""
+    terms = task.observations.actor
     return {name: term.stored_params for name, term in terms.items() if term.stored_params}
 
 
 def _limits(values: np.ndarray) -> list[Any]:
-    """JSON has no infinity."""
+    """Limits as lists, with None for infinity, which JSON lacks."""
     return np.where(np.isfinite(values), values.astype(object), np.array(None)).tolist()

@@ -6,11 +6,11 @@ from typing import NamedTuple
 import mujoco
 import numpy as np
 
-from rlpipe.robots.infer.motors import DIRECT, is_servo
+from rlpipe.robots.infer.motors import DIRECT, is_servo, servo_gains
 
 
 class JointLaw(NamedTuple):
-    """By actuator: torque = kp * (share * ctrl + shift - position) - kd * speed."""
+    """A PD law for each actuator: torque = kp * (share * ctrl + shift - position) - kd * speed."""
 
     kp: np.ndarray  # N m/rad
     kd: np.ndarray  # N m s/rad
@@ -18,12 +18,12 @@ class JointLaw(NamedTuple):
     shift: np.ndarray  # rad
 
     def target(self, ctrl: np.ndarray) -> np.ndarray:
-        """rad, for `ctrl` of shape (..., actuators)."""
+        """The position targets in rad, for `ctrl` of shape (..., actuators)."""
         return self.share * ctrl + self.shift
 
 
 def passive_damping(model: mujoco.MjModel) -> np.ndarray:
-    """N m s/rad by actuator: what the model adds to a position servo's kd. Zero for any other."""
+    """The damping in N m s/rad that the model adds to each position servo's kd, or else zero."""
     damping = np.zeros(model.nu)
     for actuator, (joint, _) in enumerate(model.actuator_trnid):
         if model.actuator_trntype[actuator] in DIRECT and is_servo(model, actuator):
@@ -33,9 +33,9 @@ def passive_damping(model: mujoco.MjModel) -> np.ndarray:
 
 
 def joint_law(model: mujoco.MjModel) -> JointLaw:
-    """For a model whose actuators are all position servos on joints."""
+    """The PD law of a model whose actuators are all position servos on joints."""
     joints = model.actuator_trnid[:, 0]
-    offset, kp, kd = model.actuator_biasprm[:, :3].T * np.array([[1], [-1], [-1]]) + 0
+    offset, (kp, kd) = model.actuator_biasprm[:, 0], servo_gains(model, slice(None))
     spring, rest = model.jnt_stiffness[joints], model.qpos_spring[model.jnt_qposadr[joints]]
     total = kp + spring
     return JointLaw(
@@ -55,6 +55,6 @@ def unlike_law(model: mujoco.MjModel) -> list[str]:
     data.qpos[positions] += rng.uniform(-0.3, 0.3, model.nu)
     data.qvel[dofs], data.ctrl = rng.uniform(-3, 3, model.nu), rng.uniform(-1, 1, model.nu)
     mujoco.mj_forward(model, data)
-    told = law.kp * (law.target(data.ctrl) - data.qpos[positions]) - law.kd * data.qvel[dofs]
-    differs = np.abs((data.qfrc_actuator + data.qfrc_passive)[dofs] - told) > 1e-4 * law.kp
+    expected = law.kp * (law.target(data.ctrl) - data.qpos[positions]) - law.kd * data.qvel[dofs]
+    differs = np.abs((data.qfrc_actuator + data.qfrc_passive)[dofs] - expected) > 1e-4 * law.kp
     return [model.joint(joint).name for joint in np.unique(joints[differs])]

@@ -16,7 +16,7 @@ TOLERANCE_M, LEAST_COSINE = 0.003, 0.9  # G1's hips and shoulders lean by up to 
 
 
 class MotorMap(NamedTuple):
-    """By a motor's number: its joint, what it holds if the model lacks it, or None for no motor."""
+    """For each motor number: its joint, a held pose if the model lacks it, or None if unused."""
 
     motors: Motors
     source: str  # ends the sentence "The motors are numbered as ..."
@@ -75,7 +75,7 @@ MOUNTED = {"left_shoulder_roll_joint": -0.27925, "right_shoulder_roll_joint": 0.
 
 
 def known_map(model: mujoco.MjModel, base: int) -> MotorMap | None:
-    """That of the robot whose joints' names, axes and leg dimensions the model has, if any."""
+    """The map of the known robot whose joint names, axes and leg lengths the model has, if any."""
     driven = driven_joints(model)
     for kind, joints in KNOWN.items():
         legs = {name for name, joint in joints.items() if joint.anchor}
@@ -107,7 +107,7 @@ def _is_built_like(model: mujoco.MjModel, base: int, joints: dict[str, SdkJoint]
 
 
 def _held(model: mujoco.MjModel, name: str, joints: dict[str, SdkJoint]) -> HeldMotor:
-    """A joint of G1 that the model has fixed is held at that angle; without its link, at zero."""
+    """How to hold a G1 joint that the model lacks: at its link's fixed angle, or else at zero."""
     link = "torso_link" if name == "waist_pitch_joint" else name.replace("_joint", "_link")
     body, angle = mujoco.mj_name2id(model, mujoco.mjtObj.mjOBJ_BODY, link), 0.0
     if body >= 0:

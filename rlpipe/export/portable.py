@@ -1,4 +1,4 @@
-"""The exported scene, in the words that MuJoCo 3.3 knows. Vendors' simulators still use it."""
+"""Making the exported scene load in MuJoCo 3.3, which vendors' simulators still use."""
 
 import xml.etree.ElementTree as ET
 from pathlib import Path
@@ -19,7 +19,7 @@ TRIAL_STEPS = 20
 
 
 def make_portable(scene: Path) -> bool:
-    """Rewrite the file without those. If it would move otherwise, it stays, and this is False."""
+    """Remove the `NEWER` attributes, unless that changes the physics. Returns whether it did."""
     original, before = scene.read_bytes(), _motion(scene)
     root = ET.fromstring(original)
     for element in root.iter():

@@ -25,7 +25,7 @@ EXTREMES = {"reduce_max": "ReduceMax", "reduce_min": "ReduceMin"}
 def to_onnx(
     function: Callable[..., Sequence[jax.Array]], inputs: Mapping[str, int], outputs: Sequence[str]
 ) -> onnx.ModelProto:
-    """`function` takes one float32 array of shape (1, n) per input, in order."""
+    """Convert a function that takes one float32 array of shape (1, n) per input, in order."""
     traced = jax.make_jaxpr(function)(*(np.zeros((1, n), np.float32) for n in inputs.values()))
     graph = Graph()
     results = graph.inline(traced, list(inputs))
@@ -47,21 +47,26 @@ def to_onnx(
 
 
 class Graph:
+    """The nodes and constants of an ONNX graph under construction. Values are known by name."""
+
     def __init__(self) -> None:
         self.nodes: list[onnx.NodeProto] = []
         self.constants: list[onnx.TensorProto] = []
 
     def constant(self, value: Any, dtype: Any = np.int64) -> str:
+        """Add a constant, and return its name."""
         name = f"/constant{len(self.constants)}"
         self.constants.append(numpy_helper.from_array(np.asarray(value, dtype), name))
         return name
 
     def node(self, operator: str, *inputs: str, **attributes: Any) -> str:
+        """Add an operator, and return the name of its output."""
         name = f"/value{len(self.nodes)}"
         self.nodes.append(helper.make_node(operator, inputs, [name], **attributes))
         return name
 
     def inline(self, program: Any, inputs: list[str]) -> list[str]:
+        """Add all equations of a closed jaxpr, and return the names of its outputs."""
         names = dict(zip(program.jaxpr.invars, inputs, strict=True))
         for var, value in zip(program.jaxpr.constvars, program.consts, strict=True):
             names[var] = self.constant(value, var.aval.dtype)
@@ -80,6 +85,7 @@ class Graph:
         return [name(var) for var in program.jaxpr.outvars]
 
     def convert(self, equation: Any, inputs: list[str]) -> list[str]:
+        """Add the nodes for one JAX primitive, and return the names of its outputs."""
         kind, params, result = equation.primitive.name, equation.params, equation.outvars[0].aval
         node, constant, first = self.node, self.constant, inputs[0]
 

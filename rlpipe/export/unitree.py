@@ -16,8 +16,8 @@ from rlpipe.config.schema import HeldMotor
 from rlpipe.env import observations
 from rlpipe.env.protocol import Input
 from rlpipe.env.task import sensing
+from rlpipe.env.task.bound import BoundTask
 from rlpipe.env.task.commands import limits_of
-from rlpipe.env.task.env import TaskEnv
 from rlpipe.evaluate.policies import Policy
 from rlpipe.export.description import ctrl_limits
 from rlpipe.export.joint_law import joint_law, passive_damping, unlike_law
@@ -38,15 +38,15 @@ TERMS = {
 PER_JOINT = ("joint_pos_rel", "joint_vel_rel", "last_action")
 RANGES = {"lin_vel_x": "vx", "lin_vel_y": "vy", "ang_vel_z": "yaw"}
 HOW_TO_MAP = (
-    "this is no Go1, Go2 or G1, so the numbers of its motors are unknown. List its joints in their "
+    "the robot is not a Go1, Go2 or G1, so its motor numbers are unknown. List its joints in motor "
     "order: rlpipe export exp_dir=RUN 'export.motors=[JOINT_OF_MOTOR_0,JOINT_OF_MOTOR_1,...]'"
 )
 
 
-def obstacle(env: TaskEnv, policy: Policy) -> str | None:
-    """Why that controller cannot run this policy, if it cannot."""
-    robot, model = env.scene.robots[0], env.scene.model
-    terms = env.task.groups[policy.algorithm.actor_group]
+def why_unsupported(task: BoundTask, policy: Policy) -> str | None:
+    """Why Unitree's controller cannot run this policy, or None if it can."""
+    robot, model = task.scene.robots[0], task.scene.model
+    terms = task.groups[policy.algorithm.actor_group]
     names = [TERMS.get(term.function) for term in terms.values()]
     if unknown := [own for own, name in zip(terms, names, strict=True) if name is None]:
         return f"it cannot measure {', '.join(unknown)}"
@@ -54,13 +54,13 @@ def obstacle(env: TaskEnv, policy: Policy) -> str | None:
         return "it has each observation only once"
     if policy.algorithm.carry_size:
         return "it cannot carry a recurrent state; use network=mlp, with a history"
-    if list(limits_of(env.task.commands).get("velocity", {})) != list(RANGES.values()):
+    if list(limits_of(task.commands).get("velocity", {})) != list(RANGES.values()):
         return "its only command is a velocity, with the ranges vx, vy and yaw"
-    if len(env.task.commands) > 1:
+    if len(task.commands) > 1:
         return "its only command is a velocity"
     on_joints = (model.actuator_trntype == int(mujoco.mjtTrn.mjTRN_JOINT)).all()
     servos = all(is_servo(model, actuator) for actuator in range(model.nu))
-    if env.task.config.actions or robot.info.wheels or not (on_joints and servos):
+    if task.config.actions or robot.info.wheels or not (on_joints and servos):
         return "it drives position servos on joints, and nothing else"
     if joints := unlike_law(model):
         return f"no PD law gives the torques that the model puts on {some(joints)}"
@@ -76,20 +76,20 @@ def obstacle(env: TaskEnv, policy: Policy) -> str | None:
 
 @dataclass(frozen=True)
 class Controller:
-    """The two files' contents.
+    """The contents of deploy.onnx and deploy.yaml.
 
     Their joints are the policy's, then the model's others, and then those that the model lacks.
     """
 
-    env: TaskEnv
+    task: BoundTask
     policy: Policy
     motor_map: MotorMap
 
     @property
     def actuators(self) -> list[int]:
         """The model's actuator for each joint of the files that has one."""
-        own = self.env.scene.robots[0].actuator_ids.tolist()
-        return own + [index for index in range(self.env.scene.model.nu) if index not in own]
+        own = self.task.scene.robots[0].actuator_ids.tolist()
+        return own + [index for index in range(self.task.scene.model.nu) if index not in own]
 
     @property
     def held(self) -> dict[int, HeldMotor]:
@@ -106,8 +106,8 @@ class Controller:
     def inputs(self) -> dict[str, Input]:
         """By the actor's name of each term: the controller's name, its width and its frames."""
         group, found = self.policy.algorithm.actor_group, {}
-        for own, size, frames in self.env.spec.groups[group]:
-            name = TERMS[self.env.task.groups[group][own].function]
+        for own, size, frames in self.task.inputs[group]:
+            name = TERMS[self.task.groups[group][own].function]
             found[own] = Input(name, self.width if name in PER_JOINT else size, frames)
         return found
 
@@ -117,9 +117,9 @@ class Controller:
         return sum(size * frames for _, size, frames in self.inputs.values())
 
     def act(self, obs: jax.Array) -> list[jax.Array]:
-        """`obs` is (1, n): term after term, each with its oldest frame first."""
-        algorithm, joints = self.policy.algorithm, self.env.action_size
-        terms, raw, start = self.env.task.groups[algorithm.actor_group], {}, 0
+        """The function in deploy.onnx. `obs` is (1, n): term after term, oldest frame first."""
+        algorithm, joints = self.policy.algorithm, len(self.task.action_names)
+        terms, raw, start = self.task.groups[algorithm.actor_group], {}, 0
         for own, (name, size, frames) in self.inputs.items():
             rows = obs[0, start : start + size * frames].reshape(frames, size)
             raw[own], start = rows[:, :joints] if name in PER_JOINT else rows, start + size * frames
@@ -132,7 +132,7 @@ class Controller:
 
     def settings(self) -> str:
         """The text of deploy.yaml. Gains are in the motors' order, and the rest in the policy's."""
-        model, ids, held = self.env.scene.model, self.actuators, self.held
+        model, ids, held = self.task.scene.model, self.actuators, self.held
         joints, law, motors = driven_joints(model), joint_law(model), self.motor_map.motors
         places = [motors.index(joints[index]) for index in ids] + list(held)
         gains = np.zeros((len(motors), 2))
@@ -140,10 +140,10 @@ class Controller:
             (m.kp, m.kd) for m in held.values()
         ]
         pose = model.key("home").qpos[model.jnt_qposadr[model.actuator_trnid[ids, 0]]]
-        limits = limits_of(self.env.task.commands)["velocity"]
+        limits = limits_of(self.task.commands)["velocity"]
         values = {
             "joint_ids_map": places,
-            "step_dt": self.env.control_dt,
+            "step_dt": self.task.config.control_dt,
             "stiffness": gains[:, 0].round(9).tolist(),
             "damping": gains[:, 1].round(9).tolist(),
             "default_joint_pos": pose.tolist() + [motor.pos for motor in held.values()],
@@ -166,11 +166,11 @@ class Controller:
 
     def _action(self) -> dict[str, Any]:
         """How an action becomes the motors' targets."""
-        model, info, ids = self.env.scene.model, self.env.scene.robots[0].info, self.actuators
+        model, info, ids = self.task.scene.model, self.task.scene.robots[0].info, self.actuators
         joints, law, held = driven_joints(model), joint_law(model), self.held
         scales = np.multiply(info.action_scale, law.share[ids[: len(info.joints)]])
         offsets, poses = law.target(model.key("home").ctrl)[ids], [m.pos for m in held.values()]
-        clip = law.target(ctrl_limits(self.env).T).T[ids].tolist() + [[pos, pos] for pos in poses]
+        clip = law.target(ctrl_limits(self.task).T).T[ids].tolist() + [[pos, pos] for pos in poses]
         return {
             "clip": clip,
             "joint_names": [joints[index] for index in ids] + [f"motor_{n}" for n in held],
@@ -182,7 +182,7 @@ class Controller:
     def _term(self, term: Input) -> dict[str, Any]:
         params = {
             "velocity_commands": {"command_name": "base_velocity"},
-            "gait_phase": {"period": self.env.scene.robots[0].info.gait_period},
+            "gait_phase": {"period": self.task.scene.robots[0].info.gait_period},
         }
         return {
             "params": params.get(term.name, {}),

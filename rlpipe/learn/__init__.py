@@ -1,1 +1,1 @@
-"""Algorithms, and the networks and normalisers that they share."""
+"""Algorithms, and the networks and normalisers that they share. The PPO loss is in ppo/loss.py."""

@@ -1,4 +1,4 @@
-"""What the training loop asks of an algorithm. docs/extending.md has an example."""
+"""The interface of a learning algorithm. docs/extending.md has an example."""
 
 import inspect
 from collections.abc import Sequence
@@ -17,7 +17,7 @@ from rlpipe.learn.rollout import Rollout
 
 
 class Algorithm:
-    """Pure JAX functions of a state, which is any pytree of arrays.
+    """A learning algorithm: pure JAX functions of a state, which is any pytree of arrays.
 
     A subclass defines `init`, `act`, `update` and `apply`, and may define `policy`.
     """
@@ -30,32 +30,35 @@ class Algorithm:
         self.spec = spec
 
     def init(self, key: jax.Array, obs: Observations) -> Any:
-        """The first state. `obs` are the worlds' first observations."""
+        """Return the initial state. `obs` are the worlds' first observations."""
         raise NotImplementedError
 
     def act(
         self, state: Any, carry: jax.Array, obs: Observations, key: jax.Array
     ) -> tuple[jax.Array, jax.Array, Any]:
-        """Actions to explore with (worlds, n), the next carry, and any arrays for the update."""
+        """Return exploring actions (worlds, n), the next carry, and any extras for `update`."""
         raise NotImplementedError
 
     def update(
         self, state: Any, rollout: Rollout, key: jax.Array, schedule: Any
     ) -> tuple[Any, Metrics]:
-        """The next state, and numbers to log."""
+        """Learn from a rollout. Return the next state, and scalar metrics to log.
+
+        `schedule` is the share of the run that is done, from 0 to 1.
+        """
         raise NotImplementedError
 
     def apply(self, policy: Any, carry: jax.Array, obs: jax.Array) -> tuple[jax.Array, jax.Array]:
-        """The action to evaluate and export, and the next carry. `obs` is (rows, n), raw."""
+        """Return the action to evaluate and export, and the next carry. `obs` is raw (rows, n)."""
         raise NotImplementedError
 
     def policy(self, state: Any) -> Any:
-        """The part of the state that `apply` needs."""
+        """Return the part of the state that `apply` needs."""
         return state
 
 
 def build_algorithm(config: Config, spec: Spec) -> Algorithm:
-    """The class that `algorithm` names. One that has a parameter `config` gets the whole config."""
+    """Instantiate `algorithm._target_`. A class with a parameter `config` gets the whole config."""
     kind = import_target("algorithm", config.algorithm.target)
     if not (inspect.isclass(kind) and issubclass(kind, Algorithm)):
         raise UserError(
@@ -73,7 +76,7 @@ def build_algorithm(config: Config, spec: Spec) -> Algorithm:
 
 
 def require_group(spec: Spec, group: str, key: str) -> None:
-    """Refuse an observation group that the environment does not have."""
+    """Raise if the environment has no such observation group. `key` is the config key to blame."""
     if group not in spec.groups:
         raise UserError(
             f"{key}: there is no observation group '{group}'. {suggest(group, spec.groups)}"
@@ -81,6 +84,6 @@ def require_group(spec: Spec, group: str, key: str) -> None:
 
 
 def state_shapes(algorithm: Algorithm) -> Any:
-    """The shapes of its state, which do not depend on the number of worlds."""
+    """The shapes of an algorithm's state, which do not depend on the number of worlds."""
     obs = {group: jnp.zeros((1, size)) for group, size in algorithm.spec.obs_sizes.items()}
     return jax.eval_shape(algorithm.init, to_key(np.zeros(2, np.uint32)), obs)

@@ -42,7 +42,7 @@ class Distill(PPO):
         self._label: Callable[[Observations], jax.Array] | None = None
 
     def set_teacher(self, teacher: Teacher) -> None:
-        """Take the policy whose actions label the student's states."""
+        """Set the policy whose actions label the student's states."""
         own = teacher.algorithm
         if own.carry_size:
             raise UserError("algorithm.teacher is recurrent. Train a teacher with network=mlp.")
@@ -75,7 +75,7 @@ class Distill(PPO):
 
 
 class DistillHooks(PpoHooks):
-    """The hooks of `Distill`."""
+    """PPO's hooks, with a teacher, and with the std kept fixed through a warm start."""
 
     algorithm: Distill
     watched = ("loss/", "ppo/grad_norm")
@@ -94,14 +94,14 @@ hooks_of.register(Distill, DistillHooks)
 
 
 def _place(spec: Spec, wanted: Input) -> tuple[str, slice]:
-    """The group and the columns of one of the teacher's terms. Its true value comes first."""
+    """The group and columns that hold one of the teacher's inputs, noise-free if possible."""
     for group in sorted(spec.groups, key=lambda group: group != PRIVILEGED):
         terms = spec.groups[group]
         ends = np.cumsum([size * frames for _, size, frames in terms]).tolist()
         for term, end in zip(terms, ends, strict=True):
             if term[:2] == wanted[:2] and term.frames >= wanted.frames:
                 return group, slice(end - wanted.size * wanted.frames, end)
-    past = f", with {wanted.frames} frames" * (wanted.frames > 1)
+    past = f", with {wanted.frames} frames" if wanted.frames > 1 else ""
     raise UserError(
         f"algorithm.teacher sees '{wanted.name}' ({wanted.size} numbers{past}), which this task "
         "lacks. Use the teacher's terrain, or add the term to a group that the student does not "

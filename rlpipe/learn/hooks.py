@@ -1,12 +1,13 @@
-"""What schedules, guards, warm starts and diagnostics need of an algorithm beyond its five methods.
+"""Optional services of an algorithm, for schedules, guards, warm starts and diagnostics.
 
-`Hooks` works for any algorithm. One that can do better registers a subclass with `hooks_of`.
+`Hooks` derives them all from the five methods of `Algorithm`, so a user's algorithm needs nothing
+here. A built-in one that can do better registers a subclass with `hooks_of`.
 """
 
 import copy
 import functools
 from collections.abc import Callable, Collection, Mapping, Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -19,11 +20,12 @@ from rlpipe.errors import UserError
 from rlpipe.learn.algorithm import Algorithm
 from rlpipe.learn.rollout import Rollout
 
-REJECTED, FIRST_BAD = "guard/rejected_update", "first_bad"
+REJECTED = "guard/rejected_update"
+FIRST_BAD = "first_bad"  # the index in `checked_names` of the first non-finite quantity
 
 
 class Defect(NamedTuple):
-    """A fault of the networks that an update has shown, and that ends the run."""
+    """A bug in the networks that an update has revealed, and that ends the run."""
 
     source: str
     summary: str
@@ -31,19 +33,16 @@ class Defect(NamedTuple):
     facts: dict[str, Any]
 
 
-class Teacher(Protocol):
-    """A trained policy: `algorithm.apply` with `weights`."""
+class Teacher(NamedTuple):
+    """A trained policy: `algorithm.apply` with `weights`, clipped to `action_clip`."""
 
-    @property
-    def algorithm(self) -> Algorithm: ...
-    @property
-    def weights(self) -> Any: ...
-    @property
-    def action_clip(self) -> float: ...
+    algorithm: Algorithm
+    weights: Any
+    action_clip: float
 
 
 class Hooks:
-    """The services around one algorithm, built from its own methods alone."""
+    """The default services, which work for any algorithm."""
 
     watched: Sequence[str] = ("loss/",)  # prefixes of the metrics that may explain a collapse
     instability_advice = "a lower learning rate"
@@ -52,11 +51,11 @@ class Hooks:
         self.algorithm = algorithm
 
     def schedule(self, progress: float) -> Any:
-        """What `update` gets from the host. `progress` is the share of the run that is done."""
+        """The argument `schedule` of `update`. `progress` is the share of the run that is done."""
         return np.float32(progress)
 
-    def scheduled(self, step: jax.Array, values: Mapping[str, jax.Array]) -> Algorithm:
-        """The algorithm for the update at a step, with the values of `schedules` by config key.
+    def with_scheduled_values(self, step: jax.Array, values: Mapping[str, jax.Array]) -> Algorithm:
+        """The algorithm with the values that `schedules` gives at a step, by config key.
 
         By default it is a copy whose attribute NAME has the value of `algorithm.NAME`.
         """
@@ -71,14 +70,14 @@ class Hooks:
         return algorithm
 
     def set_teacher(self, teacher: Teacher) -> None:
-        """Hand the algorithm the policy that `algorithm.teacher` names, before training."""
+        """Give the algorithm the policy that `algorithm.teacher` names, before training."""
         name = type(self.algorithm).__name__
-        raise UserError(f"algorithm.teacher: {name} learns from no teacher.")
+        raise UserError(f"algorithm.teacher: {name} does not take a teacher.")
 
     def guarded_update(
         self, state: Any, rollout: Rollout, key: jax.Array, schedule: Any
     ) -> tuple[Any, Metrics]:
-        """An update that is rejected if it leaves a number that is not finite."""
+        """Run an update, and keep the old state if the new one has a NaN or an infinity."""
         with blaming("algorithm: update"):
             new, metrics = self.algorithm.update(state, rollout, key, schedule)
             if found := trees.misfits(new, trees.named(jax.tree.map(trees.plain, state)), ""):
@@ -93,10 +92,10 @@ class Hooks:
         """The names of the checked quantities, which the metric FIRST_BAD indexes."""
         return list(trees.named(state, "algorithm."))
 
-    def first_bad(
+    def first_non_finite(
         self, state: Any, rollout: Rollout, key: jax.Array, schedule: Any
     ) -> tuple[str, Callable[[], jax.Array]] | None:
-        """For an update that is rejected: the first bad quantity, and a function to compute it."""
+        """Name a rejected update's first non-finite quantity, with a function to recompute it."""
         metrics = jax.jit(self.guarded_update)(state, rollout, key, schedule)[1]
         index = int(metrics[FIRST_BAD])
 
@@ -106,26 +105,26 @@ class Hooks:
         return (self.checked_names(state)[index], quantity) if metrics[REJECTED] else None
 
     def rollout_metrics(self, state: Any, rollout: Rollout) -> Metrics:
-        """Numbers to log that curricula can read too."""
+        """Metrics of a rollout, computed before the update so that curricula can read them."""
         return {}
 
     def statistics(self, before: Any, after: Any, rollout: Rollout) -> Metrics:
-        """Further numbers for debug=collapse."""
+        """Extra metrics of an update, for debug=collapse."""
         return {}
 
-    def defect(
+    def find_defect(
         self, state: Any, rollout: Rollout, row: dict[str, float], to_host: Callable[[Any], Any]
     ) -> Defect | None:
-        """A fault that ends the run, if the update from `state` that gave `row` shows one."""
+        """Look for a bug in the networks after an update from `state`, whose metrics are `row`."""
         return None
 
     def typical_obs(self, policy: Any) -> tuple[np.ndarray, np.ndarray]:
-        """The mean and spread of the actor's input, with which the export is checked."""
+        """The mean and std of the actor's observations, from which the export's check samples."""
         size = self.algorithm.spec.obs_sizes[self.algorithm.actor_group]
         return np.zeros(size), np.ones(size)
 
     def rolled_back(self, best: Any, current: Any, lr_factor: float) -> Any:
-        """The state to go on from after a collapse."""
+        """The state to continue from after a collapse, given that of the best checkpoint."""
         return best
 
     def reconfigured(self, state: Any, changed: Collection[str]) -> Any:
@@ -133,7 +132,7 @@ class Hooks:
         return state
 
     def warm_start(self, fresh: Any, parent: Algorithm, inherited: Any) -> Any:
-        """The first state of a run whose `init_from` names `parent`, in the state `inherited`."""
+        """The initial state with `init_from`, given the parent run's algorithm and state."""
         if found := trees.misfits(fresh, trees.to_arrays(inherited), ""):
             raise UserError(f"init_from: the states differ: {found[0]}. Use the same algorithm.")
         return inherited
@@ -141,5 +140,5 @@ class Hooks:
 
 @functools.singledispatch
 def hooks_of(algorithm: Algorithm) -> Hooks:
-    """The hooks that are registered for the algorithm's class, or else the general ones."""
+    """The hooks registered for the algorithm's class, or else the default ones."""
     return Hooks(algorithm)

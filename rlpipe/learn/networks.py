@@ -1,4 +1,4 @@
-"""Actors and the critic. docs/training.md says what an actor of your own must offer."""
+"""The built-in actors and critic. docs/training.md says how to write an actor."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -10,7 +10,7 @@ import jax.numpy as jnp
 
 @jax.custom_jvp
 def elu(x: jax.Array) -> jax.Array:
-    """Its slope follows from its value, which saves the backward pass an exponential."""
+    """ELU, with a derivative computed from its output, which saves an exponential."""
     return jnp.where(x > 0, x, jnp.exp(jnp.minimum(x, 0)) - 1)
 
 
@@ -32,7 +32,7 @@ HIDDEN, ACTION, VALUE = range(3)
 
 
 def dense(features: int, init: str, role: int = HIDDEN) -> nn.Dense:
-    """A dense layer with a bias of zero, and weights as `network.init` says."""
+    """A dense layer with zero bias, and weights initialised as `network.init` says."""
     gain = GAINS[init][role]
     uniform = nn.initializers.variance_scaling(gain**2, "fan_in", "uniform")
     weights = nn.initializers.orthogonal(gain) if init == "orthogonal" else uniform
@@ -40,7 +40,7 @@ def dense(features: int, init: str, role: int = HIDDEN) -> nn.Dense:
 
 
 class Layers(nn.Module):
-    """Dense layers with an activation between them. `role` is that of the last."""
+    """A multilayer perceptron. `role` selects the initial gain of its output layer."""
 
     hidden: Sequence[int]
     outputs: int
@@ -58,7 +58,7 @@ class Layers(nn.Module):
 def mlp_critic(
     layers: Sequence[int], activation: str = "elu", weight_init: str = "lecun"
 ) -> Layers:
-    """The value of normalised observations (rows, features), as (rows, 1)."""
+    """An MLP critic, from normalised observations (rows, features) to values (rows, 1)."""
     return Layers(layers, 1, VALUE, activation, weight_init)
 
 
@@ -78,7 +78,7 @@ class Mlp(nn.Module):
 
 
 class Gru(nn.Module):
-    """A dense layer, a GRU, and further layers that see the outputs of both."""
+    """A recurrent actor: a dense layer, a GRU, and a head that sees the outputs of both."""
 
     action_size: int
     layers: Sequence[int]
@@ -87,6 +87,7 @@ class Gru(nn.Module):
     weight_init: str = "lecun"
 
     def setup(self) -> None:
+        """Create the layers, which `__call__` and `unroll` share."""
         self.encoder = dense(self.layers[0], self.weight_init)
         self.from_input = dense(3 * self.carry_size, self.weight_init)
         init = nn.initializers.variance_scaling(1.0, "fan_in", "uniform")
@@ -102,7 +103,7 @@ class Gru(nn.Module):
     def unroll(
         self, carry: jax.Array, obs: jax.Array, done: jax.Array
     ) -> tuple[jax.Array, jax.Array]:
-        """Whole sequences, with only the cell inside the loop over time."""
+        """Run whole sequences [time, row], with only the GRU cell inside the loop over time."""
         features = ACTIVATIONS[self.activation](self.encoder(obs))
         weights = self.from_carry
 

@@ -12,9 +12,10 @@ CLIP, RAW_CLIP = 10.0, 100.0
 
 
 class Normalizer(struct.PyTreeNode):
-    """The mean is kept relative to `origin`, a typical value.
+    """Standardises each channel by its running mean and variance.
 
-    In float32, the mean of a channel that hovers around 1e6 could not take small updates.
+    The mean is stored relative to `origin`, a typical value. In float32, the mean of a channel that
+    hovers around 1e6 could not take small updates.
     """
 
     origin: jax.Array
@@ -26,23 +27,23 @@ class Normalizer(struct.PyTreeNode):
 
     @classmethod
     def around(cls, samples: jax.Array) -> "Normalizer":
-        """`samples` are rows of observations. They set the origin and nothing else."""
+        """A normaliser whose origin is the mean of `samples` (rows, n), and whose std is one."""
         origin = samples[0] + jnp.mean(samples - samples[0], axis=0)
         count = jnp.zeros((2, len(origin)), jnp.uint32)
         return cls(origin, jnp.zeros_like(origin), jnp.ones_like(origin), count)
 
     @classmethod
     def identity(cls, size: int) -> "Normalizer":
-        """One that leaves values as they are until it is updated, and clips only absurd ones."""
+        """A normaliser that only clips extreme values, until it is updated."""
         return cls.around(jnp.zeros((1, size))).replace(clip=RAW_CLIP)
 
     def __call__(self, values: jax.Array) -> jax.Array:
-        """What a network gets."""
+        """Standardise, and multiply by `emphasis`. The result is a network's input."""
         standard = self.standardize(values)
         return standard * np.array(self.emphasis, np.float32) if self.emphasis else standard
 
     def standardize(self, values: jax.Array) -> jax.Array:
-        """With a mean of zero and a std of one."""
+        """Subtract the mean, divide by the std, and clip."""
         return jnp.clip((values - self.origin - self.mean) / self.std, -self.clip, self.clip)
 
     def restore(self, standard: jax.Array) -> jax.Array:
@@ -51,13 +52,13 @@ class Normalizer(struct.PyTreeNode):
 
     @property
     def std(self) -> jax.Array:
-        """Per channel, and never zero."""
+        """The standard deviation of each channel, at least `MIN_STD`."""
         return jnp.maximum(jnp.sqrt(self.var), MIN_STD)
 
     def update(self, values: jax.Array, valid: jax.Array, until: int | None = None) -> "Normalizer":
         """Merge in the valid rows of `values`, by the parallel formula of Chan et al.
 
-        A channel that has seen `until` rows stays as it is.
+        A channel is frozen once it has seen `until` rows.
         """
         axes = tuple(range(valid.ndim))
         added = valid.sum()

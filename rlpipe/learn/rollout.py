@@ -1,4 +1,4 @@
-"""What an algorithm learns from: steps of all worlds, stacked over time."""
+"""The experience that an algorithm learns from."""
 
 from typing import Any
 
@@ -10,7 +10,7 @@ from rlpipe.env.protocol import Info, Metrics, Observations
 
 
 class Rollout(struct.PyTreeNode):
-    """Every array is [time, world, ...]. Observations are raw, by group."""
+    """The steps of one iteration. Arrays are [time, world, ...]; observations are raw, by group."""
 
     obs: Observations
     carry: jax.Array  # before the step
@@ -26,16 +26,16 @@ class Rollout(struct.PyTreeNode):
 
     @property
     def done(self) -> jax.Array:
-        """The episode ended with this step."""
+        """Whether the episode ended with this step."""
         return self.terminated | self.truncated
 
     @property
     def valid(self) -> jax.Array:
-        """False where a guard found a bad number. Such steps must not be learnt from."""
+        """False where a guard found a NaN or an extreme value. Do not learn from those steps."""
         return ~self.info.fault.found
 
 
 def step_mean(values: jax.Array, mask: jax.Array) -> jax.Array:
-    """The mean over the steps [time, world] that `mask` picks. It is NaN if there are none."""
+    """The mean over the steps [time, world] that `mask` selects, or NaN if there are none."""
     chosen = jnp.where(mask.reshape(mask.shape + (1,) * (values.ndim - 2)), values, 0)
     return chosen.sum(axis=(0, 1), dtype=jnp.float32) / mask.sum()

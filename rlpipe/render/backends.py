@@ -18,7 +18,7 @@ PACKAGES = {
 
 
 class NoRenderer(Exception):
-    """The message says what was tried and what to install."""
+    """No back end could render. The message says what was tried and what to install."""
 
 
 def candidates(backend: str) -> list[str]:

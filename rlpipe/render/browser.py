@@ -1,6 +1,7 @@
 """The viewer in the browser: a page on loopback, served by viser."""
 
 import html
+import logging
 import math
 from typing import Any
 
@@ -12,6 +13,8 @@ from rlpipe.render import meshes
 from rlpipe.render.live import Axis, Live
 from rlpipe.render.overlay import Ghost, is_pose
 
+log = logging.getLogger(__name__)
+
 PANEL_EVERY_S = 0.25  # the rewards shown are the mean over this time
 IN_CONTROL = {
     False: "The task draws the commands. Move a slider to take over.",
@@ -20,7 +23,7 @@ IN_CONTROL = {
 
 
 def show_in_browser(live: Live, port: int, title: str) -> None:
-    """Until Ctrl-C."""
+    """Serve a live simulation on a loopback port, until Ctrl-C."""
     try:
         import viser
     except ImportError:
@@ -33,10 +36,9 @@ def show_in_browser(live: Live, port: int, title: str) -> None:
     server.initial_camera.position = np.array([1.3, -1.3, 0.9]) * max(1, 2.5 * agent.height)
     server.initial_camera.look_at = (0, 0, agent.height or 0.4)
     port = server.get_port()
-    print(
+    log.info(
         f"Open http://127.0.0.1:{port} (Ctrl-C ends).\n"
         f"From another machine, first run: ssh -L {port}:127.0.0.1:{port} HOST",
-        flush=True,
     )
     data, drawn = mujoco.MjData(model), {}
     for frame in live.play(data):
@@ -83,13 +85,14 @@ class Panel:
         self.rewards = gui.add_html("")
 
     def show(self, rewards: dict[str, float]) -> None:
-        """Call this at each step. Only what has changed is sent, so a drag is not disturbed."""
+        """Update the panel after a step. Only changes are sent, so a drag is not disturbed."""
         live = self.live
         for slider, value in zip(self.sliders, live.command, strict=False):
             if abs(slider.value - (value := np.clip(value, slider.min, slider.max))) >= slider.step:
                 slider.value = round(float(value), slider.precision)
         self.status.content = _block(IN_CONTROL[live.steering]) if live.axes else ""
-        self.recent += [rewards] * bool(rewards)
+        if rewards:
+            self.recent.append(rewards)
         if rewards and len(self.recent) * live.scene.control_dt >= PANEL_EVERY_S:
             means = {name: np.mean([step[name] for step in self.recent]) for name in rewards}
             self.rewards.content, self.recent = _table(means), []

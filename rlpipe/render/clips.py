@@ -1,4 +1,4 @@
-"""A clip is a stretch of poses and markers on disk, waiting to become a video or a picture."""
+"""Video clips: poses and markers that wait on disk to be rendered. These are no motion clips."""
 
 import logging
 from pathlib import Path
@@ -17,7 +17,10 @@ UNRENDERED = ".unrendered.npz"  # a clip whose rendering has failed
 def save_clip(
     stem: Path, config: Config, qpos: np.ndarray, markers: dict[str, np.ndarray], speed: float = 1
 ) -> Path:
-    """One row per control step. A marker is a point, a disc, an arrow or a pose."""
+    """Save poses and markers, given for each control step, at the video's frame rate.
+
+    A marker is a point, a disc, an arrow or a pose. Returns the clip's file.
+    """
     step = speed / config.render.fps / config.task.control_dt
     frames = (np.arange(max(1, round(len(qpos) / step))) * step + 1e-9).astype(int)
     arrays = {"qpos": qpos[frames]}
@@ -36,7 +39,7 @@ def save_clip(
 
 
 def render_clip(clip: Path, model: Path, config: Config, suffix: str = ".mp4") -> Path | None:
-    """An mp4, or a png that shows the colliders. A failure is told, and is no error.
+    """Render an mp4, or a png that shows the colliders. A failure is logged, and returns None.
 
     The clip of a video that fails is kept, for another try.
     """

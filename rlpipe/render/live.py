@@ -22,7 +22,7 @@ class Axis(NamedTuple):
 
 
 class Frame(NamedTuple):
-    """What there is to show of one step."""
+    """The pose, markers and rewards of one step."""
 
     qpos: np.ndarray
     markers: dict[str, np.ndarray]
@@ -31,7 +31,7 @@ class Frame(NamedTuple):
 
 @dataclass
 class Live:
-    """While `steering`, the simulation follows `command`; otherwise it fills that in."""
+    """A viewer's simulation. While `steering` it follows `command`; otherwise it fills that in."""
 
     scene: Scene
     styles: dict[str, MarkerTerm]
@@ -58,7 +58,7 @@ class Live:
         self.command[:] = 0
 
     def play(self, data: mujoco.MjData) -> Iterator[Frame]:
-        """Pose `data`, step after step, in real time."""
+        """Step in real time, and put each frame's pose into `data`."""
         while True:
             due, frame = time.monotonic() + self.scene.control_dt, self.step(self)
             data.qpos[:] = frame.qpos
@@ -69,7 +69,7 @@ class Live:
 
 
 def replay(scene: Scene, qpos: np.ndarray) -> Live:
-    """Poses, one per control step, round and round and without physics."""
+    """A `Live` that loops over poses, one per control step, without physics."""
     rows = itertools.count()
 
     def step(live: Live) -> Frame:

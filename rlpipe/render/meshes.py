@@ -11,7 +11,7 @@ from rlpipe.robots.geometry import Geom, mesh_vertices
 
 
 def add_marker(server: Any, name: str, marker: np.ndarray, style: MarkerTerm) -> Any:
-    """An arrow, a disc or a point, by the marker's size."""
+    """Add an arrow, a disc or a point, according to the marker's size."""
     name, colour = f"/world/marker_{name}", tuple(int(255 * part) for part in style.rgba[:3])
     if marker.size == 6:
         return server.scene.add_line_segments(name, np.zeros((1, 2, 3)), colour, line_width=6)
@@ -21,7 +21,7 @@ def add_marker(server: Any, name: str, marker: np.ndarray, style: MarkerTerm) ->
 
 
 def move_marker(handle: Any, marker: np.ndarray) -> None:
-    """The page applies a pose at once, and a new shape only later."""
+    """Move a marker. Its position is set apart from its shape, which the page applies later."""
     handle.position = marker.ravel()[:3]
     if marker.size == 6:
         handle.points = (marker - marker[0])[None]
@@ -49,13 +49,13 @@ def add_ghost(server: Any, name: str, ghost: Ghost, style: MarkerTerm) -> dict[i
 
 
 def move_bodies(frames: dict[int, Any], data: mujoco.MjData) -> None:
-    """`frames` are those of `add_bodies` or `add_ghost`."""
+    """Move the frames from `add_bodies` or `add_ghost` to the pose in `data`."""
     for body, handle in frames.items():
         handle.position, handle.wxyz = data.xpos[body].copy(), data.xquat[body].copy()
 
 
 def add_bodies(server: Any, model: mujoco.MjModel) -> dict[int, Any]:
-    """A frame for each body, by its id, with the geoms that are for looks."""
+    """Add a frame with the visual geoms for each body. Returns the frames by body id."""
     frames = {b: server.scene.add_frame(f"/world/{b}", show_axes=False) for b in range(model.nbody)}
     for geom in np.flatnonzero(model.geom_group < 3).tolist():
         name = f"/world/{model.geom_bodyid[geom]}/{geom}"

@@ -1,5 +1,6 @@
 """MuJoCo's window on macOS, which opens only under the interpreter `mjpython`."""
 
+import logging
 import os
 import shlex
 import shutil
@@ -9,6 +10,8 @@ import sysconfig
 from pathlib import Path
 
 from rlpipe.errors import UserError
+
+log = logging.getLogger(__name__)
 
 # mjpython imports mujoco.viewer and sets this, before it runs anything else.
 PROBE = "import mujoco.viewer; assert mujoco.viewer._MJPYTHON, 'it did not set the viewer up'"
@@ -30,7 +33,7 @@ def restart_under_mjpython(viewer: str) -> None:
             f"On macOS the window needs {mjpython}, which does not start: {fault}\n"
             f"Try a Python from python.org, Homebrew or conda. {OTHER_VIEWERS}"
         )
-    print("Starting again under mjpython, which the window needs on macOS.", flush=True)
+    log.info("Starting again under mjpython, which the window needs on macOS.")
     os.execv(mjpython, [mjpython, *sys.orig_argv[1:]])
 
 
@@ -53,7 +56,7 @@ def _find() -> str:
 
 
 def _fault_of(mjpython: str) -> str | None:
-    """Why it cannot open a window, if so. After the exec, nobody would be left to give advice."""
+    """Why `mjpython` cannot open a window, or None. After the exec, no advice could be given."""
     try:
         answer = subprocess.run([mjpython, "-c", PROBE], capture_output=True, text=True, timeout=60)
     except (OSError, subprocess.TimeoutExpired) as error:

@@ -11,17 +11,14 @@ RIGHT = np.array([1, 1, 0]) / np.sqrt(2)  # as the camera sees it
 def aim_camera(
     camera: mujoco.MjvCamera, model: mujoco.MjModel, data: mujoco.MjData, agent: Agent
 ) -> None:
-    """The model's camera `overview` if it has one, or else a view that holds the whole robot."""
+    """Use the model's camera `overview` if it has one, or else a view of the whole robot."""
     overview = mujoco.mj_name2id(model, mujoco.mjtObj.mjOBJ_CAMERA, "overview")
     if overview >= 0:
         camera.type, camera.fixedcamid = mujoco.mjtCamera.mjCAMERA_FIXED, overview
         return
     if agent.workspace:  # from across the table, with the arm behind it
-        low, high, base = (
-            np.array(agent.workspace.low),
-            agent.workspace.high,
-            data.body(agent.base).xpos,
-        )
+        low, high = np.array(agent.workspace.low), agent.workspace.high
+        base = data.body(agent.base).xpos
         centre = (low + high) / 2
         reach = np.linalg.norm((centre - base)[:2])
         camera.lookat[:] = *(0.75 * centre + 0.25 * base)[:2], low[2] + 0.1 + 0.25 * reach
@@ -46,13 +43,13 @@ class Ghost:
         self.shift = max(0.7 * size, 1.5 * np.ptp(data.geom_xpos[own, :2], axis=0).max()) * RIGHT
 
     def pose(self, qpos: np.ndarray) -> mujoco.MjData:
-        """Without the shift."""
+        """Put the ghost in a pose, without the shift, and return its MjData."""
         self.data.qpos[:] = qpos
         mujoco.mj_kinematics(self.model, self.data)
         return self.data
 
     def draw(self, scene: mujoco.MjvScene, qpos: np.ndarray, style: np.ndarray) -> None:
-        """`style` starts with red, green, blue and alpha."""
+        """Add the ghost to a scene. `style` starts with red, green, blue and alpha."""
         first, options = scene.ngeom, mujoco.MjvOption()
         options.sitegroup[:] = options.tendongroup[:] = 0
         moving = int(mujoco.mjtCatBit.mjCAT_DYNAMIC)
@@ -70,11 +67,9 @@ def is_pose(marker: np.ndarray, model: mujoco.MjModel) -> bool:
 
 
 def draw_marker(scene: mujoco.MjvScene, marker: np.ndarray, style: np.ndarray) -> None:
-    """`style` is red, green, blue, alpha and size."""
-    geom, points = (
-        scene.geoms[scene.ngeom],
-        marker.ravel()[: marker.size // 3 * 3].reshape(-1, 3).astype(float),
-    )
+    """Add a point, a disc or an arrow to a scene. `style` is red, green, blue, alpha and size."""
+    geom = scene.geoms[scene.ngeom]
+    points = marker.ravel()[: marker.size // 3 * 3].reshape(-1, 3).astype(float)
     sphere, rgba = mujoco.mjtGeom.mjGEOM_SPHERE, style[:4].astype(np.float32)
     mujoco.mjv_initGeom(geom, sphere, np.full(3, style[4]), points[0], np.eye(3).ravel(), rgba)
     if len(points) == 2:

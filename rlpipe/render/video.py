@@ -20,6 +20,7 @@ LAG_S = 0.14  # of the camera behind a robot that walks
 def frames(
     clip: dict[str, np.ndarray], folder: Path, config: Render, colliders: bool
 ) -> Generator[Image.Image, None, None]:
+    """Render a clip's frames with the model in `folder`. `colliders` highlights those geoms."""
     model, agent = store.load_spec(folder).compile(), store.load_description(folder).agents[0]
     model.vis.global_.offwidth, model.vis.global_.offheight = config.width, config.height
     model.vis.quality.offsamples = 4 if colliders else 0
@@ -75,6 +76,7 @@ def _with_legend(pixels: np.ndarray, styles: dict[str, np.ndarray]) -> Image.Ima
 
 
 def main() -> None:
+    """Render a clip. Arguments: its file, the model's folder, the output, and `render` as JSON."""
     if len(sys.argv) == 1:
         with mujoco.Renderer(mujoco.MjModel.from_xml_string("<mujoco/>"), 16, 16) as renderer:
             renderer.render()

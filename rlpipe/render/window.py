@@ -1,10 +1,14 @@
 """The viewer in MuJoCo's own window."""
 
+import logging
+
 import numpy as np
 
 from rlpipe.errors import UserError
 from rlpipe.render.live import Live
 from rlpipe.render.overlay import Ghost, aim_camera, draw_marker, is_pose
+
+log = logging.getLogger(__name__)
 
 # GLFW's codes of up and down, left and right, and page up and down: (command's axis, direction).
 KEYS = {265: (0, 1), 264: (0, -1), 263: (1, 1), 262: (1, -1), 266: (2, 1), 267: (2, -1)}
@@ -12,7 +16,7 @@ HOME_KEY, END_KEY = 268, 269
 
 
 def show_in_window(live: Live) -> None:
-    """Until the window is closed."""
+    """Show a live simulation, until the window is closed."""
     import mujoco.viewer
 
     model, agent = live.scene.model, live.scene.robots[0].info
@@ -30,11 +34,12 @@ def show_in_window(live: Live) -> None:
             axis, direction = KEYS[code]
             _, low, high = live.axes[axis]
             live.steer(axis, live.command[axis] + direction * (high - low) / 10)
-            print(f"command: {live.command.round(2)}", flush=True)
+            log.info(f"command: {live.command.round(2)}")
 
-    stops = " End stops the robot." * live.walks
-    print(f"Steer with the arrow keys and Page Up/Down.{stops}", end=" ")
-    print("Home goes back to random commands.", flush=True)
+    stops = " End stops the robot." if live.walks else ""
+    log.info(
+        f"Steer with the arrow keys and Page Up/Down.{stops} Home goes back to random commands."
+    )
     try:
         window = mujoco.viewer.launch_passive(
             model, data, key_callback=on_key, show_left_ui=False, show_right_ui=False

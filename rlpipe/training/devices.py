@@ -1,4 +1,4 @@
-"""The devices of a run, on one node or several. Worlds are split among them; the rest is copied."""
+"""The devices of a run. Worlds are sharded across them, and everything else is replicated."""
 
 import os
 from typing import Any
@@ -15,7 +15,7 @@ from rlpipe.training.iteration import TrainState
 
 
 class Devices:
-    """The mesh, and how arrays get onto it and off it."""
+    """The device mesh of one or more nodes, and transfers between it and the host."""
 
     def __init__(self, config: Config) -> None:
         if "RLPIPE_COORDINATOR" in os.environ:
@@ -35,24 +35,25 @@ class Devices:
                 f"This run asked for a {config.device.upper()}, but JAX finds none here: {error}\n"
                 "Install the extra `cuda` and run `rlpipe doctor`, or set device=cpu."
             ) from None
-        self.copied = NamedSharding(self.mesh, PartitionSpec())
+        self.replicated = NamedSharding(self.mesh, PartitionSpec())
         self.split = NamedSharding(self.mesh, PartitionSpec("worlds"))
         self.split_rollout = NamedSharding(self.mesh, PartitionSpec(None, "worlds"))
         self.leads = jax.process_index() == 0
         self.alone = jax.process_count() == 1
-        # A CPU that rlpipe split up for the rollout's sake does the update faster in one piece.
+        # A CPU that rlpipe has split into devices for the rollout is faster unsplit for the update.
         split_cpu = config.device == "cpu" and self.mesh.size > 1 and self.alone
-        self.only_for_speed = split_cpu and config.xla.cpu_devices is None
-        self._gather = jax.jit(lambda tree: tree, out_shardings=self.copied)
+        self.updates_on_one_device = split_cpu and config.xla.cpu_devices is None
+        self._gather = jax.jit(lambda tree: tree, out_shardings=self.replicated)
 
     def names(self) -> list[str]:
+        """A description of each device, for the run's provenance."""
         return [
             f"{device.platform}:{device.id} {device.device_kind}" for device in self.mesh.devices
         ]
 
     def layout(self, state: TrainState) -> TrainState:
         """The sharding of each leaf."""
-        layout = jax.tree.map(lambda _: self.copied, state)
+        layout = jax.tree.map(lambda _: self.replicated, state)
         experience = layout.experience
         env = jax.tree.map(lambda _: self.split, experience.env).replace(
             shared=experience.env.shared
@@ -60,7 +61,7 @@ class Devices:
         return layout.replace(experience=experience.replace(env=env, carry=self.split))
 
     def place(self, state: TrainState) -> TrainState:
-        """From whole arrays, which every rank has."""
+        """Shard a state onto the devices. Every rank must pass the whole arrays."""
 
         def put(leaf: Any, sharding: NamedSharding) -> jax.Array:
             whole = np.asarray(trees.plain(leaf))
@@ -72,11 +73,11 @@ class Devices:
         return jax.tree.map(put, state, self.layout(state))
 
     def to_host(self, tree: Any) -> Any:
-        """Whole arrays. Every rank must call this at the same point."""
+        """Gather whole arrays on the host. Every rank must call this at the same point."""
         return jax.device_get(tree if self.alone else self._gather(tree))
 
-    def agree(self, *wishes: bool) -> list[bool]:
-        """For each wish, whether any rank has it. Clocks and signals differ between ranks."""
+    def agree(self, *flags: bool) -> list[bool]:
+        """The logical or of each flag over all ranks, whose clocks and signals differ."""
         if self.alone:
-            return list(wishes)
-        return [any(ranks) for ranks in multihost_utils.process_allgather(np.array(wishes)).T]
+            return list(flags)
+        return [any(ranks) for ranks in multihost_utils.process_allgather(np.array(flags)).T]

@@ -1,4 +1,4 @@
-"""What the training loop asks of whatever may end a run before its budget, as a study does."""
+"""The interface through which a study may end a run before `total_steps`."""
 
 from typing import Protocol
 
@@ -6,7 +6,7 @@ from rlpipe.runs.metrics import Row
 
 
 class EarlyStopping(Protocol):
-    """A judge of a run's metrics. `rlpipe.search.pruning.Pruning` is one."""
+    """Decides from a run's metrics whether to stop it. See `rlpipe.search.pruning.Pruning`."""
 
     pruned: bool
 

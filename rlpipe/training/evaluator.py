@@ -29,7 +29,7 @@ class Pending(NamedTuple):
     """An evaluation in the background."""
 
     result: Future[Result]
-    then: Session  # as it was at the evaluated step
+    evaluated: Session  # a copy of the session at the evaluated step
     row: Row
     asked: float  # time.monotonic()
 
@@ -58,7 +58,7 @@ class Evaluator:
         return bool(config.eval.every) and iteration % config.eval.every == 0
 
     def evaluate(self, starts: Starts) -> Result:
-        """Evaluate the policy as it is now, and wait for the result."""
+        """Evaluate the current policy, and wait for the result."""
         self.session.heartbeat.enter("evaluate")
         if self.host:
             return self.host.submit(self.session.weights(), starts).result()
@@ -66,13 +66,13 @@ class Evaluator:
             return self._player.evaluate(self.session.weights(), starts)
 
     def validate(self) -> Row:
-        """Score the policy as it is now, and note whether it is the best so far."""
-        return self._judged(self.session, self.evaluate(VALIDATION))
+        """Score the current policy on the validation episodes, and note a new best score."""
+        return self._note_score(self.session, self.evaluate(VALIDATION))
 
     def start(self, row: Row, required: bool = False) -> None:
-        """Begin an evaluation whose scores `collect` adds to the row.
+        """Start a background evaluation, whose scores `collect` adds to the row.
 
-        Unless it is `required`, it is left out while the host is far behind.
+        Unless it is `required`, it is skipped while the host is far behind.
         """
         assert self.host
         session = self.session
@@ -84,9 +84,9 @@ class Evaluator:
                 )
             self.has_skipped = True
             return
-        then = dataclasses.replace(session, notes=copy.deepcopy(session.notes))
+        evaluated = dataclasses.replace(session, notes=copy.deepcopy(session.notes))
         result = self.host.submit(session.weights(), VALIDATION)
-        self.pending.append(Pending(result, then, row, time.monotonic()))
+        self.pending.append(Pending(result, evaluated, row, time.monotonic()))
 
     def log(self, row: Row) -> None:
         """Write an iteration's row, now or once the scores before it are in."""
@@ -94,37 +94,39 @@ class Evaluator:
         self._write()
 
     def collect(self, wait: bool = False) -> Row:
-        """Take in the evaluations that are done, or with `wait`, all. Gives the latest scores.
+        """Collect the finished evaluations, or with `wait`, all. Returns the latest scores.
 
-        A checkpoint must not outlast its metrics, so none is saved while rows wait. Instead, the
-        evaluated state is saved here, if it is the best or a checkpoint is due.
+        A checkpoint must never be ahead of metrics.jsonl, so the loop saves none while rows wait.
+        Instead, the evaluated state is saved here, if it is the best or a checkpoint is due.
         """
         session, scores = self.session, Row()
         while self.pending and (wait or not session.devices.agree(self._is_under_way())[0]):
-            result, then, row, _ = self.pending[0]
+            result, evaluated, row, _ = self.pending[0]
             session.heartbeat.enter("evaluate")
-            scores = self._judged(then, result.result())
+            scores = self._note_score(evaluated, result.result())
             row |= scores
             self.pending.popleft()
             self._write()
-            if session.devices.agree(session.saver.due or then.notes["best_step"] == then.step)[0]:
-                then.save()
-                session.saved_step = max(then.saved_step or 0, session.saved_step or 0) or None
+            is_best = evaluated.notes["best_step"] == evaluated.step
+            if session.devices.agree(session.saver.due or is_best)[0]:
+                evaluated.save()
+                session.saved_step = max(evaluated.saved_step or 0, session.saved_step or 0) or None
         return scores
 
     def close(self) -> None:
-        """Write the rows that still wait, with the scores that they have."""
+        """Write the rows that still wait, and end the background process."""
         self.pending.clear()
         self._write()
         if self.host:
             self.host.close()
 
     def _is_under_way(self) -> bool:
-        """Past `watchdog.stall_s` an evaluation is waited for, since it holds up checkpoints."""
+        """Whether to go on training without the oldest result: not after `watchdog.stall_s`."""
         oldest, patience = self.pending[0], self.session.config.watchdog.stall_s
         return not oldest.result.done() and time.monotonic() - oldest.asked < patience
 
-    def _judged(self, evaluated: Session, result: Result) -> Row:
+    def _note_score(self, evaluated: Session, result: Result) -> Row:
+        """Update the best score in the notes, and return the scores as metrics."""
         notes, score = self.session.notes, result.scores["return"]
         # Ranks must agree, and a GPU's results vary.
         (better,) = evaluated.devices.agree(
@@ -137,7 +139,7 @@ class Evaluator:
 
     def _write(self) -> None:
         while self.rows and not (
-            self.pending and self.rows[0]["step"] >= self.pending[0].then.step
+            self.pending and self.rows[0]["step"] >= self.pending[0].evaluated.step
         ):
             row = self.rows.popleft()
             self.logged_step = int(row["step"])

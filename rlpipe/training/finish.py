@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 
 
 def finish(session: Session, evaluator: Evaluator, trend: Trend) -> None:
-    """Save, score, export and test the policy. Pictures come last, so that they risk nothing."""
+    """Save, score, export and test the policy. The video and plot come last, as they may fail."""
     config, folder, trainer = session.config, session.folder, session.trainer
     if session.saved_step != session.step:
         session.save(final=True)
@@ -52,13 +52,13 @@ def finish(session: Session, evaluator: Evaluator, trend: Trend) -> None:
 
 
 def _export(session: Session) -> Path | None:
-    """Export the policy. Gives its folder, or None if that failed."""
+    """Export the policy. Returns the export's folder, or None if that failed."""
     config, folder, trainer = session.config, session.folder, session.trainer
     session.heartbeat.enter("export")
     policy = Policy(trainer.algorithm, session.weights(), config.task.action_clip)
     try:
         export(trainer.env, policy, session.step, folder.model, folder.export, config.export.motors)
     except (UserError, RunFailed) as error:  # the training itself is done and saved
-        folder.say(f"No export: {error}", error=True)
+        log.warning(f"No export: {error}")
         return None
     return folder.export

@@ -1,4 +1,4 @@
-"""All of training as one value, and an iteration as two pure functions of it."""
+"""The training state, and an iteration as two pure functions of it: `collect` and `learn`."""
 
 import functools
 from collections.abc import Callable
@@ -13,8 +13,9 @@ from flax import struct
 from rlpipe.config.schema import Config
 from rlpipe.config.sections.schedules import values_at
 from rlpipe.env import keys
-from rlpipe.env.protocol import EnvState, Metrics, TrainingEnv
+from rlpipe.env.protocol import EnvState, Metrics
 from rlpipe.env.terms import blaming
+from rlpipe.env.training_env import TrainingEnv
 from rlpipe.errors import UserError
 from rlpipe.learn import counter
 from rlpipe.learn.algorithm import Algorithm
@@ -34,26 +35,26 @@ class Experience(struct.PyTreeNode):
 
 
 class TrainState(struct.PyTreeNode):
-    """All that a checkpoint holds, but for the host's notes."""
+    """Everything that a checkpoint holds, apart from the host's notes."""
 
     learner: Any  # the algorithm's state
     experience: Experience
 
 
 def repeat(step: Callable[[Any], tuple[Any, Any]], start: Any, times: int) -> tuple[Any, Any]:
-    """Apply `step` again and again, and stack what it gives along a new first axis."""
+    """Apply `step` so many times, and stack its outputs along a new first axis."""
     return jax.lax.scan(lambda carry, _: step(carry), start, length=times)
 
 
-def carried(state: EnvState) -> EnvState:
-    """Without the results of the step that led to it."""
+def without_results(state: EnvState) -> EnvState:
+    """Drop a step's results from a state, keeping what the next step reads."""
     results = ("final_obs", "reward", "terminated", "truncated", "metrics", "info")
     return state.replace(**dict.fromkeys(results))
 
 
 @dataclass(frozen=True, eq=False)
 class Trainer:
-    """An environment and an algorithm, and what joins them."""
+    """The pure functions of training, for one environment and one algorithm."""
 
     config: Config
     env: TrainingEnv
@@ -61,7 +62,7 @@ class Trainer:
 
     @functools.cached_property
     def hooks(self) -> Hooks:
-        """The algorithm's part in schedules, guards and diagnostics."""
+        """The algorithm's hooks for schedules, guards and diagnostics."""
         return hooks_of(self.algorithm)
 
     def start(self, key: jax.Array) -> TrainState:
@@ -71,13 +72,13 @@ class Trainer:
         with blaming("algorithm: init"):
             learner = self.algorithm.init(keys.to_key(learner_key), state.obs)
         learner = jax.tree.map(jnp.asarray, learner)
-        state = self.env.with_first_policy(state, self.algorithm.policy(learner))
+        state = self.env.with_initial_policy(state, self.algorithm.policy(learner))
         carry = jnp.zeros((self.env.num_envs, self.algorithm.carry_size))
         steps = jnp.zeros(2, jnp.uint32)
-        return TrainState(learner, Experience(carried(state), carry, noise_key, steps))
+        return TrainState(learner, Experience(without_results(state), carry, noise_key, steps))
 
     def act(self, learner: Any, experience: Experience) -> tuple[Experience, Rollout]:
-        """One step of all worlds."""
+        """Act and step once in all worlds. Returns the new experience and the transition."""
         (key, (noise_key,)), before = keys.split(experience.key, 1), experience.env
         with blaming("algorithm: act"):
             action, carry, extras = self.algorithm.act(
@@ -100,12 +101,12 @@ class Trainer:
             trace=self.env.trace(before),
         )
         carry = jnp.where(state.done[:, None], 0, carry)
-        return experience.replace(env=carried(state), carry=carry, key=key), step
+        return experience.replace(env=without_results(state), carry=carry, key=key), step
 
     def collect(
         self, learner: Any, experience: Experience, repeat: Callable[..., Any] = repeat
     ) -> tuple[Experience, Rollout, Metrics]:
-        """A rollout, and its metrics."""
+        """Collect a rollout. Returns the new experience, the rollout and its metrics."""
         config, step = self.config, functools.partial(self.act, learner)
         experience, rollout = repeat(step, experience, config.rollout_steps)
         steps = counter.add(experience.steps, config.batch_steps)
@@ -118,19 +119,23 @@ class Trainer:
         return experience.replace(env=state, steps=steps), rollout, metrics
 
     def learn(self, learner: Any, rollout: Rollout, schedule: Any) -> tuple[Any, Metrics]:
-        """An update. `schedule` is what the method of that name gave."""
+        """Run one guarded update. `schedule` comes from the method of that name."""
         hooks, *inputs = self.update_inputs(schedule)
         return hooks.guarded_update(learner, rollout, *inputs)
 
     def schedule(self, step: int, extension: Extension | None = None) -> Any:
-        """What the update that begins at a step gets from the host."""
+        """The host's inputs to the update that begins at a step.
+
+        They are the seed and iteration, the algorithm's `schedule`, the step, and the scheduled
+        values by config key.
+        """
         config = self.config
         counts = np.array([config.seed, step // config.batch_steps % 2**32], np.uint32)
         own = self.hooks.schedule(progress_at(step, config.steps, extension))
         return counts, own, np.float32(step), values_at(config.learning_schedules, step)
 
     def update_inputs(self, schedule: Any) -> tuple[Hooks, jax.Array, Any]:
-        """The hooks of the algorithm with its scheduled values, a random key, and `schedule`."""
+        """Unpack `schedule` into the algorithm's hooks, a random key and its own `schedule`."""
         counts, own, step, values = schedule
         key = jax.random.fold_in(keys.to_key(counts), 1)
-        return hooks_of(self.hooks.scheduled(step, values)), key, own
+        return hooks_of(self.hooks.with_scheduled_values(step, values)), key, own

@@ -17,6 +17,7 @@ from rlpipe.training.programs import state_shapes
 
 
 def trace(folder: RunFolder) -> None:
+    """Trace one run's rollout and update without compiling them, so that mistakes raise here."""
     config = folder.launch_config()
     need = estimate(open_scene(folder.active_model, config).model, config)
     if need.too_intricate and config.guards.check_memory:
@@ -32,6 +33,7 @@ def trace(folder: RunFolder) -> None:
 
 
 def main() -> None:
+    """Trace the run folders in the arguments, skipping those that differ only in seed or rate."""
     distinct = {}
     for folder in map(RunFolder, sys.argv[1:]):
         config = folder.launch_config()

@@ -21,7 +21,7 @@ TRACED = (2, 4)  # the first iteration of a start warms up; these two bound the 
 
 
 class Probes:
-    """The debug profiles of one start of a run."""
+    """The statistics, timings, traces and memory reports that `debug` asks for."""
 
     def __init__(self, session: Session) -> None:
         self.session, self.debug, self.iterations = session, session.config.debug, 0
@@ -29,6 +29,7 @@ class Probes:
         self.statistics = jax.jit(session.trainer.hooks.statistics)
 
     def measure(self, before: TrainState, rollout: Rollout, row: Row) -> None:
+        """Measure one iteration, and add any statistics to its row."""
         session, debug = self.session, self.debug
         self.iterations += 1
         if debug.statistics:
@@ -52,13 +53,16 @@ class Probes:
             self._end_trace()
 
     def close(self) -> None:
+        """End any profiler trace, and report the time spent in each phase."""
         self._end_trace()
         if (self.debug.profile or self.debug.phase_timings) and self.session.devices.leads:
             spent = self.session.heartbeat.spent
             rows = [
                 (phase, time, 100 * time / sum(spent.values())) for phase, time in spent.items()
             ]
-            self._tell("phases.txt", tabulate(rows, ["phase", "seconds", "%"], floatfmt=".2f"))
+            self._write_report(
+                "phases.txt", tabulate(rows, ["phase", "seconds", "%"], floatfmt=".2f")
+            )
 
     def _end_trace(self) -> None:
         if self.tracing:
@@ -74,31 +78,24 @@ class Probes:
             "update": session.programs.learn,
         }
         parts = ("argument", "output", "temp", "generated_code")
-        rows = [
-            [
-                name,
-                *(
-                    size(getattr(program.memory_analysis(), f"{part}_size_in_bytes"))
-                    for part in parts
-                ),
-            ]
-            for name, program in programs.items()
-            if hasattr(program, "memory_analysis")
-        ]
-        lines = [
-            estimate(
-                open_scene(session.folder.model, session.config).model, session.config
-            ).report()
-        ]
+        rows = []
+        for name, program in programs.items():
+            if hasattr(program, "memory_analysis"):  # an eager program has none
+                used = program.memory_analysis()
+                rows.append([name, *(size(getattr(used, f"{p}_size_in_bytes")) for p in parts)])
+        model = open_scene(session.folder.model, session.config).model
+        lines = [estimate(model, session.config).report()]
         lines += ["XLA's analysis, per device:", tabulate(rows, ["program", *parts])]
         lines.append(f"The worker holds {size(psutil.Process().memory_info().rss)} of host memory.")
         for device in jax.local_devices():
             if stats := device.memory_stats():
                 lines.append(f"{device} has peaked at {size(stats['peak_bytes_in_use'])}.")
-        self._tell("memory.txt", "\n".join([*lines, f"For pprof: {self.folder / 'memory.prof'}"]))
+        self._write_report(
+            "memory.txt", "\n".join([*lines, f"For pprof: {self.folder / 'memory.prof'}"])
+        )
         jax.profiler.save_device_memory_profile(str(self.folder / "memory.prof"))
 
-    def _tell(self, name: str, text: str) -> None:
+    def _write_report(self, name: str, text: str) -> None:
         self.folder.mkdir(exist_ok=True)
         write_text(self.folder / name, text + "\n")
         log.info(text)

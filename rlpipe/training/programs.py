@@ -19,7 +19,7 @@ KEY = jax.ShapeDtypeStruct((2,), np.uint32)
 
 
 class Programs(NamedTuple):
-    """The rollout, the update and, for a new run, its first state."""
+    """The compiled rollout and update, and for a new run its initial state."""
 
     collect: Any
     learn: Any
@@ -27,10 +27,12 @@ class Programs(NamedTuple):
 
 
 def seed_key(seed: int) -> np.ndarray:
+    """The random generator's state for a seed."""
     return np.array([0, seed], np.uint32)
 
 
 def state_shapes(trainer: Trainer) -> TrainState:
+    """The shapes of the training state, without computing it."""
     with no_breakpoints():
         return jax.eval_shape(_starter(trainer), KEY)
 
@@ -41,17 +43,20 @@ def _starter(trainer: Trainer) -> Any:
 
 
 def compile_programs(trainer: Trainer, devices: Devices, start: bool) -> Programs:
-    """Each program compiles in the background while the next one is traced, the slowest first."""
+    """Compile the rollout and the update, and with `start`, compute the initial state.
+
+    Each program compiles in the background while the next one is traced, the slowest first.
+    """
     config, no_jit = trainer.config, set(trainer.config.debug.no_jit)
     shapes, options = state_shapes(trainer), options_for(config.physics.engine)
     layout = devices.layout(shapes)
     collect: Any = jax.jit(
         trainer.collect,
         in_shardings=(layout.learner, layout.experience),
-        out_shardings=(layout.experience, devices.split_rollout, devices.copied),
+        out_shardings=(layout.experience, devices.split_rollout, devices.replicated),
     )
-    update_inputs: Any = (devices.copied, devices.split_rollout, devices.copied)
-    if devices.only_for_speed:
+    update_inputs: Any = (devices.replicated, devices.split_rollout, devices.replicated)
+    if devices.updates_on_one_device:
         update_inputs = (SingleDeviceSharding(devices.mesh.devices[0]),) * 3
     learn: Any = jax.jit(
         trainer.learn,
@@ -72,7 +77,7 @@ def compile_programs(trainer: Trainer, devices: Devices, start: bool) -> Program
         loop = functools.partial(python_repeat, compiled=not no_jit & {"rollout", "terms"})
         collect = functools.partial(trainer.collect, repeat=loop)
     learn = learning.result() if learning else jax.disable_jit()(trainer.learn)
-    if devices.only_for_speed:
+    if devices.updates_on_one_device:
         learn = _through_host(learn)
     return Programs(collect, learn, starting.result()(seed_key(config.seed)) if starting else None)
 
@@ -82,11 +87,12 @@ def _unplaced(shapes: Any) -> Any:
 
 
 def _through_host(program: Any) -> Any:
-    """Between the devices of one CPU, NumPy arrays are the cheapest way: few need a copy."""
+    """Pass a program's arguments and results as NumPy arrays, which on a CPU copies least."""
     return lambda *inputs: jax.device_get(program(*jax.device_get(inputs)))
 
 
 def python_repeat(step: Callable[[Any], Any], carry: Any, times: int, compiled: bool) -> Any:
+    """Like `iteration.repeat`, but as a Python loop that a debugger can step through."""
     step, outputs = jax.jit(step) if compiled else step, []
     for _ in range(times):
         carry, output = step(carry)

@@ -1,5 +1,6 @@
 """Progress in the terminal: a bar, or plain lines where there is no terminal."""
 
+import logging
 import math
 import sys
 import time
@@ -7,23 +8,24 @@ from collections import deque
 
 from tqdm import tqdm
 
-from rlpipe.env.protocol import TrainingEnv
-from rlpipe.runs.folder import RunFolder
+from rlpipe.env.training_env import TrainingEnv
 from rlpipe.runs.metrics import Row
+
+log = logging.getLogger(__name__)
 
 LINE_EVERY_S = 15
 FEWEST_ITERATIONS = 10
 
 
 class WindowMean:
-    """A weighted mean over the latest iterations. While they hold nothing, it keeps its value."""
+    """A weighted mean over the latest iterations. It keeps its value while they have no weight."""
 
     def __init__(self, iterations: int) -> None:
         self.window: deque[tuple[float, float]] = deque(maxlen=iterations)
         self.value: float | None = None
 
     def add(self, value: float, weight: float = 1) -> None:
-        """Take in one iteration. A value that is not finite counts for nothing."""
+        """Add one iteration's value. One that is not finite is ignored."""
         self.window.append((value * weight, weight) if math.isfinite(value) else (0, 0))
         if total := sum(weight for _, weight in self.window):
             self.value = sum(weighted for weighted, _ in self.window) / total
@@ -36,24 +38,23 @@ class Progress:
     """Shows the step, the episodes' return and length, the main metric, the speed and time left."""
 
     def __init__(
-        self, folder: RunFolder, step: int, total: int, env: TrainingEnv, bar: bool
+        self, env: TrainingEnv, step: int, total: int, rollout_steps: int, bar: bool
     ) -> None:
-        self.folder, self.total, self.last_line, self.speed = folder, total, -math.inf, 0.0
-        config = folder.launch_config()
+        self.total, self.last_line, self.speed = total, -math.inf, 0.0
         # Worlds start together, so they time out together, and in between only failures end. A
         # window of whole episode lengths always holds both kinds in their true shares.
-        episode = env.episode_steps / config.rollout_steps
+        episode = env.episode_steps / rollout_steps
         window = math.ceil(episode * math.ceil(FEWEST_ITERATIONS / episode))
         self.episode_return, self.length, self.metric = (WindowMean(window) for _ in range(3))
         own = (name for name in env.names.metrics if not name.startswith("reward/"))
-        self.metric_key = next((f"task/{name}" for name in own), None)
+        self.metric_key = next((f"task/{name}" for name in own), env.names.headline)
         self.bar = None
         if bar and sys.stderr.isatty():
             layout = "{percentage:3.0f}%|{bar}| {desc}"
             self.bar = tqdm(initial=step, total=total, bar_format=layout, dynamic_ncols=True)
 
     def show(self, row: Row) -> None:
-        """Take in one iteration's row."""
+        """Update the display with one iteration's row."""
         step, speed = int(row["step"]), row["perf/steps_per_s"]
         self.speed = 0.9 * self.speed + 0.1 * speed if self.speed else speed
         left = tqdm.format_interval(max(0, self.total - step) / self.speed)
@@ -63,10 +64,10 @@ class Progress:
             self.bar.update(min(step, self.total) - self.bar.n)
         elif time.monotonic() - self.last_line > LINE_EVERY_S or step >= self.total:
             self.last_line = time.monotonic()
-            self.folder.say(f"{min(1, step / self.total):4.0%}  {text}")
+            log.info(f"{min(1, step / self.total):4.0%}  {text}")
 
     def close(self) -> None:
-        """Leave the bar as it stands, and give the terminal's line back."""
+        """Close the progress bar, if there is one."""
         if self.bar is not None:
             self.bar.close()
 
@@ -75,8 +76,7 @@ class Progress:
         self.length.add(row.get("episode/length", math.nan), row["episode/count"])
         steps = "-" if self.length.value is None else f"{self.length.value:.0f}"
         episodes = f"return {self.episode_return}  length {steps}"
-        key = self.metric_key or min((k for k in row if k.startswith("win_rate/")), default=None)
-        if key is None:
+        if self.metric_key is None:
             return episodes
-        self.metric.add(row.get(key, math.nan))
-        return f"{episodes}  {key} {self.metric}"
+        self.metric.add(row.get(self.metric_key, math.nan))
+        return f"{episodes}  {self.metric_key} {self.metric}"

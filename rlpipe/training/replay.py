@@ -23,7 +23,7 @@ from rlpipe.training.schedule import EXTENSION
 
 
 def replay(config: Config, folder: RunFolder, before: Checkpoint) -> str | None:
-    """What went wrong first, and where in the code. None if nothing did."""
+    """Rerun the iteration after a checkpoint, and describe its first bad value, if it has one."""
 
     def refuse(*_: Any) -> NoReturn:
         raise UserError("The code or model has changed too much to replay this.")
@@ -46,14 +46,14 @@ def replay(config: Config, folder: RunFolder, before: Checkpoint) -> str | None:
     rollout = jax.tree.map(lambda *leaves: np.stack(leaves), *steps)
     schedule = trainer.schedule(before.step, before.notes.get(EXTENSION))
     hooks, *inputs = trainer.update_inputs(schedule)
-    if not (found := hooks.first_bad(learner, rollout, *inputs)):
+    if not (found := hooks.first_non_finite(learner, rollout, *inputs)):
         return None
     origin = find_origin(found[1], 1e19)  # the square of anything larger overflows
     return _finding(f"{found[0]} is not finite in the update", origin, found[0])
 
 
 def _compiled(trainer: Trainer, function: Any) -> Any:
-    """As in training, so that the numbers come out the same."""
+    """Compile with training's options, so that the numbers come out the same."""
     return jax.jit(function, compiler_options=options_for(trainer.config.physics.engine))
 
 
@@ -66,7 +66,7 @@ def _origin_in_step(
         suspects = [lambda: trainer.algorithm.act(learner, *inputs)[0][row]]
     else:
         jit = functools.partial(_compiled, trainer)
-        suspects = trainer.env.suspects(state, action, name, row, jit)
+        suspects = trainer.env.fault_sources(state, action, name, row, jit)
     limit = limit_of(name, trainer.config.guards)
     return next(filter(None, (find_origin(suspect, limit) for suspect in suspects)), None)
 
@@ -76,7 +76,7 @@ def _finding(what: str, origin: Origin | None, source: str) -> str:
         return f"Reproduced: {what}.\nThe first bad value was made here:\n  {origin}"
     if source.startswith("physics."):
         return (
-            f"Reproduced: {what}.\nState and controls were sound going into the engine, so "
+            f"Reproduced: {what}.\nState and controls were valid going into the engine, so "
             "no line of Python made it: the physics diverged. Raise robot.substeps or "
             "robot.solver_iterations, or lower robot.kp."
         )

@@ -10,18 +10,12 @@ import numpy as np
 from rlpipe.config.sections.schedules import values_at
 from rlpipe.errors import UserError
 from rlpipe.runs.checkpoints import Checkpoint
-from rlpipe.training.iteration import Trainer, TrainState, carried
+from rlpipe.training.iteration import Trainer, TrainState, without_results
 from rlpipe.trees import from_arrays, misfits, named, to_arrays
 
 log = logging.getLogger(__name__)
 
-# Parts of the experience that can start afresh on their own, and what the user calls them.
-PARTS = {
-    "worlds": ("env.obs.", "env.worlds.", "carry", "key"),
-    "curricula's levels": ("env.shared.levels.",),
-    "commands' shared states": ("env.shared.commands.",),
-    "league's members": ("env.shared.extra.",),
-}
+WORLDS = ("env.obs.", "env.worlds.", "carry", "key")  # these parts of the experience go together
 SCHEDULED = "experience.env.shared.pinned."  # these follow from the step and the config
 
 
@@ -32,7 +26,7 @@ def restore(
     fresh: Callable[[], dict[str, np.ndarray]],
     new_worlds: bool = False,
 ) -> TrainState:
-    """After an accepted change of config, the parts that no longer fit take `fresh` arrays."""
+    """Load the training state. Parts that a changed config no longer fits take `fresh` arrays."""
     arrays = checkpoint.arrays()
     if found := misfits(shapes.learner, arrays, "learner."):
         raise UserError(
@@ -41,11 +35,12 @@ def restore(
         )
     unobserved = checkpoint.format == 1
     if unobserved:
-        arrays = _with_room(shapes, arrays)
+        arrays = _upgrade_format_1(shapes, arrays)
     arrays = {name: array for name, array in arrays.items() if not name.startswith(SCHEDULED)}
     arrays |= to_arrays(values_at(trainer.config.task_schedules, checkpoint.step), SCHEDULED)
     wrong = misfits(shapes.experience, arrays, "experience.")
-    for part, paths in PARTS.items():
+    shared = {part: (f"env.shared.{name}.",) for name, part in trainer.env.shared_parts.items()}
+    for part, paths in {"worlds": WORLDS, **shared}.items():
         prefixes = tuple(f"experience.{path}" for path in paths)
         if any(line.startswith(prefixes) for line in wrong) or (part == "worlds" and new_worlds):
             log.info(f"After the change of config, the {part} start afresh.")
@@ -54,20 +49,18 @@ def restore(
     state = from_arrays(shapes, arrays, "")
     if not unobserved:
         return state
-    observed = jax.jit(lambda env: carried(trainer.env.observe(env)))(state.experience.env)
+    observed = jax.jit(lambda env: without_results(trainer.env.observe(env)))(state.experience.env)
     return state.replace(experience=state.experience.replace(env=jax.device_get(observed)))
 
 
-def _with_room(shapes: TrainState, arrays: dict[str, Any]) -> dict[str, Any]:
-    """Format 1 holds worlds just before they are observed, and no sensors of contacts."""
+def _upgrade_format_1(shapes: TrainState, arrays: dict[str, Any]) -> dict[str, Any]:
+    """Add blanks for what checkpoints of format 1 lack: observations and contact sensors."""
     env = shapes.experience.env
     later = {"obs": env.obs, "worlds.fault": env.worlds.fault}
     later["worlds.extra.obs"] = (env.worlds.extra or {}).get("obs")
     blanks = {n: np.zeros(s.shape, s.dtype) for n, s in named(later, "experience.env.").items()}
-    name, shape = (
-        "experience.env.worlds.state.physics.sensordata",
-        env.worlds.state.physics.sensordata.shape,
-    )
+    name = "experience.env.worlds.state.physics.sensordata"
+    shape = env.worlds.state.physics.sensordata.shape
     old = arrays.get(name, np.zeros((shape[0], 0), np.float32))
     if old.shape[1] < shape[1]:
         blanks[name] = np.pad(old, [(0, 0), (0, shape[1] - old.shape[1])])

@@ -1,8 +1,10 @@
-"""The clocks of a run: its schedules' values, and the progress that never goes back."""
+"""A run's progress from 0 to 1, which an extension never sets back, and its scheduled values."""
 
 import logging
+from collections.abc import Mapping
 
 from rlpipe.config.schema import Config
+from rlpipe.config.sections.schedules import Schedule
 from rlpipe.config.validate import validate
 from rlpipe.runs.checkpoints import Checkpoint
 
@@ -13,23 +15,24 @@ Extension = tuple[int, float]  # the step at which a run was last extended, and 
 
 
 def progress_at(step: int, total_steps: int, extension: Extension | None) -> float:
-    """From 0 to 1 at `total_steps`, in a line from the run's start or from its last extension."""
+    """The share of the run that is done, rising linearly from its start or last extension."""
     start, reached = extension or (0, 0.0)
     return reached + (1 - reached) * max(step - start, 0) / max(total_steps - start, 1)
 
 
-def logged_values(config: Config, step: int) -> dict[str, float]:
+def logged_values(schedules: Mapping[str, Schedule], step: int) -> dict[str, float]:
     """The scheduled values in force at a step, as metrics. A list gives one for each element."""
     logged: dict[str, float] = {}
-    for key, schedule in config.schedules.items():
-        value = schedule.plain(step)
-        parts = dict(enumerate(value)) if isinstance(value, list) else {}
-        logged |= {f"schedule/{key}.{i}": v for i, v in parts.items()} or {f"schedule/{key}": value}
+    for key, schedule in schedules.items():
+        if isinstance(value := schedule.plain(step), list):
+            logged |= {f"schedule/{key}.{index}": part for index, part in enumerate(value)}
+        else:
+            logged[f"schedule/{key}"] = value
     return logged
 
 
 def resumed_schedule(checkpoint: Checkpoint, config: Config) -> dict[str, Extension | None]:
-    """The note on its extension with which a checkpoint goes on under `config`.
+    """The note `EXTENSION` with which a checkpoint resumes under `config`.
 
     A larger `total_steps` spreads what the last update has left of the schedule over the rest.
     """

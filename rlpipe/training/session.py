@@ -1,4 +1,4 @@
-"""One start of a run: building everything, and finding the state to go on from."""
+"""One start of a run: building everything, and finding the state to continue from."""
 
 import functools
 import logging
@@ -41,13 +41,16 @@ log = logging.getLogger(__name__)
 
 SCORED = ("task", "robot", "terrain", "physics.engine")  # after a change, old returns mean nothing
 NEW_WORLDS = ("robot", "terrain", "task.events", "task.scene", "task.make", "task.env")
-# What terms and users' environments remember is their own affair, and may well be infinite.
+# The memories of terms and of users' environments may hold infinities on purpose.
 UNCHECKED = re.compile(r"experience\..*(memory|\.fault|\.inner|\.shared\.commands)\.")
 
 
 @dataclass
 class Session:
-    """`notes` is the little that the host remembers between iterations. Checkpoints hold it."""
+    """The live objects of one start of a run.
+
+    `notes` is the little that the host remembers between iterations. Checkpoints hold it.
+    """
 
     folder: RunFolder
     config: Config
@@ -62,7 +65,7 @@ class Session:
     saved_step: int | None
 
     def save(self, final: bool = False) -> None:
-        """Nothing is saved while faults go on, so the last good checkpoint stays."""
+        """Save a checkpoint, unless there are bad values, so that the last good one is kept."""
         self.heartbeat.enter("save")
         arrays = to_arrays(self.devices.to_host(self.state))
         bad = [n for n, a in arrays.items() if not (UNCHECKED.match(n) or np.isfinite(a).all())]
@@ -76,7 +79,7 @@ class Session:
             self.saver.save(self.step, arrays, self.notes)
 
     def weights(self) -> Any:
-        """The policy's, on the host."""
+        """The policy's weights, on the host."""
         return jax.device_get(self.trainer.algorithm.policy(self.state.learner))
 
 
@@ -95,10 +98,9 @@ def open_session(folder: RunFolder, config: Config, heartbeat: Heartbeat) -> Ses
         log.info("This run has no intact checkpoint yet, so it starts again from step 0.")
 
     heartbeat.enter("compile")
-    slow = (
-        " With this engine it can take a minute." * ENGINES[config.physics.engine].compiles_slowly
-    )
-    log.info(f"Compiling the rollout and the update.{slow}")
+    slow = ENGINES[config.physics.engine].compiles_slowly
+    warning = " With this engine it can take a minute." if slow else ""
+    log.info(f"Compiling the rollout and the update.{warning}")
     programs = compile_programs(trainer, devices, start=checkpoint is None)
     notes: dict[str, Any] = {
         **dict.fromkeys(("best_step", "best_score", "lowest_return")),
@@ -159,7 +161,7 @@ def _resume(
 
 
 def _task_files_differ(folder: RunFolder, config: Config, checkpoint: Checkpoint) -> bool:
-    """Whether the task's code or the model is no longer that which the checkpoint trained with."""
+    """Whether the task's code or the model has changed since the checkpoint was saved."""
     begun = (start for start in reversed(list_starts(folder)) if start.has_begun)
     saver = next((start for start in begun if start.record["step"] < checkpoint.step), None)
     if saver is None:

@@ -1,16 +1,17 @@
-"""A rollout summed up as metrics. One that is undefined in an iteration is NaN, and not logged."""
+"""A rollout's metrics. One that is undefined in an iteration is NaN, and is not logged."""
 
 from collections.abc import Sequence
 
 import jax
 import jax.numpy as jnp
 
-from rlpipe.env.protocol import Metrics, TrainingEnv
+from rlpipe.env.protocol import Metrics
+from rlpipe.env.training_env import TrainingEnv
 from rlpipe.learn.rollout import Rollout, step_mean
 
 
 def summarize(env: TrainingEnv, rollout: Rollout, action_clip: float) -> Metrics:
-    """Episodes, reward terms, causes of endings, the task's metrics and the guards' counts."""
+    """Means of episodes, reward terms, terminations and task metrics, and the guards' counts."""
     info, valid, names = rollout.info, rollout.valid, env.names
     ended = rollout.done & valid
 

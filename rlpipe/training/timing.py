@@ -1,4 +1,4 @@
-"""Timing an iteration's phases, and telling the supervisor of them, without holding them up."""
+"""Timing an iteration's phases, and reporting them to the supervisor, without blocking."""
 
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -19,11 +19,12 @@ class Clock:
         self.process, self.observer = psutil.Process(), ThreadPoolExecutor(1)
 
     def start_rollout(self) -> None:
+        """Mark the start of an iteration."""
         self.session.heartbeat.enter("rollout")
         self.began = time.perf_counter()
 
     def watch(self, result: jax.Array) -> None:
-        """A thread notes when the rollout gives this result, by when the update is queued."""
+        """Have a thread note the time at which `result`, an output of the rollout, is ready."""
 
         def wait() -> float:
             result.block_until_ready()
@@ -33,7 +34,7 @@ class Clock:
         self.collected = self.observer.submit(wait)
 
     def stop(self) -> Row:
-        """Call this when the update is done and its steps are counted."""
+        """The iteration's metrics. Call this once the update is done and its steps are counted."""
         session, collected, ended = self.session, self.collected.result(), time.perf_counter()
         session.heartbeat.enter("inspect")
         return {
@@ -46,6 +47,7 @@ class Clock:
         }
 
     def summary(self) -> str:
+        """A sentence on the steps and the speed of this start."""
         steps, seconds = self.session.step - self.first_step, time.perf_counter() - self.opened
         return (
             f"Trained {steps:,} steps in {seconds:,.1f} s: {steps / seconds:,.0f} steps/s by the "

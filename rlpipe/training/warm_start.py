@@ -15,7 +15,7 @@ log = logging.getLogger(__name__)
 
 
 def warm_start(trainer: Trainer, fresh: Any, parent: Checkpoint) -> Any:
-    """The algorithm's state. It says which inputs were added and which were dropped."""
+    """The algorithm's initial state from a parent's checkpoint. Logs how the inputs differ."""
     algorithm, inherited = load_learner(parent)
     old, new = algorithm.spec, trainer.env.spec
     if list(old.action_names) != list(new.action_names):
@@ -24,14 +24,14 @@ def warm_start(trainer: Trainer, fresh: Any, parent: Checkpoint) -> Any:
             f"moves {', '.join(new.action_names)}. Use the same robot, or set robot.joints."
         )
     state = trainer.hooks.warm_start(jax.device_get(fresh), algorithm, inherited)
-    news = _news(old, new, algorithm.actor_group, trainer.algorithm.actor_group)
-    log.info(f"Starting from step {parent.step:,} of {trainer.config.init_from}.{news}")
+    changes = _describe_inputs(old, new, algorithm.actor_group, trainer.algorithm.actor_group)
+    log.info(f"Starting from step {parent.step:,} of {trainer.config.init_from}.{changes}")
     return state
 
 
-def _news(old: Spec, new: Spec, old_actor: str, new_actor: str) -> str:
+def _describe_inputs(old: Spec, new: Spec, old_actor: str, new_actor: str) -> str:
     """A sentence on the inputs that were added, and one on those dropped, for each group."""
-    text, told = "", set[tuple[str, str]]()
+    text, reported = "", set[tuple[str, str]]()
     others = {group: (group, group) for group in new.groups if group not in (new_actor, "actor")}
     for role, groups in {"actor": (old_actor, new_actor), **others}.items():
         before, after = (
@@ -45,9 +45,9 @@ def _news(old: Spec, new: Spec, old_actor: str, new_actor: str) -> str:
             names = [
                 f"{name} ({frames - fewer[name]} past frames)" if name in fewer else name
                 for name, frames in more.items()
-                if frames > fewer.get(name, 0) and (change, name) not in told
+                if frames > fewer.get(name, 0) and (change, name) not in reported
             ]
-            told |= {(change, name) for name in names}
+            reported |= {(change, name) for name in names}
             if names:
                 text += f" {role.capitalize()} inputs {change}, {effect}: {', '.join(names)}."
         text = text or " The actor's inputs are the same."

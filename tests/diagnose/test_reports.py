@@ -10,7 +10,6 @@ from rlpipe.diagnose.incidents import file_incident, list_incidents, update_evid
 from rlpipe.launch import renderer
 from rlpipe.render.clips import save_clip
 from rlpipe.runs.folder import RunFolder
-from rlpipe.runs.pictures import report_for_mlflow
 
 pytestmark = pytest.mark.xdist_group("lab")
 
@@ -74,12 +73,3 @@ def test_an_exception_in_the_render_thread_is_told(folder, monkeypatch, capsys):
     render(folder)
     assert capsys.readouterr().err.count("was not made") == 2
     assert "Traceback" in folder.log_file.read_text() and all(clip.exists() for clip in clips)
-
-
-def test_mlflow_gets_a_report_whose_picture_is_its_own_artifact(folder):
-    ((path, _),) = list_incidents(folder)
-    text = report_for_mlflow(
-        folder.path, f"incidents/{path.name}/report.md", "42", "sqlite:///a.db"
-    )
-    url = f"http:get-artifact?path=incidents%2F{path.name}%2Fhistory.png&run_uuid=42"
-    assert text == (path / "report.md").read_text().replace("(history.png)", f"({url})")

@@ -34,8 +34,9 @@ def rows_with(seconds=20.0, rate=1.0, error=0.3, count=400, **more):
 
 def first_warning(rows, changes=None, trial=lambda: None):
     """The problem, and the share of the run at which it shows."""
-    sizes = {"num_envs": 256, "ppo.rollout_steps": 12, "total_steps": BATCH * len(rows)}
-    trend = Trend(updated(base_config("task=walking"), sizes | (changes or {})), DT, 1000)
+    sizes = {"total_steps": BATCH * len(rows)}
+    config = updated(base_config("task=walking"), sizes | (changes or {}))
+    trend = Trend(config.task, config.steps, BATCH, 12, episode_steps=1000, control_dt=DT)
     for row in rows:
         if trend.add(row) and (problem := trend.quitting() or foresee(trend, TASK, trial)):
             return problem, trend.spent

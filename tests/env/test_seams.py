@@ -90,6 +90,25 @@ def test_action_terms_act_as_named_in_training_and_in_the_export(tmp_path):
     np.testing.assert_allclose(data.qpos, after.qpos[-1, 0], atol=1e-3)
 
 
+def test_actuator_control_moves_a_tendon_as_plain_mujoco_does(tmp_path):
+    (tmp_path / "gripper.xml").write_text(GRIPPER)
+    env = env_of(
+        *("task=reach", *TINY[1:], "robot.collisions=none", "task.events.joints=null"),
+        f"task.scene.hand={{path:'{tmp_path / 'gripper.xml'}',attach_to:tip}}",
+        f"task.actions.grip={{{ACTIONS}.actuator_control,actuators:hand_g.*,scale:0.06}}",
+        worlds=1,
+    )
+    after = play(env, 10, action=0.5)[1].worlds.state
+    model = env.scene.model
+    data = mujoco.MjData(model)
+    mujoco.mj_resetDataKeyframe(model, data, model.key("home").id)
+    data.actuator("hand_grip").ctrl = 0.06 * 0.5
+    mujoco.mj_step(model, data, 10 * env.scene.substeps)
+    assert env.spec.action_names == ["hand_grip"]
+    assert data.joint("hand_slide").qpos == pytest.approx(0.03, abs=0.005)
+    np.testing.assert_allclose(after.qpos[-1, 0], data.qpos, atol=1e-4)
+
+
 @pytest.mark.parametrize(
     ("override", "message"),
     [

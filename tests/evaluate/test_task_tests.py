@@ -12,6 +12,7 @@ import onnxruntime
 import pytest
 from support import ROBOTS, SCRATCH, config_of, plan_of, real_robot, trainer_of
 
+from rlpipe.config.scores import defining_values
 from rlpipe.config.validate import updated
 from rlpipe.evaluate.plain import Export
 from rlpipe.evaluate.policies import Policy
@@ -35,6 +36,10 @@ def exported(*overrides):
     (config, model), folder = plan_of(*overrides), Path(tempfile.mkdtemp(dir=SCRATCH.name), "it")
     export(trainer.env, Policy(trainer.algorithm, weights, 5), 0, model, folder)
     return config, trainer.env, folder
+
+
+def opened_export(config, env, folder):
+    return Export(folder, env.task, config.network.actor_group, defining_values(config))
 
 
 def record_of(*overrides, **episodes):
@@ -80,7 +85,7 @@ def test_tests_shrink_with_the_evaluation_and_a_trial_run_has_none():
 def test_each_world_moves_as_it_would_alone_in_plain_mujoco(task):
     config, env, folder = exported(*task)
     commands = np.random.default_rng(0).uniform(-1, 1, (40, 3, 3))
-    robots = Walkers(Export(folder, env.task, config), 3)
+    robots = Walkers(opened_export(config, env, folder), 3)
     ours = np.array([robots.velocities for _ in robots.follow(commands)])
     for world in range(3):
         theirs = plain_velocities(folder, commands[:, world])
@@ -112,7 +117,7 @@ def test_a_biped_that_cannot_balance_falls_in_every_episode():
 @pytest.mark.slow
 def test_on_rough_terrain_a_robot_is_kept_on_the_level_tile():
     config, env, folder = exported("task=walking", "terrain=rough")
-    robots = Walkers(Export(folder, env.task, config), 1)
+    robots = Walkers(opened_export(config, env, folder), 1)
     robots.data[0].qpos[0] = 3
     list(robots.follow(np.zeros((5, 1, 3))))
     assert abs(robots.qpos[0, 0]) < 0.05 and robots.places[0, 0] == pytest.approx(3, abs=0.05)
@@ -154,7 +159,7 @@ def test_an_input_that_plain_mujoco_lacks_leaves_the_test_out():
 def test_a_sensor_is_read_from_the_exports_own_model():
     sensor = OWN % "rlpipe.env.observations.sensor,name:base_accelerometer"
     config, env, folder = exported("task=walking", "robot.sensors=[base_accelerometer]", sensor)
-    robots = Walkers(opened := Export(folder, env.task, config), 1)
+    robots = Walkers(opened := opened_export(config, env, folder), 1)
     list(robots.follow(np.zeros((50, 1, 3))))
     assert robots.measure(opened.inputs["own"])[0] == pytest.approx([0, 0, 9.81], abs=1)
 

@@ -43,13 +43,15 @@ def test_invalid_rows_are_left_out():
 
 @pytest.mark.parametrize("seen", [2**31 - 1, 2**32 - 1])
 def test_it_still_learns_past_32_bits(seen):
-    normalizer = Normalizer.around(jnp.zeros((1, 1))).replace(count=counter.from_int(seen)[:, None])
+    count = np.uint32(divmod(seen, 2**32))[:, None]
+    normalizer = Normalizer.around(jnp.zeros((1, 1))).replace(count=count)
     normalizer = update(normalizer, jnp.ones((1024, 1)), np.ones(1024, bool))
-    assert counter.to_int(normalizer.count[:, 0]) == seen + 1024
+    assert tuple(normalizer.count[:, 0].tolist()) == divmod(seen + 1024, 2**32)
     assert float(normalizer.mean[0]) == pytest.approx(1024 / seen, rel=1e-4)
 
 
 @settings(derandomize=True, deadline=None, max_examples=50, database=None)
 @given(st.integers(0, 2**40) | st.integers(2**32 - 100, 2**32), st.integers(0, 2**31 - 1))
 def test_counters_add_exactly(start, amount):
-    assert counter.to_int(counter.add(jnp.array(counter.from_int(start)), amount)) == start + amount
+    total = counter.add(jnp.array(np.uint32(divmod(start, 2**32))), amount)
+    assert tuple(total.tolist()) == divmod(start + amount, 2**32)

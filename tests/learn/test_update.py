@@ -6,7 +6,6 @@ from scipy import stats
 from support import TINY, config_of, quick, trainer_of
 
 from rlpipe.errors import UserError
-from rlpipe.learn import counter
 from rlpipe.learn.networks import Mlp, elu, mlp_critic
 from rlpipe.learn.ppo.loss import Batch, Objective, Samples, imitation_loss, ppo_loss
 from rlpipe.learn.ppo.policy import Networks, kl_divergence
@@ -154,7 +153,7 @@ def test_long_stretches_without_reward_stay_finite_and_steps_pass_2_to_the_32():
 
     def train():
         state = trainer.start(seed_key(0))
-        experience = state.experience.replace(steps=counter.from_int(2**32 - 25_600))
+        experience = state.experience.replace(steps=np.uint32([0, 2**32 - 25_600]))
         return jax.lax.scan(iterate, state.replace(experience=experience), length=400)
 
     state, metrics = quick(train)()
@@ -164,7 +163,7 @@ def test_long_stretches_without_reward_stay_finite_and_steps_pass_2_to_the_32():
         metrics["ppo/lr"].max() <= 3.001e-3
         and 0.02 <= metrics["policy/std"].min() < metrics["policy/std"].max() <= 3.001
     )
-    assert counter.to_int(state.experience.steps) == 2**32 + 25_600
+    assert state.experience.steps.tolist() == [1, 25_600]
     assert state.experience.env.shared.levels["late"] == pytest.approx(0.5, abs=0.01)
     assert metrics["curriculum/good"][:6].tolist() == [0, 0.25, 0.5, 0.75, 1, 1]
     np.testing.assert_allclose(metrics["noise"][:6], metrics["curriculum/good"][:6], atol=0.05)

@@ -115,8 +115,10 @@ def test_only_learning_agents_give_samples_and_opponents_stay_frozen(kind, rows)
     learner = state.learner.replace(
         params=jax.tree.map(lambda leaf: leaf + 0.05, state.learner.params)
     )
-    experience, rollout, _ = quick(trainer.collect)(learner, state.experience)
+    experience, rollout, metrics = quick(trainer.collect)(learner, state.experience)
     assert rollout.action.shape == (8, rows, 2)
+    headline = trainer.env.names.headline
+    assert headline is None if kind == "shared" else headline in metrics
     before, after = (to_arrays(e.env.shared.extra) for e in (state.experience, experience))
     assert bool(before) == (kind == "league")
     for name in (name for name in before if name.startswith("members.actor")):

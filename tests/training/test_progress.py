@@ -5,18 +5,15 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from tracked_runs import base_config, new_run
 
 from rlpipe.env.protocol import Names
 from rlpipe.tracking.plots import learning_curve, moving_average
 from rlpipe.training.progress import Progress
 
 
-def test_the_return_is_steady_although_worlds_time_out_together(tmp_path, capsys):
-    config = base_config("task=walking", "task.episode_s=8", "task.control_dt=0.02")
-    folder = new_run(tmp_path / "run", {"ppo.rollout_steps": 20}, config)
+def test_the_return_is_steady_although_worlds_time_out_together(capsys):
     env = SimpleNamespace(episode_steps=400, names=Names([], [], [], ["velocity_error"]))
-    progress = Progress(folder, 0, 1, env, bar=False)  # past its end, each row gives a line
+    progress = Progress(env, 0, 1, rollout_steps=20, bar=False)  # past its end, each row is shown
     for number in range(1, 61):
         # In each 20 iterations, 90 episodes time out together, and 10 fail one by one.
         count, value = (90, 10.0) if number % 20 == 0 else (1, 0.0) if number % 2 else (0, math.nan)

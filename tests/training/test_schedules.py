@@ -47,9 +47,10 @@ def test_a_schedule_that_cannot_hold_is_refused(override, words):
 def test_an_algorithm_of_the_users_gets_its_scheduled_arguments_as_attributes():
     algorithm = Algorithm(None)
     algorithm.rate = 1
-    assert (hooks_of(algorithm).scheduled(0, {"algorithm.rate": 2}).rate, algorithm.rate) == (2, 1)
+    scheduled = hooks_of(algorithm).with_scheduled_values(0, {"algorithm.rate": 2})
+    assert (scheduled.rate, algorithm.rate) == (2, 1)
     with pytest.raises(UserError, match=r"self\.other"):
-        hooks_of(algorithm).scheduled(0, {"algorithm.other": 2})
+        hooks_of(algorithm).with_scheduled_values(0, {"algorithm.other": 2})
 
 
 @pytest.mark.slow

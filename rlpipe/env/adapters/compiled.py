@@ -1,4 +1,4 @@
-"""An environment for scripts and notebooks."""
+"""The compiled environment that `rlpipe.make_env` returns, for scripts and notebooks."""
 
 from collections.abc import Callable
 from typing import Any
@@ -7,12 +7,13 @@ import jax
 import jax.numpy as jnp
 
 from rlpipe.config.schema import Config
-from rlpipe.env.protocol import EnvState, TrainingEnv
+from rlpipe.env.protocol import EnvState
+from rlpipe.env.training_env import TrainingEnv
 from rlpipe.physics.compiling import options_for
 
 
 def _compiled(function: Callable[..., EnvState], engine: str) -> Callable[..., EnvState]:
-    """Only the outermost `jax.jit` may have compiler options."""
+    """Compile a function, with the engine's options unless it is called inside a `jax.jit`."""
     outermost, nested = jax.jit(function, compiler_options=options_for(engine)), jax.jit(function)
 
     def call(*arguments: Any) -> EnvState:

@@ -13,7 +13,7 @@ from rlpipe.env.protocol import Env, EnvState
 
 
 class GymEnv(VectorEnv):
-    """It shows one observation group. Worlds that end are reset in the same step.
+    """A `VectorEnv` of one observation group. Worlds that end are reset in the same step.
 
     `infos["final_obs"]` then holds their last observations, and `infos["_final_obs"]` says which.
     """
@@ -41,7 +41,7 @@ class GymEnv(VectorEnv):
         return np.array(self._state.obs[self.group]), {}
 
     def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
-        """Gives observations, rewards, terminations, truncations and infos."""
+        """Step all worlds. Returns observations, rewards, terminations, truncations and infos."""
         if self._state is None:
             raise gymnasium.error.ResetNeeded("Call reset before step.")
         self._state = self.env.step(self._state, jnp.asarray(actions, np.float32))

@@ -1,4 +1,4 @@
-"""Any `Env`, made fit to train: episodes are counted, and faulty worlds are named and reset."""
+"""The adapter that makes a user's `Env` a `TrainingEnv`."""
 
 from collections.abc import Callable
 from typing import Any
@@ -21,9 +21,9 @@ from rlpipe.env.protocol import (
     Names,
     Snapshot,
     Spec,
-    TrainingEnv,
 )
-from rlpipe.env.terms import blaming, no_breakpoints
+from rlpipe.env.terms import Overrides, blaming, no_breakpoints
+from rlpipe.env.training_env import Arrays, TrainingEnv
 from rlpipe.errors import UserError
 from rlpipe.trees import named
 
@@ -33,7 +33,7 @@ FIELDS = ("obs", "final_obs", "reward", "terminated", "truncated")
 
 
 class Monitored(struct.PyTreeNode):
-    """The first axis is the world."""
+    """What `Monitor` carries from step to step. The first axis is the world."""
 
     inner: Any  # the environment's own state
     key: jax.Array
@@ -43,7 +43,10 @@ class Monitored(struct.PyTreeNode):
 
 
 class Monitor(TrainingEnv):
-    """With a `mesh`, `env` holds one device's share of the worlds, and runs on each device."""
+    """Counts the episodes of any `Env`, and finds and resets the worlds with bad values.
+
+    With a `mesh`, `env` holds one device's share of the worlds, and runs on each device.
+    """
 
     def __init__(self, env: Env, task: Task, guards: Guards, mesh: Mesh | None) -> None:
         self.env, self.guards, self.action_clip = env, guards, task.action_clip
@@ -63,29 +66,34 @@ class Monitor(TrainingEnv):
         metrics = list(getattr(self.shapes, "metrics", {}))
         self.names = Names(quantities, [], ["terminated", TIME_OUT], metrics)
 
-    def reset(self, key: jax.Array) -> EnvState:
+    def reset(self, key: jax.Array, pinned: Overrides | None = None) -> EnvState:
+        assert not pinned, "it has no terms whose values could be replaced"
         return self._on_each_device(self._reset)(keys.states(keys.to_state(key), self.num_envs))
 
     def step(self, state: EnvState, action: jax.Array) -> EnvState:
         return self._on_each_device(self._step)(state.worlds, action)
 
     def snapshots(self, before: EnvState, after: EnvState) -> tuple[Snapshot, Snapshot]:
-        """It resets itself, so the state in which an episode ends is not known."""
+        """The state in which an episode ends is lost to the reset, so the one before stands in."""
         if not hasattr(self.env, "snapshot"):
-            return {}, {}
+            return super().snapshots(before, after)
         first, second = (self.env.snapshot(state.worlds.inner) for state in (before, after))
         ended = after.done[:, None]
         second = {name: jnp.where(ended, first[name], value) for name, value in second.items()}
         return first | {"ctrl": second["ctrl"]}, second
 
-    def suspects(
+    def term_values(
+        self, before: EnvState, action: jax.Array, after: EnvState
+    ) -> tuple[Arrays, Arrays]:
+        return _named(after.final_obs) | {REWARD: after.reward}, {}
+
+    def fault_sources(
         self, state: EnvState, action: jax.Array, quantity: str, row: int, jit: Callable[..., Any]
     ) -> list[Callable[[], jax.Array]]:
         def value(inner: Any, observations: str) -> jax.Array:
-            group = quantity.rpartition(".")[2]
-            return (inner.reward if quantity == REWARD else getattr(inner, observations)[group])[
-                row
-            ]
+            if quantity == REWARD:
+                return inner.reward[row]
+            return getattr(inner, observations)[quantity.rpartition(".")[2]][row]
 
         return [
             lambda: value(self._advance(state.worlds.inner, action), "final_obs"),
@@ -122,13 +130,13 @@ class Monitor(TrainingEnv):
         info = Info(fault, jnp.zeros_like(reward), returns, lengths, rewards, causes)
         states = jax.vmap(lambda state: keys.split(state, 1)[0])(worlds.key)
 
-        def mended() -> Any:
+        def with_faulty_reset() -> Any:
             def choose(fresh: jax.Array, old: jax.Array) -> jax.Array:
                 return jnp.where(fault.found.reshape(-1, *[1] * (old.ndim - 1)), fresh, old)
 
             return jax.tree.map(choose, self._fresh(states[0]), inner)
 
-        inner = jax.lax.cond(fault.found.any(), mended, lambda: inner)
+        inner = jax.lax.cond(fault.found.any(), with_faulty_reset, lambda: inner)
         going = ~(causes.any(axis=-1) | fault.found)
         worlds = Monitored(inner, states, None, returns * going, lengths * going)
         endings = causes[:, 0], causes[:, 1] | fault.found
@@ -188,5 +196,5 @@ def _named(obs: dict[str, jax.Array]) -> dict[str, jax.Array]:
 
 
 def _typed(leaf: Any, dtype: Any) -> jax.Array:
-    """With that type for good, and not one that JAX may still change."""
+    """Cast to `dtype`, dropping JAX's weak type."""
     return leaf if jnp.issubdtype(dtype, jax.dtypes.prng_key) else jnp.asarray(leaf, dtype)

@@ -21,19 +21,22 @@ class League(struct.PyTreeNode):
 
     @classmethod
     def of(cls, policy: Any, slots: int) -> "League":
+        """A league whose only member is `policy`."""
         members = jax.tree.map(lambda leaf: jnp.stack([leaf] * slots), policy)
         count = jnp.zeros((), jnp.int32)
         return cls(members, count + 1, jnp.zeros(()), jnp.zeros(()), count)
 
     @property
     def slots(self) -> int:
+        """The number of members that the league can hold."""
         return len(jax.tree.leaves(self.members)[0])
 
     def member(self, slot: int) -> Any:
+        """The weights in one slot."""
         return jax.tree.map(lambda leaf: leaf[slot], self.members)
 
     def playing(self) -> Any:
-        """One policy per slot. Until all slots are filled, the members repeat."""
+        """The weights that play in each slot. Until all slots are filled, the members repeat."""
         slots = jnp.arange(self.slots) % jnp.minimum(self.joined, self.slots)
         return jax.tree.map(lambda leaf: leaf[slots], self.members)
 

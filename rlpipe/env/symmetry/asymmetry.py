@@ -18,16 +18,16 @@ from rlpipe.config.schema import Config
 from rlpipe.config.sections.schedules import values_at
 from rlpipe.config.validate import validate
 from rlpipe.env import curricula
+from rlpipe.env.factory import actuated_scene
 from rlpipe.env.state import State
 from rlpipe.env.symmetry.mirror import mirror_map, mirror_of_term
 from rlpipe.env.symmetry.mirrored_states import MirroredStates, field_image, symmetrize_terrain
-from rlpipe.env.task import actuation, commands, episode
+from rlpipe.env.task import commands, episode
 from rlpipe.env.task.bound import BoundTask, floats
 from rlpipe.env.terms import Bound, Overrides, no_breakpoints
 from rlpipe.errors import UserError
 from rlpipe.physics.compiling import options_for
 from rlpipe.scene.reflection import Reflection
-from rlpipe.scene.scene import open_scene
 
 STATES, DRAWS = 512, 8  # pairs of states, and how often a random term is drawn in each
 SHARE = 0.1  # of a term's mean deviation, by which it may differ between a state and its image
@@ -36,10 +36,8 @@ Arrays = dict[str, np.ndarray]
 
 
 def asymmetry(config: Config, model: Path, skipped: Collection[str] = ()) -> str | None:
-    """The first term that favours a side, in words. The keys in `skipped` are not tested."""
-    scene = open_scene(model, config, training=True)
-    if drives := actuation.drives([actuation.bind_actions(config.task, scene.robots[0])]):
-        scene = open_scene(model, config, drives, training=True)
+    """Describe the first term that favours one side, if any. Keys in `skipped` are not tested."""
+    scene = actuated_scene(config, model, training=True)
     mirror = Reflection(scene.robots[0])
     if config.terrain.kind != "flat":
         symmetrize_terrain(scene, mirror)
@@ -52,20 +50,23 @@ def asymmetry(config: Config, model: Path, skipped: Collection[str] = ()) -> str
         return str(error)
     observed = {term.key: term for group in sorted(groups) for term in task.groups[group].values()}
     with no_breakpoints():
-        test = _Test(task, mirror, observed, skipped)
+        test = _SymmetryTest(task, mirror, observed, skipped)
         plans = config.task_schedules
         steps = {step for plan in plans.values() for step in plan.steps} or {0}
         for level, step in itertools.product((1, 0) if config.task.curriculum else (1,), steps):
             ramped = curricula.overrides_at(config.task, dict.fromkeys(task.curricula, level))
             overrides = {**ramped, **{k: jnp.asarray(v) for k, v in values_at(plans, step).items()}}
-            if words := test.run({**overrides, **commands.initial_shared(task.commands)}):
-                return words
+            if finding := test.run({**overrides, **commands.initial_shared(task.commands)}):
+                return finding
     return None
 
 
-class _Test:
-    """Observations, rewards and terminations must agree state by state, and commands and events in
-    distribution. Arrays of results are (2, rows, ...): for the states, and for their images."""
+class _SymmetryTest:
+    """Compares the terms' values in random states and in their mirror images.
+
+    Observations, rewards and terminations must agree state by state, and commands and events in
+    distribution. Arrays of results are (2, rows, ...): for the states, and for their images.
+    """
 
     def __init__(
         self,
@@ -76,23 +77,23 @@ class _Test:
     ) -> None:
         self.task, self.mirror, self.observed, self.skipped = task, mirror, observed, skipped
         self.states = MirroredStates(task, mirror, STATES)
-        self._draw, self._judge, self._disturb = (
+        self._draw, self._values, self._effects = (
             jax.jit(jax.vmap(function, (0, 0, None)), compiler_options=options_for())
             for function in (self._commands_of, self._values_of, self._effects_of)
         )
 
     def run(self, overrides: Overrides) -> str | None:
-        """The first asymmetry, at one level of the curricula."""
+        """Describe the first asymmetry under these config values, if there is one."""
         many = self.states.repeated(DRAWS)
         drawn, memory = _call(self._draw, many, None, overrides)
-        told, recalled = jax.tree.map(lambda leaf: leaf[0, :STATES], (drawn, memory))
-        signs, values = self._command_signs(told, recalled, overrides)
+        given, recalled = jax.tree.map(lambda leaf: leaf[0, :STATES], (drawn, memory))
+        signs, values = self._command_signs(given, recalled, overrides)
         for key in self._tested(self.observed):
-            if _disagree(values[key][1], self._image(key, values[key][0])):
+            if _differ_by_row(values[key][1], self._image(key, values[key][0])):
                 return f"{key} does not mirror as `mirror: {self.observed[key].config.mirror}` says"
         for name, term in self.task.commands.items():
             own, other = drawn[name]
-            if term.key not in self.skipped and _unlike(own * signs[name], other):
+            if term.key not in self.skipped and _differ_in_distribution(own * signs[name], other):
                 return f"{term.key} asks for one side more than for the other"
         terminations = self.task.terminations.values()
         for terms, join in (
@@ -101,9 +102,9 @@ class _Test:
             ([term for term in terminations if not term.config.time_out], np.any),
         ):
             # Two one-sided terms may be each other's mirror image.
-            found = [t.key for t in terms if t.key in values and _disagree(*values[t.key])]
-            if found and _disagree(*join([values[key] for key in found], axis=0)):
-                return _blame(found, "changes when left and right are swapped")
+            found = [t.key for t in terms if t.key in values and _differ_by_row(*values[t.key])]
+            if found and _differ_by_row(*join([values[key] for key in found], axis=0)):
+                return f"{' or '.join(found)} changes when left and right are swapped"
         return self._events(many, (drawn, memory), overrides)
 
     def _tested(self, terms: Mapping[str, Bound]) -> list[str]:
@@ -125,8 +126,8 @@ class _Test:
 
         def attempt() -> tuple[float, Any]:
             both = {name: np.stack([value, value * signs[name]]) for name, value in drawn.items()}
-            told = both, jax.tree.map(lambda leaf: np.stack([leaf, leaf]), memory)
-            values = _call(self._judge, self.states.pairs, told, overrides)
+            given = both, jax.tree.map(lambda leaf: np.stack([leaf, leaf]), memory)
+            values = _call(self._values, self.states.pairs, given, overrides)
             gaps = (values[key][1] - self._image(key, values[key][0]) for key in self.observed)
             return sum(np.abs(gap).mean() for gap in gaps), values
 
@@ -140,32 +141,34 @@ class _Test:
                 sign[place] = 1
         return signs, values
 
-    def _events(self, many: Any, told: Any, overrides: Overrides) -> str | None:
+    def _events(self, many: Any, given: Any, overrides: Overrides) -> str | None:
         if not any(map(self._events_of, self.task.events)):
             return None
-        for mode, effects in _call(self._disturb, many, told, overrides).items():
+        for mode, effects in _call(self._effects, many, given, overrides).items():
             for name, (values, changes) in effects.items():
                 own = field_image(self.mirror, name, changes[0], mirrored=True)
                 other = field_image(self.mirror, name, changes[1], mirrored=False)
                 size = np.abs(field_image(self.mirror, name, values[1], mirrored=False)).mean(0)
-                if _unlike(own, other, 0.02 * size * (name not in ("qpos", "qvel"))):
-                    found = [event.key for event in self._events_of(mode)]
-                    return _blame(found, f"changes {name} more on one side than on the other")
+                if _differ_in_distribution(
+                    own, other, slack=0 if name in ("qpos", "qvel") else 0.02 * size
+                ):
+                    found = " or ".join(event.key for event in self._events_of(mode))
+                    return f"{found} changes {name} more on one side than on the other"
         return None
 
     def _events_of(self, mode: str) -> list[Bound]:
         return [event for event in self.task.events[mode] if event.key not in self.skipped]
 
-    def _commands_of(self, sample: Any, told: None, overrides: Overrides) -> Any:
-        """Commands in mid-episode, since one may depend on the one before."""
+    def _commands_of(self, sample: Any, given: None, overrides: Overrides) -> Any:
+        """Draw the commands twice, since one draw may depend on the one before."""
         state, task = self.states.state(sample), self.task
         for _ in range(2):
             state = state.replace(age=jnp.zeros_like(state.age))
             state = commands.draw_commands(task.commands, state, task.config, overrides)
         return state.commands, state.command_memory
 
-    def _values_of(self, sample: Any, told: Any, overrides: Overrides) -> dict[str, jax.Array]:
-        task, state = self.task, self.states.state(sample, *told)
+    def _values_of(self, sample: Any, given: Any, overrides: Overrides) -> dict[str, jax.Array]:
+        task, state = self.task, self.states.state(sample, *given)
         if state.memory:  # step events fill it in, from the state before
             before = state.replace(physics=sample["before"])
             state = state.replace(
@@ -182,9 +185,9 @@ class _Test:
                 )
         return values
 
-    def _effects_of(self, sample: Any, told: Any, overrides: Overrides) -> Any:
+    def _effects_of(self, sample: Any, given: Any, overrides: Overrides) -> Any:
         """By mode and by quantity: its value after the events, and the change that they made."""
-        effects, running = {}, self.states.state(sample, *told)
+        effects, running = {}, self.states.state(sample, *given)
         for mode in filter(self._events_of, self.task.events):
             starts = mode in ("startup", "reset")
             before = running.replace(physics=self.task.blank().physics) if starts else running
@@ -198,22 +201,22 @@ class _Test:
         return effects
 
     def _quantities(self, state: State) -> dict[str, jax.Array]:
-        """Where the base stands and heads is left out: the policy cannot tell."""
+        """qpos and qvel, without the base's position and heading, which the policy cannot see."""
         qpos = self.states.displacement(state.qpos)
         start = state.robot.root[1]
         return {"qpos": qpos.at[start : start + 6].set(self.states.lean(state)), "qvel": state.qvel}
 
 
-def _call(function: Callable[..., Any], pairs: Any, told: Any, overrides: Overrides) -> Any:
+def _call(function: Callable[..., Any], pairs: Any, given: Any, overrides: Overrides) -> Any:
     """Call a function of rows with arrays of shape (2, rows, ...)."""
     rows = jax.tree.map(
-        lambda leaf: leaf.reshape(2 * leaf.shape[1], *leaf.shape[2:]), (pairs, told)
+        lambda leaf: leaf.reshape(2 * leaf.shape[1], *leaf.shape[2:]), (pairs, given)
     )
     results = jax.device_get(function(*rows, overrides))
     return jax.tree.map(lambda leaf: leaf.reshape(2, len(leaf) // 2, *leaf.shape[1:]), results)
 
 
-def _disagree(own: np.ndarray, other: np.ndarray) -> bool:
+def _differ_by_row(own: np.ndarray, other: np.ndarray) -> bool:
     """Whether any column of two arrays (rows, n) differs, row by row, by more than `SHARE`."""
     both = np.nan_to_num(np.stack([own, other]).astype(float), posinf=0, neginf=0)
     gaps = np.abs(both[0] - both[1]).mean(axis=0)
@@ -221,25 +224,23 @@ def _disagree(own: np.ndarray, other: np.ndarray) -> bool:
     return bool((gaps > SHARE * spread + 1e-4 * np.abs(both).mean(axis=(0, 1)) + 1e-6).any())
 
 
-def _unlike(own: np.ndarray, other: np.ndarray, slack: np.ndarray | float = 0) -> bool:
+def _differ_in_distribution(
+    own: np.ndarray, other: np.ndarray, slack: np.ndarray | float = 0
+) -> bool:
     """Whether two samples (rows, n) differ in the distribution of any column (Wasserstein's)."""
     gaps = np.abs(np.sort(own, axis=0) - np.sort(other, axis=0)).mean(axis=0)
     spread = np.maximum(own.std(axis=0), other.std(axis=0))
     return bool((gaps > NOISE * spread / len(own) ** 0.5 + slack + 1e-4).any())
 
 
-def _blame(found: list[str], fault: str) -> str:
-    return f"{' or '.join(found)} {fault}"
-
-
 def main() -> None:
-    """Arguments: a config as JSON, a model's folder, the file for the answer, and keys to skip."""
+    """Write the finding as JSON. Arguments: config file, model folder, output, keys to skip."""
     file, model, answer, *skipped = sys.argv[1:]
     try:
-        words = asymmetry(validate(json.loads(Path(file).read_text())), Path(model), skipped)
+        finding = asymmetry(validate(json.loads(Path(file).read_text())), Path(model), skipped)
     except UserError as error:
-        words = f"its terms cannot be tested: {str(error).splitlines()[0].rstrip('.')}"
-    Path(answer).write_text(json.dumps(words))
+        finding = f"its terms cannot be tested: {str(error).splitlines()[0].rstrip('.')}"
+    Path(answer).write_text(json.dumps(finding))
 
 
 if __name__ == "__main__":

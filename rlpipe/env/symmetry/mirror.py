@@ -12,7 +12,7 @@ SIGNS = {"vector": [1, -1, 1], "axial": [-1, 1, -1], "planar": [1, -1, -1]}
 
 
 def mirror_map(task: BoundTask, group: str) -> Signed:
-    """For an observation group, or for "action"."""
+    """The mirror map of an observation group, or of "action"."""
     info = task.scene.robots[0].info
     if info.mirror is None or task.action_names != info.joints:
         raise UserError(
@@ -37,7 +37,7 @@ def _joints(info: Agent) -> Signed:
 
 
 def mirror_of_term(term: Bound, size: int, info: Agent) -> Signed:
-    """For one observation term of so many numbers, as its `mirror` says."""
+    """The mirror map of one observation term of `size` numbers, as its `mirror` says."""
     kind, order = term.config.mirror, np.arange(size)
     sign = np.array(SIGNS[kind]) if kind in SIGNS else np.full(size, -1 if kind == "negate" else 1)
     if kind == "joints":

@@ -23,9 +23,9 @@ RANGES = ("jnt_range", "jnt_actfrcrange", "actuator_forcerange", "actuator_ctrlr
 
 
 class MirroredStates:
-    """`pairs` is a tree of arrays (2, count, ...): the states, and their images.
+    """Random states and their mirror images: `pairs` is a tree of arrays (2, count, ...).
 
-    They range from near the default pose to far from it, and most have a foot on the ground.
+    The states range from near the default pose to far from it, and most have a foot on the ground.
     """
 
     def __init__(self, task: BoundTask, mirror: Reflection, count: int) -> None:
@@ -48,7 +48,7 @@ class MirroredStates:
         self.pairs["before"] = jax.tree.map(lambda a: np.roll(a, 1, axis=1), self.pairs["physics"])
 
     def repeated(self, times: int) -> dict[str, Any]:
-        """The pairs so many times over, each state with random numbers of its own."""
+        """The pairs repeated so many times, each state with a random key of its own."""
         pairs = jax.tree.map(lambda leaf: np.concatenate([leaf] * times, axis=1), self.pairs)
         return pairs | {"key": self.rng.integers(2**32, size=pairs["key"].shape, dtype=np.uint32)}
 
@@ -69,11 +69,11 @@ class MirroredStates:
             scene=blank.scene,
             lead=sample["lead"],
         )
-        told = {"commands": commands or {}, "command_memory": memory or {}}
-        return state.with_agent(action=action, previous_action=previous, **told)
+        given = {"commands": commands or {}, "command_memory": memory or {}}
+        return state.with_agent(action=action, previous_action=previous, **given)
 
     def displacement(self, qpos: jax.Array) -> jax.Array:
-        """(nv,): m or rad from the default pose, of hinges, slides and free bodies' positions."""
+        """The distance (nv,) from the default pose of hinges, slides and free bodies' positions."""
         model, away = self.mirror.model, qpos - self.mirror.home.qpos
         kinds = model.jnt_type[model.dof_jntid]
         within = np.arange(model.nv) - model.jnt_dofadr[model.dof_jntid]
@@ -81,12 +81,12 @@ class MirroredStates:
         return away[model.jnt_qposadr[model.dof_jntid] + within] * counted
 
     def lean(self, state: State) -> jax.Array:
-        """(6,): the base's roll and pitch, in the places that they have in qvel."""
+        """The base's roll and pitch, in a vector (6,) that is laid out like its part of qvel."""
         ahead, left, _ = kinematics.unrotate(state.base_quat, jnp.array([0.0, 0.0, 1.0]))
         return jnp.zeros(6).at[3:5].set(jnp.stack([left, -ahead]))
 
     def _physics(self, sizes: np.ndarray, actions: np.ndarray) -> Physics:
-        """All that an engine would report of each state and of its image."""
+        """Draw the states and their images, and compute what an engine would report of each."""
         mirror, model, rng, robot = self.mirror, self.mirror.model, self.rng, self.mirror.robot
         count, (place, speed) = len(sizes), robot.root
         slides = model.jnt_type[model.dof_jntid] == int(Joint.mjJNT_SLIDE)
@@ -98,7 +98,7 @@ class MirroredStates:
         qpos = np.apply_along_axis(mirror.pose, 2, steps)
         lift = rng.choice([-0.004, -0.001, 0.01, 0.1], count, p=[0.4, 0.3, 0.2, 0.1])
         qpos[..., place + 2] += lift - self._clearance(qpos[0])
-        model = mirror.balanced_model()  # or forces would show what little the sides differ by
+        model = mirror.balanced_model()  # so that small asymmetries of the file do not show
         data = mujoco.MjData(model)
         names = "qpos", "qvel", "act", "qacc", "actuator_force", "sensordata"
         results = [np.zeros((2, count, len(getattr(data, name))), np.float32) for name in names]
@@ -111,7 +111,7 @@ class MirroredStates:
         return Physics(*map(jnp.asarray, [*results, np.zeros((2, count), np.float32)]))
 
     def _clearance(self, qpos: np.ndarray) -> np.ndarray:
-        """m from the ground up to the lowest foot, for each row."""
+        """The height in m of the lowest foot above the ground, for each row."""
 
         def lowest(qpos: jax.Array) -> jax.Array:
             return self.task.blank().with_physics(qpos=qpos).feet.height.min()
@@ -144,7 +144,7 @@ def symmetrize_terrain(scene: Scene, mirror: Reflection) -> None:
 
 
 def field_image(mirror: Reflection, name: str, values: np.ndarray, mirrored: bool) -> np.ndarray:
-    """Changes (draws, ...) of a model field, of "qpos" or of "qvel", as (draws, n).
+    """Flatten changes (draws, ...) of a model field, of "qpos" or of "qvel" to (draws, n).
 
     They are put in a form in which the two sides can be compared, and then `mirrored` or not.
     """

@@ -1,4 +1,4 @@
-"""From an action to MuJoCo's ctrl, through a link that is late and loses messages."""
+"""From an action to MuJoCo's ctrl, with latency, dropped messages and encoder bias."""
 
 import math
 from collections.abc import Sequence
@@ -23,7 +23,7 @@ TARGETS = {int(mujoco.mjtTrn.mjTRN_JOINT): "jnt", int(mujoco.mjtTrn.mjTRN_TENDON
 
 
 def queue_length(task: Task) -> int:
-    """Enough past actions for the longest latency that the config or a curriculum asks for."""
+    """The number of past actions that the longest latency of the config or a curriculum needs."""
     ramps = [term for term in task.curriculum.values() if term.key.endswith("actuation.latency")]
     longest = max([task.actuation.latency[1], *(np.max([t.start, t.end]) for t in ramps)])
     return math.ceil(longest / task.control_dt) + 1
@@ -32,7 +32,7 @@ def queue_length(task: Task) -> int:
 def draw_imperfections(
     agent: AgentState, key: jax.Array, task: Task, overrides: Overrides
 ) -> AgentState:
-    """Those that stay the same for one episode."""
+    """Draw an episode's action latency, observation delay and encoder bias."""
     low, high = overrides.get("task.actuation.latency", task.actuation.latency)
     bias = overrides.get("task.actuation.encoder_bias", task.actuation.encoder_bias)
     draws = jax.random.uniform(key, (len(agent.encoder_bias) + 2,))
@@ -46,6 +46,7 @@ def draw_imperfections(
 def send(
     state: State, action: jax.Array, key: jax.Array, task: Task, overrides: Overrides
 ) -> State:
+    """Clip an action and queue it for the motors. A dropped action repeats the one before."""
     action = jnp.clip(action, -task.action_clip, task.action_clip)
     arrived, sent = action, state.agent.sent
     if task.actuation.drop_share or "task.actuation.drop_share" in overrides:
@@ -84,7 +85,7 @@ def check_controls(task: Task, robot: Robot, terms: Sequence[Action], command_si
 
 
 def drives(actions: Sequence[Sequence[Action]]) -> dict[str, str]:
-    """The actuators whose servos the agents' action terms turn into something else."""
+    """The actuators that action terms turn from position servos into "velocity" or "torque"."""
     every = [action for terms in actions for action in terms]
     return {name: action.drive for action in every if action.drive for name in action.actuators}
 
@@ -102,13 +103,13 @@ def controls(state: State, actions: Sequence[Sequence[Action]], clamp: bool = Fa
 
 
 def clamped(ctrl: jax.Array, model: mujoco.MjModel) -> jax.Array:
-    """Within `ctrl_ranges`."""
+    """Clamp ctrl to `ctrl_ranges`."""
     low, high = ctrl_ranges(model).T
     return jnp.minimum(jnp.maximum(ctrl, low), high)
 
 
 def ctrl_ranges(model: mujoco.MjModel) -> np.ndarray:
-    """(actuators, 2): each ctrlrange, and for a position servo also the range of what it moves.
+    """Each actuator's ctrlrange (actuators, 2), cut for a servo to its joint's or tendon's range.
 
     A side without a limit is infinite. The float32 bounds are rounded inwards.
     """
@@ -131,7 +132,7 @@ def offsets(
     command: jax.Array,
     encoder_bias: jax.Array | None = None,
 ) -> jax.Array:
-    """What one agent's action adds to the keyframe's ctrl. `readings` are those of `joint_pos`."""
+    """What one agent's action adds to the keyframe's ctrl. `readings` is the term `joint_pos`."""
     ends = np.cumsum([len(term.names) for term in terms])
     parts = zip(terms, jnp.split(action, ends[:-1]), strict=True)
     values = jnp.concatenate([term(part, readings, command) for term, part in parts])
@@ -143,5 +144,5 @@ def offsets(
 
 
 def _product(values: jax.Array, places: Any) -> jax.Array:
-    """Moving numbers by a matrix of zeros and ones, which ONNX can do too, and without rounding."""
+    """Scatter values by a matrix of zeros and ones, which is exact and converts to ONNX."""
     return jnp.matmul(values, np.asarray(places, np.float32), precision="highest")

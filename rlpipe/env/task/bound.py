@@ -18,7 +18,7 @@ MODES = ("startup", "reset", "interval", "step")
 
 
 class BoundTask:
-    """A task in a scene. `template` has the shapes of one world's state."""
+    """A task's terms, imported and bound to a scene. `template` has the shapes of a `State`."""
 
     def __init__(self, config: Task, scene: Scene) -> None:
         self.config, self.scene = config, scene
@@ -48,19 +48,20 @@ class BoundTask:
         self.action_names = [name for action in self.actions[0] for name in action.names]
         self.causes = list(dict.fromkeys([*self.terminations, TIME_OUT]))
         self.episode_steps = config.steps(config.episode_s)
-        if scene.clip and not scene.training:  # a clip is scored whole
-            self.episode_steps = int(scene.clip.length.max()) - 1
+        if not scene.training:
+            for term in commands.with_method(self.commands, "evaluation_steps"):
+                self.episode_steps = term.method("evaluation_steps", {}, scene)
         terms = [*self.commands.values(), *self.observations.values(), *self.rewards.values()]
         self.quantities = ["policy.action", "physics.qpos", "physics.qvel", *(t.key for t in terms)]
         with no_breakpoints():
             self._learn_shapes()
 
     def blank(self) -> State:
-        """One world at home, before any event."""
+        """One world in the keyframe `home`, before any event."""
         return episode.blank_state(self.scene, self.config, len(self.action_names))
 
     def sense(self, state: State, overrides: Overrides) -> Quantities:
-        """Physics, commands and true observations, by config key, with one row per agent."""
+        """Compute physics, commands and noise-free observations, by config key, a row per agent."""
         views = state.views()
         found = {"physics.qpos": state.qpos, "physics.qvel": state.qvel}
         for name, term in self.commands.items():
@@ -91,7 +92,7 @@ class BoundTask:
             actuation.check_controls(self.config, robot, terms, self.command_size)
         self.sizes = {key: found[key].shape[1] for key in self.observations}
         for key in (key for key, size in self.sizes.items() if not size):
-            raise UserError(f"{key} returns no numbers. Mend it, or remove it with {key}=null.")
+            raise UserError(f"{key} returns no numbers. Fix it, or remove it with {key}=null.")
         self.inputs = {
             group: [
                 Input(
@@ -111,6 +112,7 @@ def floats(value: Any) -> jax.Array:
 
 
 def _privileged(groups: dict[str, dict[str, Bound]]) -> dict[str, dict[str, Bound]]:
+    """The critic's group: all of the actor's terms, followed by its own."""
     extended, own = groups.get(EXTENDED, {}), groups.get(PRIVILEGED, {})
     for name, term in own.items():
         if name in extended or term.config.noise or term.config.history > 1 or term.config.delay[1]:

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 
 from rlpipe.config.sections.task import Task
 from rlpipe.env.state import State
-from rlpipe.env.task.episode import next_keys, require_same_shapes
+from rlpipe.env.task.episode import next_keys, require_same_shapes, select
 from rlpipe.env.terms import Bound, Overrides
 from rlpipe.errors import UserError
 
@@ -23,8 +23,13 @@ def has_state(term: Bound) -> bool:
     return inspect.isclass(term.function)
 
 
+def with_method(commands: Mapping[str, Bound], method: str) -> list[Bound]:
+    """The commands that are classes and define an optional method."""
+    return [t for t in commands.values() if has_state(t) and hasattr(t.function, method)]
+
+
 def with_memory(draw: Callable[..., tuple[jax.Array, Any]]) -> Any:
-    """Marks a command function whose draw depends on the one before.
+    """Decorate a command function whose draw depends on the one before.
 
     `draw` returns the command and a memory, which its next call gets as the keyword `memory`: all
     zeros at an episode's start. Called directly, the function gives just the command.
@@ -39,7 +44,7 @@ def with_memory(draw: Callable[..., tuple[jax.Array, Any]]) -> Any:
 
 
 def limits_of(commands: Mapping[str, Bound]) -> dict[str, dict[str, list[float]]]:
-    """For each command, those of its parameters that are a range [low, high], in its own order."""
+    """For each command, the parameters that are a range [low, high], in the signature's order."""
 
     def is_range(value: Any) -> bool:
         pair = isinstance(value, list) and len(value) == 2
@@ -58,7 +63,7 @@ def limits_of(commands: Mapping[str, Bound]) -> dict[str, dict[str, list[float]]
 def draw_commands(
     commands: Mapping[str, Bound], state: State, task: Task, overrides: Overrides
 ) -> State:
-    """Move each agent's commands on by a step. They start anew at a reset, and `every_s`."""
+    """Advance each agent's commands by a step. They are redrawn at a reset, and `every_s`."""
     if not commands:
         return state
     agents = len(state.agents)
@@ -89,9 +94,14 @@ def initial_shared(commands: Mapping[str, Bound]) -> dict[str, Any]:
     """By config key, the state that each command keeps for all worlds together."""
     return {
         term.key: jax.tree.map(_strong, term.method("init_shared", {}))
-        for term in commands.values()
-        if has_state(term) and hasattr(term.function, "init_shared")
+        for term in with_method(commands, "init_shared")
     }
+
+
+def recorded(commands: Mapping[str, Bound], state: State) -> dict[str, jax.Array]:
+    """The arrays that the commands add to each step of a recorded episode, by name."""
+    parts = (term.method("recorded", {}, state) for term in with_method(commands, "recorded"))
+    return {name: value for part in parts for name, value in part.items()}
 
 
 def update_shared(
@@ -101,7 +111,10 @@ def update_shared(
     endings: tuple[jax.Array, jax.Array],
     overrides: Overrides,
 ) -> dict[str, Any]:
-    """`ended` is all worlds before any reset, and `endings` their terminated and truncated."""
+    """Update the commands' shared states from all worlds, as they `ended` before any reset.
+
+    `endings` are the worlds' terminated and truncated.
+    """
     return {
         term.key: term.method(
             "update_shared", overrides, shared[term.key], ended.command_memory[name], *endings
@@ -128,6 +141,7 @@ def _draw(
 def _advance(
     name: str, term: Bound, state: State, key: jax.Array, due: jax.Array, overrides: Overrides
 ) -> State:
+    """Reset or update a class command's memory. At an episode's start it may place the world."""
     reset_key, update_key = jax.random.split(key)
     shared = [overrides[term.key]] if hasattr(term.function, "init_shared") else []
     fresh = jax.tree.map(_strong, term.method("reset", overrides, state, reset_key, *shared))
@@ -143,12 +157,11 @@ def _advance(
     placed = term.method("place", overrides, state, memory)
     require_same_shapes(term.key, state, placed)
     before: object = jax.tree.structure(state)
-    if before != jax.tree.structure(placed):  # while its fields are learnt
+    if before != jax.tree.structure(placed):  # only while `BoundTask` traces the shapes
         return placed
-    return jax.tree.map(
-        lambda a, b: a if a is b else jnp.where(state.age == 0, a, b), placed, state
-    )
+    return select(state.age == 0, placed, state)
 
 
 def _strong(leaf: Any) -> jax.Array:
+    """Drop JAX's weak type, so that the dtype stays the same from step to step."""
     return jnp.asarray(leaf, jnp.result_type(leaf))

@@ -12,16 +12,18 @@ from flax import struct
 
 from rlpipe.config.schema import Guards
 from rlpipe.config.sections.schedules import Schedule, values_at
-from rlpipe.env import curricula, keys, playback
+from rlpipe.env import curricula, keys
 from rlpipe.env.faults import Fault
-from rlpipe.env.protocol import EnvState, Info, Metrics, Names, Snapshot, Spec, TrainingEnv
+from rlpipe.env.protocol import EnvState, Info, Metrics, Names, Snapshot, Spec
 from rlpipe.env.state import State
 from rlpipe.env.symmetry.mirror import mirror_map
-from rlpipe.env.task import commands
+from rlpipe.env.task import checks, commands
 from rlpipe.env.task.bound import BoundTask
 from rlpipe.env.task.world import World
 from rlpipe.env.terms import Overrides
+from rlpipe.env.training_env import Arrays, Picture, TrainingEnv
 from rlpipe.physics.interface import Engine
+from rlpipe.scene.scene import Scene
 
 
 class Worlds(struct.PyTreeNode):
@@ -34,7 +36,7 @@ class Worlds(struct.PyTreeNode):
 
 
 class Shared(struct.PyTreeNode):
-    """What all worlds have in common."""
+    """The state that all worlds have in common."""
 
     levels: dict[str, jax.Array]  # of the curricula
     commands: dict[str, Any]
@@ -44,12 +46,15 @@ class Shared(struct.PyTreeNode):
 
 
 class TaskEnv(TrainingEnv):
-    """Each agent of each world is one row.
+    """A task's terms on a physics engine, with one row for each agent of each world.
 
     In `training`, clocks are staggered, and curricula and terrain start easy. Otherwise curricula
     are at their end, and worlds are spread over all levels. `over_worlds` turns a function of one
     world into one of many; debugging swaps it. The `schedules` start at `first_step`.
     """
+
+    scene: Scene
+    task: BoundTask
 
     def __init__(
         self,
@@ -72,18 +77,22 @@ class TaskEnv(TrainingEnv):
         rewards, metrics = list(task.rewards), list(task.metrics)
         self.names = Names(task.quantities, rewards, task.causes, metrics, final)
         self.episode_steps, self.control_dt = task.episode_steps, task.config.control_dt
+        self.needs_recording = bool(commands.with_method(task.commands, "recorded"))
+        self.shared_parts = {"levels": "curricula's levels", "commands": "commands' shared states"}
 
     def reset(self, key: jax.Array, pinned: Overrides | None = None) -> EnvState:
         """Start an episode in every world. `pinned` replaces config values, by their keys."""
         levels = {name: jnp.float32(not self.training) for name in self.task.curricula}
         pinned = values_at(self.schedules, jnp.float32(self.first_step)) | dict(pinned or {})
         shared = Shared(levels, commands.initial_shared(self.task.commands), pinned)
-        # Opponents take the measure of each other in whole bouts.
+        # Two agents always play whole bouts, so that a win rate counts no shortened ones.
         stagger = self.training and self.agents == 1
         level = 0 if self.training else self.scene.terrain.levels  # past the top means any
         start = functools.partial(self.world(shared).start, stagger=stagger, level=level)
         worlds = Worlds(self.over_worlds(start)(keys.states(keys.to_state(key), self.worlds)))
-        worlds = self._noting(worlds, worlds.state, jnp.zeros((self.worlds, self.scene.model.nu)))
+        worlds = self._with_snapshot(
+            worlds, worlds.state, jnp.zeros((self.worlds, self.scene.model.nu))
+        )
         rows, never = jnp.zeros(self.num_envs), jnp.zeros(self.num_envs, bool)
         metrics = dict.fromkeys(self.names.metrics, rows)
         state = self.observe(EnvState({}, {}, rows, never, never, metrics, worlds, shared))
@@ -92,12 +101,12 @@ class TaskEnv(TrainingEnv):
     def step(self, state: EnvState, action: jax.Array) -> EnvState:
         world, action = self.world(state.shared), self._by_world(action)
         moved, ctrl = self.simulate(world, state.worlds.state, action)
-        after, result = self.over_worlds(world.conclude)(moved, action, state.worlds.fault)
+        after, result = self.over_worlds(world.finish_step)(moved, action, state.worlds.fault)
         endings = result.terminated[:, 0], result.truncated[:, 0]
         common = commands.update_shared(
             self.task.commands, state.shared.commands, moved, endings, world.overrides
         )
-        worlds = self._noting(state.worlds.replace(state=after), moved, ctrl)
+        worlds = self._with_snapshot(state.worlds.replace(state=after), moved, ctrl)
         shared = state.shared.replace(commands=common)
         state = self.observe(self._as_rows(result).replace(worlds=worlds, shared=shared))
         # An episode that goes on may have a new command, and its value is that of the new one.
@@ -116,18 +125,23 @@ class TaskEnv(TrainingEnv):
         return World(self.task, self.guards, {**ramped, **shared.pinned, **shared.commands})
 
     def simulate(self, world: World, state: State, action: jax.Array) -> tuple[State, jax.Array]:
-        """All worlds after the physics, and their ctrl. `action` is [world, agent, element]."""
+        """Act and step the physics. Returns all worlds and their ctrl.
+
+        `action` is [world, agent, element].
+        """
         state, ctrl, fields = self.over_worlds(world.act)(state, action)
         physics = self.engine(state.physics, ctrl, fields)
         return state.replace(physics=physics, step=state.step + 1, age=state.age + 1), ctrl
 
-    def picture(self, state: EnvState) -> tuple[jax.Array, dict[str, jax.Array]]:
-        """The first world's qpos and markers."""
+    def picture(self, state: EnvState) -> Picture:
         first = jax.tree.map(lambda leaf: leaf[0], state.worlds.state)
         overrides = self.world(state.shared).overrides
         return first.qpos, {
             name: term(overrides, first) for name, term in self.task.markers.items()
         }
+
+    def sample_commands(self, state: EnvState, keys: jax.Array) -> Arrays:
+        return jax.vmap(lambda key: self.world(state.shared).start(key, False, 0).commands)(keys)
 
     def after_rollout(
         self, state: EnvState, info: Info, policy: Any, steps: jax.Array, metrics: Metrics
@@ -149,12 +163,12 @@ class TaskEnv(TrainingEnv):
         ended = after.worlds.moved
         return self._snapshot(before.worlds.state, ended["ctrl"]), ended
 
-    def _noting(self, worlds: Worlds, moved: State, ctrl: jax.Array) -> Worlds:
+    def _with_snapshot(self, worlds: Worlds, moved: State, ctrl: jax.Array) -> Worlds:
         return worlds.replace(moved=self._snapshot(moved, ctrl)) if self.recording else worlds
 
     def _snapshot(self, worlds: State, ctrl: jax.Array) -> Snapshot:
         def own(state: State) -> Snapshot:
-            row = {"clip_frame": playback.frame(state)} if playback.playing(state) else {}
+            row = commands.recorded(self.task.commands, state)
             return row | {"command": state.command if state.commands else jnp.zeros(0)}
 
         return {"qpos": worlds.qpos, "qvel": worlds.qvel, "ctrl": ctrl, **jax.vmap(own)(worlds)}
@@ -169,7 +183,13 @@ class TaskEnv(TrainingEnv):
         joints = np.searchsorted(starts, np.arange(count), side="right") - 1
         return [model.joint(joint).name for joint in joints]
 
-    def suspects(
+    def fault_advice(self, quantity: str) -> str:
+        if not quantity.startswith("physics."):
+            return ""
+        ms, substeps = 1e3 * self.scene.model.opt.timestep, 2 * self.scene.substeps
+        return f"The time step of {ms:.3g} ms may be too long: try robot.substeps={substeps}."
+
+    def fault_sources(
         self, state: EnvState, action: jax.Array, quantity: str, row: int, jit: Callable[..., Any]
     ) -> list[Callable[[], jax.Array]]:
         world, action = self.world(state.shared), self._by_world(action)
@@ -192,7 +212,20 @@ class TaskEnv(TrainingEnv):
 
             return [engine_inputs]
         moved = own(jit(functools.partial(self.simulate, world))(state.worlds.state, action)[0])
-        return [lambda: world.judge(moved)[1][quantity]]
+        return [lambda: world.evaluate_terms(moved)[1][quantity]]
+
+    def term_values(
+        self, before: EnvState, action: jax.Array, after: EnvState
+    ) -> tuple[Arrays, Arrays]:
+        world = self.world(before.shared)
+        moved, _ = self.simulate(world, before.worlds.state, self._by_world(action))
+        found = jax.vmap(lambda state: world.evaluate_terms(state)[1])(moved)
+        terms = {k: v for k, v in found.items() if not k.startswith(("physics.", "task.commands."))}
+        return terms, jax.vmap(checks.depths)(moved)
+
+    def index_errors(self, state: EnvState) -> dict[str, Any]:
+        first = jax.tree.map(lambda leaf: leaf[0], state.worlds.state)
+        return checks.index_errors(self.task, first, self.world(state.shared).overrides)
 
     def _by_world(self, action: jax.Array) -> jax.Array:
         return jnp.asarray(action, jnp.float32).reshape(self.worlds, self.agents, self.action_size)

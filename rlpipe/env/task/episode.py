@@ -17,7 +17,7 @@ from rlpipe.scene.scene import Scene
 
 
 def blank_state(scene: Scene, task: Task, action_size: int) -> State:
-    """One world at home, before any event."""
+    """One world in the keyframe `home`, before any event."""
     zero, never = jnp.zeros(()), jnp.zeros((), bool)
     count = jnp.zeros((), jnp.int32)
     agents = []
@@ -40,16 +40,20 @@ def blank_state(scene: Scene, task: Task, action_size: int) -> State:
 
 
 def next_keys(state: State, count: int) -> tuple[State, jax.Array]:
+    """Draw `count` random keys from a world's generator."""
     advanced, keys = split(state.persistent.key, count)
     return state.replace(persistent=state.persistent.replace(key=advanced)), keys
 
 
+def select(condition: jax.Array, chosen: State, other: State) -> State:
+    """`jnp.where` between two states of one world, skipping the arrays that they share."""
+    return jax.tree.map(lambda a, b: a if a is b else jnp.where(condition, a, b), chosen, other)
+
+
 def apply_event(event: Bound, state: State, key: jax.Array, overrides: Overrides) -> State:
-    """An event acts once for each agent, or just once if it does the same for either."""
-    agents = len(state.agents)
-    for index in range(
-        1 if agents == 1 or _is_world_wide(event, state, key, overrides) else agents
-    ):
+    """Apply an event for each agent, or just once if it does the same for either."""
+    per_agent = len(state.agents) > 1 and not _is_world_wide(event, state, key, overrides)
+    for index in range(len(state.agents) if per_agent else 1):
         own_key = jax.random.fold_in(key, index) if index else key
         before, state = state, event(overrides, state.replace(index=index), own_key)
         require_same_shapes(event.key, before, state)
@@ -57,7 +61,7 @@ def apply_event(event: Bound, state: State, key: jax.Array, overrides: Overrides
 
 
 def _is_world_wide(event: Bound, state: State, key: jax.Array, overrides: Overrides) -> bool:
-    """Whether it traces to the same program, whichever agent it is called for."""
+    """Whether an event traces to the same program, whichever agent it is called for."""
 
     def program(index: int) -> tuple[str, list[bytes]]:
         def effect(state: State, key: jax.Array, overrides: Overrides) -> Any:
@@ -71,7 +75,7 @@ def _is_world_wide(event: Bound, state: State, key: jax.Array, overrides: Overri
 
 
 def require_same_shapes(key: str, before: State, after: Any) -> None:
-    """Otherwise the fault would show only in whichever term reads the state next."""
+    """Raise if an event changed the shape of a state array, or returned no state."""
     if not isinstance(after, State):
         raise UserError(f"{key} must return the state, as state.with_physics(...) does.")
     shapes = {path: jnp.shape(leaf) for path, leaf in jax.tree.leaves_with_path(after)}
@@ -85,11 +89,12 @@ def require_same_shapes(key: str, before: State, after: Any) -> None:
 
 
 def mocap_fields(state: State) -> Fields:
-    """Unlike its other fields, a mocap body stays where a step event has put it."""
+    """The poses of mocap bodies: the only fields that keep what a step event did to them."""
     return {name: value for name, value in state.fields.items() if name.startswith("mocap_")}
 
 
 def apply_events(events: list[Bound], state: State, overrides: Overrides) -> State:
+    """Apply events in order, each with its own random key."""
     if not events:
         return state
     state, keys = next_keys(state, len(events))
@@ -99,7 +104,7 @@ def apply_events(events: list[Bound], state: State, overrides: Overrides) -> Sta
 
 
 def begin_episode(old: State, events: list[Bound], task: Task, overrides: Overrides) -> State:
-    """Everything starts afresh except `persistent` and the fields drawn at start-up."""
+    """Reset all but `persistent` and the fields drawn at start-up, and apply the reset events."""
     old, keys = next_keys(old, 1 + len(old.agents))
     blank = jax.tree.map(jnp.zeros_like, old)
     persistent = old.persistent

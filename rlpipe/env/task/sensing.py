@@ -1,4 +1,4 @@
-"""What a real sensor does to a true value: noise, delay, and the history that a policy keeps."""
+"""The sensor model of observations: noise, delay, history and gates."""
 
 import functools
 from collections.abc import Mapping
@@ -16,14 +16,14 @@ SPEED = "base_lin_vel"  # the term that `gate_speed` is about
 
 
 def at_rest(values: jax.Array, limit: float = AT_REST) -> jax.Array:
-    """Whether all of the last axis is about zero. That axis stays, with a length of one."""
+    """Whether all elements along the last axis are near zero. That axis is kept."""
     return jnp.max(jnp.abs(values), axis=-1, keepdims=True) < limit
 
 
 def gated(
     values: jax.Array, gates: Mapping[str, float], found: Mapping[str, jax.Array]
 ) -> jax.Array:
-    """Rows of a term, with zeros where the rows of all its `gates` in `found` are at rest."""
+    """Zero the rows of a term in which all of its `gates`, looked up in `found`, are at rest."""
     still = [at_rest(found[name][-len(values) :], limit) for name, limit in gates.items()]
     return jnp.where(functools.reduce(jnp.logical_and, still), 0, values) if still else values
 
@@ -65,7 +65,7 @@ def perceive(
     key: jax.Array,
     overrides: Overrides,
 ) -> tuple[State, jax.Array]:
-    """One group's values as sensed, and the state with its buffers moved on."""
+    """Add noise, delay and history to one group. Returns the new state and the observations."""
     sizes = [len(truth[name]) for name in terms]
     noises = jnp.split(jax.random.uniform(key, (sum(sizes),), minval=-1), np.cumsum(sizes)[:-1])
     frames, parts = dict(state.agent.frames), []

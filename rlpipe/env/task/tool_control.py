@@ -42,7 +42,7 @@ class ToolChain:
         self.low, self.high = np.array(limits.T - robot.default_pose, np.float32)
 
     def jacobian(self, moved: jax.Array) -> tuple[jax.Array, jax.Array]:
-        """(6, joints), linear and then angular, and the direction in which the tool points.
+        """The tool's Jacobian (6, joints), linear and then angular, and its pointing direction.
 
         `moved` are the joints' positions minus the default pose.
         """
@@ -69,7 +69,7 @@ class ToolChain:
         return jnp.concatenate([linear, turning * axes]), _times(rotation, self.approach)
 
     def joint_speeds(self, moved: jax.Array, wanted: jax.Array) -> jax.Array:
-        """`wanted` is vx, vy, vz and the yaw rate. What one joint cannot do, the others make up."""
+        """Joint speeds for `wanted`: vx, vy, vz and yaw rate. Others help a joint at its limit."""
         jacobian, pointing = self.jacobian(moved)
         twist = jnp.concatenate(
             [wanted[:3], UPRIGHT * -pointing[1:2], UPRIGHT * pointing[:1], wanted[3:]]
@@ -87,9 +87,9 @@ class ToolChain:
 
 
 def least_squares(matrix: jax.Array, target: jax.Array) -> jax.Array:
-    """The x that minimises |matrix x - target|^2 + |DAMPING_M x|^2.
+    """The x that minimises |matrix x - target|^2 + |DAMPING_M x|^2, by Gram-Schmidt.
 
-    It is by Gram-Schmidt: the normal equations would lose twice the digits, and ONNX has no solver.
+    The normal equations would lose twice the digits, and ONNX has no solver.
     """
     rows, count = matrix.shape
     damping = DAMPING_M * np.eye(count, count + 1, dtype=np.float32)
@@ -105,7 +105,7 @@ def _times(matrix: jax.Array, vector: jax.Array | np.ndarray) -> jax.Array:
 
 
 def _cross(a: jax.Array, b: jax.Array) -> jax.Array:
-    """Of columns."""
+    """Column-wise cross product of two (3, n) arrays."""
 
     def rolled(vectors: jax.Array, by: int) -> jax.Array:
         return jnp.concatenate([vectors[by:], vectors[:by]])

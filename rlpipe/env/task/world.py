@@ -1,7 +1,6 @@
 """One world of a task: its start, and what happens before and after the physics of a step."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -29,7 +28,7 @@ class World:
     overrides: Overrides
 
     def start(self, key: jax.Array, stagger: bool, level: int) -> State:
-        """Staggered clocks spread the worlds' time-outs over all iterations."""
+        """Create a world. `stagger` randomises its clock, to spread time-outs over iterations."""
         task, (key, (clock_key,)) = self.task, split(key, 1)
         state = jax.tree.map(lambda leaf: jnp.zeros(leaf.shape, leaf.dtype), task.template)
         blank = task.blank()
@@ -49,24 +48,21 @@ class World:
         return self._with_commands(self._fresh(state))
 
     def observe(self, state: State) -> tuple[State, Observations, Fault]:
-        """A world with a fault sees zeros."""
+        """Compute the observations, which are zeros in a world that has a fault."""
         found = self.task.sense(state, self.overrides)
         fault = first_fault(found, self.task.quantities, self.guards)
         state, obs = self._perceive(state, found)
         return state, zeroed(fault, obs), fault
 
     def act(self, state: State, action: jax.Array) -> tuple[State, jax.Array, Fields]:
-        """Before physics: events and actuation. Gives the state, ctrl and this step's fields."""
-        config, overrides, intervals = (
-            self.task.config,
-            self.overrides,
-            self.task.events["interval"],
-        )
+        """Apply events and actuation, before physics. Returns the state, ctrl and model fields."""
+        config, overrides = self.task.config, self.overrides
+        intervals = self.task.events["interval"]
         state, keys = episode.next_keys(state, len(intervals) + len(state.agents))
         for event, key in zip(intervals, keys, strict=False):
             period = config.steps(event.config.every_s)
             due = state.staggered_step(period) % period == period - 1
-            state = _choose(due, episode.apply_event(event, state, key, overrides), state)
+            state = episode.select(due, episode.apply_event(event, state, key, overrides), state)
         for index, key in enumerate(keys[len(intervals) :]):
             state = actuation.send(
                 state.replace(index=index), action[index], key, config, overrides
@@ -76,8 +72,11 @@ class World:
         ctrl = actuation.controls(stepped, self.task.actions, config.actuation.clamp)
         return kept, ctrl, stepped.fields
 
-    def judge(self, state: State) -> tuple[State, Quantities, jax.Array]:
-        """After physics: all that is sensed plus the rewards, and the cause of ending."""
+    def evaluate_terms(self, state: State) -> tuple[State, Quantities, jax.Array]:
+        """Evaluate terminations, observations and rewards, after physics.
+
+        Returns the state, the terms' values by config key, and the cause of the episode's end.
+        """
         task, terminations = self.task, self.task.terminations
         ended = {name: self.per_agent(t, state).astype(bool) for name, t in terminations.items()}
         clock = jnp.full(len(state.agents), state.step >= task.episode_steps)
@@ -89,9 +88,9 @@ class World:
             found[term.key] = term.setting("weight", self.overrides) * self.per_agent(term, state)
         return state, found, self._one_cause(ended)
 
-    def conclude(self, state: State, action: jax.Array, seen: Fault) -> tuple[State, EnvState]:
-        """Score the step, and reset if it ended. `seen` is the fault of the observation before."""
-        task, (state, found, causes) = self.task, self.judge(state)
+    def finish_step(self, state: State, action: jax.Array, seen: Fault) -> tuple[State, EnvState]:
+        """Score the step, and reset if it ended. `seen` is the previous observation's fault."""
+        task, (state, found, causes) = self.task, self.evaluate_terms(state)
         checked = {"policy.action": action, **found}
         fault = seen.or_else(first_fault(checked, task.quantities, self.guards))
         rewards = jnp.stack([found[term.key] for term in task.rewards.values()], axis=-1)
@@ -115,10 +114,10 @@ class World:
         )
         agents = zip(state.agents, returns, strict=True)
         state = state.replace(agents=tuple(a.replace(episode_return=r) for a, r in agents))
-        return self._with_commands(_choose(done, self._fresh(state), state)), result
+        return self._with_commands(episode.select(done, self._fresh(state), state)), result
 
     def per_agent(self, term: Bound, state: State) -> jax.Array:
-        """A term that gives one number, for each agent."""
+        """Evaluate a scalar term for each agent."""
         values = [floats(term(self.overrides, view)) for view in state.views()]
         if values[0].size != 1:
             shape = values[0].shape
@@ -126,7 +125,7 @@ class World:
         return jnp.stack([value.reshape(()) for value in values])
 
     def _one_cause(self, ended: dict[str, jax.Array]) -> jax.Array:
-        """(agents, causes), with at most one true in a row, so that their shares add up to 1.
+        """The cause of the episode's end, as (agents, causes) with at most one true in a row.
 
         Of several at once, a win counts, then a termination, then a time-out, each in the config's
         order. The episode's clock comes last.
@@ -164,7 +163,3 @@ class World:
         if terms := self.task.groups.get(PRIVILEGED, {}):
             obs[PRIVILEGED] = jnp.hstack([found[term.key] for term in terms.values()])
         return state.replace(index=0), obs
-
-
-def _choose(condition: jax.Array, chosen: Any, other: Any) -> Any:
-    return jax.tree.map(lambda a, b: a if a is b else jnp.where(condition, a, b), chosen, other)

@@ -16,18 +16,19 @@ def gae(
     gamma: float,
     gae_lambda: float,
 ) -> jax.Array:
-    """Arrays are [time, row]. `final_value` is of the state that a step led to, before any reset.
+    """Advantages by GAE. Arrays are [time, row].
 
-    A time-out bootstraps from it and a termination does not. Neither looks past the episode.
+    `final_value` is the value of the state that a step led to, before any reset. A time-out
+    bootstraps from it and a termination does not. No advantage looks past its episode's end.
     """
-    errors = jnp.where(valid, reward + gamma * jnp.where(terminated, 0, final_value) - value, 0)
+    td_errors = jnp.where(valid, reward + gamma * jnp.where(terminated, 0, final_value) - value, 0)
 
     def earlier(later: jax.Array, step: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
-        error, ended = step
-        advantage = error + gamma * gae_lambda * jnp.where(ended, 0, later)
+        td_error, ended = step
+        advantage = td_error + gamma * gae_lambda * jnp.where(ended, 0, later)
         return advantage, advantage
 
-    return jax.lax.scan(earlier, jnp.zeros_like(errors[0]), (errors, done), reverse=True)[1]
+    return jax.lax.scan(earlier, jnp.zeros_like(td_errors[0]), (td_errors, done), reverse=True)[1]
 
 
 def successor_values(
@@ -38,7 +39,7 @@ def successor_values(
 ) -> jax.Array:
     """The value of the state that each step led to, as [time, row].
 
-    That is the next step's value, but for the last step and for time-outs. Only those go through
+    That is the next step's value, except at the last step and at time-outs. Only those go through
     `critic`, one for each row at a time, so that no sample leaves its device.
     """
     times = jnp.arange(len(value))[:, None]
@@ -55,14 +56,16 @@ def successor_values(
 
 
 def masked_mean(values: jax.Array, valid: jax.Array) -> jax.Array:
+    """The mean of the valid values, or zero if there are none."""
     return jnp.where(valid, values, 0).sum() / jnp.maximum(valid.sum(), 1)
 
 
 def masked_var(values: jax.Array, valid: jax.Array) -> jax.Array:
+    """The variance of the valid values."""
     return masked_mean(jnp.square(values - masked_mean(values, valid)), valid)
 
 
 def standardize(advantage: jax.Array, valid: jax.Array) -> jax.Array:
-    """Equal advantages, as in a long stretch without reward, give zeros."""
+    """Scale advantages to zero mean and unit std. If all are equal, they become zeros."""
     std = jnp.sqrt(masked_var(advantage, valid))
     return (advantage - masked_mean(advantage, valid)) / jnp.maximum(std, 1e-4)

@@ -22,7 +22,7 @@ from rlpipe.learn.rollout import Rollout
 
 
 class PPO(Algorithm):
-    """A Gaussian policy with a critic. Its settings are `ppo` and `network` in the config."""
+    """PPO with a Gaussian policy and a separate critic, set by the sections `ppo` and `network`."""
 
     scheduled_lr: jax.Array | None = None
 
@@ -47,8 +47,10 @@ class PPO(Algorithm):
             reason = "a recurrent network learns from whole worlds, which must divide into"
             require_multiple(config.worlds, self.settings.minibatches, f"{reason} ppo.minibatches")
             if self.settings.symmetry:
-                raise UserError("ppo.symmetry needs network=mlp: a carry has no mirror image.")
-        # A policy that is loaded only to act comes without the mirror of its inputs.
+                raise UserError(
+                    "ppo.symmetry needs network=mlp: a recurrent state cannot be mirrored."
+                )
+        # A policy that is loaded from a checkpoint only to act has no `spec.mirror`.
         if self.settings.ties_weights() and spec.mirror:
             if not self.network.is_plain:
                 raise UserError(
@@ -67,6 +69,7 @@ class PPO(Algorithm):
         return learner.replace(normalizers=learner.normalizers | normalizers)
 
     def _emphasis(self, group: str) -> tuple[float, ...]:
+        """The factor of `network.emphasis` for each input of a group, or () if all are one."""
         terms, factors = self.spec.groups[group], self.network.emphasis
         spread = [factors.get(name, 1) for name, size, n in terms for _ in range(size * n)]
         return tuple(spread) if set(spread) != {1} else ()
@@ -85,7 +88,7 @@ class PPO(Algorithm):
         return update.update(state, steps, schedule, self.objective, self.mirrors())
 
     def with_lr(self, schedule: Schedule) -> Schedule:
-        """The host's values for an update, with the learning rate that `schedules` has set."""
+        """`schedule`, with the learning rate from the config's `schedules` if there is one."""
         return schedule if self.scheduled_lr is None else schedule.replace(lr=self.scheduled_lr)
 
     def apply(
@@ -98,7 +101,7 @@ class PPO(Algorithm):
         return state.policy if state.average is None else state.policy.replace(actor=state.average)
 
     def steps(self, rollout: Rollout) -> Steps:
-        """The rollout, with the observations that each network reads."""
+        """Select from a rollout what PPO reads, with each network's observation group."""
         actor, critic = self.groups.values()
         return Steps(
             actor_obs=rollout.obs[actor],
@@ -115,7 +118,7 @@ class PPO(Algorithm):
         )
 
     def mirrors(self) -> Mirrors | None:
-        """Where samples are mirrored, how each network's input and the action mirror."""
+        """The mirror maps for augmenting samples, or None if they are not augmented."""
         if not self.settings.symmetry or self.objective.tied:
             return None
         return self._mirror_maps(self.loss_groups)

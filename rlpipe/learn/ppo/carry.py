@@ -1,4 +1,4 @@
-"""Does a recurrent network's carry advance alike when acting and when learning?"""
+"""A check that a recurrent actor's carry (hidden state) is the same in rollout and update."""
 
 from typing import NamedTuple
 
@@ -12,6 +12,8 @@ from rlpipe.learn.ppo.samples import Steps
 
 
 class Mismatch(NamedTuple):
+    """The first place where the update's recomputation differs from the rollout."""
+
     what: str  # "carry" or "action"
     time: int
     row: int
@@ -22,13 +24,14 @@ class Mismatch(NamedTuple):
 
 
 def tolerance(matmul_precision: str) -> float:
+    """The relative difference that rounding can explain at a precision."""
     return 1e-3 if matmul_precision == "highest" else 0.05
 
 
 def recompute(
     networks: Networks, minibatches: int, policy: Policy, rollout: Steps
 ) -> dict[str, tuple[jax.Array, jax.Array]]:
-    """Each step's carry and action as the rollout had them, and as the update would have them.
+    """Each step's carry and mean action, as a pair: from the rollout, and as the update has it.
 
     The rows go through in minibatches, so that a network which mixes its rows shows itself.
     """
@@ -50,6 +53,7 @@ def recompute(
 def first_mismatch(
     pairs: dict[str, tuple[np.ndarray, np.ndarray]], done: np.ndarray, limit: float
 ) -> Mismatch | None:
+    """The earliest difference beyond `limit` in the result of `recompute`, if any."""
     found = []
     for what, (acting, learning) in pairs.items():
         places = np.argwhere(np.abs(acting - learning) > limit * (1 + np.abs(acting)))
@@ -63,7 +67,7 @@ def first_mismatch(
 
 
 def as_defect(found: Mismatch, actor: str) -> Defect:
-    """The mismatch of the actor with this `_target_`, in words."""
+    """Describe a mismatch for the user. `actor` is the actor's `_target_`."""
     source = f"{actor}: {found.what}[{found.element}]"
     summary = (
         f"{source} differs first at step {found.time} of the rollout, in world {found.row}"

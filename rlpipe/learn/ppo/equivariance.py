@@ -18,13 +18,13 @@ Mirrors = Mapping[str, Signed]  # for "actor", "critic", "action" and each "grou
 
 
 def mirrored(values: jax.Array, mirror: Signed) -> jax.Array:
-    """The image of each row along the last axis."""
+    """Apply a mirror map to the last axis."""
     order, sign = mirror
     return values[..., order] * np.asarray(sign, np.float32)
 
 
 def symmetrized(params: Params, mirrors: Mirrors, share: float = 0.5) -> Params:
-    """Weights or their gradient, plus their mirror image, times `share`."""
+    """Add their mirror image to weights or gradients, and multiply by `share`."""
     action, value = mirrors["action"], (np.arange(1), np.ones(1))
     image = {
         "actor": {"trunk": _image(params["actor"]["trunk"], mirrors["actor"], action)},
@@ -36,11 +36,12 @@ def symmetrized(params: Params, mirrors: Mirrors, share: float = 0.5) -> Params:
 
 
 def symmetric_start(params: Params, mirrors: Mirrors) -> Params:
-    """Random weights made symmetric, with the variance that they had."""
+    """Make random initial weights symmetric, keeping their variance."""
     return symmetrized(params, mirrors, 0.5**0.5) | {"log_std": params["log_std"]}
 
 
 def _image(layers: dict[str, Any], inputs: Signed, outputs: Signed) -> dict[str, Any]:
+    """The mirror image of an MLP's weights."""
     names = [f"Dense_{depth}" for depth in range(len(layers))]
     sides = [inputs, *(_hidden(len(layers[name]["bias"])) for name in names[:-1]), outputs]
     return {

@@ -1,4 +1,4 @@
-"""PPO's part in schedules, guards, warm starts and diagnostics."""
+"""PPO's hooks for schedules, guards, warm starts and diagnostics."""
 
 import copy
 import functools
@@ -28,7 +28,12 @@ class PpoHooks(Hooks):
 
     algorithm: PPO
     watched: Sequence[str] = (
-        *("ppo/kl", "ppo/entropy", "policy/", "loss/value", "ppo/grad_norm", "ppo/lr"),
+        "ppo/kl",
+        "ppo/entropy",
+        "policy/",
+        "loss/value",
+        "ppo/grad_norm",
+        "ppo/lr",
     )
     instability_advice = "a lower `ppo.max_lr`"
     lr_key = "ppo.lr"
@@ -36,7 +41,7 @@ class PpoHooks(Hooks):
     def schedule(self, progress: float) -> Schedule:
         return Schedule(np.float32(self.algorithm.settings.lr), np.float32(max(0, 1 - progress)))
 
-    def scheduled(self, step: jax.Array, values: Mapping[str, jax.Array]) -> PPO:
+    def with_scheduled_values(self, step: jax.Array, values: Mapping[str, jax.Array]) -> PPO:
         def in_force(prefix: str) -> dict[str, jax.Array]:
             return {k.removeprefix(prefix): v for k, v in values.items() if k.startswith(prefix)}
 
@@ -55,18 +60,18 @@ class PpoHooks(Hooks):
         return algorithm
 
     def guarded_update(self, *arguments: Any) -> tuple[Learner, Metrics]:
-        """PPO's update checks each minibatch's losses and gradients itself."""
+        """Run PPO's update, which checks each minibatch's losses and gradients itself."""
         return self.algorithm.update(*arguments)
 
     def checked_names(self, state: Learner) -> list[str]:
         return update.checked_names(state.params, self.algorithm.objective)
 
-    def first_bad(
+    def first_non_finite(
         self, state: Learner, rollout: Rollout, key: jax.Array, schedule: Schedule
     ) -> tuple[str, Callable[[], jax.Array]] | None:
         ppo = self.algorithm
         steps, schedule = ppo.steps(rollout), ppo.with_lr(schedule)
-        return update.first_bad(state, steps, schedule, ppo.objective, ppo.mirrors())
+        return update.first_non_finite(state, steps, schedule, ppo.objective, ppo.mirrors())
 
     def rollout_metrics(self, state: Learner, rollout: Rollout) -> Metrics:
         steps = self.algorithm.steps(rollout)
@@ -76,7 +81,7 @@ class PpoHooks(Hooks):
         networks, steps = self.algorithm.networks, self.algorithm.steps(rollout)
         return statistics.deep_statistics(networks, self._critic_inputs, before, after, steps)
 
-    def defect(
+    def find_defect(
         self, state: Learner, rollout: Rollout, row: dict[str, float], to_host: Callable[[Any], Any]
     ) -> Defect | None:
         ppo, limit = self.algorithm, carry_check.tolerance(self.algorithm.networks.precision)
@@ -98,7 +103,7 @@ class PpoHooks(Hooks):
 
     def warm_start(self, fresh: Learner, parent: Algorithm, inherited: Any) -> Learner:
         if not isinstance(parent, PPO):
-            raise UserError(f"init_from: that run's {type(parent).__name__} is no kind of PPO.")
+            raise UserError(f"init_from: that run trained with {type(parent).__name__}, not PPO.")
         if self.algorithm.settings.ties_weights() and not parent.settings.ties_weights():
             raise UserError(
                 "init_from: that run's networks are not equivariant, and cannot become so. Set "

@@ -16,7 +16,7 @@ from rlpipe.learn.ppo.policy import Networks, Params, entropy, kl_divergence, lo
 
 
 class Samples(struct.PyTreeNode):
-    """Axes: time, row. Without a carry, every step is a sequence of its own."""
+    """Training samples [time, row, ...]. Without a carry, each step is a sequence of length one."""
 
     actor_obs: jax.Array  # normalised
     critic_obs: jax.Array
@@ -28,25 +28,25 @@ class Samples(struct.PyTreeNode):
     old_mean: jax.Array
     old_log_prob: jax.Array
     advantage: jax.Array
-    target: jax.Array  # of the critic; normalised with ppo.normalize_values, as is the next
+    target: jax.Array  # the critic's; with ppo.normalize_values, it and `old_value` are normalised
     old_value: jax.Array
     groups: dict[str, jax.Array]  # raw observations that loss terms read
 
 
 class Objective(NamedTuple):
-    """What is minimised, and how."""
+    """The networks, settings and extra terms that define the loss and its optimisation."""
 
     networks: Networks
     config: Ppo
     losses: Sequence[Bound] = ()  # the terms of ppo.losses
-    # Per sample, in place of the clipped surrogate.
+    # A loss per sample that replaces the clipped surrogate, as in distillation.
     actor_loss: Callable[["Batch"], jax.Array] | None = None
-    tied: Mirrors | None = None  # with ppo.equivariant
+    tied: Mirrors | None = None  # with ppo.equivariant: the maps that tie weights to their images
     ema_rate: jax.Array | float = 1  # this update's share in the moving average
 
 
 class Batch(NamedTuple):
-    """What a term of `ppo.losses` gets. Arrays are [time, row, ...]."""
+    """The minibatch that a term of `ppo.losses` gets. Arrays are [time, row, ...]."""
 
     obs: jax.Array  # the actor's, normalised
     action: jax.Array
@@ -56,14 +56,14 @@ class Batch(NamedTuple):
     log_std: jax.Array
     value: jax.Array
     params: Params
-    actor: Callable[[jax.Array], jax.Array]  # the mean for other observations like `obs`
+    actor: Callable[[jax.Array], jax.Array]  # the mean action for other observations
     groups: dict[str, jax.Array]  # the raw observation groups that terms name as their `group`
 
 
 def ppo_loss(
     params: Params, samples: Samples, old_log_std: jax.Array, objective: Objective
 ) -> tuple[jax.Array, dict[str, jax.Array]]:
-    """The loss of a minibatch, and its parts and diagnostics."""
+    """The clipped surrogate + value loss - entropy bonus of a minibatch, and metrics to log."""
     networks, config = objective.networks, objective.config
 
     def actor(obs: jax.Array) -> jax.Array:
@@ -82,16 +82,16 @@ def ppo_loss(
     value_error = jnp.square(value - samples.target)
     if config.value_clip is not None:
         step = jnp.clip(value - samples.old_value, -config.value_clip, config.value_clip)
-        value_error = jnp.maximum(
-            value_error, jnp.square(samples.old_value + step - samples.target)
-        )
+        clipped_error = jnp.square(samples.old_value + step - samples.target)
+        value_error = jnp.maximum(value_error, clipped_error)
 
-    own = objective.actor_loss
-    policy_loss = masked_mean(own(batch) if own else surrogate, valid)
-    value_loss, bonus = masked_mean(value_error, valid), entropy(params["log_std"])
-    further = {loss_name(term): _weighted(term, batch) for term in objective.losses}
-    total = policy_loss + config.value_weight * value_loss - config.entropy * bonus
-    total = sum(further.values(), total)
+    per_sample = objective.actor_loss(batch) if objective.actor_loss else surrogate
+    policy_loss = masked_mean(per_sample, valid)
+    value_loss = masked_mean(value_error, valid)
+    policy_entropy = entropy(params["log_std"])
+    extra_losses = {loss_name(term): _weighted(term, batch) for term in objective.losses}
+    total = policy_loss + config.value_weight * value_loss - config.entropy * policy_entropy
+    total = sum(extra_losses.values(), total)
 
     acted = samples.valid & samples.acted
     divergence = kl_divergence(samples.old_mean, old_log_std, mean, params["log_std"])
@@ -99,9 +99,9 @@ def ppo_loss(
     return total, {
         "loss/policy": policy_loss,
         "loss/value": value_loss,
-        **further,
+        **extra_losses,
         "loss/total": total,
-        "ppo/entropy": bonus,
+        "ppo/entropy": policy_entropy,
         "ppo/kl": masked_mean(divergence, acted),
         "ppo/clip_fraction": masked_mean(ratio != clipped, acted),
         "drift": jnp.where(acted[..., None], drift, 0).max(),
@@ -109,7 +109,7 @@ def ppo_loss(
 
 
 def imitation_loss(batch: Batch, group: str) -> jax.Array:
-    """[time, row]: the mean squared gap between the mean action and an observation group."""
+    """The mean squared error [time, row] between the mean action and an observation group."""
     if group not in batch.groups:
         raise UserError(f"there is no observation group '{group}'. Add it to task.observations.")
     if (wanted := batch.groups[group]).shape != batch.mean.shape:
@@ -129,7 +129,7 @@ def loss_name(term: Bound) -> str:
 
 
 def _weighted(term: Bound, batch: Batch) -> jax.Array:
-    """A term gives one number, or one for each sample."""
+    """An extra term's weighted loss. A term may return a scalar, or one value per sample."""
     value = jnp.asarray(term({}, batch), jnp.float32)
     if value.shape not in ((), batch.valid.shape):
         raise UserError(f"{term.key} must return one number, or [time, row]; not {value.shape}.")

@@ -16,7 +16,7 @@ Params = dict[str, Any]  # "actor", "critic" and "log_std"
 
 
 class Policy(struct.PyTreeNode):
-    """All that it takes to act."""
+    """The weights and the observation normaliser that are needed to act."""
 
     actor: Any
     log_std: jax.Array
@@ -25,7 +25,7 @@ class Policy(struct.PyTreeNode):
 
 @dataclass(frozen=True)
 class Networks:
-    """Two Flax modules. Weights are passed to each method."""
+    """The actor and the critic, as Flax modules. Weights are passed to each method."""
 
     actor: Any
     critic: Any
@@ -33,11 +33,13 @@ class Networks:
 
     @property
     def carry_size(self) -> int:
+        """The size of the actor's recurrent state; zero for a feed-forward actor."""
         return getattr(self.actor, "carry_size", 0)
 
     def init(
         self, key: jax.Array, actor_obs: jax.Array, critic_obs: jax.Array, std: float
     ) -> Params:
+        """Initialise the weights of both networks, and the log of the action std."""
         actor_key, critic_key = jax.random.split(key)
         carry = jnp.zeros((len(actor_obs), self.carry_size))
         (_, mean), actor = self.actor.init_with_output(actor_key, carry, actor_obs)
@@ -51,7 +53,7 @@ class Networks:
         }
 
     def act(self, policy: Policy, carry: jax.Array, raw_obs: jax.Array) -> Any:
-        """The next carry and the mean action."""
+        """Return the next carry and the mean action, for raw observations (rows, n)."""
         return self._apply(self.actor, policy.actor, carry, policy.normalizer(raw_obs))
 
     def unroll(self, actor: Any, carry: jax.Array, obs: jax.Array, done: jax.Array) -> Any:
@@ -69,8 +71,9 @@ class Networks:
         return jax.lax.scan(step, carry, (obs, done))[1]
 
     def value(self, critic: Any, obs: jax.Array) -> jax.Array:
-        """Of [time, row, feature]. Rows go first when flattening, to stay on their devices."""
+        """Values [time, row] of normalised observations [time, row, feature]."""
         steps, rows, features = obs.shape
+        # Rows go first when flattening, so that they stay on their devices.
         values = self._apply(self.critic, critic, obs.swapaxes(0, 1).reshape(-1, features))
         return values.reshape(rows, steps).T
 
@@ -80,7 +83,7 @@ class Networks:
 
 
 def make_networks(config: Network, action_size: int, precision: str) -> Networks:
-    """The modules that the config names. rlpipe's own get its activation and initialisation."""
+    """Build the modules that `network` names. Built-in ones get its activation and init."""
 
     def module(role: str, **sizes: Any) -> Any:
         term, layers = getattr(config, role), tuple(getattr(config, f"{role}_layers"))
@@ -98,17 +101,20 @@ def make_networks(config: Network, action_size: int, precision: str) -> Networks
 
 
 def log_prob(action: jax.Array, mean: jax.Array, log_std: jax.Array) -> jax.Array:
+    """The log density of actions under a diagonal Gaussian, summed over the last axis."""
     standard = (action - mean) * jnp.exp(-log_std)
     return -jnp.sum(jnp.square(standard) / 2 + log_std + jnp.log(2 * jnp.pi) / 2, axis=-1)
 
 
 def entropy(log_std: jax.Array) -> jax.Array:
+    """The entropy of a diagonal Gaussian."""
     return jnp.sum(log_std + jnp.log(2 * jnp.pi * jnp.e) / 2)
 
 
 def kl_divergence(
     old_mean: jax.Array, old_log_std: jax.Array, mean: jax.Array, log_std: jax.Array
 ) -> jax.Array:
+    """KL(old || new) between two diagonal Gaussians, summed over the last axis."""
     spread = jnp.exp(2 * (old_log_std - log_std)) + jnp.square(
         (old_mean - mean) * jnp.exp(-log_std)
     )

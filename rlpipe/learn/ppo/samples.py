@@ -18,7 +18,7 @@ RETURNS = "returns"  # the key of their normaliser, with ppo.normalize_values
 
 
 class Steps(struct.PyTreeNode):
-    """A rollout, as PPO reads it. Arrays are [time, row, ...], and observations are raw."""
+    """The part of a rollout that PPO reads. Arrays are [time, row, ...]; observations are raw."""
 
     actor_obs: jax.Array
     critic_obs: jax.Array
@@ -41,7 +41,11 @@ def make_samples(
     config: Ppo,
     mirrors: Mirrors | None,
 ) -> tuple[Samples, jax.Array, dict[str, Normalizer]]:
-    """The samples, the critic's explained variance, and the normalisers with the new returns."""
+    """Compute advantages and value targets, and with `mirrors`, append mirrored samples.
+
+    Returns the samples, the critic's explained variance, and the normalisers, of which that of the
+    returns is updated.
+    """
     valid, scale = rollout.valid, normalizers.get(RETURNS)
 
     def critic(normalised: jax.Array) -> jax.Array:
@@ -75,7 +79,7 @@ def make_samples(
         advantage = standardize(advantage, valid)
 
     def clean(values: jax.Array) -> jax.Array:
-        """A weight of zero is not enough for a faulty step: zero times NaN is NaN."""
+        """Zero the faulty steps. A weight of zero would not do: zero times NaN is NaN."""
         return jnp.where(valid[..., None], values, 0)
 
     action, mean = clean(rollout.action), clean(rollout.mean)
@@ -110,7 +114,7 @@ def make_samples(
 
 
 def into_groups(samples: Samples, minibatches: int, recurrent: bool) -> Samples:
-    """Axes: time, group, member. Each minibatch takes one member of every group.
+    """Reshape samples to [time, group, member]. A minibatch takes one member of each group.
 
     Members are neighbouring steps of one world, or neighbouring worlds when sequences must stay
     whole. So a minibatch covers the batch evenly, and no sample leaves its device.
@@ -127,12 +131,13 @@ def into_groups(samples: Samples, minibatches: int, recurrent: bool) -> Samples:
 
 
 def draw_members(key: jax.Array, groups: int, config: Ppo) -> jax.Array:
-    """For each update and group, the member to use. An epoch uses every member once."""
+    """Draw each minibatch's members, as (minibatches, groups). An epoch uses each member once."""
     starts = jax.random.randint(key, (config.epochs, 1, groups), 0, config.minibatches)
     members = (starts + jnp.arange(config.minibatches)[:, None]) % config.minibatches
     return members.reshape(-1, groups)
 
 
 def take_members(grouped: Samples, members: jax.Array) -> Samples:
+    """The minibatch that has the given member of each group."""
     take = jax.vmap(lambda group, member: group[:, member], in_axes=(1, 0), out_axes=1)
     return jax.tree.map(lambda values: take(values, members), grouped)

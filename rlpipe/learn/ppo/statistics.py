@@ -13,12 +13,13 @@ from rlpipe.learn.ppo.policy import Networks
 from rlpipe.learn.ppo.samples import Steps
 from rlpipe.learn.ppo.update import Learner
 from rlpipe.learn.rollout import step_mean
+from rlpipe.trees import named
 
 
 def obs_scales(
     terms: Sequence[Input], normalizer: Normalizer, rollout: Steps
 ) -> dict[str, jax.Array]:
-    """The RMS of each of the critic's terms once normalised, which is near 1 while all is calm."""
+    """The RMS of each of the critic's normalised terms, which is near 1 in stable training."""
     squares = _by_term(
         terms, step_mean(jnp.square(normalizer.standardize(rollout.critic_obs)), rollout.valid)
     )
@@ -29,15 +30,15 @@ def obs_scales(
 def deep_statistics(
     networks: Networks, terms: Sequence[Input], before: Learner, after: Learner, rollout: Steps
 ) -> dict[str, jax.Array]:
-    """Each raw term's range, and each layer's weights, their change, and its output."""
+    """Each raw observation term's range, and the RMS of each layer's weights, change and output."""
     metrics = {}
     for name, values in _by_term(terms, rollout.critic_obs).items():
         for statistic in (jnp.mean, jnp.std, jnp.min, jnp.max):
             metrics[f"debug/obs/{name}/{statistic.__name__}"] = statistic(values)
-    old = jax.tree.leaves(before.params)
-    for (path, weights), earlier in zip(jax.tree.leaves_with_path(after.params), old, strict=True):
-        metrics[f"debug/layer/{_name(path)}/rms"] = _rms(weights)
-        metrics[f"debug/layer/{_name(path)}/change"] = _rms(weights - earlier)
+    earlier = named(before.params)
+    for name, weights in named(after.params).items():
+        metrics[f"debug/layer/{name}/rms"] = _rms(weights)
+        metrics[f"debug/layer/{name}/change"] = _rms(weights - earlier[name])
     inputs: dict[str, tuple[Any, ...]] = {
         "actor": (
             networks.actor,
@@ -50,9 +51,8 @@ def deep_statistics(
         _, caught = module.apply(
             {"params": after.params[role]}, *arguments, capture_intermediates=True
         )
-        for path, output in jax.tree.leaves_with_path(caught["intermediates"]):
-            layer = _name(path).partition("__call__")[0].rstrip(".")
-            if layer:
+        for name, output in named(caught["intermediates"]).items():
+            if layer := name.partition("__call__")[0].rstrip("."):
                 metrics[f"debug/layer/{role}.{layer}/output_rms"] = _rms(output)
     return metrics
 
@@ -60,10 +60,6 @@ def deep_statistics(
 def _by_term(terms: Sequence[Input], values: jax.Array) -> dict[str, jax.Array]:
     parts = jnp.split(values, np.cumsum([size * frames for _, size, frames in terms])[:-1], axis=-1)
     return {term.name: part for term, part in zip(terms, parts, strict=True)}
-
-
-def _name(path: Any) -> str:
-    return jax.tree_util.keystr(path, simple=True, separator=".")
 
 
 def _rms(values: jax.Array) -> jax.Array:

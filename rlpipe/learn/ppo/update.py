@@ -37,24 +37,25 @@ class Learner(struct.PyTreeNode):
     optimizer: Any
     normalizers: dict[str, Normalizer]  # "actor", "critic", and perhaps RETURNS
     lr_gain: jax.Array  # the adaptive rule's factor on ppo.lr
-    lr_cut: jax.Array  # what rollbacks have left of the learning rate and its ceiling
+    lr_cut: jax.Array  # the product of all rollbacks' factors on the learning rate
     key: jax.Array
     average: Any = None  # the moving average of the actor's weights, with ppo.ema_steps
 
     @property
     def policy(self) -> Policy:
+        """The current weights, as opposed to their moving average."""
         return Policy(self.params["actor"], self.params["log_std"], self.normalizers["actor"])
 
 
 class Schedule(struct.PyTreeNode):
-    """Arguments rather than constants, so that runs which differ in them share one compilation."""
+    """The update's inputs from the host. As arguments, they cause no new compilation."""
 
     lr: Any
-    remaining: Any  # share of the run
+    remaining: Any  # the share of the run that is left
 
 
 def new_learner(key: jax.Array, obs: dict[str, jax.Array], objective: Objective) -> Learner:
-    """`obs` has first observations for "actor" and "critic"."""
+    """Initialise PPO's state. `obs` has first observations under "actor" and "critic"."""
     key, (init_key,) = keys.split(key, 1)
     config = objective.config
     params = objective.networks.init(init_key, obs["actor"], obs["critic"], config.init_std)
@@ -75,20 +76,24 @@ def new_learner(key: jax.Array, obs: dict[str, jax.Array], objective: Objective)
 
 
 def checked_losses(objective: Objective) -> list[str]:
-    """The metrics that must stay finite."""
+    """The names of the loss metrics that must stay finite."""
     return ["loss/policy", "loss/value", "ppo/entropy", *map(loss_name, objective.losses)]
 
 
 def checked_names(params: Params, objective: Objective) -> list[str]:
-    """What FIRST_BAD in an update's metrics counts through."""
+    """The names of the losses and gradients that the metric FIRST_BAD indexes."""
     losses = [f"loss.{name.partition('/')[2]}" for name in checked_losses(objective)]
     return [*losses, *named(params, "gradient.")]
 
 
-def minibatches(
+def prepare_minibatches(
     learner: Learner, rollout: Steps, objective: Objective, mirrors: Mirrors | None
 ) -> tuple[Learner, Samples, jax.Array, jax.Array]:
-    """The learner to begin with, the samples, each minibatch's members, the explained variance."""
+    """Turn a rollout into grouped samples, and draw the minibatches of all epochs.
+
+    Returns the learner with its return normaliser updated, the samples, each minibatch's members,
+    and the critic's explained variance.
+    """
     networks, config = objective.networks, objective.config
     samples, explained, normalizers = make_samples(
         learner.params, learner.normalizers, rollout, networks, config, mirrors
@@ -105,13 +110,14 @@ def update(
     objective: Objective,
     mirrors: Mirrors | None = None,
 ) -> tuple[Learner, dict[str, jax.Array]]:
-    """All epochs on one rollout. If any loss or gradient is not finite, the weights stay."""
-    start, grouped, order, explained = minibatches(learner, rollout, objective, mirrors)
+    """Run all epochs on one rollout. If a loss or gradient is not finite, keep the old weights."""
+    start, grouped, order, explained = prepare_minibatches(learner, rollout, objective, mirrors)
     key, old_log_std = keys.split(learner.key, 1)[0], learner.params["log_std"]
 
     def step(learner: Learner, inputs: Any) -> tuple[Learner, dict[str, jax.Array]]:
-        minibatch = take_members(grouped, inputs[0])
-        return descend(learner, minibatch, inputs[1], old_log_std, schedule, objective)
+        members, is_first = inputs
+        minibatch = take_members(grouped, members)
+        return gradient_step(learner, minibatch, is_first, old_log_std, schedule, objective)
 
     trained, history = jax.lax.scan(step, start, (order, jnp.arange(len(order)) == 0))
 
@@ -141,7 +147,7 @@ def _updated_normalizers(
         return {}
     seen = {"actor": rollout.actor_obs, "critic": rollout.critic_obs}
     valid, until = rollout.valid, objective.config.normalize_steps
-    if tied := objective.tied:  # or the weights' symmetry would not be the policy's
+    if tied := objective.tied:  # a symmetric policy needs symmetric normalisers too
         seen = {role: _with_images(obs, tied[role]) for role, obs in seen.items()}
         valid, until = jnp.concatenate([valid, valid]), until and 2 * until
     return {role: learner.normalizers[role].update(obs, valid, until) for role, obs in seen.items()}
@@ -151,15 +157,15 @@ def _with_images(obs: jax.Array, mirror: Signed) -> jax.Array:
     return jnp.concatenate([obs, mirrored(obs, mirror)])
 
 
-def descend(
+def gradient_step(
     learner: Learner,
     minibatch: Samples,
-    first: jax.Array | bool,
+    is_first: jax.Array | bool,
     old_log_std: jax.Array,
     schedule: Schedule,
     objective: Objective,
 ) -> tuple[Learner, dict[str, jax.Array]]:
-    """One step of Adam. Before the `first` of an update the KL is zero, whatever the rate."""
+    """Take one Adam step on a minibatch."""
     gradient, config = jax.grad(ppo_loss, has_aux=True), objective.config
     grads, metrics = gradient(learner.params, minibatch, old_log_std, objective)
     if objective.tied:
@@ -167,7 +173,8 @@ def descend(
     squares = jnp.stack([jnp.sum(jnp.square(leaf)) for leaf in jax.tree.leaves(grads)])
     norm = jnp.sqrt(squares.sum())
     steps, optimizer = ADAM.update(clip_gradient(grads, config), learner.optimizer)
-    kl = jnp.where(first, config.target_kl, metrics["ppo/kl"])
+    # An update's first minibatch has a KL of zero at any learning rate, so it must not adapt it.
+    kl = jnp.where(is_first, config.target_kl, metrics["ppo/kl"])
     lr_gain, lr = learning_rate(learner, kl, schedule, config)
     steps["log_std"] *= config.std_lr_factor
     params = jax.tree.map(lambda value, step: value - lr * step, learner.params, steps)
@@ -195,7 +202,7 @@ def clip_gradient(grads: Params, config: Ppo) -> Params:
 def learning_rate(
     learner: Learner, kl: jax.Array, schedule: Schedule, config: Ppo
 ) -> tuple[jax.Array, jax.Array]:
-    """The adaptive rule's new gain, and the rate for this step."""
+    """Return the KL-adaptive gain and the learning rate for one step, as `ppo.schedule` says."""
     base = schedule.lr * learner.lr_cut
     if config.schedule != "adaptive":
         return learner.lr_gain, base * (schedule.remaining if config.schedule == "linear" else 1)
@@ -208,17 +215,17 @@ def learning_rate(
     return gain, base * gain
 
 
-def first_bad(
+def first_non_finite(
     learner: Learner,
     rollout: Steps,
     schedule: Schedule,
     objective: Objective,
     mirrors: Mirrors | None,
 ) -> tuple[str, Callable[[], jax.Array]] | None:
-    """The first loss or gradient of an update that is not finite, and a function to compute it."""
-    learner, grouped, order, _ = minibatches(learner, rollout, objective, mirrors)
+    """Name an update's first non-finite loss or gradient, with a function to recompute it."""
+    learner, grouped, order, _ = prepare_minibatches(learner, rollout, objective, mirrors)
     old_log_std = learner.params["log_std"]
-    take_step = jax.jit(functools.partial(descend, objective=objective))
+    take_step = jax.jit(functools.partial(gradient_step, objective=objective))
     for number, members in enumerate(order):
         minibatch = take_members(grouped, members)
         after, metrics = take_step(learner, minibatch, number == 0, old_log_std, schedule)
@@ -232,8 +239,7 @@ def first_bad(
     def quantity() -> jax.Array:
         gradient = jax.grad(ppo_loss, has_aux=True)
         grads, parts = gradient(learner.params, minibatch, old_log_std, objective)
-        return [*(parts[name] for name in checked_losses(objective)), *jax.tree.leaves(grads)][
-            index
-        ]
+        losses = [parts[name] for name in checked_losses(objective)]
+        return [*losses, *jax.tree.leaves(grads)][index]
 
     return checked_names(learner.params, objective)[index], quantity

@@ -1,4 +1,4 @@
-"""`init_from`: another run's weights and normalisers, under a config with other observations."""
+"""`init_from` for PPO: another run's weights and normalisers, fitted to new observations."""
 
 from collections.abc import Sequence
 
@@ -15,7 +15,7 @@ from rlpipe.trees import from_arrays, named, to_arrays
 
 
 def warm_start(new: PPO, fresh: Learner, old: PPO, inherited: Learner) -> Learner:
-    """New inputs start with no influence, and dropped ones count as being at their mean."""
+    """Copy a parent's state. New inputs get zero weights, and dropped ones count as their mean."""
     for key, theirs, ours in (
         ("network.activation", old.network.activation, new.network.activation),
         ("ppo.normalize_obs", old.settings.normalize_obs, new.settings.normalize_obs),
@@ -56,7 +56,7 @@ def warm_start(new: PPO, fresh: Learner, old: PPO, inherited: Learner) -> Learne
 
 
 def _sources(old: Sequence[Input], new: Sequence[Input]) -> np.ndarray:
-    """For each new input, its place among the old ones, or -1. Frames match by their age."""
+    """For each new input, its index among the old ones, or -1. History frames match by age."""
     sizes = {name: size for name, size, _ in old}
     for name, size, _ in new:
         if sizes.get(name, size) != size:
@@ -78,7 +78,7 @@ def _sources(old: Sequence[Input], new: Sequence[Input]) -> np.ndarray:
 
 
 def _input_axes(algorithm: PPO) -> dict[str, int]:
-    """The weights that face the observations are those that grow with them, in any network."""
+    """The input axis of each first-layer weight, found as the axis that grows with the input."""
     key = jax.random.key_data(jax.random.key(0))
 
     def shapes(more: int) -> dict[str, jax.ShapeDtypeStruct]:

@@ -1,1 +1,1 @@
-"""The checks that follow each iteration, and file incidents."""
+"""Guards: the checks that follow each iteration, and file incidents."""

@@ -14,7 +14,10 @@ from rlpipe.trees import from_arrays
 
 
 class CollapseGuard:
-    """It reads only logged rows and the checkpoint's notes, so a resumed run decides alike."""
+    """Detects a collapse of the return, reports it, and rolls back to the best checkpoint.
+
+    It reads only logged rows and the checkpoint's notes, so a resumed run decides alike.
+    """
 
     def __init__(self, session: Session) -> None:
         self.session, self.config = session, session.config
@@ -24,6 +27,7 @@ class CollapseGuard:
         self.rows: deque[Row] = deque(read_rows(session.folder.metrics_file), 2 * self.lag + 40)
 
     def inspect(self, row: Row) -> None:
+        """Check one iteration's row."""
         notes, share = self.session.notes, self.config.guards.collapse_drop
         self.rows.append({key: value for key, value in row.items() if math.isfinite(value)})
         # Until one episode's time has passed, the returns are those of cut or older episodes.
@@ -35,21 +39,21 @@ class CollapseGuard:
         if share is None or notes["lowest_return"] is None:
             return
         drop = collapse.find_drop(watched, notes["lowest_return"], share, self.full_episodes)
-        drop = drop or self._lost_parent(row)
+        drop = drop or self._drop_from_warm_start(row)
         (found,) = self.session.devices.agree(drop is not None)
         if found:
             self._respond(drop)
 
     def rescue(self, row: Row) -> bool:
-        """Roll back networks that give bad numbers, if a rollback is left."""
+        """Roll back networks that give NaNs, if a rollback is left. Returns whether it did."""
         notes = self.session.notes
         if notes["best_score"] is None or notes["rollbacks"] >= self.config.guards.rollbacks:
             return False
         now = row[collapse.RETURN] if row["episode/count"] else 0
         return self._respond(collapse.Drop(notes["best_step"], notes["best_score"], now))
 
-    def _lost_parent(self, row: Row) -> collapse.Drop | None:
-        """A warm start can be ruined before it has a single training return to compare with."""
+    def _drop_from_warm_start(self, row: Row) -> collapse.Drop | None:
+        """Compare evaluations, as a warm start can collapse before any training episode ends."""
         notes, share = self.session.notes, self.config.guards.collapse_drop or 0
         best, now = notes["best_score"], row.get("eval/return", math.inf)
         if notes["best_step"] == notes["watch_from"] == 0 and now < best - share * abs(best):
@@ -57,11 +61,11 @@ class CollapseGuard:
         return None
 
     def _respond(self, drop: collapse.Drop | None) -> bool:
-        """Gives whether it has rolled back."""
+        """Report a drop, and roll back if that is possible. Returns whether it rolled back."""
         session, guards, notes = self.session, self.config.guards, self.session.notes
         notes["watch_from"] = session.step
         session.saver.wait()
-        session.devices.agree(True)  # the best checkpoint is on disk
+        session.devices.agree(True)  # a barrier: rank 0 has written the best checkpoint
         best = session.folder.checkpoints / str(notes["best_step"])
         (missing,) = session.devices.agree(not best.exists())
         roll_back = not missing and notes["rollbacks"] < guards.rollbacks
@@ -92,12 +96,9 @@ class CollapseGuard:
         table += [f"| {m.step:,} | {m.key} | {m.before:.3g} | {m.after:.3g} |" for m in moves[:12]]
         details = ["## What moved, in order", "\n".join(table)]
         command = f"{folder.argument} debug=collapse"
+        newest_first = sorted(folder.checkpoints.glob("[0-9]*"), key=lambda c: -int(c.name))
         kept = [folder.checkpoints / str(notes["best_step"])]
-        kept += [
-            c
-            for c in sorted(folder.checkpoints.glob("[0-9]*"), key=lambda c: -int(c.name))
-            if int(c.name) <= drop.peak_step
-        ]
+        kept += [c for c in newest_first if int(c.name) <= drop.peak_step]
         if before := next((checkpoint for checkpoint in kept if checkpoint.exists()), None):
             shutil.copytree(before, path / "before", dirs_exist_ok=True)
             details.append(f"`before/` keeps the checkpoint of step {int(before.name):,} for good.")

@@ -1,10 +1,9 @@
-"""Saying during training, once, that the policy is on its way to fail."""
+"""A single early warning that training is heading for a failed policy."""
 
 import functools
 import logging
 
 from rlpipe.diagnose.trend import Trend
-from rlpipe.env.task.env import TaskEnv
 from rlpipe.env.terms import bind_all, describe
 from rlpipe.evaluate.policies import Policy
 from rlpipe.evaluate.task_tests import Outcome, run_tests
@@ -20,15 +19,16 @@ TRIAL_AFTER = 300  # iterations. A shorter run soon ends with its tests anyway
 
 
 class LearningGuard:
-    """Warns of a policy that ends its episodes on purpose, or that a test's `watch` finds fault in.
+    """Warns if the policy ends its episodes on purpose, or if a test's `watch` finds a problem.
 
-    A watch is called with the `Trend`, the task, and a function that tries the policy in a few
-    episodes of the test. That gives an outcome only once, and otherwise None.
+    A watch is called with the `Trend`, the task, and a function that runs a few episodes of the
+    test on the current policy. That function returns an outcome once per run, and otherwise None.
     """
 
     def __init__(self, session: Session) -> None:
         self.session, config, env = session, session.config, session.trainer.env
-        self.trend = Trend(config, env.control_dt, env.episode_steps)
+        sizes = config.steps, config.batch_steps, config.rollout_steps
+        self.trend = Trend(config.task, *sizes, env.episode_steps, env.control_dt)
         for row in read_rows(session.folder.metrics_file):
             self.trend.add(row)
         tests = bind_all("tests", config.task.tests, positional=2)  # a typo shows before training
@@ -39,22 +39,22 @@ class LearningGuard:
         self.has_warned = False
 
     def inspect(self, row: Row) -> None:
-        """Take in one iteration's row."""
+        """Check one iteration's row."""
         session = self.session
         if not self.trend.add(row) or self.has_warned:
             return
         if session.step < session.config.steps and (problem := self._problem()):
             self.has_warned = True
             where = f"step {session.step:,} ({self.trend.spent:.0%} of the run)"
-            session.folder.say(f"\nWarning at {where}: {problem}", error=True)
+            log.warning(f"\nWarning at {where}: {problem}")
 
     def _problem(self) -> Problem | None:
-        problem, env = self.trend.quitting(), self.session.trainer.env.unwrapped
+        problem, task = self.trend.quitting(), self.session.trainer.env.task
         for name, watch in list(self.watches.items()):
-            if problem or not isinstance(env, TaskEnv):
+            if problem or task is None:
                 break
             try:
-                problem = watch(self.trend, env.task, functools.partial(self._try, name))
+                problem = watch(self.trend, task, functools.partial(self._try, name))
             except Exception as error:  # a warning must not cost the run
                 del self.watches[name]
                 log.info(f"task.tests.{name} cannot watch this run: {describe(error)}")

@@ -1,4 +1,4 @@
-"""The checks that follow every iteration: bad numbers, full buffers and a drifting carry."""
+"""The guards against NaNs and extreme values, contact overflows, and a mismatched carry."""
 
 import shlex
 import shutil
@@ -11,7 +11,6 @@ import numpy as np
 from rlpipe.diagnose import nans
 from rlpipe.diagnose.incidents import file_incident, incident_folder
 from rlpipe.env.faults import limit_of
-from rlpipe.env.task.env import TaskEnv
 from rlpipe.errors import RunFailed
 from rlpipe.learn.hooks import FIRST_BAD, Defect
 from rlpipe.learn.rollout import Rollout
@@ -27,21 +26,21 @@ from rlpipe.trees import to_arrays
 
 
 class NumberGuards:
-    """They file incidents, and end the run if the faults go on."""
+    """Files an incident for each new numerical fault, and ends the run if the faults persist."""
 
     def __init__(self, session: Session, rescue: Callable[[Row], bool]) -> None:
-        """`rescue` rolls ruined networks back, and says whether it could."""
+        """`rescue` rolls diverged networks back, and returns whether it could."""
         self.session, self.config, self.rescue = session, session.config, rescue
         self.earlier: Any = None  # the steps of the rollout before, as evidence
-        self.told: set[str] = set()
-        self.told_flags = 0  # of overflows
+        self.reported: set[str] = set()
+        self.reported_flags = 0  # of overflows
 
     def inspect(self, before: TrainState, rollout: Rollout, row: Row) -> None:
-        """`before` is the state that the iteration began with."""
+        """Check one iteration. `before` is the state that it began with."""
         session, guards = self.session, self.config.guards
         first_bad, source = int(row.pop(FIRST_BAD)), None
         if row["guard/bad_steps"]:
-            source = self._bad_world(before, rollout, row)
+            source = self._report_bad_world(before, rollout, row)
         elif row["guard/rejected_update"]:
             source = session.trainer.hooks.checked_names(before.learner)[first_bad]
             summary = f"{source} was not finite in the update that ended at step {session.step:,}."
@@ -58,15 +57,15 @@ class NumberGuards:
         elif streak >= guards.patience:
             raise RunFailed(
                 f"Bad values in {streak} iterations in a row (guards.patience), the latest in "
-                f"{source}. None reached the policy or a checkpoint. Mend the cause and resume."
+                f"{source}. None reached the policy or a checkpoint. Fix the cause and resume."
             )
         if row["guard/overflows"]:
-            self._overflow(int(row["guard/overflows"]), rollout)
+            self._report_overflow(int(row["guard/overflows"]), rollout)
         hooks, to_host = session.trainer.hooks, session.devices.to_host
-        if defect := hooks.defect(before.learner, rollout, row, to_host):
+        if defect := hooks.find_defect(before.learner, rollout, row, to_host):
             self._stop(defect)
 
-    def _bad_world(self, before: TrainState, rollout: Rollout, row: Row) -> str:
+    def _report_bad_world(self, before: TrainState, rollout: Rollout, row: Row) -> str:
         session, env = self.session, self.session.trainer.env
         culprit = nans.first_culprit(env, session.devices.to_host(rollout.info.fault))
         world = culprit.row * self.config.worlds // env.num_envs
@@ -78,37 +77,42 @@ class NumberGuards:
             f" in world {world} at step {at:,}. {row['guard/bad_steps']:.0f} steps of this "
             "iteration were bad; their worlds were reset and kept out of the update."
         )
-        if culprit.source.startswith("physics.") and isinstance(env.unwrapped, TaskEnv):
-            summary += f" {nans.about_time_step(env.unwrapped)}"
-        if self._is_news(culprit.source):
-            steps = [self.earlier, (rollout.trace, rollout.action, rollout.done)]
-            steps = session.devices.to_host([part for part in steps if part])
-            trace, action, done = jax.tree.map(lambda *parts: np.concatenate(parts), *steps)
-            end = len(done) - self.config.rollout_steps + culprit.time
-            start = 1 + max(np.flatnonzero(done[:end, culprit.row]), default=-1)
-            history = {name: values[start : end + 1, world] for name, values in trace.items()}
-            if session.devices.leads:
-                path = incident_folder(session.folder, "nan", session.step)
-                nans.save_history(
-                    path, env, history | {"action": action[start : end + 1, culprit.row]}
-                )
-            if session.devices.leads and isinstance(env.unwrapped, TaskEnv):
-                poses = np.nan_to_num(history["qpos"])
-                save_clip(path / "world", self.config, poses, {}, speed=0.25)
-                session.heartbeat.send(RENDER)
+        if advice := env.fault_advice(culprit.quantity):
+            summary += f" {advice}"
+        if self._should_report(culprit.source):
+            self._save_history(rollout, culprit, world)
         facts = {"world": world, "at_step": at, "value": str(culprit.value), "in_update": False}
         self._file_nan(before, culprit.source, summary, **facts)
         return culprit.source
 
-    def _is_news(self, source: str) -> bool:
+    def _save_history(self, rollout: Rollout, culprit: nans.Culprit, world: int) -> None:
+        """Save the faulty world's latest steps, as arrays, a plot and a video."""
+        session, env = self.session, self.session.trainer.env
+        steps = [self.earlier, (rollout.trace, rollout.action, rollout.done)]
+        steps = session.devices.to_host([part for part in steps if part])
+        if not session.devices.leads:
+            return
+        trace, action, done = jax.tree.map(lambda *parts: np.concatenate(parts), *steps)
+        end = len(done) - self.config.rollout_steps + culprit.time
+        start = 1 + max(np.flatnonzero(done[:end, culprit.row]), default=-1)
+        history = {name: values[start : end + 1, world] for name, values in trace.items()}
+        path = incident_folder(session.folder, "nan", session.step)
+        nans.save_history(path, env, history | {"action": action[start : end + 1, culprit.row]})
+        if env.scene:
+            save_clip(path / "world", self.config, np.nan_to_num(history["qpos"]), {}, speed=0.25)
+            session.heartbeat.send(RENDER)
+
+    def _should_report(self, source: str) -> bool:
         room = self.session.notes["nan_incidents"] < self.config.guards.max_incidents
-        return self.config.debug.stop_on_nan or (room and source.partition("[")[0] not in self.told)
+        return self.config.debug.stop_on_nan or (
+            room and source.partition("[")[0] not in self.reported
+        )
 
     def _file_nan(self, before: TrainState, source: str, summary: str, **facts: Any) -> None:
         session = self.session
-        if not self._is_news(source):
+        if not self._should_report(source):
             return
-        self.told.add(source.partition("[")[0])
+        self.reported.add(source.partition("[")[0])
         session.notes["nan_incidents"] += 1
         arrays = to_arrays(session.devices.to_host(before))
         if not session.devices.leads:
@@ -131,12 +135,12 @@ class NumberGuards:
             session.folder, "nan", session.step, source, summary, details, command, **facts
         )
 
-    def _overflow(self, count: int, rollout: Rollout) -> None:
+    def _report_overflow(self, count: int, rollout: Rollout) -> None:
         """File an incident if the engine has dropped contacts for a reason that is new."""
         session, config = self.session, self.config
         flags = session.devices.to_host(rollout.info.overflow).astype(int)
-        new = int(np.bitwise_or.reduce(flags, axis=None)) & ~self.told_flags
-        self.told_flags |= new
+        new = int(np.bitwise_or.reduce(flags, axis=None)) & ~self.reported_flags
+        self.reported_flags |= new
         if not (new and session.devices.leads):
             return
         model = open_scene(session.folder.model, config).model

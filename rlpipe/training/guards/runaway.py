@@ -1,4 +1,4 @@
-"""Watching for a value loss that grows without bound, and yet stays finite."""
+"""The guard against a value loss that diverges but stays finite."""
 
 import math
 
@@ -11,13 +11,13 @@ LOSS = "loss/value"
 
 
 class RunawayGuard:
-    """The first loss is that of a critic that knows nothing. No sound critic does much worse."""
+    """Reports a value loss far above the untrained critic's, which a sound critic never has."""
 
     def __init__(self, session: Session) -> None:
         self.session, self.factor = session, session.config.guards.value_runaway
 
     def inspect(self, row: Row) -> None:
-        """File one incident for each task that the run trains on."""
+        """Check one iteration's row. The incident is filed once, until the task is changed."""
         session, notes, loss = self.session, self.session.notes, row.get(LOSS, math.nan)
         if self.factor is None or not math.isfinite(loss) or notes.get("ran_away"):
             return
@@ -29,10 +29,8 @@ class RunawayGuard:
 
     def _report(self, first: float, row: Row) -> None:
         session, folder = self.session, self.session.folder
-        rows, keys = (
-            [*read_rows(folder.metrics_file), row],
-            [LOSS, "reward/total", "episode/length"],
-        )
+        rows = [*read_rows(folder.metrics_file), row]
+        keys = [LOSS, "reward/total", "episode/length"]
         figure, axes = panels(keys, "environment steps")
         for axis, key in zip(axes, keys, strict=True):
             axis.plot(*series(rows, key))

@@ -1,24 +1,39 @@
-"""How well recorded episodes follow their clip, and where along it they fail."""
+"""Recorded episodes and motion clips: episodes saved as a clip, and how well they track one."""
 
 from pathlib import Path
 
 import numpy as np
 
-from rlpipe.evaluate.recording import Episodes
 from rlpipe.robots import geometry
-from rlpipe.scene.motion.clip import body_frames, in_heading_frame
+from rlpipe.scene.motion.clip import Skeleton, body_frames, in_heading_frame
 from rlpipe.scene.scene import Scene
 from rlpipe.tracking.plots import panels
 
 SHOWN, BARS = 8, 40  # clips; bins of the failures
 
 
-def plot_along_clip(scene: Scene, episodes: Episodes, file: Path) -> None:
-    """For each clip, the bodies' error over its time, and the episodes that ended early."""
+def clip_arrays(scene: Scene) -> dict[str, np.ndarray]:
+    """The arrays with which episodes.npz can itself be used as a clip."""
+    skeleton = Skeleton(scene.model, scene.robots[0].info.base)
+    return {
+        "joint_names": np.array(skeleton.joint_names),
+        "robot_qpos": np.array(skeleton.addresses),
+    }
+
+
+def plot_tracking(scene: Scene, episodes: dict[str, np.ndarray], folder: Path) -> Path | None:
+    """Plot each clip's tracking error over time, and where along it episodes failed.
+
+    Returns the plot's file, or None if the episodes follow no clip.
+    """
+    if scene.clip is None or "clip_frame" not in episodes:
+        return None
     clip, bodies = scene.clip, geometry.subtree(scene.model, scene.robots[0].base)
-    assert clip
-    wanted = in_heading_frame(*body_frames(scene.model, clip.qpos, bodies))
-    frames, lengths = episodes["clip_frame"], episodes["length"]
+
+    def positions(qpos: np.ndarray) -> np.ndarray:
+        return in_heading_frame(*body_frames(scene.model, qpos, bodies))
+
+    wanted, frames, lengths = positions(clip.qpos), episodes["clip_frame"], episodes["length"]
     played = clip.file[frames[:, 0]]
     files = np.unique(played)[:SHOWN]
     titles = [f"{clip.names[f]}: {what}" for f in files for what in ("error (mm)", "failures")]
@@ -28,12 +43,8 @@ def plot_along_clip(scene: Scene, episodes: Episodes, file: Path) -> None:
         table = np.full((len(own), lengths[own].max() + 1), np.nan)
         for row, episode in zip(table, own, strict=True):
             steps = slice(lengths[episode] + 1)
-            places = in_heading_frame(
-                *body_frames(scene.model, episodes["qpos"][episode, steps], bodies)
-            )
-            row[steps] = 1e3 * np.linalg.norm(places - wanted[frames[episode, steps]], axis=2).mean(
-                1
-            )
+            gaps = positions(episodes["qpos"][episode, steps]) - wanted[frames[episode, steps]]
+            row[steps] = 1e3 * np.linalg.norm(gaps, axis=2).mean(axis=1)
         time = np.arange(table.shape[1]) / clip.fps
         errors.fill_between(time, np.nanmin(table, 0), np.nanmax(table, 0), alpha=0.25, lw=0)
         errors.plot(time, np.nanmean(table, 0))
@@ -45,4 +56,5 @@ def plot_along_clip(scene: Scene, episodes: Episodes, file: Path) -> None:
         )
         for axis in (errors, failures):
             axis.title.set_fontsize(9)
-    figure.savefig(file, dpi=100)
+    figure.savefig(file := folder / "eval_clip.png", dpi=100)
+    return file
