@@ -124,8 +124,8 @@ def runs_in(client, experiment="rlpipe", **options):
 @contextlib.contextmanager
 def mlflow_server(home):
     """A real tracking server on loopback, which also takes the artifacts. Gives its port."""
-    from rlpipe.cli.ui import QUIET
     from rlpipe.tracking.mlflow.location import ENVIRONMENT
+    from rlpipe.tracking.mlflow.ui import QUIET
 
     port, store = free_port(), empty_store(home / "server.db")
     options = ["--backend-store-uri", f"sqlite:///{store}", "--workers", "1", "--port", str(port)]

@@ -1,4 +1,4 @@
-"""`rlpipe check`: everything that can be known about a robot and a task without training."""
+"""`rlpipe check`: examine a robot and a task without training."""
 
 import os
 import re
@@ -28,7 +28,7 @@ from rlpipe.system.secrets import masked
 
 
 def run(request: Request) -> int:
-    """Exit 2 if the config as given would not train, and 0 otherwise."""
+    """Print the report. Exit with 2 if the config would not train, and with 0 otherwise."""
     config = request.training_config()
     name = (
         re.sub(r"\W", "_", Path(config.robot.path).stem) if config.robot.path else config.robot.name
@@ -38,7 +38,7 @@ def run(request: Request) -> int:
     with tempfile.TemporaryDirectory() as scratch:
         model = Path(scratch, "model")
         description = build_for_engine(config, model)
-        # An engine that cannot take the robot is a finding here, and no error.
+        # An engine that cannot take the robot is reported below, and raises no error.
         on_host = updated(config, {"physics.engine": HOST_ENGINE})
         resolved, remarks = resolve(on_host, description, model)
         config = updated(resolved, {"physics.engine": config.physics.engine})
@@ -71,7 +71,7 @@ def run(request: Request) -> int:
 def _examine_robot(
     config: Config, model: Path, place: Path, name: str, remarks: list[str], typed: list[str]
 ) -> list[str]:
-    """Print what was inferred, and write it to `place`. Gives what would stop training."""
+    """Print what was inferred, and write it to `place`. Returns the problems found."""
     scene, description = open_scene(model, config), store.load_description(model)
     print(describe_robot(scene), *remarks, "\nChanges to the model:", sep="\n")
     print("\n".join(f"  {change}" for change in description.changes or ["none"]))
@@ -90,7 +90,7 @@ def _examine_robot(
         allow_unicode=True,
         default_flow_style=None,
     )
-    # It may hold the user's edits.
+    # An existing file may hold the user's edits.
     if file.exists() and file.read_bytes() != text.encode():
         file = file.with_stem(f"{file.stem}_new")
     file.write_text(text, encoding="utf-8")
@@ -105,7 +105,7 @@ def _examine_robot(
 
 
 def _check_engines(model: mujoco.MjModel, config: Config) -> tuple[Config, list[str]]:
-    """Report on all engines. Gives the config on its own engine, and what stops that one."""
+    """Report on each engine. Returns the config with the chosen engine, and its problems."""
     chosen: str = config.physics.engine
     if chosen == "auto":
         chosen = choose_engine(model, chosen, config.device, config.launcher.kind == "local")[0]
@@ -117,7 +117,7 @@ def _check_engines(model: mujoco.MjModel, config: Config) -> tuple[Config, list[
             found[need.problem] = " ".join(need.overrides)
         lines = [f"{cause}. Fix: {fix}" for cause, fix in found.items()]
         verdict = "cannot train this" if found else "fine"
-        print(f"\nphysics={engine}{' (chosen)' * (engine == chosen)}: {verdict}")
+        print(f"\nphysics={engine}{' (chosen)' if engine == chosen else ''}: {verdict}")
         print("\n".join(f"  {line}" for line in [*lines, *need.report().splitlines()]))
         if found:
             fixes = dict.fromkeys(" ".join(found.values()).split())

@@ -1,9 +1,9 @@
-"""`rlpipe compare`: configs ranked by their evaluation, each with all its seeds taken together."""
+"""`rlpipe compare`: rank configs by their evaluation, averaged over seeds."""
 
 import csv
 import io
+import logging
 import shutil
-import sys
 import tempfile
 from pathlib import Path
 
@@ -11,18 +11,21 @@ import numpy as np
 from tabulate import tabulate
 
 from rlpipe.cli.selection import readable_runs
-from rlpipe.cli.status import study_table
 from rlpipe.config.compose import compose
 from rlpipe.config.scores import AUTO
 from rlpipe.errors import UserError, suggest
 from rlpipe.prepare.request import Request
 from rlpipe.runs.files import write_bytes
+from rlpipe.runs.folder import RunFolder
 from rlpipe.runs.study import Study
 from rlpipe.runs.verdict import FAILED
+from rlpipe.search.report import analyze_study
 from rlpipe.tracking.comparison import Curves, draw, read_curves
 from rlpipe.tracking.plots import headline_keys
 from rlpipe.tracking.ranking import Group, Ranking, rank, rank_folder, summarize, with_interval
 from rlpipe.tracking.report import LAST_SHARE, SCORE, TESTS, RunReport
+
+log = logging.getLogger(__name__)
 
 Results = dict[str, tuple[float, float]]  # mean and interval, by metric
 NARROWEST = 120  # columns that the table may take, however narrow the terminal
@@ -31,28 +34,17 @@ NARROWEST = 120  # columns that the table may take, however narrow the terminal
 def run(request: Request) -> int:
     """Print the ranking, and write compare.csv and compare.png."""
     place, folders = readable_runs(request)
-    curves: dict[RunReport, Curves] = {}
-    for folder in folders:
-        try:
-            report = RunReport(folder)
-            if report.step is not None:
-                curves[report] = read_curves(report)
-            else:
-                print(f"Leaving out {folder.path}: it has logged no iteration.", file=sys.stderr)
-        except (UserError, OSError) as error:
-            print(f"Leaving out {folder.path}: {error}", file=sys.stderr)
-    if not curves:
-        raise UserError("None of these runs has logged an iteration yet.")
-    wish, runs = compose(request.trials[0], request.sources).compare, list(curves)
-    _require_metric(wish.metric, runs)
-    if wish.metric == wish.direction == AUTO:
+    curves = _read_runs(folders)
+    asked, runs = compose(request.trials[0], request.sources).compare, list(curves)
+    _require_metric(asked.metric, runs)
+    if asked.metric == asked.direction == AUTO:
         ranking, study = rank_folder(runs, Study.at(place))
     else:
-        ranking, study = rank(runs, wish.metric, wish.direction), None
+        ranking, study = rank(runs, asked.metric, asked.direction), None
     keys = headline_keys(curves.values())
     for repeat, counted in ranking.repeats.items():
         cause = f"it has the config and the seed of {counted.folder.path}"
-        print(f"Leaving out {repeat.folder.path}: {cause}.", file=sys.stderr)
+        log.warning(f"Leaving out {repeat.folder.path}: {cause}.")
     tested = list(dict.fromkeys(key for run in runs for key in run.scores if key.startswith(TESTS)))
     shown = list(dict.fromkeys([ranking.metric, SCORE, *tested[:1], *keys]))
     results = [_results(group, keys, [*shown, *tested], curves) for group in ranking.groups]
@@ -62,7 +54,9 @@ def run(request: Request) -> int:
     )
     files = f"Table: {table}\nCurves: {plot}"
     if study:
-        print(_about_study(study), files, sep="\n")
+        tables, figure = analyze_study(study)
+        (history,) = _write(study.path, {"study.png": figure})
+        print(f"{tables}\n\nHistory and importance: {history}\n{files}")
         return 0
     columns = (
         "eval/* is each run's final or latest evaluation. The other columns are means\n"
@@ -74,24 +68,27 @@ def run(request: Request) -> int:
     return 0
 
 
+def _read_runs(folders: list[RunFolder]) -> dict[RunReport, Curves]:
+    """The runs that have results, with their learning curves. The others get a warning."""
+    curves = {}
+    for folder in folders:
+        try:
+            report = RunReport(folder)
+            if report.step is not None:
+                curves[report] = read_curves(report)
+            else:
+                log.warning(f"Leaving out {folder.path}: it has logged no iteration.")
+        except (UserError, OSError) as error:
+            log.warning(f"Leaving out {folder.path}: {error}")
+    if not curves:
+        raise UserError("None of these runs has logged an iteration yet.")
+    return curves
+
+
 def _require_metric(metric: str, runs: list[RunReport]) -> None:
     if metric != AUTO and all(run.result(metric) is None for run in runs):
         known = {key for run in runs for key in (*run.scores, *(run.last_row or {}))}
         raise UserError(f"compare.metric={metric}: no run has logged it. {suggest(metric, known)}")
-
-
-def _about_study(study: Study) -> str:
-    """Its trials from best to worst, and each key's importance. It also writes study.png."""
-    from rlpipe.search import history, optimizer
-
-    trials = study.trials()
-    shares = optimizer.importances(study, trials)
-    (plot,) = _write(study.path, {"study.png": history.draw(study, trials, shares)})
-    ordered = study.ranked(trials) + [trial for trial in trials if trial.state == "unfinished"]
-    weights = tabulate(shares.items(), ["key", "importance"], floatfmt=".2f") + "\n\n"
-    return (
-        f"{study_table(study, ordered)}\n\n{weights * bool(shares)}History and importance: {plot}"
-    )
 
 
 def _results(
@@ -108,7 +105,7 @@ def _counts(group: Group) -> list[int]:
 
 
 def _table(ranking: Ranking, results: list[Results], keys: list[str]) -> str:
-    """One line a config. Metrics that do not fit are left to the CSV."""
+    """The ranking with one line per config. Metrics that do not fit are only in the CSV."""
     width = max(NARROWEST, shutil.get_terminal_size().columns)
     for shown in range(len(keys), 0, -1):
         rows = [
@@ -124,7 +121,7 @@ def _table(ranking: Ranking, results: list[Results], keys: list[str]) -> str:
 
 
 def _csv(ranking: Ranking, results: list[Results]) -> bytes:
-    """Each text starts with a config key or a metric's group, so none passes for a formula."""
+    """The content of compare.csv. No text cell starts like a spreadsheet formula."""
     columns = [column for key in results[0] for column in (key, f"{key} ci95")]
     text = io.StringIO()
     writer = csv.writer(text)
@@ -136,7 +133,7 @@ def _csv(ranking: Ranking, results: list[Results]) -> bytes:
 
 
 def _write(place: Path, contents: dict[str, bytes]) -> list[Path]:
-    """Into `place`, or into a new temporary folder if that cannot be written to."""
+    """Write files into `place`, or into a temporary folder if that fails. Returns the paths."""
     try:
         for name, content in contents.items():
             write_bytes(place / name, content)

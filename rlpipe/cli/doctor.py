@@ -1,4 +1,4 @@
-"""`rlpipe doctor`: what this machine can do, and the fix for what it cannot."""
+"""`rlpipe doctor`: check this machine's set-up, and suggest fixes."""
 
 import json
 import os
@@ -24,7 +24,7 @@ Finding = tuple[Literal["ok", "note", "FAULT"], str]
 
 
 def run(request: Request) -> int:
-    """Exit 1 if something would stop or spoil training."""
+    """Print the findings. Exit with 1 if any would stop training or corrupt its results."""
     config = compose(request.overrides, request.sources)
     sections = {
         "Versions": _versions(),

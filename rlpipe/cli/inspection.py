@@ -1,7 +1,7 @@
-"""What the commands that run JAX in their own process share: a config, a model and a policy."""
+"""Opening a stored run for the commands that run JAX themselves: eval, play and export."""
 
+import logging
 import os
-import sys
 import tempfile
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
@@ -25,10 +25,12 @@ from rlpipe.runs.checkpoints import Checkpoint
 from rlpipe.runs.folder import RunFolder
 from rlpipe.runs.provenance import starts
 
+log = logging.getLogger(__name__)
+
 
 @dataclass(frozen=True)
-class Subject:
-    """A run, with the config and the model that a command looks at it with."""
+class OpenedRun:
+    """A stored run, with the config and the model that a command uses for it."""
 
     config: Config
     model: Path
@@ -36,11 +38,11 @@ class Subject:
     typed: Collection[str] = ()  # keys whose files are read as they are now
 
     def checkpoint(self) -> Checkpoint:
-        """The one that `checkpoint.load` picks."""
+        """The checkpoint that `checkpoint.load` selects."""
         return checkpoints.find(self.folder.path, self.config.checkpoint.load)
 
     def rival(self) -> Path:
-        """The checkpoint of the opponent, in a task that has one from a run."""
+        """The folder of the opponent's checkpoint, for `task.opponent.kind=run`."""
         opponent, trained = self.config.task.opponent, self.folder.config().task.opponent
         typed = opponent and is_typed("task.opponent.run", opponent.run, self.typed)
         if opponent and opponent.run and (typed or not (trained and trained.run == opponent.run)):
@@ -49,8 +51,8 @@ class Subject:
 
 
 @contextmanager
-def opened_run(request: Request, reads_typed: bool = False) -> Iterator[Subject]:
-    """A run, set up for this machine's device, whichever it was trained on.
+def opened_run(request: Request, reads_typed: bool = False) -> Iterator[OpenedRun]:
+    """Open the requested run on this machine's device, whichever device it was trained on.
 
     With `reads_typed`, a file that the command names is read, even if the run has a copy of it.
     """
@@ -60,7 +62,7 @@ def opened_run(request: Request, reads_typed: bool = False) -> Iterator[Subject]
     changes: dict[str, object] = {"device": choose_device(config)}
     if changes["device"] != frozen.device and not request.names("physics", "physics.engine"):
         changes["physics.engine"] = "auto"
-    if not request.names("seed"):  # the episodes of every run's final score
+    if not request.names("seed"):  # the seed of every run's final evaluation
         changes["seed"] = 0
     # Rough ground brings a height scan along, which a flat-ground policy has no input for.
     group = config.network.actor_group
@@ -72,17 +74,17 @@ def opened_run(request: Request, reads_typed: bool = False) -> Iterator[Subject]
     changed = differences(frozen, config)
     if any(under(key, MODEL) for key in changed) or types_model_file(config, typed):
         with planned(config, folder, typed) as plan:
-            yield Subject(plan.config, plan.model, folder, typed)
+            yield OpenedRun(plan.config, plan.model, folder, typed)
     else:
         with sound_model(folder, config.accept_changes) as model:
             config, remarks = with_engine(config, model)
             for remark in remarks:
                 print(remark)
-            yield Subject(config, model, folder, typed)
+            yield OpenedRun(config, model, folder, typed)
 
 
 def results_folder(run: RunFolder) -> RunFolder:
-    """Where a command's results go: into the run's folder, unless that is read-only."""
+    """The folder for a command's results: the run's own, or another if that is read-only."""
     if os.access(run.path, os.W_OK):
         return run
     place = Path("outputs", "read-only", f"{run.path.name}-{run.status()['uid'][:6]}")
@@ -99,5 +101,7 @@ def results_folder(run: RunFolder) -> RunFolder:
 def _warn_of_edits(folder: RunFolder, config: Config) -> None:
     edited, upgraded = starts.changed_code(starts.last_begun(folder), config)
     changed = [f"the code of {term}" for term in edited + upgraded]
-    for what in changed + ["model/"] * model_was_edited(folder):
-        print(f"Warning: {what} has changed since the run trained.", file=sys.stderr)
+    if model_was_edited(folder):
+        changed.append("model/")
+    for what in changed:
+        log.warning(f"Warning: {what} has changed since the run trained.")

@@ -24,7 +24,7 @@ NO_LOCAL_RUN = {"-m", "--multirun", "--cfg", "-h", "--help", "launcher=slurm"}
 
 
 def split_command(arguments: list[str]) -> tuple[str, list[str]]:
-    """The command's name, and its own arguments."""
+    """Split the command line into the command's name and its arguments."""
     if not arguments or "=" in arguments[0] or arguments[0].startswith(("-", "~")):
         return "train", arguments
     if arguments[0] not in COMMANDS:
@@ -33,7 +33,7 @@ def split_command(arguments: list[str]) -> tuple[str, list[str]]:
 
 
 def run(arguments: list[str]) -> int:
-    """Run one command, and give its exit status."""
+    """Run one command, and return its exit status."""
     command, arguments = split_command(arguments)
     from rlpipe.cli.help import shown_config, usage
     from rlpipe.prepare.request import parse

@@ -33,7 +33,7 @@ ENDLESS_STEPS = 2**29
 
 
 def run(request: Request) -> int:
-    """Film or show a run's policy, or a dummy agent."""
+    """Record or show a run's policy, a zero or random agent, or the task's motion clip."""
     config, origin = training_config(request.overrides, request.sources)
     restart_under_mjpython(config.play.viewer)
     if config.agent != "policy" and not (config.exp_dir and RunFolder(config.exp_dir).holds_run()):
@@ -101,7 +101,7 @@ def _runner(
 
 
 class _Playback:
-    """The task's clip itself, in the place of a `PolicyRunner`."""
+    """Plays the task's motion clip, through the same methods as a `PolicyRunner`."""
 
     def __init__(self, config: Config, model: Path) -> None:
         self.scene = open_scene(model, config)

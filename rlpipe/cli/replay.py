@@ -33,14 +33,14 @@ def run(request: Request) -> int:
         )
     path, facts = found[name]
     before = checkpoints.find(path / "before", "latest")
-    config = validate(before.notes["config"])  # as it was then
+    config = validate(before.notes["config"])  # the config at the time of the incident
     config = updated(config, {"device": choose_device(asked)})
     os.environ.update(jax_environment(config))
     print(f"Replaying {name}: {facts['summary']}", flush=True)
     from rlpipe.training.replay import replay
 
     with sound_model(folder, asked.accept_changes) as model:
-        folder.model = model  # which is another folder if model/ had to be built anew
+        folder.model = model  # a temporary folder if model/ had to be rebuilt
         finding = replay(config, folder, before)
         if os.access(path, os.W_OK) and asked.render.backend != "none":
             for clip in path.glob(f"*{UNRENDERED}"):
@@ -48,7 +48,7 @@ def run(request: Request) -> int:
                 update_evidence(path)
     if finding is None:
         print(
-            "Nothing went wrong this time. Either the cause has been mended, or the iteration ran "
+            "Nothing went wrong this time. Either the cause has been fixed, or the iteration ran "
             "on a GPU or with Warp, which do not repeat bit for bit."
         )
         return 0

@@ -3,10 +3,10 @@
 import shlex
 from pathlib import Path
 
-from rlpipe.cli.status import study_table
 from rlpipe.prepare.request import Request
 from rlpipe.runs.folder import RunFolder
 from rlpipe.runs.study import BEST
+from rlpipe.search.report import study_table
 from rlpipe.search.study_setup import run_study
 
 
@@ -19,7 +19,7 @@ def run(request: Request) -> int:
     print(f"\n{study_table(study, trials)}")
     unfinished = len(study.ranked(trials)) < max(len(trials), study.record.search.trials)
     if unfinished:
-        print("The same command goes on with the study.")
+        print("The same command resumes the study.")
     if winner := study.winner(trials):
         folder = shlex.split(place)[0].partition("=")[2]
         again = shlex.join(["--config-dir", folder, "--config-name", Path(BEST).stem])

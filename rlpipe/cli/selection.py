@@ -1,4 +1,4 @@
-"""Finding the stored runs that a command is about."""
+"""Finding the stored runs that a command applies to."""
 
 import logging
 from pathlib import Path
@@ -21,7 +21,7 @@ def named_run(request: Request) -> tuple[Config, RunFolder]:
         folder = RunFolder.existing(request.exp_dir)
     elif runs := find_all_runs("outputs"):
         folder = max(runs, key=_last_change)
-        log.info(f"No exp_dir was given, so this is about the latest run: {folder.argument}")
+        log.info(f"No exp_dir was given, so the latest run is used: {folder.argument}")
     else:
         raise UserError("There is no run under outputs/. Name one with exp_dir=FOLDER.")
     frozen = folder.config()
@@ -29,8 +29,8 @@ def named_run(request: Request) -> tuple[Config, RunFolder]:
     same = (f"task={frozen.task.name}", f"robot={frozen.robot.name}")
     overrides = [line for line in request.overrides if line not in same]
     if frozen.render.backend == "none" and not request.names("render"):
-        overrides.insert(0, "render.backend=auto")  # that choice was about training
-    overrides.insert(0, "checkpoint.load=latest")  # the run's own value was about init_from
+        overrides.insert(0, "render.backend=auto")  # the run's render=none applied to training
+    overrides.insert(0, "checkpoint.load=latest")  # the run's own value applied to init_from
     if any(key_of(line) == "task" for line in overrides):
         raise UserError(f"{folder.path} is a run of task={frozen.task.name}. Leave task= out.")
     config = compose(overrides, request.sources, frozen)
@@ -40,8 +40,8 @@ def named_run(request: Request) -> tuple[Config, RunFolder]:
 
 
 def all_runs(request: Request) -> tuple[Path, list[RunFolder]]:
-    """exp_dir, and every run at or below it, however damaged."""
-    compose(request.trials[0], request.sources)  # for its errors
+    """The path of exp_dir, and every run at or below it, including unreadable ones."""
+    compose(request.trials[0], request.sources)  # validates the overrides
     place = Path(request.exp_dir or "outputs").expanduser()
     if not (runs := find_all_runs(place)):
         raise UserError(f"There is no run in {place}. Name a run or a sweep with exp_dir=FOLDER.")
@@ -49,7 +49,7 @@ def all_runs(request: Request) -> tuple[Path, list[RunFolder]]:
 
 
 def readable_runs(request: Request) -> tuple[Path, list[RunFolder]]:
-    """exp_dir, and the readable runs at or below it. Each damaged one gets a warning."""
+    """The path of exp_dir, and the readable runs at or below it. Warns of damage."""
     place, runs = all_runs(request)
     faults = {run: recovery.why_unreadable(run) for run in runs}
     if all(faults.values()):
@@ -62,16 +62,8 @@ def readable_runs(request: Request) -> tuple[Path, list[RunFolder]]:
     return place, [run for run, fault in faults.items() if not fault]
 
 
-def damage_note(folder: RunFolder) -> str | None:
-    """What is damaged in a run that can still be read, and the command that repairs it."""
-    if not (faults := ", and ".join(recovery.damage(folder).values())):
-        return None
-    fix = f"The run's other files stand in; `rlpipe {folder.argument}` repairs and resumes it."
-    return f"{faults}. {fix}"
-
-
 def _warn_of_damage(folder: RunFolder) -> None:
-    if note := damage_note(folder):
+    if note := recovery.damage_note(folder):
         log.warning(f"Warning: {folder.path}: {note}")
 
 

@@ -10,7 +10,7 @@ from rlpipe.search.sweep_runner import run_sweep, sweep_trials
 
 
 def run(request: Request) -> int:
-    """Train or resume what the request names, and give the exit status."""
+    """Train or resume the requested runs, and return the exit status."""
     if request.searches:
         from rlpipe.cli import search  # Optuna is an extra
 

@@ -1,5 +1,6 @@
 """Which parts of a config decide what is learnt, and how two configs differ in them."""
 
+import functools
 import hashlib
 import json
 from collections.abc import Iterable, Sequence
@@ -37,7 +38,12 @@ LONGEST_VALUE = 24
 
 def under(key: str, sections: Iterable[str]) -> bool:
     """Whether a dotted key is one of the sections, or lies in one."""
-    return f"{key}.".startswith(tuple(f"{section}." for section in sections))
+    return f"{key}.".startswith(_prefixes(tuple(sections)))
+
+
+@functools.lru_cache(maxsize=1024)  # `under` is called for each key of each run
+def _prefixes(sections: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(f"{section}." for section in sections)
 
 
 def training_values(config: Config) -> dict[str, Any]:

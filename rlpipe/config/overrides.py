@@ -1,7 +1,9 @@
 """Overrides as people type them, made fit for Hydra's grammar."""
 
 import contextlib
+import functools
 import itertools
+import logging
 import math
 import os
 import re
@@ -16,6 +18,8 @@ from rlpipe.config.sections.search import MAX_TRIALS, Axis, Space
 from rlpipe.config.sources import DEFAULT_SOURCES, Sources
 from rlpipe.config.yaml_files import MAX_DEPTH, TOO_DEEP
 from rlpipe.errors import UserError
+
+log = logging.getLogger(__name__)
 
 PATH_KEYS = {
     "exp_dir",
@@ -163,29 +167,34 @@ def _protect(override: str, multirun: bool) -> str:
     if name == "task.clip" and value.startswith("[") and value.endswith("]"):
         if "'" in value[:2] or '"' in value[:2]:
             return override
-        return f"{key}=[" + ",".join(quote(p.strip()) for p in _split_paths(value[1:-1])) + "]"
+        clips = _split_values(name, value[1:-1], strip=True)
+        return f"{key}=[" + ",".join(map(quote, clips)) + "]"
     is_prose = name == "notes" or (name == "name" and ", " in value)
-    several = multirun and name != "exp_dir" and not is_prose
-    if several and (listed := re.fullmatch(r"choice\((.*)\)", value)):
-        return f"{key}=" + ",".join(quote(part.strip()) for part in _split_paths(listed[1]))
-    parts = _split_paths(value) if several else [value]
-    return f"{key}=" + ",".join(quote(part) for part in parts)
+    if not multirun or is_prose or name in ("exp_dir", "tracking.uri"):
+        return f"{key}={quote(value)}"
+    listed = re.fullmatch(r"choice\((.*)\)", value)
+    parts = _split_values(name, listed[1] if listed else value, strip=bool(listed))
+    return f"{key}=" + ",".join(map(quote, parts))
 
 
 def _is_quoted(value: str) -> bool:
     return len(value) > 1 and value[0] in "'\"" and (value[-1] in "'\"" or f"{value[0]}," in value)
 
 
-def _split_paths(text: str) -> list[str]:
-    """A comma parts two values, unless it is escaped, or within a URI or a path that exists."""
-    pieces = [piece.replace("\\,", ",") for piece in re.split(r"(?<!\\),", text)]
-    if "://" in pieces[0]:
-        return re.split(r",(?=[\w+]+://)", ",".join(pieces))
-    paths = []
-    while pieces:
-        joined = [",".join(pieces[:count]) for count in range(1, len(pieces) + 1)]
-        found = [n for n, path in enumerate(joined) if os.path.exists(os.path.expanduser(path))]
-        last = max(found, default=0)
-        paths.append(joined[last])
-        del pieces[: last + 1]
-    return paths
+def _split_values(key: str, text: str, strip: bool) -> list[str]:
+    """Split a list of paths or names at each comma that no backslash escapes."""
+    values = [part.replace("\\,", ",") for part in re.split(r"(?<!\\),", text)]
+    if strip:
+        values = [value.strip() for value in values]
+    missing = [value for value in values if not os.path.exists(os.path.expanduser(value))]
+    if len(values) > 1 and missing and key not in TEXT_KEYS:
+        _warn_of_split(key, missing[0])
+    return values
+
+
+@functools.cache  # a command parses its overrides several times
+def _warn_of_split(key: str, path: str) -> None:
+    log.warning(
+        f"Warning: {key} was split at its commas, and {path} does not exist. For a comma inside "
+        f"a path, write \\, or quote the path, as in \"{key}='a,b'\"."
+    )

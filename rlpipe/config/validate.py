@@ -12,7 +12,7 @@ from pydantic import BaseModel, ValidationError
 from rlpipe.config.concealment import conceal
 from rlpipe.config.migrate import migrate_config
 from rlpipe.config.schema import Config
-from rlpipe.config.yaml_files import parse_yaml, read_text
+from rlpipe.config.yaml_files import parse_stored_yaml, read_text
 from rlpipe.errors import UserError, suggest
 
 
@@ -41,7 +41,7 @@ def read_config(path: Path) -> Config:
 
 @functools.lru_cache(maxsize=2048)  # a command looks at each trial of a sweep many times
 def _parse(text: str) -> Config:
-    values = parse_yaml(text, yaml.CSafeLoader)
+    values = parse_stored_yaml(text)
     if not isinstance(values, dict):
         raise UserError("it holds no config")
     return validate(migrate_config(values))

@@ -1,5 +1,8 @@
 """Reading YAML within limits of size, so that no file can hang a command or exhaust its memory."""
 
+import contextlib
+import functools
+import pickle
 import re
 from collections.abc import Hashable
 from pathlib import Path
@@ -15,6 +18,7 @@ MAX_DEPTH = 32
 CHARACTERS_PER_VALUE = 100  # a long text counts as several values
 VALUES_PER_INTERPOLATION = 20  # about what it costs to resolve one
 INTERPOLATION = re.compile(r"(?<!\\)\$\{\s*(?:oc\.select:\s*)?(\.*)([\w.\[\]-]+)\s*[},]")
+TOP_LEVEL_KEY = re.compile(r"^(?=\w+:\s)", re.MULTILINE)
 TOO_DEEP = f"nests more than {MAX_DEPTH} levels deep"
 TOO_LARGE = f"holds more than {MAX_VALUES:,} values"
 
@@ -69,6 +73,27 @@ def parse_yaml(text: str, loader: type[yaml.CSafeLoader] = HydraLoader) -> Any:
         raise UserError(line + ", ".join(filter(None, (error.context, error.problem)))) from None
     except (yaml.YAMLError, ValueError, LookupError, AttributeError) as error:  # as for `!!bool x`
         raise UserError(str(error).partition("\n")[0]) from None
+
+
+def parse_stored_yaml(text: str) -> Any:
+    """The values in a run's config file, as `parse_yaml` reads them with PyYAML's own rules.
+
+    The runs of a sweep have most top-level sections in common, so each distinct section is parsed
+    once. A text that is long, has anchors or does not split into sections is parsed as a whole.
+    """
+    if len(text) < MAX_VALUES // 2 and "&" not in text:
+        with contextlib.suppress(UserError):
+            parts = filter(None, TOP_LEVEL_KEY.split(text))
+            sections = [pickle.loads(_parsed_section(part)) for part in parts]
+            if sections and all(isinstance(section, dict) for section in sections):
+                return {key: value for section in sections for key, value in section.items()}
+    return parse_yaml(text, yaml.CSafeLoader)
+
+
+@functools.lru_cache(maxsize=1024)
+def _parsed_section(text: str) -> bytes:
+    """A section's values, pickled so that each caller can cheaply get a copy of its own."""
+    return pickle.dumps(parse_yaml(text, yaml.CSafeLoader))
 
 
 def read_yaml(file: Path) -> tuple[str, Any]:

@@ -1,4 +1,4 @@
-"""The lines that say what is about to train."""
+"""The summary of a run's config that is printed when it starts."""
 
 from rlpipe.config.schema import Config
 from rlpipe.config.sections.schedules import Schedule
@@ -6,7 +6,7 @@ from rlpipe.system.resources import accelerator_plugins, visible_gpus
 
 
 def describe(config: Config) -> str:
-    """The task, the sizes, and then the recipe."""
+    """The lines that name the task, robot, device, sizes, network and recipe."""
     network = config.network
     task, learner = config.task, config.algorithm.target.rpartition(".")[2]
     if config.learning is not config.algorithm:
@@ -26,7 +26,7 @@ def describe(config: Config) -> str:
 
 
 def _recipe(config: Config) -> list[str]:
-    """What a methods section would say first. config.yaml has the rest."""
+    """The main choices of the recipe, the algorithm and the schedules, one per line."""
     task, recipe, lines = config.task, config.recipe, []
     if recipe.name:
         parts = [f"{len(task.rewards)} rewards"]

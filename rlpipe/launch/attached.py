@@ -16,15 +16,15 @@ POLL_S = 0.2
 
 
 def command(arguments: list[str]) -> list[str]:
-    """The command line of a training that does not outlive this process."""
+    """The command line of a training process that stops when this process ends."""
     return [sys.executable, "-u", "-m", "rlpipe.launch.attached", str(os.getpid()), *arguments]
 
 
 @contextlib.contextmanager
 def ending_after(process: "subprocess.Popen[str]") -> Iterator[None]:
-    """Hold back a SIGTERM that would end this program, until `process` has saved and ended.
+    """Forward SIGTERM to `process`, and delay this program's own end until the block exits.
 
-    Where the program has a handler of its own, or this is not its main thread, nothing changes.
+    Nothing changes if the program has its own SIGTERM handler, or outside the main thread.
     """
     is_main = threading.current_thread() is threading.main_thread()
     if not is_main or signal.getsignal(signal.SIGTERM) != signal.SIG_DFL:
@@ -43,10 +43,11 @@ def ending_after(process: "subprocess.Popen[str]") -> Iterator[None]:
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
         if received:
             signal.raise_signal(signal.SIGTERM)
-            raise SystemExit(128 + signal.SIGTERM)  # a container's first process is not ended so
+            raise SystemExit(128 + signal.SIGTERM)  # PID 1 in a container ignores that signal
 
 
-def _stop_without(parent: int) -> None:
+def _stop_when_orphaned(parent: int) -> None:
+    """Send this process SIGTERM once its parent is gone."""
     while os.getppid() == parent:
         time.sleep(POLL_S)
     os.kill(os.getpid(), signal.SIGTERM)
@@ -67,5 +68,5 @@ def _train(arguments: list[str]) -> int:
 
 
 if __name__ == "__main__":
-    threading.Thread(target=_stop_without, args=[int(sys.argv[1])], daemon=True).start()
+    threading.Thread(target=_stop_when_orphaned, args=[int(sys.argv[1])], daemon=True).start()
     run_and_exit(lambda: _train(sys.argv[2:]))

@@ -23,14 +23,14 @@ log = logging.getLogger(__name__)
 
 
 def prepare_trials(trials: list[Trial]) -> list[RunFolder]:
-    """Prepare the trials that are neither finished nor live, and give their folders."""
-    return [trial.folder for trial in trials if _make_ready(trial, len(trials) > 1)]
+    """Prepare the trials that are neither finished nor live, and return their folders."""
+    return [trial.folder for trial in trials if _prepare_trial(trial, len(trials) > 1)]
 
 
 def dispatch(
     trials: list[Trial], prepare_all: Callable[[list[Trial]], list[RunFolder]] = prepare_trials
 ) -> int:
-    """Run or submit the trials, and give the command's exit status.
+    """Run or submit the trials, and return the command's exit status.
 
     `prepare_all` is called while no other command can submit to the same folders.
     """
@@ -72,12 +72,15 @@ def _exit_status(trials: int, existing: list[RunFolder], refused: int) -> int:
         return 2 if refused == trials else 1
     if all(folder.status().get("refused") for folder in existing):
         return 2
-    well = [f.status()["state"] == "finished" or f.is_live() or queued_state(f) for f in existing]
-    return 0 if len(existing) == trials and all(well) else 1
+    succeeded = [
+        f.status()["state"] == "finished" or f.is_live() or queued_state(f) for f in existing
+    ]
+    return 0 if len(existing) == trials and all(succeeded) else 1
 
 
 def _make_home(trial: Trial) -> Path:
-    trial.folder.require_room()
+    """Create the folder of a trial's sweep with its marker, or else the run's own folder."""
+    trial.folder.require_run_or_empty()
     try:
         trial.home.mkdir(parents=True, exist_ok=True)
         if trial.name and not (trial.home / ".sweep").exists():
@@ -87,7 +90,8 @@ def _make_home(trial: Trial) -> Path:
     return trial.home
 
 
-def _make_ready(trial: Trial, among_others: bool) -> bool:
+def _prepare_trial(trial: Trial, among_others: bool) -> bool:
+    """Prepare one trial. Returns whether it should be started."""
     folder = trial.folder
     if folder.holds_run() and (state := queued_state(folder)):
         log.info(f"{folder.path.name} is already {state} as job {folder.status()['slurm_job']}.")

@@ -1,4 +1,4 @@
-"""The frame around a command's process: its set-up, and its known errors as exit statuses."""
+"""The outermost layer of a command: process set-up, and exit statuses for known errors."""
 
 import errno
 import sys
@@ -33,6 +33,7 @@ def run_and_exit(command: Callable[[], int]) -> NoReturn:
 
 
 def _explain(error: OSError) -> int:
+    """Report a full disk or an unusable path, and return the exit status. Re-raise others."""
     from rlpipe.runs.files import is_disk_full
 
     if is_disk_full(error):

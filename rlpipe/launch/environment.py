@@ -1,4 +1,4 @@
-"""The environment variables that set JAX up. They take effect only before it is imported."""
+"""The environment variables that configure JAX. They must be set before JAX is imported."""
 
 import math
 import os
@@ -14,12 +14,13 @@ MIN_WORLDS_PER_DEVICE = 32
 
 
 def clear_cache() -> None:
+    """Delete the caches of compiled programs and of built models."""
     for folder in (xla_cache(), model_cache()):
         shutil.rmtree(folder, ignore_errors=True)
 
 
 def cpu_devices(config: Config) -> int:
-    """How many devices JAX makes of the CPU. Each runs the rollout of its own worlds."""
+    """The number of JAX devices to split the CPU into. Each rolls out its share of worlds."""
     traits = ENGINES.get(config.physics.engine)
     if config.xla.cpu_devices or config.device != "cpu" or not traits:
         return config.xla.cpu_devices or 1
@@ -34,7 +35,7 @@ def cpu_devices(config: Config) -> int:
 
 
 def jax_environment(config: Config) -> dict[str, str]:
-    """What to add to the user's environment. Where that sets a flag itself, it wins."""
+    """The variables to add to the environment of a run. The user's own flags take precedence."""
     xla, flags = config.xla, []
     if config.physics.deterministic:
         flags.append("--xla_gpu_deterministic_ops=true")

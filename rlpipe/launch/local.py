@@ -1,6 +1,7 @@
-"""Running on this machine: one run in this process, or a sweep's trials beside each other."""
+"""Running on this machine: one run in this process, or a sweep's trials in parallel."""
 
 import contextlib
+import logging
 import os
 import shutil
 import subprocess
@@ -9,9 +10,9 @@ import time
 
 from rlpipe.config.schema import Config
 from rlpipe.errors import RunFailed, UserError
-from rlpipe.launch.full_disk import stopping_if_full
+from rlpipe.launch.full_disk import failing_on_full_disk
 from rlpipe.launch.slurm.queue import queued_state
-from rlpipe.launch.supervisor import Supervisor, note_signals
+from rlpipe.launch.supervisor import Supervisor, record_stop_signals
 from rlpipe.prepare.folder import prepare
 from rlpipe.prepare.resume import has_begun
 from rlpipe.runs.folder import Busy, RunFolder
@@ -21,9 +22,11 @@ from rlpipe.system.heartbeat import die_with_parent
 from rlpipe.system.pipes import survive_closed_pipes
 from rlpipe.system.resources import usable_cores, visible_gpus
 
+log = logging.getLogger("rlpipe.launch.local")  # a trial runs this module as __main__
+
 
 def run_here(config: Config, folder: RunFolder) -> int:
-    """Supervise one run in this process. Gives the exit status."""
+    """Prepare and supervise one run in this process. Returns the exit status."""
     if folder.holds_run() and (state := queued_state(folder)):
         raise Busy(f"{folder.path} is {state} in Slurm, as job {folder.status()['slurm_job']}.")
     created, status = not folder.path.exists(), 2
@@ -33,13 +36,13 @@ def run_here(config: Config, folder: RunFolder) -> int:
                 ready = prepare(config, folder)
             status = Supervisor(folder, lock).run() if ready else 0
         finally:
-            if created and status == 2 and not has_begun(folder):  # a typo leaves nothing behind
+            if created and status == 2 and not has_begun(folder):  # leave no folder after a typo
                 shutil.rmtree(folder.path)
     return status
 
 
 class Slots:
-    """Prepared folders that run side by side, each on its share of the machine."""
+    """A pool of trial processes, each with its share of the machine's cores and GPUs."""
 
     def __init__(self, config: Config, most: int, quiet: bool = False) -> None:
         self.gpus = visible_gpus() if config.device == "gpu" else []
@@ -48,24 +51,24 @@ class Slots:
         self.running: dict[int, tuple[RunFolder, subprocess.Popen[bytes]]] = {}
         self.signals: list[int] = []
         self.forwarded = 0
-        note_signals(self.signals)
+        record_stop_signals(self.signals)
 
     @property
     def has_room(self) -> bool:
-        """Whether another may start. None does once a signal has come."""
+        """Whether a slot is free, and no stop signal has been received."""
         return len(self.running) < self.count and not self.signals
 
     def start(self, folder: RunFolder) -> None:
-        """Call this only while there is room."""
+        """Start a prepared run in a free slot. Requires `has_room`."""
         slot = min(set(range(self.count)) - set(self.running))
         self.running[slot] = folder, _start_trial(folder, slot, self.count, self.gpus, self.quiet)
 
     def poll(self) -> list[RunFolder]:
-        """Wait a moment, pass signals on, and give the folders whose process has ended."""
+        """Wait briefly, forward signals, and return the folders whose process has ended."""
         time.sleep(0.1)
-        news, self.forwarded, ended = self.signals[self.forwarded :], len(self.signals), []
+        unsent, self.forwarded, ended = self.signals[self.forwarded :], len(self.signals), []
         for slot, (folder, process) in list(self.running.items()):
-            for received in news:
+            for received in unsent:
                 process.send_signal(received)
             if process.poll() is not None:
                 del self.running[slot]
@@ -73,7 +76,7 @@ class Slots:
         return ended
 
     def stop(self) -> None:
-        """Have those that still run save and end."""
+        """Ask the running trials to save and stop, and wait for them."""
         for _, process in self.running.values():
             process.terminate()
         while self.running:
@@ -81,16 +84,16 @@ class Slots:
 
 
 def run_trials(folders: list[RunFolder], config: Config) -> int | None:
-    """Run prepared folders to their end. Gives the signal that stopped it, if any."""
+    """Run prepared folders to their end. Returns the signal that stopped them, if any."""
     slots, waiting = Slots(config, len(folders)), list(folders)
     while slots.running or (waiting and not slots.signals):
         while waiting and slots.has_room:
             folder = waiting.pop(0)
-            print(f"--- Starting {folder.status()['name']} ({len(waiting)} more wait)", flush=True)
+            log.info(f"--- Starting {folder.status()['name']} ({len(waiting)} more waiting)")
             slots.start(folder)
         for folder in slots.poll():
-            if slots.quiet and not slots.signals:  # the terminal may be gone
-                print(f"--- {folder.status()['name']}: {folder.status()['state']}", flush=True)
+            if slots.quiet and not slots.signals:
+                log.info(f"--- {folder.status()['name']}: {folder.status()['state']}")
     return slots.signals[0] if slots.signals else None
 
 
@@ -107,12 +110,12 @@ def _start_trial(
         [sys.executable, "-m", "rlpipe.launch.local", str(folder.path), *map(str, share)],
         env=environment,
         stdout=subprocess.DEVNULL if quiet else None,
-        process_group=0,  # so that Ctrl-C arrives once, from here
+        process_group=0,  # so that Ctrl-C reaches it only once, forwarded by `Slots.poll`
     )
 
 
 def main() -> int:
-    """One trial of a sweep, on the given cores."""
+    """Supervise one trial. `sys.argv` has its folder and the ids of its cores."""
     folder = RunFolder(sys.argv[1])
     die_with_parent()
     survive_closed_pipes()
@@ -120,12 +123,12 @@ def main() -> int:
     with contextlib.suppress(AttributeError):  # macOS cannot pin
         os.sched_setaffinity(0, map(int, sys.argv[2:]))
     try:
-        with folder.locked() as lock, stopping_if_full(folder):
+        with folder.locked() as lock, failing_on_full_disk(folder):
             # Another sweep command may have run it while it waited its turn.
             ended = folder.status()["state"] in ("finished", "pruned")
             return 0 if ended else Supervisor(folder, lock).run()
     except (UserError, RunFailed) as error:
-        print(error, file=sys.stderr)
+        log.error(error)
         return error.exit_code
 
 

@@ -11,18 +11,18 @@ from rlpipe.runs.folder import RunFolder
 
 
 class Renderer:
-    """Renders each clip once. Those that failed in an earlier start get one more try."""
+    """Renders each clip once. Clips that failed in an earlier start are tried once more."""
 
     def __init__(self, folder: RunFolder, config: Config) -> None:
         self.folder, self.config, self.thread = folder, config, ThreadPoolExecutor(1)
         self.retries = self._clips(UNRENDERED) if config.render.backend != "none" else []
 
     def wake(self) -> None:
-        """Have it look for new clips."""
+        """Schedule the rendering of any new clips."""
         self.thread.submit(self._render_all)
 
     def close(self, finish: bool) -> None:
-        """Wait for the video in hand, and with `finish`, for all the others too."""
+        """Wait for the current video, and with `finish`, render all remaining clips too."""
         if finish:
             self.wake()
         self.thread.shutdown(cancel_futures=not finish)

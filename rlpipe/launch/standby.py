@@ -19,18 +19,18 @@ from rlpipe.system.import_variables import import_variables
 
 
 class Standby(NamedTuple):
-    """A worker that waits on `line` to be told its run."""
+    """A worker that has been started early, and waits for its run on a socket."""
 
     process: "subprocess.Popen[bytes]"
-    line: socket.socket
-    variables: dict[str, str]  # that it has imported its libraries with
+    channel: socket.socket
+    variables: dict[str, str]  # the environment in which it imported its libraries
 
 
 _waiting: list[Standby] = []
 
 
 def start_standby() -> None:
-    """Start a worker for the likeliest device. It is dismissed if the run turns out otherwise."""
+    """Start a worker for the likeliest device. It is killed if the run needs another set-up."""
     variables = import_variables("gpu" if shutil.which("nvidia-smi") else "cpu", cache=True)
     ours, theirs = socket.socketpair()
     with theirs:
@@ -44,24 +44,30 @@ def start_standby() -> None:
 
 
 def dismiss_standby() -> None:
-    """End the worker that waits, if there is one."""
+    """Kill the waiting worker, if there is one."""
     while _waiting:
-        process, line, _ = _waiting.pop()
+        process, channel, _ = _waiting.pop()
         process.kill()
         process.wait()
-        line.close()
+        channel.close()
 
 
 def start_worker(
     folder: Path, environment: Mapping[str, str], heartbeat: int, shared: Sequence[int] = ()
 ) -> "subprocess.Popen[bytes]":
-    """The process that trains a run. It reports to `heartbeat`, and holds `shared` open."""
+    """Start a run's worker, or hand the run to the standby one.
+
+    The worker writes its phases to the descriptor `heartbeat`, and keeps those in `shared` open.
+    """
     descriptors = [heartbeat, *shared]
     if _waiting and _waiting[0].variables.items() <= environment.items():
         order = json.dumps({"folder": str(folder), "environment": dict(environment)})
-        with contextlib.suppress(ConnectionError), _waiting[0].line as line:  # it may have died
-            socket.send_fds(line, [b" "], descriptors)
-            line.sendall(order.encode())
+        with (
+            contextlib.suppress(ConnectionError),
+            _waiting[0].channel as channel,
+        ):  # it may have died
+            socket.send_fds(channel, [b" "], descriptors)
+            channel.sendall(order.encode())
             return _waiting.pop().process
     dismiss_standby()
     command = [sys.executable, "-m", "rlpipe.worker.main", str(folder), str(heartbeat)]

@@ -1,4 +1,4 @@
-"""What the user reads when a run has finished."""
+"""The summary that is printed when a run has finished."""
 
 import shlex
 import textwrap
@@ -12,9 +12,9 @@ from rlpipe.system.secrets import masked
 
 
 def score_lines(record: Mapping[str, Any]) -> list[str]:
-    """An evaluation's scores, without those that are zero, and then a line for each test.
+    """Format an evaluation's non-zero scores, and then each test's result.
 
-    A score that has a test's figure's name is shown as `eval/NAME`, since the two differ.
+    A score with the same name as a test's figure is shown as `eval/NAME`, since the two differ.
     """
     plain, tests = ("format", "step", "episodes", "return_std", "terminated"), tests_of(record)
     tested = {key for figures in tests.values() for key in figures}

@@ -1,4 +1,4 @@
-"""The supervisor: starts the worker, watches it, names the cause of its death and restarts it."""
+"""The supervisor, which starts the worker, detects stalls, diagnoses crashes and restarts it."""
 
 import contextlib
 import os
@@ -24,21 +24,21 @@ from rlpipe.runs import checkpoints
 from rlpipe.runs.folder import RunFolder
 from rlpipe.system.console import log_to_file
 from rlpipe.system.heartbeat import EXPLAINED, LOST_PEER, RENDER, STOPPED
-from rlpipe.tracking.destinations import mirrored
+from rlpipe.tracking.destinations import live_tracking
 
 TICK_S = 0.2
 Ending = Literal["finished", "interrupted", "failed", "refused", "pruned", "died"]
 
 
-def note_signals(received: list[int]) -> None:
-    """From here on, a request to stop is only added to the list."""
+def record_stop_signals(received: list[int]) -> None:
+    """Install handlers that append each stop signal to `received`, and do nothing else."""
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGUSR2, signal.SIGHUP):
         if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup
             signal.signal(number, lambda number, _: received.append(number))
 
 
 class Supervisor:
-    """Sees one start of a prepared, locked run through to its end."""
+    """Supervises one start of a prepared, locked run, restarting its worker after a crash."""
 
     def __init__(self, folder: RunFolder, lock: IO[str], ranks: Rendezvous | None = None) -> None:
         self.folder, self.lock, self.ranks = folder, lock, ranks
@@ -48,14 +48,14 @@ class Supervisor:
         self.renderer = Renderer(folder, self.config)
 
     def run(self) -> int:
-        """Gives the exit status."""
+        """Train until the run finishes, fails or is stopped. Returns the exit status."""
         folder = self.folder
-        note_signals(self.signals)
+        record_stop_signals(self.signals)
         folder.say(describe(self.config))
         was_finished = folder.status()["state"] == "finished"
         on_cluster = "SLURM_JOB_ID" in os.environ
-        with log_to_file(folder.log_file), mirrored(folder, self.config.tracking, on_cluster):
-            ending = self._keep_going()
+        with log_to_file(folder.log_file), live_tracking(folder, self.config.tracking, on_cluster):
+            ending = self._run_with_restarts()
             if self.ranks:
                 self.ranks.dismiss()
             self.renderer.close(finish=ending != "interrupted")
@@ -76,7 +76,7 @@ class Supervisor:
             return 128 + (self.signals or [signal.SIGTERM])[0]
         return {"finished": 0, "pruned": 0, "refused": 2}.get(ending, 1)
 
-    def _keep_going(self) -> Ending:
+    def _run_with_restarts(self) -> Ending:
         folder, failures, saved = self.folder, 0, None
         for attempt in range(sys.maxsize):
             ending = self._attempt(attempt)
@@ -85,7 +85,7 @@ class Supervisor:
             newest = max(checkpoints.steps_in(folder.checkpoints), default=None)
             failures, saved = failures + 1 if newest == saved else 1, newest
             if failures > self.config.watchdog.max_restarts:
-                reason = f"Giving up after {failures - 1} restarts in vain (watchdog.max_restarts)."
+                reason = f"Giving up after {failures - 1} restarts (watchdog.max_restarts)."
                 folder.say(reason, error=True)
                 folder.update_status(error=reason)
                 return "failed"
@@ -95,35 +95,36 @@ class Supervisor:
         raise AssertionError("unreachable")
 
     def _attempt(self, attempt: int) -> Ending:
+        """Start one worker, and wait for its end."""
         folder, status = self.folder, self.folder.status()
         folder.stacks_file.write_bytes(b"")
         environment = os.environ | jax_environment(self.config)
-        environment |= self.ranks.call(attempt) if self.ranks else {}
-        kills, (heard, told) = kernel_kills(), os.pipe()
+        environment |= self.ranks.start_attempt(attempt) if self.ranks else {}
+        kills, (read_end, write_end) = kernel_kills(), os.pipe()
         # The worker shares the lock, so the run counts as live for as long as either exists.
-        worker = start_worker(folder.path, environment, told, [self.lock.fileno()])
-        os.close(told)
+        worker = start_worker(folder.path, environment, write_end, [self.lock.fileno()])
+        os.close(write_end)
         try:
             restarts = status["restarts"] + bool(status.get("started"))
             folder.update_status(
                 state="running", worker_pid=worker.pid, restarts=restarts, started=True, error=None
             )
-            stalled = self._watch(worker, heard, attempt)
+            stalled = self._watch(worker, read_end, attempt)
         finally:
             worker.kill()
             worker.wait()
-            os.close(heard)
+            os.close(read_end)
         return "died" if stalled and not self.signals else self._ending(worker.returncode, kills)
 
-    def _watch(self, worker: "subprocess.Popen[bytes]", heard: int, attempt: int) -> bool:
-        """Until the worker ends, or has to be ended, which gives True."""
+    def _watch(self, worker: "subprocess.Popen[bytes]", read_end: int, attempt: int) -> bool:
+        """Follow the worker's heartbeat until it exits (False) or must be killed (True)."""
         process, deadlines, forwarded = psutil.Process(worker.pid), self.deadlines, False
         deadlines.restart()
         last, dead_since = time.monotonic(), None
         while worker.poll() is None:
             lines = (
-                os.read(heard, 65536).decode().split()
-                if select.select([heard], [], [], TICK_S)[0]
+                os.read(read_end, 65536).decode().split()
+                if select.select([read_end], [], [], TICK_S)[0]
                 else None
             )
             if lines == []:  # it closed the pipe and is about to be gone
@@ -146,7 +147,7 @@ class Supervisor:
                 return True
             if self.ranks and not self.signals and (rank := self.ranks.dead_rank(attempt)):
                 dead_since = dead_since or now
-                if now - dead_since > 3:  # if the cause is common to all, this worker will tell it
+                if now - dead_since > 3:  # time for this worker to report a shared cause
                     deaths.report_crash(self.folder, deadlines.phase, f"rank {rank} died")
                     return True
             if deadlines.overdue and not self.config.debug.no_jit:
@@ -165,6 +166,7 @@ class Supervisor:
         self.deadlines.patience *= 2  # in case it was only slow
 
     def _ending(self, code: int, kills_before: int | None) -> Ending:
+        """Classify the worker's exit status, and file an incident for an unexplained death."""
         if self.folder.status()["state"] == "pruned":
             return "pruned"
         known: dict[int, Ending] = {
@@ -191,6 +193,6 @@ class Supervisor:
 
 
 def _cpu_seconds(worker: psutil.Process, phase: str) -> float:
-    """The worker's processor time, with that of the process whose evaluation it may wait for."""
+    """The worker's CPU time, including its evaluation subprocess during an evaluation."""
     family = [worker, *(worker.children() if phase == "evaluate" else [])]
     return sum(sum(member.cpu_times()[:2]) for member in family)

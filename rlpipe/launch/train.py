@@ -7,7 +7,7 @@ from rlpipe.prepare.trials import Trial, check_trials
 
 
 def train(trial: Trial, typed: list[str]) -> int:
-    """Train or resume the run, and give the exit status. `typed` are the command's overrides."""
+    """Train or resume the run, and return the exit status. `typed` are the command's overrides."""
     check_trials([trial], typed)
     if trial.config.xla.clear_cache:
         clear_cache()

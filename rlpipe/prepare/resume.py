@@ -1,6 +1,5 @@
 """Whether a run that has begun may go on as a command asks. Nothing here writes."""
 
-import contextlib
 import shlex
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,7 +8,7 @@ from rlpipe.config.changes import differences
 from rlpipe.config.inheritance import as_resolved
 from rlpipe.config.schema import Config
 from rlpipe.config.sizing import sized
-from rlpipe.config.validate import read_config, updated
+from rlpipe.config.validate import updated
 from rlpipe.errors import UserError
 from rlpipe.prepare.repair import model_was_edited
 from rlpipe.runs import checkpoints, recovery
@@ -41,7 +40,7 @@ def has_begun(folder: RunFolder) -> bool:
 
 def plan_resumption(asked: Config, folder: RunFolder) -> Resumption:
     """Raises the error that says why not, if the run cannot go on like this."""
-    frozen, status = _trained_config(folder), folder.status()
+    frozen, status = recovery.trained_config(folder), folder.status()
     if frozen.debug.num_envs and not (asked.debug.num_envs or asked.num_envs):
         raise UserError(
             f"{folder.path} holds a trial run that a debug profile shrank to {frozen.worlds} "
@@ -88,21 +87,6 @@ def _same_robot_path(config: Config, frozen: Config) -> Config:
     """The config with the run's own spelling of `robot.path`, if both name one file."""
     paths = {Path(each.robot.path or "").expanduser().resolve() for each in (config, frozen)}
     return updated(config, {"robot.path": frozen.robot.path}) if len(paths) == 1 else config
-
-
-def _trained_config(folder: RunFolder) -> Config:
-    """That in config.yaml, unless it differs from every copy, as after an edit or a flipped bit."""
-    config, start = folder.config(), starts.last_begun(folder)
-
-    def differs(copy: Config) -> bool:
-        return bool(set(differences(copy, config)) - {"total_steps"})
-
-    for file in [*([start.path / "config.yaml"] if start else []), folder.launch_file]:
-        with contextlib.suppress(UserError):
-            if not differs(read_config(file)):
-                return config
-    saved = recovery.saved_config(folder)
-    return saved if saved and differs(saved) else config
 
 
 def _has_results(folder: RunFolder) -> bool:

@@ -1,1 +1,1 @@
-"""The run folder, its checkpoints and its copies in trackers."""
+"""The run folder: its config, status, metrics, checkpoints and provenance."""

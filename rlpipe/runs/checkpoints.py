@@ -1,7 +1,7 @@
-"""Checkpoints: named arrays in Orbax's format, and a manifest that vouches for every byte.
+"""Checkpoints: named arrays in Orbax's format, and a manifest with a checksum of each file.
 
-Orbax alone would restore a flipped bit without a word, and list a truncated checkpoint as its
-latest. So a checkpoint counts only if its files match the manifest.
+Orbax alone would silently restore a flipped bit, and list a truncated checkpoint as its latest. So
+a checkpoint is used only if its files match the manifest.
 """
 
 import errno
@@ -42,7 +42,7 @@ class Damaged(UserError):
 
 @dataclass(frozen=True)
 class Checkpoint:
-    """A saved training state. `notes` holds the config and what else the host remembered."""
+    """A saved training state. `notes` holds the config and the state kept outside JAX."""
 
     path: Path
     step: int
@@ -51,7 +51,7 @@ class Checkpoint:
 
     @classmethod
     def verified(cls, path: Path) -> "Checkpoint":
-        """The checkpoint in a folder. Raises Damaged unless every byte is as it was written."""
+        """Open the checkpoint in a folder. Raises Damaged if any checksum differs."""
         try:
             manifest = read_json(path / MANIFEST)
             if manifest.pop("digest") != _digest(manifest):
@@ -68,13 +68,13 @@ class Checkpoint:
         return cls(path, manifest["step"], migrate_notes(manifest["notes"], version), version)
 
     def arrays(self) -> dict[str, np.ndarray]:
-        """The state's arrays, by their paths in it."""
+        """Load the arrays, keyed by their dotted paths in the training state."""
         stored = _orbax().restore(self.path.resolve() / "state")
         return migrate_arrays(stored, self.format, self.notes)
 
 
 def steps_in(directory: Path) -> list[int]:
-    """The steps that have a checkpoint, intact or not, in rising order."""
+    """The steps that have a checkpoint folder, intact or not, in ascending order."""
     names = [path.name for path in directory.glob("*")]
     return sorted(int(name) for name in names if re.fullmatch("0|[1-9][0-9]*", name))
 
@@ -82,8 +82,8 @@ def steps_in(directory: Path) -> list[int]:
 def write(
     path: Path, step: int, arrays: Mapping[str, np.ndarray], notes: Mapping[str, Any]
 ) -> None:
-    """The checkpoint appears whole or not at all."""
-    if path.exists():  # the same arrays, with newer notes
+    """Write a checkpoint atomically. If it exists already, only its notes are updated."""
+    if path.exists():  # the arrays of a step never change
         if read_json(path / MANIFEST)["format"] == FORMAT:  # an older one stays as it was written
             _write_manifest(path, step, notes)
         return
@@ -103,7 +103,7 @@ def write(
 
 
 def _require_space(path: Path, arrays: Mapping[str, np.ndarray]) -> None:
-    """When the disk fills up under Orbax, its threads bury the cause in their own tracebacks."""
+    """Raise ENOSPC before saving: Orbax's threads would bury it in their own tracebacks."""
     needed = 2**16 + sum(array.nbytes + 2**12 for array in arrays.values())
     if shutil.disk_usage(path).free < needed:
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(path))
@@ -115,7 +115,7 @@ def _write_manifest(path: Path, step: int, notes: Mapping[str, Any]) -> None:
 
 
 def drop_site(path: Path) -> None:
-    """Take the settings that may hold its run's secrets out of a copy of a checkpoint."""
+    """Remove the settings that may hold secrets from the config in a copied checkpoint."""
     manifest = read_json(path / MANIFEST)
     del manifest["digest"]
     manifest["notes"]["config"] = without_site(manifest["notes"]["config"])
@@ -124,15 +124,15 @@ def drop_site(path: Path) -> None:
 
 
 def prune(directory: Path, keep: int, best: int | None) -> None:
-    """Delete the older checkpoints, but for the best, and those that hold files of the user's."""
+    """Delete all but the newest `keep` checkpoints, the best, and those with a user's files."""
     for step in steps_in(directory)[:-keep]:
-        if step != best and _holds_only_its_own(directory / str(step)):
+        if step != best and _has_no_foreign_files(directory / str(step)):
             # Renamed first: a kill must not leave half a checkpoint under a step's name.
             shutil.rmtree(directory / ".old", ignore_errors=True)
             shutil.rmtree((directory / str(step)).rename(directory / ".old"))
 
 
-def _holds_only_its_own(path: Path) -> bool:
+def _has_no_foreign_files(path: Path) -> bool:
     if path.is_symlink() or not path.is_dir():
         return False
     manifest = read_record(path / MANIFEST, files=dict)
@@ -141,7 +141,7 @@ def _holds_only_its_own(path: Path) -> bool:
 
 
 def scan(directory: Path) -> tuple[Checkpoint | None, dict[int, str]]:
-    """The newest intact checkpoint, and what is wrong with each newer one, by its step."""
+    """Find the newest intact checkpoint. Also returns the fault of each newer one, by step."""
     faults: dict[int, str] = {}
     for step in reversed(steps_in(directory)):
         try:
@@ -157,10 +157,10 @@ def scan(directory: Path) -> tuple[Checkpoint | None, dict[int, str]]:
 
 
 def latest(directory: Path, set_aside: bool = False) -> Checkpoint | None:
-    """The newest intact checkpoint. It warns of newer ones, and with `set_aside` renames them."""
+    """The newest intact checkpoint. Newer ones get a warning, and `set_aside` renames them."""
     checkpoint, faults = scan(directory)
     for step, fault in faults.items():
-        action = "Passing it over"
+        action = "Skipping it"
         if set_aside:
             aside = (directory / str(step)).rename(directory / f"damaged-{step}-{time.time_ns()}")
             action = f"Set it aside as {aside.name}"
@@ -202,7 +202,7 @@ def _digest(manifest: Mapping[str, Any]) -> str:
 
 
 def _orbax() -> Any:
-    """A checkpointer that acts alone: of several ranks, only one writes, and each reads."""
+    """A checkpointer that does not synchronise ranks: one rank writes, and each reads alone."""
     import jax
     import orbax.checkpoint as ocp
 

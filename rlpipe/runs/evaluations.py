@@ -14,7 +14,7 @@ Record = dict[str, Any]
 
 
 def final_evaluation(folder: RunFolder) -> Record | None:
-    """The scores that the run last finished with, in eval.json's shape; None if it never has.
+    """The run's latest final evaluation, in eval.json's format. None if it never finished.
 
     Where only status.json still knows them, the record holds just "step" and "return".
     """
@@ -34,7 +34,7 @@ def list_evaluations(folder: RunFolder) -> list[tuple[Path, Record]]:
 
 
 def save_evaluation(folder: RunFolder, record: Mapping[str, Any]) -> Path:
-    """Add a record to evaluations/ and make it eval.json. Gives the file that keeps it."""
+    """Add a record to evaluations/ and copy it to eval.json. Returns the new file."""
     folder.evaluations.mkdir(exist_ok=True)
     with exclusively(folder.evaluations / ".lock"):
         previous = _read(folder.eval_file)

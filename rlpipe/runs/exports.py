@@ -1,4 +1,4 @@
-"""Putting a new export in place without losing the old one, or what the user has added to it."""
+"""Installing a new export, while keeping the old one and any files that the user added."""
 
 import filecmp
 import itertools
@@ -13,9 +13,9 @@ SETTINGS, SINGLE_INPUT = "deploy.yaml", "deploy.onnx"  # for Unitree's controlle
 
 
 def install_export(draft: Path, folder: Path) -> Path | None:
-    """Rename `draft` to `folder`. Gives the place in exports/ where a different old one is kept.
+    """Rename `draft` to `folder`. Returns where the old export is kept, if it differed.
 
-    Files that the user has put beside the old policy are beside the new one too.
+    Files that the user added to the old export are copied into the new one.
     """
     if not os.path.lexists(folder):
         draft.rename(folder)
@@ -41,14 +41,15 @@ def install_export(draft: Path, folder: Path) -> Path | None:
 
 
 def _is_of_old_policy(file: Path) -> bool:
-    """A user may have a deploy.yaml of their own beside an export that has none."""
+    """Whether a file is an export's own deploy.yaml, and not one that the user added."""
     return file.name == SETTINGS and file.with_name(SINGLE_INPUT).exists()
 
 
 def _place_for(folder: Path) -> Path:
+    """An unused path in exports/ for the old export, named after its step."""
     about = read_record(folder / "policy.json", step=int)
     name = f"step_{about['step']}" if about else "damaged"
-    shelf = folder.with_name(f"{folder.name}s")
-    shelf.mkdir(exist_ok=True)
+    archive = folder.with_name(f"{folder.name}s")
+    archive.mkdir(exist_ok=True)
     names = itertools.chain([name], (f"{name}.{count}" for count in itertools.count(2)))
-    return next(shelf / free for free in names if not os.path.lexists(shelf / free))
+    return next(archive / free for free in names if not os.path.lexists(archive / free))

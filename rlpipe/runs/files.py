@@ -1,7 +1,6 @@
-"""Writing files so that a kill never leaves half of one, and keeping those that are damaged."""
+"""Atomic writes, file locks, and setting damaged files aside."""
 
 import contextlib
-import fcntl
 import itertools
 import json
 import os
@@ -10,16 +9,18 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from filelock import lock_descriptor
+
 
 def write_text(path: Path, text: str) -> None:
-    """The file appears whole or not at all."""
+    """Write a UTF-8 text file atomically."""
     write_bytes(path, text.encode())
 
 
 def write_bytes(path: Path, content: bytes) -> None:
-    """The file appears whole or not at all."""
+    """Write a file atomically: after a kill or a power loss it is either old or new."""
     draft = path.with_name(f".{path.name}.draft")
-    if draft.is_symlink():  # in a folder from elsewhere, it could lead to any file of the user's
+    if draft.is_symlink():  # in an untrusted folder, it could point to any of the user's files
         draft.unlink()
     try:
         with draft.open("wb") as file:
@@ -34,12 +35,12 @@ def write_bytes(path: Path, content: bytes) -> None:
 
 
 def write_json(path: Path, values: Any) -> None:
-    """The file appears whole or not at all."""
+    """Write a JSON file atomically."""
     write_text(path, json.dumps(values, indent=1) + "\n")
 
 
 def read_json(path: Path) -> Any:
-    """Raises OSError or ValueError for a file that is missing or damaged."""
+    """Read a JSON file. Raises OSError if it is missing, and ValueError if it is damaged."""
     return json.loads(path.read_bytes())
 
 
@@ -64,20 +65,20 @@ def unused_name(path: Path, prefix: str) -> Path:
 
 
 def set_aside(path: Path, prefix: str = "damaged") -> Path:
-    """Rename a file or folder that is in the way, and give its new path."""
+    """Rename a file or folder to PREFIX-TIME-NAME, and return the new path."""
     return path.rename(unused_name(path, prefix))
 
 
 @contextlib.contextmanager
 def exclusively(lock_file: Path) -> Iterator[None]:
-    """Wait for the other processes that use the same lock file."""
+    """Hold an exclusive lock on `lock_file`, after waiting for any other holder."""
     with lock_file.open("a") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+        lock_descriptor(lock.fileno(), poll_interval=0.005)
         yield
 
 
 def sync_to_disk(path: Path) -> None:
-    """Wait until a file, or a folder's list of names, would survive a power loss."""
+    """Flush a file, or a folder's list of names, to the disk."""
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)
@@ -86,7 +87,18 @@ def sync_to_disk(path: Path) -> None:
 
 
 def is_disk_full(error: BaseException) -> bool:
-    """Orbax's storage library reports a full disk in a ValueError, so this goes by the text."""
+    """Whether an error, or one of its causes, reports a full disk or an exceeded quota.
+
+    This checks the message, since Orbax's storage library raises a ValueError for a full disk.
+    """
     signs = ("No space left on device", "Disk quota exceeded", "File too large")
     cause = error.__cause__
     return any(sign in str(error) for sign in signs) or bool(cause and is_disk_full(cause))
+
+
+def disk_full_message(folder: Path) -> str:
+    """The error message of a run whose folder is on a full disk."""
+    return (
+        f"The disk that holds {folder} is full, or its quota is used up. What was saved before is "
+        "intact. Make room, then run the same command to resume."
+    )

@@ -1,4 +1,4 @@
-"""The run folder, which is the truth about a run. docs/runs.md describes its files."""
+"""The run folder, which holds all of a run's state. docs/runs.md describes its files."""
 
 import contextlib
 import fcntl
@@ -10,6 +10,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
+
+from filelock import lock_descriptor
 
 from rlpipe.config.migrate import FORMAT
 from rlpipe.config.schema import Config
@@ -29,12 +31,12 @@ class Busy(UserError):
 
 @dataclass(frozen=True)
 class Origin:
-    """What a command has taken its config from, besides rlpipe's own files."""
+    """The sources of a command's config, besides rlpipe's own YAML files."""
 
     config_files: dict[str, Path] | None = None  # by their paths below --config-dir
     run: "RunFolder | None" = None  # a new run takes its model from this one
     repeats: bool = False  # ... and also its parent, opponent and teacher
-    typed: frozenset[str] = frozenset()  # the command's keys. Files that they name are read anew
+    typed: frozenset[str] = frozenset()  # the command line's keys, whose files are reread
     given: frozenset[str] = frozenset()  # the dotted keys that the user typed, or set in files
 
 
@@ -46,16 +48,16 @@ class RunFolder:
         self.config_file = self.path / "config.yaml"
         self.launch_file = self.path / "launch.yaml"  # the config of the latest start
         self.status_file = self.path / "status.json"
-        self.status_copy = self.path / ".status.copy"  # as status.json, but for its progress
+        self.status_copy = self.path / ".status.copy"  # not updated when only "step" changes
         self.provenance_file = self.path / "about.json"
         self.metrics_file = self.path / "metrics.jsonl"
         self.eval_file = self.path / "eval.json"
         self.evaluations = self.path / "evaluations"
         self.log_file = self.path / "train.log"
         self.stacks_file = self.path / ".stacks"
-        self.reserve_file = self.path / ".reserve"  # deleted to make room for a last word
+        self.reserve_file = self.path / ".reserve"  # freed on a full disk, to store the error
         self.model = self.path / "model"
-        self.next_model = self.path / "model.next"  # of an accepted change, until it has started
+        self.next_model = self.path / "model.next"  # an accepted change, until it trains
         self.parent = self.path / "parent"
         self.opponent = self.path / "opponent"
         self.teacher = self.path / "teacher"
@@ -67,7 +69,7 @@ class RunFolder:
 
     @classmethod
     def existing(cls, path: str | Path) -> "RunFolder":
-        """The run in a folder, or an error that says that there is none."""
+        """Open the run in a folder. Raises UserError if there is none."""
         folder = cls(path)
         if not folder.holds_run():
             raise UserError(f"{folder.path} holds no run. `rlpipe status` lists the runs.")
@@ -75,37 +77,39 @@ class RunFolder:
 
     @property
     def active_model(self) -> Path:
-        """The model that goes with launch.yaml."""
+        """The folder of the model that the latest start trains with."""
         return self.next_model if self.next_model.exists() else self.model
 
     @property
     def argument(self) -> str:
-        """`exp_dir=...`, fit to paste into a shell."""
+        """The override `exp_dir=PATH`, quoted for a shell."""
         here = Path.cwd()
         text = str(self.path.relative_to(here) if self.path.is_relative_to(here) else self.path)
         return shlex.quote(f"exp_dir={text}")
 
     @property
     def resumption(self) -> str:
-        """The arguments that make the run go on where it began: here, or on Slurm."""
-        return self.argument + " launcher=slurm" * (self.config().launcher.kind == "slurm")
+        """The arguments that resume the run with its own launcher, local or Slurm."""
+        if self.config().launcher.kind == "slurm":
+            return f"{self.argument} launcher=slurm"
+        return self.argument
 
     def holds_run(self) -> bool:
-        """Whether a run was set up here, whatever has become of its files."""
+        """Whether a run was set up in this folder, even if its files are damaged."""
         signs = (self.config_file, self.launch_file, self.metrics_file, self.checkpoints)
         return any(map(os.path.exists, signs)) and self.is_ours()
 
     def is_ours(self) -> bool:
-        """Whether rlpipe has made this a run's folder."""
+        """Whether rlpipe created this folder for a run, which may not be set up yet."""
         return recovery.is_run_folder(self)
 
     def config(self) -> Config:
-        """The run's config. If config.yaml is damaged, that of the best copy."""
-        self.status()
+        """The run's config, read from a backup copy if config.yaml is damaged."""
+        self.status()  # raises for a folder of a newer format
         try:
             return read_config(self.config_file)
         except UserError as error:
-            if copy := recovery.copy_of_config(self):
+            if copy := recovery.backup_config(self):
                 return copy
             raise UserError(
                 f"{error}. Neither launch.yaml nor a checkpoint has a copy, so the folder is left "
@@ -113,14 +117,14 @@ class RunFolder:
             ) from None
 
     def launch_config(self) -> Config:
-        """The config of the latest start, or else the run's."""
+        """The config of the latest start, or the run's config if launch.yaml is unreadable."""
         try:
             return read_config(self.launch_file)
         except UserError:
             return self.config()
 
     def status(self) -> dict[str, Any]:
-        """The values in status.json. If that is damaged, what the other files tell."""
+        """The values in status.json, recovered from the other files if it is damaged."""
         status = recovery.status_of(self)
         if status["format"] > FORMAT:
             raise UserError(f"{self.path} was written by a newer rlpipe. Upgrade to open it.")
@@ -141,8 +145,8 @@ class RunFolder:
             if set(changes) != {"step"}:
                 write_json(self.status_copy, status)
 
-    def require_room(self) -> None:
-        """Refuse a folder that holds anything but a run."""
+    def require_run_or_empty(self) -> None:
+        """Raise UserError unless the path is unused, an empty folder, or a run's folder."""
         if self.path.is_file():
             raise UserError(f"exp_dir: {self.path} is a file. Name a folder.")
         ours = {".lock", ".submit.lock", ".status.json.draft"}
@@ -156,7 +160,7 @@ class RunFolder:
             )
 
     def note_preview(self) -> None:
-        """`check` and `play` are about to write here, which must not keep a run from following."""
+        """Mark an empty folder as used by `check` or `play`, so that a run may still use it."""
         if not any(self.path.glob("*")):
             self.path.mkdir(parents=True, exist_ok=True)
             (self.path / PREVIEWED).touch()
@@ -167,11 +171,14 @@ class RunFolder:
         return status.get("first_format", status["format"])
 
     def mark_current_format(self) -> None:
-        """The folder is about to get files that an older release would misread."""
+        """Record the current format. Call this before writing files in that format."""
         self.update_status(format=FORMAT, first_format=self.first_format())
 
     def adopt(self) -> None:
-        """Give a new folder its status, and a copy of another run an identity of its own."""
+        """Create status.json in a new folder, or update it in a moved or copied one.
+
+        A copy of a run that still exists gets a new uid, so that trackers treat it as another run.
+        """
         fresh = {
             "uid": uuid.uuid4().hex,
             "worker_pid": None,
@@ -190,8 +197,12 @@ class RunFolder:
 
     @contextlib.contextmanager
     def locked(self, wait_s: float = 1) -> Iterator[IO[str]]:
-        """The system drops the lock when its holders end, however they end."""
-        self.require_room()
+        """Hold the run's lock, or raise Busy after `wait_s`. Yields the locked file.
+
+        A child process that inherits the file shares the lock. The lock is never released
+        explicitly: the kernel drops it when its last holder closes the file or dies.
+        """
+        self.require_run_or_empty()
         try:
             self.path.mkdir(parents=True, exist_ok=True)
             lock = (self.path / ".lock").open("a")
@@ -199,7 +210,7 @@ class RunFolder:
             raise UserError(f"exp_dir: cannot write to {self.path}: {error.strerror}.") from None
         with lock:
             deadline = time.monotonic() + wait_s
-            while not _try_lock(lock, fcntl.LOCK_EX):
+            while not _try_lock(lock):
                 if time.monotonic() > deadline:
                     raise Busy(
                         f"Another process is already running {self.path}. Stop that one first, "
@@ -210,8 +221,15 @@ class RunFolder:
 
     def is_live(self) -> bool:
         """Whether a process holds the run's lock."""
+        # filelock has only exclusive locks. With those, two probes would mistake each other for
+        # the run, and NFS would refuse a file that is open read-only.
         with contextlib.suppress(OSError), (self.path / ".lock").open() as lock:
-            return not _try_lock(lock, fcntl.LOCK_SH)
+            try:
+                fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+            except BlockingIOError:
+                return True
+            except OSError as error:
+                raise _no_locks(lock, error) from None
         return False
 
     def say(self, text: str, error: bool = False) -> None:
@@ -225,30 +243,31 @@ class RunFolder:
 
 
 def find_runs(path: str | Path) -> list[RunFolder]:
-    """The run at `path`, or all runs below it, as far as their config and status can be read."""
+    """The runs at or below `path` whose config and status can be read."""
     return [run for run in find_all_runs(path) if not recovery.why_unreadable(run)]
 
 
 def find_all_runs(path: str | Path) -> list[RunFolder]:
-    """The run at `path`, or all runs below it, however damaged."""
+    """All runs at or below `path`, including those that cannot be read."""
     runs = []
     for directory, children, _ in os.walk(Path(path).expanduser()):
         children.sort()
-        if RunFolder(directory).holds_run():
-            runs.append(RunFolder(directory))
+        if (folder := RunFolder(directory)).holds_run():
+            runs.append(folder)
             children.clear()
         children[:] = [name for name in children if name[0] != "." and name != "mlflow-artifacts"]
     return runs
 
 
-def _try_lock(file: IO[str], kind: int) -> bool:
+def _try_lock(file: IO[str]) -> bool:
     try:
-        fcntl.flock(file, kind | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
+        return lock_descriptor(file.fileno(), blocking=False)
     except OSError as error:
-        raise UserError(
-            f"exp_dir: {file.name} cannot be locked ({error.strerror}). Use a file system with "
-            "locks; Lustre needs the mount option flock."
-        ) from None
-    return True
+        raise _no_locks(file, error) from None
+
+
+def _no_locks(file: IO[str], error: OSError) -> UserError:
+    return UserError(
+        f"exp_dir: {file.name} cannot be locked ({error.strerror}). Use a file system with "
+        "locks; Lustre needs the mount option flock."
+    )

@@ -1,9 +1,12 @@
 """metrics.jsonl: one line per iteration."""
 
+import codecs
 import json
 import math
 from collections.abc import Iterator, Mapping
 from pathlib import Path
+
+from pydantic_core import from_json
 
 from rlpipe.runs.files import sync_to_disk, write_bytes
 
@@ -11,19 +14,19 @@ Row = dict[str, float]
 
 
 def append_row(path: Path, row: Mapping[str, float]) -> None:
-    """Values that are not finite are left out: JSON has no way to write them."""
+    """Append one row. NaN and infinite values are left out, since JSON cannot hold them."""
     defined = {key: value for key, value in row.items() if math.isfinite(value)}
     with path.open("a", encoding="utf-8") as file:
         file.write(json.dumps(defined) + "\n")
 
 
 def read_rows(path: Path) -> Iterator[Row]:
-    """Each whole row. A damaged line is passed over."""
+    """Iterate over the rows, skipping damaged lines."""
     return (row for row, _ in rows_from(path, 0))
 
 
 def rows_from(path: Path, offset: int) -> Iterator[tuple[Row, int]]:
-    """Each whole row from a byte offset on, with the offset of its end."""
+    """Iterate over the rows from a byte offset on, each with the offset of its end."""
     if not path.exists():
         return
     with path.open("rb") as file:
@@ -35,9 +38,9 @@ def rows_from(path: Path, offset: int) -> Iterator[tuple[Row, int]]:
 
 
 def drop_rows_after(path: Path, step: int) -> int:
-    """Move the later rows, which a resumed run writes again, and all damaged lines to a side file.
+    """Move the rows after `step`, and all damaged lines, to `dropped_file(path)`.
 
-    Gives the number of damaged lines. A last line that a kill cut short does not count.
+    Returns the number of damaged lines. A last line that a kill cut short does not count.
     """
     path.touch()
     kept, dropped, damaged = list[bytes](), list[bytes](), 0
@@ -55,14 +58,14 @@ def drop_rows_after(path: Path, step: int) -> int:
 
 
 def dropped_file(path: Path) -> Path:
-    """Where the lines go that are taken out of a metrics file."""
+    """The file that keeps the lines removed from a metrics file."""
     return path.with_suffix(".dropped.jsonl")
 
 
 def _parse(line: bytes) -> Row | None:
-    """None for a line that is damaged, cut short by a kill, or still being written."""
+    """The row in a line, or None if the line is damaged or incomplete."""
     try:
-        row = json.loads(line)
+        row = from_json(line.removeprefix(codecs.BOM_UTF8))  # several times faster than json's
         whole = line.endswith(b"\n") and row["step"] >= 0 and all(map(math.isfinite, row.values()))
     except (ValueError, TypeError, KeyError, OverflowError):
         return None

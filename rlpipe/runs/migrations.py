@@ -1,4 +1,4 @@
-"""Checkpoints and studies of earlier formats, as they would be written today."""
+"""Converting checkpoints and studies of earlier formats to the current one."""
 
 import re
 from typing import Any
@@ -24,7 +24,7 @@ DROPPED = "experience.actors.worlds.rival_action"  # it was always zero between 
 
 
 def migrate_arrays(arrays: dict[str, Any], version: int, notes: dict[str, Any]) -> dict[str, Any]:
-    """The arrays of a checkpoint of that format, as they are written today."""
+    """Convert the arrays of a checkpoint of format `version` to the current format."""
     if version < 2:
         arrays = {name: array for name, array in arrays.items() if name != DROPPED}
         for old, new in RENAMED:
@@ -35,7 +35,7 @@ def migrate_arrays(arrays: dict[str, Any], version: int, notes: dict[str, Any]) 
 
 
 def _corners(arrays: dict[str, Any], commands: dict[str, Any]) -> dict[str, np.ndarray]:
-    """The memory of each velocity command: the corner of its ranges that it is at, or -1."""
+    """For each velocity command, the index of the corner of its ranges that it is at, or -1."""
     memories = {}
     for key, held in arrays.items():
         found = re.fullmatch(r"(.*\.agents\.\d+)\.commands\.(\w+)", key)
@@ -49,7 +49,7 @@ def _corners(arrays: dict[str, Any], commands: dict[str, Any]) -> dict[str, np.n
 
 
 def migrate_notes(notes: dict[str, Any], version: int) -> dict[str, Any]:
-    """The notes of a checkpoint of that format, as they are written today."""
+    """Convert the notes of a checkpoint of format `version` to the current format."""
     if isinstance(notes.get("config"), dict):
         notes = notes | {"config": migrate_config(notes["config"])}
     if version > 1 or "interface" not in notes:

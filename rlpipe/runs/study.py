@@ -1,8 +1,8 @@
-"""A study's folder: study.json says what is searched, and the runs' folders hold all the rest.
+"""The stored format of a study: study.json, and the status.json of each trial's runs.
 
-A run's status.json has `trial`, with its number, its place among the seeds and its parameters;
-`reports`, its score at each check so far; and in the end `outcome`. That never changes again, so
-training a pruned run further by hand does not rewrite the study.
+study.json holds the search space and settings. A run's status.json has `trial` (its number, seed
+index and parameters), `reports` (its score at each check so far) and finally `outcome`. The outcome
+never changes, so training a pruned run further does not change the study.
 """
 
 import contextlib
@@ -28,7 +28,7 @@ TrialState = Literal["unfinished", "finished", "pruned", "failed"]
 
 
 class Record(BaseModel):
-    """study.json."""
+    """The content of study.json."""
 
     model_config = ConfigDict(ser_json_inf_nan="constants")
 
@@ -51,22 +51,22 @@ class StudyTrial:
 
     @property
     def params(self) -> Params:
-        """Its value of each key of the space."""
+        """The trial's value for each key of the search space."""
         return self.runs[min(self.runs)][1]["trial"]["params"]
 
     @property
     def name(self) -> str:
-        """As in `#7 lr=0.001 epochs=4`."""
+        """The trial's label, as in `#7 lr=0.001 epochs=4`."""
         return trial_name(self.number, self.params)
 
     @property
     def outcomes(self) -> dict[int, dict[str, Any]]:
-        """Of those of its runs that have ended."""
+        """The outcome of each of the trial's runs that has ended, by seed index."""
         return {seed: s["outcome"] for seed, (_, s) in self.runs.items() if s.get("outcome")}
 
     @property
     def state(self) -> TrialState:
-        """It has finished once all of its seeds have."""
+        """ "failed" or "pruned" if any seed is, and "finished" once all seeds are."""
         states = [outcome["state"] for outcome in self.outcomes.values()]
         if "failed" in states or "pruned" in states:
             return "failed" if "failed" in states else "pruned"
@@ -74,38 +74,38 @@ class StudyTrial:
 
     @property
     def reports(self) -> dict[int, float]:
-        """The first seed's score at each check, from 1 on."""
+        """The first seed's score at each pruning check. Checks are numbered from 1."""
         reports = self.runs[0][1].get("reports", {}) if 0 in self.runs else {}
         return dict(sorted((int(check), value) for check, value in reports.items()))
 
     @property
     def value(self) -> float | None:
-        """The mean over its seeds, or for a pruned trial its last score."""
+        """The mean score over the seeds, or a pruned trial's last score, or else None."""
         if self.state not in ("finished", "pruned"):
             return None
         return fmean(outcome["value"] for outcome in self.outcomes.values())
 
     @property
     def steps(self) -> int:
-        """The environment steps that the study has spent on it."""
+        """The environment steps of all the trial's runs together."""
         return sum((status.get("outcome") or status)["step"] for _, status in self.runs.values())
 
     def seeds_to_run(self) -> list[int]:
-        """The others wait for the first, which may be pruned."""
+        """The seed indices that may run now. Seed 0 runs alone first, as it may be pruned."""
         left = [seed for seed in range(self.seeds) if seed not in self.outcomes]
         return (left[:1] if 0 in left else left) if self.state == "unfinished" else []
 
 
 @dataclass(frozen=True)
 class Study:
-    """A study's folder, and what its study.json says."""
+    """A study's folder, and the content of its study.json."""
 
     path: Path
     record: Record
 
     @classmethod
     def at(cls, path: Path) -> "Study | None":
-        """None for a folder that holds no study."""
+        """Open the study in a folder. None if the folder holds no study."""
         if not (path / FILE).is_file():
             return None
         try:
@@ -124,14 +124,15 @@ class Study:
         write_text(self.path / FILE, self.record.model_dump_json(indent=1))
 
     def folder(self, number: int, seed: int = 0) -> RunFolder:
-        """Of a trial's run."""
-        return RunFolder(self.path / (f"trial-{number:03d}" + f"-seed-{seed}" * bool(seed)))
+        """The folder of one seed of a trial."""
+        suffix = f"-seed-{seed}" if seed else ""
+        return RunFolder(self.path / f"trial-{number:03d}{suffix}")
 
     def trials(self) -> list[StudyTrial]:
-        """As the folders show them now, in their order."""
+        """Read the trials from their folders, ordered by number."""
         found: dict[int, dict[int, Any]] = defaultdict(dict)
         for folder in map(RunFolder, self.path.glob("trial-*")):
-            with contextlib.suppress(UserError):  # killed before it had a status
+            with contextlib.suppress(UserError):  # the run was killed before it had a status
                 trial = (status := folder.status()).get("trial")
                 if trial and self.folder(trial["number"], trial["seed"]).path == folder.path:
                     found[trial["number"]][trial["seed"]] = folder, status
@@ -139,20 +140,21 @@ class Study:
         return [StudyTrial(number, found[number], seeds) for number in sorted(found)]
 
     def ranked(self, trials: list[StudyTrial]) -> list[StudyTrial]:
-        """Those that have ended, best first: finished, pruned late, pruned early, failed."""
+        """The trials that have ended, best first: finished, pruned late, pruned early, failed."""
         sign = -1 if self.record.search.direction == "maximize" else 1
 
         def badness(trial: StudyTrial) -> tuple[float, ...]:
             stage = ("finished", "pruned", "failed").index(trial.state)
-            return stage, -len(trial.reports) * (stage == 1), sign * (trial.value or 0)
+            checks_passed = len(trial.reports) if trial.state == "pruned" else 0
+            return stage, -checks_passed, sign * (trial.value or 0)
 
         return sorted((trial for trial in trials if trial.state != "unfinished"), key=badness)
 
     def winner(self, trials: list[StudyTrial]) -> StudyTrial | None:
-        """The best of those that have finished."""
+        """The best finished trial, if there is one."""
         return next((trial for trial in self.ranked(trials) if trial.state == "finished"), None)
 
 
 def trial_name(number: int, params: Params) -> str:
-    """As in `#7 lr=0.001 epochs=4`."""
+    """A trial's label, as in `#7 lr=0.001 epochs=4`."""
     return f"#{number} {brief_label(params, list(params))}"

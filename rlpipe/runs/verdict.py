@@ -7,7 +7,7 @@ FAILED, WEAK, PASSED = "failed", "weak", "passed"
 
 
 class Problem(NamedTuple):
-    """Something that is wrong with a policy."""
+    """A failure or a weakness of a policy, with the evidence and advice."""
 
     cause: str  # a name for programs, such as `stands_still`
     finding: str  # a sentence, with the figures that show it
@@ -19,7 +19,7 @@ class Problem(NamedTuple):
 
 
 def verdict_of(problems: Sequence[Problem]) -> dict[str, Any]:
-    """The `verdict` of eval.json and status.json. That of a failure leaves out mere weaknesses."""
+    """The `verdict` of eval.json and status.json. A failed one lists only fatal problems."""
     fatal = [problem for problem in problems if problem.fatal]
     result = FAILED if fatal else WEAK if problems else PASSED
     return {"result": result, "problems": [problem._asdict() for problem in fatal or problems]}

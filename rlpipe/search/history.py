@@ -1,4 +1,4 @@
-"""The figure of a study: its trials in their order, their scores on the way, and what mattered."""
+"""A study's figure: optimisation history, intermediate scores and parameter importances."""
 
 import io
 
@@ -12,7 +12,7 @@ SHOWN = 9  # keys with a panel of their own
 
 
 def draw(study: Study, trials: list[StudyTrial], importances: dict[str, float]) -> bytes:
-    """A PNG. Failed trials sit at the worst score."""
+    """Draw the figure as a PNG. Failed trials are plotted at the worst score."""
     search, space = study.record.search, study.record.space
     keys = sorted(space, key=lambda key: -importances.get(key, 0))[:SHOWN]
     figure, axes = panels(["history", "at each check", "importance", *keys], "")
@@ -40,7 +40,7 @@ def draw(study: Study, trials: list[StudyTrial], importances: dict[str, float]) 
     history.legend(fontsize=8)
     checks.set(xlabel="share of total_steps", xlim=(0, 1))
     weights.barh([plain(key) for key in importances][::-1], [*importances.values()][::-1])
-    weights.set(xlabel="share" if importances else "it takes four trials that have ended")
+    weights.set(xlabel="share" if importances else "needs at least four ended trials")
     for axis, key in zip(slices, keys, strict=True):
         if choices := space[key].choices:
             axis.set_xticks(range(len(choices)), [plain(choice[-20:]) for choice in choices])

@@ -13,7 +13,10 @@ log = logging.getLogger(__name__)
 
 
 def with_objective(configs: Sequence[Config], begun: Study | None) -> Search:
-    """`search` of some points of the space. A study that has `begun` keeps what it ran with."""
+    """The `search` section, with any `auto` metric or direction resolved.
+
+    `configs` are sample points of the space. A `begun` study that has scores keeps its objective.
+    """
     search, rows = configs[0].search, list(map(defining_values, configs))
     metric, direction = search.metric, search.direction
     scored = begun and any(trial.reports or trial.value is not None for trial in begun.trials())

@@ -34,26 +34,26 @@ CLASSES: dict[str, dict[str, tuple[Any, dict[str, Any]]]] = {
         "none": (optuna.pruners.NopPruner, {}),
     },
 }
-# These keep notes on each trial at each check, which a rebuilt study must take again.
-REMEMBERING = (optuna.pruners.SuccessiveHalvingPruner, optuna.pruners.HyperbandPruner)
-TRIES = 10  # of the sampler, for a point that is new, before one is drawn at random
+# These pruners store state at each check, so a rebuilt study must replay the checks.
+STATEFUL_PRUNERS = (optuna.pruners.SuccessiveHalvingPruner, optuna.pruners.HyperbandPruner)
+TRIES = 10  # the sampler's attempts at a new point, before one is drawn at random
 
 
 def require_classes(search: Search) -> None:
-    """Refuse a sampler or a pruner that cannot be built."""
+    """Raise UserError if the sampler or the pruner cannot be built."""
     _build("sampler", search, seed=0)
     _build("pruner", search)
 
 
 def propose(record: Record, trials: list[StudyTrial], number: int) -> Params:
-    """A point that no trial has had. The same trials give the same point."""
+    """Sample a point that no trial has used. The result depends only on the arguments."""
     search, taken = record.search, [trial.params for trial in trials]
     study = _empty_study(search, pruner=None)
     study.add_trials(_frozen(trial, record) for trial in trials)
     at_random = search.model_copy(update={"sampler": "random", "sampler_args": {}})
     for attempt in itertools.count():
         seed = hash((search.seed, number, attempt)) % 2**32
-        # One that counts its points, as a grid or a sequence does, starts over in each new study.
+        # A grid or QMC sampler starts over in each rebuilt study, so it gets one try per trial.
         own = search if attempt < TRIES + len(trials) else at_random
         study.sampler = _build("sampler", own, seed=seed)
         with blaming("search.sampler"):
@@ -69,18 +69,18 @@ def propose(record: Record, trials: list[StudyTrial], number: int) -> Params:
 
 
 def should_prune(record: Record, trials: list[StudyTrial], number: int) -> bool:
-    """Whether the trial of that number should stop, by its reports and those of all others."""
+    """Whether the pruner stops trial `number`, given the intermediate scores of all trials."""
     pruner = _build("pruner", record.search)
     study = _empty_study(record.search, pruner)
     asked = []
     for trial in trials:
         study.enqueue_trial(trial.params)
         asked.append((trial, study.ask(_distributions(record))))
-    # It reports last, so that it is judged against all the others.
+    # Trial `number` reports last, so that it is judged against all the others.
     for trial, replayed in sorted(asked, key=lambda pair: pair[0].number == number):
         for check, value in trial.reports.items():
             replayed.report(value, check)
-            if isinstance(pruner, REMEMBERING) and check < max(trial.reports):
+            if isinstance(pruner, STATEFUL_PRUNERS) and check < max(trial.reports):
                 replayed.should_prune()
         with blaming("search.pruner"):
             verdict = bool(trial.reports) and replayed.should_prune()
@@ -92,7 +92,7 @@ def should_prune(record: Record, trials: list[StudyTrial], number: int) -> bool:
 
 
 def importances(study: Study, trials: list[StudyTrial]) -> dict[str, float]:
-    """Each key's share in what sets the best trials apart, by PED-ANOVA on their ranks."""
+    """Each key's importance, by PED-ANOVA on the trials' ranks. Empty below four trials."""
     ranked, shapes = study.ranked(trials), _distributions(study.record)
     by_rank = optuna.create_study(direction="minimize")
     by_rank.add_trials(
@@ -109,7 +109,7 @@ def importances(study: Study, trials: list[StudyTrial]) -> dict[str, float]:
 def _build(role: str, search: Search, **more: Any) -> Any:
     name, known = getattr(search, role), CLASSES[role]
     if "." not in name and name not in known:
-        raise UserError(f"search.{role}={name}: no such one. {suggest(name, known)}")
+        raise UserError(f"search.{role}={name}: no such {role}. {suggest(name, known)}")
     kind, usual = known.get(name) or (import_target(f"search.{role}", name), {})
     if kind is optuna.pruners.HyperbandPruner:
         more["max_resource"] = search.checks
@@ -137,7 +137,11 @@ def _distributions(record: Record) -> dict[str, Any]:
 
 
 def _frozen(trial: StudyTrial, record: Record) -> Any:
-    """Samplers pass over a failed trial. One that was pruned before any score ranks below all."""
+    """Convert a trial to Optuna's form.
+
+    Samplers ignore failed trials, so a failure is given as pruned without a score, which ranks
+    last.
+    """
     states = {"finished": TrialState.COMPLETE, "unfinished": TrialState.RUNNING}
     return optuna.trial.create_trial(
         state=states.get(trial.state, TrialState.PRUNED),

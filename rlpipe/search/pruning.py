@@ -1,6 +1,6 @@
-"""A run's part in a study: it scores itself at each check, and asks whether to go on.
+"""Pruning inside the worker: a trial reports its score at each check, and may stop early.
 
-The worker decides, from the other trials' folders. So pruning needs no server and no launcher.
+The worker decides from the other trials' folders, so pruning needs no server and no launcher.
 """
 
 from statistics import fmean
@@ -16,7 +16,7 @@ SCORES = ("return", "return_std", "length", "terminated", "faults")
 
 
 class Pruning:
-    """It does nothing for a run that is no trial of a study, or one whose outcome is settled."""
+    """Early stopping for a study's trial. Inactive for other runs, and once it has an outcome."""
 
     def __init__(self, session: Session) -> None:
         self.session, status = session, session.folder.status()
@@ -31,7 +31,7 @@ class Pruning:
         return bool(evaluated) and self._passes_check(self.session.step)
 
     def check(self, logged_step: int) -> bool:
-        """Report the checks up to the latest row that is logged. Gives whether to prune the run."""
+        """Report the score at each check up to `logged_step`. Returns whether to prune the run."""
         devices, batch = self.session.devices, self.session.config.batch_steps
         steps = range(self.checked_step + batch, logged_step + 1, batch)
         self.checked_step = logged_step
@@ -42,7 +42,7 @@ class Pruning:
         return self.pruned
 
     def require_metric(self, row: Row) -> None:
-        """Stop the whole study at once if it is after a metric that the run will never log."""
+        """Raise UserError, and stop the study, if the run will never log the study's metric."""
         if not self.study or (metric := self.study.record.search.metric) in row:
             return
         names = self.session.trainer.env.names
@@ -70,13 +70,13 @@ class Pruning:
             )
 
     def _passes_check(self, step: int) -> bool:
-        """Whether the iteration that ends at a step passes a check. The last is the run's end."""
+        """Whether the iteration that ends at `step` crosses a check before the run's end."""
         config, first_seed = self.session.config, self.trial and not self.trial["seed"]
         passed = self._checks(step) > self._checks(step - config.batch_steps)
         return bool(first_seed and passed and step < config.steps)
 
     def _report(self, step: int) -> bool:
-        """Note the score of the check at a step. Gives whether the study would prune the run."""
+        """Store the score at `step` in status.json. Returns whether to prune the run."""
         from rlpipe.search.optimizer import should_prune
 
         assert self.study and self.trial
@@ -90,12 +90,13 @@ class Pruning:
         return should_prune(self.study.record, self.study.trials(), self.trial["number"])
 
     def _checks(self, step: int) -> int:
+        """The number of checks up to `step`."""
         return (
             step * self.study.record.search.checks // self.session.config.steps if self.study else 0
         )
 
     def _score(self, step: int) -> float | None:
-        """The latest evaluation up to a step, or the metric's mean since about the check before."""
+        """The latest evaluation up to `step`, or a training metric's mean since the last check."""
         assert self.study
         search, session = self.study.record.search, self.session
         logged = read_rows(session.folder.metrics_file)

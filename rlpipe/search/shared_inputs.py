@@ -1,4 +1,4 @@
-"""Keeping the trials of a sweep or a study comparable: they must share more than a file's name."""
+"""Keeping trials comparable, by detecting changes in the files and code that they share."""
 
 import contextlib
 import filecmp
@@ -25,45 +25,48 @@ Input = tuple[str, str]  # its kind (model, code or checkpoint), and its path or
 
 
 def require_same_inputs(place: Path, new: Sequence[tuple[Config, Origin]]) -> None:
-    """Refuse new trials in `place` if a file that they share with its runs has changed since.
+    """Raise UserError if an input that new trials share with the runs in `place` has changed.
 
-    Each robot file, entity, clip, term and borrowed checkpoint is compared with the newest run that
-    used it. So a change that was accepted once is not refused again.
+    Each robot file, entity, clip, term and checkpoint is compared with the newest run that used it.
+    So a change that was accepted once is not refused again.
     """
     unchecked = {item: origin for config, origin in new for item in _inputs(config)}
-    for run in sorted(find_runs(place), key=_made_at, reverse=True):
+    for run in sorted(find_runs(place), key=_creation_time, reverse=True):
         shared = [item for item in _inputs(run.config()) if item in unchecked]
         if not shared or not (has_begun(run) or run.is_live() or queued_state(run)):
             continue
         if changes := list(_changes(run, shared, unchecked[shared[0]])):
             raise UserError(
                 f"Since the trial {run.path.name} in {place} began, {' and '.join(changes)} has "
-                "changed. Put that back, name another exp_dir, or add accept_changes=true to set "
-                "new trials beside the old all the same."
+                "changed. Undo the change, name another exp_dir, or add accept_changes=true to "
+                "run the new trials in this folder anyway."
             )
         for item in shared:
             del unchecked[item]
 
 
 def _inputs(config: Config) -> list[Input]:
-    """What a run reads, besides its config and the models that ship with rlpipe."""
+    """The files, checkpoints and code that a run reads, other than rlpipe's built-in models."""
     task, robot = config.task, config.robot
     files = [robot.path, *(entity.path for entity in task.scene.values()), *(task.clip or [])]
-    borrowed = [config.init_from, config.teacher, task.opponent.run if task.opponent else None]
+    checkpoints = [config.init_from, config.teacher, task.opponent.run if task.opponent else None]
     found = [("model", resolved(file)) for file in files if file]
     found += [("model", robot.menagerie)] if robot.menagerie and not robot.path else []
-    found += [("checkpoint", resolved(folder)) for folder in borrowed if folder]
+    found += [("checkpoint", resolved(folder)) for folder in checkpoints if folder]
     found += [("code", name) for key, name in targets(config.to_dict()) if not under(key, FREE)]
     return list(dict.fromkeys(found))
 
 
-def _made_at(run: RunFolder) -> float:
+def _creation_time(run: RunFolder) -> float:
     scene = run.model / store.SCENE
     return scene.stat().st_mtime if scene.exists() else 0
 
 
 def _changes(run: RunFolder, shared: list[Input], origin: Origin) -> Iterator[str]:
-    """A source that cannot be read is passed over: the trial that needs it names the fault."""
+    """Describe each shared input that has changed since `run` began.
+
+    An unreadable input is skipped, since the trial that needs it reports the error.
+    """
     asked = without_inferred(config := run.config())
     if files := [name for kind, name in shared if kind == "model"]:
         with contextlib.suppress(UserError), planned(asked, origin.run, origin.typed) as plan:

@@ -1,4 +1,4 @@
-"""What makes a study the same one again: its space, and what one point of it would train."""
+"""Creating study.json, and checking that a command describes the study that it resumes."""
 
 import uuid
 from collections.abc import Callable
@@ -19,8 +19,8 @@ from rlpipe.search.shared_inputs import require_same_inputs
 Compose = Callable[[Params], tuple[Config, Origin]]
 
 
-def as_begun(path: Path, compose: Compose) -> Compose:
-    """`compose`, with the defaults that the study in `path` began with."""
+def with_original_defaults(path: Path, compose: Compose) -> Compose:
+    """Wrap `compose` to apply the defaults that the study in `path` began with."""
     if not ((study := Study.at(path)) and study.trials()):
         return compose
     stored, first_format = nest(study.record.values), study.record.first_format
@@ -33,7 +33,7 @@ def as_begun(path: Path, compose: Compose) -> Compose:
 
 
 def record_at(search: Search, space: Space, point: Params, compose: Compose) -> Record:
-    """This builds the point's model, so a file that is missing or bad raises a UserError."""
+    """The study's record with `point` as its reference. Raises UserError for a bad model."""
     config, origin = compose(point)
     with planned(config, origin.run, origin.typed) as plan:
         values = chosen_values(plan.config) | {"eval.episodes": config.eval.episodes}
@@ -41,7 +41,7 @@ def record_at(search: Search, space: Space, point: Params, compose: Compose) -> 
 
 
 def first_record(search: Search, space: Space, points: list[Params], compose: Compose) -> Record:
-    """At the first of the points whose model can be built."""
+    """The study's record at the first of the points whose model can be built."""
     errors = []
     for point in points:
         try:
@@ -52,7 +52,7 @@ def first_record(search: Search, space: Space, points: list[Params], compose: Co
 
 
 def open_study(path: Path, record: Record, compose: Compose, accept_changes: bool) -> Study:
-    """The study in `path`, if it is the one that is asked for."""
+    """Create or resume the study in `path`. Raises UserError if it differs from `record`."""
     if (old := Study.at(path)) and (trials := old.trials()):
         before = old.record
         if before.space == record.space and before.reference != record.reference:

@@ -1,11 +1,10 @@
-"""Running a study: it proposes trials, and keeps them running until there are enough.
+"""Running a study: proposing trials and starting their runs, until enough have ended.
 
-It remembers nothing that the folders do not hold, so it can be killed at any moment.
+All state is in the run folders, so the process can be killed at any moment.
 """
 
-import contextlib
 import itertools
-import sys
+import logging
 import time
 from collections import Counter
 from typing import Any
@@ -33,11 +32,13 @@ from rlpipe.search.shared_inputs import require_same_inputs
 from rlpipe.search.study_record import Compose, record_at
 from rlpipe.search.sweep import sweep_id
 
-JOBS = 4  # at once on Slurm, unless launcher.parallel says otherwise
+log = logging.getLogger(__name__)
+
+JOBS = 4  # concurrent Slurm jobs, unless launcher.parallel says otherwise
 
 
-class Search:
-    """One launch of a study, whose folder is locked. `config` is that of any of its points."""
+class StudyRunner:
+    """Runs the trials of a study whose folder is locked. `config` is that of any one point."""
 
     def __init__(self, study: Study, config: Config, compose: Compose) -> None:
         self.study, self.config, self.compose = study, config, compose
@@ -50,14 +51,14 @@ class Search:
         self.traced = False
 
     def run(self) -> int | None:
-        """Until all trials have ended. Gives the signal that stopped it, if any."""
+        """Run until all trials have ended. Returns the signal that stopped the study, if any."""
         signals = self.slots.signals if self.slots else []
         try:
             self._fill()
             while self.active and (self.slots or self.config.launcher.wait):
                 for folder in self._ended():
                     self.active.remove(folder)
-                    self._settle(folder)
+                    self._handle_ended(folder)
                     self._fill()
                 if signals and self.slots and not self.slots.running:
                     break
@@ -68,6 +69,7 @@ class Search:
         return signals[0] if signals else None
 
     def _fill(self) -> None:
+        """Start runs until all slots are busy, or no run is left to start."""
         while len(self.active) < self.room and not (self.slots and self.slots.signals):
             if not (found := self._next_run()):
                 return
@@ -76,7 +78,7 @@ class Search:
                 self.active.append(folder)
 
     def _next_run(self) -> tuple[RunFolder, dict[str, Any]] | None:
-        """One that has been begun or that completes a trial, and otherwise a new trial's first."""
+        """The next run: an existing trial's unfinished seed, or else a new trial's first."""
         trials, active = self.study.trials(), [folder.path for folder in self.active]
         for trial in trials:
             for seed in trial.seeds_to_run():
@@ -90,11 +92,11 @@ class Search:
         return self.study.folder(number), {"number": number, "seed": 0, "params": params}
 
     def _is_busy(self, folder: RunFolder) -> bool:
-        """As after a launcher that was killed: its jobs go on, and its processes take a moment."""
+        """Whether a process or a job still has the run, as after a launcher was killed."""
         return folder.is_live() or bool(folder.holds_run() and queued_state(folder))
 
     def _start(self, folder: RunFolder, trial: dict[str, Any]) -> bool:
-        """False if the run has ended instead, or cannot start."""
+        """Prepare and start a run. Returns False if it has ended, or cannot start."""
         try:
             with folder.locked(wait_s=0.2):
                 if not self._prepare(folder, trial):
@@ -114,6 +116,7 @@ class Search:
         return True
 
     def _prepare(self, folder: RunFolder, trial: dict[str, Any]) -> bool:
+        """Prepare a trial's locked folder. Returns False if it has ended, or is invalid."""
         if not (has_begun(folder) or self.config.accept_changes):
             self._require_same_inputs(trial["params"])
         folder.adopt()
@@ -121,15 +124,15 @@ class Search:
             return False
         if status["state"] == "failed" and not status.get("stops_study"):
             return self._fail(folder, status.get("error") or "see its train.log.")
-        name = trial_name(trial["number"], trial["params"]) + f" seed+{trial['seed']}" * bool(
-            trial["seed"]
-        )
+        name = trial_name(trial["number"], trial["params"])
+        if trial["seed"]:
+            name += f" seed+{trial['seed']}"
         labels = {"name": name, "swept": trial["params"], "sweep": sweep_id(self.study.path)}
         folder.update_status(trial=trial, stops_study=False, **labels)
         attempt = folder.path.name, max(checkpoints.steps_in(folder.checkpoints), default=0)
         self.starts[attempt] += 1
         if self.starts[attempt] > 1 + self.config.watchdog.max_restarts:
-            return self._fail(folder, "it was ended again and again, and saved no progress.")
+            return self._fail(folder, "it was killed repeatedly without saving any progress.")
         begun = has_begun(folder)
         try:
             config, origin = self.compose(trial["params"])
@@ -138,9 +141,10 @@ class Search:
             if not prepare(config, RunFolder(folder.path, origin)):
                 return self._fail(folder, "it has finished without a score.")
         except UserError as error:
-            if begun:  # the cause is a change since, and not the trial's parameters
+            if begun:  # its parameters worked before, so something else has changed
                 raise
-            record = self.study.record  # and so it is if the reference fails too, which raises
+            # This raises if the reference point fails too: then the parameters are not at fault.
+            record = self.study.record
             record_at(record.search, record.space, record.reference, self.compose)
             return self._fail(folder, str(error))
         folder.update_status(state="interrupted", slurm_job=None, refused=False)
@@ -150,12 +154,12 @@ class Search:
         """Stop the study if a file that this trial shares with earlier ones has been edited."""
         try:
             point = self.compose(params)
-        except UserError:  # which makes it a bad trial
+        except UserError:  # `_prepare` records it as a failed trial
             return
         require_same_inputs(self.study.path, [point])
 
     def _ended(self) -> list[RunFolder]:
-        """Wait a moment, and give the active runs that nothing works on any more."""
+        """Wait briefly, and return the active runs that no process or job works on."""
         own = [folder for folder, _ in self.slots.running.values()] if self.slots else []
         if self.slots:
             ended = self.slots.poll()
@@ -168,36 +172,36 @@ class Search:
                 if status.get("outcome") or status["state"] == "failed" or not queued_state(folder):
                     ended.append(folder)
             except RunFailed as error:  # controllers restart; the jobs go on
-                print(error, file=sys.stderr)
+                log.warning(error)
         return ended
 
-    def _settle(self, folder: RunFolder) -> None:
-        """A run that has no outcome was killed, and starts again; or it has failed."""
+    def _handle_ended(self, folder: RunFolder) -> None:
+        """Report an ended run's outcome. A run without one is left for `_fill` to handle."""
         status = folder.status()
         if status.get("stops_study") and status["state"] == "failed":
             raise UserError(f"The study stops at {status['name']}. {status['error']}")
         if outcome := status.get("outcome"):
-            self._tell(status["name"], outcome)
+            self._log_outcome(status["name"], outcome)
 
     def _fail(self, folder: RunFolder, cause: str) -> bool:
+        """Record a run's outcome as failed. Returns False, for the caller to pass on."""
         status = folder.status()
         outcome = {"state": "failed", "step": status["step"]}
         folder.update_status(state="failed", error=cause, outcome=outcome)
-        self._tell(status["name"], outcome, f": {cause.splitlines()[0]}")
+        self._log_outcome(status["name"], outcome, f": {cause.splitlines()[0]}")
         return False
 
-    def _tell(self, name: str, outcome: dict[str, Any], cause: str = "") -> None:
+    def _log_outcome(self, name: str, outcome: dict[str, Any], cause: str = "") -> None:
         trials, metric = self.study.trials(), self.study.record.search.metric
         ended, winner = len(self.study.ranked(trials)), write_best(self.study)
         score = f", {metric} {outcome['value']:.4g}" if "value" in outcome else ""
         best = f" Best: #{winner.number}, {winner.value:.4g}." if winner else ""
         news = f"{outcome['state']} at step {outcome['step']:,}{score}{cause}".rstrip(".")
-        with contextlib.suppress(OSError):  # a closed terminal must not end the study
-            print(f"[{ended}/{self.wanted}] {name}: {news}.{best}", flush=True)
+        log.info(f"[{ended}/{self.wanted}] {name}: {news}.{best}")
 
 
 def write_best(study: Study) -> StudyTrial | None:
-    """Keep best.yaml up to date: the winner's whole config, as it was when it won."""
+    """Write the best trial's config, as it was when the trial ended, to best.yaml."""
     if winner := study.winner(study.trials()):
         folder, _ = winner.runs[0]
         config = for_repeat(folder.config())

@@ -1,4 +1,4 @@
-"""From a command with search=optuna to a study, new or resumed, and through to its end."""
+"""Validating a command with search=optuna, and running or resuming its study."""
 
 import contextlib
 import logging
@@ -24,8 +24,8 @@ from rlpipe.runs.folder import Origin, RunFolder, find_runs
 from rlpipe.runs.study import FILE, Study
 from rlpipe.search.objective import with_objective
 from rlpipe.search.optimizer import require_classes
-from rlpipe.search.study_record import Compose, as_begun, first_record, open_study
-from rlpipe.search.study_runner import Search
+from rlpipe.search.study_record import Compose, first_record, open_study, with_original_defaults
+from rlpipe.search.study_runner import StudyRunner
 from rlpipe.tracking.destinations import require_trackers, sync_in_subprocess
 
 log = logging.getLogger(__name__)
@@ -36,7 +36,7 @@ LOCK = ".study.lock"
 
 
 def run_study(request: Request) -> tuple[Study | None, int | None]:
-    """Run a study. Gives it, or None after a dry run, and the signal that stopped it, if any."""
+    """Run a study. Returns it (None after a dry run), and the signal that stopped it, if any."""
     fixed, space = split_space(request.typed, request.sources)
     if not space:
         raise UserError(
@@ -67,11 +67,11 @@ def run_study(request: Request) -> tuple[Study | None, int | None]:
     require_trackers(config.tracking)
     if launcher.kind == "slurm":
         sbatch.require_slurm(path / "slurm")
-    compose = as_begun(path, as_typed)
+    compose = with_original_defaults(path, as_typed)
     record = first_record(search, space, [params for params, _ in probes], compose)
     with _locked(path):
         study = open_study(path, record, compose, config.accept_changes)
-        stopped_by = Search(study, config, compose).run()
+        stopped_by = StudyRunner(study, config, compose).run()
     runs, on_slurm = find_runs(path), launcher.kind == "slurm"
     if on_slurm and launcher.wait and (queued := list(filter(queued_state, runs))):
         sbatch.wait(queued)
@@ -81,7 +81,7 @@ def run_study(request: Request) -> tuple[Study | None, int | None]:
 
 
 def _probe(space: Space, compose: Compose) -> list[tuple[Params, Config]]:
-    """Some points and their configs. An invalid one is a bad trial; if all are, it is a typo."""
+    """Compose the configs of a few points of the space. Raises UserError if none is valid."""
     rng, found, errors = random.Random(0), [], []
     shares = [[share] * len(space) for share in (0.5, 0, 1)]
     shares += [[rng.random() for _ in space] for _ in range(PROBES - len(shares))]

@@ -1,4 +1,4 @@
-"""The folder of each trial of a sweep. A trial is known by its values."""
+"""Assigning a folder to each trial of a sweep. A trial is identified by its config's values."""
 
 import functools
 import hashlib
@@ -19,7 +19,7 @@ from rlpipe.runs.folder import Origin, RunFolder
 
 
 def sweep_folder(config: Config) -> Path:
-    """The folder that holds a trial's folder."""
+    """The sweep's folder. Raises UserError if it holds anything else."""
     default = Path("outputs", "sweeps", f"{config.task.name}-{config.robot.name}")
     path = Path(config.exp_dir or default).expanduser().resolve()
     if RunFolder(path).is_ours():
@@ -35,11 +35,11 @@ def sweep_folder(config: Config) -> Path:
 
 
 def sweep_id(path: Path) -> str:
-    """The identity of the sweep's parent run in MLflow. It moves with the folder."""
+    """The uid of the sweep's parent run in MLflow. It stays the same if the folder moves."""
     marker = path / ".sweep"
     content = marker.read_bytes() if marker.is_file() else bytes(path)
     marked = hashlib.md5(content, usedforsecurity=False).hexdigest()
-    # If no trial knows this one, the marker has been lost or damaged since they got theirs.
+    # If no trial has this id, the marker was lost or damaged, and the trials' own id is kept.
     return marked if marked in _ids_of_trials(path) else min(_ids_of_trials(path), default=marked)
 
 
@@ -49,7 +49,7 @@ def _ids_of_trials(path: Path) -> Iterator[str]:
 
 
 def place_trials(configs: list[Config], origins: Sequence[Origin] = ()) -> list[Trial]:
-    """A folder for each distinct config. `origins` are those of the configs, if they have any."""
+    """Find or name a folder for each distinct config. `origins` has one entry per config."""
     everything = [flatten(config.to_dict()) for config in configs]
     unlabelled = [
         {k: v for k, v in values.items() if not under(k, LABELS)} for values in everything
@@ -72,7 +72,7 @@ def place_trials(configs: list[Config], origins: Sequence[Origin] = ()) -> list[
         origin, sweep = origins[index] if origins else Origin(), sweep_folder(config)
         free = {key: everything[index].get(key) for key in apart[alike[index]]}
         digest = fingerprint(identities[index] | free)
-        # Its name still finds a trial whose config is damaged, or has accepted a change.
+        # The folder's name also finds a trial whose config is damaged, or has accepted a change.
         named = [RunFolder(path) for path in sorted(sweep.glob(f"*{digest}"))]
         others = stored(sweep).matching(config, origin, free, besides=named)
         found = _of_length([*named, *others], config.total_steps, steps_swept)
@@ -83,7 +83,7 @@ def place_trials(configs: list[Config], origins: Sequence[Origin] = ()) -> list[
 
 
 def _of_length(runs: list[RunFolder], steps: int | None, steps_swept: bool) -> RunFolder | None:
-    """The run of that length, or else the longest, to be extended, unless the length is swept."""
+    """The run with `steps` total steps, or else the longest, unless total_steps is swept."""
     readable = [run for run in runs if run.holds_run() and not recovery.why_unreadable(run)]
     lengths = {run: run.config().steps for run in readable}
     if same := [run for run, length in lengths.items() if length == steps]:

@@ -1,4 +1,4 @@
-"""Running a sweep: its trials are placed in one folder, kept comparable, and named."""
+"""Running a sweep: placing, checking, naming and dispatching its trials."""
 
 from collections import Counter
 
@@ -21,7 +21,7 @@ def sweep_trials(request: Request) -> list[Trial]:
 
 
 def run_sweep(trials: list[Trial], typed: list[str]) -> int:
-    """Train or resume the trials, and give the exit status. `typed` are the command's overrides."""
+    """Train or resume the trials, and return the exit status. `typed` are the overrides."""
     check_trials(trials, typed)
     if trials[0].config.xla.clear_cache:
         clear_cache()
@@ -36,7 +36,7 @@ def _prepare(trials: list[Trial]) -> list[RunFolder]:
 
 
 def _require_same_inputs(trials: list[Trial]) -> None:
-    """Refuse to widen a sweep over files that have changed since its earlier trials."""
+    """Raise UserError if new trials would use files that changed since the earlier ones."""
     new = [t for t in trials if not (has_begun(t.folder) or t.config.accept_changes)]
     for sweep in {trial.folder.path.parent for trial in new}:
         own = [(t.config, t.folder.origin) for t in new if t.folder.path.parent == sweep]
@@ -44,7 +44,7 @@ def _require_same_inputs(trials: list[Trial]) -> None:
 
 
 def _name_trials(trials: list[Trial]) -> None:
-    """Name each run of a sweep by what its command swept, then by what else sets it apart."""
+    """Name each run of a sweep by its swept values, then by any others that distinguish it."""
     for sweep in {trial.folder.path.parent for trial in trials}:
         asked = {
             trial.folder.path: flatten(trial.config.to_dict()) | {"exp_dir": None}

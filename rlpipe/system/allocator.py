@@ -1,4 +1,4 @@
-"""Having glibc's allocator reuse large blocks while a model is built."""
+"""Tuning glibc's allocator to reuse large blocks while a model is built."""
 
 import contextlib
 import ctypes
@@ -13,8 +13,8 @@ DEFAULTS = {M_TRIM_THRESHOLD: 2**17, M_MMAP_MAX: 2**16}
 def reusing_memory() -> Iterator[None]:
     """Keep freed memory in the process until the block ends.
 
-    A build compiles its model some 16 times. With a real robot's meshes, most of a compilation is
-    the kernel's work of mapping tens of MB anew.
+    Building a model compiles it about 16 times. With a real robot's meshes, most of each
+    compilation is spent in the kernel, which maps tens of MB again.
     """
     if platform.libc_ver()[0] != "glibc":
         yield

@@ -15,7 +15,7 @@ LOGGER = logging.getLogger("rlpipe")
 
 
 def show(text: str, error: bool = False) -> None:
-    """Print a line without secrets, above any progress bar. A closed terminal is no error."""
+    """Print a line with secrets masked, above any progress bar. Ignores a closed terminal."""
     with contextlib.suppress(OSError):
         stream = sys.stderr if error else sys.stdout
         tqdm.write(masked(text), file=stream)
@@ -23,7 +23,7 @@ def show(text: str, error: bool = False) -> None:
 
 
 def append_to_log(file: Path, text: str) -> None:
-    """Add a dated line without secrets to a log file. A full disk is no error."""
+    """Append a timestamped line with secrets masked to a log file. Ignores a full disk."""
     with contextlib.suppress(OSError), file.open("a", encoding="utf-8") as log:
         log.write(f"{time.strftime('%Y-%m-%d %H:%M:%S')} {masked(text)}\n")
 

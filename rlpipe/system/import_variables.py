@@ -6,7 +6,7 @@ from rlpipe.system.caches import XLA_CACHE_BYTES, xla_cache
 
 
 def import_variables(device: str, cache: bool) -> dict[str, str]:
-    """For a run on the "cpu" or "gpu". Where the user has set a default's variable, that wins."""
+    """The variables for `device` "cpu" or "gpu". The user's values override the defaults."""
     defaults = {
         "TF_CPP_MIN_LOG_LEVEL": "2",
         # NumPy does little here, and its idle threads would spin against MuJoCo's.

@@ -1,4 +1,4 @@
-"""What rlpipe needs of the operating system."""
+"""The check for a supported operating system."""
 
 import sys
 from importlib.util import find_spec
@@ -7,7 +7,7 @@ from rlpipe.errors import UserError
 
 
 def require_posix() -> None:
-    """Run folders and the supervisor rest on POSIX locks, signals and inherited pipes."""
+    """Raise UserError on a system without POSIX locks, signals and inherited pipes."""
     if sys.platform == "win32" or not find_spec("fcntl"):
         raise UserError(
             "rlpipe does not run on Windows itself, which lacks POSIX locks and signals. Use "

@@ -13,7 +13,7 @@ from typing import Any
 from rlpipe.errors import UserError
 
 REFERENCE = re.compile(r"\$\{oc\.env:(\w+)\}")
-# The variables that carry a secret which was written out, for the command that it was given to.
+# The prefix of the variables that pass a literal secret on to a command's child processes.
 CARRIER = "RLPIPE_SECRET_"
 MASK = "***"
 
@@ -39,7 +39,7 @@ _LOGIN = re.compile(
 # A shell's variable or command, a format field, or a mask.
 _STAND_IN = re.compile(r"\$[A-Z_][A-Z0-9_]*|\$[({].*|`.*|\{[\w.]*\}|\*+")
 
-_revealed: set[str] = set()  # the variables whose values this process has handed out
+_revealed: set[str] = set()  # the variables that `reveal` has resolved in this process
 
 
 @functools.lru_cache(maxsize=4096)
@@ -76,13 +76,13 @@ def secret_spans(text: str, code: bool = False, uri: bool = False) -> list[tuple
 
 
 def with_references(text: str) -> str:
-    """The text with a reference in place of the value of any of the user's secret variables."""
+    """Replace the values of the user's secret environment variables with references."""
     names = [name for name in os.environ if is_secret_name(name) and not name.startswith(CARRIER)]
     return _referring(text, names)
 
 
 def masked(text: str, code: bool = False, uri: bool = False) -> str:
-    """The text without credentials, fit to print, log or publish. See `secret_spans`."""
+    """Mask the credentials in a text. See `secret_spans` for `code` and `uri`."""
     for start, end in reversed(secret_spans(text, code, uri)):
         text = text[:start] + MASK + text[end:]
     used = () if code else _revealed  # code may well compare a term's argument with its values
@@ -91,7 +91,7 @@ def masked(text: str, code: bool = False, uri: bool = False) -> str:
 
 
 def reference(variable: str) -> str:
-    """What a config holds in place of a variable's value."""
+    """The text `${oc.env:NAME}`, which a config holds in place of a variable's value."""
     return f"${{oc.env:{variable}}}"
 
 
@@ -125,6 +125,7 @@ def _referring(text: str, variables: list[str]) -> str:
 
 
 def _in_uris(text: str, whole_query: bool) -> Iterator[tuple[int, int]]:
+    """The spans of passwords, tokens and secret query values in URIs."""
     for found in _USER_INFO.finditer(text):
         if found["password"]:
             yield found.span("password")
@@ -137,7 +138,7 @@ def _in_uris(text: str, whole_query: bool) -> Iterator[tuple[int, int]]:
 
 
 def _in_assignments(text: str, code: bool) -> Iterator[tuple[int, int]]:
-    """As in `TOKEN=x`, `--token x`, `token: x` and `TOKEN = "x"`."""
+    """The spans of secrets in `TOKEN=x`, `--token x`, `token: x` and `TOKEN = "x"`."""
     for found in _ASSIGNMENT.finditer(text):
         name, sign = found["name"], found["sign"]
         if not is_secret_name(name) or (sign.isspace() and not name.startswith("--")):
@@ -150,12 +151,12 @@ def _in_assignments(text: str, code: bool) -> Iterator[tuple[int, int]]:
 
 
 def _is_opaque(value: str) -> bool:
-    """Whether a value is too unlike a word, a number or a path to turn up in a text by chance."""
+    """Whether a value looks like a random token, and not like a word, a number or a path."""
     is_plain = re.fullmatch(r"[A-Za-z]{1,11}|[a-z]+(_[a-z]+)+|[\d.]{1,11}", value)
     return len(value) >= 8 and not is_plain and not _is_path(value)
 
 
 def _is_path(value: str) -> bool:
-    """A key in base64 can begin with a slash too, but not with a folder that exists."""
+    """Whether a value is a path. A base64 key may start with `/`, but not with a real folder."""
     top = re.match(r"/[^/\0]+", value)
     return value.startswith(("~/", "./", "$HOME/")) or bool(top and os.path.exists(top[0]))

@@ -1,1 +1,1 @@
-"""Mirroring run folders into trackers, and ranking and plotting runs."""
+"""Copying run folders into experiment trackers, and ranking and plotting runs."""

@@ -1,12 +1,11 @@
 """The figure of `rlpipe compare`: a ranking, and the learning curves of the best configs."""
 
 import io
-from collections import defaultdict
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from rlpipe.tracking.plots import headline_keys, moving_average, panels, plain
+from rlpipe.tracking.plots import headline_keys, moving_average, panels, plain, series
 from rlpipe.tracking.ranking import Ranking, mean_and_interval
 from rlpipe.tracking.report import RunReport, final_mean
 
@@ -18,7 +17,7 @@ LONGEST_LABEL = 90
 
 
 class Curve(NamedTuple):
-    """One metric of one run: a smoothed curve of few points, and the mean over its end."""
+    """One metric of one run: a smoothed, downsampled curve, and its `final_mean`."""
 
     steps: np.ndarray
     values: np.ndarray
@@ -29,20 +28,14 @@ Curves = dict[str, Curve]
 
 
 def read_curves(run: RunReport) -> Curves:
-    """The headline metrics of a run."""
-    points: dict[str, list[tuple[float, float]]] = defaultdict(list)
-    wanted: dict[str, bool] = {}
-    for row in run.rows():
-        for key, value in row.items():
-            if key not in wanted:
-                wanted[key] = key in headline_keys([[key]])
-            if wanted[key]:
-                points[key].append((row["step"], value))
-    return {key: _curve(*np.array(pairs, float).T) for key, pairs in points.items()}
+    """Read the learning curve of each of a run's headline metrics."""
+    rows = list(run.rows())
+    curves = {key: series(rows, key) for key in headline_keys(rows)}
+    return {key: _curve(*np.array(points, float)) for key, points in curves.items() if points[0]}
 
 
 def draw(ranking: Ranking, keys: list[str], curves: dict[RunReport, Curves]) -> bytes:
-    """A PNG. Only the first few groups get a colour and a name."""
+    """Draw the ranking and the curves as a PNG. Only the best groups get a colour and a label."""
     from matplotlib.lines import Line2D
 
     groups = ranking.groups
@@ -90,7 +83,7 @@ def _draw_ranking(axis: Any, ranking: Ranking, colours: list[str]) -> None:
 
 
 def _draw_mean(axis: Any, seeds: list[Curve], colour: str, banded: bool) -> None:
-    """Over the steps that all seeds have reached. The band is the 95% interval."""
+    """Plot the mean over seeds where all have data, and with `banded` its 95% interval."""
     if not seeds:
         return
     first, last = max(seed.steps[0] for seed in seeds), min(seed.steps[-1] for seed in seeds)

@@ -17,7 +17,7 @@ from rlpipe.runs.folder import RunFolder
 from rlpipe.system.heartbeat import STOP_SIGNALS
 from rlpipe.system.secrets import masked
 from rlpipe.tracking.follower_start import size_of
-from rlpipe.tracking.mlflow.access import Withheld
+from rlpipe.tracking.mlflow.access import UntrustedServer
 from rlpipe.tracking.mlflow.location import sqlite_file, store_uri
 from rlpipe.tracking.sinks.sink import TITLES, Destination
 
@@ -27,9 +27,9 @@ log = logging.getLogger(__name__)
 def destinations(
     config: Tracking, sinks: Sequence[SinkName], folder: RunFolder | None = None
 ) -> list[Destination]:
-    """Where the sinks put a run. Raises UserError for one that cannot work.
+    """Resolve tracker names to destinations. Raises UserError for a missing package.
 
-    MLflow is left out, with a warning, if the user has to name its server first.
+    MLflow is skipped with a warning if its server is one that the user has not named.
     """
     _require_packages(sinks)
     found = []
@@ -37,8 +37,8 @@ def destinations(
         try:
             uri = store_uri(config.uri, folder) if sink == "mlflow" else ""
             found.append(Destination(sink, config.experiment, uri))
-        except Withheld as cause:
-            log.warning(why_withheld(cause, folder))
+        except UntrustedServer as cause:
+            log.warning(_untrusted_warning(cause, folder))
     return found
 
 
@@ -53,8 +53,8 @@ def _require_packages(sinks: Sequence[SinkName]) -> None:
             )
 
 
-def why_withheld(cause: Withheld, folder: RunFolder | None) -> str:
-    """The message that a run is not copied to MLflow, with the command that does copy it."""
+def _untrusted_warning(cause: UntrustedServer, folder: RunFolder | None) -> str:
+    """The warning that a run is not copied to MLflow, with the command that copies it."""
     return (
         f"MLflow is left out: {cause}. If that server is yours, name it in full: "
         f"rlpipe sync {folder.argument if folder else ''} tracking.uri=URI"
@@ -62,10 +62,10 @@ def why_withheld(cause: Withheld, folder: RunFolder | None) -> str:
 
 
 def require_trackers(config: Tracking) -> None:
-    """Refuse a missing extra or a misspelt URI before anything is started."""
+    """Raise UserError for a missing extra or a malformed URI, before anything starts."""
     _require_packages(config.active)
     if "mlflow" in config.active:
-        with contextlib.suppress(Withheld):  # the run warns of that
+        with contextlib.suppress(UntrustedServer):  # the run itself warns of this
             store_uri(config.uri, None)
 
 
@@ -76,14 +76,14 @@ def describe(destination: Destination) -> str:
 
 
 def sync_in_subprocess(place: Path, quiet: bool = False) -> None:
-    """Run `rlpipe sync` on the runs in a folder. A tracker that fails cannot fail the caller."""
+    """Run `rlpipe sync` on a folder, in a process whose failure does not affect the caller."""
     command = [sys.executable, "-m", "rlpipe", "sync", *shlex.split(RunFolder(place).argument)]
     subprocess.run(command, check=False, stdout=subprocess.DEVNULL if quiet else None)
 
 
 @contextlib.contextmanager
-def mirrored(folder: RunFolder, config: Tracking, on_cluster: bool = False) -> Iterator[None]:
-    """Keep each tracker up to date from a process of its own, which cannot hold training up."""
+def live_tracking(folder: RunFolder, config: Tracking, on_cluster: bool = False) -> Iterator[None]:
+    """Copy the run to each tracker during the block, from one follower process per tracker."""
     followers = []
     try:
         for destination in destinations(config, config.active, folder):
@@ -106,7 +106,7 @@ def mirrored(folder: RunFolder, config: Tracking, on_cluster: bool = False) -> I
 def _start_follower(folder: RunFolder, destination: Destination) -> "subprocess.Popen[bytes]":
     arguments = [str(folder.metrics_file), str(size_of(folder.metrics_file))]
     arguments += [str(folder.path), destination.sink, destination.experiment]
-    # The child inherits the mask, so it is safe before it can set any handler.
+    # The child inherits the signal mask, which protects it until it has set its handlers.
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
     try:
         return subprocess.Popen(

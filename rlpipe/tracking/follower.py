@@ -16,7 +16,7 @@ TICK_S = 1
 
 
 class Follower:
-    """Whatever is wrong with the tracker is only reported: training goes on."""
+    """Syncs a live run periodically. A tracker's errors are reported, and never raised."""
 
     def __init__(self, folder: RunFolder, destination: Destination) -> None:
         self.folder, self.destination = folder, destination
@@ -36,7 +36,7 @@ class Follower:
             self._report(cause)
 
     def _sync(self, alive: bool) -> str | None:
-        """Gives the cause of a failure."""
+        """Sync once. Returns the cause of a failure, or None."""
         try:
             report = RunReport(self.folder, alive)
             if report.has_begun:
@@ -47,7 +47,7 @@ class Follower:
         return None
 
     def _finish(self) -> str | None:
-        """The last sync. If it fails, it can be tried again with a new sink."""
+        """Sync for the last time and close the sink. Returns the cause of a failure, or None."""
         cause = self._sync(alive=False)
         try:
             if self.sink:
@@ -58,7 +58,7 @@ class Follower:
         return cause
 
     def _watch(self) -> None:
-        """Once the run has ended, a call that sits idle is waiting on a lock or a dead server."""
+        """Wait for the run to end, then exit if a call hangs on a lock or a dead server."""
         os.read(0, 1)
         self.ending.set()
         idle_s = 0
@@ -81,6 +81,6 @@ class Follower:
 
 
 def follow(path: str, sink: str, experiment: str) -> None:
-    """Copy the run in the folder `path`. follower_start.py calls this, once there is a new row."""
+    """Follow the run in the folder `path`. follower_start.py calls this after the first row."""
     uri = os.environ["RLPIPE_FOLLOWER_URI"]
     Follower(RunFolder(path), Destination(cast(SinkName, sink), experiment, uri)).run()

@@ -1,4 +1,4 @@
-"""The start of a follower's process. It imports nothing until the run has logged an iteration.
+"""The entry point of a follower process, which delays its imports until the first iteration.
 
 Until then the worker needs every core, to import and compile.
 """
@@ -15,7 +15,7 @@ POLL_S = 0.5
 
 
 def size_of(file: str | os.PathLike[str]) -> int:
-    """In bytes; 0 for a file that is not there."""
+    """A file's size in bytes, or 0 if it is missing."""
     try:
         return os.path.getsize(file)
     except OSError:
@@ -31,7 +31,7 @@ def wait_for_growth(file: str, size: int) -> None:
 
 
 def main() -> None:
-    """The arguments are the metrics file, its size at the run's start, and those of `follow`."""
+    """Run a follower. `sys.argv` has the metrics file, its size, and `follow`'s arguments."""
     with contextlib.suppress(OSError):
         os.nice(10)
     for number in STOP_SIGNALS:  # a follower has to outlive the run

@@ -1,5 +1,6 @@
 """Figures, drawn without a display."""
 
+import itertools
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -27,7 +28,7 @@ def panels(titles: Sequence[str], xlabel: str, columns: int = 3) -> tuple[Any, l
 
 
 def plain(text: str) -> str:
-    """Text that matplotlib will not take for a formula."""
+    """Escape a text so that matplotlib does not read it as a formula."""
     return text.replace("$", r"\$")
 
 
@@ -38,8 +39,8 @@ def series(rows: Sequence[Row], key: str) -> tuple[list[float], list[float]]:
 
 
 def headline_keys(rows: Iterable[Iterable[str]]) -> list[str]:
-    """The return, and what the task itself measures."""
-    keys = dict.fromkeys(key for row in rows for key in row)
+    """The metrics to plot: the episode return, and the rows' `task/*` and `win_rate/*`."""
+    keys = dict.fromkeys(itertools.chain.from_iterable(rows))
     return ["episode/return", *(key for key in keys if key.startswith(("task/", "win_rate/")))]
 
 

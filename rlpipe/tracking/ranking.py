@@ -1,4 +1,4 @@
-"""Which config won. `rlpipe compare` and the trackers all rank as defined here."""
+"""Ranking configs across seeds, for both `rlpipe compare` and the trackers."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -33,7 +33,7 @@ class Group:
 
     @property
     def finished(self) -> int:
-        """How many of its runs have finished."""
+        """The number of the group's runs that have finished."""
         return sum(run.state == "finished" for run in self.runs)
 
     def results(self, metric: str) -> list[float]:
@@ -41,7 +41,7 @@ class Group:
         return [value for run in self.runs if (value := run.result(metric)) is not None]
 
     def summary(self, metric: str) -> tuple[float, float]:
-        """The mean over its seeds, and its 95% interval."""
+        """A metric's mean over the seeds, and the half-width of its 95% interval."""
         return summarize(self.results(metric))
 
 
@@ -78,11 +78,11 @@ class Ranking:
         if not self.score or self.unequal(self.metric):
             return None
         results = [own for group in self.groups if (own := group.results(self.metric))]
-        return self.groups[0] if leads(results, self.score.sign) else None
+        return self.groups[0] if has_significant_lead(results, self.score.sign) else None
 
     @property
     def basis(self) -> str:
-        """A sentence on what it is ranked by, and why."""
+        """A sentence that names the ranking metric, and why it was chosen."""
         unequal = self.unequal(RETURN)
         why = f"Returns are not comparable, as {unequal[0]} differs. " if unequal else ""
         if not self.score:
@@ -95,7 +95,7 @@ class Ranking:
 
     @property
     def verdict(self) -> str:
-        """A sentence that names the winner, or says why there is none. Empty without a contest."""
+        """A sentence that names the winner, or says why there is none. Empty for one group."""
         counts = [n for group in self.groups if (n := len(group.results(self.metric)))]
         if not self.score or len(counts) < 2:
             return ""
@@ -109,7 +109,7 @@ class Ranking:
 
 
 def rank(runs: Sequence[RunReport], metric: str = AUTO, direction: str = AUTO) -> Ranking:
-    """Group the runs and order the groups. What is `auto` follows the runs' own `compare` keys."""
+    """Group runs by config and sort the groups. `auto` defers to the runs' `compare` section."""
     groups, repeats = _grouped(runs)
     _label(groups)
     named = {run.launch.compare for run in runs if run.launch.compare.metric != AUTO}
@@ -124,9 +124,9 @@ def rank(runs: Sequence[RunReport], metric: str = AUTO, direction: str = AUTO) -
 
 
 def rank_folder(runs: Sequence[RunReport], study: Study | None) -> tuple[Ranking, Study | None]:
-    """The ranking of a folder's runs, and its study if that one's order of the trials stands.
+    """Rank a folder's runs. Also returns `study`, if its own order of the trials is valid.
 
-    It does not if the study went by return, and its trials' rewards differ.
+    That order is invalid if the study ranked by return, and its trials' rewards differ.
     """
     if study:
         ranking = rank(runs, study.record.search.metric, study.record.search.direction)
@@ -135,10 +135,11 @@ def rank_folder(runs: Sequence[RunReport], study: Study | None) -> tuple[Ranking
     return rank(runs), None
 
 
-def leads(results: Sequence[Sequence[float]], sign: int) -> bool:
-    """Whether the first set of seeds' results beats each other one, by Welch's t-test at 95%.
+def has_significant_lead(results: Sequence[Sequence[float]], sign: int) -> bool:
+    """Whether the first group's results beat every other group's, by Welch's t-test at 95%.
 
-    `sign` is -1 if less is better. One seed says nothing of its noise, so it settles nothing.
+    `results` has one value per seed for each group, and `sign` is -1 if less is better. The answer
+    is False if any group has fewer than two seeds.
     """
     if len(results) < 2 or min(map(len, results)) < 2:
         return False
@@ -165,7 +166,7 @@ def mean_and_interval(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def summarize(values: Sequence[float]) -> tuple[float, float]:
-    """`mean_and_interval` of some seeds' results. What cannot be known is NaN."""
+    """`mean_and_interval` of one result per seed. Both are NaN where seeds are too few."""
     if not values:
         return np.nan, np.nan
     with np.errstate(all="ignore"):
@@ -174,14 +175,17 @@ def summarize(values: Sequence[float]) -> tuple[float, float]:
 
 
 def with_interval(mean: float, half: float) -> str:
-    """As in `12.5 ± 0.3`."""
+    """Format a mean and the half-width of its interval, as in `12.5 ± 0.3`."""
     if not np.isfinite(mean):
         return "-"
     return f"{mean:.4g}" + (f" ± {half:.2g}" if np.isfinite(half) else "")
 
 
 def _grouped(runs: Sequence[RunReport]) -> tuple[list[Group], dict[RunReport, RunReport]]:
-    """A seed counts once in its group: by the run that got furthest, and else by the original."""
+    """Group the runs, and map each duplicate of a seed to the run that counts for it.
+
+    The run that trained furthest counts. In a tie, an original goes before its copy.
+    """
 
     def merit(run: RunReport) -> tuple[int, bool]:
         return run.step or 0, run.status["path"] == str(run.folder.path)
@@ -201,7 +205,7 @@ def _grouped(runs: Sequence[RunReport]) -> tuple[list[Group], dict[RunReport, Ru
 
 
 def _label(groups: list[Group]) -> None:
-    """By the config keys that differ. Groups of one config also get the digests that differ."""
+    """Label each group by the config keys that differ, and if needed by differing digests."""
     rows = [group.values for group in groups]
     full = short = labels(rows)
     for choose in (label_keys, telling_keys):

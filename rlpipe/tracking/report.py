@@ -1,7 +1,6 @@
-"""What a run folder tells about its run, for trackers and rankings.
+"""A read-only view of a run folder, for trackers and rankings.
 
-A damaged file costs only what that file held: nothing here raises for one, but for the run's
-config and status.
+Only an unreadable config or status raises an error. Any other damaged file is skipped.
 """
 
 import contextlib
@@ -20,13 +19,13 @@ from rlpipe.runs.folder import RunFolder
 from rlpipe.runs.metrics import Row
 from rlpipe.runs.provenance.ingredients import Ingredients, ingredients_of
 from rlpipe.runs.verdict import brief_verdict, tests_of
-from rlpipe.tracking.rows import last_row, sound_rows
+from rlpipe.tracking.rows import last_row, ordered_rows
 
 SCORE = "eval/return"
 TESTS = "eval/tests/"  # the prefix of the figures of the final tests
 LAST_SHARE = 0.1  # of training, over which a metric of training is averaged
 TIME = "perf/time"
-LATEST_TIME = 2**32  # s; a later one is damage
+LATEST_TIME = 2**32  # seconds since the epoch; a later time means a damaged row
 FILES = (
     *("config.yaml", "evaluations/*.json", "*.png", "videos/*.mp4", "export/policy.*"),
     *("incidents/*/*.md", "incidents/*/*.json", "incidents/*/*.png", "incidents/*/*.mp4"),
@@ -34,7 +33,7 @@ FILES = (
 
 
 class RunReport:
-    """A run as its folder shows it now. Each part is read when it is first asked for.
+    """A snapshot of a run's folder. Each part is read when it is first used.
 
     `alive` tells whether a process or a job is working on the run, which status.json cannot know.
     """
@@ -77,12 +76,12 @@ class RunReport:
 
     @cached_property
     def ingredients(self) -> Ingredients:
-        """The code, model and other policies that it was trained with."""
+        """Digests of the code, the model and the other policies that the run trained with."""
         return ingredients_of(self.folder)
 
     @cached_property
     def provenance(self) -> dict[str, str]:
-        """Where and with what the run was made."""
+        """The run's folder, host, devices, versions, commit and parent, as text."""
         facts = {"exp_dir": self.folder.path, "restarts": self.status["restarts"]}
         about = read_record(self.folder.provenance_file, versions=dict, host=str, devices=list)
         if about:
@@ -131,7 +130,7 @@ class RunReport:
 
     @property
     def verdict(self) -> str:
-        """That of a finished run, with its causes. Empty if it has none."""
+        """A finished run's verdict with its causes, or an empty string."""
         return brief_verdict(self.final) if self.state == "finished" else ""
 
     @cached_property
@@ -154,23 +153,23 @@ class RunReport:
         return self._results[metric]
 
     def rows(self) -> Iterator[Row]:
-        """The sound rows of metrics.jsonl."""
-        return (row for row, _ in sound_rows(self.folder.metrics_file))
+        """Iterate over the rows of metrics.jsonl whose steps increase."""
+        return (row for row, _ in ordered_rows(self.folder.metrics_file))
 
     @cached_property
     def last_row(self) -> Row | None:
-        """None for a run that has not logged an iteration."""
+        """The latest row of metrics, or None if the run has not logged an iteration."""
         return last_row(self.folder.metrics_file)
 
     @property
     def step(self) -> int | None:
-        """How far the run's results go. None if it has none, and so cannot be ranked."""
+        """The step of the run's latest result, or None if it has no result."""
         last = self.last_row or self.final
         return int(last["step"]) if last else None
 
     @property
     def has_begun(self) -> bool:
-        """False for a run that only waits for its turn, and so has no start time yet."""
+        """Whether the run has results or has ended, and so has a start time."""
         return self.step is not None or self.state in ("failed", "finished")
 
     @cached_property
@@ -189,7 +188,7 @@ class RunReport:
 
     @cached_property
     def files(self) -> dict[str, tuple[int, float]]:
-        """Size and time of the files worth showing in a tracker, by their path in the folder."""
+        """The size and modification time of each file to upload, by its relative path."""
         found = {}
         for file in sorted(file for glob in FILES for file in self.folder.path.glob(glob)):
             with contextlib.suppress(OSError):  # it may be replaced at this moment
@@ -208,7 +207,7 @@ def final_mean(values: Sequence[float]) -> float:
 
 
 def time_of(row: Row) -> float | None:
-    """When a row was written, in seconds since the epoch, if it says so credibly."""
+    """A row's time in seconds since the epoch, or None if it is missing or implausible."""
     return row[TIME] if 0 < row.get(TIME, 0) < LATEST_TIME else None
 
 

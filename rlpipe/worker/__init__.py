@@ -1,1 +1,1 @@
-"""The entry points of the process that trains. They join `training` and `search`."""
+"""The entry points of the worker process, which combine `training` and `search`."""

@@ -14,13 +14,14 @@ import traceback
 from typing import NoReturn
 
 from rlpipe.errors import RunFailed, UserError
-from rlpipe.runs.files import is_disk_full
+from rlpipe.runs.files import disk_full_message, is_disk_full
 from rlpipe.runs.folder import RunFolder
 from rlpipe.system.console import LOGGER, log_to_console, log_to_file
 from rlpipe.system.heartbeat import EXPLAINED, LOST_PEER, STOPPED, Heartbeat, die_with_parent
 
 
-def work(folder: RunFolder, heartbeat: Heartbeat) -> int:
+def run_training(folder: RunFolder, heartbeat: Heartbeat) -> int:
+    """Train the run until it finishes or is stopped. Returns the exit status."""
     config = folder.launch_config()
     from rlpipe.diagnose.memory import require_room
     from rlpipe.scene.scene import open_scene
@@ -40,17 +41,14 @@ def work(folder: RunFolder, heartbeat: Heartbeat) -> int:
     return 0 if train(session, stop, Pruning(session)) else STOPPED
 
 
-def explain(folder: RunFolder, phase: str, error: BaseException) -> int:
-    """Say why the worker ends, and give its exit status."""
+def report_error(folder: RunFolder, phase: str, error: BaseException) -> int:
+    """Report the error that ended the worker. Returns the exit status."""
     from rlpipe.diagnose import deaths
 
     if is_disk_full(error):
         folder.reserve_file.unlink(missing_ok=True)
         folder.update_status(stops_study=True)
-        error = RunFailed(
-            f"The disk that holds {folder.path} is full, or its quota is used up. What was saved "
-            "before is intact. Make room, then run the same command to resume."
-        )
+        error = RunFailed(disk_full_message(folder.path))
     elif is_out_of_memory(error):
         deaths.report_memory(folder, phase, (str(error) or "MemoryError").splitlines()[0][:300])
         return EXPLAINED
@@ -69,11 +67,12 @@ def explain(folder: RunFolder, phase: str, error: BaseException) -> int:
 
 
 def is_from_xla(error: BaseException) -> bool:
-    """A failed exchange between ranks comes as a JaxRuntimeError or a ValueError, by its timing."""
+    """Whether an error comes from XLA, which raises a JaxRuntimeError or a ValueError."""
     return "Runtime" in type(error).__name__ or bool(re.match(r"[A-Z_]{7,}: ", str(error)))
 
 
 def is_out_of_memory(error: BaseException) -> bool:
+    """Whether an error reports a failed allocation, on the host or on a device."""
     signs = ("RESOURCE_EXHAUSTED", "out of memory", "Out of memory", "bad_alloc", "MemoryError")
     text = f"{type(error).__name__} {error}"
     return any(sign in text for sign in (*signs, "Could not allocate memory", "Failed to allocate"))
@@ -91,16 +90,16 @@ def serve(path: str, descriptor: int) -> NoReturn:
     faulthandler.enable(stacks)
     faulthandler.register(signal.SIGUSR1, stacks)
     log_to_console()
-    if os.environ.get("RLPIPE_RANK", "0") != "0":  # rank 0 speaks for all
+    if os.environ.get("RLPIPE_RANK", "0") != "0":  # only rank 0 logs progress
         LOGGER.setLevel(logging.ERROR)
     heartbeat.enter("startup")
     try:
         with log_to_file(folder.log_file):
-            status = work(folder, heartbeat)
+            status = run_training(folder, heartbeat)
     except bdb.BdbQuit:
         status = STOPPED
     except Exception as error:
-        status = explain(folder, heartbeat.phase, error)
+        status = report_error(folder, heartbeat.phase, error)
     with contextlib.suppress(OSError):
         sys.stdout.flush()
     os._exit(status)  # at a normal exit, JAX would wait for ranks that may be gone

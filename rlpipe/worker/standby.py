@@ -1,4 +1,4 @@
-"""A worker that is started before its run is ready: it imports its libraries, and is then told."""
+"""A worker that imports its libraries while its run is being prepared, then waits for the run."""
 
 import contextlib
 import gc
@@ -16,18 +16,18 @@ USUAL_MODULES = ("training.loop", "search.pruning", "learn.ppo", "physics.native
 
 
 def main() -> None:
-    """The argument is a socket, which brings the heartbeat's descriptor and an order in JSON."""
+    """Import, then receive the descriptors and the run over the socket in `sys.argv[1]`."""
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     die_with_parent()
     gc.disable()  # until training begins
-    with contextlib.suppress(Exception):  # the worker meets it again, and has a run to report it in
+    with contextlib.suppress(Exception):  # the error recurs later, and is reported then
         for module in USUAL_MODULES:
             importlib.import_module(f"rlpipe.{module}")
-    with socket.socket(fileno=int(sys.argv[1])) as line:
-        descriptors = socket.recv_fds(line, 1, MAX_DESCRIPTORS)[1]
+    with socket.socket(fileno=int(sys.argv[1])) as channel:
+        descriptors = socket.recv_fds(channel, 1, MAX_DESCRIPTORS)[1]
         if not descriptors:  # the launcher has ended
             return
-        order = json.load(line.makefile("rb"))
+        order = json.load(channel.makefile("rb"))
     os.environ.update(order["environment"])
     from rlpipe.worker.main import serve
 

@@ -27,7 +27,9 @@ def test_check_flags_each_kind_of_bad_term(tmp_path):
     assert (tmp_path / "out/pose.png").exists() and (
         tmp_path / "out/robot/my_cartpole.yaml"
     ).exists()
-    RunFolder(tmp_path / "out").require_room()  # training can follow, with the same arguments
+    RunFolder(
+        tmp_path / "out"
+    ).require_run_or_empty()  # training can follow, with the same arguments
 
 
 @pytest.mark.slow

@@ -8,8 +8,8 @@ from PIL import Image
 from tracked_runs import add_rows, command, finished_run, finished_sweep, new_run, read_only
 
 from rlpipe.config.changes import brief_label, telling_keys
-from rlpipe.launch.dispatch import _name_trials
-from rlpipe.search.sweep import Trial
+from rlpipe.prepare.trials import Trial
+from rlpipe.search.sweep_runner import _name_trials
 from rlpipe.tracking.report import RunReport
 
 pytestmark = pytest.mark.xdist_group("trackers")

@@ -16,7 +16,7 @@ from rlpipe.runs.files import write_json
 from rlpipe.runs.folder import RunFolder
 from rlpipe.runs.study import Record, Study
 from rlpipe.search.objective import with_objective
-from rlpipe.tracking.ranking import leads, rank
+from rlpipe.tracking.ranking import has_significant_lead, rank
 from rlpipe.tracking.report import RunReport
 
 pytestmark = pytest.mark.xdist_group("trackers")
@@ -109,10 +109,18 @@ def test_a_winner_is_one_that_welchs_test_finds():
         first, second = rng.normal(2, 1, rng.integers(2, 6)), rng.normal(0, 0.5, 3)
         test = ttest_ind(first, second, equal_var=False)
         verdicts.append(test.pvalue < 0.05 and test.statistic > 0)
-        assert leads([first, second], 1) == leads([-first, -second], -1) == verdicts[-1]
+        assert (
+            has_significant_lead([first, second], 1)
+            == has_significant_lead([-first, -second], -1)
+            == verdicts[-1]
+        )
     assert 20 < sum(verdicts) < 80
-    assert not leads([[9], [1, 1]], 1) and not leads([[1, 1], [1, 1]], 1)
-    assert not leads([[9, 9.1], [8, 8.1], [-5, 15]], 1)  # the third may be better yet
+    assert not has_significant_lead([[9], [1, 1]], 1) and not has_significant_lead(
+        [[1, 1], [1, 1]], 1
+    )
+    assert not has_significant_lead(
+        [[9, 9.1], [8, 8.1], [-5, 15]], 1
+    )  # the third may be better yet
 
 
 def test_runs_with_other_code_or_another_model_are_no_seeds_of_each_other(tmp_path):

@@ -93,12 +93,15 @@ def test_a_glob_sweeps_over_a_groups_files(tmp_path):
             expand([typed], True)
 
 
-def test_a_comma_in_a_path_is_no_sweep(tmp_path, monkeypatch):
+def test_under_m_a_comma_separates_paths_unless_escaped_or_quoted(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    for name in ("lr,low/run", "plain"):
+    for name in ("lr,low/run", "plain", "later,on"):
         (tmp_path / name).mkdir(parents=True)
-    assert [config.init_from for config in swept("init_from=lr,low/run")] == ["lr,low/run"]
-    configs = swept("init_from=plain,lr,low/run,later\\,on", "++exp_dir=a,b", "notes=so, so")
+    assert [config.init_from for config in swept("init_from=lr,low/run")] == ["lr", "low/run"]
+    assert "and lr does not exist. For a comma inside a path, write \\," in capsys.readouterr().err
+    assert [config.init_from for config in swept("init_from='lr,low/run'")] == ["lr,low/run"]
+    configs = swept("init_from=plain,lr\\,low/run,later\\,on", "++exp_dir=a,b", "notes=so, so")
+    assert not capsys.readouterr().err
     assert [config.init_from for config in configs] == ["plain", "lr,low/run", "later,on"]
     assert {(config.exp_dir, config.notes) for config in configs} == {("a,b", "so, so")}
     assert len(swept("tracking.uri=sqlite:///a,b/mlflow.db")) == 1
@@ -163,7 +166,7 @@ def test_that_switch_keeps_onnxruntime_from_storing_anything(tmp_path):
 def test_labels_and_entities_paths_stay_text(tmp_path):
     (file := tmp_path / "a,b.xml").touch()
     typed = ["name=wide, soft feet", "notes='quoted' and more", "tags={ok:true}"]
-    (config,) = swept(*typed, f"task.scene.box.path={file}")
+    (config,) = swept(*typed, f"task.scene.box.path='{file}'")
     assert (config.name, config.notes) == ("wide, soft feet", "'quoted' and more")
     assert config.tags == {"ok": "true"} and config.task.scene["box"].path == str(file)
 

@@ -7,7 +7,8 @@ import pytest
 from support import BATCH, assert_same_run, rows_of, status_of, steps, trials_of
 from trained_run import COMMAND, command, contents, copy_of_project, refused, succeeds
 
-from rlpipe.runs import checkpoints
+from rlpipe.config.validate import to_yaml, updated
+from rlpipe.runs import checkpoints, recovery
 from rlpipe.runs.evaluations import final_evaluation, list_evaluations, save_evaluation
 from rlpipe.runs.exports import install_export
 from rlpipe.runs.folder import RunFolder, find_runs
@@ -55,6 +56,14 @@ def test_an_edited_config_is_a_change(run):
     file.write_text(file.read_text().replace("gamma: 0.9\n", "gamma: 0.5\n"))
     output = refused("exp_dir=run", steps(5), cwd=run.parent)
     assert "ppo.gamma: 0.9 -> 0.5" in output and "delete config.yaml" in output
+
+
+def test_the_config_of_a_start_that_never_trained_is_neither_an_edit_nor_a_backup(run):
+    folder, trained = RunFolder(run), RunFolder(run).config()
+    folder.launch_file.write_text(to_yaml(updated(trained, {"ppo.gamma": 0.5})))
+    assert recovery.trained_config(folder) == trained
+    folder.config_file.unlink()
+    assert folder.config().ppo.gamma == trained.ppo.gamma == 0.9
 
 
 @pytest.mark.parametrize("how", ["deleted", "damaged", "deleted in format 1"])

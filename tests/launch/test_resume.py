@@ -164,7 +164,7 @@ def test_a_full_disk_spares_what_was_saved(tmp_path):
         command, run = [*TINY, "exp_dir=disk/run", "checkpoint.every_s=0.5"], disk / "run"
         output = cli(*command, steps(10**5), cwd=tmp_path, status=1)
         assert "is full" in output and status_of(run)["state"] == "failed"
-        saved = checkpoints.find(run, "latest", pytest.fail).step
+        saved = checkpoints.find(run, "latest").step
         subprocess.run(["mount", "-o", "remount,size=100m", str(disk)], check=True)
         output = cli(*command, f"total_steps={saved + BATCH}", "accept_changes=true", cwd=tmp_path)
         assert f"step {saved:,}" in output and rows_of(run)[-1]["step"] == saved + BATCH

@@ -28,7 +28,7 @@ from rlpipe.runs.folder import Origin
 from rlpipe.runs.study import Record, Study
 from rlpipe.search import optimizer
 from rlpipe.search.study_record import open_study, record_at
-from rlpipe.search.study_runner import Search
+from rlpipe.search.study_runner import StudyRunner
 
 LR = "ppo.lr=tag(log,interval(1e-5,1e-2))"
 # A constant reward of the size `value` decides which trial is best.
@@ -126,7 +126,7 @@ def test_a_study_goes_on_only_with_its_sizes_model_and_code(tmp_path, monkeypatc
     with pytest.raises(UserError, match=r"began, the code of task\.rewards\.x .* has changed"):
         opened()
     add_trial(opened(accept=True), 1)
-    launch = Search(opened(), config(), lambda _: (config(), Origin()))
+    launch = StudyRunner(opened(), config(), lambda _: (config(), Origin()))
     model.write_text(model.read_text().replace("<worldbody>", '<worldbody><site name="new"/>'))
     with pytest.raises(UserError, match=r"began, the model or the clip from .*pole\.xml has"):
         opened()

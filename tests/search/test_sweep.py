@@ -23,6 +23,7 @@ from rlpipe.config.compose import compose
 from rlpipe.config.overrides import expand
 from rlpipe.launch import dispatch
 from rlpipe.search.sweep import place_trials
+from rlpipe.search.sweep_runner import run_sweep
 from rlpipe.tracking.ranking import mean_and_interval
 
 
@@ -97,9 +98,9 @@ def test_a_sweep_is_not_widened_over_an_edited_model(tmp_path, monkeypatch, key,
     (tmp_path / "part.xml").write_text(text.replace("<geom ", '<geom priority="1" '))
     output = refused("-m", *command, wider, "exp_dir=sweep", cwd=tmp_path)
     assert "model.xml has changed" in output and len(list(tmp_path.glob("sweep/[!.]*"))) == 1
-    dispatch.dispatch(trials(*command))  # its own trials have their copies
+    run_sweep(trials(*command), command)  # its own trials have their copies
     begun(*command, "seed=5")  # as with accept_changes=true
-    dispatch.dispatch(trials(*command, "seed=6"))
+    run_sweep(trials(*command, "seed=6"), command)
     assert len(list(tmp_path.glob("sweep/[!.]*"))) == 3
 
 

@@ -29,7 +29,7 @@ from tracked_runs import (
 )
 
 from rlpipe.runs.metrics import drop_rows_after
-from rlpipe.tracking.destinations import mirrored
+from rlpipe.tracking.destinations import live_tracking
 from rlpipe.tracking.follower_start import POLL_S
 
 pytestmark = pytest.mark.xdist_group("trackers")
@@ -44,7 +44,7 @@ def composed_config():
 def followed_run(path, uri, rows=3):
     """A run folder, followed as a supervisor would have it while the rows are written."""
     folder = new_run(path, {"tracking.uri": str(uri)})
-    with mirrored(folder, folder.config().tracking):
+    with live_tracking(folder, folder.config().tracking):
         add_rows(folder, 1, rows)
         finish_run(folder, rows, 7.0)
     return folder
@@ -150,7 +150,7 @@ def test_a_server_that_limits_the_rate_gets_everything_once(gateway, tmp_path):
     run = followed_run(tmp_path / "a", gateway.uri)
     assert len(gateway.refused) > 10 and not run.log_file.exists()
     assert logged(client, run).info.status == "FINISHED"
-    assert logged_steps(client.uri, run) == [1, 2, 3]
+    assert logged_steps(client.tracking_uri, run) == [1, 2, 3]
     assert artifacts(client, run) == {"config.yaml", "eval.json", "evaluations"}
     query = f"tags.`rlpipe.uid` = '{run.status()['uid']}'"
     assert len(runs_in(client, filter_string=query)) == 1
@@ -172,9 +172,9 @@ def test_an_upload_that_the_server_refuses_costs_only_that_file(gateway, tmp_pat
 @pytest.mark.slow
 def test_the_follower_outlives_the_signals_that_slurm_sends_to_a_whole_job(server, tmp_path):
     client = client_of(f"http://127.0.0.1:{server}")
-    run = new_run(tmp_path / "a", {"tracking.uri": client.uri})
+    run = new_run(tmp_path / "a", {"tracking.uri": client.tracking_uri})
     run.update_status(state="running", slurm_job="1")
-    with mirrored(run, run.config().tracking, on_cluster=True):
+    with live_tracking(run, run.config().tracking, on_cluster=True):
         (follower,) = [p for p in psutil.Process().children() if str(run.path) in p.cmdline()]
         follower.send_signal(signal.SIGUSR2)  # before it has imported anything
         add_rows(run, 1, 2)
@@ -184,14 +184,14 @@ def test_the_follower_outlives_the_signals_that_slurm_sends_to_a_whole_job(serve
         follower.send_signal(signal.SIGUSR2)
         add_rows(run, 3, 3)  # and the supervisor dies without a word
     assert logged(client, run).info.status == "KILLED"
-    assert logged_steps(client.uri, run) == [1, 2, 3]
+    assert logged_steps(client.tracking_uri, run) == [1, 2, 3]
 
 
 def test_a_follower_imports_nothing_until_a_resumed_run_logs_a_row(tmp_path):
     require(find_spec("tensorboard"), "needs the extra tensorboard")
     run = new_run(tmp_path / "a", {"tracking.sinks": ["tensorboard"]})
     add_rows(run, 1, 3)
-    with mirrored(run, run.config().tracking):
+    with live_tracking(run, run.config().tracking):
         (follower,) = [p for p in psutil.Process().children() if str(run.path) in p.cmdline()]
         wait_for(lambda: follower.nice() > psutil.Process().nice(), "the follower to start")
         drop_rows_after(run.metrics_file, BATCH)

@@ -240,7 +240,8 @@ def test_what_tracking_uri_may_be(tmp_path, monkeypatch):
         "store": "store/mlflow.db",
         (tmp_path / "a b").as_uri(): "a b/mlflow.db",
         "sqlite:///a%20b/x.db": "a b/x.db",
-        "sqlite:///c%20d/x.db": "c%20d/x.db",
+        "sqlite:///c%2520d/x.db": "c%20d/x.db",
+        "c%20d/x.db": "c%20d/x.db",
     }
     assert {uri: store_uri(uri) for uri in files} == {
         u: str(tmp_path / f) for u, f in files.items()
@@ -249,6 +250,8 @@ def test_what_tracking_uri_may_be(tmp_path, monkeypatch):
         assert store_uri(uri) == uri
     with pytest.raises(UserError, match="http://localhost:5000"):
         store_uri("localhost:5000")
+    with pytest.raises(UserError, match=r"c d, which does not exist.*tracking\.uri=c%20d/x\.db"):
+        store_uri("sqlite:///c%20d/x.db")
 
 
 def test_rows_that_a_resumed_run_rewrites_are_logged_once(client):

@@ -22,7 +22,8 @@ from rlpipe.prepare.base_config import training_config
 from rlpipe.prepare.linked_files import replace_copy
 from rlpipe.runs import checkpoints
 from rlpipe.runs.provenance import starts
-from rlpipe.tracking.destinations import mirrored
+from rlpipe.system.console import log_to_file
+from rlpipe.tracking.destinations import live_tracking
 
 pytestmark = pytest.mark.xdist_group("trackers")
 MARK = "made-up-7f3a9c"  # every secret here holds this
@@ -98,7 +99,7 @@ def test_credentials_go_only_to_a_server_that_the_user_has_named(server, held):
     else:
         os.environ.update(held)
     assert "tracking.uri=URI" in sync(status=1)
-    with mirrored(run, run.config().tracking):  # as when it is resumed
+    with log_to_file(run.log_file), live_tracking(run, run.config().tracking):  # as in a resume
         pass
     assert "MLflow is left out" in run.log_file.read_text() and not server.heard
     for arguments in ([f"tracking.uri={uri}"], []):  # once is enough

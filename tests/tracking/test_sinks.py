@@ -18,7 +18,7 @@ from tracked_runs import (
 )
 
 from rlpipe.config.compose import compose
-from rlpipe.tracking.destinations import mirrored
+from rlpipe.tracking.destinations import live_tracking
 from rlpipe.tracking.report import RunReport
 
 pytestmark = pytest.mark.xdist_group("trackers")
@@ -42,7 +42,7 @@ def events_of(folder):
 def test_tensorboard_gets_each_row_once_whatever_cut_a_copy_short(tmp_path):
     require(find_spec("tensorboard"), "needs the extra tensorboard")
     run = new_run(tmp_path / "a", LABELS | {"tracking.sinks": ["tensorboard"]})
-    with mirrored(run, run.config().tracking, on_cluster=True):
+    with live_tracking(run, run.config().tracking, on_cluster=True):
         add_rows(run, 1, 2)
     assert len(events_of(run).Scalars("episode/return")) == 2
     (file,) = run.path.glob("tensorboard/events.*")
@@ -89,7 +89,7 @@ def test_wandb_gets_each_row_once_over_several_sessions(tmp_path, monkeypatch):
     for name in ("CACHE", "CONFIG", "DATA"):
         monkeypatch.setenv(f"WANDB_{name}_DIR", str(tmp_path / "home"))
     run = new_run(tmp_path / "a", LABELS | {"tracking.sinks": ["wandb"]})
-    with mirrored(run, run.config().tracking):
+    with live_tracking(run, run.config().tracking):
         add_rows(run, 1, 2)
     add_rows(run, 3, 4)
     finish_run(run, 4, 7.0)

@@ -1,1 +1,1 @@
-"""Running on a Slurm cluster: submitting jobs, asking the queue, and the work on a node."""
+"""Running on a Slurm cluster: submitting jobs, querying the queue, and the job's own process."""

@@ -1,4 +1,4 @@
-"""What runs on a Slurm node. submitit's own signal handling would exit in mid-iteration."""
+"""The process of a Slurm job. It replaces submitit's signal handling, which exits at once."""
 
 import os
 import signal
@@ -6,7 +6,7 @@ import sys
 
 from rlpipe.config.validate import to_yaml, updated
 from rlpipe.errors import RunFailed, UserError
-from rlpipe.launch.full_disk import stopping_if_full
+from rlpipe.launch.full_disk import failing_on_full_disk
 from rlpipe.launch.slurm.queue import ask_slurm, job_states
 from rlpipe.launch.slurm.ranks import Rendezvous
 from rlpipe.runs import checkpoints
@@ -19,6 +19,7 @@ LOCK_WAIT_S = 60  # the job before a requeue may still be ending
 
 
 def run_job(path: str) -> None:
+    """Run this node's part of the job for the run in `path`, and exit with its status."""
     import submitit
 
     set_gl_aside()  # the job's set-up lines may have set MUJOCO_GL
@@ -36,9 +37,9 @@ def run_job(path: str) -> None:
 
 
 def lead(folder: RunFolder, job_id: str, ranks: Rendezvous | None) -> int:
-    """Rank 0's part. However it ends, the other ranks are sent home."""
+    """Supervise the run as rank 0, and always stop the other ranks afterwards."""
     try:
-        with stopping_if_full(folder):
+        with failing_on_full_disk(folder):
             return _supervise(folder, job_id, ranks)
     except (UserError, RunFailed) as error:
         folder.say(f"Error: {error}", error=True)
@@ -52,10 +53,10 @@ def _supervise(folder: RunFolder, job_id: str, ranks: Rendezvous | None) -> int:
     from rlpipe.launch.supervisor import Supervisor  # it imports MuJoCo
 
     with folder.locked(LOCK_WAIT_S) as lock:
-        if folder.status()["state"] in ("finished", "pruned"):  # it did so while being preempted
+        if folder.status()["state"] in ("finished", "pruned"):  # it ended while being preempted
             return 0
         _stop_crash_loop(folder)
-        _settle_engine(folder)
+        _choose_engine(folder)
         supervisor = Supervisor(folder, lock, ranks)
         status = supervisor.run()
     if status > 128 and _should_requeue(job_id, supervisor.signals):
@@ -65,8 +66,8 @@ def _supervise(folder: RunFolder, job_id: str, ranks: Rendezvous | None) -> int:
     return status
 
 
-def _settle_engine(folder: RunFolder) -> None:
-    """Until its first checkpoint, a run with physics=auto takes an engine that starts here."""
+def _choose_engine(folder: RunFolder) -> None:
+    """Choose the engine again on this node, for physics=auto before the first checkpoint."""
     from rlpipe.prepare.engine import with_engine
 
     config = folder.launch_config()
@@ -79,10 +80,10 @@ def _settle_engine(folder: RunFolder) -> None:
 
 
 def _should_requeue(job_id: str, signals: list[int]) -> bool:
-    """SIGTERM has several meanings, which only the job's state tells apart.
+    """Whether the job was stopped by preemption or its time limit, and must requeue itself.
 
-    RUNNING is preemption with grace time, or the warning before the time limit. After scancel,
-    or when Slurm requeues the job by itself, it is no longer RUNNING.
+    Only the job's state tells these from other causes of SIGTERM: it is still RUNNING. After
+    scancel, or when Slurm requeues the job by itself, it is not.
     """
     return (
         bool({signal.SIGUSR2, signal.SIGTERM} & set(signals))
@@ -91,6 +92,7 @@ def _should_requeue(job_id: str, signals: list[int]) -> bool:
 
 
 def _stop_crash_loop(folder: RunFolder) -> None:
+    """Fail the run if it was started too often in a row without saving a new checkpoint."""
     status, saved = folder.status(), max(checkpoints.steps_in(folder.checkpoints), default=0)
     fruitless = status["fruitless_starts"] + 1 if saved == status["saved_at_start"] else 0
     folder.update_status(fruitless_starts=fruitless, saved_at_start=saved)

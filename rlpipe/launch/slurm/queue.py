@@ -1,4 +1,4 @@
-"""Asking Slurm about a run's job. `squeue` is enough: not every cluster has `sacct`."""
+"""Querying Slurm for a run's job. Only `squeue` is used, since some clusters lack `sacct`."""
 
 import math
 import os
@@ -32,7 +32,7 @@ _latest = _Listing()
 
 
 def ask_slurm(command: list[str], tries: int = 1) -> str:
-    """A command's output. A busy controller often fails one call and answers the next."""
+    """Run a Slurm command and return its output. `tries` allows for a busy controller."""
     environment = {k: v for k, v in os.environ.items() if not k.startswith(DISPLAY_VARIABLES)}
     if "SBATCH_CLUSTERS" in environment:  # look where sbatch submits
         environment["SLURM_CLUSTERS"] = environment["SBATCH_CLUSTERS"]
@@ -71,7 +71,10 @@ def queued_state(folder: RunFolder, states: dict[str, str] | None = None) -> str
 
 
 def _recent_state(job: str) -> str | None:
-    """A job that the listing lacks may be newer than it. Taken for gone, it would be doubled."""
+    """A job's state from a cached listing, refreshed if it is old or may predate the job.
+
+    A new job that was mistaken for an ended one would be submitted twice.
+    """
     array = job.partition("_")[0]
     unknown = job not in _latest.states and array not in _latest.covers
     if unknown or time.monotonic() - _latest.taken > FRESH_S:

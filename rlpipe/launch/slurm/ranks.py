@@ -1,6 +1,6 @@
-"""A run on several nodes. Rank 0 supervises; the others start and stop their workers as it says.
+"""Multi-node runs. Rank 0 supervises, and tells the others when to start and stop a worker.
 
-They talk through files in the run folder, which all nodes see.
+The ranks communicate through files in the run folder, which all nodes share.
 """
 
 import contextlib
@@ -21,7 +21,7 @@ from rlpipe.system.heartbeat import STOPPED
 
 
 def _own_address() -> str:
-    """That of the interface towards another node of the job. The host's name may mean loopback."""
+    """This node's IP address on the route to another node. Its host name may be loopback."""
     nodes = f"--nodes={os.environ['SLURM_JOB_NODELIST']}"
     query = ["sinfo", "--all", "--noheader", "--Node", nodes, "--format=%N %o"]
     listing = ask_slurm(query, tries=5)  # --all, since the job's partition may be hidden
@@ -33,13 +33,15 @@ def _own_address() -> str:
 
 
 class Rendezvous:
+    """The files through which rank 0 coordinates the other ranks of one job."""
+
     def __init__(self, folder: RunFolder, job: str) -> None:
-        """`job` differs with each requeue, so that no rank follows an old order."""
+        """`job` must differ after each requeue, so that no rank follows stale orders."""
         self.folder, self.path = folder, folder.path / ".ranks" / job
         self.orders = self.path / "orders.json"
 
-    def call(self, attempt: int) -> dict[str, str]:
-        """Tell the other ranks to start anew. Gives rank 0's own environment."""
+    def start_attempt(self, attempt: int) -> dict[str, str]:
+        """Tell the other ranks to start a new worker. Returns rank 0's environment variables."""
         for old in self.path.parent.glob("*"):
             if old != self.path:
                 shutil.rmtree(old, ignore_errors=True)
@@ -52,14 +54,16 @@ class Rendezvous:
         return {"RLPIPE_COORDINATOR": address, "RLPIPE_RANK": "0"}
 
     def dismiss(self) -> None:
+        """Tell the other ranks to stop their workers and exit."""
         self.path.mkdir(parents=True, exist_ok=True)
         write_json(self.orders, {"attempt": None})
 
     def dead_rank(self, attempt: int) -> str | None:
+        """The number of a rank whose worker has died in this attempt, if any."""
         return next((file.suffix[1:] for file in self.path.glob(f"dead-{attempt}.*")), None)
 
     def follow(self, rank: int) -> None:
-        """Keep this rank's worker in step with rank 0's, until dismissed."""
+        """Start and stop this rank's worker on rank 0's orders, until dismissed."""
         for number in (signal.SIGTERM, signal.SIGUSR2):  # rank 0 stops all at one iteration
             signal.signal(number, lambda *_: None)
         attempt, worker = -1, None
@@ -79,5 +83,5 @@ class Rendezvous:
     def _start(self, rank: int, address: str) -> "subprocess.Popen[bytes]":
         environment = os.environ | jax_environment(self.folder.launch_config())
         environment |= {"RLPIPE_COORDINATOR": address, "RLPIPE_RANK": str(rank)}
-        with open(os.devnull, "wb") as unheard:  # a stalled rank stalls rank 0, which is watched
-            return start_worker(self.folder.path, environment, unheard.fileno())
+        with open(os.devnull, "wb") as heartbeat:  # a stalled rank stalls rank 0, which is watched
+            return start_worker(self.folder.path, environment, heartbeat.fileno())

@@ -1,6 +1,7 @@
 """Submitting prepared run folders to Slurm, through submitit, and waiting for them."""
 
 import contextlib
+import logging
 import os
 import shlex
 import shutil
@@ -25,8 +26,10 @@ from rlpipe.launch.slurm.site_variables import site_variables, submitting
 from rlpipe.runs.folder import RunFolder
 from rlpipe.system.secrets import REFERENCE, reveal
 
+log = logging.getLogger(__name__)
+
 FIRST_POLL_S, POLL_S = 30, 60  # between calls of squeue: a controller serves a whole site
-FOLDERS_PER_S = 50  # and so does its file system
+FOLDERS_PER_S = 50  # the rate of reading status files, to spare the shared file system
 
 
 def parameters(launcher: Launcher, trials: int) -> dict[str, Any]:
@@ -69,7 +72,7 @@ def script(launcher: Launcher, logs: Path, trials: int) -> str:
 
 
 def require_slurm(logs: Path) -> None:
-    """Refuse a machine that cannot submit, or a folder that Slurm cannot log to."""
+    """Raise UserError if sbatch is missing, or if Slurm cannot log to the path `logs`."""
     if not shutil.which("sbatch"):
         raise UserError(
             "launcher=slurm needs sbatch, which is not on PATH. Submit from a login node."
@@ -78,7 +81,7 @@ def require_slurm(logs: Path) -> None:
 
 
 def _require_plain_path(logs: Path) -> None:
-    """The path goes into an #SBATCH line, which a line break would end whatever the quotes."""
+    """Raise UserError for a path that cannot be written safely in an #SBATCH line."""
     if not str(logs).isprintable() or set(str(logs)) & set("%\\'\""):
         raise UserError(
             f"exp_dir: Slurm cannot log to {str(logs)!r}. Name a folder without %, quotes, "
@@ -87,8 +90,8 @@ def _require_plain_path(logs: Path) -> None:
 
 
 def preflight(folders: list[RunFolder]) -> None:
-    """Trace the terms here and now, rather than find a typo after hours in the queue."""
-    _revealed(folders[0].launch_config().launcher)  # for its errors
+    """Trace the runs' terms before submitting, so that an error does not wait in the queue."""
+    _revealed(folders[0].launch_config().launcher)  # raises for an unset or invalid variable
     on_cpu = updated(folders[0].launch_config(), {"device": "cpu"})
     command = [sys.executable, "-m", "rlpipe.training.preflight", *(str(f.path) for f in folders)]
     answer = subprocess.run(
@@ -118,9 +121,9 @@ def submit(folders: list[RunFolder], launcher: Launcher, logs: Path) -> None:
 
 @contextlib.contextmanager
 def _with_secrets(folders: list[RunFolder], launcher: Launcher, logs: Path) -> Iterator[None]:
-    """Give sbatch a private script that has the secrets, in place of the one that `logs` keeps.
+    """Make submitit submit a temporary script with the secrets, in place of the one in `logs`.
 
-    Slurm holds on to its own copy, so a job that is requeued has them too.
+    Slurm keeps its own copy of the script, so a requeued job has the secrets too.
     """
     from unittest import mock
 
@@ -145,7 +148,7 @@ def _with_secrets(folders: list[RunFolder], launcher: Launcher, logs: Path) -> I
 
 
 def _revealed(launcher: Launcher) -> Launcher:
-    """The launcher with the values of its variables, which must be as sound as typed ones."""
+    """The launcher with its environment variables resolved, and validated again."""
     values = {
         key: reveal(value, f"launcher.{key}", remember=False)
         for key, value in launcher.model_dump().items()
@@ -170,10 +173,10 @@ def _refusal(answer: str, launcher: Launcher) -> str:
 def wait(folders: list[RunFolder]) -> None:
     """Show the jobs' progress until all have ended.
 
-    Progress comes from the run folders. Slurm is asked ever more rarely, and soon again only when
-    the folders say that every run has stopped.
+    Progress is read from the run folders. Slurm is polled with exponential backoff, which is reset
+    when the folders show that every run has stopped.
     """
-    print("Waiting. Ctrl-C leaves the jobs running; the same command waits again.", flush=True)
+    log.info("Waiting. Ctrl-C leaves the jobs running; the same command waits again.")
     lengths = {folder: folder.launch_config().steps for folder in folders}
     shown: dict[RunFolder, str] = {}
     states, last_stop = job_states(tries=5), None
@@ -183,7 +186,7 @@ def wait(folders: list[RunFolder]) -> None:
             line = _progress(folder, job_state(folder, states), steps)
             if shown.get(folder) != line:
                 shown[folder] = line
-                print(line, flush=True)
+                log.info(line)
         queued = [folder for folder in folders if queued_state(folder, states)]
         if not queued:
             return
@@ -198,7 +201,7 @@ def wait(folders: list[RunFolder]) -> None:
             try:
                 states = job_states()
             except RunFailed as error:  # controllers restart; the jobs go on
-                print(error, file=sys.stderr)
+                log.warning(error)
             asked, pause = time.monotonic(), min(2 * pause, POLL_S)
 
 

@@ -1,7 +1,7 @@
-"""Which of the environment's Slurm variables reach sbatch.
+"""Filtering the Slurm variables of the environment before calling sbatch.
 
-Sites set defaults for their users in `SBATCH_*`. sbatch lets those overrule the script's #SBATCH
-lines, so each one that stands for an option of the script is held back.
+Sites set defaults for their users in `SBATCH_*`. Those would override the script's #SBATCH lines,
+so each variable for an option that the script sets is removed.
 """
 
 import contextlib
@@ -41,7 +41,7 @@ def site_variables(launcher: Launcher, environment: Mapping[str, str]) -> dict[s
         if name in SETTINGS or name.startswith("SBATCH_")
         if not (in_job and name.startswith(JOB_BINDINGS))
     }
-    for option in _settled_options(launcher):
+    for option in _script_options(launcher):
         for name in IRREGULAR.get(option, [f"SBATCH_{option.upper().replace('-', '_')}"]):
             kept.pop(name, None)
     # Of the site's resources, those that are not GPUs stay, such as scratch space.
@@ -57,8 +57,8 @@ def site_variables(launcher: Launcher, environment: Mapping[str, str]) -> dict[s
     return kept
 
 
-def _settled_options(launcher: Launcher) -> set[str]:
-    """The options that the script sets, and those that cannot go with them."""
+def _script_options(launcher: Launcher) -> set[str]:
+    """The options that the script sets, and those that conflict with them."""
     options = {*launcher.sbatch_options(), *RESERVED} - {"clusters", "gpus-per-socket"}
     if options & set(MEMORY_OPTIONS):
         options |= set(MEMORY_OPTIONS)
@@ -69,7 +69,7 @@ def _settled_options(launcher: Launcher) -> set[str]:
 
 @contextlib.contextmanager
 def submitting(launcher: Launcher) -> Iterator[None]:
-    """Make `os.environ` fit for sbatch, also inside another job."""
+    """Filter `os.environ` for sbatch during the block. This also works inside another job."""
     import submitit
 
     kept = site_variables(launcher, os.environ)

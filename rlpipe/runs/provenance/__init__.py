@@ -1,1 +1,1 @@
-"""The record of what each start of a run was made with: code, versions and files."""
+"""Provenance: the code, library versions and files that each start of a run used."""

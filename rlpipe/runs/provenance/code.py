@@ -27,7 +27,7 @@ TASKS = "rlpipe.tasks"  # in a checkout, users edit these and add their own
 
 @dataclass(frozen=True)
 class Code:
-    """`files` by their path below an import root; `terms` by config key: target and digest."""
+    """The user's source files, by import path, and each term's target and digest, by key."""
 
     files: dict[str, Path] = field(default_factory=dict)
     terms: dict[str, dict[str, str]] = field(default_factory=dict)
@@ -44,21 +44,22 @@ def targets(values: Any, key: str = "") -> Iterator[tuple[str, str]]:
 
 
 def users_code(values: Mapping[str, Any]) -> Code:
-    """The code behind a config's plain values, as a worker would import it now."""
+    """Find and digest the user's code that a config's `_target_`s would import now."""
     code, sources, flat = Code(), _Sources(), flatten(values)
     for key, target in targets(values):
-        reach = _Reach(target.replace(":", "."), sources)
-        if reach.statements:
-            code.terms[key] = {"target": target, "digest": reach.digest() + _inputs(key, flat)}
-            code.files.update({module.relative_path: module.file for module in reach.statements})
+        used = _Dependencies(target.replace(":", "."), sources)
+        if used.statements:
+            code.terms[key] = {"target": target, "digest": used.digest() + _inputs(key, flat)}
+            code.files.update({module.relative_path: module.file for module in used.statements})
     code.left_out.extend(sorted(sources.left_out))
     return code
 
 
 def _inputs(key: str, flat: Mapping[str, Any]) -> str:
-    """A fingerprint of the variables in a term's arguments, whose values the config lacks.
+    """A fingerprint of the environment variables that a term's arguments refer to.
 
-    Those that are named like credentials may change freely. Raises UserError if one is not set.
+    Variables named like credentials are left out, so they may change. Raises UserError if a
+    variable is not set.
     """
     arguments = [value for name, value in flat.items() if name.startswith(f"{key}.")]
     values = {name: reveal(reference(name), key) for name in REFERENCE.findall(str(arguments))}
@@ -82,6 +83,7 @@ class _Sources:
         self.left_out: set[str] = set()
 
     def module(self, name: str) -> Module | None:
+        """The parsed module, or None if it has no source or is beyond MAX_MODULES."""
         if name not in self.parsed and (file := self.file(name)):
             if len(self.parsed) >= MAX_MODULES:
                 self.left_out.add(name)
@@ -90,7 +92,7 @@ class _Sources:
         return self.parsed.get(name)
 
 
-class _Reach:
+class _Dependencies:
     """The top-level statements that one target uses, through all the user's modules."""
 
     def __init__(self, target: str, sources: _Sources) -> None:
@@ -104,6 +106,7 @@ class _Reach:
                 self._follow(name)
 
     def digest(self) -> str:
+        """A digest of the statements, which ignores layout, comments and docstrings."""
         parts = [
             (module.name, [module.canonical(index) for index in sorted(indices)])
             for module, indices in sorted(self.statements.items(), key=lambda item: item[0].name)
@@ -112,7 +115,7 @@ class _Reach:
         return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
 
     def _follow(self, dotted: str) -> None:
-        """Take in what a name stands for: a module's member, or else the whole module."""
+        """Add the statements that a dotted name refers to: a member, or a whole module."""
         parts, owner, rest = dotted.split("."), None, []
         for count in range(1, len(parts) + 1):
             if module := self._load(".".join(parts[:count])):
@@ -127,7 +130,7 @@ class _Reach:
             self._take(owner, range(len(owner.body)))
 
     def _load(self, name: str) -> Module | None:
-        """Importing a module runs its statements with effects, and imports its own imports."""
+        """Add a module's side effects, and those of its imports. None for a library module."""
         file = self.sources.file(name)
         foreign = file is None or is_library(file) or name.startswith(f"{TASKS}.")
         if file is None or (foreign and name.partition(".")[0] != self.package):
@@ -146,7 +149,7 @@ class _Reach:
         return module
 
     def _through_stars(self, module: Module, dotted: str) -> list[str]:
-        """Where a name may come from that the module has only by `from ... import *`."""
+        """The dotted names that `dotted` may refer to through `from ... import *`."""
         found, waiting = dict[str, Module | None](), list(module.stars)
         while waiting:
             if (name := waiting.pop()) not in found:
@@ -172,7 +175,7 @@ class _Reach:
                     self.waiting.append(f"{module.name}.{dotted}")
                 else:
                     self.waiting += self._through_stars(module, dotted)
-            if isinstance(statement, ast.Import | ast.ImportFrom):  # the whole module is wanted
+            if isinstance(statement, ast.Import | ast.ImportFrom):  # the whole module is used
                 bound = [alias.asname or alias.name for alias in statement.names]
                 self.waiting += [src for name in bound for src in module.aliases.get(name, ())]
 
@@ -196,7 +199,7 @@ def _source(stem: Path) -> Path | None:
 
 
 def _installed(top: str) -> list[Path]:
-    """An editable install may have a finder of its own, and no entry in sys.path."""
+    """The location of a package that an import hook finds, as in an editable install."""
     specs = (finder.find_spec(top, None) for finder in sys.meta_path)
     spec = next((spec for spec in specs if spec and spec.origin and spec.has_location), None)
     if spec is None or spec.origin is None:

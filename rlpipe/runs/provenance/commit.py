@@ -1,4 +1,4 @@
-"""The moment at which a start's config and model become the run's own."""
+"""Committing a start: its config and model replace the run's, once they are known to work."""
 
 from rlpipe.config.changes import differences
 from rlpipe.config.schema import Config
@@ -14,7 +14,7 @@ from rlpipe.scene import store
 def commit_start(
     folder: RunFolder, start: Start, config: Config, devices: list[str], step: int
 ) -> None:
-    """Call this once the config has proved to work, before training goes on from `step`."""
+    """Store the start's config, model and versions, before training continues from `step`."""
     about = versions.describe(devices)
     if earlier := read_record(folder.provenance_file, versions=dict):
         for name, version in earlier["versions"].items():
@@ -23,7 +23,7 @@ def commit_start(
                     f"Warning: {name} was {version} and is now {about['versions'].get(name)}. "
                     "The run goes on, but maybe not bit for bit as it would have."
                 )
-        if not last_begun(folder):  # nothing else knows the commit of that start
+        if not last_begun(folder):  # no start record has the earlier start's commit
             write_json(start.path / "earlier-about.json", earlier)
     elif folder.provenance_file.exists():
         folder.say(

@@ -1,4 +1,4 @@
-"""What a run was trained with that its config only names: code, a model, and other policies."""
+"""Digests of what a run's config refers to only by name: code, model and other policies."""
 
 from collections import defaultdict
 from typing import NamedTuple
@@ -11,20 +11,20 @@ from rlpipe.runs.provenance.starts import list_starts
 
 
 class Ingredients(NamedTuple):
-    """Digests. One that changed in mid-run has all its versions, oldest first."""
+    """Digests of a run's code and files. Each has all its versions, oldest first."""
 
     code: dict[str, list[str]]  # by the term's config key. Empty for a run without a record of it
     files: dict[str, list[str]]  # "model", and any "parent", "opponent" and "teacher"
 
     @property
     def digests(self) -> dict[str, str]:
-        """A short digest of each, under a name that is fit for a label."""
+        """One short digest per item, keyed by a name that can be shown in a label."""
         named = {f"code({key})": versions for key, versions in self.code.items()} | self.files
         return {name: fingerprint({name: versions})[:6] for name, versions in named.items()}
 
 
 def ingredients_of(folder: RunFolder) -> Ingredients:
-    """From the records of the run's starts, and the manifests of the checkpoints that it copied."""
+    """Read the digests from starts/, and from the manifests of the copied checkpoints."""
     code: dict[str, list[str]] = defaultdict(list)
     files: dict[str, list[str]] = defaultdict(list)
     for record in (start.record for start in list_starts(folder) if start.has_begun):

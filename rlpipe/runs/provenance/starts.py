@@ -28,7 +28,7 @@ MAX_START_BYTES = 10 * 2**20
 
 @dataclass(frozen=True)
 class Start:
-    """One folder in starts/. `record` has a "step" once the start has got as far as training."""
+    """One folder in starts/. `record` has a "step" once the start has begun to train."""
 
     path: Path
     record: dict[str, Any]
@@ -39,7 +39,7 @@ class Start:
         return "step" in self.record
 
     def begin(self, step: int, facts: Mapping[str, Any]) -> None:
-        """Note that training goes on from `step`."""
+        """Record that this start trains from `step` on."""
         write_json(self.path / RECORD, self.record | {"step": step, **facts})
 
 
@@ -50,7 +50,7 @@ def list_starts(folder: RunFolder) -> list[Start]:
 
 
 def last_begun(folder: RunFolder) -> Start | None:
-    """The latest start that trained. None if there is no telling, as for a run of format 1."""
+    """The latest start that trained. None if its record is damaged, or if there is none."""
     for path in reversed(_paths(folder)):
         record = read_record(path / RECORD, terms=dict)
         if record is None or "step" in record:
@@ -85,7 +85,7 @@ def record_start(
         repositories.append({"path": str(root), "commit": commit, "diff": name if diff else None})
     if left_out := _save(draft, files) + code.left_out:
         listed = textwrap.shorten(", ".join(left_out), 300)
-        folder.say(f"Over the limits of what is kept with a run, and left out: {listed}")
+        folder.say(f"Not saved in starts/, because of its size limits: {listed}")
     record = {
         "time": time.time(),
         "git": repositories,
@@ -98,7 +98,7 @@ def record_start(
 
 
 def changed_code(start: Start | None, config: Config) -> tuple[list[str], list[str]]:
-    """The terms whose code differs from that of a start: the user's changes, and an upgrade's."""
+    """The terms whose code has changed since a start: (edited by the user, upgraded)."""
     if start is None:
         return [], []
     now, edited, upgraded = users_code(config.to_dict()).terms, list[str](), list[str]()
@@ -113,10 +113,11 @@ def changed_code(start: Start | None, config: Config) -> tuple[list[str], list[s
 
 
 def open_start(folder: RunFolder, config: Config, leads: bool) -> Start | None:
-    """A worker's record, which only the leading one gets. Call this before any term is imported.
+    """Check the code against the latest start, and return the worker's start record.
 
-    A worker may start long after its command, from Slurm's queue or after a crash. So it checks
-    the code again, and a restart is a start of its own.
+    Call this before any term is imported. A worker may start long after its command, from Slurm's
+    queue or after a crash, so the code may have changed. A restart gets a new record. Ranks other
+    than the leading one get None.
     """
     start = next(reversed(list_starts(folder)), None)
     edited = changed_code(start, config)[0]
@@ -129,7 +130,7 @@ def open_start(folder: RunFolder, config: Config, leads: bool) -> Start | None:
     if not leads:
         return None
     if edited:
-        folder.say(f"The run begins with the code of {', '.join(edited)} as it is now, edited.")
+        folder.say(f"The code of {', '.join(edited)} was edited since the launch. Using the edits.")
     current = start and start.record["terms"] == users_code(config.to_dict()).terms
     return start if start and current and not start.has_begun else record_start(folder, config)
 
@@ -162,7 +163,7 @@ def _masked(content: bytes, code: bool) -> bytes:
 
 
 def _save(path: Path, files: Mapping[str, bytes]) -> list[str]:
-    """Gives the names of the files that are over the limits."""
+    """Write the files into `path`. Returns the names of those that exceed the size limits."""
     room, left_out = MAX_START_BYTES, []
     for name, content in files.items():
         if len(content) > min(room, MAX_FILE_BYTES):
@@ -175,7 +176,7 @@ def _save(path: Path, files: Mapping[str, bytes]) -> list[str]:
 
 
 def _rlpipe_commit() -> str | None:
-    """While this stays the same, a change in tasks/ is the user's, and no upgrade."""
+    """The commit of rlpipe's checkout. A change in tasks/ at the same commit is the user's."""
     tasks = Path(rlpipe.tasks.__file__).parent
     return None if is_library(tasks) else versions.head_at(tasks)
 

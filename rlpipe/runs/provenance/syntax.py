@@ -35,7 +35,7 @@ class Module:
 
     @property
     def relative_path(self) -> str:
-        """Its path below the folder that it is imported from."""
+        """The file's path relative to its import root."""
         return self.name.replace(".", "/") + ("/__init__.py" if self.is_package else ".py")
 
     def _note_import(self, node: ast.Import | ast.ImportFrom) -> None:
@@ -79,7 +79,7 @@ def dotted_names(node: ast.AST) -> Iterator[str]:
 
 
 def read_module(name: str, file: Path) -> Module | None:
-    """None for a file that does not parse. Importing it will tell the user why."""
+    """Parse a source file. None if it has a syntax error, which importing it will report."""
     try:
         return _parsed(name, file, file.read_bytes())
     except (OSError, SyntaxError, ValueError):

@@ -18,7 +18,7 @@ LIBRARIES = (
 
 
 def versions() -> dict[str, str]:
-    """Of Python, and of the libraries that decide a run's numbers."""
+    """The versions of Python and of the libraries that affect a run's results."""
     found = {"python": platform.python_version(), **accelerator_plugins()}
     for name in LIBRARIES:
         with contextlib.suppress(metadata.PackageNotFoundError):
@@ -27,7 +27,7 @@ def versions() -> dict[str, str]:
 
 
 def git_commit() -> str | None:
-    """Of the working directory, or else of rlpipe's own checkout."""
+    """The commit of the working directory, or else of rlpipe's own checkout."""
     return next(filter(None, map(commit_at, (Path.cwd(), Path(__file__).parent))), None)
 
 
@@ -54,7 +54,7 @@ def diff_at(root: Path, patterns: Sequence[str]) -> bytes:
 
 
 def _git(directory: Path, *arguments: str) -> bytes:
-    """Empty where there is no git, or no repository."""
+    """The output of a git command. It is empty if git or the repository is missing."""
     try:
         return subprocess.check_output(
             ["git", "--no-optional-locks", *arguments],
@@ -71,7 +71,7 @@ def _text(output: bytes) -> str | None:
 
 
 def describe(devices: list[str]) -> dict[str, Any]:
-    """What goes into about.json."""
+    """The content of about.json."""
     return {
         "versions": versions(),
         "git_commit": git_commit(),

@@ -24,17 +24,21 @@ WEB_CREDENTIALS = (
 DATABASE_CREDENTIALS = ("PGPASSWORD", "PGPASSFILE", "~/.pgpass", "MYSQL_PWD")
 
 
-class Withheld(UserError):
-    """A run's server cannot be used until the user names it."""
+class UntrustedServer(UserError):
+    """A run's server is not contacted, because the user has not named it."""
 
 
 def usable_uri(stored: str) -> str:
-    """A config's `tracking.uri` with its secrets. Raises Withheld if it cannot or may not be."""
+    """Resolve the secrets in a stored `tracking.uri`.
+
+    Raises UntrustedServer if a secret is missing, or if credentials would go to a server that only
+    the run folder names.
+    """
     own = os.environ.get("MLFLOW_TRACKING_URI", "")
     if _server(stored) and _server(stored) == _server(own) and not is_named_uri(stored):
         return own
     if any(name not in os.environ for name in REFERENCE.findall(stored)):
-        raise Withheld(f"the run folder has only {masked(stored, uri=True)} of its URI")
+        raise UntrustedServer(f"the run folder has only {masked(stored, uri=True)} of its URI")
     uri = reveal(stored, "tracking.uri")
     if uri == own or not _server(uri):
         return uri
@@ -49,7 +53,7 @@ def usable_uri(stored: str) -> str:
             record.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             record.touch()
     elif not record.exists():
-        raise Withheld(
+        raise UntrustedServer(
             f"only the run folder names {masked(stored, uri=True)}, so it is not sent your "
             f"{', '.join([*credentials, *variables])}"
         )
@@ -57,7 +61,7 @@ def usable_uri(stored: str) -> str:
 
 
 def held_credentials(uri: str) -> dict[str, str]:
-    """What a client would offer to the server at `uri`, by the variable or file that holds it."""
+    """The credentials that a client would send to `uri`, by the variable or file of each."""
     found = {}
     for source in WEB_CREDENTIALS if uri.lower().startswith("http") else DATABASE_CREDENTIALS:
         found[source] = os.environ.get(source, "")

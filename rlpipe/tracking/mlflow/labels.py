@@ -1,4 +1,4 @@
-"""A run's name, description, tags and params in MLflow. What the user edits there stays."""
+"""Writing a run's name, description, tags and params to MLflow, keeping the user's edits."""
 
 import hashlib
 import json
@@ -15,13 +15,13 @@ LONGEST_VALUE, LONGEST_DESCRIPTION = 5000, 8000
 
 
 def safe_key(key: str) -> str:
-    """MLflow refuses many characters in a key, and any key that is not a normal path."""
+    """Replace the characters and path segments that MLflow refuses in a key."""
     parts = re.sub(r"[^\w\-./ ]", "_", key)[:240].split("/")
     return "/".join(part if part.strip(".") and part[:2] != ".." else f"_{part}" for part in parts)
 
 
 def user_tags(tags: dict[str, str]) -> dict[str, str]:
-    """A user's tags, renamed where they would pass for MLflow's or rlpipe's own."""
+    """The user's tags, with the prefix `user.` on keys that MLflow or rlpipe reserves."""
     own = re.compile(
         r"(mlflow|rlpipe|now|version|init_from|incidents)\.|(exp_dir|restarts|host|devices|"
         r"incidents|best|best_trial)$"
@@ -33,7 +33,7 @@ def user_tags(tags: dict[str, str]) -> dict[str, str]:
 
 
 def log_params(client: Any, run: Any, values: dict[str, Any]) -> None:
-    """MLflow refuses to change a param, so a later value goes into the tag `now.KEY`."""
+    """Log new params. A changed value goes into the tag `now.KEY`, as params are immutable."""
     # Keys of the robot's mappings are patterns, with any characters in them.
     texts = {
         re.sub(r"[^\w\-.]", "_", key)[:240]: str(value)[:LONGEST_VALUE]
@@ -51,13 +51,13 @@ def log_params(client: Any, run: Any, values: dict[str, Any]) -> None:
 
 
 def set_tags(client: Any, run: Any, tags: dict[str, str]) -> None:
-    """Write those that differ from the run's."""
+    """Write the tags whose values differ from the run's."""
     if changed := [RunTag(k, text) for k, text in tags.items() if run.data.tags.get(k) != text]:
         client.log_batch(run.info.run_id, tags=changed)
 
 
 def set_labels(client: Any, run: Any, labels: dict[str, str], default_names: set[str]) -> None:
-    """Write tags that users may edit or delete in MLflow, apart from those that they have.
+    """Write the tags that users may edit in MLflow, except those they have edited or deleted.
 
     `default_names` are the names that rlpipe may have given to a run that has no record yet.
     """
@@ -82,7 +82,7 @@ def set_labels(client: Any, run: Any, labels: dict[str, str], default_names: set
 
 
 def _is_default_name(run: Any, names: set[str]) -> bool:
-    """Besides `names`: the folder's name as it was, or a trial's former `key=value` label."""
+    """Whether the run's name is in `names`, or is its folder's name or a `key=value` label."""
     name = run.info.run_name
     settings = {f"{key}={value}" for key, value in run.data.params.items()}
     is_label = all(word in settings for word in re.split(r" (?=[\w.]+=)", name))

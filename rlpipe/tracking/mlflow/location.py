@@ -16,18 +16,20 @@ SQLITE = "sqlite:///"
 DEFAULT = Path("outputs/mlflow.db")
 ENVIRONMENT = {
     "MLFLOW_DISABLE_TELEMETRY": "true",
-    # With MLflow's own retries, one call to a server that is down blocks for four minutes.
-    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0",
-    "MLFLOW_HTTP_REQUEST_TIMEOUT": "30",
+    # Retry after 0, 2, 4 and 8 s. With MLflow's defaults, a server that is down blocks a call
+    # for four minutes.
+    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "4",
+    "MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR": "1",
+    "MLFLOW_HTTP_REQUEST_TIMEOUT": "15",
     "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
     "MLFLOW_LOGGING_LEVEL": "ERROR",
 }
 
 
 def store_uri(configured: str | None, folder: RunFolder | None = None) -> str:
-    """The config's, else the environment's, else the file the run used before, else the default.
+    """The store to use: `configured`, MLFLOW_TRACKING_URI, the run's last one, or the default.
 
-    The result may hold secrets. Raises Withheld for a server that the user has yet to name.
+    The result may hold secrets. Raises UntrustedServer for a server that the user has not named.
     """
     uri = usable_uri(configured) if configured else os.environ.get("MLFLOW_TRACKING_URI")
     if not uri:
@@ -44,14 +46,14 @@ def store_uri(configured: str | None, folder: RunFolder | None = None) -> str:
 
 
 def sqlite_file(uri: str) -> Path | None:
-    """The file of a store that `store_uri` named, unless it is a server."""
+    """The SQLite file of a result of `store_uri`, or None for a server or another database."""
     if uri.startswith(SQLITE):
         return Path(unquote(uri.removeprefix(SQLITE).partition("?")[0])).resolve()
     return Path(uri) if uri.startswith("/") else None
 
 
 def store_note(file: Path | None, folder: RunFolder) -> dict[str, str | None]:
-    """What status.json keeps, to find the store again even after both have moved."""
+    """The keys of status.json that locate a run's store, even after the project has moved."""
     return {
         "mlflow_store": str(file) if file else None,
         "mlflow_store_relative": os.path.relpath(file, folder.path) if file else None,
@@ -59,7 +61,7 @@ def store_note(file: Path | None, folder: RunFolder) -> dict[str, str | None]:
 
 
 def is_writable(file: Path) -> bool:
-    """SQLite needs to write to the file, and beside it."""
+    """Whether SQLite can write to a file, and create its journal in the same folder."""
     folder = next(parent for parent in file.parents if os.path.exists(parent))
     return os.access(folder, os.W_OK) and (not os.path.exists(file) or os.access(file, os.W_OK))
 
@@ -81,15 +83,14 @@ def _from_path(text: str) -> str:
 
 
 def _from_sqlite_uri(uri: str) -> str:
-    """A `%20` is a space only where that leads to a folder, and the path as it stands does not."""
-    if re.search(r"\?\w+=", uri):  # options, which are SQLAlchemy's to read
+    """The path in an `sqlite:///` URI. As in any URI, `%20` is a space and `%25` a percent sign."""
+    if re.search(r"\?\w+=", uri):  # SQLAlchemy reads the options
         return uri
-    literal = Path(uri.removeprefix(SQLITE)).expanduser()
-    decoded = Path(unquote(str(literal)))
-    found = (
-        path
-        for probe in (lambda path: path, lambda path: path.parent)
-        for path in (literal, decoded)
-        if os.path.exists(probe(path))
-    )
-    return str(next(found, literal).resolve())
+    encoded = uri.removeprefix(SQLITE)
+    path = Path(unquote(encoded)).expanduser().resolve()
+    if unquote(encoded) != encoded and not path.parent.is_dir():
+        raise UserError(
+            f"tracking.uri={uri} means the folder {path.parent}, which does not exist. Create it, "
+            f"or if % is part of the name, give the plain path: tracking.uri={encoded}"
+        )
+    return str(path)

@@ -1,4 +1,4 @@
-"""Copying runs into MLflow. The store itself knows how far each copy has got."""
+"""Copying runs into MLflow. The progress of each copy is kept in the store itself."""
 
 import contextlib
 import os
@@ -41,25 +41,29 @@ BATCH = 999  # MLflow's limit for one transaction
 class MlflowSink:
     """A `Sink` for one experiment of one store.
 
-    With `remember`, each run's status.json is told its id and the store.
+    With `remember`, each run's MLflow id and store are written to its status.json.
     """
 
     def __init__(self, destination: Destination, remember: bool = True) -> None:
         self.store, self.experiment = Store(destination.uri), destination.experiment
-        self.client, self.remember = self.store.client, remember
-        self.reader = RowReader()
+        self.remember, self.reader = remember, RowReader()
         self.uploaded: set[tuple[str, str, Any]] = set()
         self.parents: dict[str, tuple[Path, str]] = {}  # each sweep's folder and uid, by run id
 
     @property
     def max_idle_s(self) -> float:
-        """See `Sink`."""
-        return self.client.max_idle_s
+        """Seconds that the current call to the store may stay idle."""
+        return self.store.max_idle_s
+
+    @property
+    def client(self) -> Any:
+        """The store's `MlflowClient`."""
+        return self.store.client
 
     def sync(self, report: RunReport) -> None:
-        """The run's state is set even where its metrics or files cannot be logged."""
+        """Copy what MLflow lacks of a run. Its state is set even if metrics or files fail."""
         outgoing.require_inside(report)
-        with self.store.turn():
+        with self.store.locked():
             run, parent = self._find(report)
             if run.info.lifecycle_stage != "active":  # the user deleted it there
                 return
@@ -76,13 +80,14 @@ class MlflowSink:
                 self._log_state(run, report)
 
     def close(self) -> None:
-        """Rank each sweep that a trial of was synced."""
+        """Update the ranking in the parent run of each sweep whose trials were synced."""
         while self.parents:
             run_id, (sweep, uid) = self.parents.popitem()
-            with self.store.turn():
+            with self.store.locked():
                 update_parent(self.store, run_id, sweep, uid)
 
     def _find(self, report: RunReport) -> tuple[Any, str | None]:
+        """Find or create the MLflow run. Also returns the id of its sweep's parent run."""
         status, parent = report.status, None
         if status.get("sweep"):
             experiment, parent = find_parent(self.store, self.experiment, report)
@@ -102,7 +107,10 @@ class MlflowSink:
         return run, parent
 
     def _find_copied(self, experiment: str, report: RunReport) -> Any:
-        """A copied folder has a new uid. If the store was copied with it, its run is there."""
+        """Find the MLflow run of a folder that was copied together with its store.
+
+        The copy has a new uid, so the run is found by its original folder, and given that uid.
+        """
         old, new = report.status.get("mlflow_store"), self.store.file
         if not (self.remember and new and isinstance(old, str) and old != str(new)):
             return None
@@ -124,7 +132,7 @@ class MlflowSink:
             tags["mlflow.parentRunId"] = parent
         if report.verdict or VERDICT in run.data.tags:
             tags[VERDICT] = report.verdict[:5000]
-        if incidents:  # the start of the name is all that the list of runs is sure to show
+        if incidents:  # MLflow's list of runs may show only the start of a name
             words = report.name.split(" ")
             words.insert(1 if parent else 0, f"⚠{len(incidents)}")  # what was swept stays first
             labels[NAME] = " ".join(words)
@@ -151,21 +159,21 @@ class MlflowSink:
             self.client.log_batch(run.info.run_id, batch)
 
     def _log_final(self, run: Any, report: RunReport) -> None:
-        """Of two points at one step MLflow shows the later, so this comes just after the end."""
+        """Log the final evaluation, timed just after the last row so that MLflow shows it."""
         row, run_id = report.final_row, run.info.run_id
         if row is None or run.data.tags.get(FINAL) == digest(row):
             return
         logged = {
             (point.step, point.value) for point in self.client.get_metric_history(run_id, SCORE)
         }
-        if (row["step"], row.get(SCORE)) not in logged:  # else the last iteration made the same
+        if (row["step"], row.get(SCORE)) not in logged:  # the last row may hold the same scores
             self.client.log_batch(run_id, _metrics(row, report.end_time + 0.002))
         self.client.set_tag(run_id, FINAL, digest(row))
 
     def _log_state(self, run: Any, report: RunReport) -> None:
         state = STATES.get(report.state, "KILLED")
         end = int(report.end_time * 1000)
-        if end < run.info.start_time:  # an older release gave it the time of its sync for good
+        if end < run.info.start_time:  # older releases stored the sync time as the start time
             end += run.info.start_time - int(report.start_time * 1000)
         if state == "RUNNING" and run.info.status != state:
             self.client.update_run(run.info.run_id, state)
@@ -173,12 +181,15 @@ class MlflowSink:
             self.client.set_terminated(run.info.run_id, state, end)
 
     def _log_files(self, run: Any, report: RunReport) -> None:
-        """One file that fails does not hold up the others. eval.json is the run's own score."""
+        """Upload new and changed artifacts, continuing after a failure.
+
+        The artifact eval.json is the run's final evaluation, never a later `rlpipe eval`.
+        """
         files: dict[str, Any] = outgoing.files_to_upload(report)
         files |= {"eval.json": report.final} if report.final else {}
         run_id, place, failures = run.info.run_id, run.info.artifact_uri, []
         if self.store.file and place.lower().startswith(WEB) and held_credentials("http"):
-            raise RunFailed("the store keeps artifacts on a server, which is not sent your login")
+            raise RunFailed("the store keeps artifacts on a server that is not sent your login")
         lost = bool(self.store.file) and place.startswith("file:") and not _is_there(place)
         if run.data.tags.get(FILES) == digest(files) and not lost:
             return
@@ -195,14 +206,13 @@ class MlflowSink:
                 self.uploaded.add((run_id, name, repr(version)))
             except Exception as error:  # each kind of artifact store fails in its own way
                 failures.append(f"{name} was not uploaded: {cause_of(error)}")
-        self.client.refusals = 0  # the state is yet to be set, and has its own right to patience
         if failures:
             raise RunFailed(failures[0])
         self.client.set_tag(run_id, FILES, digest(files))
 
 
 def open_sink(destination: Destination) -> MlflowSink:
-    """See `sink.open_sink`."""
+    """Create the sink for a destination's store and experiment."""
     return MlflowSink(destination)
 
 

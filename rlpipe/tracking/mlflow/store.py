@@ -1,14 +1,13 @@
-"""An MLflow store: taking turns at it, being patient with it, and its experiments."""
+"""An MLflow store: its client, its lock, its experiments and the lookup of runs."""
 
 import contextlib
+import logging
 import math
 import os
 import re
 import sqlite3
-import sys
-import time
-from collections.abc import Callable, Iterator
-from functools import cached_property, partial
+from collections.abc import Iterator
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -23,49 +22,12 @@ os.environ.update(ENVIRONMENT | os.environ)
 from mlflow import MlflowClient
 from mlflow.entities import ViewType
 
+log = logging.getLogger(__name__)
+
 ARTIFACTS = "mlflow-artifacts"  # beside an SQLite file
 UID = "rlpipe.uid"
-TURN_S = 120  # many trials that end together take turns at one store
+LOCK_WAIT_S = 120  # many trials may end together, and queue for one store
 FIRST_ANSWER_S, LATER_ANSWER_S = 8, 35  # a store that has answered before gets more time
-# The pauses before a call is made again, by the HTTP status that it was refused with.
-PAUSES_S = {
-    429: (0.25, 0.5, 1, 2, 4, 8, 16, 32),
-    **dict.fromkeys((500, 502, 503, 504), (0.5, 1, 3)),
-}
-
-
-class PatientClient:
-    """Has the methods of `MlflowClient`, and calls again where a busy server refuses."""
-
-    def __init__(self, uri: str) -> None:
-        self.uri, self.max_idle_s, self.refusals = uri, math.inf, 0
-        self.answer_s = FIRST_ANSWER_S
-
-    @cached_property
-    def _client(self) -> MlflowClient:
-        return MlflowClient(self.uri)
-
-    def __getattr__(self, name: str) -> Callable[..., Any]:
-        return partial(self._call, name)
-
-    def _call(self, name: str, /, *arguments: Any, **options: Any) -> Any:
-        while True:
-            try:
-                answer = getattr(self._client, name)(*arguments, **options)
-            except Exception as error:
-                status = _http_status(error)
-                pauses = PAUSES_S.get(status, ())
-                # After other statuses the server may have done the work, and must not do it twice.
-                repeatable = status in (429, 503) or not name.startswith("create_")
-                if self.refusals >= len(pauses) or not repeatable:
-                    raise
-                self.max_idle_s = pauses[self.refusals] + LATER_ANSWER_S
-                time.sleep(pauses[self.refusals])
-                self.refusals += 1
-            else:
-                self.max_idle_s = self.answer_s = LATER_ANSWER_S
-                self.refusals = 0
-                return answer
 
 
 class Store:
@@ -75,24 +37,30 @@ class Store:
         self.file, self.uri = sqlite_file(uri), uri
         if uri.startswith("/"):  # SQLAlchemy knows which characters of a path it would misread
             self.uri = URL.create("sqlite", database=uri).render_as_string()
-        self.client = PatientClient(self.uri)
+        self.max_idle_s: float = math.inf  # see `Sink.max_idle_s`
+        self.has_answered = False
         self.relocated = False
         self.listings: dict[str, dict[str, Any]] = {}
 
+    @cached_property
+    def client(self) -> MlflowClient:
+        """MLflow's client. Making it creates an SQLite store's tables, so use it in `locked`."""
+        return MlflowClient(self.uri)
+
     @contextlib.contextmanager
-    def turn(self) -> Iterator[None]:
-        """Use `client` only in here. Processes that write one SQLite store at once crash."""
+    def locked(self) -> Iterator[None]:
+        """Lock an SQLite store, since concurrent writers crash. Use `client` only in here."""
         with contextlib.ExitStack() as stack:
-            stack.callback(setattr, self.client, "max_idle_s", math.inf)
+            stack.callback(setattr, self, "max_idle_s", math.inf)
             if self.file:
                 if not is_writable(self.file):
                     raise Unavailable("it is read-only; name another store with tracking.uri")
                 self.file.parent.mkdir(parents=True, exist_ok=True)
                 try:
-                    stack.enter_context(FileLock(f"{self.file}.lock", timeout=TURN_S))
+                    stack.enter_context(FileLock(f"{self.file}.lock", timeout=LOCK_WAIT_S))
                 except Timeout:
                     raise Unavailable("another process holds the store") from None
-            self.client.max_idle_s = self.client.answer_s
+            self.max_idle_s = LATER_ANSWER_S if self.has_answered else FIRST_ANSWER_S
             if self.file and not self.relocated:
                 try:
                     _relocate_artifacts(self.file)
@@ -102,11 +70,12 @@ class Store:
             yield
 
     def experiment(self, name: str) -> str:
-        """The id of the active experiment of that name, which is made if need be."""
+        """The id of the active experiment with this name, which is created if necessary."""
         try:
             found = self.client.get_experiment_by_name(name)
         except Exception as error:  # this is the first call of any sync
             raise Unavailable(cause_of(error)) from error
+        self.has_answered, self.max_idle_s = True, LATER_ANSWER_S
         if found and found.lifecycle_stage == "active":
             return found.experiment_id
         if found:  # a deleted experiment keeps its name, and only an active one can be renamed
@@ -116,22 +85,21 @@ class Store:
                 self.client.rename_experiment(found.experiment_id, retired)
             finally:
                 self.client.delete_experiment(found.experiment_id)
-            print(
+            log.warning(
                 f"The MLflow experiment '{name}' was deleted, so a new one is made. "
-                f"The old one stays deleted, as '{retired}'.",
-                file=sys.stderr,
+                f"The old one stays deleted, as '{retired}'."
             )
         location = (self.file.parent / ARTIFACTS).as_uri() if self.file else None
         kind = {"mlflow.experimentKind": "custom_model_development"}  # else the UI opens on GenAI
         try:
             return self.client.create_experiment(name, location, kind)
-        except Exception:  # on a server, another run may have been quicker
+        except Exception:  # on a server, another process may have just created it
             if found := self.client.get_experiment_by_name(name):
                 return found.experiment_id
             raise
 
     def find_run(self, experiment: str, uid: str) -> Any:
-        """The run that stands for a run folder or a sweep, deleted or not; else None."""
+        """The MLflow run with a run folder's or a sweep's uid, even if deleted; else None."""
         query = f"tags.`{UID}` = '{int(uid, 16):032x}'"
         found = self.client.search_runs([experiment], query, ViewType.ALL)
         return found[-1] if found else None
@@ -144,21 +112,15 @@ class Store:
         return self.listings[experiment]
 
     def create_run(self, experiment: str, uid: str, name: str, start_time: float) -> Any:
-        """MLflow takes a run's start time only here. It is in seconds since the epoch."""
+        """Create a run. `start_time` is in seconds since the epoch, and cannot change later."""
         return self.client.create_run(experiment, int(start_time * 1000), {UID: uid}, name)
 
 
-def _http_status(error: Exception) -> int:
-    """MLflow passes a refusal's status on only in its message."""
-    pattern = (
-        r"too many (\d{3}) error responses|error code (\d{3})|^(\d{3}) (?:Client|Server) Error"
-    )
-    match = re.search(pattern, str(error))
-    return int(match[match.lastindex or 0]) if match else 0
-
-
 def _relocate_artifacts(file: Path) -> None:
-    """The store holds absolute paths, which MLflow has no call to change after a move or a copy."""
+    """Point a moved or copied SQLite store at the artifact folder beside it.
+
+    The store holds absolute artifact paths, and MLflow's client has no call to change them.
+    """
     if not file.exists() or not file.stat().st_size:
         return
     from mlflow.utils.file_utils import local_file_uri_to_path
@@ -173,7 +135,7 @@ def _relocate_artifacts(file: Path) -> None:
             if old == here.as_uri() or not re.fullmatch(f"file://.*/{ARTIFACTS}", old or ""):
                 continue
             if os.path.exists(local_file_uri_to_path(old)) and not here.exists():
-                continue  # the file has moved alone
+                continue  # the store was moved without its artifacts
             paths = {"old": old, "new": here.as_uri()}
             database.execute(
                 "UPDATE experiments SET artifact_location = :new WHERE artifact_location = :old",

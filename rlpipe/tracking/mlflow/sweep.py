@@ -17,7 +17,7 @@ from rlpipe.tracking.mlflow.labels import (
     set_tags,
     user_tags,
 )
-from rlpipe.tracking.mlflow.store import TURN_S, Store
+from rlpipe.tracking.mlflow.store import LOCK_WAIT_S, Store
 from rlpipe.tracking.ranking import Ranking, rank_folder, with_interval
 from rlpipe.tracking.report import RunReport
 from rlpipe.tracking.sinks import markdown
@@ -27,14 +27,14 @@ SHOWN = 20  # configs in the description; ranking.md has them all
 
 
 def find_parent(store: Store, experiment_name: str, trial: RunReport) -> tuple[str, str]:
-    """The ids of the experiment and of the trial's parent run, which are made if need be."""
+    """The ids of the experiment and of the trial's parent run, each created if necessary."""
     sweep, uid = trial.folder.path.parent, trial.status["sweep"]
     with contextlib.ExitStack() as stack:
-        if store.file is None:  # at a server, trials do not take turns otherwise
-            waiting, store.client.max_idle_s = store.client.max_idle_s, TURN_S + 1
+        if store.file is None:  # a server has no lock, and only one trial may create the parent
+            waiting, store.max_idle_s = store.max_idle_s, LOCK_WAIT_S + 1
             with contextlib.suppress(OSError):  # nothing trains in a read-only folder
-                stack.enter_context(FileLock(sweep / ".mlflow.lock", timeout=TURN_S))
-            store.client.max_idle_s = waiting
+                stack.enter_context(FileLock(sweep / ".mlflow.lock", timeout=LOCK_WAIT_S))
+            store.max_idle_s = waiting
         experiment = store.experiment(experiment_name)
         parent = store.find_run(experiment, uid)
         if parent is None:
@@ -57,7 +57,7 @@ def update_parent(store: Store, run_id: str, sweep: Path, uid: str) -> None:
     set_labels(client, parent, labels, {_default_name(sweep)})
 
     ranking, study = rank_folder([run for run in trials if run.step is not None], Study.at(sweep))
-    # What stands above the heading is the user's.
+    # The text above the heading belongs to the user.
     notes = parent.data.tags.get(DESCRIPTION, "").partition(HEADING)[0].strip() or launch.notes
     headers, rows = _study_rows(study) if study else _rows(ranking)
     remarks = [] if study else [ranking.basis, "" if ranking.winner else ranking.verdict]
@@ -79,7 +79,7 @@ def _default_name(sweep: Path) -> str:
 
 
 def _trials(sweep: Path, uid: str) -> list[RunReport]:
-    """None for a trial that was taken out of its sweep's folder."""
+    """The trials of a sweep that have results. Empty if `sweep` is not a sweep's folder."""
     trials = []
     for folder in find_all_runs(sweep) if (sweep / ".sweep").exists() else []:
         with contextlib.suppress(UserError, OSError):  # `status` and `compare` report damage
@@ -90,8 +90,9 @@ def _trials(sweep: Path, uid: str) -> list[RunReport]:
 
 
 def _description(notes: str, heading: str, headers: list[str], rows: list[list[Any]]) -> str:
+    """The notes, the heading and as many rows of the ranking as MLflow's limit allows."""
     for shown in range(SHOWN, -1, -1):
-        rest = f"All {len(rows)} configs are in the artifact ranking.md." * (len(rows) > shown)
+        rest = f"All {len(rows)} configs are in the artifact ranking.md." if rows[shown:] else ""
         text = "\n\n".join(
             filter(None, [notes, heading, markdown.table(headers, rows[:shown]), rest])
         )
@@ -101,7 +102,7 @@ def _description(notes: str, heading: str, headers: list[str], rows: list[list[A
 
 
 def _winners(ranking: Ranking) -> dict[str, str]:
-    """The tags that name the best config and its best seed. None if its lead may be noise."""
+    """The tags that name the best config and its best seed. Empty if its lead may be noise."""
     group, score = ranking.winner, ranking.score
     if not (group and score):
         return {}

@@ -1,4 +1,4 @@
-"""The Markdown that trackers show, in which users' text stays text."""
+"""Markdown for trackers, with users' text escaped."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -20,7 +20,7 @@ def prose(line: str) -> str:
 
 
 def table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
-    """As a code block: MLflow draws Markdown's own tables without space between their columns."""
+    """A table as a code block, since MLflow renders Markdown tables without column spacing."""
     cells = [[" ".join(str(cell).split()) for cell in row] for row in rows]
     text = tabulate(cells, headers, "plain", disable_numparse=bool(cells))
     fence = _fence(text, 3)
@@ -28,10 +28,11 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
 
 
 def incident_list(incidents: dict[str, str], most: int = 8) -> str:
-    """The latest of a run's incidents, under their number."""
+    """The number of a run's incidents, and a list of the latest `most`."""
     latest = list(incidents.items())[-most:]
     items = [f"- {code(name)} {code(masked(summary)[:200])}" for name, summary in latest]
-    return "\n".join([f"**{len(incidents)} incident{'s' * (len(incidents) > 1)}**", "", *items])
+    noun = "incidents" if len(incidents) > 1 else "incident"
+    return "\n".join([f"**{len(incidents)} {noun}**", "", *items])
 
 
 def _fence(text: str, shortest: int) -> str:

@@ -1,4 +1,4 @@
-"""What may leave a run folder for a tracker: nothing from outside the folder, and no secret."""
+"""Preparing uploads to a tracker: secrets are masked, and links out of the run are refused."""
 
 import json
 import os
@@ -25,7 +25,7 @@ def is_inside(file: Path, report: RunReport) -> bool:
 
 
 def require_inside(report: RunReport, *written: str) -> None:
-    """Refuse a run whose records, or the paths that a sink writes to, lead out of its folder."""
+    """Raise UserError if a run's record, or a path in `written`, links out of its folder."""
     folder = report.folder.path
     records = [file for pattern in RECORDS for file in folder.glob(pattern)]
     for file in [*records, *(folder / name for name in written)]:
@@ -43,7 +43,7 @@ def files_to_upload(report: RunReport) -> dict[str, tuple[int, float]]:
 
 
 def upload_root(report: RunReport, name: str, scratch: Path) -> Path:
-    """The folder to upload the file `name` from: `scratch` for a text, which is masked there."""
+    """The folder to upload `name` from: the run's, or `scratch` with a masked copy of a text."""
     file = report.folder.path / name
     if name == "config.yaml":
         values = without_site(report.config.to_dict())
@@ -58,7 +58,7 @@ def upload_root(report: RunReport, name: str, scratch: Path) -> Path:
 
 
 def _masked_file(text: str) -> str:
-    """JSON stays valid, since only its strings are masked."""
+    """Mask the secrets in a file's text. In JSON only strings are masked, so it stays valid."""
     try:
         values = json.loads(text)
     except ValueError:

@@ -1,4 +1,4 @@
-"""What a tracker has to offer, and how one is opened by its name."""
+"""The `Sink` protocol that each tracker implements, and opening a tracker by name."""
 
 import hashlib
 import importlib
@@ -18,7 +18,7 @@ TITLES = {"mlflow": "MLflow", "tensorboard": "TensorBoard", "wandb": "W&B"}
 
 
 class Unavailable(Exception):
-    """The tracker as a whole is at fault, so it is no use to try it with the next run."""
+    """The whole tracker is unusable, so the remaining runs need not be tried."""
 
 
 @dataclass(frozen=True)
@@ -31,30 +31,30 @@ class Destination:
 
 
 class Sink(Protocol):
-    """A copy can be repeated, or cut short, at any time, and never logs a step twice."""
+    """A tracker's writer. A sync may be repeated or interrupted, and never logs a step twice."""
 
     @property
     def max_idle_s(self) -> float:
-        """How long the call in progress may sit idle before it counts as stuck."""
+        """Seconds that the current call may stay idle before it counts as hung."""
 
     def sync(self, run: RunReport) -> None:
         """Copy whatever the tracker lacks of a run."""
 
     def close(self) -> None:
-        """Finish what is done once for all the runs that were synced."""
+        """Do the work that is needed once after all runs have been synced."""
 
 
 def open_sink(destination: Destination) -> Sink:
-    """Make the `Sink` of the module `NAME_sink`. Importing a tracker takes seconds."""
+    """Import a tracker's module, which takes seconds, and create its `Sink`."""
     module = importlib.import_module(f"rlpipe.tracking.{MODULES[destination.sink]}")
     return module.open_sink(destination)
 
 
 def cause_of(error: BaseException) -> str:
-    """One line about any of the many ways in which trackers fail, without secrets."""
+    """The first line of an error's message, with secrets masked."""
     return masked((str(error).strip().splitlines() or [type(error).__name__])[0], uri=True)[:300]
 
 
 def digest(values: object) -> str:
-    """A short text by which a sink knows that it has logged these values already."""
+    """A short hash, by which a sink detects values that it has already logged."""
     return hashlib.sha256(repr(values).encode()).hexdigest()[:12]

@@ -23,7 +23,7 @@ LARGEST = 3e38  # TensorBoard's scalars are float32
 
 
 class TensorBoardSink:
-    """A `Sink`. A cursor file says how much of the event file is whole, and what that holds."""
+    """A `Sink` for TensorBoard. A cursor file records the event file's valid size and step."""
 
     max_idle_s = math.inf
 
@@ -31,7 +31,7 @@ class TensorBoardSink:
         self.reader = RowReader()
 
     def sync(self, report: RunReport) -> None:
-        """Append what is new. A folder that is up to date is not written to."""
+        """Append the new events. A folder that is up to date is not written to."""
         outgoing.require_inside(report, f"tensorboard/{EVENTS}", "tensorboard/.lock")
         place = report.folder.path / "tensorboard"
         about = _about(report)
@@ -42,7 +42,7 @@ class TensorBoardSink:
         place.mkdir(exist_ok=True)
         with exclusively(place / ".lock"), (place / EVENTS).open("ab") as file:
             cursor = self._cursor(report)
-            file.truncate(cursor["size"])  # what a killed copy left beyond it is written again
+            file.truncate(cursor["size"])  # drop what an interrupted sync left
             writer = RecordWriter(file)
             for event in self._events(report, cursor, about):
                 writer.write(event.SerializeToString())
@@ -51,7 +51,7 @@ class TensorBoardSink:
             write_json(place / CURSOR, cursor | wanted | {"size": os.fstat(file.fileno()).st_size})
 
     def close(self) -> None:
-        """Each sync is complete in itself."""
+        """Do nothing, since each sync is complete in itself."""
 
     def _cursor(self, report: RunReport) -> dict[str, Any]:
         place = report.folder.path / "tensorboard"
@@ -62,7 +62,7 @@ class TensorBoardSink:
     def _events(
         self, report: RunReport, cursor: dict[str, Any], about: dict[str, str]
     ) -> Iterator[Event]:
-        """What comes after the cursor, which is moved along."""
+        """Yield the events after `cursor`, and advance its step."""
         if not cursor["size"]:
             yield Event(wall_time=report.start_time, file_version="brain.Event:2")
             yield Event(wall_time=report.start_time, summary=_hparams(report))
@@ -81,7 +81,7 @@ class TensorBoardSink:
 
 
 def open_sink(destination: Destination) -> TensorBoardSink:
-    """See `sink.open_sink`."""
+    """Create the sink. It writes into each run's own folder, whatever the destination."""
     return TensorBoardSink()
 
 
@@ -103,7 +103,7 @@ def _hparams(report: RunReport) -> Summary:
 
 
 def _about(report: RunReport) -> dict[str, str]:
-    """What the Text tab shows."""
+    """The texts of TensorBoard's Text tab, by tag."""
     tags = [markdown.code(f"{key}={value}" if value else key) for key, value in report.tags.items()]
     texts = {
         "name": markdown.code(report.name),

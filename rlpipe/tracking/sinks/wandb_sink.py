@@ -51,7 +51,7 @@ class WandbSink:
         self.session: Session | None = None
 
     def sync(self, report: RunReport) -> None:
-        """A run that is up to date, or that its follower has open, is left alone."""
+        """Log what W&B lacks of a run. A run that another process has open is skipped."""
         outgoing.require_inside(report, "wandb/.lock", f"wandb/{OFFLINE}")
         if self.session and self.session.report.folder.path != report.folder.path:
             self.close()
@@ -143,32 +143,33 @@ class Session:
         self.cursor["step"] = row["step"]
 
     def _new_labels(self, report: RunReport) -> dict[str, Any]:
-        """Only those that changed in the folder, so that what the user changed in W&B stays."""
+        """The labels that changed in the run folder. Others keep the user's edits in W&B."""
         labels, before = _labels(report), self.cursor.get("labels", {})
         self.cursor["labels"] = labels
         return {key: value for key, value in labels.items() if value and value != before.get(key)}
 
 
 def open_sink(destination: Destination) -> WandbSink:
-    """See `sink.open_sink`."""
+    """Create the sink for the W&B project that the destination's experiment names."""
     return WandbSink(destination.experiment)
 
 
 def _labels(report: RunReport) -> dict[str, Any]:
     tags = [f"{key}={value}" if value else key for key, value in report.tags.items()]
-    tags += ["incident"] * bool(report.incidents)
+    if report.incidents:
+        tags.append("incident")
     allowed = [tag[:64] for tag in tags if tag]
     return {"name": report.name[:128], "notes": report.launch.notes, "tags": allowed}
 
 
 def _mode(report: RunReport) -> Any:
-    """A run that was logged offline is not uploaded until WANDB_MODE asks for that."""
+    """W&B's mode for a run. An offline run stays offline unless WANDB_MODE is set."""
     was_offline = (report.folder.path / "wandb" / OFFLINE).exists()
     return os.environ.get("WANDB_MODE") or ("offline" if was_offline else None)
 
 
 def _cursor_file(report: RunReport, project: str) -> Path:
-    """One for each place that the run goes to. A copy of the folder has a uid of its own."""
+    """The cursor file for this combination of run uid, project, mode, entity and server."""
     variables = [os.environ.get(f"WANDB_{name}") for name in ("ENTITY", "BASE_URL")]
     place = digest([report.status["uid"], project, _mode(report) == "offline", variables])
     return report.folder.path / "wandb" / f".cursor-{place}.json"
