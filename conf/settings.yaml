@@ -1,30 +1,30 @@
 exp_dir: null          # the run folder; null makes a new one under outputs/
 name: null             # these three label the run, in `status` and in the trackers
 notes: null
-tags: []               # words, or a mapping
+tags: []               # a list of words, or a mapping
 seed: 0
 device: auto           # auto, cpu or gpu
-sizes_for: null        # cpu or gpu: train with that device's `sizes`, wherever it runs; null is its own
+sizes_for: null        # cpu or gpu: train with that device's `sizes`, on any device; null is the device in use
 num_envs: null         # null takes it from `sizes`
-total_steps: null      # likewise, times robot.steps_factor
+total_steps: null      # environment steps; null takes it from `sizes`, times robot.steps_factor
 init_from: null        # a run or checkpoint folder whose policy this run starts from
 accept_changes: false  # resume although the training config differs from the run's
 agent: policy          # for play: policy, zero, random, or the clip itself
 incident: null         # for replay: an incident's folder; null takes the run's latest NaN
 
-sizes:  # what fills the nulls above and in `network` and `ppo`, by device; tasks adjust these
+sizes:  # defaults by device for the nulls above and in `network` and `ppo`; tasks adjust them
   cpu: {num_envs: 256, rollout_steps: 24, total_steps: 1_500_000, layers: [128, 128, 64]}
   gpu: {num_envs: 4096, rollout_steps: 24, total_steps: 200_000_000, layers: [512, 256, 128]}
 
 recipe:                # for walking, choose one with recipe=fast or recipe=standard
   name: null
   cases: {}            # changes that hold under conditions, such as `biped`; see docs/recipes.md
-  conditions: []       # those that held for this run
+  conditions: []       # set by rlpipe: the conditions that held for this run
 schedules: {}          # KEY: {steps: [...], values: [...]}, for any number of the task or the algorithm
 
 checkpoint:
   every_s: 60
-  keep: 3              # the latest ones; the best is kept besides
+  keep: 3              # how many of the latest are kept, in addition to the best
   load: latest         # for eval, play, export and init_from: latest, best or a step
 
 eval:
@@ -53,27 +53,27 @@ ui:
   port: 5000
 
 watchdog:
-  stall_s: 120         # no phase is called stalled sooner than this
-  slowdown: 10         # ... nor before it took this many times its longest time so far
-  first_time: 30       # stall_s that a phase of unknown pace may take while it uses the CPU
+  stall_s: 120         # a phase counts as stalled after this long at the earliest
+  slowdown: 10         # ... and only after this many times its longest duration so far
+  first_time: 30       # a phase of unknown duration may take this many times stall_s while it uses the CPU
   max_restarts: 3      # in a row, without a new checkpoint between them
 
 guards:
-  max_state: 1.0e5     # larger joint positions, velocities or actions are absurd
+  max_state: 1.0e5     # a step with larger joint positions, velocities or actions is a bad step
   max_reward: 1.0e6
   max_observation: 1.0e9
-  max_bad_share: 0.01  # of an iteration's transitions
-  patience: 5          # iterations in a row above that share, or rejected, that stop the run
+  max_bad_share: 0.01  # the share of bad steps that an iteration may have
+  patience: 5          # stop after this many iterations in a row above that share, or with a rejected update
   max_incidents: 5     # NaN reports per run; later faults are only counted
   check_memory: true   # refuse a run that is estimated not to fit
   check_robot: true    # refuse a robot that fails the quick test of `rlpipe check`
-  collapse_drop: 0.5   # share of the return whose sudden loss is a collapse; null turns it off
-  value_runaway: 1000  # growth of the value loss that is an incident; null turns it off
-  rollbacks: 0         # how often a collapse is answered by going back to the best checkpoint
+  collapse_drop: 0.5   # a sudden loss of this share of the return is a collapse; null turns it off
+  value_runaway: 1000  # growth of the value loss by this factor is an incident; null turns it off
+  rollbacks: 0         # how many times a collapse may roll the run back to its best checkpoint
   rollback_lr: 0.3     # factor on the learning rate at each rollback
 
 xla:
-  matmul_precision: highest  # of the networks alone: highest is float32; high and default allow TF32
+  matmul_precision: highest  # for the networks only: highest is float32; high and default allow TF32
   triton_gemm: true
   preallocate: false
   cache: true          # keep compiled programs, and named robots' models, on disk
@@ -88,5 +88,5 @@ debug:  # what the profiles in debug/ switch on
   carry: false
   profile: false
   no_jit: []           # any of loop, update, rollout, terms
-  num_envs: null       # these two make a small trial run
+  num_envs: null       # these two shrink the run
   iterations: null

@@ -36,7 +36,7 @@ class Run:
 
     @property
     def scores(self) -> dict[str, Any] | None:
-        """Its final evaluation, as in eval.json."""
+        """The final evaluation as in eval.json, or None if there is none yet."""
         return final_evaluation(RunFolder(self.folder))
 
     @property
@@ -50,16 +50,17 @@ _BUILDING = threading.RLock()
 
 @contextmanager
 def _one_at_a_time() -> Iterator[None]:
-    """Building a model swaps hooks that all threads share, such as MuJoCo's for warnings."""
+    """Hold a lock, since building a model swaps global hooks such as MuJoCo's for warnings."""
     with _BUILDING:
         yield
 
 
 @_one_at_a_time()
 def make_env(*overrides: str) -> "CompiledEnv":
-    """`num_envs` worlds of a task, on JAX's default device, with curricula at their end.
+    """Build `num_envs` parallel environments of a task, on JAX's default device.
 
-    With `exp_dir=RUN` and no task, it is that run's environment. A second agent plays its script.
+    Curricula are at their end. With `exp_dir=RUN` and no task, this is that run's environment. In a
+    task with two agents, the second follows its script.
     """
     import jax
 
@@ -95,7 +96,7 @@ def make_env(*overrides: str) -> "CompiledEnv":
 
 
 def make_gym(*overrides: str) -> "GymEnv":
-    """The same worlds as a `gymnasium.vector.VectorEnv` of the actor's observation group."""
+    """Like `make_env`, as a `gymnasium.vector.VectorEnv` of the actor's observation group."""
     try:
         from rlpipe.env.adapters.gym import GymEnv
     except ImportError as error:
@@ -109,10 +110,10 @@ def make_gym(*overrides: str) -> "GymEnv":
 
 
 def train(*overrides: str) -> Run:
-    """Train or resume one run, under a supervisor in a process of its own, and wait for it.
+    """Train or resume one run in a supervised subprocess, and wait for it to end.
 
-    It raises UserError if the config is at fault, and RunFailed if the run fails. If this program
-    is interrupted or killed, the run saves and stops.
+    Raises UserError if the config is invalid, and RunFailed if the run fails. If the calling
+    program is interrupted or killed, the run saves and stops.
     """
     from rlpipe.config.overrides import quote
     from rlpipe.prepare.trials import single_trial
@@ -136,18 +137,18 @@ def train(*overrides: str) -> Run:
                 print(line, end="", flush=True)
                 tail.append(line)
         except BaseException:  # Ctrl-C, or whatever the program's own signal handlers raise
-            process.terminate()  # it saves first
+            process.terminate()  # the run saves before it exits
             print(process.communicate()[0], end="")
             raise
     if process.returncode:
         failure = UserError if process.returncode == UserError.exit_code else RunFailed
         raise failure("".join(tail).rpartition("Error: ")[2].strip())
-    # A debug profile's run beside a real one is named by the time at which it began.
+    # A debug copy of an existing run is named by its start time, so take the newest.
     return Run(folder if folder.exists() else max(folder.parent.iterdir()))
 
 
 def load_policy(source: str | os.PathLike[str], *overrides: str) -> "Policy":
-    """The policy in a run's or a checkpoint's folder. `checkpoint.load=best` picks another."""
+    """Load the policy from a run or checkpoint folder: the latest, or as `checkpoint.load` says."""
     import jax
 
     from rlpipe.config.compose import compose

@@ -3,4 +3,4 @@ _target_: rlpipe.learn.distill.Distill
 name: distill
 teacher: null  # a run or checkpoint folder; the student's run keeps a copy
 lr: 1.0e-3
-std: 0.15      # of the noise on the student's actions, so that it also learns to recover
+std: 0.15      # the student's action noise, so that it also learns to recover

@@ -7,5 +7,5 @@ critic:
 actor_group: actor   # the observation group that each network reads
 critic_group: critic
 activation: elu      # elu, relu, tanh or silu
-init: lecun          # of the weights: lecun, orthogonal (as in CleanRL) or torch (PyTorch's default)
-emphasis: {}         # a factor on observation terms, after any normalisation, where there are such
+init: lecun          # weight initialisation: lecun, orthogonal (as in CleanRL) or torch (PyTorch's default)
+emphasis: {}         # {term: factor}: scales observation terms after any normalisation

@@ -1,12 +1,12 @@
 # @package _global_
-# The imperfections of real actuators and sensors, for policies that are to leave simulation.
+# The imperfections of real actuators and sensors, for policies that will run on hardware.
 task:
   actuation:
     latency: [0, 0.02]
     drop_share: 0.02
     encoder_bias: 0.02
   observations:
-    actor:  # those of these that the task has
+    actor:  # applied only to the terms that the task has
       joint_error: {delay: [0, 1]}
       joint_pos: {delay: [0, 1]}
       joint_vel: {delay: [0, 1]}

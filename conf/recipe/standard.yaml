@@ -70,7 +70,7 @@ task:
     feet_air_time: {_target_: rlpipe.tasks.walking.air_time, weight: 1.0, shortest: 0.5, longest: 20}
   terminations:
     base_contact: {_target_: rlpipe.tasks.walking.standard.touches, contact: base}
-    tipped: {_target_: rlpipe.tasks.walking.tipped, angle: 1.5}  # on its back, or on its arms
+    tipped: {_target_: rlpipe.tasks.walking.tipped, angle: 1.5}  # the robot is on its back, or on its arms
   events:
     base: {_target_: rlpipe.env.events.reset_base, mode: reset, speed: 0.5}
     joints: {_target_: rlpipe.env.events.reset_joints, mode: reset, offset: 0.3, speed: 0}

@@ -5,40 +5,40 @@ builtin: null         # ... or a model that ships with rlpipe
 menagerie: null       # ... or a robot of MuJoCo Menagerie
 packages: {}          # URDF: folder of each package://NAME, where it is not near the file
 
-base: null            # body
+base: null            # the name of the base body
 up: null              # +x, -y and so on, in the file's base frame
 forward: null
-feet: null            # bodies
+feet: null            # the names of the foot bodies
 end_effector: null    # site or body
-joints: null          # those that the policy moves; the others hold the default pose
+joints: null          # the joints that the policy moves; the others hold the default pose
 agents: null          # for two agents in one world: the prefix of each one's names
 keyframe: null        # where the default pose comes from
 default_pose: {}      # joint: rad or m. Here and below, a name may be a regular expression
 joint_range: {}       # joint: [low, high], in place of the file's
-height: null          # m, of the base when it stands
+height: null          # m, the base's height when the robot stands
 gait_period: null     # s; null is one of the next two, times the cube root of the height in m
 gait_period_1m: 0.61
-biped_gait_period_1m: 0.485  # each step is a chance to catch a fall
+biped_gait_period_1m: 0.485  # shorter, since a biped recovers its balance by stepping
 swing_height: null    # m
-slip_scale: null      # on the reward foot_slip; null is half the feet, and thrice that for an ant's legs
-steps_factor: null    # on the task's default total_steps; null is 1, or the next for bipeds
-biped_steps_factor: 4  # they have to learn to balance before they can learn to walk
+slip_scale: null      # factor on the reward foot_slip; null is half the number of feet, tripled for ant-like legs
+steps_factor: null    # factor on the task's default total_steps; null is 1, or biped_steps_factor
+biped_steps_factor: 4  # bipeds must learn to balance before they can learn to walk
 
 control: position     # position (PD servos), or direct (the action scales the model's own ctrl)
 kp: null              # N m/rad: a number, {joint: number}, or "model" to keep the file's servos
-full_torque_at: 0.3   # rad; a leg's inferred kp is at most its torque limit over this. Softer legs lag
+full_torque_at: 0.3   # rad; a leg's inferred kp is at most its torque limit divided by this. Softer legs lag
 biped_full_torque_at: 0.3
 kd: null              # N m s/rad
 leg_damping_s: 0.015  # a legged robot's inferred kd is at least this times its kp; twice that with no armature
-biped_damping_s: 0.045  # and a biped's at least this, or the noise of exploration drowns its rewards
+biped_damping_s: 0.045  # the same for a biped; with less, exploration noise drowns out its rewards
 effort_limit: null    # N m, in place of the file's
 armature: null        # kg m^2, of the rotors; null adds it only where a servo would be unstable
 damping: null         # null moves a legged robot's joint damping into its servos' kd; model leaves it
 action_scale: null    # rad per unit of action
-sensors: []           # sensors that terms read; the others are not computed
+sensors: []           # the MuJoCo sensors that terms read; the others are not computed
 
 collisions: null      # feet, floor, all or none. null: with legs, the whole body; else task.collisions, or all
-self_collisions: null # with collisions null: false is floor for legs; true makes an arm touch itself
+self_collisions: null # if collisions is null: false means floor for legs; true lets an arm collide with itself
 meshes: keep          # keep, or primitives: colliding meshes become capsules and boxes
 cylinders: keep       # keep, or capsules: colliding cylinders and ellipsoids become capsules
 max_hull_vertices: null
@@ -53,5 +53,5 @@ foot_condim: 3
 foot_solimp: null     # null firms up feet that are softer than MuJoCo's default, since they slip
 foot_solref: null     # null is as stiff as the time step allows, for the same reason
 substeps: 4           # physics steps per control step, at least; stiff springs get more
-# Solver and line search iterations. MJX waits for its slowest world, so it gets fewer.
+# Solver and line search iterations. MJX iterates until its slowest environment converges, so it gets fewer.
 solver_limits: {usual: [20, 8], mjx: [3, 2]}

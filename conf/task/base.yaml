@@ -4,34 +4,34 @@ body: plain       # what to look for in the robot: legged, arm or plain
 whole_body: false # the policy moves all motors, and not only those of the legs or the arm
 collisions: null  # floor or all, for a robot without legs, unless robot.collisions is set
 table: false      # an arm works at a table, with its tool pointing down
-grasps: null      # the entity that its gripper must be able to hold
+grasps: null      # the entity that the arm's gripper must be able to hold
 clip: null        # a motion file, or a list of them
-clip_fps: null    # frames per second, of those that do not state it
+clip_fps: null    # frames per second, for clips that do not state it
 control_dt: 0.02  # s
 episode_s: 20
 action_clip: 5
 actuation:
   latency: [0, 0]   # s, drawn for each episode
-  drop_share: 0     # of the commands; the one before is held
-  encoder_bias: 0   # rad, largest, drawn for each joint and episode
+  drop_share: 0     # the share of actions that are dropped; the previous one is held
+  encoder_bias: 0   # rad, the largest bias; drawn for each joint and episode
   clamp: false      # keep ctrl within the actuators' and the joints' ranges, in the export too
 opponent: null
 scene: null       # entities besides the robot and the ground: a mapping, or a list with names
-actions: {}       # none means one rlpipe.env.actions.joint_position, on all of robot.joints
+actions: {}       # empty means one rlpipe.env.actions.joint_position, on all of robot.joints
 contacts: {}
 commands: {}
 observations:
   actor: {}
   critic: {}      # what the critic sees besides the actor's terms, which it gets without noise
-withheld: []      # names of actor's terms that only the critic gets, where the task has them
+withheld: []      # names of actor observation terms to give to the critic only
 rewards: {}       # per second: a step earns weight * term * control_dt
 min_reward: null  # the sum of the rewards is clipped from below at this; at 0, ending early never pays
 terminations: {}
 events: {}
 metrics: {}
 scores: {}        # keys of eval.json, each maximize or minimize. The first ranks runs whose rewards differ
-tests: {}         # of the export in plain MuJoCo, at the end of a run. They decide its verdict
+tests: {}         # tests of the export in plain MuJoCo at the end of a run, which decide its verdict
 markers: {}
 curriculum: {}
 make: null        # in place of all terms: a function that builds a whole environment
-env: null         # the `name` that it is called with
+env: null         # passed to `make` as its argument `name`

@@ -1,5 +1,5 @@
 # @package _global_
-# Cartpole for an actor that sees no velocities: it takes memory to solve.
+# Cartpole for an actor that sees no velocities, so the policy needs memory.
 defaults: [cartpole, _self_]
 
 sizes:

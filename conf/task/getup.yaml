@@ -48,7 +48,7 @@ task:
     posture: {_target_: rlpipe.tasks.getup.posture, weight: 8.0, width: 0.3}
     action_rate: {_target_: rlpipe.env.rewards.action_rate, weight: -0.3}
     effort: {_target_: rlpipe.env.rewards.effort, weight: -0.5}
-    # Without these it gets up by a somersault.
+    # Without these two, the robot gets up by a somersault.
     spin: {_target_: rlpipe.tasks.getup.spin, weight: -0.7, free: 3.0}
     energy: {_target_: rlpipe.env.rewards.energy, weight: -0.015}
   events:

@@ -15,7 +15,7 @@ ppo:
   gamma: 0.97
   gae_lambda: 0.9
   entropy: 0.0005
-  target_kl: 0.05  # it is a sum over the joints, and there are many
+  target_kl: 0.05  # the KL is a sum over the joints, and a humanoid has many
   init_std: 0.5
   std_lr_factor: 2
   ema_steps: 120_000
@@ -28,7 +28,7 @@ recipe:
       task.observations.critic: {foot_error: null}
       task.rewards:
         {feet: null, position: null, orientation: null, velocity: null, turning: null, foot_slip: null}
-    cpu:  # later, updates that large would now and then undo a motion that has been learnt
+    cpu:  # late in training, large updates would occasionally undo a learnt motion
       schedules:
         ppo.gamma: {steps: [2.5e+6, 2.5e+6], values: [0.97, 0.985]}
         ppo.gae_lambda: {steps: [2.5e+6, 2.5e+6], values: [0.9, 0.95]}
@@ -92,5 +92,5 @@ task:
   markers:
     clip: {_target_: rlpipe.tasks.imitation.ghost, rgba: [0.2, 0.75, 0.45, 0.55]}
 
-network:  # balance rests on these few of some 200 inputs
+network:  # balance depends on these few of about 200 inputs
   emphasis: {base_lin_vel: 3, base_ang_vel: 2, projected_gravity: 2, orientation_error: 3, position_error: 2}

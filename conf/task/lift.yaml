@@ -9,7 +9,7 @@ sizes:
   gpu: {total_steps: 6_000_000, rollout_steps: 8, layers: [128, 128, 64]}
 robot:
   solver_limits: {mjx: [12, 8]}  # hard contacts need the solver to converge
-  solver_tolerance: 1.0e-8  # it is relative to the whole scene's inertia, and the object is light
+  solver_tolerance: 1.0e-8  # the tolerance is relative to the scene's inertia, and the object is light
 ppo:
   epochs: 4
   minibatches: 4
@@ -48,7 +48,7 @@ task:
   commands:
     goal: {_target_: rlpipe.tasks.lift.goal_in_air, height: [0.05, 0.3]}
   observations:
-    actor:  # all relative: an actor that knows its height learns to come down, and then not to rise
+    actor:  # all relative: an actor that sees its absolute height learns to descend, but not to lift
       last_action: {_target_: rlpipe.env.observations.last_action}
       object_offset: {_target_: rlpipe.tasks.objects.object_offset, noise: 0.002}
       goal_offset: {_target_: rlpipe.tasks.objects.goal_offset, noise: 0.002}

@@ -7,7 +7,7 @@ defaults:
   - _self_
 
 sizes:
-  # Episodes are long, so many worlds with short rollouts see more different starts.
+  # Episodes are long, so many environments with short rollouts cover more initial states.
   cpu: {num_envs: 2048, rollout_steps: 8, total_steps: 5_000_000, layers: [64, 64, 64]}
   gpu: {num_envs: 2048, rollout_steps: 8, total_steps: 20_000_000, layers: [64, 64, 64]}
 ppo:
@@ -15,13 +15,13 @@ ppo:
   lr: 2.0e-3
   schedule: linear
   normalize_steps: 100_000  # later, joints that spin without end would swamp the usual angles
-  min_std: 0.1  # with less, a solved task yields no samples of how to recover
+  min_std: 0.1  # with less noise, a solved task yields no samples of recovery
 
 task:
   name: playground
   env: ???
   make:
     _target_: rlpipe.env.playground.make
-    overrides: {}  # of the environment's own config
-    randomize: true  # the model of each world, where Playground has a domain randomiser
+    overrides: {}  # overrides of the environment's own config
+    randomize: true  # use Playground's domain randomiser, if the environment has one
   action_clip: 1

@@ -9,7 +9,7 @@ sizes:
   gpu: {total_steps: 5_000_000, rollout_steps: 8, layers: [128, 128, 64]}
 robot:
   solver_limits: {mjx: [12, 8]}  # hard contacts need the solver to converge
-  solver_tolerance: 1.0e-8  # it is relative to the whole scene's inertia, and the object is light
+  solver_tolerance: 1.0e-8  # the tolerance is relative to the scene's inertia, and the object is light
 ppo:
   epochs: 4
   minibatches: 4

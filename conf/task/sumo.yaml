@@ -22,9 +22,9 @@ task:
     script: {_target_: rlpipe.tasks.sumo.charge}
     run: null             # for kind=run: a run or checkpoint folder
     league_size: 8
-    scripted_share: 0.5   # of the league's worlds
-    promote_at: 0.7       # share of wins against the league at which the learner joins it
-    promote_every: 20     # iterations, at least
+    scripted_share: 0.5   # with kind=league, the share of environments that face the script
+    promote_at: 0.7       # the win rate against the league at which a snapshot of the policy joins it
+    promote_every: 20     # the fewest iterations between two promotions
     win: won              # the termination that counts as a win
   observations:
     actor:

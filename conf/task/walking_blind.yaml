@@ -12,9 +12,9 @@ task:
   name: walking_blind
   withheld: [base_lin_vel, height_scan]
   rewards:
-    braking: null  # its clock stops with the command, so it cannot keep that going by drifting
+    braking: null  # not needed: this gait clock stops with the command, even if the robot drifts
   observations:
-    actor:  # a few frames tell the speed, the latency and what the feet have met
+    actor:  # a short history reveals the speed, the latency and the terrain underfoot
       base_ang_vel: {history: 3}
       projected_gravity: {history: 3}
       joint_pos: {history: 3}

@@ -20,6 +20,6 @@ task:
       _target_: rlpipe.tasks.rough.place
       mode: reset
       levels: [0, 1]  # the lowest and highest level in use, as shares of the top one
-      promote_m: 2.0  # an episode that ends on its feet this far from its start moves up
+      promote_m: 2.0  # move up a level after an episode that ends upright this far from its start
   metrics:
     terrain_level: {_target_: rlpipe.tasks.rough.level}

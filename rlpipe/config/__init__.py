@@ -1,1 +1,1 @@
-"""Typed schemas, and the way from a command line to a checked config."""
+"""The config's typed schema, and its composition from YAML files and overrides."""

@@ -1,4 +1,4 @@
-"""Which parts of a config decide what is learnt, and how two configs differ in them."""
+"""The config keys that affect training, differences between configs, and labels for runs."""
 
 import functools
 import hashlib
@@ -24,7 +24,7 @@ ROBOT = (
     *("task.table", "task.grasps", "task.clip", "task.clip_fps"),
 )
 MODEL = (*ROBOT, "terrain")
-# Keys that tell which choice of a config group was made.
+# Keys that identify the choice made in a config group.
 CHOICES = (
     "task.name",
     "robot.name",
@@ -37,7 +37,7 @@ LONGEST_VALUE = 24
 
 
 def under(key: str, sections: Iterable[str]) -> bool:
-    """Whether a dotted key is one of the sections, or lies in one."""
+    """Whether a dotted key equals one of the sections, or lies inside one."""
     return f"{key}.".startswith(_prefixes(tuple(sections)))
 
 
@@ -47,7 +47,7 @@ def _prefixes(sections: tuple[str, ...]) -> tuple[str, ...]:
 
 
 def training_values(config: Config) -> dict[str, Any]:
-    """The dotted keys that decide what is learnt, with their values."""
+    """The dotted keys that affect training, with their values."""
     return {key: value for key, value in flatten(config.to_dict()).items() if not under(key, FREE)}
 
 
@@ -60,7 +60,7 @@ def differences(old: Config, new: Config) -> dict[str, tuple[Any, Any]]:
     """Old and new value of each training key that differs."""
     before, after = training_values(old), training_values(new)
     for config, own, other in ((old, before, after), (new, after, before)):
-        for key in config.inferred:  # a key that is left open agrees with what was inferred for it
+        for key in config.inferred:  # a null key counts as equal to the value inferred for it
             if not any(under(name, [key]) and value is not None for name, value in other.items()):
                 own |= {name: None for name in own if under(name, [key])}
     found = {
@@ -80,7 +80,7 @@ def differences(old: Config, new: Config) -> dict[str, tuple[Any, Any]]:
 
 
 def fingerprint(values: dict[str, Any]) -> str:
-    """A short name for a set of values, however they were ordered or spelt."""
+    """A short hash of the values that ignores their order, and treats 1 and 1.0 alike."""
     numbers_alike = json.loads(json.dumps(values), parse_int=float)
     return hashlib.sha256(json.dumps(numbers_alike, sort_keys=True).encode()).hexdigest()[:10]
 
@@ -92,7 +92,7 @@ def varying(rows: list[dict[str, Any]]) -> list[str]:
 
 
 def labels(rows: list[dict[str, Any]]) -> list[str]:
-    """A name for each row, made of what differs between them."""
+    """A label for each row, made of the keys and values that differ between the rows."""
     keys = label_keys(rows)
     return [" ".join(f"{key}={row.get(key)}" for key in keys) for row in rows]
 
@@ -101,7 +101,7 @@ def label_keys(rows: list[dict[str, Any]]) -> list[str]:
     """Up to six keys that differ between the rows. The seed comes last."""
     keys = varying(rows)
     for name in CHOICES:
-        if name in keys:  # a group's choice stands for all that it brings along
+        if name in keys:  # a group's choice implies the group's other keys
             keys = [key for key in keys if key == name or not under(key, [name.split(".")[0]])]
     if len(keys) > 6:
         keys = telling_keys(rows)[:6]
@@ -109,12 +109,12 @@ def label_keys(rows: list[dict[str, Any]]) -> list[str]:
 
 
 def telling_keys(rows: list[dict[str, Any]], first: Sequence[str] = ()) -> list[str]:
-    """`first`, and then only as many keys as it takes to tell the rows apart.
+    """The keys in `first`, followed by just enough further keys to distinguish the rows.
 
-    For a grid these are its axes, without the keys that merely follow from them.
+    For a grid these are its axes, without the keys that are derived from them.
     """
 
-    def kinds(keys: list[str]) -> int:
+    def distinct_rows(keys: list[str]) -> int:
         return len({repr([row.get(key) for key in keys]) for row in rows})
 
     def last(key: str) -> tuple[bool, ...]:
@@ -122,13 +122,13 @@ def telling_keys(rows: list[dict[str, Any]], first: Sequence[str] = ()) -> list[
 
     keys = list(first)
     for key in sorted(varying(rows), key=last):
-        if kinds([*keys, key]) > kinds(keys):
+        if distinct_rows([*keys, key]) > distinct_rows(keys):
             keys.append(key)
     return keys
 
 
 def brief_label(row: dict[str, Any], keys: Sequence[str]) -> str:
-    """As in `lr=0.001 seed=0`: MLflow's list of runs shows only some 17 characters of a name."""
+    """A short label such as `lr=0.001 seed=0`. MLflow's run list shows about 17 characters."""
     names = [_brief_key(key) for key in keys]
     return " ".join(
         f"{name if names.count(name) == 1 else key}={_brief_value(key, row.get(key))}"
@@ -137,7 +137,7 @@ def brief_label(row: dict[str, Any], keys: Sequence[str]) -> str:
 
 
 def _brief_key(key: str) -> str:
-    """The last part. A group goes by its own name, and a term's parameter with the term's."""
+    """The key's last part. A config group keeps its name, and a term's parameter the term's."""
     parts = key.removesuffix("._target_").split(".")
     if key in CHOICES or key == "physics.engine":
         return parts[0]
@@ -147,4 +147,4 @@ def _brief_key(key: str) -> str:
 def _brief_value(key: str, value: Any) -> str:
     text = str(value).removesuffix(".0") if isinstance(value, float) else str(value)
     text = text.rpartition(".")[2] if key.endswith("._target_") else text.replace(", ", ",")
-    return text if len(text) <= LONGEST_VALUE else f"…{text[1 - LONGEST_VALUE :]}"  # as of a path
+    return text if len(text) <= LONGEST_VALUE else f"…{text[1 - LONGEST_VALUE :]}"  # a path's end

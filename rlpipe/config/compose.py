@@ -1,4 +1,4 @@
-"""Hydra's composition, with its errors turned into advice."""
+"""Composing a config with Hydra, and rewriting Hydra's errors as advice."""
 
 import contextlib
 import os
@@ -34,15 +34,15 @@ OPEN_KEYS = re.compile(
 )
 PRESETS = {"unitree_g1": "g1", "unitree_go1": "go1"}  # in conf/robot/, by Menagerie's name
 TOP_TAGS = "tags_of_top_config"
-ONLY_A_CHOICE = "default_realism"  # see conf/config.yaml
+DEFAULT_REALISM = "default_realism"  # see conf/config.yaml
 RECIPE = "recipe"
 SEARCH_PATH = "hydra.searchpath"
-FAULTS = (HydraException, OmegaConfBaseException, ValueError, TypeError, RecursionError)
+COMPOSE_ERRORS = (HydraException, OmegaConfBaseException, ValueError, TypeError, RecursionError)
 
 
 @dataclass(frozen=True)
 class Composition:
-    """A config, and what of it came from the user."""
+    """A composed config, with the keys and files that the user contributed to it."""
 
     config: Config
     given: frozenset[str]  # the dotted keys that were typed, or set in the user's files
@@ -52,42 +52,42 @@ class Composition:
 def compose(
     overrides: list[str], sources: Sources = DEFAULT_SOURCES, frozen: Config | None = None
 ) -> Config:
-    """The config that the overrides make of the defaults, or of a run's frozen config."""
+    """Apply the overrides to the defaults, or to a run's stored config `frozen`."""
     return composition(overrides, sources, frozen).config
 
 
 def composition(
     overrides: list[str], sources: Sources = DEFAULT_SOURCES, frozen: Config | None = None
 ) -> Composition:
-    """As `compose`, with the user's keys and files."""
+    """Like `compose`, but also return the keys and files that came from the user."""
     top, top_file = None, None if frozen else sources.top_file
     if frozen:
         values, overrides = inherit(frozen, overrides)
-        top = _over_settings(values)
+        top = _as_top_config(values)
     elif top_file:
         top = read_top_file(top_file)
         if "defaults" not in top:  # either a whole config, as --cfg prints it, or a few keys
             whole = all(isinstance(top.get(key), dict) for key in ("task", "robot", "physics"))
             few = {"defaults": ["config", "_self_"], **top}
-            top = _over_settings(migrate_config(top)) if whole else few
+            top = _as_top_config(migrate_config(top)) if whole else few
     if top and "tags" in top:
         top[TOP_TAGS] = top.pop("tags")
     folders = sources.folders + _search_path(top, overrides)
-    overrides = _without_shapes(overrides) + [ln for ln in overrides if key_of(ln) != SEARCH_PATH]
+    overrides = _shape_resets(overrides) + [ln for ln in overrides if key_of(ln) != SEARCH_PATH]
     tags = [line for line in overrides if key_of(line).partition(".")[0] == "tags"]
     overrides = [
-        ln for typed in overrides if typed not in tags for ln in _spell_out(typed, sources)
+        ln for typed in overrides if typed not in tags for ln in _expand_shorthand(typed, sources)
     ]
     try:
         merged = _merged(folders, top, overrides)
-        config = validate(_with_tags(_without_strays(merged.values, overrides), tags))
+        config = validate(_with_tags(_without_unused_delays(merged.values, overrides), tags))
     except MissingConfigException as error:
         group, _, choice = (error.missing_cfg_file or "").rpartition("/")
         advice = suggest(choice, sources.options(group))
         raise UserError(f"{group or 'config'}={choice}: no such choice. {advice}") from None
-    except FAULTS as error:
+    except COMPOSE_ERRORS as error:
         raise UserError(_explain(error, folders, top, overrides)) from None
-    count_values(config.to_dict())  # what a run stores, it must be able to read
+    count_values(config.to_dict())  # the stored config must stay within the limits for reading
     require_within_limits(config, frozen)
     inherited = frozen and frozen.tracking.uri == config.tracking.uri
     if not inherited or "tracking.uri" in map(key_of, overrides):
@@ -97,7 +97,7 @@ def composition(
 
 
 def _by_name(files: tuple[Path, ...], folders: list[Path]) -> dict[str, Path]:
-    """The files that lie in one of the folders, by their paths below the first such folder."""
+    """The files inside `folders`, keyed by their paths relative to the first that holds them."""
     return {
         str(file.relative_to(inside[0])): file
         for file in (Path(os.path.normpath(file)) for file in files)
@@ -106,7 +106,7 @@ def _by_name(files: tuple[Path, ...], folders: list[Path]) -> dict[str, Path]:
 
 
 def _search_path(top: dict[str, Any] | None, overrides: list[str]) -> list[Path]:
-    """The further folders that `hydra.searchpath` names, as an override or in the top file."""
+    """The extra folders that `hydra.searchpath` names, in an override or the top-level file."""
     typed = [value_of(line) for line in overrides if key_of(line) == SEARCH_PATH]
     places = typed[-1] if typed else flatten(top or {}).get(SEARCH_PATH, [])
     if not (isinstance(places, list) and all(isinstance(place, str) for place in places)):
@@ -122,16 +122,17 @@ def _search_path(top: dict[str, Any] | None, overrides: list[str]) -> list[Path]
     return folders
 
 
-def _over_settings(values: dict[str, Any]) -> dict[str, Any]:
-    """A top config that holds all the groups' values itself."""
+def _as_top_config(values: dict[str, Any]) -> dict[str, Any]:
+    """Make `values`, which already hold every group's keys, into a top-level config."""
     usual = {"launcher": "local", "search": "grid"}
     choices = {"debug": "none"} | {group: usual[group] for group in usual.keys() - values.keys()}
-    groups = [group for group in GROUPS if group != RECIPE]  # a task brings its own
+    groups = [group for group in GROUPS if group != RECIPE]  # the task picks the recipe
     defaults = ["settings", "_self_", *({group: choices.get(group)} for group in groups)]
     return {"defaults": defaults, **values}
 
 
 def _merged(folders: list[Path], top: dict[str, Any] | None, overrides: list[str]) -> Merged:
+    """Merge files and overrides. `recipe=` is accepted even if the config has no such group."""
     with GRAMMARS:
         parsed = list(map(parse_override, overrides))
         try:
@@ -141,12 +142,12 @@ def _merged(folders: list[Path], top: dict[str, Any] | None, overrides: list[str
                 raise
             merged = merge(folders, top, [o for o in parsed if o.key_or_group != RECIPE])
             _require_recipe(merged.values, [o.value() for o in parsed if o.key_or_group == RECIPE])
-    merged.values.pop(ONLY_A_CHOICE, None)
+    merged.values.pop(DEFAULT_REALISM, None)
     return merged
 
 
 def _require_recipe(values: dict[str, Any], typed: list[Any]) -> None:
-    """Where there is no recipe to choose, only the one in force may be named."""
+    """Raise if `recipe=` asks for another recipe than the one that the config is fixed to."""
     flat = flatten(values)
     own, task = flat.get("recipe.name"), flat.get("task.name")
     if own and typed[-1] != own:
@@ -161,10 +162,13 @@ def _require_recipe(values: dict[str, Any], typed: list[Any]) -> None:
         )
 
 
-def _without_strays(values: dict[str, Any], overrides: list[str]) -> dict[str, Any]:
-    """A preset delays the encoders' terms of any task. A typed key must name a term that exists."""
+def _without_unused_delays(values: dict[str, Any], overrides: list[str]) -> dict[str, Any]:
+    """Drop the observation delays that realism=hardware sets for terms that the task lacks.
+
+    A term that the user has typed is kept, so that the schema reports it.
+    """
     preset = read_yaml(CONF / "realism/hardware.yaml")[1]["task"]["observations"]
-    with contextlib.suppress(KeyError, TypeError, AttributeError):  # the schema names such faults
+    with contextlib.suppress(KeyError, TypeError, AttributeError):  # the schema reports these
         terms = values["task"]["observations"]["actor"]
         for name, setting in preset["actor"].items():
             typed = any(
@@ -176,7 +180,7 @@ def _without_strays(values: dict[str, Any], overrides: list[str]) -> dict[str, A
 
 
 def _with_tags(values: dict[str, Any], overrides: list[str]) -> dict[str, Any]:
-    """Tags are a list or a mapping, and Hydra cannot put one in place of the other."""
+    """Apply the overrides of `tags` by hand, as Hydra cannot replace a list with a mapping."""
     if TOP_TAGS in values:
         values["tags"] = values.pop(TOP_TAGS)
     for line in overrides:
@@ -185,22 +189,25 @@ def _with_tags(values: dict[str, Any], overrides: list[str]) -> dict[str, Any]:
             known = values["tags"]
             known = dict(known) if isinstance(known, dict) else dict.fromkeys(known, "")
             value = {key: v for key, v in (known | {name: value}).items() if v is not None}
-        values["tags"] = value if isinstance(value, dict | list) else [value] * (value is not None)
+        if value is None:
+            value = []
+        values["tags"] = value if isinstance(value, dict | list) else [value]
     if isinstance(values["tags"], dict):
         tags = values["tags"].items()
         values["tags"] = {k: str(v).lower() if isinstance(v, bool) else v for k, v in tags}
     return values
 
 
-def _without_shapes(overrides: list[str]) -> list[str]:
-    """A file that is typed for an entity takes the place of the shape that the task gave it."""
+def _shape_resets(overrides: list[str]) -> list[str]:
+    """Overrides that clear the primitive shape of each entity whose `path` was typed."""
     files = [line for line in overrides if ENTITY_PATH.fullmatch(key_of(line)) and "=" in line]
     entities = [key_of(line).removesuffix("path") for line in files if value_of(line)]
     blank = ("shape=null", "size=[]", "mass=null", "rgba=null")
     return [entity + setting for entity in entities for setting in blank]
 
 
-def _spell_out(override: str, sources: Sources) -> list[str]:
+def _expand_shorthand(override: str, sources: Sources) -> list[str]:
+    """Expand shorthand: add `++` to a key in `OPEN_KEYS`, and look up Menagerie's robot names."""
     key, _, value = override.partition("=")
     if OPEN_KEYS.match(key):
         return [f"++{override}"]
@@ -224,6 +231,7 @@ def _spell_out(override: str, sources: Sources) -> list[str]:
 def _explain(
     error: Exception, folders: list[Path], top: dict[str, Any] | None, overrides: list[str]
 ) -> str:
+    """The message for a failed composition, with a suggestion if a key is unknown."""
     unknown = re.match(r"Could not override '([^']+)'", str(error))
     if not unknown:
         cause = f"\n{error.__cause__}" if error.__cause__ else ""
@@ -232,6 +240,6 @@ def _explain(
     choices = [line for line in overrides if key_of(line) in GROUPS]
     try:
         known = list(flatten(_merged(folders, top, choices).values))
-    except FAULTS:
+    except COMPOSE_ERRORS:
         return f"The config does not compose: {error}"
     return f"{key}: no such key. {suggest(key, [*known, *GROUPS])} To add a key, write +{key}=..."

@@ -1,6 +1,6 @@
-"""Taking the secrets out of a config's plain values, so that nothing made from it can leak them.
+"""Replacing the secrets in a config with references to environment variables.
 
-This concerns the keys that hold free text: the labels, `tracking.uri`, Slurm's options and set-up
+Only keys that hold free text are affected: the labels, `tracking.uri`, Slurm's options and set-up
 lines, and the arguments of users' terms. Numbers, choices and paths are stored as they resolve.
 """
 
@@ -36,7 +36,7 @@ FREE_TEXT: dict[Path, Kind] = {
 }
 COUNTED = (*GPU_OPTIONS, "gres", "tres-per-task")  # sbatch options that rlpipe reads itself
 PUBLIC_VARIABLES = ("USER", "HOME")  # a run's paths show these anyway
-# The values of `tracking.uri` that come from this command, and not from a run folder. One a line.
+# The values of `tracking.uri` that came from the command and not from a run folder, one per line.
 NAMED_URIS = "RLPIPE_NAMED_URIS"
 
 _VARIABLE = re.compile(r"(?<!\\)\$\{ *oc\.env:")
@@ -54,10 +54,11 @@ def conceal_composed(composed: DictConfig, values: dict[str, Any]) -> dict[str, 
 
 
 def conceal(values: Mapping[str, Any], given_now: bool = False) -> dict[str, Any]:
-    """A config's values without the secrets that are written out in them.
+    """A config's values, with each literal secret replaced by a reference to a variable.
 
-    Each moves to a variable of this process, which its workers and Slurm jobs inherit. One that is
-    `given_now` goes before one that an earlier release stored.
+    The secret is put into this process's environment, which workers and Slurm jobs inherit. With
+    `given_now` it overwrites that variable, and so takes precedence over a secret from a stored
+    config.
     """
 
     def without_secrets(path: Path, kind: Kind, text: str) -> str:
@@ -70,7 +71,7 @@ def conceal(values: Mapping[str, Any], given_now: bool = False) -> dict[str, Any
         if not spans:
             return text
         secrets = [text[start:end] for start, end in spans]
-        # Another value of an argument is another config, and must get another name.
+        # Configs that differ in an argument's secret must differ in its variable's name.
         seal = f"{path}{fingerprint(repr(secrets))}" if kind == "argument" else ""
         prefix = carrier_prefix(_replaced(text, spans, [reference("_")] * len(spans)), seal)
         names = [f"{prefix}{number}" for number in range(len(spans))]
@@ -83,7 +84,7 @@ def conceal(values: Mapping[str, Any], given_now: bool = False) -> dict[str, Any
 
 
 def carrier_prefix(text: str, seal: str = "") -> str:
-    """The start of the names of the variables that carry the secrets of this text, and no other."""
+    """The name prefix of the variables that hold this text's secrets. It is unique to the text."""
     around = seal + REFERENCE.sub("\0", text)
     return f"{CARRIER}{hashlib.sha256(around.encode(errors='replace')).hexdigest()[:12].upper()}_"
 
@@ -100,14 +101,15 @@ def note_named_uri(uri: str | None) -> None:
 
 
 def is_named_uri(uri: str) -> bool:
-    """Whether `note_named_uri` has recorded it."""
+    """Whether `note_named_uri` has recorded this URI."""
     return uri in os.environ.get(NAMED_URIS, "").split("\n")
 
 
 def without_site(values: Mapping[str, Any]) -> dict[str, Any]:
     """A config's values for use outside its run, without the tracker's URI and Slurm's free text.
 
-    Where an earlier release has resolved a variable in those, nothing tells it from other text.
+    Those keys are dropped whole, because a config of an earlier release may hold a resolved secret
+    there that cannot be told from other text.
     """
     kept = copy.deepcopy(conceal(values))
     kept["tracking"]["uri"], kept["launcher"]["setup"] = None, []
@@ -117,7 +119,7 @@ def without_site(values: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _rewritten(values: Mapping[str, Any], change: Callable[[Path, Kind, str], str]) -> Any:
-    """The values with each free text changed. They are copied only if one does change."""
+    """The values with `change` applied to each free text. They are copied only if one changes."""
     texts = [(path, text, change(path, kind, text)) for path, kind, text in _free_texts(values)]
     if changes := [(path, new) for path, old, new in texts if new != old]:
         values = copy.deepcopy(values)
@@ -129,6 +131,7 @@ def _rewritten(values: Mapping[str, Any], change: Callable[[Path, Kind, str], st
 def _free_texts(
     value: Any, path: Path = (), kind: Kind | None = None
 ) -> Iterator[tuple[Path, Kind, str]]:
+    """Yield the path, kind and text of each string that may hold a secret."""
     if isinstance(value, str) and kind:
         yield path, kind, value
     elif isinstance(value, list):
@@ -147,14 +150,14 @@ def _free_texts(
 
 
 def _settings_of_term(path: Path) -> set[str]:
-    """The keys of a term that are the schema's, and no arguments."""
+    """The keys of a term that belong to the schema, and are not arguments of its function."""
     fields = [field for term in Term.__subclasses__() for field in term.model_fields.items()]
     names = {field.alias or name for name, field in fields}
     return names if "curriculum" in path else names - {"key"}
 
 
 def _mark(name: str, default: Any = None) -> Any:
-    """Resolves as `oc.env` does, but to a mark of the variable in place of its value."""
+    """An OmegaConf resolver like `oc.env` that returns `@@NAME@@` in place of the value."""
     if name in os.environ and name not in PUBLIC_VARIABLES and re.fullmatch(r"\w+", name):
         return f"@@{name}@@"
     return os.environ.get(name, None if default is None else str(default))
@@ -170,7 +173,7 @@ def _with_marks(value: Any) -> Any:
 
 def _unresolved(marked: DictConfig, path: Path, kind: Kind, text: str) -> str:
     """A resolved text, with a reference for each variable that went into it."""
-    if kind == "argument" and _is_part_of_method(path, text):
+    if kind == "argument" and _is_public_argument(path, text):
         return text
     with contextlib.suppress(OmegaConfBaseException, LookupError, TypeError):
         referring = str(_at(marked, path))
@@ -180,8 +183,8 @@ def _unresolved(marked: DictConfig, path: Path, kind: Kind, text: str) -> str:
     return text
 
 
-def _is_part_of_method(path: Path, text: str) -> bool:
-    """A short number, a switch or a file is no secret, and a reader of the config needs it."""
+def _is_public_argument(path: Path, text: str) -> bool:
+    """Whether an argument is a short number, a boolean or a file, and so is stored resolved."""
     is_plain = re.fullmatch(r"[-+]?\d{0,7}(\.\d*)?([eE][-+]?\d+)?|[Tt]rue|[Ff]alse", text)
     return not is_secret_value(str(path[-1]), text) and bool(is_plain or os.path.exists(text))
 

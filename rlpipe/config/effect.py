@@ -1,4 +1,4 @@
-"""Keys that other settings leave without effect. A command that types one is refused."""
+"""Refusing overrides that would have no effect, given the other settings."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -21,7 +21,7 @@ def require_effect(typed: Iterable[str], configs: Sequence[Config]) -> None:
 
 
 def _why_idle(key: str, config: Config) -> str | None:
-    """Why a key has no effect, and the fix, if it has none."""
+    """The reason why a key has no effect, with the fix. None if it has an effect."""
     section, _, name = key.partition(".")
     if key in config.schedules:
         return f"schedules.{key} sets it. Leave one of them out."

@@ -1,4 +1,4 @@
-"""What a command that names only a run takes over from that run's config."""
+"""Deriving a config from a stored run's: for a resume, a repeat or a warm start."""
 
 import re
 from collections.abc import Collection
@@ -19,12 +19,12 @@ from rlpipe.config.yaml_files import read_yaml
 # Sections that hold for one start only. Debug profiles change the watchdog.
 ONE_START = ("debug", "accept_changes", "watchdog", "device", "search")
 LABELS = ("name", "notes", "tags")
-# Merging a choice over a config adds keys but takes none away. These must undo their siblings.
+# Merging never removes keys, so these choices must undo what the others of their group add.
 NEUTRAL = ("realism=none", "terrain=flat")
 
 
 def inherit(frozen: Config, overrides: list[str]) -> tuple[dict[str, Any], list[str]]:
-    """The values to start from, and the overrides that are still to be applied to them."""
+    """The stored values to compose on top of, and the overrides that remain to be applied."""
     typed = {line.partition("=")[0].lstrip("+"): line.partition("=")[2] for line in overrides}
     if typed.get("sizes_for", "null") not in ("null", frozen.sizes_for):
         frozen = updated(frozen, dict.fromkeys(size_keys(frozen)))
@@ -48,7 +48,7 @@ def inherit(frozen: Config, overrides: list[str]) -> tuple[dict[str, Any], list[
 
 
 def _undo(added: dict[str, Any], task: dict[str, Any]) -> None:
-    """Take out of `task` what a choice adds. Observations stay: the policy has inputs for them."""
+    """Remove from `task` what a group's choice added. Observation terms stay, as policy inputs."""
     base = read_yaml(CONF / "task/base.yaml")[1]
     for section, entries in added.items():
         if section != "observations":
@@ -62,26 +62,29 @@ def _undo(added: dict[str, Any], task: dict[str, Any]) -> None:
 
 
 def kept_values(stored: dict[str, Any], first_format: int) -> dict[str, Any]:
-    """A run's values and sections, by dotted key, that its own command would no longer give it.
+    """The defaults that a run began with, by dotted key, for keys added or retuned since.
 
-    These are the defaults that it began with, of keys that have been added or retuned since.
+    Repeating the run's original command would no longer produce these values.
     """
     return {k: v for k, v in first_defaults(stored, first_format).items() if not under(k, FREE)}
 
 
 def same_choices(stored: Config, asked: Config) -> bool:
-    """Whether two configs take their terms from the same files, so that a run's can be kept."""
+    """Whether two configs take their terms from the same YAML files."""
     choices = attrgetter("task.name", "recipe.name", "terrain.kind", "task.actuation.latency")
     return choices(stored) == choices(asked)
 
 
 def is_kept(key: str, kept: Collection[str], given: Collection[str]) -> bool:
-    """Whether a key has the run's value: it lies in `kept`, and the user has not `given` it now."""
+    """Whether a key keeps the run's value: it lies in `kept`, and the user has not `given` it."""
     return under(key, kept) and not under(key, given) and not any(under(g, [key]) for g in given)
 
 
 def with_kept_values(config: Config, kept: dict[str, Any], given: Collection[str]) -> Config:
-    """The config with a run's `kept_values` where it has their section, but for the keys given."""
+    """The config with a run's `kept_values` restored, except for the keys in `given`.
+
+    A value is skipped if the config lacks its section.
+    """
 
     def merged(key: str, stored: Any, asked: Any) -> Any:
         if is_kept(key, kept, given):
@@ -103,14 +106,14 @@ def with_kept_values(config: Config, kept: dict[str, Any], given: Collection[str
 
 
 def as_resolved(config: Config, frozen: Config) -> Config:
-    """The config with what it leaves open filled in as it was for a run."""
+    """The config with its open values filled in from the stored config `frozen`."""
     if not frozen.recipe.cases:
         config = with_cases(config, frozen.recipe.conditions)
     return with_inferred(inherit_sizes(config, frozen), frozen)
 
 
 def with_inferred(config: Config, frozen: Config) -> Config:
-    """The config with the values that were inferred for a run, if it has that run's robot."""
+    """The config with the robot values inferred for `frozen`, if both have the same robot."""
     if config.inferred or any(under(key, ROBOT) for key in differences(frozen, config)):
         return config
     values = {key: getattr(frozen.robot, key.removeprefix("robot.")) for key in frozen.inferred}
@@ -123,18 +126,18 @@ def without_inferred(config: Config) -> Config:
 
 
 def for_repeat(original: Config) -> Config:
-    """What a new run takes over from a run that it repeats."""
+    """The config from which a repeat of a run starts: the original, without folder and labels."""
     return updated(original, {"exp_dir": None, "name": None, "notes": None, "tags": []})
 
 
 def for_child(parent: Config) -> Config:
-    """What a new run takes over from the run that its `init_from` names."""
+    """The config from which a warm start begins, given the config of its `init_from` run."""
     changes: dict[str, Any] = {"init_from": None, "checkpoint.load": "latest"}
-    if parent.debug.num_envs:  # these sizes were a trial run's
+    if parent.debug.num_envs:  # a debug profile chose these sizes
         changes |= {"num_envs": None, "total_steps": None}
-    if parent.learning.mirrors():  # the child's task or robot may favour a side
+    if parent.learning.mirrors():  # the child's task or robot may be asymmetric
         changes[f"{parent.learning.KEY}.symmetry"] = None
-    # It goes on from where the parent's schedules end, without the losses that have faded out.
+    # Start at the final values of the parent's schedules, and drop losses whose weight ended at 0.
     ends = {key: plan.plain(parent.steps) for key, plan in parent.schedules.items()}
     changes |= ends | {"schedules": {}}
     for name in parent.ppo.losses:
@@ -149,7 +152,7 @@ def labels_of(config: Config) -> dict[str, Any]:
 
 
 def literal(value: Any) -> Any:
-    """A frozen config is resolved, so a `${` in it is text and no interpolation."""
+    """Escape each `${`, since a stored config is already resolved and has no interpolations."""
     if isinstance(value, dict):
         return {key: literal(item) for key, item in value.items()}
     if isinstance(value, list):

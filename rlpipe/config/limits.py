@@ -1,7 +1,7 @@
 """Upper limits on counts that would otherwise hang a run, or fail only after it has trained.
 
-They are not in the schema, because a stored run that is over one must still open, so that an
-override can mend it.
+The limits are not in the schema: a stored run that exceeds one must still open, so that an override
+can fix it.
 """
 
 import re
@@ -51,7 +51,7 @@ def require_within_limits(config: Config, frozen: Config | None = None) -> None:
 
 
 def require_evaluable(config: Config) -> None:
-    """Refuse an evaluation that is too large, before the training that it would follow."""
+    """Refuse an evaluation that is too large, before any time is spent on training."""
     episodes, steps = config.eval.episodes, config.task.steps(config.task.episode_s)
     if episodes * steps > MAX_EVALUATION_STEPS:
         most = MAX_EVALUATION_STEPS // steps

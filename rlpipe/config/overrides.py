@@ -1,4 +1,4 @@
-"""Overrides as people type them, made fit for Hydra's grammar."""
+"""Parsing command-line overrides: quoting paths and text for Hydra, and expanding sweeps."""
 
 import contextlib
 import functools
@@ -35,7 +35,7 @@ TEXT_KEYS = {"name", "notes"}
 ENTITY_PATH = re.compile(r"task\.scene\.\w+\.path")
 QUOTED = re.compile(r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*\"""")
 GRAMMARS = threading.RLock()  # Hydra's and OmegaConf's parsers share their caches among threads
-# Choices that need further overrides to mean anything, so that a glob passes them over.
+# Choices that do not work without further overrides. `glob(...)` skips them.
 INCOMPLETE = {
     *("robot=custom", "robot=none", "robot=wrestlers"),
     *("task=custom", "task=playground", "task=imitation", "task=imitation_blind"),
@@ -44,12 +44,12 @@ INCOMPLETE = {
 
 
 def key_of(override: str) -> str:
-    """The dotted key, without `+` or `~`."""
+    """An override's dotted key, without a leading `+` or `~`."""
     return override.partition("=")[0].lstrip("+~")
 
 
 def parse_override(override: str) -> Override:
-    """The override, as Hydra reads it."""
+    """Parse an override with Hydra's grammar, after checking how deeply it nests."""
     depths = itertools.accumulate((c in "[{(") - (c in "]})") for c in QUOTED.sub("", override))
     if max(depths, default=0) + key_of(override).count(".") > MAX_DEPTH:
         raise UserError(f"The override {override[:40]}... {TOO_DEEP}.")
@@ -58,12 +58,12 @@ def parse_override(override: str) -> Override:
 
 
 def value_of(override: str) -> object:
-    """The value, as Hydra reads it."""
+    """An override's value, as Hydra parses it."""
     return parse_override(override).value()
 
 
 def quote(text: str) -> str:
-    """A value that Hydra reads as this very text."""
+    """Quote a text so that Hydra reads it literally."""
     return QuotedString(text, Quote.single).with_quotes()
 
 
@@ -97,7 +97,7 @@ def _too_many(trials: str) -> UserError:
 
 
 def split_space(typed: list[str], sources: Sources = DEFAULT_SOURCES) -> tuple[list[str], Space]:
-    """The overrides that have one value, and the space that the others span."""
+    """Split the overrides into those with a single value, and the search space of the others."""
     fixed, space = [], Space()
     for text, line, override in _parsed(typed, multirun=True):
         if not override.is_sweep_override():
@@ -112,7 +112,7 @@ def split_space(typed: list[str], sources: Sources = DEFAULT_SOURCES) -> tuple[l
 
 
 def _parsed(typed: list[str], multirun: bool) -> Iterator[tuple[str, str, Override]]:
-    """Each override as it was typed, as Hydra should get it, and as Hydra reads that."""
+    """Yield each override as typed, as quoted for Hydra, and as parsed."""
     for text in typed:
         if "=" not in text and not text.startswith("~"):
             raise UserError(f"Cannot read '{text}'. Write overrides as key=value, without spaces.")
@@ -121,7 +121,7 @@ def _parsed(typed: list[str], multirun: bool) -> Iterator[tuple[str, str, Overri
                 f"{key_of(text)} would have no effect: rlpipe names run folders with exp_dir, and "
                 "submits to Slurm with launcher=slurm."
             )
-        line = _protect(text, multirun)
+        line = _with_quotes(text, multirun)
         with _reading(text):
             override = parse_override(line)
         yield text, line, override
@@ -154,7 +154,8 @@ def _swept_values(override: Override, sources: Sources) -> list[str]:
     return [quote(name) if name == "nan" else name for name in chosen]
 
 
-def _protect(override: str, multirun: bool) -> str:
+def _with_quotes(override: str, multirun: bool) -> str:
+    """Quote the paths and free text in an override, which Hydra's grammar would misread."""
     key, equals, value = override.partition("=")
     name = key_of(override)
     if name == "debug" and equals:  # the grammar would read nan as a number

@@ -25,7 +25,7 @@ def adjustable(config: Config) -> dict[str, Any]:
 
 
 def check_ramps(config: Config) -> None:
-    """Refuse a curriculum or a schedule whose key cannot follow it."""
+    """Refuse a curriculum or a schedule for a key that cannot change, or with invalid values."""
     known = adjustable(config)
     for name, term in config.task.curriculum.items():
         own = {key: value for key, value in known.items() if key.startswith("task.")}

@@ -32,9 +32,9 @@ def conditions_of(config: Config, body: str) -> list[str]:
 
 
 def with_cases(config: Config, conditions: Sequence[str]) -> Config:
-    """The config with the cases applied whose conditions all hold, in order, and no case left.
+    """Apply, in order, the recipe's cases whose conditions all hold, and empty `recipe.cases`.
 
-    Each scheduled key gets its schedule's first value.
+    Each scheduled key is set to its schedule's first value.
     """
     values = config.to_dict()
     for name, case in config.recipe.cases.items():
@@ -46,7 +46,7 @@ def with_cases(config: Config, conditions: Sequence[str]) -> Config:
     values["recipe"] |= {"conditions": list(conditions), "cases": {}}
     config = validate(values)
     known, schedules = adjustable(config), config.schedules
-    if "other_algorithm" in conditions:  # the recipe's schedules for PPO are not its concern
+    if "other_algorithm" in conditions:  # drop the recipe's PPO schedules that do not apply
         schedules = {k: plan for k, plan in schedules.items() if k in known or k[:4] != "ppo."}
     first = {key: plan.plain(0) for key, plan in schedules.items()}
     first = {k: v for k, v in first.items() if k in known and np.shape(v) == np.shape(known[k])}
@@ -54,7 +54,7 @@ def with_cases(config: Config, conditions: Sequence[str]) -> Config:
 
 
 def _apply(case: dict[str, Any], values: dict[str, Any]) -> None:
-    """A case leaves alone a term that the config lacks, unless it names the `_target_`."""
+    """Apply one case to `values`. A term that they lack is skipped, unless given a `_target_`."""
     changes = flatten({key: value for key, value in case.items() if key != "schedules"})
     new = [key.removesuffix("._target_") for key in changes if key.endswith("._target_")]
     for key, value in changes.items():

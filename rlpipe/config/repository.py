@@ -1,8 +1,8 @@
 """Hydra's composition over one command's files, without Hydra's global state.
 
-`hydra.compose` needs the process's one Hydra instance, and mixes in its ConfigStore and plug-ins.
-Those belong to the program that calls rlpipe. So this module calls the two steps beneath it: the
-expansion of the defaults lists, and the overrides.
+`hydra.compose` needs the process's single Hydra instance, and mixes in its ConfigStore and
+plug-ins, which belong to the program that calls rlpipe. So this module calls Hydra's two underlying
+steps itself: expanding the defaults lists, and applying the overrides.
 """
 
 import functools
@@ -34,8 +34,8 @@ TOP = "top_config"  # the name of a top config that is not rlpipe's own
 MAX_INCLUDES = 1000
 PREAMBLE = re.compile(r"\s*(---|%YAML[ .\d]+)?\s*(#.*)?")
 PACKAGE = re.compile(r"\s*#\s*@package\s+(\S+)\s*")
-# What typing one of rlpipe's own choices decides, whatever the task or the top file says. Their
-# other keys are defaults, for those two to adjust.
+# The keys that a typed built-in choice fixes, whatever the task or the top-level file says. The
+# choice's other keys are defaults, which those two may override.
 DECIDED = {
     "algorithm": ("_target_", "name"),
     "launcher": ("kind",),
@@ -46,12 +46,12 @@ DECIDED = {
     "terrain": ("kind",),
     "tracking": ("enabled",),
 }
-WHOLE = ("ppo",)  # a choice in these groups is nothing but its values
+WHOLE = ("ppo",)  # a typed choice in these groups fixes all of its keys
 
 
 @dataclass(frozen=True)
 class Layer:
-    """One YAML file, or the top config. `values` lacks its defaults list."""
+    """One YAML file, or the top-level config. `values` excludes its defaults list."""
 
     values: Any
     defaults: Any
@@ -60,13 +60,13 @@ class Layer:
 
     @property
     def is_users(self) -> bool:
-        """Whether it is not one of rlpipe's own files."""
+        """Whether the layer comes from the user, and not from rlpipe's conf/."""
         return not (self.file and self.file.is_relative_to(CONF))
 
 
 @dataclass(frozen=True)
 class Merged:
-    """The values that files and overrides make together."""
+    """The result of merging the YAML files and the overrides."""
 
     values: dict[str, Any]
     given: frozenset[str]  # the dotted keys that the user set, by typing or in a file
@@ -74,7 +74,7 @@ class Merged:
 
 
 class Repository(ConfigRepository):
-    """The files of one composition: those in `folders`, where the first of a name counts."""
+    """A Hydra repository of the YAML files in `folders`. Earlier folders take precedence."""
 
     def __init__(self, folders: list[Path], top: dict[str, Any] | None) -> None:
         self.folders, self.sources = folders, []
@@ -83,9 +83,9 @@ class Repository(ConfigRepository):
         self.loads = Counter[str]()
 
     def layer(self, name: str) -> Layer | None:
-        """The file that a defaults list means by a name such as `task/walking`."""
+        """The layer that a defaults list names, as in `task/walking`, or None if there is none."""
         if name not in self.layers:
-            # A user's config.yaml or settings.yaml is no choice, and may be another program's.
+            # rlpipe's config.yaml and settings.yaml come first: a user's may be another program's.
             folders = self.folders if "/" in name else [CONF, *self.folders]
             files = (folder / f"{name.removesuffix('.yaml')}.yaml" for folder in folders)
             if not (file := next(filter(os.path.isfile, files), None)):
@@ -141,7 +141,7 @@ def merge(folders: list[Path], top: dict[str, Any] | None, overrides: list[Overr
         stated.append(Stated(flatten(values), layer.is_users))
     for override in overrides:
         if override not in listed.config_overrides and not override.is_delete():
-            typed.update(_reassert(config, override, layers))
+            typed.update(_reapply_choice(config, override, layers))
     OmegaConf.set_struct(config, True)
     for override in listed.config_overrides:
         ConfigLoaderImpl._apply_overrides_to_config([override], config)
@@ -159,7 +159,7 @@ def merge(folders: list[Path], top: dict[str, Any] | None, overrides: list[Overr
 
 
 def _layer(values: Any, package: str | None = None, file: Path | None = None) -> Layer:
-    """The settings of Hydra itself are left out: rlpipe has no use for them."""
+    """Build a `Layer`, leaving out the defaults for Hydra's own groups, which rlpipe ignores."""
     if isinstance(values, list):
         return Layer(values, [], package, file)
     if not isinstance(values, dict | None):
@@ -172,7 +172,7 @@ def _layer(values: Any, package: str | None = None, file: Path | None = None) ->
 
 
 def _package(text: str) -> str | None:
-    """What the `# @package` line says, which may follow comments and `---`."""
+    """The package in a file's `# @package` line, which may follow comments and `---`."""
     lines = itertools.takewhile(PREAMBLE.fullmatch, map(str.strip, text.splitlines()))
     return next((found[1] for found in map(PACKAGE.fullmatch, lines) if found), None)
 
@@ -188,12 +188,12 @@ def _placed(entry: ResultDefault, layer: Layer) -> dict[str, Any]:
     return {key: value for key, value in values.items() if key != "hydra"}
 
 
-def _reassert(
+def _reapply_choice(
     config: DictConfig, choice: Override, layers: list[tuple[ResultDefault, Layer]]
 ) -> list[str]:
-    """Let a typed choice, such as `ppo=default`, outrank the task and the top file.
+    """Merge a typed choice, such as `ppo=default`, again, so that it takes precedence.
 
-    Hydra merges those after it. Gives the dotted keys that the choice has set.
+    Hydra merges the task and the top-level file after it. Returns the dotted keys that were set.
     """
     group, names = choice.key_or_group, choice.value()
     if group in ("task", "recipe") or choice.package:
@@ -227,7 +227,7 @@ def _reassert(
 
 
 def _empty(config: DictConfig, key: str, value: Any) -> None:
-    """Make a typed `{}` empty its mapping. Hydra merges it, which changes nothing."""
+    """Make a typed `{}` empty its mapping. Hydra would merge it, which changes nothing."""
     if value == {}:
         with open_dict(config):
             OmegaConf.update(config, key, {}, merge=False)

@@ -31,7 +31,7 @@ Axis = Literal["x", "y", "z", "+x", "+y", "+z", "-x", "-y", "-z"]
 
 
 class RobotConfig(Section):
-    """The robot's file, and how it is adapted. Each None is inferred."""
+    """The robot's model file, and how it is adapted. A value of None is inferred."""
 
     name: str
     path: str | None
@@ -118,7 +118,7 @@ class PhysicsConfig(Section):
 
 
 class Terrain(Section):
-    """The ground."""
+    """The terrain: flat, or rough in graded levels."""
 
     kind: Literal["flat", "rough"]
     levels: Annotated[int, Field(ge=2, le=20)]
@@ -139,7 +139,7 @@ class Recipe(Section):
 
 
 class Size(Section):
-    """How large a run is on one kind of device."""
+    """The default environment count, step budget and network widths for one kind of device."""
 
     num_envs: PositiveInt
     total_steps: PositiveInt
@@ -170,14 +170,14 @@ class Evaluation(Section):
 
 
 class Play(Section):
-    """The viewer."""
+    """The viewer of `rlpipe play`."""
 
     viewer: Literal["auto", "window", "browser", "video"]
     port: Port
 
 
 class Compare(Section):
-    """What `rlpipe compare` and a sweep's parent run in MLflow rank by."""
+    """The metric by which `rlpipe compare` and a sweep's MLflow parent run rank runs."""
 
     metric: str
     direction: Literal["auto", "maximize", "minimize"]
@@ -199,7 +199,7 @@ class Watchdog(Section):
 
 
 class Guards(Section):
-    """The limits that the checks after each iteration apply."""
+    """The thresholds of the checks for NaNs, collapse and divergence, and the responses to them."""
 
     max_state: PositiveFloat
     max_reward: PositiveFloat
@@ -227,7 +227,7 @@ class Xla(Section):
 
 
 class Debug(Section):
-    """What the debug profiles switch on."""
+    """The switches that the `debug=` profiles set."""
 
     stop_on_nan: bool
     phase_timings: bool
@@ -241,7 +241,7 @@ class Debug(Section):
 
 
 class Render(Section):
-    """Videos."""
+    """The rendering back end, and the size and length of videos."""
 
     backend: Literal["auto", "egl", "osmesa", "xvfb", "none"]
     width: Annotated[int, Field(ge=16, le=4096, multiple_of=2)]
@@ -259,7 +259,7 @@ class HeldMotor(Section):
 
 
 class Export(Section):
-    """The files for a robot's own controller."""
+    """Settings of the export for a real robot's controller."""
 
     motors: list[str | HeldMotor | None] | None
 
@@ -267,7 +267,7 @@ class Export(Section):
 class Config(Section):
     """All settings of a run."""
 
-    format: Annotated[int, Field(ge=FORMAT, le=FORMAT)] = FORMAT  # see migrate.py
+    format: Annotated[int, Field(ge=FORMAT, le=FORMAT)] = FORMAT  # see migrate/
     exp_dir: str | None
     name: Name
     notes: Notes
@@ -327,7 +327,7 @@ class Config(Section):
 
     @property
     def learning(self) -> AlgorithmConfig | Ppo:
-        """The section with the algorithm's settings. A built-in algorithm has one of its own."""
+        """The section with the algorithm's settings: `ppo` if built in, else `algorithm`."""
         return self.ppo if self.algorithm.name in (Ppo.KEY, DISTILL) else self.algorithm
 
     @property
@@ -342,7 +342,7 @@ class Config(Section):
 
     @property
     def teacher(self) -> str | None:
-        """The folder that algorithm=distill names."""
+        """The teacher's folder with algorithm=distill, else None."""
         named = self.algorithm.params.get("teacher") if self.algorithm.name == DISTILL else None
         return None if named is None else str(named)
 
@@ -352,7 +352,7 @@ class Config(Section):
         return self.worlds * self.rollout_steps
 
     def to_dict(self) -> dict[str, Any]:
-        """Plain values, as config.yaml holds them."""
+        """The config as plain values, as config.yaml holds them."""
         return self.model_dump(mode="json", by_alias=True)
 
     @model_validator(mode="after")

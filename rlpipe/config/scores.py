@@ -1,4 +1,4 @@
-"""The metric that ranks a set of configs: their return, or where that is unfair, the task's own."""
+"""Choosing the metric that ranks runs: the return, or the task's own if the rewards differ."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -9,7 +9,7 @@ from rlpipe.config.sections.base import Direction
 from rlpipe.config.validate import flatten
 
 AUTO, RETURN = "auto", "eval/return"
-# The keys that say what an episode's return is made of. Walking's rewards read those of the robot.
+# The keys that define an episode's return. Walking's rewards read the robot keys among them.
 REWARDS = (
     *("task.rewards", "task.episode_s", "task.make", "task.env", "task.clip", "robot.name"),
     *("robot.height", "robot.gait_period", "robot.swing_height", "robot.slip_scale"),
@@ -19,26 +19,26 @@ SUMS_OF_REWARDS = (RETURN, "eval/return_std", "episode/return", "reward/total")
 
 
 class Score(NamedTuple):
-    """A key of metrics.jsonl, and which way is better."""
+    """A key of metrics.jsonl, and whether it is maximised or minimised."""
 
     metric: str
     direction: Direction
 
     @property
     def sign(self) -> int:
-        """The factor that makes more of it better."""
+        """1 or -1, such that a larger `sign * metric` is better."""
         return 1 if self.direction == "maximize" else -1
 
 
 def defining_values(config: Config) -> dict[str, Any]:
-    """The config's dotted keys. An evaluation has a ramped one at its end."""
+    """The config by dotted key, with curricula and schedules at their end, as in evaluation."""
     ends = {term.key: term.end for term in config.task.curriculum.values()}
     ends |= {key: plan.plain(config.total_steps or 0) for key, plan in config.schedules.items()}
     return flatten(config.to_dict()) | ends
 
 
 def unequal_parts(metric: str, rows: list[dict[str, Any]]) -> list[str]:
-    """The keys that define `metric` and differ between the rows, so that it is no fair score."""
+    """The keys that define `metric` and differ between the rows, making it incomparable."""
     group, _, name = metric.partition("/")
     terms = {
         "eval": [f"task.metrics.{name}", f"task.terminations.{name.removeprefix('ended_')}"],
@@ -54,7 +54,7 @@ def choose_score(
 ) -> Score | None:
     """Fill in a metric or direction that is `auto`. `rows` are the configs' `defining_values`.
 
-    None if the rewards differ, and the tasks have none of their `task.scores` in common.
+    Returns None if the rewards differ, and the tasks have none of their `task.scores` in common.
     """
     own = [_own_scores(config) for config in configs]
     if metric == AUTO:
@@ -70,7 +70,7 @@ def choose_score(
 
 
 def _own_scores(config: Config) -> dict[str, Direction]:
-    """Without those whose term has been taken out. A task that `make` builds has no terms."""
+    """`task.scores`, without those whose term was removed. With `task.make`, all are kept."""
     task = config.task
     scored = {*task.metrics, *(f"ended_{name}" for name in task.terminations)}
     scored |= {"length", "terminated", "ended_time_out"}

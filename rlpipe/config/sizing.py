@@ -14,6 +14,7 @@ FROM_SIZES = ("num_envs", "total_steps", "network.actor_layers", "network.critic
 
 
 def choose_device(config: Config) -> Literal["cpu", "gpu"]:
+    """The device to train on. `auto` is a GPU if the Slurm job or this machine has one."""
     if config.device != "auto":
         return config.device
     if config.launcher.kind == "slurm":
@@ -23,7 +24,7 @@ def choose_device(config: Config) -> Literal["cpu", "gpu"]:
 
 
 def inherit_sizes(config: Config, frozen: Config) -> Config:
-    """Whatever `config` leaves to the device or the robot stays as the run first chose it."""
+    """Fill in the sizes, engine and symmetry that `config` leaves open from a stored config."""
     asked, kept = flatten(config.to_dict()), flatten(frozen.to_dict())
     keys = {*FROM_SIZES, "sizes_for", "physics.engine"}
     keys |= {f"{config.learning.KEY}.{key}" for key in config.learning.SIZED}
@@ -38,7 +39,7 @@ def size_keys(config: Config) -> list[str]:
 
 
 def size_of(config: Config) -> Size:
-    """The entry of `sizes` that the run takes: that of `sizes_for`, or else its own device's."""
+    """The entry of `sizes` that applies: that of `sizes_for`, or else of the run's device."""
     return config.sizes[config.sizes_for or choose_device(config)]
 
 
@@ -73,6 +74,7 @@ def sized(config: Config, steps_factor: float = 1) -> Config:
 
 
 def require_multiple(worlds: int, unit: int, reason: str) -> None:
+    """Raise unless `worlds` is a multiple of `unit`, and suggest the nearest `num_envs`."""
     if worlds % unit:
         nearest = max(unit, round(worlds / unit) * unit)
         raise UserError(

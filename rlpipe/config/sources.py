@@ -49,7 +49,7 @@ class Sources:
         return sorted(found - {"base"})
 
     def hidden_files(self) -> list[Path]:
-        """The user's top files that are not read, since rlpipe has others of the same names."""
+        """The user's top-level files that are ignored, since rlpipe has files of their names."""
         if (folder := self.folder) is None:
             return []
         pairs = [(folder / ours.name, ours) for ours in sorted(CONF.glob("*.yaml"))]
@@ -61,7 +61,7 @@ class Sources:
 
     @property
     def folders(self) -> list[Path]:
-        """Where a group's choices are. One of the user's replaces rlpipe's of the same name."""
+        """The folders to search. The user's comes first, so its files replace built-in ones."""
         return [self.folder, CONF] if self.folder else [CONF]
 
 
@@ -75,7 +75,7 @@ def yaml_files(folder: Path) -> list[Path]:
 
 
 def read_top_file(file: Path) -> dict[Any, Any]:
-    """The keys in a `--config-name` file, with their interpolations left open."""
+    """The contents of a `--config-name` file, with interpolations unresolved."""
     values = read_yaml(file)[1]
     if not isinstance(values, dict | None):
         raise UserError(f"{file} must hold a mapping of config keys, such as `seed: 1`.")

@@ -1,4 +1,4 @@
-"""From plain values to a typed config, with every fault named by its key."""
+"""Validating, reading, writing and updating a config, with errors that name the key."""
 
 import functools
 import re
@@ -17,7 +17,7 @@ from rlpipe.errors import UserError, suggest
 
 
 def validate(values: Mapping[str, Any]) -> Config:
-    """The typed config, or an error that lists every fault."""
+    """The typed config for plain values. Raises a UserError that lists every invalid key."""
     values = conceal(values)
     try:
         return Config.model_validate(values)
@@ -31,7 +31,7 @@ def validate(values: Mapping[str, Any]) -> Config:
 
 
 def read_config(path: Path) -> Config:
-    """The config in a file that `to_yaml` wrote. The error for any other names the file."""
+    """Read and migrate a config file that `to_yaml` wrote. An error names the file."""
     text = read_text(path)
     try:
         return _parse(text)
@@ -53,7 +53,7 @@ def to_yaml(config: Config) -> str:
 
 
 def updated(config: Config, changes: Mapping[str, Any]) -> Config:
-    """A copy with the given dotted keys set."""
+    """A validated copy of the config, with the given dotted keys set."""
     values = config.to_dict()
     for key, value in changes.items():
         set_key(values, key, value)
@@ -91,6 +91,7 @@ def nest(flat: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _explain(fault: Mapping[str, Any], values: Mapping[str, Any]) -> tuple[str, str]:
+    """The dotted key and the advice for one of pydantic's errors."""
     path: list[str] = []
     node: Any = values
     for part in fault["loc"]:  # pydantic mixes the names of a union's members into the path

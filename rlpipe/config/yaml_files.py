@@ -24,7 +24,7 @@ TOO_LARGE = f"holds more than {MAX_VALUES:,} values"
 
 
 class HydraLoader(yaml.CSafeLoader):
-    """YAML as Hydra reads it: `1e-3` is a number, a date is text, and no key comes twice."""
+    """Hydra's YAML dialect: `1e-3` is a number, a date is text, and keys must be unique."""
 
     yaml_implicit_resolvers = {  # noqa: RUF012 (PyYAML's own attribute)
         first: [(tag, pattern) for tag, pattern in resolvers if not tag.endswith(":timestamp")]
@@ -49,7 +49,7 @@ HydraLoader.add_implicit_resolver(
 
 
 def read_text(file: Path) -> str:
-    """The text of a YAML file."""
+    """The text of a YAML file, which must be UTF-8 and within `MAX_BYTES`."""
     try:
         with file.open("rb") as stream:
             content = stream.read(MAX_BYTES + 1)
@@ -64,9 +64,9 @@ def read_text(file: Path) -> str:
 
 
 def parse_yaml(text: str, loader: type[yaml.CSafeLoader] = HydraLoader) -> Any:
-    """The values in a YAML text. For a bad one, the error has the cause and the line."""
+    """Parse a YAML text within the size limits. An error gives the cause and the line."""
     try:
-        _measure(text)
+        _require_small(text)
         return yaml.load(text, loader)
     except yaml.MarkedYAMLError as error:
         line = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
@@ -109,8 +109,8 @@ def _fault(problem: str, mark: Any) -> yaml.MarkedYAMLError:
     return yaml.MarkedYAMLError(problem=problem, problem_mark=mark)
 
 
-def _measure(text: str) -> None:
-    """Raise if a text is over the limits. This reads its events, and so builds nothing."""
+def _require_small(text: str) -> None:
+    """Raise if a text is over the limits. Only parser events are read, so no value is built."""
     count = 0
     anchors: dict[str | None, tuple[int, int]] = {}  # the size and the height of each
     parents: list[tuple[str | None, int]] = []  # the anchor of each, and the count at its start
@@ -140,9 +140,9 @@ def _measure(text: str) -> None:
 
 
 def count_values(values: Any, resolving: bool = False) -> int:
-    """The size of plain values, with their interpolations written out if `resolving`.
+    """Count the keys and values, expanding interpolations if `resolving`.
 
-    It raises as soon as they are over the limits.
+    Raises as soon as the count or the depth is over its limit.
     """
     count = 0
     waiting: list[tuple[Any, tuple[Any, ...], int]] = [(values, (), 1)]

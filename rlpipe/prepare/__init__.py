@@ -1,1 +1,1 @@
-"""From a command's overrides to a run folder that is ready to train. Nothing imports JAX."""
+"""Preparing a run folder for training from a command's overrides, without importing JAX."""

@@ -1,4 +1,4 @@
-"""Where a command's training config starts: at the defaults, or at the config of some run."""
+"""Choosing what a command's overrides are applied to: the defaults, or a stored run's config."""
 
 import logging
 from dataclasses import replace
@@ -21,10 +21,11 @@ log = logging.getLogger(__name__)
 def training_config(
     overrides: list[str], sources: Sources, resumes: bool = True
 ) -> tuple[Config, Origin]:
-    """The config of one trial, and what it was taken from.
+    """The config of one trial, and its origin.
 
     The overrides go on top of the first of these that applies: the run in `--config-dir`; the YAML
-    files, if a task, robot or top file is named; the run in `exp_dir`; that in `init_from`.
+    files, if a task, robot or top-level file is named; the run in `exp_dir`; the run in
+    `init_from`.
     """
     keys = set(map(key_of, overrides))
     describes = bool(keys & {"task", "robot"})
@@ -39,7 +40,7 @@ def training_config(
     if init_from:
         parent, run = _parent(init_from)
         config, origin = _composed(overrides, sources, for_child(parent))
-        return _shrinkable(config, overrides), replace(origin, run=run)
+        return _with_debug_sizes(config, overrides), replace(origin, run=run)
     return _composed(overrides, sources)
 
 
@@ -52,13 +53,13 @@ def _composed(
 
 
 def last_value(overrides: list[str], key: str) -> str | None:
-    """The text that the overrides give a key, if they do."""
+    """The last value that the overrides give a key, as text, or None."""
     given = [value_of(line) for line in overrides if key_of(line) == key]
     return None if not given or given[-1] is None else str(given[-1])
 
 
 def with_kept_labels(config: Config, folder: RunFolder, overrides: list[str]) -> Config:
-    """A run keeps its name, notes and tags until a command gives others."""
+    """The config with the run's stored name, notes and tags, unless the command gives others."""
     if not folder.holds_run() or recovery.why_unreadable(folder):
         return config
     typed, kept = {key_of(line).partition(".")[0] for line in overrides}, labels_of(folder.config())
@@ -67,7 +68,7 @@ def with_kept_labels(config: Config, folder: RunFolder, overrides: list[str]) ->
 
 
 def _parent(source: str) -> tuple[Config, RunFolder | None]:
-    """The config behind a run's or a checkpoint's folder, and the run that it lies in."""
+    """The config of a run or checkpoint folder, and the run that holds it, if any."""
     folder = RunFolder(source)
     if folder.holds_run():
         return folder.config(), folder
@@ -77,23 +78,26 @@ def _parent(source: str) -> tuple[Config, RunFolder | None]:
 
 
 def _repeat(run: RunFolder, overrides: list[str]) -> tuple[Config, Origin]:
+    """The config and origin for repeating `run` with the given overrides."""
     original = run.config()
     if any(key_of(line) == "task" and line != f"task={original.task.name}" for line in overrides):
         raise UserError(f"{run.path} is a run of task={original.task.name}. Leave task= out.")
     same = (f"task={original.task.name}", f"robot={original.robot.name}")
-    lines = ["device=cpu"] * (original.device == "cpu") + [o for o in overrides if o not in same]
+    lines = [line for line in overrides if line not in same]
+    if original.device == "cpu":
+        lines.insert(0, "device=cpu")
     config, origin = _composed(lines, DEFAULT_SOURCES, for_repeat(original))
-    return _shrinkable(config, overrides), replace(origin, run=run, repeats=True)
+    return _with_debug_sizes(config, overrides), replace(origin, run=run, repeats=True)
 
 
-def _shrinkable(config: Config, overrides: list[str]) -> Config:
-    """Sizes taken over from another run give way to a debug profile's."""
+def _with_debug_sizes(config: Config, overrides: list[str]) -> Config:
+    """Clear the sizes inherited from another run, if a debug profile sets its own."""
     sizes = {"num_envs", "total_steps"} - set(map(key_of, overrides))
     return updated(config, dict.fromkeys(sizes)) if config.debug.num_envs else config
 
 
 def check_repeat(config: Config, run: RunFolder) -> None:
-    """Refuse code other than the run's, and warn if one config cannot retrace its history."""
+    """Refuse to repeat a run whose code has changed, and warn if the repeat may differ from it."""
     last = starts.last_begun(run)
     edited, upgraded = starts.changed_code(last, config)
     if last and edited and not config.accept_changes:
@@ -103,14 +107,14 @@ def check_repeat(config: Config, run: RunFolder) -> None:
         )
     causes = [f"the code of {term} has changed" for term in edited + upgraded]
     for start in starts.list_starts(run):
-        if last and start.has_begun and _trained_otherwise(start, last, run.config()):
+        if last and start.has_begun and _trained_differently(start, last, run.config()):
             causes.append(f"it trained with another config or code at first ({start.path})")
             break
     for cause in causes:
         log.warning(f"Warning: the new run may differ from {run.path}: {cause}.")
 
 
-def _trained_otherwise(start: starts.Start, last: starts.Start, config: Config) -> bool:
+def _trained_differently(start: starts.Start, last: starts.Start, config: Config) -> bool:
     try:
         changed = set(differences(read_config(start.path / "config.yaml"), config))
     except UserError:

@@ -1,4 +1,4 @@
-"""Settling which engine a run uses."""
+"""Choosing a run's physics engine, and building the model with collisions that suit it."""
 
 from pathlib import Path
 
@@ -13,12 +13,13 @@ from rlpipe.scene.build import build_model
 
 
 def with_engine(config: Config, model: Path, on_node: bool = False) -> tuple[Config, list[str]]:
-    """The config with its engine named, and what the user should know of that choice.
+    """The config with `physics.engine` resolved, and remarks on that choice for the user.
 
-    A login node cannot tell whether an engine starts on the cluster's GPUs, so the job asks again.
+    A login node cannot tell whether an engine starts on the cluster's GPUs, so the job chooses
+    again, with `on_node`.
     """
     wanted = config.physics.engine
-    if config.task.make and wanted != "auto":  # it steps itself; the key only tunes JAX for it
+    if config.task.make and wanted != "auto":  # own physics: the key only affects JAX's settings
         return config, []
     if config.task.make or wanted == HOST_ENGINE or (wanted == "auto" and config.device == "cpu"):
         return updated(config, {"physics.engine": HOST_ENGINE}), []
@@ -45,7 +46,7 @@ def build_for_engine(config: Config, folder: Path) -> Description:
 
 
 def _collisions(config: Config) -> str | None:
-    """None leaves them to the robot. For one with legs, that covers all that a task can need."""
+    """The collision mode that the task needs. None is the robot's default: with legs, all of it."""
     wanted, needed = config.robot.self_collisions, config.task.collisions
     if config.task.body == "legged":
         return "floor" if wanted is False else None

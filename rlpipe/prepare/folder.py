@@ -39,22 +39,22 @@ from rlpipe.scene.terrain import change_terrain
 
 @dataclass(frozen=True)
 class Plan:
-    """A config with nothing left open, and its model."""
+    """A fully resolved config, with the folder of its built model."""
 
     config: Config
     model: Path
     remarks: list[str]
-    changes: str  # to the model; the remarks include them
+    changes: str  # the report of changes to the model, which is also among the remarks
 
 
 @contextmanager
 def planned(
     config: Config, run: RunFolder | None = None, typed: Collection[str] = ()
 ) -> Iterator[Plan]:
-    """The model is built in a temporary folder, so that a fault leaves nothing behind.
+    """Build the model and resolve the config. The model is in a temporary folder.
 
-    While the robot is that of `run`, it is taken from there, whatever has become of its source,
-    unless the `typed` keys name one of its files.
+    If the robot is the same as `run`'s, that run's stored model is used, even if its source files
+    have changed. A key in `typed` that names one of those files forces a new build.
     """
     with tempfile.TemporaryDirectory() as scratch:
         model = Path(scratch, "model")
@@ -64,17 +64,19 @@ def planned(
         config, remarks = resolve(config, description, model)
         lines = "".join(f"\n  {change}" for change in description.changes)
         changes = lines and f"Changes to the model of {config.robot.name}:{lines}"
-        yield Plan(config, model, [changes] * bool(changes) + description.clips + remarks, changes)
+        remarks = description.clips + remarks
+        yield Plan(config, model, [changes, *remarks] if changes else remarks, changes)
 
 
 def _debugged_run(config: Config) -> RunFolder | None:
-    """The run that a debug profile works on a shrunken copy of."""
+    """The run whose policy a debug profile trains a small copy of, if any."""
     if config.debug.num_envs and config.init_from and RunFolder(config.init_from).holds_run():
         return RunFolder(config.init_from)
     return None
 
 
 def _make_model(config: Config, run: RunFolder | None, folder: Path) -> Description:
+    """Write the model into `folder`: a copy of `run`'s if the robot is the same, else a new one."""
     if not run or any(under(key, ROBOT) for key in differences(run.config(), config)):
         return _built_as_stated(config, folder)
     with sound_model(run, config.accept_changes) as model:
@@ -84,7 +86,11 @@ def _make_model(config: Config, run: RunFolder | None, folder: Path) -> Descript
 
 
 def _built_as_stated(config: Config, folder: Path) -> Description:
-    """Inferred values are stated rounded, so they are inferred again unless they then differ."""
+    """Build the model for a config that may hold inferred values.
+
+    Those are stored rounded, so the model is first built by inferring them again. The stored values
+    are used only if the result differs from them.
+    """
     description = built_model(without_inferred(config), folder)
     names = [key.removeprefix("robot.") for key in config.inferred]
     if all(description.inferred.get(name) == getattr(config.robot, name) for name in names):
@@ -94,7 +100,10 @@ def _built_as_stated(config: Config, folder: Path) -> Description:
 
 
 def prepare(config: Config, folder: RunFolder) -> Config | None:
-    """Call this with the folder locked. Gives None for a run that has nothing left to do."""
+    """Create the run or ready its next start, and return the config to train with.
+
+    Returns None if the run has nothing left to do. The caller must hold the folder's lock.
+    """
     config = updated(config, {"exp_dir": str(folder.path)})
     if has_begun(folder):
         ready = _continue(config, folder)
@@ -111,7 +120,7 @@ def prepare(config: Config, folder: RunFolder) -> Config | None:
 
 
 def debug_folder(config: Config, folder: RunFolder) -> tuple[Config, RunFolder]:
-    """A profile that shrinks the run must not touch a real one: it gets a run of its own."""
+    """Redirect a debug profile that shrinks the run to a subfolder, if the real run has begun."""
     if not (config.debug.num_envs and has_begun(folder)) or folder.config().debug.num_envs:
         return config, folder
     frozen = folder.config()
@@ -140,6 +149,7 @@ def _require_sound_robot(plan: Plan) -> None:
 
 
 def _create(plan: Plan, folder: RunFolder) -> None:
+    """Write a new run's config, model and linked checkpoints into its folder."""
     _require_sound_robot(plan)
     config = plan.config
     parent, lineage = find_parent(config, folder.origin)
@@ -164,11 +174,12 @@ def _create(plan: Plan, folder: RunFolder) -> None:
 
 @cache
 def _print_once(remark: str) -> None:
-    """A sweep's trials mostly share their model."""
+    """Print each distinct remark once, since a sweep's trials mostly share their model."""
     print(remark, flush=True)
 
 
 def _continue(asked: Config, folder: RunFolder) -> Config | None:
+    """Repair a run that has begun and apply accepted changes. Returns None if it has finished."""
     resumption = plan_resumption(asked, folder)
     frozen, config, changed = resumption.frozen, resumption.config, resumption.changed_keys
     repair_records(folder)
@@ -211,7 +222,7 @@ def _continue(asked: Config, folder: RunFolder) -> Config | None:
 
 
 def _relabel(folder: RunFolder, config: Config) -> None:
-    """Labels are the run's at once, even if it has nothing left to do."""
+    """Store changed labels at once, even if the run has nothing left to train."""
     labels, kept = labels_of(config), labels_of(folder.config())
     if changed := [key for key in labels if (labels[key] or None) != (kept[key] or None)]:
         folder.mark_current_format()

@@ -1,4 +1,4 @@
-"""What makes two runs the same trial, and finding the stored runs that a config describes."""
+"""Deciding whether two configs are the same trial, and finding the stored runs for a config."""
 
 import contextlib
 from collections import defaultdict
@@ -23,7 +23,7 @@ Values = dict[str, Any]
 
 
 def identity(config: Config) -> Values:
-    """The training values by dotted key, such that two spellings of one trial are equal.
+    """The training values by dotted key, normalised so that equivalent configs compare equal.
 
     Sizes are filled in and paths resolved. `total_steps` is left out: a larger one extends a trial.
     """
@@ -80,7 +80,7 @@ class StoredRuns:
                     yield run
 
     def _split(self, config: Config) -> tuple[str, Values]:
-        """A digest of the values that must be equal, and the other values."""
+        """A hash of the values that must match exactly, and the loose values, which need not."""
         values = identity(config)
         loose = {key: value for key, value in values.items() if under(key, self.loose)}
         # A key that is null means the same as one that is absent.
@@ -90,7 +90,7 @@ class StoredRuns:
     def _agrees(
         self, config: Config, given: Collection[str], run: RunFolder, asked: Values, stored: Values
     ) -> bool:
-        """Whether each loose value is equal, is kept, or is inferred alike with the run's model."""
+        """Whether each loose value equals the run's, is kept from it, or is inferred the same."""
         kept = self.kept[run]
         keys = [k for k in asked | stored if asked.get(k) != stored.get(k)]
         keys = [key for key in keys if not is_kept(key, kept, given)]

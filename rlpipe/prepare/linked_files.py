@@ -1,7 +1,7 @@
 """The checkpoints of other runs that a run keeps a copy of: its parent, opponent and teacher.
 
-A new run takes these, and the model, from the run that it builds on. But a path that its command
-names is read as it is now, unless nothing is there any more.
+A new run takes these copies, and the model, from the run that it builds on. But a path that the
+command itself gives is read from disk, as long as it still exists.
 """
 
 import os
@@ -19,7 +19,7 @@ from rlpipe.runs.folder import Origin, RunFolder
 
 def is_typed(key: str, path: str | None, typed: Collection[str]) -> bool:
     """Whether one of the `typed` keys gives the path under `key`, and that path exists."""
-    sections = [name for name in typed if "." in name or name == key]  # and no group's choice
+    sections = [name for name in typed if "." in name or name == key]  # not group choices
     return bool(path and under(key, sections) and os.path.exists(os.path.expanduser(path)))
 
 
@@ -35,7 +35,7 @@ def types_model_file(config: Config, typed: Collection[str]) -> bool:
 
 
 def find_parent(config: Config, origin: Origin) -> tuple[Path | None, dict[str, object]]:
-    """The checkpoint that `init_from` means, and what is known of its run."""
+    """The checkpoint that `init_from` names, and its lineage for status.json."""
     if not config.init_from:
         return None, {}
     if origin.repeats and origin.run and not is_typed("init_from", config.init_from, origin.typed):
@@ -55,7 +55,7 @@ def find_parent(config: Config, origin: Origin) -> tuple[Path | None, dict[str, 
 
 
 def find_rival(config: Config, origin: Origin) -> Path | None:
-    """The checkpoint that `task.opponent.run` means."""
+    """The checkpoint that `task.opponent.run` names, or the origin run's copy of it."""
     opponent = config.task.opponent
     if not (opponent and opponent.kind == "run" and opponent.run):
         return None
@@ -67,7 +67,7 @@ def find_rival(config: Config, origin: Origin) -> Path | None:
 
 
 def find_teacher(config: Config, origin: Origin) -> Path | None:
-    """The checkpoint that `algorithm.teacher` means."""
+    """The checkpoint that `algorithm.teacher` names, or the origin run's copy of it."""
     if not config.teacher:
         return None
     typed = is_typed("algorithm.teacher", config.teacher, origin.typed)
@@ -77,15 +77,15 @@ def find_teacher(config: Config, origin: Origin) -> Path | None:
 
 
 def exchange(folder: RunFolder, copy: Path, source: Path | None) -> None:
-    """Put another checkpoint in the place of one that the run has trained with, which is kept."""
+    """Replace the run's `copy` of a checkpoint with `source`, and set the old copy aside."""
     if source and source.resolve() != copy:
         if copy.exists():
-            folder.say(f"The {copy.name} so far is kept as {set_aside(copy, 'replaced').name}.")
+            folder.say(f"The former {copy.name} is kept as {set_aside(copy, 'replaced').name}.")
         replace_copy(copy, source)
 
 
 def replace_copy(target: Path, source: Path | None) -> None:
-    """Only for folders of a run that has not trained with them yet."""
+    """Delete `target`, and copy `source` there if given. The run must not have trained with it."""
     if source is None or source.resolve() != target:
         shutil.rmtree(target, ignore_errors=True)
         if source:

@@ -1,7 +1,7 @@
-"""Built models of the robots that go by a name, kept so that the next run need not build them.
+"""A disk cache of the built models of named robots, so that later runs skip the build.
 
-Such a robot has all its files in one folder. A file of the user's can refer to others anywhere, so
-a model that reads one is always built.
+A named robot has all its files in one folder. A user's file can refer to others anywhere, so a
+model that reads one is never cached.
 """
 
 import contextlib
@@ -28,7 +28,7 @@ KEPT = 16  # models; one with a real robot's meshes has up to 40 MB
 
 
 def built_model(config: Config, folder: Path) -> Description:
-    """Write the model into `folder`: a copy of one that was built from the same, or a new one."""
+    """Write the model into `folder`, from the cache if its inputs are unchanged."""
     task = config.task
     own_files = config.robot.path or task.clip or any(e.path for e in task.scene.values())
     if own_files or task.make or not config.xla.cache:
@@ -49,7 +49,7 @@ def built_model(config: Config, folder: Path) -> Description:
 
 
 def _key(config: Config) -> str:
-    """A digest of all that a build reads: settings, the robot's files, code and libraries."""
+    """A hash of all inputs of a build: settings, the robot's files, code and library versions."""
     read = (*MODEL, "export", "physics.engine")
     values = [item for item in flatten(config.to_dict()).items() if under(item[0], read)]
     files = [*locate(config.robot).parent.rglob("*"), *Path(rlpipe.__file__).parent.rglob("*.py")]
@@ -59,6 +59,7 @@ def _key(config: Config) -> str:
 
 
 def _keep(model: Path, name: str) -> None:
+    """Add a model to the cache, and evict the least recently used beyond `KEPT`."""
     home = model_cache()
     home.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=home) as draft:

@@ -1,4 +1,4 @@
-"""Mending a damaged run folder. What is replaced is set aside, never deleted."""
+"""Repairing a damaged run folder. Replaced files are set aside, never deleted."""
 
 import contextlib
 import filecmp
@@ -19,7 +19,7 @@ from rlpipe.scene import store
 
 
 def repair_records(folder: RunFolder) -> None:
-    """Write status.json, config.yaml and launch.yaml anew if need be. Call it under the lock."""
+    """Restore a damaged status.json, config.yaml or launch.yaml. The caller holds the lock."""
     config = folder.config()
     for file, fault in recovery.damage(folder).items():
         kept = ""
@@ -34,8 +34,8 @@ def repair_records(folder: RunFolder) -> None:
 
 
 def repair_model(folder: RunFolder, unproven: bool) -> None:
-    """Build model/ anew if it does not load. Call it under the lock."""
-    if not folder.model.exists() and folder.next_model.exists():  # killed between the two
+    """Rebuild model/ if it does not load. The caller holds the lock."""
+    if not folder.model.exists() and folder.next_model.exists():  # killed during a model swap
         folder.next_model.rename(folder.model)
     with sound_model(folder, unproven) as model:
         if model != folder.model:
@@ -52,9 +52,9 @@ def model_was_edited(folder: RunFolder) -> bool:
 
 @contextlib.contextmanager
 def sound_model(run: RunFolder, unproven: bool = False) -> Iterator[Path]:
-    """The run's model, or if that does not load, a temporary folder with the same one built anew.
+    """Yield the run's model folder, or a temporary rebuild of it if it does not load.
 
-    With `unproven`, a new one will do even if it cannot be shown to be the same.
+    With `unproven`, the rebuild is accepted even if it cannot be shown to equal the original.
     """
     trained = _trained_digest(run)
     if trained == store.digest(run.model) or not (fault := store.fault(run.model)):
@@ -88,7 +88,7 @@ def _trained_digest(folder: RunFolder) -> str | None:
 
 
 def _from_export(run: RunFolder, model: Path) -> str | None:
-    """The export holds all of the model but its description. Gives the digest of the two."""
+    """Reassemble the model from the export and the run's description, and return its digest."""
     try:
         shutil.copytree(run.export / store.ASSETS, model / store.ASSETS)
         for file in (run.export / store.SCENE, *run.export.glob(store.CLIP)):

@@ -1,4 +1,4 @@
-"""Hydra's flags and overrides, as a command receives them."""
+"""Parsing a command's Hydra-style flags and overrides."""
 
 import argparse
 import contextlib
@@ -30,12 +30,12 @@ class Request:
 
     @property
     def overrides(self) -> list[str]:
-        """Those of a command that takes one run, fit for Hydra."""
+        """The overrides of a command that takes a single run, quoted for Hydra."""
         return expand(self.typed, False, self.sources)[0]
 
     @property
     def trials(self) -> list[list[str]]:
-        """The overrides of each trial: of one, without -m."""
+        """The overrides of each trial. Without -m there is one trial."""
         if not self.searches:
             return expand(self.typed, self.multirun, self.sources)
         fixed, space = split_space(self.typed, self.sources)
@@ -43,7 +43,7 @@ class Request:
 
     @property
     def searches(self) -> bool:
-        """Whether it asks for a study. Its `trials` are then just one point of the space."""
+        """Whether the command asks for an Optuna study. `trials` is then one point of it."""
         typed = [t.partition("=")[2] for t in self.typed if key_of(t) in ("search", "search.kind")]
         if not self.multirun or typed or not self.sources.top_file:
             return self.multirun and typed[-1:] == ["optuna"]
@@ -62,7 +62,7 @@ class Request:
         return any(key_of(text) in keys for text in self.typed)
 
     def training_config(self) -> Config:
-        """A command that names a run but no task or robot starts from that run's own config."""
+        """The config to train with. With a run but no task or robot, it starts from the run's."""
         return training_config(self.overrides, self.sources)[0]
 
     def warn_of_hidden_files(self) -> None:
@@ -76,7 +76,7 @@ class Request:
 
 
 def parse(arguments: list[str]) -> Request:
-    """Hydra's flags, and the overrides among them."""
+    """Parse a command's arguments into Hydra's flags and the overrides."""
     parser = argparse.ArgumentParser("rlpipe", add_help=False, allow_abbrev=False)
     parser.add_argument("overrides", nargs="*")
     parser.add_argument("-h", "--help", action="store_true")

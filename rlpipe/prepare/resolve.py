@@ -23,12 +23,12 @@ def resolve(config: Config, description: Description, model: Path) -> tuple[Conf
     config = sized(config, description.steps_factor)
     config = updated(config, config.learning.inferred(_can_tie_weights(config)))
     config, about_engine = with_engine(_with_robot_values(config, description), model)
-    cautions = config.learning.warnings(config.task.steps(config.task.episode_s))
-    return config, remarks + about_engine + cautions
+    warnings = config.learning.warnings(config.task.steps(config.task.episode_s))
+    return config, remarks + about_engine + warnings
 
 
 def resolve_changes(config: Config, frozen: Config, folder: RunFolder) -> tuple[Config, list[str]]:
-    """As `resolve`, for a run that goes on with accepted changes to its config `frozen`."""
+    """Like `resolve`, for a run that resumes with accepted changes to its stored config."""
     description = store.load_description(folder.active_model)
     if config.recipe.cases != frozen.recipe.cases:
         config = with_cases(config, conditions_of(config, description.body))
@@ -48,7 +48,7 @@ def _with_robot_values(config: Config, description: Description) -> Config:
 
 
 def _can_tie_weights(config: Config) -> bool:
-    """Weights that come from another run are equivariant only if that run's were."""
+    """Whether the networks can be equivariant. A warm start's can only if its parent's were."""
     if not (config.network.is_plain and config.init_from and config.learning.follows_parent()):
         return config.network.is_plain
     parent = checkpoints.find(config.init_from, config.checkpoint.load, quiet=True)

@@ -1,4 +1,4 @@
-"""Whether a run that has begun may go on as a command asks. Nothing here writes."""
+"""Checking whether a run can resume with a command's config. This module never writes."""
 
 import shlex
 from dataclasses import dataclass
@@ -19,7 +19,7 @@ from rlpipe.runs.provenance import starts
 
 @dataclass(frozen=True)
 class Resumption:
-    """The config that a run has trained with, the one that it goes on with, and what differs."""
+    """The config that a run has trained with, the one it resumes with, and their differences."""
 
     frozen: Config
     config: Config
@@ -30,7 +30,7 @@ class Resumption:
 
 
 def has_begun(folder: RunFolder) -> bool:
-    """Until then there is nothing to lose, and the folder takes any config."""
+    """Whether the run has metrics, checkpoints or results. If not, any config may replace it."""
     if not folder.holds_run():
         return False
     logs = (folder.metrics_file, dropped_file(folder.metrics_file))
@@ -39,7 +39,7 @@ def has_begun(folder: RunFolder) -> bool:
 
 
 def plan_resumption(asked: Config, folder: RunFolder) -> Resumption:
-    """Raises the error that says why not, if the run cannot go on like this."""
+    """Compare the run with the config asked for. Raises UserError if it cannot resume so."""
     frozen, status = recovery.trained_config(folder), folder.status()
     if frozen.debug.num_envs and not (asked.debug.num_envs or asked.num_envs):
         raise UserError(
@@ -62,22 +62,22 @@ def plan_resumption(asked: Config, folder: RunFolder) -> Resumption:
     start = starts.last_begun(folder)
     edited, upgraded = starts.changed_code(start, config)
     lines += [f"{term}: its code has changed" for term in edited]
-    as_it_was = [f"put back the code in {start.path / 'code'}"] if start and edited else []
+    undo_steps = [f"put back the code in {start.path / 'code'}"] if start and edited else []
     if frozen != folder.config():
-        as_it_was.append("delete config.yaml, which has been edited")
+        undo_steps.append("delete config.yaml, which has been edited")
     if not finished and model_was_edited(folder):
         lines.append("model/: its files have changed")
-        as_it_was.append("delete model/, which is then built anew")
+        undo_steps.append("delete model/, which is then built anew")
     changes = "".join(f"\n  {line}" for line in lines)
     if lines and not config.accept_changes:
-        steps = "".join(f"{step}, then " for step in as_it_was) + "run " * bool(as_it_was)
+        steps = ", then ".join([*undo_steps, "run "]) if undo_steps else ""
         raise UserError(
             f"{folder.path} holds a run with {'another config' if changed else 'other files'}:"
             f"{changes}\nTo resume it as it was: {steps}rlpipe {folder.resumption}\n"
             "To go on with these changes, add accept_changes=true. For a new run, name another "
             "exp_dir; init_from starts it from this one's policy."
         )
-    remarks = [f"Warning: the code of {term} has changed, with rlpipe's." for term in upgraded]
+    remarks = [f"Warning: the code of {term} has changed with rlpipe itself." for term in upgraded]
     if start is None and starts.has_damage(folder):
         remarks.append("Warning: starts/ is damaged, so a change of your code would go unnoticed.")
     return Resumption(frozen, config, list(changed), changes, remarks, finished)
@@ -95,14 +95,14 @@ def _has_results(folder: RunFolder) -> bool:
 
 
 def _require_checkpoint(folder: RunFolder, frozen: Config) -> None:
-    """Only a run that never saved more than its first iteration starts again from step 0."""
+    """Raise if no checkpoint is intact, unless the run never saved beyond its first iteration."""
     intact, faults = checkpoints.scan(folder.checkpoints)
     if intact:
         return
     status = folder.status()
-    # Format 1 has no saved_step, but a run that stops in good order has saved its step.
-    in_order = ("finished", "interrupted") if status["format"] == 1 else ("finished",)
-    stopped_at = status["step"] * (status["state"] in in_order)
+    # Format 1 has no saved_step, but a run that stopped cleanly has saved its step.
+    clean_stops = ("finished", "interrupted") if status["format"] == 1 else ("finished",)
+    stopped_at = status["step"] if status["state"] in clean_stops else 0
     saved = max(stopped_at, status.get("saved_step", 0), *checkpoints.steps_in(folder.checkpoints))
     if saved > frozen.batch_steps or _has_results(folder):
         found = "".join(f"\n  {fault}" for fault in faults.values())

@@ -1,4 +1,4 @@
-"""Settling whether a run learns from mirror images: only if robot, scenery and task all mirror."""
+"""Deciding whether a run can use left-right symmetry: robot, scenery and task must all have it."""
 
 import json
 import os
@@ -19,25 +19,25 @@ from rlpipe.config.sections.task import EXTENDED, PRIVILEGED
 from rlpipe.config.sources import CONF
 from rlpipe.config.validate import updated
 from rlpipe.robots.description import Agent, Description
+from rlpipe.robots.robot import Robot
 from rlpipe.runs.folder import RunFolder
 from rlpipe.scene import store
 from rlpipe.scene.asymmetry import asymmetry
 from rlpipe.scene.lean import drop_visual_meshes
-from rlpipe.scene.scene import Robot
 
 MLP, PER_JOINT = "rlpipe.learn.networks.Mlp", "rlpipe.env.actions.joint_"
-# The tests hold every term of these files to its mirror image, so a run need not.
+# The test suite checks that every term in these files is symmetric, so a run need not.
 SHIPPED = ("recipe/fast", "task/getup", "terrain/rough", "realism/hardware")
 SECTIONS = ("commands", "rewards", "terminations", "events")
-SIDELESS = ("delay", "gate", "mode")  # keys that are no single number, and cannot pick a side
-PATIENCE_S = 600
+SIDELESS = ("delay", "gate", "mode")  # keys that are not scalars, yet cannot be asymmetric
+TIMEOUT_S = 600
 _answers: dict[str, str | None] = {}  # the trials of a sweep mostly share their task and model
 
 
 def with_symmetry(
     config: Config, description: Description, model: Path
 ) -> tuple[Config, list[str]]:
-    """The config with its `symmetry` settled, and the reason if a legged robot goes without."""
+    """The config with `symmetry` decided, and a remark if a legged robot cannot use it."""
     if config.learning.mirrors() is not None:
         return config, []
     key = f"{config.learning.KEY}.symmetry"
@@ -49,15 +49,15 @@ def with_symmetry(
 
 
 def unmirrored(config: Config) -> Config:
-    """The config for a command that learns nothing, and so need not test its symmetry."""
+    """The config with an open `symmetry` turned off, for commands that do not train."""
     open_key = {f"{config.learning.KEY}.symmetry": False}
     return config if config.learning.mirrors() is not None else updated(config, open_key)
 
 
 def after_changes(config: Config, frozen: Config, folder: RunFolder) -> tuple[Config, list[str]]:
-    """The config of a run that goes on with changes, without symmetry if they have broken it.
+    """The config of a resumed run, with symmetry turned off if accepted changes break it.
 
-    A run whose stored config was one-sided already keeps its setting.
+    A run whose stored config was already asymmetric keeps its setting.
     """
 
     def reason_in(each: Config, model: Path) -> str | None:
@@ -74,17 +74,18 @@ def after_changes(config: Config, frozen: Config, folder: RunFolder) -> tuple[Co
 
 
 def obstacle(config: Config, agent: Agent, model: Path) -> str | None:
-    """Why the mirror image of a step would be no valid sample, or None. Cheap tests come first."""
+    """The reason why a mirrored transition would be invalid, or None. Cheap tests come first."""
     if agent.mirror is None:
         return "its joints do not mirror each other in the default pose"
     return (
-        _in_setup(config)
+        _setup_obstacle(config)
         or asymmetry(Robot(_without_visuals(model), agent), config.terrain.kind == "flat")
-        or _in_terms(config, agent, model)
+        or _term_obstacle(config, agent, model)
     )
 
 
-def _in_setup(config: Config) -> str | None:
+def _setup_obstacle(config: Config) -> str | None:
+    """The reason why the actor, actions or observations cannot be mirrored, or None."""
     if config.network.actor.target != MLP:
         return "its actor is not that of network=mlp"
     acts = list(config.task.actions.values())
@@ -112,8 +113,8 @@ def _without_visuals(model: Path) -> mujoco.MjModel:
     return spec.compile()
 
 
-def _in_terms(config: Config, agent: Agent, model: Path) -> str | None:
-    """Test the terms that are not known to mirror. That takes JAX, and so a process."""
+def _term_obstacle(config: Config, agent: Agent, model: Path) -> str | None:
+    """The reason why a term is asymmetric, or None. Unknown terms are tested in a subprocess."""
     task = config.task
     read = {f"observations.{group}": terms for group, terms in _read_groups(config).items()}
     terms = {
@@ -124,7 +125,7 @@ def _in_terms(config: Config, agent: Agent, model: Path) -> str | None:
         for name, term in own.items()
     }
     known = [key for key, term in terms.items() if _is_shipped(key, term, config)]
-    feet = agent.feet  # the shipped terms take a foot's image to be half a stride behind it
+    feet = agent.feet  # the shipped terms assume that mirrored feet are half a stride apart
     alternates = all(abs(foot.offset - feet[foot.mirror].offset) == 0.5 for foot in feet)
     if not alternates or list(task.commands)[1:]:
         known = []
@@ -139,14 +140,15 @@ def _in_terms(config: Config, agent: Agent, model: Path) -> str | None:
 
 
 def _is_shipped(key: str, term: Mapping[str, Any], config: Config) -> bool:
-    """Whether a term is one of `SHIPPED`, but for single numbers, such as a weight or a width."""
+    """Whether a term equals one in `SHIPPED`, apart from scalars such as its weight."""
     starts = {ramp.key: ramp.start for ramp in config.task.curriculum.values()}
     starts |= {name: plan.values[0] for name, plan in config.schedules.items()}
     ranges = [name for name, start in starts.items() if isinstance(start, list)]
-    return _essence(term) in _shipped() and not any(under(name, [key]) for name in ranges)
+    return _sided_keys(term) in _shipped_terms() and not any(under(name, [key]) for name in ranges)
 
 
-def _essence(term: Mapping[str, Any]) -> dict[str, Any]:
+def _sided_keys(term: Mapping[str, Any]) -> dict[str, Any]:
+    """The keys of a term that could make it asymmetric."""
     return {
         key: value
         for key, value in term.items()
@@ -155,10 +157,12 @@ def _essence(term: Mapping[str, Any]) -> dict[str, Any]:
 
 
 @cache
-def _shipped() -> list[dict[str, Any]]:
+def _shipped_terms() -> list[dict[str, Any]]:
+    """The terms in the files of `SHIPPED`, reduced to the keys that could be asymmetric."""
+
     def terms_in(node: Any) -> Iterator[dict[str, Any]]:
         if isinstance(node, dict) and "_target_" in node:
-            yield _essence(node)
+            yield _sided_keys(node)
         elif isinstance(node, dict):
             for child in node.values():
                 yield from terms_in(child)
@@ -171,6 +175,7 @@ def _shipped() -> list[dict[str, Any]]:
 
 
 def _ask_process(config: Config, model: Path, skipped: list[str]) -> str | None:
+    """Run the symmetry test in a subprocess, since it needs JAX, and return its finding."""
     with tempfile.TemporaryDirectory() as scratch:
         file, answer = Path(scratch, "config.json"), Path(scratch, "answer.json")
         file.write_text(json.dumps(config.to_dict()))
@@ -192,10 +197,10 @@ def _ask_process(config: Config, model: Path, skipped: list[str]) -> str | None:
                 capture_output=True,
                 text=True,
                 errors="replace",
-                timeout=PATIENCE_S,
+                timeout=TIMEOUT_S,
             )
         except subprocess.TimeoutExpired:
-            return f"its terms cannot be tested within {PATIENCE_S} s"
+            return f"its terms cannot be tested within {TIMEOUT_S} s"
         if answer.exists():
             return json.loads(answer.read_text())
         last = ended.stderr.strip().splitlines() or [f"exit status {ended.returncode}"]

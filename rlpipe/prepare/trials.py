@@ -32,7 +32,7 @@ class Trial:
 
     config: Config
     folder: RunFolder
-    name: str | None = None  # in a sweep: what sets it apart
+    name: str | None = None  # in a sweep: a label made of its swept values
 
     @property
     def home(self) -> Path:
@@ -41,7 +41,7 @@ class Trial:
 
 
 def requested_configs(request: Request) -> tuple[list[Config], list[Origin]]:
-    """The config of each trial of a command, and what each was taken from."""
+    """The config and the origin of each trial of a command."""
     found = [
         training_config(lines, request.sources, not request.multirun) for lines in request.trials
     ]

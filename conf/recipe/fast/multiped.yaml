@@ -1,3 +1,3 @@
-# More legs than two.
+# Changes for robots with more than two legs.
 task:
   rewards: {foot_heading: null}

@@ -1,4 +1,4 @@
-# The scripted gait is for PPO from scratch on more legs than two, with a servo target for each joint.
+# Removes the scripted gait, which suits only PPO from scratch, over two legs and joint position actions.
 ppo:
   losses: {imitation: null}
 task:

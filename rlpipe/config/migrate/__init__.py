@@ -1,4 +1,4 @@
-"""Stored configs of earlier formats, rewritten so that they mean today what they meant then.
+"""Migrating stored configs of earlier formats, so that they keep their meaning.
 
 Every config that is read from a run, a checkpoint or a study passes through `migrate_config`. To
 add a key, give it its default in conf/, and list here the value that stored runs ran with.
@@ -115,8 +115,8 @@ RETUNED: dict[int, dict[str, list[Any]]] = {
         "task.collisions": ["floor", "all"],
     }
 }
-# The keys and sections that format 3 rewrote, whatever their values were: in any run, in one of
-# walking, and in one whose robot is a preset that had settings of its own.
+# The keys and sections that format 3 rewrote, whatever their values were: for every run, for
+# walking runs, and for runs whose robot is one of `PRESETS`, which had settings of their own.
 REWRITTEN = ("schedules", "recipe.cases", "ppo.ema_steps")
 OF_WALKING = (
     *("ppo", "network.emphasis", "task.commands", "task.observations", "task.rewards"),
@@ -127,7 +127,7 @@ OF_PRESETS = (
     "robot.leg_damping_s",
 )
 PRESETS = ("g1", "go1", "humanoid", "quadruped")
-# The metrics of built-in tasks that rank runs, in the order in which they do.
+# The metrics of built-in tasks that rank runs, in order of preference.
 SCORES = {
     **dict.fromkeys(("getup.success", "imitation.success", "lift.success"), "maximize"),
     **dict.fromkeys(("push.success", "cartpole.balanced"), "maximize"),
@@ -136,7 +136,7 @@ SCORES = {
     **dict.fromkeys(("getup.stands", "lift.grasped"), "maximize"),
     "objects.goal_distance": "minimize",
 }
-# The tests of the built-in task that has each metric, with their episodes.
+# For a metric that identifies a built-in task: the module of its tests, and their episode counts.
 TESTS = {
     "walking.velocity_error": ("walking.tests", {"walk": 16, "swerve": 32, "stand": 8}),
     "getup.success": ("getup.tests", {"getup": 100}),
@@ -161,19 +161,19 @@ def migrate_config(stored: Mapping[str, Any]) -> Values:
         _rename_networks(values)
         _drop_skipped_terms(values)
         _drop_idle_gate(values)
-        _excuse_arguments(values)
+        _mark_optional_arguments(values)
         _add_scores(values)
         _add_tests(values)
-        _state_collisions_and_damping(values)
+        _pin_collisions_and_damping(values)
         convert_shares(_section(values, "task.commands"), _section(values, "task.curriculum"))
         convert_recipe(values)
     return values | {"format": FORMAT}
 
 
 def first_defaults(values: Values, first_format: int) -> Values:
-    """Those of a run's values, by dotted key, that were defaults in the format that it began in.
+    """A run's values, by dotted key, that were defaults in the format that it began in.
 
-    `values` is its migrated config. Only keys that have been added or retuned since are given.
+    `values` is its migrated config. Only keys that have been added or retuned since are returned.
     """
     defaults: list[tuple[str, Any]] = [(key, [value]) for key, value in _since(ADDED, first_format)]
     rewritten = list(REWRITTEN)
@@ -193,7 +193,7 @@ def _since(table: Mapping[int, Values], version: int) -> list[tuple[str, Any]]:
 
 
 def _places(values: Values, key: str) -> Iterator[tuple[str, Values, str]]:
-    """The dotted key, section and name of each place that a key of the tables stands for."""
+    """Yield the dotted key, section and name of each match of a key in `ADDED` or `RETUNED`."""
     target, colon, name = key.partition(":")
     if colon:
         sections = {at: term for at, term in _terms(values) if term["_target_"] == target}
@@ -211,7 +211,7 @@ def _places(values: Values, key: str) -> Iterator[tuple[str, Values, str]]:
 
 
 def _terms(section: Values, prefix: str = "") -> Iterator[tuple[str, Values]]:
-    """Each mapping that has a `_target_`, after the prefix of its keys."""
+    """Yield the dotted prefix and the mapping of each term, that is, each `_target_`."""
     if isinstance(section.get("_target_"), str):
         yield prefix, section
     for name, child in section.items():
@@ -234,7 +234,7 @@ def _rename_networks(values: Values) -> None:
 
 
 def _drop_skipped_terms(values: Values) -> None:
-    """Built-in terms with these names did not run in a task that lacked another term."""
+    """Remove built-in terms that earlier releases skipped when the task lacked another term."""
     rewards = ("velocity_error", "yaw_error", "scuffing", "stride", "foot_heading")
     needed = {"events.stumble": "events.push", "observations.hint.gait": "commands.velocity"}
     needed |= {f"rewards.{name}": "commands.velocity" for name in rewards}
@@ -246,7 +246,7 @@ def _drop_skipped_terms(values: Values) -> None:
 
 
 def _drop_idle_gate(values: Values) -> None:
-    """Walking's clock was not gated for an actor that did not see the command."""
+    """Remove the gait clock's gate if the actor lacks the command: it had no effect then."""
     clock = _section(values, "task.observations.actor.gait_phase")
     withheld = _section(values, "task").get("withheld")
     hidden = isinstance(withheld, list) and "command" in withheld and "gait_phase" not in withheld
@@ -256,8 +256,11 @@ def _drop_idle_gate(values: Values) -> None:
         clock["gate"] = None
 
 
-def _excuse_arguments(values: Values) -> None:
-    """A function in place of one of walking's got these arguments only if it took them."""
+def _mark_optional_arguments(values: Values) -> None:
+    """Mark the arguments that a user's function inherited from a walking term as optional.
+
+    Earlier releases passed them only if the function accepted them.
+    """
     shares = {"standing": 0.15, "corners": 0.25, "swerves": 0.65, "stops": 0.25, "reversals": 0.5}
     originals: dict[str, tuple[tuple[str, ...], Values]] = {
         "commands.velocity": (("velocity_command", "HeadingCommand"), shares),
@@ -273,7 +276,7 @@ def _excuse_arguments(values: Values) -> None:
 
 
 def _add_scores(values: Values) -> None:
-    """Give a task the `scores` that its built-in metrics and its opponent stand for."""
+    """Derive `task.scores` from the task's built-in metrics and its opponent."""
     metrics = _section(values, "task.metrics")
     names = {_section(metrics, name).get("_target_"): name for name in metrics}
     ranked = {f"rlpipe.tasks.{function}": direction for function, direction in SCORES.items()}
@@ -286,7 +289,7 @@ def _add_scores(values: Values) -> None:
 
 
 def _add_tests(values: Values) -> None:
-    """Give a task the `tests` of the built-in task whose metric it has."""
+    """Add the `tests` of the built-in task that the task's metrics come from."""
     targets = {term["_target_"] for _, term in _terms(_section(values, "task.metrics"))}
     tests = {
         name: {"_target_": f"rlpipe.tasks.{module}.{name}", "episodes": episodes}
@@ -297,8 +300,8 @@ def _add_tests(values: Values) -> None:
     _section(values, "task").setdefault("tests", tests)
 
 
-def _state_collisions_and_damping(values: Values) -> None:
-    """By default, only a legged robot's feet collided, and its joints kept their damping."""
+def _pin_collisions_and_damping(values: Values) -> None:
+    """Write out the former defaults of a legged robot: only feet collide, joints keep damping."""
     robot, task = _section(values, "robot"), _section(values, "task")
     if task.get("body") != "legged":
         robot["self_collisions"] = robot.get("self_collisions") or None

@@ -1,4 +1,4 @@
-"""The velocity commands of stored runs, from before their shares were those that are drawn."""
+"""Migrating velocity commands, whose stored shares were not the shares actually sampled."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -25,15 +25,15 @@ def convert_shares(commands: dict[str, Any], curriculum: dict[str, Any]) -> None
 
 
 def drawn_shares(params: Mapping[str, Any]) -> dict[str, Any]:
-    """A stored command's parameters, with the shares that it drew in an episode of 8 intervals.
+    """A stored command's parameters, with the shares that it sampled over 8 intervals.
 
-    A stored `swerves` or `stops` came on top of `corners` and `standing`.
+    In earlier formats, `swerves` and `stops` came on top of `corners` and `standing`.
     """
     standing, corners, swerves, stops, reversals = (params.get(name) or 0 for name in SHARES)
     if not (swerves or stops):
         return {**params, **{name: None for name in SHARES[2:] if name in params}}
     corners, stops = min(corners, 1 - standing), min(stops, 1 - swerves)
-    free = 1 - swerves - stops  # the share of the corners after which it drew as at the start
+    free = 1 - swerves - stops  # the share of the corners that were followed by an ordinary draw
     to_corner, to_zero = swerves + free * corners * 7 / 8, stops + free * standing
     shares = [(standing, corners)]
     for _ in SPANS[1:]:

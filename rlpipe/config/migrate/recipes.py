@@ -1,4 +1,4 @@
-"""The recipes of stored runs, from when PPO had stages and terms knew the number of legs.
+"""Migrating configs in which PPO had built-in stages, and terms depended on the number of legs.
 
 The stages become schedules. What depended on the robot becomes the cases of the run's recipe.
 """
@@ -42,14 +42,14 @@ def convert_recipe(values: Values) -> None:
         _convert_stages(values, old)
         _convert_terms(task, robot.pop("learns_to_drift"), cases)
     except (KeyError, TypeError, AttributeError, ZeroDivisionError):
-        return  # the schema names what is missing
+        return  # the schema reports what is missing
     walks = "rlpipe.tasks.walking.track_velocity" in map(_target, task.get("rewards", {}).values())
     cases = {body: case for body, case in cases.items() if case}
     values["recipe"] = {"name": "fast" if walks else None, "cases": cases, "conditions": []}
 
 
-def _batch(values: Values) -> int:
-    """Environment steps per update. A config that was never sized is taken to be a CPU's."""
+def _batch_steps(values: Values) -> int:
+    """Environment steps per update. A config without sizes takes its device's, or a CPU's."""
     size = values.get("sizes", {}).get("gpu" if values.get("device") == "gpu" else "cpu", {})
     steps = values["ppo"].get("rollout_steps") or size["rollout_steps"]
     return (values.get("num_envs") or size["num_envs"]) * steps
@@ -60,7 +60,7 @@ def _target(term: Any) -> str:
 
 
 def _convert_hint(values: Values, old: Values, cases: dict[str, Values]) -> None:
-    """The hint was a loss whose weight fell with the square of the updates that were left."""
+    """Turn `ppo.hint` into an imitation loss whose weight decays quadratically to zero."""
     task = values["task"]
     terms = task.get("observations", {}).get("hint") or {}
     scripted = SCRIPT in map(_target, terms.values())
@@ -79,7 +79,7 @@ def _convert_hint(values: Values, old: Values, cases: dict[str, Values]) -> None
     }
     shares = [part / 8 for part in range(9)]
     values["schedules"]["ppo.losses.from_hint.weight"] = {
-        "steps": [share * old["hint_for"] * _batch(values) for share in shares],
+        "steps": [share * old["hint_for"] * _batch_steps(values) for share in shares],
         "values": [old["hint_weight"] * (1 - share) ** 2 for share in shares],
     }
     for body in LEFT_OUT["scripted_gait.scripted_action"] if scripted else ():
@@ -87,7 +87,9 @@ def _convert_hint(values: Values, old: Values, cases: dict[str, Values]) -> None
 
 
 def _convert_stages(values: Values, old: Values) -> None:
-    ppo, task, batch, factor = values["ppo"], values["task"], _batch(values), old["refine_factor"]
+    """Turn the stages into schedules, `average_over` into `ema_steps`, `caution` into a reward."""
+    ppo, task = values["ppo"], values["task"]
+    batch, factor = _batch_steps(values), old["refine_factor"]
     ppo["ema_steps"] = old["average_over"] * batch if old["average_over"] > 1 else 0
     ppo["min_std"] = ppo.get("min_std") or 0.02
     learner = values["algorithm"].get("name")
@@ -117,6 +119,7 @@ def _convert_stages(values: Values, old: Values) -> None:
 
 
 def _convert_terms(task: Values, drifts: bool, cases: dict[str, Values]) -> None:
+    """Move what each built-in term did for a kind of body into `cases`."""
     groups = {f"observations.{name}": terms for name, terms in task.get("observations", {}).items()}
     groups |= {name: task.get(name, {}) for name in ("commands", "rewards", "events")}
     for group, terms in groups.items():
@@ -134,7 +137,7 @@ def _convert_terms(task: Values, drifts: bool, cases: dict[str, Values]) -> None
 
 
 def _by_body(function: str, term: Values) -> dict[str, Values]:
-    """The arguments that a function took from the robot's body, which it now has to be given."""
+    """The arguments that a term used to derive from the robot, for each kind of body."""
     if function in ("walking.velocity_command", "walking.HeadingCommand") and term.get("reversals"):
         return {body: {"reversals": None} for body in ("biped", "wheels")}
     if function == "walking.contact_timing":

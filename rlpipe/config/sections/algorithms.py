@@ -17,7 +17,7 @@ from pydantic import (
 
 from rlpipe.config.sections.base import Name, NoNulls, Section, Share, Term
 
-DISTILL = "distill"  # it has PPO's networks and minibatches, and so its settings
+DISTILL = "distill"  # distillation uses PPO's networks and minibatches, and the section `ppo`
 # The keys of `ppo` that algorithm=distill sets itself, or does not read.
 FIXED_BY_DISTILL = (
     *("lr", "schedule", "target_kl", "min_lr", "max_lr", "max_lr_factor", "clip", "entropy"),
@@ -26,45 +26,45 @@ FIXED_BY_DISTILL = (
 
 
 class Rules:
-    """What the rest of the config asks of an algorithm's section, whose key is `KEY`."""
+    """The methods by which the rest of the config queries the algorithm's section, `KEY`."""
 
     KEY: ClassVar[str]
-    SIZED: ClassVar[tuple[str, ...]] = ("rollout_steps",)  # keys that null leaves to the run
+    SIZED: ClassVar[tuple[str, ...]] = ("rollout_steps",)  # filled in for a new run if null
 
     def shrunk(self, worlds: int) -> dict[str, Any]:
-        """The changes that let a debug profile train with so few worlds."""
+        """The config changes that let a debug profile train with only `worlds` environments."""
         return {}
 
     def parts(self) -> int:
-        """Into how many equal minibatches an iteration's steps are cut."""
+        """The number of equal minibatches into which an iteration's steps are split."""
         return 1
 
     def mirrors(self) -> bool | None:
-        """Whether it also learns from mirror images. None leaves that to the robot."""
+        """Whether the algorithm uses left-right symmetry. None means that a test decides."""
         return False
 
     def ties_weights(self) -> bool:
-        """Whether that symmetry is in the networks' weights, so that no sample is mirrored."""
+        """Whether the symmetry is built into the weights, so that no sample is mirrored."""
         return False
 
     def follows_parent(self) -> bool:
-        """Whether a setting is still left to the policy that the run starts from."""
+        """Whether a setting is still to be taken from the policy that `init_from` names."""
         return False
 
     def inferred(self, can_tie: bool) -> dict[str, Any]:
-        """The changes that fill in what was left open, once `mirrors` is settled."""
+        """The config changes that fill in the open settings, once `mirrors` is decided."""
         return {}
 
     def follows_budget(self) -> bool:
-        """Whether `total_steps` changes the steps before it."""
+        """Whether `total_steps` affects training before its end, as under a linear decay."""
         return True
 
     def warnings(self, episode_steps: int) -> list[str]:
-        """Settings that are valid, but known to spoil training."""
+        """Warnings about settings that are valid, but known to harm training."""
         return []
 
     def why_idle(self, name: str) -> str | None:
-        """Why the other settings leave this one without effect, and the fix, if they do."""
+        """The reason why the setting `name` has no effect, with the fix, or None."""
         return None
 
     def schedulable(self) -> dict[str, Any]:
@@ -77,7 +77,7 @@ class Rules:
 
 
 class AlgorithmConfig(Term, Rules):
-    """The class that learns. Keys that the schema does not know are its arguments."""
+    """The algorithm's class. Keys that the schema does not know are its arguments."""
 
     KEY: ClassVar[str] = "algorithm"
     name: str | None = None
@@ -168,9 +168,9 @@ class Ppo(Section, Rules):
             return []
         return [
             f"Warning: episodes of {episode_steps} steps end before the horizon of "
-            f"ppo.gamma={self.gamma}. Time-outs then lean on values that the critic never learns, "
-            "so loss/value may run away and the return fall. Raise task.episode_s, or set "
-            f"ppo.gamma={math.floor(longest * 1000) / 1000} or less."
+            f"ppo.gamma={self.gamma}. Time-outs then bootstrap from values that the critic never "
+            "trains on, so loss/value may run away and the return fall. Raise task.episode_s, or "
+            f"set ppo.gamma={math.floor(longest * 1000) / 1000} or less."
         ]
 
     def why_idle(self, name: str) -> str | None:

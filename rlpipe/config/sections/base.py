@@ -1,4 +1,4 @@
-"""What all parts of the schema are made of."""
+"""The base classes and field types that all sections of the schema share."""
 
 from typing import Annotated, Any, Literal, Self
 
@@ -56,7 +56,7 @@ class Section(BaseModel):
 
     @field_validator("*", mode="wrap")
     @classmethod
-    def _true_is_no_number(cls, given: Any, parse: ValidatorFunctionWrapHandler) -> Any:
+    def _refuse_bool_as_number(cls, given: Any, parse: ValidatorFunctionWrapHandler) -> Any:
         parsed = parse(given)
         if _took_bool_for_number(given, parsed):
             raise ValueError("should be a number, not true or false")
@@ -71,7 +71,7 @@ class Term(Section):
 
     @property
     def params(self) -> dict[str, Any]:
-        """The function's keyword arguments. They may hold secrets, which `stored_params` lacks."""
+        """The function's keyword arguments, with references to secrets resolved."""
         return reveal(self.stored_params, self.target)
 
     @property

@@ -11,7 +11,7 @@ MESHES = (".stl", ".obj", ".ply", ".glb", ".dae")
 
 
 class Entity(Section):
-    """A primitive `shape`, or the model or mesh in the file `path`. A null changes nothing."""
+    """A primitive `shape`, or the model or mesh in the file `path`. None keeps its own value."""
 
     shape: Literal["sphere", "capsule", "cylinder", "box", "ellipsoid"] | None = None
     size: Annotated[
@@ -32,16 +32,16 @@ class Entity(Section):
 
     @property
     def is_free(self) -> bool:
-        """Whether it has a free joint."""
+        """Whether the entity has a free joint."""
         return not self.attach_to and self.motion in (None, "free")
 
     @property
     def is_mesh(self) -> bool:
-        """Whether `path` is a bare mesh, and no MJCF or URDF."""
+        """Whether `path` is a bare mesh, rather than an MJCF or URDF file."""
         return (self.path or "").lower().endswith(MESHES)
 
     @model_validator(mode="after")
-    def _is_one_thing(self) -> Self:
+    def _keys_agree(self) -> Self:
         if (self.shape is None) == (self.path is None):
             raise ValueError("give either a shape with its size, or the path of a model")
         if self.shape and len(self.size) != SIZES[self.shape]:
@@ -56,7 +56,7 @@ class Entity(Section):
 
 
 def _by_name(entities: Any) -> Any:
-    """A list of entities that have a `name` is as good as a mapping."""
+    """Convert a list of entities, each with a `name`, into a mapping by name."""
     if not isinstance(entities, list):
         return {} if entities is None else entities
     names = [entity.get("name") if isinstance(entity, dict) else None for entity in entities]

@@ -1,4 +1,4 @@
-"""The schema of where a run is started: on this machine, or on Slurm."""
+"""The schema of `launcher`: whether a run starts locally or on Slurm, and with what resources."""
 
 import re
 from typing import Annotated, Any, Literal, Self
@@ -78,7 +78,7 @@ def _check_option(name: str) -> None:
 
 
 def _read_options(typed: Any) -> Any:
-    """Names with dashes, lists joined by commas, and no option that was set to null."""
+    """Normalise sbatch options: dashes in names, lists joined by commas, and nulls dropped."""
     if not isinstance(typed, dict | None):
         raise ValueError("give each option by its long name, as in launcher.sbatch.mail-type=END")
     options = {}
@@ -98,7 +98,7 @@ def _read_options(typed: Any) -> Any:
 
 
 class Launcher(Section):
-    """The keys of conf/launcher/local.yaml."""
+    """The launcher's settings. conf/launcher/local.yaml describes each key."""
 
     kind: Literal["local", "slurm"]
     parallel: PositiveInt | None
@@ -126,7 +126,7 @@ class Launcher(Section):
     def sbatch_options(self) -> dict[str, bool | str]:
         """The options that the user chooses, by their long names. False turns a flag off."""
         options = {name: getattr(self, name) for name in KEYED if getattr(self, name)}
-        if list(self._gpu_requests()) == ["gpus"]:  # any other request says the same, and a type
+        if list(self._gpu_requests()) == ["gpus"]:  # any other request has this count already
             options["gpus-per-node"] = str(self.gpus)
         if self.mem_gb:
             options["mem"] = f"{max(1, round(self.mem_gb * 1024))}M"  # 0 would be all there is

@@ -36,7 +36,7 @@ class Schedule(Section):
         return value
 
     def plain(self, step: int) -> Any:
-        """The value at a step, as a config holds it."""
+        """The value at a step as Python floats of 6 significant digits, for storing."""
         digits = np.vectorize(lambda number: float(f"{number:.6g}"))
         return digits(self.at(step)).tolist()
 
@@ -52,7 +52,7 @@ class Schedule(Section):
 
 
 def by_dotted_key(schedules: Any, prefix: str = "") -> Any:
-    """Schedules by their dotted keys, however these are nested. A null removes one."""
+    """Flatten nested schedules into a mapping by dotted key, dropping those that are null."""
     if not isinstance(schedules, Mapping):
         return {} if schedules is None else schedules
     found: dict[str, Any] = {}

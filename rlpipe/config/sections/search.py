@@ -12,12 +12,12 @@ if TYPE_CHECKING:  # a worker has no use for Hydra
     from hydra.core.override_parser.types import Override
 
 MAX_TRIALS = 1000
-Value = int | float | str  # a choice goes by its text
+Value = int | float | str  # a choice is stored as its text
 Params = dict[str, Value]
 
 
 class Search(Section):
-    """How -m chooses its trials."""
+    """How a multirun (-m) chooses its trials: as a grid, or with Optuna."""
 
     kind: Literal["grid", "optuna"]
     trials: Annotated[int, Field(ge=1, le=MAX_TRIALS)]
@@ -33,18 +33,18 @@ class Search(Section):
 
 
 class Axis(BaseModel):
-    """The values of one key: `choices`, or the numbers from `low` to `high`, both included."""
+    """One key's search space: `choices`, or the numbers from `low` to `high` inclusive."""
 
     prefix: str = ""  # the pluses that were typed before the key
     choices: list[str] = []
     low: int | float = 0
     high: int | float = 0
-    step: int | float | None = None  # a whole number for whole numbers
+    step: int | float | None = None  # an int if the axis is of integers
     log: bool = False
 
     @classmethod
     def of(cls, override: "Override", choices: list[str]) -> "Axis":
-        """`choices` are the values of a sweep that is neither an interval nor a range."""
+        """The axis of a sweep override. `choices` are its values, unless it is numeric."""
         sweep: Any = override.value()
         key = override.key_or_group
         prefix = override.get_key_element().removesuffix(key)
@@ -63,20 +63,20 @@ class Axis(BaseModel):
         else:
             return cls(prefix=prefix, choices=sorted(set(choices)))
         if not -math.inf < low <= high < math.inf:
-            raise UserError(f"{key}: its range is empty or endless. Write the low end first.")
+            raise UserError(f"{key}: its range is empty or infinite. Write the low end first.")
         if tags and (low <= 0 or not (step is None or (step == 1 and isinstance(step, int)))):
             raise UserError(f"{key}: tag(log, ...) needs a low end above zero, and no step.")
         return cls(prefix=prefix, low=low, high=high, step=step, log=bool(tags))
 
     @property
     def size(self) -> float:
-        """How many values it has."""
+        """The number of values on the axis, which is infinite for a continuous one."""
         if self.choices or self.low == self.high:
             return len(self.choices) or 1
         return round((self.high - self.low) / self.step) + 1 if self.step else math.inf
 
     def at(self, share: float) -> Value:
-        """The value at a share of the way from its first to its last."""
+        """The value at the fraction `share`, from 0 to 1, of the way along the axis."""
         if self.choices:
             return self.choices[round(share * (len(self.choices) - 1))]
         if self.log:
@@ -84,7 +84,7 @@ class Axis(BaseModel):
         return self.tidy(self.low + share * (self.high - self.low))
 
     def tidy(self, number: float) -> int | float:
-        """On its steps, or else with as few digits as tell 10,000 values apart."""
+        """Round to the axis's step, or else to enough digits to tell 10,000 values apart."""
         if self.step:
             number = self.low + self.step * round((number - self.low) / self.step)
             return number if isinstance(number, int) else round(number, 12)
@@ -94,13 +94,15 @@ class Axis(BaseModel):
     def __str__(self) -> str:
         if self.choices:
             return f"choice({','.join(self.choices)})"
-        text = f"{self.low:g} to {self.high:g}" + f" in steps of {self.step}" * bool(self.step)
-        return text + ", log" * self.log
+        text = f"{self.low:g} to {self.high:g}"
+        if self.step:
+            text += f" in steps of {self.step}"
+        return f"{text}, log" if self.log else text
 
 
 Space = dict[str, Axis]
 
 
 def as_overrides(space: Space, params: Params) -> list[str]:
-    """The lines that give a config these values."""
+    """The overrides that set each key of the space to its value in `params`."""
     return [f"{axis.prefix}{key}={params[key]}" for key, axis in space.items()]

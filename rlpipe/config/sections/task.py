@@ -28,7 +28,7 @@ from rlpipe.config.sections.entities import Entities
 
 
 class ObservationTerm(Term):
-    """A function of the state, and what a sensor does to its value."""
+    """An observation function, with the noise, delay and history that are applied to it."""
 
     noise: NonNegativeFloat = 0
     history: Annotated[int, Field(ge=1, le=100)] = 1
@@ -39,26 +39,26 @@ class ObservationTerm(Term):
 
 
 class RewardTerm(Term):
-    """A rate of reward: a step earns weight x term x control_dt."""
+    """A reward per second: a step earns weight x term x control_dt."""
 
     weight: float
 
 
 class TerminationTerm(Term):
-    """A cause of an episode's end. After a time-out, the future still counts."""
+    """A condition that ends an episode. With `time_out`, the return is bootstrapped."""
 
     time_out: bool = False
 
 
 class CommandTerm(Term):
-    """What the policy is told to do, drawn at each reset and then `every_s`."""
+    """A command for the policy, sampled at each reset and then every `every_s` seconds."""
 
     every_s: PositiveFloat | None = None
-    staggered: bool = False  # an episode's first interval is cut short, by chance
+    staggered: bool = False  # shorten each episode's first interval by a random amount
 
 
 class EventTerm(Term):
-    """A change of the state, and when it happens."""
+    """A function that changes the state, such as a push, and when it is applied."""
 
     mode: Literal["startup", "reset", "interval", "step"]
     every_s: PositiveFloat | None = None
@@ -78,7 +78,7 @@ class MarkerTerm(Term):
 
 
 class TestTerm(Term):
-    """A test of the export in plain MuJoCo, with which a run ends."""
+    """A test of the exported policy in plain MuJoCo, at the end of a run."""
 
     episodes: PositiveInt = 16
 
@@ -93,11 +93,11 @@ class CurriculumTerm(Term):
 
 Fps = Annotated[float, Field(ge=1, le=2000)]
 Group = Annotated[dict[Name, ObservationTerm], NoNulls]
-PRIVILEGED, EXTENDED = "critic", "actor"  # the first holds the second's terms, as they truly are
+PRIVILEGED, EXTENDED = "critic", "actor"  # the first includes the second's terms, without noise
 
 
 class Observations(Section):
-    """Groups of observation terms, under any names. `critic` extends `actor`, without its noise."""
+    """Named groups of observation terms. `critic` also has `actor`'s terms, without noise."""
 
     model_config = ConfigDict(extra="allow")
     __pydantic_extra__: dict[Name, Group] = Field(init=False)
@@ -128,7 +128,7 @@ class ContactPair(Section):
 
 
 class Actuation(Section):
-    """The imperfections of the link from policy to motors."""
+    """Latency, dropped commands and encoder bias between the policy and the motors."""
 
     latency: Annotated[tuple[Share, Share], AfterValidator(ordered)]
     drop_share: Share
@@ -137,7 +137,7 @@ class Actuation(Section):
 
 
 class Opponent(Section):
-    """Who plays the second agent."""
+    """The policy of the second agent in self-play."""
 
     kind: Literal["shared", "scripted", "run", "league"]
     script: Term
@@ -156,7 +156,7 @@ class Opponent(Section):
 
 
 class Task(Section):
-    """What is to be learnt: a set of terms, or an environment that `make` builds."""
+    """A task: a set of terms, or a whole environment that `make` builds."""
 
     name: str
     body: Literal["legged", "arm", "plain"]
@@ -222,11 +222,11 @@ class Task(Section):
         given = [
             p for p in (*parts, "scene", "actions", "contacts", "opponent") if getattr(self, p)
         ]
-        given += ["min_reward"] if self.min_reward is not None else []
+        if self.min_reward is not None:
+            given.append("min_reward")
         realism = self.actuation
-        given += ["actuation"] * bool(
-            realism.latency[1] or realism.drop_share or realism.encoder_bias
-        )
+        if realism.latency[1] or realism.drop_share or realism.encoder_bias:
+            given.append("actuation")
         if given or self.observations.groups:
             raise ValueError(
                 f"{(given or ['observations'])[0]} would be ignored, since task.make builds the "

@@ -23,7 +23,7 @@ class Tracking(Section):
     @model_validator(mode="before")
     @classmethod
     def _drop_chosen(cls, values: Any) -> Any:
-        """Hydra merges mappings but replaces lists, so conf/ builds `sinks` from this mapping."""
+        """Drop `chosen`. conf/ builds `sinks` from that mapping, as Hydra cannot merge lists."""
         if isinstance(values, dict):
             return {key: value for key, value in values.items() if key != "chosen"}
         return values
