@@ -23,11 +23,9 @@ PARTS = {
     "symmetry": ["ppo.symmetry=false"],
     "average": ["ppo.ema_steps=0"],
     "emphasis": ["network.emphasis={}"],
-    "std_lr": ["ppo.std_lr_factor=1"],
     "stride": without_rewards("stride"),
     "slopes": without_rewards("velocity_error", "yaw_error"),
     "scuffing": without_rewards("scuffing"),
-    "stumbles": [*without_rewards("leap"), "task.events.stumble=null"],
     "stopping": without_rewards("idle_action", "braking"),
     "corners": [
         "task.commands.velocity.corners=0",

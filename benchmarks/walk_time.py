@@ -13,7 +13,7 @@ from rlpipe.runs.folder import RunFolder
 
 MIN_SWING_S, MAX_SLIP = 0.12, 0.1  # of a real gait
 FIGURES = ("velocity_error", "yaw_error", "falls", "swing_s", "slip")
-WORTH_A_TEST = 0.45  # the velocity error in training, which has noise, stumbles and swerves
+WORTH_A_TEST = 0.45  # the velocity error in training, which has noise, pushes and swerves
 
 
 def often_saved(every_s: float) -> list[str]:

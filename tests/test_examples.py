@@ -68,3 +68,27 @@ def test_the_python_page(lab):
 def test_another_library_learns_through_gymnasium(lab):
     first, last = re.search(r"from (\S+) to (\S+),", python("gymnasium_skrl.py", cwd=lab)).groups()
     assert float(first) < 2 and float(last) > 4
+
+
+def test_the_tutorial_teaches_the_default_task_to_walk(tmp_path):
+    """Not moving scores 0.6 m/s and 0.5 rad/s."""
+    for folder in ("examples", "tasks/models"):
+        shutil.copytree(ROOT / folder, tmp_path / folder)
+    page = (ROOT / "docs/tutorial.md").read_text(encoding="utf-8")
+    lines = "".join(re.findall("```sh\n(.*?)```", page, re.DOTALL)).splitlines()
+    check, train, evaluate, export, deploy = (shlex.split(line)[1:] for line in lines)
+    assert "No problems found." in cli(*check, cwd=tmp_path)
+
+    output, run = cli(*train, *QUIET, cwd=tmp_path), tmp_path / "outputs/tutorial"
+    tests = json.loads((run / "eval.json").read_text())["tests"]
+    walk = tests["walk"]
+    assert walk["velocity_error"] < 0.2 and walk["yaw_error"] < 0.2 and walk["falls"] <= 1
+    assert walk["swing_s"] >= 0.12 and walk["slip"] <= 0.1
+    assert [tests[name]["episodes"] for name in ("walk", "swerve", "stand")] == [16, 32, 8]
+    assert status_of(run)["verdict"]["result"] != "failed" and "Warning" not in output
+    assert f"velocity_error {walk['velocity_error']:.2f}"[:-1] in output.partition("  walk:")[2]
+
+    cli(*evaluate, cwd=tmp_path)
+    assert (run / "eval_sweep.png").exists() and (run / "curve.png").exists()
+    assert "ONNX and JAX agree" in cli(*export, cwd=tmp_path)
+    assert float(re.match(r"Walked (\S+) m", python(*deploy, cwd=tmp_path))[1]) > 2

@@ -42,20 +42,61 @@ def test_the_wheel_lists_every_package():
     assert {re.sub("^tasks", "rlpipe.tasks", name) for name in folders} <= set(listed)
 
 
-@pytest.mark.parametrize(
-    ("pattern", "homes"),
-    [
-        (r"""(==|!=|\bin) [(\[]?["'](native|mjx|warp)["']""", ["physics"]),
-        (
-            r"import.*\bppo\b|ppo import|\.ppo\.\w+ import|config\.ppo\b",
-            ["learn/ppo", "learn/distill.py"],
-        ),
-        (r"self_play|league import", ["env", "evaluate", "training/assemble.py"]),
-        (r"height_scan|torque_speed|joint_pos", ["env", "export", "scene/motion/formats.py"]),
-    ],
-)
-def test_each_part_keeps_its_knowledge_to_itself(pattern, homes):
+def test_every_import_of_the_package_exists():
+    """Many imports are inside functions, and mypy passes over modules that it cannot find."""
+    for file in [*ROOT.glob("rlpipe/**/*.py"), *ROOT.glob("tasks/**/*.py")]:
+        for name in (name for name in imports_of(file) if name.startswith("rlpipe.")):
+            path = ROOT / name.rpartition(".")[0].replace("rlpipe.tasks", "tasks").replace(".", "/")
+            assert path.with_suffix(".py").exists() or (path / "__init__.py").exists(), (file, name)
+
+
+# A sign of some knowledge, a line that shows it, and the only places that may have it.
+KNOWLEDGE = [
+    (r"""(==|!=|\bin) [(\[]?["'](native|mjx|warp)["']""", 'engine == "mjx"', ["physics"]),
+    (
+        r"import.*\bppo\b|ppo import|\.ppo\.\w+ import|config\.ppo\b",
+        "config.ppo.lr",
+        ["learn/ppo", "learn/distill.py"],
+    ),
+    (
+        r"\.self_play\b|\b(SelfPlay|League)\b",
+        "from rlpipe.env.self_play.league import League",
+        ["env/self_play", "env/factory.py", "evaluate/opponents.py"],
+    ),
+    (r"isinstance\(.*TaskEnv", "isinstance(env, TaskEnv)", []),
+    (
+        r"import .*\bTaskEnv\b",
+        "from rlpipe.env.task.env import TaskEnv",
+        ["env/factory.py", "env/self_play"],
+    ),
+    (
+        r"height_scan|torque_speed|joint_pos",
+        'obs["joint_pos"]',
+        ["env", "export", "scene/motion/formats.py"],
+    ),
+    (
+        r"\.actuator_biasprm\[.*[12]\]",
+        "-model.actuator_biasprm[ids, 1]",
+        ["robots/infer/motors.py"],
+    ),
+    (
+        r"scene\.motion\b",
+        "from rlpipe.scene.motion.clip import Clip",
+        ["scene", "env/playback.py", "evaluate/clips.py", "cli/check.py"],
+    ),
+    (r"scene\.objects\b", "from rlpipe.scene.objects import tabletop", ["scene"]),
+    (r"(import|from) optuna", "import optuna", ["search/optimizer.py"]),
+    (r"(import|from) (mlflow|sqlalchemy)", "from mlflow import MlflowClient", ["tracking/mlflow"]),
+    (r"(import|from) submitit", "import submitit", ["launch/slurm"]),
+    (r"\bsay: Callable|[(,] ?print[,)]", "render(clip, print)", []),
+]
+
+
+@pytest.mark.parametrize(("pattern", "leak", "homes"), KNOWLEDGE)
+def test_each_part_keeps_its_knowledge_to_itself(pattern, leak, homes):
+    assert re.search(pattern, leak)
     homes = [ROOT / "rlpipe" / home for home in homes]
+    assert all(home.exists() for home in homes)
     files = [f for f in ROOT.glob("rlpipe/**/*.py") if not any(map(f.is_relative_to, homes))]
     assert not [file for file in files if re.search(pattern, file.read_text(encoding="utf-8"))]
 

@@ -13,9 +13,9 @@ recipe:
   name: fast
 sizes:
   cpu: {total_steps: 2_900_000, rollout_steps: 12}
-  # A GPU's time goes by steps in sequence, however many worlds take them: so, short rollouts.
+  # On a GPU, time depends on the number of sequential steps, not on num_envs, so rollouts are short.
   gpu: {rollout_steps: 8, total_steps: 8_000_000, layers: [128, 128, 64]}
-network:  # a gait is command times clock, and these are only 5 of some 50 inputs
+network:  # the gait depends on the command and the clock, which are only 5 of about 50 inputs
   emphasis: {command: 3, gait_phase: 3}
 ppo:
   epochs: 3
@@ -25,11 +25,10 @@ ppo:
   entropy: 0.0005
   target_kl: 0.04
   init_std: 0.5
-  std_lr_factor: 3  # the noise must fade before the gait can get precise
   ema_steps: 300_000
   symmetry: null  # on, where robot, scenery, network and terms allow it
   equivariant: null  # likewise
-  losses:  # the young policy also copies a scripted gait
+  losses:  # early in training, the policy also imitates a scripted gait
     imitation: {_target_: rlpipe.learn.ppo.loss.imitation_loss, group: scripted_gait, weight: 1.5}
 schedules:
   ppo.losses.imitation.weight: {steps: [0, 2.0e+5, 4.5e+5], values: [1.5, 0.4, 0]}
@@ -39,8 +38,8 @@ task:
   commands:
     velocity:
       _target_: rlpipe.tasks.walking.velocity_command
-      every_s: 2.5  # robots fall after a sharp change of command, unless they meet many
-      staggered: true  # or they would meet them all at one point of the stride
+      every_s: 2.5  # robots fall after a sharp change of command, unless they train on many
+      staggered: true  # otherwise all changes would come at the same phase of the gait
       vx: [-1.0, 1.0]
       vy: [-0.5, 0.5]
       yaw: [-1.0, 1.0]
@@ -68,13 +67,13 @@ task:
   rewards:
     velocity: {_target_: rlpipe.tasks.walking.track_velocity, weight: 4.0, width: 0.4}
     yaw_rate: {_target_: rlpipe.tasks.walking.track_yaw_rate, weight: 2.0, width: 0.5}
-    # Far from the command those two are nearly flat, and standing still would do as well.
+    # Far from the command the two rewards above are nearly flat, so these two supply a gradient.
     velocity_error: {_target_: rlpipe.tasks.walking.velocity_error, weight: -2.0}
     yaw_error: {_target_: rlpipe.tasks.walking.yaw_error, weight: -0.5}
     # These two make the gait: without a clock to follow, robots learn to shuffle.
     contact_timing: {_target_: rlpipe.tasks.walking.contact_timing, weight: 1.5, rests: true}
     foot_height: {_target_: rlpipe.tasks.walking.foot_height_error, weight: -2.0, rests: true}
-    # These two say where the feet go, which a robot would be slow to find out from its velocity.
+    # These two reward foot placement, which is slow to learn from the velocity rewards alone.
     stride: {_target_: rlpipe.tasks.footfalls.stride_error, weight: -2.0, fades_below: 0.4}
     foot_heading: {_target_: rlpipe.tasks.footfalls.foot_heading_error, weight: -2.0}
     foot_slip: {_target_: rlpipe.tasks.walking.foot_slip, weight: -1.5}
@@ -85,7 +84,6 @@ task:
     tilt: {_target_: rlpipe.tasks.walking.tilt, weight: -25.0}
     height: {_target_: rlpipe.tasks.walking.height_error, weight: -10.0}
     bounce: {_target_: rlpipe.tasks.walking.bounce, weight: -0.5}
-    leap: {_target_: rlpipe.tasks.walking.leap, weight: -5.0}
     wobble: {_target_: rlpipe.tasks.walking.wobble, weight: -0.03}
     pose: {_target_: rlpipe.env.rewards.pose_error, weight: -1.5}
     action_rate: {_target_: rlpipe.env.rewards.action_rate, weight: -0.2}
@@ -101,8 +99,6 @@ task:
     base: {_target_: rlpipe.env.events.reset_base, mode: reset, speed: 0.3}
     joints: {_target_: rlpipe.env.events.reset_joints, mode: reset, offset: 0.1, speed: 0.5}
     push: {_target_: rlpipe.env.events.push, mode: interval, every_s: 6, speed: 0.5}
-    stumble:
-      {_target_: rlpipe.tasks.walking.stumble, mode: interval, every_s: 4, speed: 1.0, spin: 2.0}
     friction:
       _target_: rlpipe.env.events.randomize
       mode: startup

@@ -12,7 +12,7 @@ from rlpipe.env.task.tool_control import ToolChain
 from rlpipe.errors import UserError
 from rlpipe.robots.infer.motors import servo_gains
 from rlpipe.robots.names import matching, names_of
-from rlpipe.scene.scene import Robot
+from rlpipe.robots.robot import Robot
 
 Patterns = str | Sequence[str] | None
 

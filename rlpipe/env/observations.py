@@ -3,7 +3,7 @@
 import jax
 
 from rlpipe.env.state import State
-from rlpipe.scene.scene import Robot
+from rlpipe.robots.robot import Robot
 
 
 def base_lin_vel(state: State) -> jax.Array:

@@ -13,8 +13,9 @@ from rlpipe.env.kinematics import Motion
 from rlpipe.errors import UserError, suggest
 from rlpipe.physics.fields import as_compiled, nominal, require_variable
 from rlpipe.physics.interface import Fields, Physics
+from rlpipe.robots.robot import Robot
 from rlpipe.scene import contacts
-from rlpipe.scene.scene import Robot, Scene
+from rlpipe.scene.scene import Scene
 
 SINKS_M = 0.03  # a foot that is further under the top of some scenery is beside it, or beneath
 

@@ -52,7 +52,7 @@ def no_process(monkeypatch):
         ["robot=quadruped", "task=walking_blind"],
         ["robot=quadruped", "task=getup"],
         ["robot=quadruped", "task.rewards.tilt.weight=-3", "task.events.push.speed=2"],
-        ["robot=quadruped", "task.rewards.leap=null", "terrain=rough"],
+        ["robot=quadruped", "task.rewards.bounce=null", "terrain=rough"],
     ],
 )
 def test_the_shipped_tasks_mirror_without_a_process_or_a_remark(no_process, overrides):

@@ -26,19 +26,6 @@ def final_tests(run):
     return json.loads((run / "eval.json").read_text())["tests"]
 
 
-def test_the_default_task_learns_to_walk(tmp_path):
-    """Not moving scores 0.6 m/s and 0.5 rad/s. The whole budget reaches 0.07 m/s."""
-    quiet = ["tracking=none", "render=none", "eval.every=0"]
-    output = cli("task=walking", "total_steps=500000", *quiet, "exp_dir=run", cwd=tmp_path)
-    tests = final_tests(run := tmp_path / "run")
-    walk = tests["walk"]
-    assert walk["velocity_error"] < 0.2 and walk["yaw_error"] < 0.2 and walk["falls"] <= 1
-    assert walk["swing_s"] >= 0.12 and walk["slip"] <= 0.1
-    assert [tests[name]["episodes"] for name in ("walk", "swerve", "stand")] == [16, 32, 8]
-    assert status_of(run)["verdict"]["result"] != "failed" and "Warning" not in output
-    assert f"velocity_error {walk['velocity_error']:.2f}"[:-1] in output.partition("  walk:")[2]
-
-
 def test_a_policy_that_stands_still_fails_and_its_run_is_finished(tmp_path):
     output = cli("task=walking", *TINY[1:], steps(1), "exp_dir=run", cwd=tmp_path)
     status = status_of(tmp_path / "run")

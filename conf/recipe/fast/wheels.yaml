@@ -1,4 +1,4 @@
-# Legs with wheels, which stay on the ground, and skid to turn.
+# Changes for wheeled legs: the wheels stay on the ground, and skid to turn.
 defaults: [no_imitation@_here_, _self_]
 
 network:
@@ -16,5 +16,3 @@ task:
     foot_slip: null
     scuffing: null
     braking: null
-    leap: null
-  events: {stumble: null}

@@ -16,7 +16,7 @@ from rlpipe.env.state import AgentState, State
 from rlpipe.env.terms import Overrides, bind_all, blaming
 from rlpipe.errors import UserError
 from rlpipe.robots.infer.motors import is_servo
-from rlpipe.scene.scene import Robot
+from rlpipe.robots.robot import Robot
 
 UNLIMITED = (-np.inf, np.inf)
 TARGETS = {int(mujoco.mjtTrn.mjTRN_JOINT): "jnt", int(mujoco.mjtTrn.mjTRN_TENDON): "tendon"}

@@ -8,7 +8,7 @@ import numpy as np
 from rlpipe.errors import UserError
 from rlpipe.robots import geometry
 from rlpipe.robots.infer.motors import is_servo
-from rlpipe.scene.scene import Robot
+from rlpipe.robots.robot import Robot
 
 LEVER_M = 0.1  # an error of 1 rad/s weighs as much as one of this many m/s
 DAMPING_M = 0.02
