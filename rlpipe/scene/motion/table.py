@@ -90,7 +90,7 @@ def _header(above: Any, lines: dict[int, str], width: int) -> list[str] | None:
             headers[number] = names[:width]
         elif len(words) == width:
             headers[number] = words
-        filled = np.count_nonzero(names)
+        filled = int(np.count_nonzero(names))
         longest = max(longest, filled if filled > 1 else len(words))
     if len(headers) > 1:
         raise UserError(
