@@ -26,6 +26,7 @@ PARTS = {
     "stride": without_rewards("stride"),
     "slopes": without_rewards("velocity_error", "yaw_error"),
     "scuffing": without_rewards("scuffing"),
+    "stumbles": [*without_rewards("leap"), "task.events.stumble=null"],
     "stopping": without_rewards("idle_action", "braking"),
     "corners": [
         "task.commands.velocity.corners=0",

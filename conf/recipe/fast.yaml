@@ -84,6 +84,7 @@ task:
     tilt: {_target_: rlpipe.tasks.walking.tilt, weight: -25.0}
     height: {_target_: rlpipe.tasks.walking.height_error, weight: -10.0}
     bounce: {_target_: rlpipe.tasks.walking.bounce, weight: -0.5}
+    leap: {_target_: rlpipe.tasks.walking.leap, weight: -5.0}
     wobble: {_target_: rlpipe.tasks.walking.wobble, weight: -0.03}
     pose: {_target_: rlpipe.env.rewards.pose_error, weight: -1.5}
     action_rate: {_target_: rlpipe.env.rewards.action_rate, weight: -0.2}
@@ -99,6 +100,8 @@ task:
     base: {_target_: rlpipe.env.events.reset_base, mode: reset, speed: 0.3}
     joints: {_target_: rlpipe.env.events.reset_joints, mode: reset, offset: 0.1, speed: 0.5}
     push: {_target_: rlpipe.env.events.push, mode: interval, every_s: 6, speed: 0.5}
+    stumble:
+      {_target_: rlpipe.tasks.walking.stumble, mode: interval, every_s: 4, speed: 1.0, spin: 2.0}
     friction:
       _target_: rlpipe.env.events.randomize
       mode: startup

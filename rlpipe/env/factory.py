@@ -8,7 +8,6 @@ from typing import Any
 import jax
 from jax.sharding import Mesh
 
-from rlpipe.config.recipes import conditions_of, with_cases
 from rlpipe.config.schema import Config
 from rlpipe.config.sections.base import Term
 from rlpipe.config.sizing import require_multiple
@@ -39,8 +38,7 @@ def build_env(
         offered = {"name": config.task.env} if config.task.env else {}
         own = _call(config.task.make, training, num_envs=worlds // devices, **offered)
         return Monitor(own, config.task, config.guards, mesh)
-    if config.recipe.cases:
-        config = with_cases(config, conditions_of(config, store.load_description(model).body))
+    config = store.with_pending_cases(config, model)
     scene = actuated_scene(config, model, training)
     task, engine = BoundTask(config.task, scene), make_engine(scene, config, mesh)
     step = 0 if training else config.total_steps or 0  # an evaluation has the run's last values

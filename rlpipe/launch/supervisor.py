@@ -22,6 +22,7 @@ from rlpipe.launch.summary import summarize
 from rlpipe.launch.watchdog import Deadlines
 from rlpipe.runs import checkpoints
 from rlpipe.runs.folder import RunFolder
+from rlpipe.scene.store import with_pending_cases
 from rlpipe.system.console import log_to_file
 from rlpipe.system.heartbeat import EXPLAINED, LOST_PEER, RENDER, STOPPED
 from rlpipe.tracking.destinations import live_tracking
@@ -51,7 +52,7 @@ class Supervisor:
         """Train until the run finishes, fails or is stopped. Returns the exit status."""
         folder = self.folder
         record_stop_signals(self.signals)
-        folder.say(describe(self.config))
+        folder.say(describe(with_pending_cases(self.config, folder.active_model)))
         was_finished = folder.status()["state"] == "finished"
         on_cluster = "SLURM_JOB_ID" in os.environ
         with log_to_file(folder.log_file), live_tracking(folder, self.config.tracking, on_cluster):

@@ -77,7 +77,10 @@ def plan_resumption(asked: Config, folder: RunFolder) -> Resumption:
             "To go on with these changes, add accept_changes=true. For a new run, name another "
             "exp_dir; init_from starts it from this one's policy."
         )
-    remarks = [f"Warning: the code of {term} has changed with rlpipe itself." for term in upgraded]
+    remarks = []
+    if upgraded:
+        terms = ", ".join(term.partition(" ")[0] for term in upgraded)
+        remarks.append(f"Warning: the code of {terms} has changed with rlpipe itself.")
     if start is None and starts.has_damage(folder):
         remarks.append("Warning: starts/ is damaged, so a change of your code would go unnoticed.")
     return Resumption(frozen, config, list(changed), changes, remarks, finished)

@@ -13,6 +13,7 @@ from rlpipe.evaluate.opponents import add_opponent
 from rlpipe.evaluate.policies import load_teacher
 from rlpipe.learn.algorithm import build_algorithm
 from rlpipe.learn.hooks import hooks_of
+from rlpipe.scene.store import with_pending_cases
 from rlpipe.training.iteration import Trainer
 
 
@@ -28,6 +29,7 @@ def make_trainer(
 
     `opponent` and `teacher` are checkpoint folders, which are read if the config asks for them.
     """
+    config = with_pending_cases(config, model)
     env = build_env(config, model, config.worlds, True, mesh, over_worlds)
     algorithm = build_algorithm(config, env.spec)
     if config.teacher:

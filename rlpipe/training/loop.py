@@ -94,7 +94,7 @@ class _Loop:
         self.clock.watch(experience.steps)
         learner, update_metrics = session.programs.learn(learner, rollout, schedule)
         values = {key: float(v) for key, v in jax.device_get(metrics | update_metrics).items()}
-        values |= logged_values(session.config.schedules, session.step)
+        values |= logged_values(session.trainer.config.schedules, session.step)
         session.state = TrainState(learner, experience)
         session.step += session.config.batch_steps
         return rollout, {"step": session.step, **values, **self.clock.stop()}

@@ -109,7 +109,7 @@ def open_session(folder: RunFolder, config: Config, heartbeat: Heartbeat) -> Ses
         "config": config.to_dict(),
     }
     if checkpoint:
-        state, notes = _resume(trainer, folder, checkpoint, notes)
+        state, notes = _resume(config, trainer, folder, checkpoint, notes)
     else:
         assert programs.fresh
         state = programs.fresh
@@ -136,12 +136,12 @@ def open_session(folder: RunFolder, config: Config, heartbeat: Heartbeat) -> Ses
 
 
 def _resume(
+    config: Config,
     trainer: Trainer,
     folder: RunFolder,
     checkpoint: Checkpoint,
     fresh_notes: dict[str, Any],
 ) -> tuple[TrainState, dict[str, Any]]:
-    config = trainer.config
     changed = differences(validate(checkpoint.notes["config"]), config)
     state = restore(
         trainer,

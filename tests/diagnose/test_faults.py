@@ -153,7 +153,7 @@ def test_a_term_that_blocks_for_ever(tmp_path):
         # XLA calls the term on the loop's thread or on one of its own; both frames show either way.
         report = (incident["folder"] / "report.md").read_text()
         stacks = report.partition("## Stacks of all threads")[2]
-        assert " in _block\n" in stacks and " in iterate\n" in stacks
+        assert " in _block\n" in stacks and " in _iterate\n" in stacks
 
 
 @pytest.mark.slow

@@ -131,8 +131,10 @@ def test_realistic_motors():
     limits = events.torque_speed_limit(moving, key, no_load_speed=30).field("actuator_forcerange")
     assert limits[:2].tolist() == [[-24, 12], [-24, 24]]
     tuned = events.randomize_gains(state, key, kp=[2, 2], kd=[0.5, 0.5])
-    assert tuned.field("actuator_gainprm")[0, 0] == 70
-    assert tuned.field("actuator_biasprm")[0, 1:3].tolist() == pytest.approx([-70, -0.3])
+    _, stiffness, damping = env.scene.model.actuator_biasprm[0, :3]
+    assert tuned.field("actuator_gainprm")[0, 0] == pytest.approx(-2 * stiffness) and damping < 0
+    bias = tuned.field("actuator_biasprm")[0, 1:3].tolist()
+    assert bias == pytest.approx([2 * stiffness, damping / 2])
     state, seen, outcome = run(env, 2)
     bias = state.agents[0].encoder_bias[0]
     true = state.qpos[0, :, 7:] - env.scene.robots[0].default_pose

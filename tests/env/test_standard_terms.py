@@ -26,7 +26,7 @@ def test_the_terms_by_hand(env):
 @pytest.mark.slow
 def test_a_robot_that_folds_its_legs_collides_and_then_ends_on_its_base(env):
     collision, base = env.names.rewards.index("collision"), env.names.causes.index("base_contact")
-    stands, folds = (play(env, 60, action)[1] for action in (0, np.tile([0, 3, -4], 4)))
+    stands, folds = (play(env, 60, action)[1] for action in (0, np.tile([0, 6, -6], 4)))
     assert not stands.done.any() and not stands.info.rewards[-20:, :, collision].any()
     assert folds.info.causes[..., base].any() and folds.info.rewards[..., collision].min() <= -1
     assert folds.reward.min() == 0

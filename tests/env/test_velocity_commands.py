@@ -48,6 +48,7 @@ def drawn(*overrides, name="velocity", function=None, growth=0, **params):
     values = {
         key: factors * np.float32(value) if key in RANGES else np.full(DRAWS, value, np.float32)
         for key, value in params.items()
+        if value is not None  # left to the config
     }
     run = program(name, function or walking.velocity_command, *overrides)
     found = np.array(run({f"{KEY}.{key}": value for key, value in values.items()}))
@@ -119,7 +120,7 @@ def test_without_standing_and_corners_there_is_neither():
 
 @pytest.mark.slow
 def test_a_biped_reverses_only_by_chance():
-    assert_shares(drawn("robot=humanoid"), ASKED | {"reversals": 1 / 7})
+    assert_shares(drawn("robot=humanoid", reversals=None), ASKED | {"reversals": 1 / 7})
 
 
 def test_called_directly_it_gives_a_command_in_the_same_shares():

@@ -46,6 +46,18 @@ def test_a_stumble_pushes_and_tilts_in_training_only(training, wanted):
     assert not speeds[:, 6:].any()
 
 
+@pytest.mark.slow
+def test_a_biped_does_not_stumble():
+    def events(*overrides):
+        return [
+            event.key.split(".")[-1] for event in at_home(*overrides)[0].task.events["interval"]
+        ]
+
+    assert events() == ["push", "stumble"]
+    assert events("robot=humanoid") == ["push"]
+    assert events("task.events.push=null") == ["stumble"]
+
+
 def test_commands_change_at_any_point_of_the_stride():
     def changes(*overrides, phase):
         env, state = at_home(*overrides)

@@ -275,7 +275,8 @@ def test_a_run_evaluates_and_exports(home, version, name):
         np.testing.assert_allclose(ours[output], theirs[output], atol=1e-6, err_msg=output)
     kept = {key: value for key, value in json.loads(described).items() if key != "versions"}
     passive = json.loads(description)["passive"]["damping"]  # a controller must now supply it too
-    kept["kd"] = pytest.approx(np.add(kept["kd"], passive).tolist())
+    has_servo = np.greater(kept["kp"], 0)  # a torque motor has no kd
+    kept["kd"] = pytest.approx((kept["kd"] + has_servo * passive).tolist())
     assert kept == {key: json.loads(description)[key] for key in kept}
 
 

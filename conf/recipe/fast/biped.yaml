@@ -20,3 +20,5 @@ task:
     foot_height: {weight: -4.0}
     stride: {weight: -4.0, fades_below: null, step_width: 0.5, rests: true}
     scuffing: null  # soles roll as they land
+    leap: null
+  events: {stumble: null}

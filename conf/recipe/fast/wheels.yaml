@@ -16,3 +16,5 @@ task:
     foot_slip: null
     scuffing: null
     braking: null
+    leap: null
+  events: {stumble: null}
