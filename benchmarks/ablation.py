@@ -32,6 +32,7 @@ PARTS = {
         "task.commands.velocity.corners=0",
         *(f"task.commands.velocity.{share}=null" for share in ("swerves", "stops", "reversals")),
     ],
+    "fall_cost": ["task.rewards.fall.weight=-8"],
     "schedules": ["schedules={}"],
 }
 

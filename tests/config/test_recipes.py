@@ -15,6 +15,7 @@ from rlpipe.errors import UserError
 from rlpipe.launch.announce import describe
 from rlpipe.scene import store
 
+FALL = "task.rewards.fall.weight"
 FADE = "ppo.losses.imitation.weight"
 
 
@@ -59,7 +60,9 @@ def test_what_is_typed_outranks_a_case_and_a_schedule():
     assert not for_body("biped", "schedules={}").schedules
     assert "ppo.gamma" not in for_body("biped", "schedules.ppo.gamma=null").schedules
     for typed in ("ppo.losses.imitation=null", "ppo=default", f"{FADE}=2"):
-        assert not for_body("multiped", typed).schedules
+        assert set(for_body("multiped", typed).schedules) == {FALL}
+    for typed in ("task.rewards.fall=null", f"{FALL}=-5"):
+        assert set(for_body("multiped", typed).schedules) == {FADE}
     assert (
         for_body("multiped", f"schedules.{FADE}.values=[3,1,0]").ppo.losses["imitation"].weight == 3
     )
@@ -118,6 +121,7 @@ def test_a_recipe_that_a_task_does_not_have_is_refused(tmp_path):
 def test_a_warm_start_goes_on_from_the_end_of_its_parents_schedules():
     child = for_child(plan_of("robot=quadruped")[0])
     assert not child.schedules and not child.ppo.losses
+    assert child.task.rewards["fall"].weight == -38
     parent = plan_of("robot=humanoid")[0]
     assert (parent.ppo.min_std, for_child(parent).ppo.min_std) == (0.2, 0.02)
 
