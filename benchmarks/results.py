@@ -54,39 +54,35 @@ BIPEDS = {
     "humanoid": ["robot=humanoid"],
     "g1": ["robot=g1"],
     "g1_12dof": custom("g1_12dof/g1_12dof_novis.urdf", PUBLIC),
-    "hunter": custom("hunter/hunter.urdf", PUBLIC),
     "cassie": custom("cassie_urdf/cassie.urdf", PUBLIC),
 }
 RUNS = {
     **{
-        f"{name}-{s}": [*robot, f"seed={s}"] for s in (21, 22) for name, robot in QUADRUPEDS.items()
+        f"{name}-{s}": [*robot, f"seed={s}"] for s in (23, 24) for name, robot in QUADRUPEDS.items()
     },
-    **{name: [*robot, "seed=21"] for name, robot in BIPEDS.items()},
-    "go1-gpu": ["robot=go1", "sizes_for=gpu", "seed=21"],
+    **{name: [*robot, "seed=21", "total_steps=8e6"] for name, robot in BIPEDS.items()},
+    "go1-gpu": ["robot=go1", "sizes_for=gpu", "seed=23"],
     "standard": ["robot=go1", "recipe=standard", "seed=11", "total_steps=1e7"],
     **{Path(f).stem: ["task=walking", *custom(f, ODD), "total_steps=1.2e6"] for f in ODD_FILES},
     "linkage_knee": ["task=walking", *custom("linkage_knee.xml", ODD), "total_steps=6e6"],
     "anymal": ["task=walking", *custom("anymal_c_simple_description/urdf/anymal.urdf", URDFS)],
     "solo": ["task=walking", *custom("solo_description/robots/solo12.urdf", URDFS)],
     "go1-path": ["task=walking", *custom("unitree_go1/scene.xml")],
-    "go1-warp": ["task=walking", "robot=go1", "physics=warp", "total_steps=5e5"],
+    "go1-warp": ["robot=go1", "physics=warp", "seed=23", "total_steps=6e5"],
     "go1-mjx": ["task=walking", "robot=go1", "physics=mjx"],
     "ant-path": ["task=walking", *custom("ant/ant.xml")],
     "humanoid-all": ["task=walking", "robot=humanoid", "robot.collisions=all"],
     "gru": ["task=walking", "network=gru"],
     "hardware": ["task=walking", "realism=hardware", "ppo.symmetry=true", "total_steps=1e6"],
     "curriculum": [
-        *("task=walking", f"init_from={OUTPUT / 'quadruped-21'}", "total_steps=4e5"),
+        *("task=walking", f"init_from={OUTPUT / 'quadruped-23'}", "total_steps=4e5"),
         "task.commands.velocity.vx=[-1.6,1.6]",
         "+task.curriculum.speed={_target_:rlpipe.env.curricula.by_performance,"
         "key:task.commands.velocity.vx,start:[-1,1],end:[-1.6,1.6],"
         "metric:task/velocity_error,below:0.25,rate:0.04}",
     ],
     "rough": ["task=walking", "terrain=rough"],
-    **{
-        f"go1-blind-{seed}": ["task=walking_blind", "robot=go1", f"seed={seed}"]
-        for seed in range(3)
-    },
+    "go1-blind": ["task=walking_blind", "robot=go1", "seed=23"],
     "teacher": ["task=walking", "robot=go1", "terrain=rough", "realism=hardware"],
     "student": [
         *("task=walking_blind", "robot=go1", "terrain=rough", "total_steps=8e5"),
@@ -123,7 +119,7 @@ RUNS = {
 SLOWER = ["task.commands.velocity={vx:[-0.7,0.7],vy:[-0.35,0.35],yaw:[-0.7,0.7]}"]
 ON_ROUGH = ["terrain=rough", "eval.episodes=128"]
 EVALUATIONS = {
-    "quadruped-21": [ON_ROUGH, ["task.commands.velocity.vx=[-1.6,1.6]"]],
+    "quadruped-23": [ON_ROUGH, ["task.commands.velocity.vx=[-1.6,1.6]"]],
     "go1-path": [["physics=mjx"], ["physics=warp"]],
     "go1-mjx": [["physics=native"], ["physics=warp"]],
     **{name: [ON_ROUGH] for name in ("rough", "teacher", "student", "student-ppo")},

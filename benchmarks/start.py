@@ -1,6 +1,6 @@
 """Go1's start and speed on a CPU, and its steps to a first walk. Run this on an idle machine.
 
-python benchmarks/start.py [--repeats 3] [--walk-seeds 11 12 13 14 15]
+python benchmarks/start.py [--repeats 3] [--walk-seeds 23 24 25 26 27]
 """
 
 import argparse
@@ -32,7 +32,7 @@ def main() -> None:
     """Print the median of each figure, and then each seed's first walk."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--walk-seeds", nargs="*", type=int, default=[11, 12, 13, 14, 15])
+    parser.add_argument("--walk-seeds", nargs="*", type=int, default=[23, 24, 25, 26, 27])
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         repeats = [start_and_speed(Path(scratch, f"repeat-{n}")) for n in range(args.repeats)]

@@ -40,7 +40,7 @@ def test_networks_are_equivariant_where_they_can_be(overrides, parent, equivaria
     description = store.load_description(model := plan_of("robot=quadruped")[1])
     if parent:
         saved = SimpleNamespace(notes={"config": config_of(*parent).to_dict()})
-        monkeypatch.setattr(checkpoints, "find", lambda *_: saved)
+        monkeypatch.setattr(checkpoints, "find", lambda *_, **__: saved)
     config = config_of(*overrides, *(["init_from=parent"] if parent else []))
     config = resolve(config, description, model)[0]
     assert config.ppo.equivariant is equivariant
