@@ -1,14 +1,16 @@
 """Play the clip of an exported imitation policy, with numpy, mujoco and onnxruntime alone.
 
     python examples/imitate.py RUN/export [EPISODES]
+    python examples/imitate.py RUN/export [EPISODES] --play walk.pkl dance.csv walk.pkl
 
 Each episode starts near a clip's first frame. It ends with the clip, or when the base is off by a
-third of its standing height or tilted 0.8 rad from the clip's.
+third of its standing height or tilted 0.8 rad from the clip's. With `--play`, an episode goes on
+from one clip into the next, without a reset.
 """
 
+import argparse
 import json
 import os
-import sys
 from pathlib import Path
 
 import mujoco
@@ -18,6 +20,7 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # it works only before the import
 import onnxruntime
 
 OFFSET, SPEED = 0.02, 0.1  # at the start: rad of each joint; m/s and rad/s of the base
+BLEND_S = 0.6  # after a switch, the reference fades from the former clip's last pose in this time
 PATH_EVERY_S = 0.5  # the path is measured between places this far apart, to leave out the sway
 
 
@@ -39,24 +42,43 @@ class Imitator:
         self.model = model = mujoco.MjModel.from_xml_path(str(export / "scene.xml"))
         self.data, self.posed = mujoco.MjData(model), mujoco.MjData(model)
         self.clip = dict(np.load(export / info["clip"]))
-        self.qpos, self.qvel = (self.clip[name].astype(float) for name in ("qpos", "qvel"))
         self.angles = [model.joint(name).qposadr[0] for name in info["joints"]]
         self.speeds = [model.joint(name).dofadr[0] for name in info["joints"]]
         self.bodies = np.flatnonzero(model.body_rootid == model.body(info["base"]).id)
-        feet = [self.bodies.tolist().index(model.body(name).id) for name in info["feet"]]
-        self.places = np.array([self.relative_places(qpos) for qpos in self.qpos])
-        self.ahead = np.array(
-            [
-                [
-                    *v[:3] @ (turn := rotation(q[3:7])),
-                    *v[3:6],
-                    *-turn[2, :2],
-                    q[2],
-                    *p[feet].ravel(),
-                ]
-                for q, v, p in zip(self.qpos, self.qvel, self.places, strict=True)
-            ]
-        )
+        self.feet = [self.bodies.tolist().index(model.body(name).id) for name in info["feet"]]
+        self.first = np.cumsum(self.clip["length"]) - self.clip["length"]
+
+    def frames(self, clip: int) -> tuple[np.ndarray, np.ndarray]:
+        """The qpos and qvel of one of the export's clips."""
+        rows = slice(self.first[clip], self.first[clip] + self.clip["length"][clip])
+        return self.clip["qpos"][rows].astype(float), self.clip["qvel"][rows].astype(float)
+
+    def follow(self, qpos: np.ndarray, qvel: np.ndarray) -> None:
+        """Make these frames the reference, from the first on."""
+        self.qpos, self.qvel, self.row, self.last = qpos, qvel, 0, len(qpos) - 1
+        self.places = np.array([self.relative_places(pose) for pose in qpos])
+        turns = np.array([rotation(pose[3:7]) for pose in qpos])
+        velocity, feet = np.einsum("ni,nij->nj", qvel[:, :3], turns), self.places[:, self.feet]
+        parts = velocity, qvel[:, 3:6], -turns[:, 2, :2], qpos[:, 2:3], feet.reshape(len(qpos), -1)
+        self.ahead = np.hstack(parts)
+
+    def switch(self, clip: int) -> None:
+        """Go on with another clip, moved and turned to where the robot is now."""
+        (qpos, qvel), now = self.frames(clip), self.data.qpos
+        half = np.arctan2(now[6], now[3]) - np.arctan2(qpos[0, 6], qpos[0, 3])
+        turn = rotation(quat := np.array([np.cos(half), 0, 0, np.sin(half)]))
+        qpos[:, :2] = now[:2] + (qpos[:, :2] - qpos[0, :2]) @ turn[:2, :2].T
+        qvel[:, :3] = qvel[:, :3] @ turn.T
+        for pose in qpos:
+            mujoco.mju_mulQuat(pose[3:7], quat, pose[3:7].copy())
+        gap = np.zeros(self.model.nv)
+        mujoco.mj_differentiatePos(self.model, gap, 1, qpos[0], self.qpos[self.row])
+        gap[[0, 1, 5]] = 0  # the position and the heading are the robot's already
+        for row, (pose, rates) in enumerate(zip(qpos, qvel, strict=True)):
+            phase = np.pi * min(row * self.info["control_dt"] / BLEND_S, 1)
+            mujoco.mj_integratePos(self.model, pose, gap, (1 + np.cos(phase)) / 2)
+            rates -= gap * np.sin(phase) * np.pi / 2 / BLEND_S
+        self.follow(qpos, qvel)
 
     def relative_places(self, qpos: np.ndarray) -> np.ndarray:
         """(bodies, 3): m from the base, turned by its heading."""
@@ -69,11 +91,10 @@ class Imitator:
 
     def reset(self, clip: int, rng: np.random.Generator) -> None:
         """To the first frame of one of the export's clips."""
-        self.last = self.clip["length"][: clip + 1].sum() - 1
-        self.row = self.last - self.clip["length"][clip] + 1
+        self.follow(*self.frames(clip))
         mujoco.mj_resetData(self.model, data := self.data)
         data.qpos[:], data.qvel[:] = self.qpos[self.row], self.qvel[self.row]
-        data.qpos[2] += max(0, -self.clip["clearance"][self.row])
+        data.qpos[2] += max(0, -self.clip["clearance"][self.first[clip]])
         data.qpos[self.angles] += rng.uniform(-OFFSET, OFFSET, len(self.angles))
         data.qvel[:6] += rng.uniform(-SPEED, SPEED, 6)
         self.action = np.zeros(len(self.angles))
@@ -149,5 +170,28 @@ def score(export: Path, episodes: int) -> dict[str, dict[str, float]]:
     return scores
 
 
+def play(export: Path, episodes: int, names: list[str]) -> dict[str, float]:
+    """The share of the episodes that reach the end of the named clips, one after the other."""
+    robot, rng, ends = Imitator(export), np.random.default_rng(0), []
+    known = robot.clip["names"].tolist()
+    if unknown := [name for name in names if name not in known]:
+        raise SystemExit(f"The export has no clip {unknown[0]}. It has {', '.join(known)}.")
+    for _ in range(episodes):
+        robot.reset(known.index(names[0]), rng)
+        waiting = names[1:]
+        while not robot.has_fallen() and (waiting or robot.row < robot.last):
+            if robot.row == robot.last:
+                robot.switch(known.index(waiting.pop(0)))
+            robot.step()
+        ends.append(not robot.has_fallen())
+    return {"reaches_end": float(np.mean(ends))}
+
+
 if __name__ == "__main__":
-    print(json.dumps(score(Path(sys.argv[1]), int(sys.argv[2]) if sys.argv[2:] else 32)))
+    parser = argparse.ArgumentParser(description="Play the clips of an exported imitation policy.")
+    parser.add_argument("export", type=Path)
+    parser.add_argument("episodes", type=int, nargs="?", default=32)
+    parser.add_argument("--play", nargs="+", metavar="CLIP", help="clips to play in a row")
+    args = parser.parse_args()
+    given = args.export, args.episodes
+    print(json.dumps(play(*given, args.play) if args.play else score(*given)))

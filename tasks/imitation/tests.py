@@ -12,6 +12,7 @@ from rlpipe.tasks.imitation import astray, body_error
 OFFSET, SPEED = 0.02, 0.1  # at the start: rad of each joint; m/s and rad/s of the base
 PATH_EVERY_S = 0.5  # the path is measured between places this far apart, to leave out the sway
 SHORTEST_PATH_M = 0.1
+MOST_EPISODES = 256  # of all clips together, unless there are more clips
 ADVICE = (
     "train longer (total_steps). eval_clip.png shows where in the clip it fails, and "
     "`rlpipe check` whether the robot can follow the clip at all."
@@ -19,17 +20,19 @@ ADVICE = (
 
 
 def imitate(export: Export, episodes: int, enough: float = 0.9) -> Outcome:
-    """Play the clips from near their first frames, in turn, and each at least once.
+    """Play each clip `episodes` times, from near its first frame.
 
     An episode fails when the base is off by a third of its standing height, or tilted by 0.8 rad
     from the clip's. Gives the share that reach the end, the mean `body_error` in mm, and for a
-    clip that travels, the distance covered as a share of the clip's.
+    clip that travels, the distance covered as a share of the clip's. Several clips are also
+    scored apart, as `success/NAME` and `error_mm/NAME`, and each has to reach `enough`.
     """
     clip, robot, commands = export.task.scene.clip, export.robot, export.task.commands
     playing = [name for name, term in commands.items() if term.function is ClipCommand]
     if not (clip and playing):
         raise LeftOut("it needs task.clip and a ClipCommand")
-    files = np.arange(max(episodes, len(clip.length))) % len(clip.length)
+    each = min(episodes, max(1, MOST_EPISODES // len(clip.length)))
+    files = np.repeat(np.arange(len(clip.length)), each)
     first, steps = clip.first[files], clip.length[files] - 1
     robots, rng = Worlds(export, len(files)), np.random.default_rng(0)
     robots.command_memory[playing[0]] = {"clip_start": first, "clip_end": first + steps}
@@ -43,11 +46,11 @@ def imitate(export: Export, episodes: int, enough: float = 0.9) -> Outcome:
     while robots.running.any():
         robots.step()
         error, fallen = robots.measure(_error_and_fall)
-        errors += error[robots.running].tolist()
+        errors.append(np.where(robots.running, 1e3 * error, np.nan))
         poses.append(robots.qpos)
         failed |= robots.running & (fallen | robots.diverged)
         robots.running &= ~failed & (robots.steps < steps)
-    figures = {"success": 1 - failed.mean(), "error_mm": 1e3 * np.mean(errors)}
+    figures = {"success": 1 - failed.mean(), "error_mm": np.nanmean(errors)}
     summary = (
         f"success {figures['success']:.0%} of {len(files)}, error {figures['error_mm']:.0f} mm"
     )
@@ -59,7 +62,14 @@ def imitate(export: Export, episodes: int, enough: float = 0.9) -> Outcome:
         if wanted > SHORTEST_PATH_M * len(files):
             figures["path"] = covered / wanted
             summary += f", {figures['path']:.0%} of the clip's path"
-    problems = too_few_successes(figures["success"], "reaches the clip's end", ADVICE, enough)
+    problems = []
+    for index, name in enumerate(clip.names):
+        success = 1 - failed[files == index].mean()
+        problems += too_few_successes(success, f"reaches the end of {name}", ADVICE, enough)
+        if len(clip.names) > 1:
+            error = np.nanmean(np.array(errors)[:, files == index])
+            figures |= {f"success/{name}": success, f"error_mm/{name}": error}
+            summary += f"\n  {name}: success {success:.0%} of {each}, error {error:.0f} mm"
     return Outcome(figures | {"episodes": len(files)}, summary, problems)
 
 

@@ -25,6 +25,7 @@ from rlpipe.config.validate import updated
 from rlpipe.errors import UserError
 from rlpipe.scene.build import build_model
 from rlpipe.scene.motion.formats import read_recording
+from types import SimpleNamespace
 
 config = compose(["robot=custom", "robot.path=x"])
 for file in map(Path, sys.argv[1:]):
@@ -35,7 +36,7 @@ for file in map(Path, sys.argv[1:]):
         elif file.suffix in (".xml", ".urdf"):
             build_model(updated(config, {"robot.path": str(file)}), Path("model"))
         else:
-            read_recording(file)
+            read_recording(file, SimpleNamespace(floats=True, joints=[], joint_names=[]))
         print(json.dumps([file.name, "accepted"]), flush=True)
     except UserError as error:
         print(json.dumps([file.name, str(error)]), flush=True)

@@ -1,8 +1,11 @@
 import functools
+import json
 import os
 import pickle
 import re
+from pathlib import Path
 
+import joblib
 import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
@@ -95,7 +98,22 @@ def test_every_format_and_habit_gives_the_same_clip(tmp_path):
     rows, names, qpos = table(), skeleton().joint_names, swaying()
     backwards, counted = [*range(7), *range(18, 6, -1)], np.c_[np.arange(len(rows)), qpos]
     files = {
-        "header.csv": text(rows, [f"c{n}" for n in range(19)]),
+        "units.csv": text(
+            rows[:, backwards] * ([100] * 3 + [1] * 4 + [180 / np.pi] * 12),
+            ["X [cm]", "Y [cm]", "z_cm", *BASE[3:], *(f"{n} (deg)" for n in names[::-1])],
+        ),
+        "spaced.csv": text(
+            rows[:, ::-1], [n.replace("_", " ").title() for n in BASE + names][::-1]
+        ),
+        "prefixes.csv": text(
+            np.c_[rows, rows[:, 7:]],
+            [*(f"root_pos_{a}" for a in "xyz"), *(f"root_rot.{a}" for a in "xyzw")]
+            + [f"dof_{n}" for n in names]
+            + [f"{n}(rad/s)" for n in names],
+        ),
+        "remarks.csv": "Take,3\n" + text(rows, [*BASE, *names, "Remarks"])[:-1] + ',"a; b; c"',
+        "labels.csv": "".join(f"walk,{line}\n" for line in text(rows).splitlines()),
+        "amp.txt": json.dumps({"FrameDuration": 1 / FPS, "Frames": rows.tolist()}, indent=1),
         "pandas.csv": text(rows, list(map(str, range(19)))),
         "é x.CSV": "\ufeff" + text(rows, BASE + names, ";", "\r\n").replace(".", ",") + ";;\r\n",
         "spaces.txt": text(rows, mark="  "),
@@ -152,6 +170,18 @@ FAULTS = {
     "but not these of the robot": lambda: text(
         table(), [*BASE, *skeleton().joint_names[:-1], "tail"]
     ),
+    r"none of its names \(c0, .* is a joint": lambda: text(table(), [f"c{n}" for n in range(19)]),
+    "both 'Fl Hip' and 'fl-hip' name": lambda: text(
+        table()[:, [*range(19), 7]], [*BASE, "Fl Hip", *skeleton().joint_names[1:], "fl-hip"]
+    ),
+    "does not name the base's quaternion": lambda: text(
+        table(), [*"xyzabcd", *skeleton().joint_names]
+    ),
+    "Euler angles.* cm and degrees": lambda: text(
+        np.delete(table(), 6, axis=1) * 100,
+        [*"xyz", "roll", "pitch", "yaw", *skeleton().joint_names],
+    ),
+    "lacks FrameDuration": lambda: json.dumps({"Frames": table().tolist()}),
     "at least 0.2 s": lambda: text(table()[:3]),
     "it is empty": lambda: "",
     "fewer than two rows of numbers, separated by": lambda: text(table(), mark="|"),
@@ -176,6 +206,7 @@ def test_faults_of_the_other_formats_are_named_and_no_pickle_runs(tmp_path, monk
         ("a.pkl", pickle.dumps(gmr(fps=Payload())), None, "runs no code"),
         ("b.pkl", pickle.dumps(gmr())[:200], None, "damaged"),
         ("c.pkl", pickle.dumps([1]), None, "lacks root_pos"),
+        (Path(joblib.dump({"take": gmr()}, "e.pkl")[0]), None, None, "dict of fps and .* dof_pos"),
         ("d.pkl", pickle.dumps(gmr(dof_pos=np.array([None]))), None, "Python objects"),
         ("a.npz", b"PK", None, "damaged"),
         (mjlab("b.npz", [0, 2, 1, *range(3, 12)]), None, None, "order"),
@@ -186,6 +217,121 @@ def test_faults_of_the_other_formats_are_named_and_no_pickle_runs(tmp_path, monk
         with pytest.raises(UserError, match=words):
             fitted(tmp_path / name, content, fps)
     assert not (tmp_path / "it ran").exists()
+
+
+def test_a_column_of_times_gives_the_rate_and_bridges_lost_frames(tmp_path):
+    header, rows = ["time (ms)", *BASE, *skeleton().joint_names], table()
+    rows = np.c_[5000 + np.arange(len(rows)) * 1000 / FPS, rows]
+    wanted = fitted(tmp_path / "plain.csv", text(table())).qpos
+    for kept in (rows, np.delete(rows, [9, 10, 11], axis=0)):
+        found = fitted(tmp_path / "timed.csv", text(kept, header), fps=None).qpos
+        np.testing.assert_allclose(found, wanted, atol=3e-3)
+
+
+def test_a_folder_gives_its_clips_by_name(tmp_path):
+    (tmp_path / "LICENSE.txt").write_text("Free to use.")
+    with pytest.raises(UserError, match="holds no .csv"):
+        fitted(tmp_path)
+    (tmp_path / "b.CSV").write_text(text(table()))
+    (tmp_path / "._a.npz").write_text("what macOS leaves")
+    mjlab(tmp_path / "a.npz")
+    assert fitted(tmp_path).names.tolist() == ["a.npz", "b.CSV"]
+
+
+def lively():
+    """qpos in which every joint moves in its own way."""
+    qpos = swaying()
+    qpos[:, 7:] += 0.3 * np.sin(np.outer(np.arange(len(qpos)) / FPS, np.arange(1, 13)))
+    return qpos
+
+
+def with_bodies(qpos):
+    """The robot's bodies after the world's: their positions, quaternions and names."""
+    model, bodies = skeleton().model, [0, *skeleton().bodies]
+    return *body_frames(model, qpos, bodies), [model.body(body).name for body in bodies]
+
+
+def amp_frames(qpos, legs, stretch=1.0):
+    model, feet = skeleton().model, quadruped().info.feet
+    still = np.hstack([np.tile([0, 0, 0, 1, 0, 0, 0], (len(qpos), 1)), qpos[:, 7:]])
+    places, quats = body_frames(model, still, quadruped().foot_ids)
+    for leg, foot in enumerate(feet):
+        places[:, leg] += Rotation.from_quat(quats[:, leg], scalar_first=True).apply(
+            foot.spheres[0][:3]
+        )
+    parts = [qpos[:, 7:].reshape(-1, 4, 3), stretch * places]
+    rows = [qpos[:, XYZW], *(p[:, legs].reshape(-1, 12) for p in parts), np.zeros((len(qpos), 30))]
+    return json.dumps({"FrameDuration": 1 / FPS, "Frames": np.hstack(rows).tolist()})
+
+
+def test_the_bodies_of_a_file_tell_its_base_and_the_order_of_its_joints(tmp_path):
+    qpos, names = lively(), skeleton().joint_names
+    (places, quats, bodies), joints = with_bodies(qpos), qpos[:, 7:]
+    levels, few = np.arange(12).reshape(4, 3).T.ravel(), [13, 7, 1, 4]
+    world = {"body_pos_w": places, "body_quat_w": quats}
+    files = {
+        "world first": {"joint_pos": joints, **world},
+        "base among the joints": {"joint_pos": qpos, "joint_names": names, **world},
+        "breadth-first": {
+            "joint_pos": joints[:, levels],
+            **{key: poses[:, [1, *(2 + levels)]] for key, poses in world.items()},
+        },
+        "amp": {
+            "dof_positions": joints[:, ::-1],
+            "dof_names": names[::-1],
+            "body_names": [bodies[body] for body in few],
+            "body_positions": places[:, few],
+            "body_rotations": quats[:, few],
+        },
+        "qpos": {"qpos": qpos},
+    }
+    wanted = fitted(tmp_path / "plain.csv", text(table(qpos))).qpos
+    found = {"toes": fitted(tmp_path / "a.txt", amp_frames(qpos, [1, 0, 3, 2])).qpos}
+    for name, arrays in files.items():
+        np.savez(tmp_path / "a.npz", fps=FPS, **arrays)
+        found[name] = fitted(tmp_path / "a.npz").qpos
+    for name, poses in found.items():
+        np.testing.assert_allclose(poses, wanted, atol=1e-5, err_msg=name)
+
+
+def test_bodies_that_disagree_with_the_joints_are_refused(tmp_path):
+    qpos, file = lively(), tmp_path / "a.npz"
+    (places, quats, bodies), joints = with_bodies(qpos), qpos[:, 7:]
+    knees = joints[:, [0, 1, 5, 3, 4, 2, *range(6, 12)]]  # which moves no body's origin
+    taller = places[:, 1:2] + 1.2 * (places - places[:, 1:2])
+    for words, changes in {
+        "_calf' .* another order": {"joint_pos": knees},
+        "another robot. Retarget": {"body_pos_w": taller, "joint_names": skeleton().joint_names},
+        "none of its bodies": {"body_names": [f"link{n}" for n in range(14)]},
+        "bodies and their names differ: 14 and 13": {"body_names": bodies[1:]},
+    }.items():
+        arrays = {"joint_pos": joints, "body_pos_w": places, "body_quat_w": quats}
+        np.savez(file, fps=FPS, **arrays | changes)
+        with pytest.raises(UserError, match=words):
+            fitted(file)
+    local = with_bodies(np.hstack([np.tile([0, 0, 0, 1, 0, 0, 0], (61, 1)), joints]))[0][:, 1:]
+    right = gmr(dof_pos=joints, local_body_pos=local, link_body_list=bodies[1:])
+    assert fitted(tmp_path / "a.pkl", pickle.dumps(right)).length == 101
+    for words, changes in {
+        "another order": {"dof_pos": joints[:, [3, 4, 5, 0, 1, 2, *range(6, 12)]]},
+        "local_body_pos does not": {"local_body_pos": local[[0] * 61]},
+    }.items():
+        with pytest.raises(UserError, match=words):
+            fitted(tmp_path / "a.pkl", pickle.dumps(right | changes))
+    with pytest.raises(UserError, match="toe positions"):
+        fitted(tmp_path / "a.txt", amp_frames(qpos, [0, 1, 2, 3], stretch=1.3))
+
+
+def test_whatever_lies_on_the_floor_bears_load(tmp_path):
+    """On its back with one foot on the floor, a humanoid does not hang from that foot."""
+    row = np.append([0, 0, 0.1, 0, -(0.5**0.5), 0, 0.5**0.5], np.zeros(16))
+    row[13] = -0.5
+    (file := tmp_path / "lying.csv").write_text(text([row] * 20))
+    config, model = plan_of(
+        "task=imitation", "robot=humanoid", f"task.clip={file}", "task.clip_fps=30"
+    )
+    (line,), warnings = motor_report(open_scene(model, config))
+    assert "can follow" in line and not warnings
 
 
 def test_clips_of_one_name_stay_apart_and_move_to_other_ground(tmp_path):

@@ -97,8 +97,7 @@ class _ArraysOnly(pickle.Unpickler):
             return super().find_class(module, name)
         if path not in builders:
             raise UserError(
-                f"loading it would run {module}.{name}, and rlpipe runs no code from a clip. If "
-                "you trust the file, save it again with plain NumPy arrays."
+                f"loading it would run {module}.{name}, and rlpipe runs no code from a clip."
             )
         return builders[path]
 

@@ -30,6 +30,11 @@ class Skeleton:
         self.root = int(model.jnt_qposadr[own[0]])
 
     @property
+    def standing(self) -> float:
+        """The base's height in m in the default pose, or 0 if it is fixed."""
+        return float(self.model.key("home").qpos[self.root + 2]) if self.floats else 0
+
+    @property
     def addresses(self) -> list[int]:
         """The skeleton's indices in qpos, the base's first."""
         return [

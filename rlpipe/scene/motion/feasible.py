@@ -55,22 +55,22 @@ def motor_report(scene: Scene) -> tuple[list[str], list[str]]:
 def torque_shares(robot: Robot, qpos: np.ndarray, qvel: np.ndarray, qacc: np.ndarray) -> np.ndarray:
     """(frames, joints): the inverse-dynamics torques, as shares of the motors' limits.
 
-    The sole points near the floor supply the base's wrench, distributed to minimise the torques.
+    Whatever is near the floor supplies the base's wrench, distributed to minimise the torques.
     """
     model, data = copy.copy(robot.model), mujoco.MjData(robot.model)
     model.opt.disableflags |= int(mujoco.mjtDisableBit.mjDSBL_CONSTRAINT)
-    soles = [(model.body(f.body).id, np.array(s)) for f in robot.info.feet for s in f.spheres]
+    bodies, spheres = _supports(robot)
     limits, shares = np.minimum(robot.effort_limits, 1e9), []
     for data.qpos[:], data.qvel[:], data.qacc[:] in zip(qpos, qvel, qacc, strict=True):
         mujoco.mj_inverse(model, data)
         levers = motors.moments(model, data)[robot.actuator_ids][:, robot.dof_ids]
         to_shares = np.linalg.pinv(levers.T) / limits[:, None]
         needed, rows = data.qfrc_inverse.copy(), []
-        for body, sphere in soles:
-            point = geometry.to_world(data, body, sphere[:3]) - [0, 0, sphere[3]]
-            if point[2] < TOUCH_M:
-                rows.append(jacobian := np.zeros((3, model.nv)))
-                mujoco.mj_jac(model, data, jacobian, None, point, body)
+        centres = np.einsum("nij,nj->ni", data.xmat[bodies].reshape(-1, 3, 3), spheres[:, :3])
+        points = data.xpos[bodies] + centres - spheres[:, 3:] * [0, 0, 1]
+        for index in np.flatnonzero(points[:, 2] < TOUCH_M):
+            rows.append(jacobian := np.zeros((3, model.nv)))
+            mujoco.mj_jac(model, data, jacobian, None, points[index], bodies[index])
         if rows:
             pushes, base = np.vstack(rows).T, slice(robot.root[1], robot.root[1] + 6)
             matrix = np.vstack([pushes[base], to_shares @ pushes[robot.dof_ids]])
@@ -78,3 +78,15 @@ def torque_shares(robot: Robot, qpos: np.ndarray, qvel: np.ndarray, qacc: np.nda
             needed -= pushes @ np.linalg.lstsq(matrix, target, rcond=1e-6)[0]
         shares.append(np.abs(to_shares @ needed[robot.dof_ids]))
     return np.array(shares)
+
+
+def _supports(robot: Robot) -> tuple[np.ndarray, np.ndarray]:
+    """The points on which a legged robot can rest: bodies (n,), and spheres (n, 4) in those."""
+    model, home = robot.model, geometry.at_home(robot.model)
+    found = [(model.body(f.body).id, sphere) for f in robot.info.feet for sphere in f.spheres]
+    soles = {model.geom(name).id for foot in robot.info.feet for name in foot.geoms}
+    own = geometry.colliders(model, geometry.subtree(model, robot.base)) if soles else []
+    for geom in (geom for geom in own if geom not in soles):
+        body, outline = model.geom_bodyid[geom], geometry.outline(model, home, geom)
+        found += [(body, [*geometry.to_local(home, body, s[:3]), s[3]]) for s in outline]
+    return np.array([b for b, _ in found], int), np.reshape([s for _, s in found], (-1, 4))

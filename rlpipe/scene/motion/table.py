@@ -1,7 +1,9 @@
-"""Reading a table of numbers from a CSV file, as people and spreadsheets save it."""
+"""Reading a table from a CSV file, as people and spreadsheets save it."""
 
 import io
 import re
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -15,16 +17,50 @@ SHORTEN = "Cut it, lower its frame rate, or save it as npz."
 TITLE_WORDS = 7  # a line of no more words than this is never taken for a faulty header
 
 
-def read_table(file: Path) -> tuple[np.ndarray, list[str] | None]:
-    """The values (rows, columns), and the columns' names if the file has a header.
+@dataclass(frozen=True)
+class Table:
+    """The rows of data in a file, as DataFrames whose index is the line's number."""
+
+    names: list[str] | None  # of the columns, if the file has a header
+    cells: Any  # as text
+    numeric: Any  # whether each cell is a number
+
+    @property
+    def numeric_columns(self) -> list[int]:
+        """The columns that hold numbers, unlike those with remarks and empty ones."""
+        return np.flatnonzero(self.numeric.mean() > 0.5).tolist()
+
+    def numbers(self, columns: Sequence[int]) -> np.ndarray:
+        """(rows, columns): the values of some columns. Raises at the first cell that is none."""
+        for row, place in np.argwhere(~self.numeric[list(columns)].to_numpy())[:1]:
+            line, column = self.cells.index[row], columns[place]
+            cell = self.cells.at[line, column]
+            found = (
+                f"'{cell}', which is not a number" if cell else "empty, which is how NaN is saved"
+            )
+            raise UserError(f"line {line}, column {column + 1} is {found}.")
+        values = self.cells[list(columns)].replace(",", ".", regex=True)
+        return values.to_numpy(object).astype(float)
+
+
+def read_text(file: Path) -> str:
+    """The text of a UTF-8 file, up to the limit of size."""
+    if file.stat().st_size > MAX_TEXT_MB * 1e6:
+        raise UserError(f"it is over the limit of {MAX_TEXT_MB} MB for text. {SHORTEN}")
+    return file.read_text(encoding="utf-8-sig")
+
+
+def read_table(text: str) -> Table:
+    """The table in a file's text. Titles may precede it.
 
     The separator is the last line's: a semicolon, a tab, a comma or spaces, in that order. A comma
-    within a cell is a decimal mark. Titles may precede the data.
+    within a cell is a decimal mark.
     """
-    lines = _read_lines(file)
-    if not lines:
+    if not (lines := _lines(text)):
         raise UserError("it is empty.")
-    separator = next((mark for mark in ";\t," if mark in lines[max(lines)]), " ")
+    last = re.sub('"[^"]*"', "", lines[max(lines)])
+    separator = next((mark for mark in ";\t," if last.count(mark) > 1), None)
+    separator = separator or next((mark for mark in ";\t," if mark in last), " ")
     most = 1 + max(line.count(separator) for line in lines.values())
     if most > MAX_COLUMNS:
         raise UserError(f"it has over {MAX_COLUMNS:,} columns. Write one frame per line.")
@@ -40,38 +76,33 @@ def read_table(file: Path) -> tuple[np.ndarray, list[str] | None]:
         na_filter=False,
         skipinitialspace=True,
         skip_blank_lines=False,
-    ).set_axis(list(lines))
-    text = cells.replace(",", ".", regex=True)
-    numeric = text.apply(pd.to_numeric, errors="coerce").notna() | text.isin(["nan", "NaN"])
-    widths = cells.ne("").mul(np.arange(1, most + 1)).max(axis=1)  # up to the last filled cell
-    width = widths.iloc[-1]
-    # A comment may hold a few numbers, and a row of data may start with a spreadsheet's #DIV/0!.
-    data = cells.index[numeric.sum(axis=1) > np.where(cells[0].str.startswith("#"), width / 2, 0)]
-    if len(data) < 2:
+    )
+    if len(cells) != len(lines):
+        raise UserError("one of its cells has a line break, or an open quote. Remove that.")
+    cells = cells.set_axis(list(lines))
+    numeric = cells.replace(",", ".", regex=True).apply(pd.to_numeric, errors="coerce").notna()
+    numeric |= cells.isin(["nan", "NaN"])
+    counts = numeric.sum(axis=1)
+    if len(data := cells.index[counts > counts.max() / 2]) < 2:
         raise UserError("it has fewer than two rows of numbers, separated by , ; tabs or spaces.")
-    first, header = data[0], _header(cells.loc[: data[0] - 1], lines, width)
-    top = cells.loc[first].tolist()[:width]
+    first, ends = data[0], numeric.mul(np.arange(1, most + 1)).max(axis=1)
+    width = int(ends[data].median())  # up to the last number of a row
+    names, top = _header(cells.loc[: first - 1], lines, width), cells.loc[first].tolist()[:width]
     # pandas numbers the columns that have no names, and leaves the cell above its index empty.
-    if top == [*map(str, range(width))]:
+    if top in ([*map(str, range(width))], ["", *map(str, range(width - 1))]):
         first += 1
-    elif top == ["", *map(str, range(width - 1))]:
-        first, header = first + 1, top
-    faults = ~numeric.loc[first:, : width - 1]
-    if (faulty := faults.any(axis=1) | (widths.loc[first:] != width)).any():
-        line = faulty.idxmax()
-        if widths[line] not in (0, width):
-            raise UserError(f"line {line} has {widths[line]} columns, and the last has {width}.")
-        cell = cells.at[line, column := faults.loc[line].idxmax()]
-        found = f"'{cell}', which is not a number" if cell else "empty, which is how NaN is saved"
-        raise UserError(f"line {line}, column {column + 1} is {found}.")
-    return text.loc[first:, : width - 1].to_numpy(object).astype(float), header
+        numeric[0] &= bool(top[0])
+    filled = cells.ne("").sum(axis=1)
+    checked = (counts == filled) & (filled > 0) if names is None else cells.index >= first
+    uneven = ends > len(names) if names else ends != width
+    for line in cells.index[checked & uneven][:1]:
+        raise UserError(f"line {line} has {ends[line]} columns, and most have {width}.")
+    return Table(names, cells.loc[first:], numeric.loc[first:])
 
 
-def _read_lines(file: Path) -> dict[int, str]:
+def _lines(text: str) -> dict[int, str]:
     """The lines by their numbers, without blank ones and without the empty rows at the end."""
-    if file.stat().st_size > MAX_TEXT_MB * 1e6:
-        raise UserError(f"it is over the limit of {MAX_TEXT_MB} MB for text. {SHORTEN}")
-    lines = file.read_text(encoding="utf-8-sig").rstrip(" \t,;\n").split("\n", MAX_LINES)
+    lines = text.rstrip(" \t,;\n").split("\n", MAX_LINES)
     if len(lines) > MAX_LINES:
         raise UserError(f"it has over {MAX_LINES:,} lines. {SHORTEN}")
     if max(map(len, lines)) > MAX_LINE:
@@ -86,11 +117,11 @@ def _header(above: Any, lines: dict[int, str], width: int) -> list[str] | None:
     for number, row in above.iterrows():
         names = [name.strip("# ") for name in row]
         words = re.split(r"[\s,;]+", lines[number].strip("# \t,;"))  # as np.savetxt writes them
-        if names[width - 1] and not any(names[width:]):
-            headers[number] = names[:width]
-        elif len(words) == width:
-            headers[number] = words
         filled = int(np.count_nonzero(names))
+        if len(words) == width and (filled == 1 or lines[number].startswith("# ")):
+            headers[number] = words
+        elif names[width - 1] and filled > width / 2:
+            headers[number] = names[: np.flatnonzero(names)[-1] + 1]
         longest = max(longest, filled if filled > 1 else len(words))
     if len(headers) > 1:
         raise UserError(
