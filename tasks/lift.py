@@ -6,18 +6,34 @@ import numpy as np
 
 from rlpipe.env.events import Range, uniform
 from rlpipe.env.state import State
-from rlpipe.env.terms import at_episode_end
+from rlpipe.env.terms import at_episode_end, fills_ranges
 from rlpipe.errors import UserError
+from rlpipe.scene.scene import Scene
 from rlpipe.tasks import objects
 
+USUAL_HEIGHTS_M = (0.05, 0.3)
 BETWEEN_M = (0.015, 0.025)  # from the point between the pads: ready to be grasped, and not yet
 
 
-def goal_in_air(state: State, key: jax.Array, height: Range) -> jax.Array:
+def _goal_heights(scene: Scene, height: Range | None = None) -> dict[str, Range]:
+    """The goals' range of heights. Null is `USUAL_HEIGHTS_M`, as far as the workspace reaches."""
+    if not (space := scene.robots[0].info.workspace):
+        raise UserError("it is for an arm at a table. Set task.table=true.")
+    top = round(space.high[2] - space.low[2], 3)
+    if height is None:
+        height = [min(USUAL_HEIGHTS_M[0], round(0.85 * top, 3)), min(USUAL_HEIGHTS_M[1], top)]
+    if isinstance(height, list) and height[1] > top:
+        raise UserError(
+            f"height: this arm points its tool down only up to {top} m above its table. Lower it, "
+            "or set it to null."
+        )
+    return {"height": height}
+
+
+@fills_ranges(_goal_heights)
+def goal_in_air(state: State, key: jax.Array, height: Range | None = None) -> jax.Array:
     """A command that draws a point above the workspace, `height` m over the table."""
-    low, high = objects.workspace(state)
-    if isinstance(height, list) and height[1] > high[2] - low[2]:
-        raise UserError(f"height: this arm reaches only {high[2] - low[2]:.2f} m above its table.")
+    (low, high), height = objects.workspace(state), _goal_heights(state.scene, height)["height"]
     bounds = jnp.append(low[:2], low[2] + height[0]), jnp.append(high[:2], low[2] + height[1])
     return uniform(key, bounds, (3,))  # type: ignore[arg-type]
 

@@ -8,6 +8,7 @@ sizes:
   cpu: {total_steps: 2_000_000, rollout_steps: 16}
   gpu: {total_steps: 6_000_000, rollout_steps: 8, layers: [128, 128, 64]}
 robot:
+  cone: null  # pyramidal, or elliptic for a single hinged jaw, out of whose wedge the object would creep
   solver_limits: {mjx: [12, 8]}  # hard contacts need the solver to converge
   solver_tolerance: 1.0e-8  # the tolerance is relative to the scene's inertia, and the object is light
 ppo:
@@ -46,7 +47,8 @@ task:
     tool: {_target_: rlpipe.env.actions.tool_velocity, speed: 0.5, turn: 2.0, control_dt: "${task.control_dt}"}
     gripper: {_target_: rlpipe.env.actions.gripper}
   commands:
-    goal: {_target_: rlpipe.tasks.lift.goal_in_air, height: [0.05, 0.3]}
+    # In m above the table. Null is 0.05 to 0.3, or up to the top of a lower workspace.
+    goal: {_target_: rlpipe.tasks.lift.goal_in_air, height: null}
   observations:
     actor:  # all relative: an actor that sees its absolute height learns to descend, but not to lift
       last_action: {_target_: rlpipe.env.observations.last_action}

@@ -59,7 +59,7 @@ class RobotConfig(Section):
     meshes: Literal["keep", "primitives"]
     cylinders: Literal["keep", "capsules"]
     max_hull_vertices: Annotated[int, Field(ge=4)] | None
-    cone: Literal["pyramidal", "elliptic", "model"]
+    cone: Literal["pyramidal", "elliptic", "model"] | None
     integrator: Literal["implicitfast", "implicit", "euler", "rk4", "model"]
     solver_iterations: PositiveInt | Keep | None
     solver_tolerance: NonNegativeFloat | Keep

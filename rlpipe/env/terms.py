@@ -119,6 +119,16 @@ def at_episode_end(function: Function) -> Function:
     return function
 
 
+def fills_ranges(fill: Callable[..., dict[str, Any]]) -> Callable[[Function], Function]:
+    """Decorate a command with `fill(scene, **params)`, the ranges that its config leaves null."""
+
+    def mark(command: Function) -> Function:
+        command.fill_ranges = fill  # type: ignore[attr-defined]
+        return command
+
+    return mark
+
+
 def bind(key: str, term: Term, positional: int = 1) -> Bound:
     """Import a term and check its parameters. Its first `positional` arguments are rlpipe's."""
     function = import_target(key, term.target)

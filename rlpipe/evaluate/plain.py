@@ -72,6 +72,10 @@ class Export:
     def ranges(self, command: str, names: Sequence[str]) -> np.ndarray:
         """A command's ranges [low, high] as (names, 2), with curricula at their end."""
         values, keys = self.final_values, [f"task.commands.{command}.{n}" for n in names]
+        filled = self.info["command_ranges"].get(command, {})
+        values = {**values} | {
+            k: values.get(k) or filled.get(n) for k, n in zip(keys, names, strict=True)
+        }
         if missing := [key for key in keys if np.shape(values.get(key, 0)) != (2,)]:
             raise LeftOut(f"it needs the range {missing[0]}")
         return np.array([values[key] for key in keys], float)

@@ -78,7 +78,7 @@ def _axes(
     """One slider per command element, over a range from the command's parameters or `samples`."""
     if not all(getattr(term.function, "steerable", True) for term in task.commands.values()):
         return []
-    limits, axes = limits_of(task.commands), []
+    limits, axes = limits_of(task.commands, task.scene), []
     for name, size in sizes.items():
         if len(limits[name]) == size:
             axes += [Axis(LABELS.get(key, key), *ends) for key, ends in limits[name].items()]

@@ -47,7 +47,7 @@ def describe(task: BoundTask) -> dict[str, Any]:
         "joint_ranges": _limits(np.where(limited, model.jnt_range[robot.joint_ids], np.inf)),
         "torque_limits": _limits(robot.effort_limits),
         "ctrl_ranges": _limits(ctrl_limits(task)),
-        "command_ranges": limits_of(task.commands),
+        "command_ranges": limits_of(task.commands, task.scene),
         "base": info.base,
         **({"wheels": info.wheels} if info.wheels else {}),
         **(gait if info.feet else {}),

@@ -54,7 +54,7 @@ def why_unsupported(task: BoundTask, policy: Policy) -> str | None:
         return "it has each observation only once"
     if policy.algorithm.carry_size:
         return "it cannot carry a recurrent state; use network=mlp, with a history"
-    if list(limits_of(task.commands).get("velocity", {})) != list(RANGES.values()):
+    if list(limits_of(task.commands, task.scene).get("velocity", {})) != list(RANGES.values()):
         return "its only command is a velocity, with the ranges vx, vy and yaw"
     if len(task.commands) > 1:
         return "its only command is a velocity"
@@ -140,7 +140,7 @@ class Controller:
             (m.kp, m.kd) for m in held.values()
         ]
         pose = model.key("home").qpos[model.jnt_qposadr[model.actuator_trnid[ids, 0]]]
-        limits = limits_of(self.task.commands)["velocity"]
+        limits = limits_of(self.task.commands, self.task.scene)["velocity"]
         values = {
             "joint_ids_map": places,
             "step_dt": self.task.config.control_dt,

@@ -50,7 +50,7 @@ def built_model(config: Config, folder: Path) -> Description:
 
 def _key(config: Config) -> str:
     """A hash of all inputs of a build: settings, the robot's files, code and library versions."""
-    read = (*MODEL, "export", "physics.engine")
+    read = (*MODEL, "export", "physics.engine", *["task.events"] * bool(config.task.grasps))
     values = [item for item in flatten(config.to_dict()).items() if under(item[0], read)]
     files = [*locate(config.robot).parent.rglob("*"), *Path(rlpipe.__file__).parent.rglob("*.py")]
     stats = [(file, (stat := file.stat()).st_size, stat.st_ctime_ns) for file in sorted(files)]

@@ -25,7 +25,7 @@ def tune_solver(
     """Set the integrator, friction cone, time step and solver limits from the config."""
     option = spec.option
     for key, field, codes in (("integrator", "integrator", INTEGRATORS), ("cone", "cone", CONES)):
-        wanted, before = getattr(config, key), int(getattr(option, field))
+        wanted, before = getattr(config, key) or "pyramidal", int(getattr(option, field))
         if wanted != "model" and codes[wanted] != before:
             setattr(option, field, codes[wanted])
             was = {code: name for name, code in codes.items()}.get(before, before)
@@ -37,7 +37,7 @@ def tune_solver(
         "tolerance": (config.solver_tolerance, "solver_tolerance"),
         "ls_iterations": (config.line_search_iterations or line_search, "line_search_iterations"),
     }
-    if config.cone == "pyramidal":  # a large ratio suits elliptic cones only
+    if config.cone in ("pyramidal", None):  # a large ratio suits elliptic cones only
         numbers["impratio"] = (1, "cone")
     if config.solver_iterations != "model":  # PGS and CG need many iterations; MJX has no PGS
         numbers["solver"] = (int(mujoco.mjtSolver.mjSOL_NEWTON), "solver_iterations")

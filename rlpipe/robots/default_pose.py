@@ -8,6 +8,7 @@ from rlpipe.robots import adapt, geometry, reframe, stage, standing
 from rlpipe.robots.draft import Draft
 from rlpipe.robots.infer import anatomy, linkage, motors, pose, stance
 from rlpipe.robots.infer.anatomy import Parts
+from rlpipe.robots.infer.hand import find_tip
 from rlpipe.robots.load import inertia, source
 from rlpipe.robots.names import matching, names_of
 
@@ -63,7 +64,7 @@ def _raise_hand(
 ) -> tuple[str, np.ndarray]:
     """Give an arm a pose for reaching unless it has one. Returns its hand and its tool point."""
     model, data = draft.compile()
-    hand, point = anatomy.find_tip(model, model.body(base_name).id, config)
+    hand, point = find_tip(model, model.body(base_name).id, config)
     if not keyed or np.allclose(data.qpos, model.qpos0):
         ready = pose.ready_to_reach(model, data.qpos, hand, point)
         ready = pose.with_overrides(model, ready, config)

@@ -22,7 +22,7 @@ class Foot(BaseModel):
 
 
 class Gripper(BaseModel):
-    """A parallel gripper: two fingers that close on each other."""
+    """Two fingers that close on each other, of which one may be fixed to the hand."""
 
     actuators: list[str]
     opened: list[float]  # the actuators' ctrl when open
@@ -30,10 +30,11 @@ class Gripper(BaseModel):
     fingers: list[list[str]]  # each finger's geoms
     pads: list[tuple[str, list[float]]]  # each finger's body, and its contact point in that
     width: float  # between the pads, when open
+    fixed: int | None = None  # the index of the finger that does not move
 
 
 class Workspace(BaseModel):
-    """A box above the table, in the world frame, all of which the tool can reach."""
+    """A box above the table, in the world frame, which the tool reaches pointing down."""
 
     low: list[float]  # its z is the table's top
     high: list[float]

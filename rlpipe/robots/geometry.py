@@ -119,6 +119,30 @@ def outline(model: mujoco.MjModel, data: mujoco.MjData, geom: int) -> np.ndarray
     return np.column_stack([world, np.full(len(world), radius)])
 
 
+def widths(
+    model: mujoco.MjModel, data: mujoco.MjData, geoms: list[int], directions: np.ndarray
+) -> np.ndarray:
+    """The exact width in m of some geoms together, along each of the unit vectors (n, 3)."""
+
+    def farthest(geom: int, outwards: np.ndarray) -> np.ndarray:
+        local, size = outwards @ data.geom_xmat[geom].reshape(3, 3), model.geom_size[geom]
+        along, across = np.abs(local[:, 2]), np.linalg.norm(local[:, :2], axis=1)
+        kind = Geom(model.geom_type[geom])
+        if kind == Geom.mjGEOM_MESH:
+            reach = (mesh_vertices(model, model.geom_dataid[geom]) @ local.T).max(axis=0)
+        else:
+            reach = {
+                Geom.mjGEOM_SPHERE: size[0],
+                Geom.mjGEOM_CAPSULE: size[0] + size[1] * along,
+                Geom.mjGEOM_CYLINDER: size[0] * across + size[1] * along,
+                Geom.mjGEOM_ELLIPSOID: np.linalg.norm(local * size, axis=1),
+            }.get(kind, np.abs(local) @ size)
+        return outwards @ data.geom_xpos[geom] + reach
+
+    ends = [[farthest(geom, sign * directions) for geom in geoms] for sign in (1, -1)]
+    return np.max(ends, axis=1).sum(axis=0)
+
+
 def body_outline(model: mujoco.MjModel, data: mujoco.MjData, body: int) -> np.ndarray:
     """The `outline` of all colliders of a body, and of the bodies that are welded to it."""
     geoms = colliders(model, welded_to(model, body))

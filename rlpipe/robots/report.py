@@ -39,7 +39,12 @@ def describe_anatomy(robot: Robot) -> Iterator[str]:
         if (np.abs(axes[:, 1]) > 0.99).all():
             yield "No joint moves a foot sideways, so it will not follow commands of vy"
     if info.hand:
-        yield f"End effector: {np.round(info.tip, 3).tolist()} in the body '{info.hand}'"
+        data, hand = geometry.at_home(model), model.body(info.hand).id
+        frames = [(model.body(b).name, data.xpos[b]) for b in geometry.subtree(model, hand)[1:]]
+        frames += [(model.site(site).name, data.site_xpos[site]) for site in range(model.nsite)]
+        point = geometry.to_world(data, hand, np.array(info.tip))
+        at = "".join([f", at '{n}'" for n, pos in frames if np.allclose(pos, point, atol=1e-4)][:1])
+        yield f"End effector: {(np.round(info.tip, 3) + 0).tolist()} in the body '{info.hand}'{at}"
 
 
 def inferred_values(robot: Robot, config: RobotConfig, entities: Iterable[str]) -> dict[str, Any]:
@@ -77,6 +82,12 @@ def inferred_values(robot: Robot, config: RobotConfig, entities: Iterable[str]) 
     if info.feet:
         values["feet"] = [foot.body for foot in info.feet]
         values |= {key: float(getattr(info, key)) for key in GAIT}
+    values["cone"] = config.cone or ("pyramidal", "elliptic")[model.opt.cone]
+    if (
+        not config.line_search_iterations
+        and model.opt.ls_iterations != config.solver_limits["usual"][1]
+    ):
+        values["line_search_iterations"] = model.opt.ls_iterations
     values["end_effector"] = config.end_effector or info.hand
     return {key: value for key, value in values.items() if value not in (None, {}, [])}
 

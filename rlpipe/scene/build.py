@@ -49,6 +49,8 @@ def build_model(config: Config, folder: Path) -> Description:
         draft.add_home(model, data)
         if config.export.motors:
             check_motor_order(model, config.export.motors)
+        if task.grasps:
+            tabletop.seat_object(spec, agents[0], task.grasps, changes)
         if task.table:
             trial |= tabletop.try_objects(spec, agents[0], task)
         model, clip = source.compile_spec(spec), None
@@ -73,8 +75,7 @@ def _adapt_robot(
     """Adapt the robot's file, without the task's entities. Returns its agents and quick test."""
     spec, changes, own_step = draft.spec, draft.changes, draft.spec.option.timestep
     parts = pose_robot(draft, task.body, config)
-    if task.table:
-        tabletop.pose_arm(draft, parts, config)
+    table = tabletop.pose_arm(draft, parts, config) if task.table else None
     tune_physics(draft, parts, config, task.control_dt, task.whole_body)
     if parts.feet or task.table:
         timestep.keep_loops_stiff(spec, own_step, changes)
@@ -87,8 +88,8 @@ def _adapt_robot(
     agent.axes = parts.axes
     if whole_body.applies_to(agent, config):
         whole_body.collide_whole_body(draft, model, data, agent)
-    if task.table:
-        tabletop.set_up(draft, agent, config, task)
+    if table:
+        tabletop.set_up(draft, agent, table, config, task)
         model, data = draft.compile()
     draft.add_home(model, data)
     servos = config.control == "position"

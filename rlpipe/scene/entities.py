@@ -20,6 +20,7 @@ from rlpipe.robots.load import source
 from rlpipe.robots.load.bounds import MAX_FILE_MB, parse
 from rlpipe.robots.load.urdf import stage_mesh
 from rlpipe.robots.names import some
+from rlpipe.scene import convex
 
 ANYTHING = 1 | ROBOT_BIT
 HULL_VERTICES = 64
@@ -45,9 +46,12 @@ def add_entities(
         if entity.shape:
             _add_geom(body, str(entity.shape)).size = [*entity.size, 0, 0][:3]
         elif entity.is_mesh:
-            _add_mesh(spec, body, entity, scratch / name, changes)
+            _add_mesh(spec, body, entity, scratch / name)
         else:
             _add_file(spec, body, entity, robot, scratch / name, changes)
+        is_object = entity.is_mesh or (entity.path and not entity.attach_to)
+        if is_object:
+            convex.weigh_exactly(spec, body, changes)
         _set_material(spec, body, entity)
         body.mocap = motion == "mocap"
         if motion == "free":
@@ -58,7 +62,12 @@ def add_entities(
                 geom.contype = geom.conaffinity = 0
             elif (geom.contype or geom.conaffinity) and not entity.attach_to:
                 geom.contype, geom.conaffinity = geom.contype | 1, geom.conaffinity | ANYTHING
+        if is_object and not entity.convex:
+            convex.decompose(spec, body, changes)
         where = f"attached to {entity.attach_to}" if entity.attach_to else motion
+        if motion == "free" or entity.attach_to:
+            mass = source.compile_spec(spec).body(name).subtreemass[0]
+            where += f", of {1e3 * mass:.3g} g" if mass < 0.9995 else f", of {mass:.4g} kg"
         changes.append(f"Added '{name}', {where} ({key}).")
 
 
@@ -131,9 +140,7 @@ def _file_of(entity: Entity, name: str) -> Path:
     return file.resolve()
 
 
-def _add_mesh(
-    spec: mujoco.MjSpec, body: mujoco.MjsBody, entity: Entity, stem: Path, changes: list[str]
-) -> None:
+def _add_mesh(spec: mujoco.MjSpec, body: mujoco.MjsBody, entity: Entity, stem: Path) -> None:
     file, key = _file_of(entity, body.name), f"task.scene.{body.name}.path"
     if file.stat().st_size > MAX_FILE_MB * 1e6:
         raise UserError(f"{key}: {file} is over the limit of {MAX_FILE_MB} MB.")
@@ -142,7 +149,6 @@ def _add_mesh(
     mesh = spec.add_mesh(name=f"{body.name}_mesh", file=str(readable))
     mesh.scale, mesh.maxhullvert = [entity.scale or 1] * 3, HULL_VERTICES
     _add_geom(body, "mesh").meshname = mesh.name
-    changes.append(f"{file.name} collides as its convex hull, of up to {HULL_VERTICES} vertices.")
 
 
 def _set_material(spec: mujoco.MjSpec, body: mujoco.MjsBody, entity: Entity) -> None:

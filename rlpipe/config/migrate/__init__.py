@@ -110,7 +110,9 @@ ADDED: dict[int, Values] = {
 RETUNED: dict[int, dict[str, list[Any]]] = {
     3: {
         "robot.collisions": ["feet", "floor", "all"],
+        "robot.cone": ["pyramidal"],
         "robot.damping": ["model"],
+        "rlpipe.tasks.lift.goal_in_air:height": [[0.05, 0.3]],
         "robot.self_collisions": [False, True],
         "task.collisions": ["floor", "all"],
     }

@@ -7,7 +7,7 @@ from pydantic import BeforeValidator, Field, PositiveFloat, model_validator
 from rlpipe.config.sections.base import Name, NoNulls, Section, Share
 
 SIZES = {"sphere": 1, "capsule": 2, "cylinder": 2, "box": 3, "ellipsoid": 3}
-MESHES = (".stl", ".obj", ".ply", ".glb", ".dae")
+MESHES = (".stl", ".obj", ".ply", ".glb", ".dae", ".msh")
 
 
 class Entity(Section):
@@ -29,6 +29,7 @@ class Entity(Section):
     scale: PositiveFloat | None = None
     centred: bool = False
     hard: bool = False
+    convex: bool = False
 
     @property
     def is_free(self) -> bool:

@@ -207,7 +207,7 @@ class Task(Section):
         if self.grasps and not (self.table and held and held.is_free):
             raise ValueError("grasps names a free entity of task.scene, in a task with table: true")
         if isinstance(self.clip_fps, list) and len(self.clip_fps) != len(self.clip or []):
-            raise ValueError("clip_fps is one number, or a list with one for each file of clip")
+            raise ValueError("clip_fps is one number, or a list with one for each entry of clip")
         return self
 
     @model_validator(mode="after")

@@ -14,6 +14,7 @@ from rlpipe.env.state import State
 from rlpipe.env.task.episode import next_keys, require_same_shapes, select
 from rlpipe.env.terms import Bound, Overrides
 from rlpipe.errors import UserError
+from rlpipe.scene.scene import Scene
 
 STEERED = "steered by"  # an override (whether, value) under a command's key, from a viewer
 
@@ -43,21 +44,21 @@ def with_memory(draw: Callable[..., tuple[jax.Array, Any]]) -> Any:
     return command
 
 
-def limits_of(commands: Mapping[str, Bound]) -> dict[str, dict[str, list[float]]]:
+def limits_of(commands: Mapping[str, Bound], scene: Scene) -> dict[str, dict[str, list[float]]]:
     """For each command, the parameters that are a range [low, high], in the signature's order."""
 
     def is_range(value: Any) -> bool:
         pair = isinstance(value, list) and len(value) == 2
         return pair and all(isinstance(end, int | float) for end in value) and value[0] <= value[1]
 
-    return {
-        name: {
-            key: [float(end) for end in term.config.params[key]]
-            for key in inspect.signature(term.function).parameters
-            if is_range(term.config.params.get(key))
-        }
-        for name, term in commands.items()
-    }
+    def ranges(term: Bound) -> dict[str, list[float]]:
+        params = term.config.params
+        if fill := getattr(term.function, "fill_ranges", None):
+            params |= fill(scene, **params)
+        keys = [key for key in inspect.signature(term.function).parameters if key in params]
+        return {key: [float(end) for end in params[key]] for key in keys if is_range(params[key])}
+
+    return {name: ranges(term) for name, term in commands.items()}
 
 
 def draw_commands(

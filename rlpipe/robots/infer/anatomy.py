@@ -1,6 +1,5 @@
-"""Finding base, feet and end effector from a model's structure."""
+"""Finding the base and the feet from a model's structure."""
 
-import re
 from typing import NamedTuple
 
 import mujoco
@@ -11,7 +10,6 @@ from rlpipe.errors import UserError
 from rlpipe.robots import geometry
 from rlpipe.robots.geometry import welded_to
 from rlpipe.robots.infer import limbs, linkage
-from rlpipe.robots.infer.limbs import limb_ends
 from rlpipe.robots.names import matching, names_of
 
 SOLE_M = 0.01  # colliders that come this close to a foot's lowest point belong to its sole
@@ -136,43 +134,3 @@ def gait_offsets(places: np.ndarray) -> list[float]:
     left = places[:, 1] > places[:, 1].mean()
     ahead = [np.sum((left == left[i]) & (places[:, 0] > x)) for i, x in enumerate(places[:, 0])]
     return [float((rank + side) % 2 / 2) for rank, side in zip(ahead, left, strict=True)]
-
-
-def find_tip(model: mujoco.MjModel, base: int, config: RobotConfig) -> tuple[int, np.ndarray]:
-    """An arm's end effector, and the tool point in its frame.
-
-    Without `robot.end_effector`, it is the last body before the chain ends or forks into fingers.
-    """
-    if config.end_effector:
-        sites = names_of(model, "site")
-        names = [*sites, *names_of(model, "body")]
-        name = matching([config.end_effector], names, "robot.end_effector")[0]
-        if name in sites:
-            return int(model.site(name).bodyid[0]), model.site(name).pos.copy()
-        hand = model.body(name).id
-    else:
-        depths = {end: len(geometry.joints_to(model, end)) for end in limb_ends(model, base)}
-        fingers = [end for end, depth in depths.items() if depth >= max(depths.values()) - 2]
-        chains = [set(geometry.ancestry(model, end)) for end in fingers]
-        hand = max(set.intersection(*chains)) if chains else base
-    if len(geometry.joints_to(model, hand)) < 2:
-        raise UserError(
-            "Found no arm: there is no single chain of two or more joints that ends in a hand. "
-            "Set robot.end_effector=SITE_OR_BODY. For a legged robot, use task=walking."
-        )
-    data = geometry.posed(model, model.qpos0)
-    return hand, geometry.to_local(data, hand, _tool_point(model, data, hand))
-
-
-def _tool_point(model: mujoco.MjModel, data: mujoco.MjData, hand: int) -> np.ndarray:
-    """A site that is named like a tool point, or else the fingertips' middle; world frame."""
-    bodies = geometry.subtree(model, hand)
-    for site in np.flatnonzero(np.isin(model.site_bodyid, welded_to(model, hand))):
-        if re.search(r"tip|tcp|pinch|grasp|attach|gripper|(^|_)ee", model.site(site).name):
-            return data.site_xpos[site]
-    ends = [body for body in bodies if body not in model.body_parentid[bodies]]
-    centres = data.geom_xpos[np.isin(model.geom_bodyid, ends)]
-    if not len(centres):
-        return data.xpos[ends].mean(axis=0)
-    distances = np.linalg.norm(centres - data.xpos[hand], axis=1)
-    return centres[distances > 0.8 * distances.max() - 1e-9].mean(axis=0)

@@ -1,4 +1,4 @@
-"""Finding a parallel gripper, by moving the motors beyond the hand and watching what follows."""
+"""Finding a gripper, by moving the motors beyond the hand and watching what follows."""
 
 import copy
 from typing import NamedTuple
@@ -6,9 +6,11 @@ from typing import NamedTuple
 import mujoco
 import numpy as np
 
+from rlpipe.config.schema import RobotConfig
 from rlpipe.errors import UserError
 from rlpipe.robots import geometry
 from rlpipe.robots.description import Gripper
+from rlpipe.robots.geometry import welded_to
 from rlpipe.robots.infer import motors
 from rlpipe.robots.names import some
 
@@ -18,6 +20,9 @@ LEAST_STROKE_M = 0.004
 SPEED = 0.15  # m/s, of a sliding finger without a load
 USUAL_FORCE = 20.0  # N
 FULL_FORCE_M = 0.01  # a finger's servo pushes with all its force when it is this far off
+WIDEST = np.pi / 3  # rad that a single hinged jaw opens; beyond that it no longer faces the other
+IMPRATIO = 50
+LINE_SEARCH = 50  # iterations. With the usual 8, an elliptic cone shoots objects out of the jaws
 HELD = 1e4  # an armature that keeps the arm still
 
 
@@ -40,67 +45,116 @@ def finger_joints(model: mujoco.MjModel, hand: int) -> list[int]:
 def gear_down(
     spec: mujoco.MjSpec, model: mujoco.MjModel, data: mujoco.MjData, hand: int, changes: list[str]
 ) -> None:
-    """Give sliding fingers the speed and inertia of a geared drive. Bare ones would slam shut."""
+    """Give sliding fingers, or a single jaw, the speed and inertia of a geared drive.
+
+    Bare ones would slam shut.
+    """
     joints = finger_joints(model, hand)
-    slides = [j for j in joints if model.jnt_type[j] == int(geometry.Joint.mjJNT_SLIDE)]
+    slides = [j for j in joints if len(joints) == 1 or not geometry.is_hinge(model, j)]
+    radius = _lever(model, data, slides[0]) if slides else 1  # m at the fingertip, per unit
+    speed = SPEED * (2 if len(joints) == 1 else 1)
     drives = [motor for motor in motors.find_motors(model, data) if motor.joint in slides]
     force = 0.0
     for joint, actuator, ratio in drives:
         limit = abs(ratio or 1) * motors.effort_limit(model, joint, actuator)
         own, lever = spec.actuator(model.actuator(actuator).name), model.actuator_gear[actuator, 0]
         if limit == np.inf:
-            limit, bound = USUAL_FORCE, USUAL_FORCE / abs(ratio or lever)
+            limit = USUAL_FORCE * radius
+            bound = limit / abs(ratio or lever)
             own.forcelimited, own.forcerange = 1, [-bound, bound]
         if motors.is_servo(model, actuator):
-            kp = max(own.gainprm[0], limit / FULL_FORCE_M / (ratio or 1) ** 2)
+            kp = max(own.gainprm[0], limit * radius / FULL_FORCE_M / (ratio or 1) ** 2)
             own.gainprm[0], own.biasprm[1] = kp, -kp
         force += limit * (1 if ratio is None else len(slides))
-    damping = float(f"{force / max(len(slides), 1) / SPEED:.2g}")
+    damping = float(f"{force / max(len(slides), 1) * radius / speed:.2g}")
     bare = [j for j in slides if model.dof_damping[model.jnt_dofadr[j]] < damping]
     for joint in (spec.joint(model.joint(j).name) for j in bare):
         joint.damping = np.eye(len(joint.damping))[0] * damping
         joint.armature = max(joint.armature, 2 * damping * model.opt.timestep)
     if bare:
         changes.append(
-            f"The fingers {some(model.joint(j).name for j in bare)} get the gain, damping and "
-            f"inertia of a geared drive: {force:.3g} N in all move them at {SPEED} m/s "
-            "(robot.effort_limit)."
+            f"The fingers get the gain, damping and inertia of a geared drive, at "
+            f"{some(model.joint(j).name for j in bare)}: {force / radius:.3g} N in all move them "
+            f"at {speed} m/s (robot.effort_limit)."
         )
+
+
+def stop_creep(
+    spec: mujoco.MjSpec, model: mujoco.MjModel, hand: int, robot: RobotConfig, changes: list[str]
+) -> None:
+    """Stiffen friction for a single hinged jaw, unless `robot.cone` asks for another than elliptic.
+
+    Such jaws form a wedge, and MuJoCo's soft friction lets what they squeeze creep out of it.
+    """
+    joints = finger_joints(model, hand)
+    hinged = len(joints) == 1 and geometry.is_hinge(model, joints[0])
+    if hinged and robot.cone in (None, "elliptic"):
+        if robot.line_search_iterations is None:
+            spec.option.ls_iterations = LINE_SEARCH
+        spec.option.cone = mujoco.mjtCone.mjCONE_ELLIPTIC
+        spec.option.impratio = max(spec.option.impratio, IMPRATIO)
+        changes.append(
+            f"Friction has an elliptic cone and an impratio of {spec.option.impratio:g}, so that "
+            "nothing creeps out of the hinged jaw; ls_iterations is "
+            f"{spec.option.ls_iterations} (robot.cone, robot.line_search_iterations)."
+        )
+
+
+def _lever(model: mujoco.MjModel, data: mujoco.MjData, joint: int) -> float:
+    """How far in m a finger's tip moves per unit of its joint."""
+    body = model.jnt_bodyid[joint]
+    if not (geometry.is_hinge(model, joint) and geometry.colliders(model, welded_to(model, body))):
+        return 1
+    offsets = geometry.body_outline(model, data, body)[:, :3] - data.xanchor[joint]
+    return max(float(np.linalg.norm(np.cross(offsets, data.xaxis[joint]), axis=1).max()), PAD_M)
 
 
 def find_gripper(
     model: mujoco.MjModel, data: mujoco.MjData, tool: Tool
 ) -> tuple[Gripper, Tool] | None:
-    """The gripper, and the tool with its point between the pads. None if no fingers close."""
+    """The gripper, and the tool with its point between the pads or on the fixed one.
+
+    None if no fingers close.
+    """
     hand = model.body(tool.hand).id
     joints = finger_joints(model, hand)
     pulls = motors.moments(model, data)[:, geometry.dofs(model, joints)]
     actuators = np.flatnonzero(pulls.any(axis=1)).tolist()
     moving = np.flatnonzero(np.isin(model.body_weldid, model.jnt_bodyid[joints])).tolist()
     geoms = np.array(geometry.colliders(model, moving), int)
-    if not actuators or len(geoms) < 2:
+    if not (actuators and len(geoms)):
         return None
     ends = np.array([_ctrl_range(model, data, actuator, joints) for actuator in actuators])
 
+    def pose(ctrl: np.ndarray) -> mujoco.MjData:
+        return settled(model, data.qpos, hand, dict(zip(actuators, ctrl, strict=True)))
+
     def places(ctrl: np.ndarray) -> np.ndarray:
-        posed = settled(model, data.qpos, hand, dict(zip(actuators, ctrl, strict=True)))
-        return geometry.to_local(posed, hand, posed.geom_xpos[geoms])
+        return geometry.to_local(posed := pose(ctrl), hand, posed.geom_xpos[geoms])
+
+    def gap(ctrl: np.ndarray) -> float:
+        if len(joints) == 1:
+            return float(np.linalg.norm(places(ctrl).mean(axis=0) - tool.point))
+        return float(places(ctrl).var(axis=0).sum())
 
     for row, own in enumerate(np.eye(len(ends), dtype=bool)):  # closed first, then open
-        low, high = (places(np.where(own, end, ends.mean(1))).var(axis=0).sum() for end in ends.T)
+        low, high = (gap(np.where(own, end, ends.mean(axis=1))) for end in ends.T)
         ends[row] = ends[row] if low < high else ends[row, ::-1]
+    if len(joints) == 1 and geometry.is_hinge(model, joints[0]):
+        swing = np.ptp([pose(end).joint(joints[0]).qpos for end in ends.T])
+        if swing > WIDEST and motors.is_servo(model, actuators[0]):
+            ends[:, 1] = ends[:, 0] + (ends[:, 1] - ends[:, 0]) * WIDEST / swing
     stroke = places(ends[:, 1]) - places(ends[:, 0])
     stroke -= np.outer(stroke @ tool.approach, tool.approach)
     across = np.linalg.svd(stroke)[2][0]
     across *= np.sign(across[np.abs(across).argmax()])
+    tool, half, wide = tool._replace(across=across), pose(ends.mean(axis=1)), pose(ends[:, 1])
     sides = [geoms[sign * stroke @ across > LEAST_STROKE_M / 4] for sign in (1, -1)]
-    if not all(map(len, sides)) or np.ptp(stroke @ across) < LEAST_STROKE_M:
+    fixed = int(np.sum(stroke @ across) > 0) if len(joints) == 1 else None
+    if fixed is not None:
+        sides[1 - fixed], sides[fixed] = geoms, _fixed_finger(model, pose(ends[:, 0]), geoms, tool)
+    if not all(map(len, sides)) or np.ptp([0, *stroke @ across]) < LEAST_STROKE_M:
         return None
-    tool = tool._replace(across=across)
-    half, wide = (
-        settled(model, data.qpos, hand, dict(zip(actuators, ctrl, strict=True)))
-        for ctrl in (ends.mean(axis=1), ends[:, 1])
-    )
     pads = [_pad(model, half, side, tool, sign) for side, sign in zip(sides, (1, -1), strict=True)]
 
     def in_hand(posed: mujoco.MjData) -> np.ndarray:
@@ -114,8 +168,27 @@ def find_gripper(
         fingers=[[model.geom(geom).name for geom in side] for side in sides],
         pads=[(model.body(body).name, point.round(5).tolist()) for body, point in pads],
         width=round(float(np.ptp(in_hand(wide) @ across)), 4),
+        fixed=fixed,
     )
-    return gripper, tool._replace(point=in_hand(half).mean(axis=0).round(5))
+    point = in_hand(half).mean(axis=0) if fixed is None else in_hand(half)[fixed]
+    if fixed is not None and np.linalg.norm(point - tool.point) < PAD_M:
+        point = tool.point  # such as a frame that the file marks on that jaw
+    return gripper, tool._replace(point=point.round(5))
+
+
+def _fixed_finger(
+    model: mujoco.MjModel, closed: mujoco.MjData, jaw: np.ndarray, tool: Tool
+) -> np.ndarray:
+    """The hand's colliders that reach along the outer half of the moving `jaw`'s geoms."""
+    hand = model.body(tool.hand).id
+
+    def depths(geom: int) -> np.ndarray:
+        spheres = geometry.outline(model, closed, geom)
+        return geometry.to_local(closed, hand, spheres[:, :3]) @ tool.approach + spheres[:, 3]
+
+    along = np.concatenate([depths(geom) for geom in jaw])
+    solid = geometry.colliders(model, welded_to(model, hand))
+    return np.array([g for g in solid if depths(g).max() > (along.min() + along.max()) / 2], int)
 
 
 def settled(

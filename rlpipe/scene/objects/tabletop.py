@@ -13,27 +13,41 @@ from rlpipe.errors import UserError
 from rlpipe.robots import geometry, stage
 from rlpipe.robots.description import Agent, Workspace
 from rlpipe.robots.draft import Draft
-from rlpipe.robots.geometry import Geom
 from rlpipe.robots.infer import rotors
 from rlpipe.robots.infer.anatomy import Parts
 from rlpipe.robots.infer.pose import with_overrides
 from rlpipe.robots.names import names_of
 from rlpipe.scene.objects import gripper as grippers
-from rlpipe.scene.objects.grasp_trial import HOLDS, grasp_fault
+from rlpipe.scene.objects.grasp_trial import FACTORS, HOLDS, beside_fixed_jaw, grasp_fault
 from rlpipe.scene.objects.gripper import Tool
+from rlpipe.scene.objects.table import Table, add_table, find_benches, lay_floor
 from rlpipe.scene.objects.workspace import find_workspace
 
-BORDER_M, HEIGHT_M = 0.25, 0.7  # of the table around the workspace; above the room's floor
 CLEAR = "nothing is in the way of its objects"
 PLACES = 12  # start positions that are tried along each side of the workspace
 OVERLAP_M = 0.002  # an object that penetrates deeper is inside something
-WOOD, STEEL, ROOM = (0.82, 0.69, 0.5, 1), (0.25, 0.27, 0.3, 1), (0.56, 0.62, 0.69, 1)
+VARY = "rlpipe.tasks.objects.vary"  # the event that scales the object
 
 
-def pose_arm(draft: Draft, parts: Parts, config: RobotConfig) -> None:
-    """Point the tool down at the table, so that the servos are derived in the working pose."""
+def pose_arm(draft: Draft, parts: Parts, config: RobotConfig) -> Table:
+    """Find the table, and point the tool down at it, so that servos are derived in that pose.
+
+    It is a bench of the file that the arm reaches, or else its floor, or a plane through its base.
+    """
     assert parts.hand
-    _point_down(draft, parts.base, _estimate_tool(draft, *parts.hand), config)
+    tool, (model, data) = _estimate_tool(draft, *parts.hand), draft.compile()
+    floor, joints = (
+        stage.find_floor(draft.spec),
+        geometry.joints_to(model, model.body(tool.hand).id),
+    )
+    level = data.geom(floor.name).xpos[2] if floor else data.body(parts.base).xpos[2]
+    benches = find_benches(model, data, below=data.xanchor[joints, 2].max())
+    tables = [*(bench for bench in benches if not floor or bench.top > level), Table(float(level))]
+    if not floor:
+        stage.add_floor(draft.spec, min(table.top for table in tables), [], "table")
+    table, _ = _point_down(draft, tool, tables, config)
+    lay_floor(draft, table, room=bool(floor))
+    return table
 
 
 def _estimate_tool(draft: Draft, hand: str, point: np.ndarray) -> Tool:
@@ -62,21 +76,23 @@ def _estimate_tool(draft: Draft, hand: str, point: np.ndarray) -> Tool:
     return Tool(hand, point, away, np.linalg.svd(away[None])[2][1])
 
 
-def _point_down(draft: Draft, base: str, tool: Tool, config: RobotConfig) -> Workspace:
-    """Pose the arm with its tool above the workspace. The table's top is the floor."""
+def _point_down(
+    draft: Draft, tool: Tool, tables: list[Table], config: RobotConfig
+) -> tuple[Table, Workspace]:
+    """Pose the arm with its tool above a workspace, on the first of the tables that has one."""
     model, data = draft.compile()
-    if floor := stage.find_floor(draft.spec):
-        top = data.geom(floor.name).xpos[2]
-    else:
-        top = data.body(base).xpos[2]
-        stage.add_floor(draft.spec, top, [], "table")
-        model, data = draft.compile()
-    workspace, qpos = find_workspace(model, data.qpos, tool, top, config.forward)
-    draft.set_pose(model, with_overrides(model, qpos, config))
-    return workspace
+    for table in tables:
+        if found := find_workspace(model, data.qpos, tool, table, config.forward):
+            draft.set_pose(model, with_overrides(model, found[1], config))
+            return table, found[0]
+    raise UserError(
+        f"The arm cannot point its tool '{tool.hand}' down at the table, whose top is at z = "
+        f"{tables[-1].top:g}. Check the joints' ranges, that the file's z is up, and that no floor "
+        "in it lies far below the arm. Or set robot.end_effector or robot.forward."
+    )
 
 
-def set_up(draft: Draft, agent: Agent, robot: RobotConfig, task: Task) -> None:
+def set_up(draft: Draft, agent: Agent, table: Table, robot: RobotConfig, task: Task) -> None:
     """Fill in the agent's gripper, tool and workspace, once its servos are in place."""
     spec, (model, data) = draft.spec, draft.compile()
     tool = _estimate_tool(draft, str(agent.hand), np.array(agent.tip))
@@ -85,6 +101,8 @@ def set_up(draft: Draft, agent: Agent, robot: RobotConfig, task: Task) -> None:
     if found := grippers.find_gripper(model, data, tool):
         gripper, tool = found
         agent.gripper, ctrl = gripper, gripper.opened if task.grasps else gripper.closed
+        if task.grasps:
+            grippers.stop_creep(spec, model, model.body(tool.hand).id, robot, draft.changes)
         draft.controls |= dict(zip(gripper.actuators, ctrl, strict=True))
         ids = {model.actuator(name).id: draft.controls[name] for name in gripper.actuators}
         draft.set_pose(
@@ -93,20 +111,21 @@ def set_up(draft: Draft, agent: Agent, robot: RobotConfig, task: Task) -> None:
     elif task.grasps:
         raise UserError(
             f"task={task.name} needs a gripper, and found none beyond the body "
-            f"'{tool.hand}': two fingers with colliders, which a motor closes on each other. Set "
+            f"'{tool.hand}': two fingers with colliders, of which a motor moves one or both. Set "
             "robot.end_effector to the body that carries them. The built-in arm with a gripper is "
             "robot=arm_gripper."
         )
     if robot.end_effector in names_of(model, "site"):
         tool = tool._replace(point=np.array(agent.tip))
     agent.tip, agent.tool_axes = tool.point.tolist(), np.round(tool[2:], 6).tolist()
-    agent.workspace = _point_down(draft, agent.base, tool, robot)
+    _, agent.workspace = _point_down(draft, tool, [table], robot)
     if robot.armature is None:
         rotors.add_grasping_armature(spec, *draft.compile(), agent.joints, draft.changes)
     for body in geometry.subtree(model, model.body(agent.base).id):
         spec.body(model.body(body).name).gravcomp = 1
     draft.changes.append("The arm's weight is compensated, as its controller would do.")
-    _add_table(draft, agent)
+    if not table.bench:
+        add_table(draft, agent.base, agent.workspace)
 
 
 def on_table(entities: Mapping[str, Entity], agent: Agent) -> dict[str, Entity]:
@@ -131,20 +150,36 @@ def set_down(spec: mujoco.MjSpec, entities: Mapping[str, Entity], agent: Agent) 
         spec.body(name).pos[2] += spec.body(name).pos[2] - bottom
 
 
+def seat_object(spec: mujoco.MjSpec, agent: Agent, name: str, changes: list[str]) -> None:
+    """Move the tool point from a fixed jaw to where the centre of the grasped entity will be."""
+    if agent.gripper and agent.gripper.fixed is not None:
+        seat = beside_fixed_jaw(spec.compile(), agent, name)
+        changes.append(
+            f"The tool point is {100 * np.linalg.norm(seat - agent.tip):.1f} cm from the fixed "
+            f"jaw, where the centre of '{name}' is when it is grasped."
+        )
+        agent.tip = seat.round(5).tolist()
+
+
 def try_objects(spec: mujoco.MjSpec, agent: Agent, task: Task) -> dict[str, str | None]:
     """The quick test's checks of the objects on the table, in the form of `Description.trial`."""
     faults = {}
     if task.scene:
         faults[CLEAR] = _obstruction(spec.compile(), task.scene, agent)
     if task.grasps:
-        faults[HOLDS] = grasp_fault(spec.compile(), agent, task.grasps)
+        events = [term.params for term in task.events.values() if term.target == VARY]
+        factors = {key: event[key] for event in events for key in FACTORS if event.get(key)}
+        faults[HOLDS] = grasp_fault(spec.compile(), agent, task.grasps, factors)
     return faults
 
 
 def describe_tool(agent: Agent) -> Iterator[str]:
     """The lines of `rlpipe check` on the gripper and the workspace, if the robot has them."""
     if gripper := agent.gripper:
-        fingers = " and ".join(body for body, _ in gripper.pads)
+        fingers = " and ".join(
+            f"{body} (fixed)" if index == gripper.fixed else body
+            for index, (body, _) in enumerate(gripper.pads)
+        )
         yield (
             f"Gripper: the fingers {fingers} open to {100 * gripper.width:.1f} cm, with one "
             f"action for {', '.join(gripper.actuators)}"
@@ -174,8 +209,8 @@ def _obstruction(model: mujoco.MjModel, entities: Mapping[str, Entity], agent: A
                 return (
                     f"'{name}', of {size} m, would start inside '{model.geom(hit[0]).name}' of the "
                     f"body '{model.body(model.geom_bodyid[hit[0]]).name}'. Make it smaller (task."
-                    f"scene.{name}.scale=0.001 for a mesh in mm). Or take a bench out of the "
-                    "robot's file, and its floor too: the table's top is then at the arm's base."
+                    f"scene.{name}.scale=0.001 for a mesh in mm). Or move what is in the way, or "
+                    "the workspace with robot.forward."
                 )
     return None
 
@@ -186,28 +221,3 @@ def _placed_names(entities: Mapping[str, Entity]) -> list[str]:
 
 def _needs_placing(entity: Entity) -> bool:
     return entity.pos is None and entity.is_free
-
-
-def _add_table(draft: Draft, agent: Agent) -> None:
-    """Add a table that is only visual. The plane stays the collider, as the cheapest shape."""
-    spec, (_, data), space = draft.spec, draft.compile(), agent.workspace
-    floor = stage.find_floor(spec)
-    assert space and floor
-    base, top = data.body(agent.base).xpos[:2], space.low[2]
-    low = np.minimum(np.array(space.low[:2]) - BORDER_M, base - 0.15)
-    high = np.maximum(np.array(space.high[:2]) + BORDER_M, base + 0.15)
-    centre, half = (low + high) / 2, (high - low) / 2
-    floor.pos, floor.size, floor.material, floor.rgba = [*centre, top], [*half, 0.1], "", WOOD
-    boxes = [((*centre, top - 0.021), (*half, 0.02), WOOD)]
-    boxes.append(((*centre, top - HEIGHT_M), (6, 6, 0.01), ROOM))
-    for corner in ((-1, -1), (-1, 1), (1, -1), (1, 1)):
-        place = (*(centre + (half - 0.05) * corner), top - HEIGHT_M / 2 - 0.02)
-        boxes.append((place, (0.02, 0.02, HEIGHT_M / 2 - 0.02), STEEL))
-    for number, (pos, size, rgba) in enumerate(boxes):
-        box = spec.worldbody.add_geom(name=f"rlpipe_table_{number}", type=Geom.mjGEOM_BOX)
-        box.pos, box.size, box.rgba, box.material, box.meshname = pos, size, rgba, "", ""
-        box.contype = box.conaffinity = box.group = 0
-    draft.changes.append(
-        f"The plane '{floor.name}' at z = {top:.3g} is the top of a table, of {2 * half[0]:.2f} x "
-        f"{2 * half[1]:.2f} m."
-    )
