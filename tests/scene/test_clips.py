@@ -230,7 +230,7 @@ def test_a_column_of_times_gives_the_rate_and_bridges_lost_frames(tmp_path):
 
 def test_a_folder_gives_its_clips_by_name(tmp_path):
     (tmp_path / "LICENSE.txt").write_text("Free to use.")
-    with pytest.raises(UserError, match="holds no .csv"):
+    with pytest.raises(UserError, match=r"holds no \.csv"):
         fitted(tmp_path)
     (tmp_path / "b.CSV").write_text(text(table()))
     (tmp_path / "._a.npz").write_text("what macOS leaves")

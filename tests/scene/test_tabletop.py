@@ -126,7 +126,8 @@ def test_an_arm_with_a_single_jaw_pushes_with_that_jaw_closed(tmp_path):
 def test_the_goals_of_a_stiff_wrist_are_where_it_can_point_down(tmp_path):
     description, scene, _ = desk_arm(tmp_path, "task=lift", pitch=1.3)
     agent, (low, high) = description.agents[0], _goal_heights(scene)["height"]
-    assert 0.04 < low < high == agent.workspace.high[2] < 0.09
+    highest = 0.1 + 0.17 - 0.17 * np.sin(np.pi / 2 - 1.3) - 0.11  # with the upper arm upright
+    assert 0.04 < low < high == agent.workspace.high[2] == pytest.approx(highest - 0.02, abs=0.02)
     tool = Tool(agent.hand, np.array(agent.tip), *np.array(agent.tool_axes))
     arm = Arm(scene.model, scene.model.key("home").qpos, tool, margin=0)
     for corner in itertools.product(*zip(agent.workspace.low, agent.workspace.high, strict=True)):

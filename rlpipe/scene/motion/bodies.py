@@ -82,6 +82,7 @@ def agree_with_toes(recording: Recording, skeleton: Skeleton, robot: Robot) -> R
     for leg, index in zip(legs, own, strict=True):
         joints[:, leg] = recording.joints[:, 3 * index : 3 * index + 3]
     positions, rotations = _robot_poses(joints, skeleton, feet)
+    assert rotations is not None
     soles = np.array([np.mean(foot.spheres, axis=0)[:3] for foot in robot.info.feet])
     positions += np.einsum("fbij,bj->fbi", rotations, soles)
     gap = np.linalg.norm(positions - toes[:, own], axis=2).mean(axis=0).max()
@@ -176,9 +177,9 @@ def _worst_gap(ours: Poses, theirs: Poses, bodies: Bodies, skeleton: Skeleton) -
     used = np.flatnonzero(bodies.positions.any(axis=(0, 2)) | (not bodies.in_world))
     if len(pairs) < min(len(jointed), len(used)) / 2:
         if len(used) >= len(jointed):
-            pairs = [(a, gaps[a].argmin()) for a in jointed]
+            pairs = [(a, int(gaps[a].argmin())) for a in jointed]
         else:  # the file has only some of the bodies
-            pairs = [(gaps[:, b].argmin(), b) for b in used]
+            pairs = [(gaps[:, b].argmin(), int(b)) for b in used]
     found = [(float(gaps[a, b]), model.body(skeleton.bodies[a]).name) for a, b in pairs]
     return max(found, default=(0.0, ""))
 
