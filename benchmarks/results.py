@@ -44,6 +44,13 @@ IMITATED = {
     "dance": ("J_ShortDance16_JazzWalk.csv", "task.clip_fps=60", "total_steps=4.5e6"),
     "jump": ("M_ShortMove15.csv", "task.clip_fps=60", "total_steps=3e6", "schedules={}"),
 }
+FOUR_CLIPS = {
+    "0807_yanjie_walk_001.pkl": 29.876,
+    "0807_yanjie_walk_002.csv": 29.873,
+    "J_ShortDance16_JazzWalk.csv": 60,
+    "M_ShortMove15.csv": 60,
+}
+SO101 = custom("so101/so101_new_calib.urdf", PUBLIC)
 GPU_SIZED = ("lift", "push", "getup", "reach", "cartpole", "sumo")
 QUADRUPEDS = {
     "quadruped": ["robot=quadruped"],
@@ -99,6 +106,15 @@ RUNS = {
     **{
         f"imitation-{name}": ["task=imitation", "robot=g1", f"task.clip={CLIPS / file}", *rest]
         for name, (file, *rest) in IMITATED.items()
+    },
+    "imitation-four": [
+        *("task=imitation", "robot=g1", "seed=10", f"task.clip_fps={[*FOUR_CLIPS.values()]}"),
+        f"task.clip={[str(CLIPS / file) for file in FOUR_CLIPS]}",
+    ],
+    **{
+        f"{task}-so101-{seed}": [f"task={task}", *SO101, f"seed={seed}"]
+        for task in ("lift", "push")
+        for seed in (10, 11)
     },
     **{f"gpu-{task}": [f"task={task}", "sizes_for=gpu"] for task in GPU_SIZED},
     "gpu-blind": ["task=walking_blind", "robot=go1", "sizes_for=gpu"],
