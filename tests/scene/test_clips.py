@@ -117,6 +117,7 @@ def test_every_format_and_habit_gives_the_same_clip(tmp_path):
         "pandas.csv": text(rows, list(map(str, range(19)))),
         "é x.CSV": "\ufeff" + text(rows, BASE + names, ";", "\r\n").replace(".", ",") + ";;\r\n",
         "spaces.txt": text(rows, mark="  "),
+        "typeset.csv": text(rows).replace("-", "\N{MINUS SIGN}"),
         "trailing.csv": text(rows, mark=", ", end=",\n"),
         "by name.csv": text(rows[:, backwards], BASE + [f"{n.upper()}_joint" for n in names[::-1]]),
         "savetxt.txt": f"# {' '.join(BASE + names[::-1])}\n" + text(rows[:, backwards], mark=" "),
@@ -165,6 +166,12 @@ FAULTS = {
     ),
     "line 1, column 1 is '#DIV/0!'": lambda: text(table()).replace("0.0000000", "#DIV/0!", 1),
     "line 62, column 1 is empty": lambda: text(table()) + "," * 18 + "\n" + text(table()),
+    "line 62, column 1 is 'End'": lambda: text(table()) + "End\n",
+    r"is '\(\d\.\d+\)'": lambda: re.sub(r"-([\d.]+)", r"(\1)", text(table())),
+    "frame 4 has nan for its time": lambda: text(
+        np.c_[np.where(np.arange(61) == 3, np.nan, np.arange(61) / FPS), table()],
+        ["time", *BASE, *skeleton().joint_names],
+    ),
     "header has 18 names": lambda: text(table(), BASE + skeleton().joint_names[1:]),
     "line 1 has 3 columns": lambda: "1,2,3\n" + text(table()),
     "but not these of the robot": lambda: text(

@@ -133,6 +133,8 @@ def _timing(times: np.ndarray) -> tuple[float | None, np.ndarray | None]:
 
     A column that advances by 0.5 or more per row is a count of frames, or has an unknown unit.
     """
+    if len(bad := np.flatnonzero(~np.isfinite(times))):
+        raise UserError(f"frame {bad[0] + 1} has {times[bad[0]]} for its time. Fill it in.")
     step = (times[-1] - times[0]) / (len(times) - 1)
     if not 0 < step < 0.5:
         return None, None

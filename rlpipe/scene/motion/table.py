@@ -15,6 +15,8 @@ MAX_TEXT_MB, MAX_LINES, MAX_CELLS = 80, 500_000, 5_000_000
 MAX_COLUMNS, MAX_LINE = 2000, 100_000  # the latter in characters
 SHORTEN = "Cut it, lower its frame rate, or save it as npz."
 TITLE_WORDS = 7  # a line of no more words than this is never taken for a faulty header
+MARKS = {",": ".", "\N{MINUS SIGN}": "-"}  # in a number
+ACCOUNTING = r"\([\d.,]+\)|[\d.,]+-"  # a negative number that is refused, and not passed over
 
 
 @dataclass(frozen=True)
@@ -28,7 +30,8 @@ class Table:
     @property
     def numeric_columns(self) -> list[int]:
         """The columns that hold numbers, unlike those with remarks and empty ones."""
-        return np.flatnonzero(self.numeric.mean() > 0.5).tolist()
+        marked = self.cells.apply(lambda column: column.str.fullmatch(ACCOUNTING))
+        return np.flatnonzero((self.numeric | marked).mean() > 0.5).tolist()
 
     def numbers(self, columns: Sequence[int]) -> np.ndarray:
         """(rows, columns): the values of some columns. Raises at the first cell that is none."""
@@ -39,7 +42,7 @@ class Table:
                 f"'{cell}', which is not a number" if cell else "empty, which is how NaN is saved"
             )
             raise UserError(f"line {line}, column {column + 1} is {found}.")
-        values = self.cells[list(columns)].replace(",", ".", regex=True)
+        values = self.cells[list(columns)].replace(MARKS, regex=True)
         return values.to_numpy(object).astype(float)
 
 
@@ -53,12 +56,13 @@ def read_text(file: Path) -> str:
 def read_table(text: str) -> Table:
     """The table in a file's text. Titles may precede it.
 
-    The separator is the last line's: a semicolon, a tab, a comma or spaces, in that order. A comma
-    within a cell is a decimal mark.
+    The separator is that of the last rows: a semicolon, a tab, a comma or spaces, in that order. A
+    comma within a cell is a decimal mark.
     """
     if not (lines := _lines(text)):
         raise UserError("it is empty.")
-    last = re.sub('"[^"]*"', "", lines[max(lines)])
+    last = max(list(lines.values())[:-10:-1], key=lambda line: len(re.findall(r"\d+", line)))
+    last = re.sub('"[^"]*"', "", last)
     separator = next((mark for mark in ";\t," if last.count(mark) > 1), None)
     separator = separator or next((mark for mark in ";\t," if mark in last), " ")
     most = 1 + max(line.count(separator) for line in lines.values())
@@ -80,7 +84,7 @@ def read_table(text: str) -> Table:
     if len(cells) != len(lines):
         raise UserError("one of its cells has a line break, or an open quote. Remove that.")
     cells = cells.set_axis(list(lines))
-    numeric = cells.replace(",", ".", regex=True).apply(pd.to_numeric, errors="coerce").notna()
+    numeric = cells.replace(MARKS, regex=True).apply(pd.to_numeric, errors="coerce").notna()
     numeric |= cells.isin(["nan", "NaN"])
     counts = numeric.sum(axis=1)
     if len(data := cells.index[counts > counts.max() / 2]) < 2:
