@@ -85,6 +85,9 @@ def test_a_current_config_is_read_as_it_was_written(tmp_path):
 def test_a_stored_config_gets_the_added_keys_and_keeps_its_task(task):
     stored, today = migrated(task), config_of(f"task={task}", "task.episode_s=1")
     changed = {key for key in differences(stored, today) if key.startswith("task.")}
+    if task == "lift":  # it keeps the heights that it was trained with
+        changed.remove("task.commands.goal.height")
+        assert stored.model_dump()["task"]["commands"]["goal"]["height"] == [0.05, 0.3]
     assert changed <= {"task.opponent.league_size"} and not stored.schedules
     assert (stored.ppo.grad_clip, stored.network.activation) == ("separate", "elu")
     values = as_format_2(task, {"sizes_for": "gpu"})

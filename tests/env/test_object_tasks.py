@@ -117,7 +117,7 @@ def test_the_tool_moves_as_fast_as_asked_also_where_the_joints_do_the_damping(tm
 
 
 def test_a_goal_beyond_the_arms_reach_is_refused():
-    with pytest.raises(UserError, match=r"task.commands.goal: height: this arm reaches only"):
+    with pytest.raises(UserError, match=r"task.commands.goal: height: .* only up to 0.43 m"):
         env_of("task=lift", "task.commands.goal.height=[0.1,2]")
 
 

@@ -157,7 +157,7 @@ FILES = {
     "huge.npz": (npz(HUGE), "declares the shape (1000000, 100000)"),
     "hollow.npz": (npz((10**12,), "<U0", "joint_names"), "the limit is"),
     "ndarray.pkl": (gmr(Call(np.ndarray, (HUGE,))), "does not hold"),
-    "reconstruct.pkl": (gmr(Call(RECONSTRUCT, (np.ndarray, HUGE, b"b"))), "damaged"),
+    "reconstruct.pkl": (gmr(Call(RECONSTRUCT, (np.ndarray, HUGE, b"b"))), "has the shape (0,)"),
     "state.pkl": (
         gmr(Call(RECONSTRUCT, (np.ndarray, (0,), b"b"), (1, HUGE, np.dtype(float), False, b""))),
         "damaged",
