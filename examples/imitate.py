@@ -20,7 +20,6 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # it works only before the import
 import onnxruntime
 
 OFFSET, SPEED = 0.02, 0.1  # at the start: rad of each joint; m/s and rad/s of the base
-BLEND_S = 0.6  # after a switch, the reference fades from the former clip's last pose in this time
 PATH_EVERY_S = 0.5  # the path is measured between places this far apart, to leave out the sway
 
 
@@ -71,13 +70,6 @@ class Imitator:
         qvel[:, :3] = qvel[:, :3] @ turn.T
         for pose in qpos:
             mujoco.mju_mulQuat(pose[3:7], quat, pose[3:7].copy())
-        gap = np.zeros(self.model.nv)
-        mujoco.mj_differentiatePos(self.model, gap, 1, qpos[0], self.qpos[self.row])
-        gap[[0, 1, 5]] = 0  # the position and the heading are the robot's already
-        for row, (pose, rates) in enumerate(zip(qpos, qvel, strict=True)):
-            phase = np.pi * min(row * self.info["control_dt"] / BLEND_S, 1)
-            mujoco.mj_integratePos(self.model, pose, gap, (1 + np.cos(phase)) / 2)
-            rates -= gap * np.sin(phase) * np.pi / 2 / BLEND_S
         self.follow(qpos, qvel)
 
     def relative_places(self, qpos: np.ndarray) -> np.ndarray:

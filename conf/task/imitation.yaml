@@ -32,7 +32,7 @@ recipe:
       schedules:
         ppo.gamma: {steps: [2.5e+6, 2.5e+6], values: [0.97, 0.985]}
         ppo.gae_lambda: {steps: [2.5e+6, 2.5e+6], values: [0.9, 0.95]}
-        ppo.target_kl: {steps: [2.5e+6, 2.5e+6], values: [0.05, 0.025]}
+        ppo.target_kl: {steps: [2.5e+6, 2.5e+6, 7.0e+6, 1.3e+7], values: [0.05, 0.025, 0.025, 0.008]}
     gpu:
       schedules:
         ppo.gamma: {steps: [2.6e+7, 2.6e+7], values: [0.97, 0.985]}
@@ -56,6 +56,7 @@ task:
       memory_steps: 500
       joint_offset: 0.02
       speed: 0.1
+      switches: 0.1
   observations:
     actor:
       command: {_target_: rlpipe.env.observations.command}

@@ -1,13 +1,14 @@
 """Playing the scene's motion clip as a command. The rest of `env` knows nothing of clips."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from rlpipe.env import events, keys
+from rlpipe.env import events, keys, kinematics
 from rlpipe.env.state import State
 from rlpipe.errors import UserError
 from rlpipe.scene.motion.clip import Clip
@@ -47,6 +48,18 @@ def ended(state: State) -> jax.Array:
     return frame(state) == frame(state, 1)
 
 
+def _moved_to(
+    other: jax.Array, qpos: jax.Array, qvel: jax.Array, position: int, velocity: int
+) -> tuple[jax.Array, jax.Array]:
+    """A state with the place and heading of the pose `other`. The indices are the base's."""
+    place, quat = slice(position, position + 2), slice(position + 3, position + 7)
+    speed = slice(velocity, velocity + 3)
+    half = jnp.arctan2(other[quat][3], other[quat][0]) - jnp.arctan2(qpos[quat][3], qpos[quat][0])
+    turn = jnp.array([jnp.cos(half), 0, 0, jnp.sin(half)])
+    qpos = qpos.at[place].set(other[place]).at[quat].set(kinematics.multiply(turn, qpos[quat]))
+    return qpos, qvel.at[speed].set(kinematics.rotate(turn, qvel[speed]))
+
+
 @dataclass
 class ClipCommand:
     """Plays the clip: the next frame's joint positions minus the default pose, and velocities.
@@ -54,7 +67,8 @@ class ClipCommand:
     An evaluation starts at a clip's first frame. In training, a share `from_start` does so too, a
     share `adaptive` starts up to `lead_s` before where episodes have failed within the last
     `memory_steps` or so, and the rest anywhere. The start is off by up to `joint_offset` rad and
-    `speed` m/s and rad/s.
+    `speed` m/s and rad/s. With several clips, a share `switches` of all episodes practises a change
+    of clip instead: it plays one from its first frame, and starts in the last pose of any.
     """
 
     from_start: float
@@ -63,6 +77,7 @@ class ClipCommand:
     memory_steps: float
     joint_offset: float
     speed: float
+    switches: float = 0.0
     steerable = False  # a viewer offers no sliders
 
     def evaluation_steps(self, scene: Scene) -> int:
@@ -96,6 +111,8 @@ class ClipCommand:
             file = jnp.asarray(clip.file)[row]
             row -= (adapts * lead * self.lead_s / state.scene.control_dt).astype(int)
             row *= kind < 1 - self.from_start
+            switches, _, next_file = self._draw_switch(clip, noise_key)
+            row, file = jnp.where(switches, 0, row), jnp.where(switches, next_file, file)
         else:
             row, file = jnp.zeros((), int), (place * len(clip.length)).astype(int)
         first, last = (
@@ -103,6 +120,12 @@ class ClipCommand:
         )
         start, noise = jnp.clip(row, first, last - 1), jax.random.key_data(noise_key)
         return {"clip_start": start, "clip_end": last, "bin": start * BINS // rows, "noise": noise}
+
+    def _draw_switch(self, clip: Clip, key: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
+        """Whether the episode of this key is a switch, and from which file to which."""
+        files, draws = len(clip.length), jax.random.uniform(jax.random.fold_in(key, 2), (3,))
+        before, after = (draws[1:] * files).astype(int)
+        return draws[0] < self.switches * (files > 1), before, after
 
     def update(self, state: State, memory: Memory, key: jax.Array) -> Memory:
         """Note the bin that the world is in."""
@@ -114,12 +137,18 @@ class ClipCommand:
         clip, robot, model = clip_of(state), state.robot, state.scene.model
         own = model.body_rootid[model.jnt_bodyid] == model.body_rootid[robot.base]
         in_qpos = np.repeat(own, np.diff([*model.jnt_qposadr, model.nq]))
-        qpos, qvel, gap = (
-            jnp.asarray(t)[frame(state)] for t in (clip.qpos, clip.qvel, clip.clearance)
-        )
+        row, key = frame(state), keys.to_key(memory["noise"])
+        qpos, qvel, gap = (jnp.asarray(t)[row] for t in (clip.qpos, clip.qvel, clip.clearance))
+        if state.scene.training and self.switches and len(clip.length) > 1:
+            switches, file, _ = self._draw_switch(clip, key)
+            last = jnp.asarray(clip.first + clip.length - 1)[file]
+            end = [jnp.asarray(t)[last] for t in (clip.qpos, clip.qvel, clip.clearance)]
+            if robot.info.feet:
+                end[:2] = _moved_to(qpos, end[0], end[1], *robot.root)
+            qpos, qvel, gap = jax.tree.map(partial(jnp.where, switches), end, [qpos, qvel, gap])
         qpos = jnp.where(in_qpos, qpos, state.qpos)
         qvel = jnp.where(own[model.dof_jntid], qvel, state.qvel)
-        joints_key, base_key = jax.random.split(keys.to_key(memory["noise"]))
+        joints_key, base_key = jax.random.split(key)
         qpos = events.reset_joints(
             state.with_physics(qpos=qpos), joints_key, self.joint_offset, 0
         ).qpos

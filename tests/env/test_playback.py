@@ -48,6 +48,33 @@ def test_training_starts_more_often_just_before_where_episodes_fail():
     assert set(starts(False, failures, from_start=0, adaptive=0.5)[0]) == {0, 101}
 
 
+@pytest.mark.slow
+def test_a_switch_starts_a_clip_in_the_last_pose_of_any_and_at_its_own_place_and_heading(tmp_path):
+    home = store.load_spec(plan_of("task=walking")[1]).compile().key("home").qpos
+    for name, (x, heading, hip) in {"a": (1, 0, 0.1), "b": (3, 2, -0.2)}.items():
+        qpos, time = np.tile(home, (51, 1)), np.linspace(0, 1, 51)
+        qpos[:, 0] = x + 0.5 * time * np.cos(heading)
+        qpos[:, 1] = 0.5 * time * np.sin(heading)
+        qpos[:, [3, 6, 7]] = np.c_[[[np.cos(heading / 2), np.sin(heading / 2)]] * 51, hip * time]
+        np.savez(tmp_path / f"{name}.npz", qpos=qpos, fps=50)
+    planned = plan_of("task=imitation", "robot=quadruped", f"task.clip={tmp_path}")
+    blank, command = build_env(*planned, 1, True).task.blank(), COMMAND(0, 0, switches=0.25)
+
+    def start(key):
+        memory = command.reset(blank, key, command.init_shared())
+        state = command.place(blank.with_agent(command_memory={"clip": memory}), memory)
+        return memory["clip_start"], state.qpos, state.qvel
+
+    (rows, qpos, qvel), clip = map(np.array, quick(jax.vmap(start))(KEYS)), blank.scene.clip
+    switched = np.abs(qpos[:, 7] - clip.qpos[rows, 7]) > 0.01
+    assert switched.mean() == pytest.approx(0.25, abs=0.03)
+    pairs = {(row, round(10 * hip)) for row, hip in np.c_[rows, qpos[:, 7]][switched]}
+    assert pairs == {(0, 1), (0, -2), (51, 1), (51, -2)}
+    base = [0, 1, 3, 4, 5, 6]
+    np.testing.assert_allclose(qpos[:, base], clip.qpos[rows][:, base], atol=1e-4)
+    np.testing.assert_allclose(qvel[:, :2], clip.qvel[rows, :2], atol=1e-3)
+
+
 @pytest.mark.parametrize(
     "setting",
     [

@@ -101,3 +101,11 @@ def test_a_recorded_episode_is_imitated_and_the_run_needs_its_file_no_more(tmp_p
     assert ours["success"] == theirs["reaches_end"] and theirs["error_mm"] < 150
     assert ours["error_mm"] == pytest.approx(theirs["error_mm"], abs=0.5)
     assert json.loads((run / "eval.json").read_text())["length"] <= robot.last == 50
+
+    robot.data.qpos[:7] = [2, 3, 0.3, np.cos(1), 0, 0, np.sin(1)]
+    robot.switch(0)
+    start, places = robot.qpos[0], [robot.relative_places(pose) for pose in robot.frames(0)[0]]
+    assert [*start[:2], start[6] / start[3], robot.row] == pytest.approx([2, 3, np.tan(1), 0])
+    np.testing.assert_allclose(robot.places, places, atol=1e-5)
+    with pytest.raises(SystemExit, match=r"no clip walk\. It has episodes\.npz"):
+        example.play(run / "export", 1, ["episodes.npz", "walk"])
