@@ -103,7 +103,7 @@ class ClipCommand:
         """Choose the frame to start at."""
         clip, (key, noise_key) = clip_of(state), jax.random.split(key)
         kind, place, within, lead = jax.random.uniform(key, (4,))
-        rows, adapts = len(clip.qpos), kind < self.adaptive
+        rows, adapts, noise = len(clip.qpos), kind < self.adaptive, jax.random.key_data(noise_key)
         if state.scene.training:
             counted = jnp.cumsum(failures + 1e-3)
             failure = (jnp.sum(counted < place * counted[-1]) + within) / BINS
@@ -111,14 +111,14 @@ class ClipCommand:
             file = jnp.asarray(clip.file)[row]
             row -= (adapts * lead * self.lead_s / state.scene.control_dt).astype(int)
             row *= kind < 1 - self.from_start
-            switches, _, next_file = self._draw_switch(clip, noise_key)
+            switches, _, next_file = self._draw_switch(clip, keys.to_key(noise))
             row, file = jnp.where(switches, 0, row), jnp.where(switches, next_file, file)
         else:
             row, file = jnp.zeros((), int), (place * len(clip.length)).astype(int)
         first, last = (
             jnp.asarray(ends)[file] for ends in (clip.first, clip.first + clip.length - 1)
         )
-        start, noise = jnp.clip(row, first, last - 1), jax.random.key_data(noise_key)
+        start = jnp.clip(row, first, last - 1)
         return {"clip_start": start, "clip_end": last, "bin": start * BINS // rows, "noise": noise}
 
     def _draw_switch(self, clip: Clip, key: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
