@@ -136,7 +136,9 @@ def test_an_extended_run_with_a_league_is_the_longer_run(tmp_path):
 def test_a_live_run_is_refused_and_a_signal_saves(tmp_path, number):
     memory = "+task.events.x={_target_:user_terms.remembers_infinity,mode:reset}"
     command, run = [*TINY, memory, steps(10**6), "exp_dir=run"], tmp_path / "run"
+    before = signal.signal(number, signal.SIG_DFL)  # under nohup, it would inherit SIG_IGN
     process = start(*command, cwd=tmp_path, start_new_session=True)
+    signal.signal(number, before)
     wait_for_rows(run, 3)
     assert "already running" in cli(*command, cwd=tmp_path, status=2)
     assert not any("jaxlib" in region.path for region in psutil.Process(process.pid).memory_maps())

@@ -220,11 +220,11 @@ def test_a_robot_that_leaves_its_contacts_to_a_scene_stands_on_its_primitives():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("whole_body", "waist"), [(False, 33.3 * 9.81 * 0.765), (True, 50 / 0.6)])
+@pytest.mark.parametrize(("whole_body", "waist"), [(False, 33.3 * 9.81 * 0.765), (True, 50 / 0.3)])
 def test_a_waist_that_only_holds_its_pose_is_stiff(whole_body, waist):
     g1 = real_robot("unitree_g1/g1_mjx.xml")
     model = scene_of("task=walking", *g1, f"task.whole_body={whole_body}").model
-    wanted = {"waist_roll": waist, "left_ankle_pitch": 50 / 0.6, "left_elbow": 25 / 0.6}
+    wanted = {"waist_roll": waist, "left_ankle_pitch": 50 / 0.3, "left_elbow": 25 / 0.3}
     found = {name: model.actuator(f"{name}_joint").gainprm[0] for name in wanted}
     assert found == pytest.approx(wanted, rel=0.03)
 
