@@ -103,6 +103,7 @@ ADDED: dict[int, Values] = {
         "task.min_reward": None,
         "rlpipe.env.events.randomize:names": None,
         "rlpipe.env.playground.make:randomize": False,
+        "rlpipe.env.playback.ClipCommand:switches": 0,
     },
 }
 # The keys whose default each format changed, with their former defaults. A stored config states
