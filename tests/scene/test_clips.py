@@ -142,6 +142,17 @@ def test_every_format_and_habit_gives_the_same_clip(tmp_path):
         np.testing.assert_allclose(poses, wanted, atol=1e-5, err_msg=name)
 
 
+def test_a_recorded_impact_may_overshoot_a_limit(tmp_path):
+    qpos, limit = swaying(), skeleton().model.jnt_range[1, 1]
+    qpos[28:33, 7] = limit + 0.13
+    np.savez(tmp_path / "episodes.npz", qpos=[qpos], length=[60], fps=FPS)
+    assert fitted(tmp_path / "episodes.npz", fps=None).qpos[:, 7].max() == pytest.approx(limit)
+    qpos[30, 7] = limit + 0.4
+    np.savez(tmp_path / "episodes.npz", qpos=[qpos], length=[60], fps=FPS)
+    with pytest.raises(UserError, match=r"in frame 31, .* beyond its limits"):
+        fitted(tmp_path / "episodes.npz", fps=None)
+
+
 def changed(rows, columns, value):
     result = table()
     result[rows, columns] = value

@@ -17,7 +17,7 @@ from rlpipe.scene.motion.formats import clip_files, read_recording
 from rlpipe.scene.motion.recording import ROOT, Recording
 
 SHORTEST_S, LONGEST_S = 0.2, 600  # of one clip, and of all together
-SLACK = 0.05  # rad beyond a joint's limit that count as being at it
+SLACK, SIMULATED_SLACK = 0.05, 0.3  # rad beyond a joint's limit that count as being at it
 GROUNDED = 0.25  # a clip is assumed to touch the floor in at least this share of its frames
 SAMPLES = 100  # frames that are posed to test a guess
 
@@ -113,7 +113,7 @@ def _poses(recording: Recording, skeleton: Skeleton) -> np.ndarray:
     model = skeleton.model
     qpos = np.tile(model.key("home").qpos, (len(recording.joints), 1))
     _require_radians(recording.joints, skeleton)
-    qpos[:, model.jnt_qposadr[skeleton.joints]] = _within_limits(recording.joints, skeleton)
+    qpos[:, model.jnt_qposadr[skeleton.joints]] = _within_limits(recording, skeleton)
     if skeleton.floats:
         assert recording.base is not None
         _place_base(qpos, recording.base, recording.order, skeleton)
@@ -140,16 +140,17 @@ def _require_radians(angles: np.ndarray, skeleton: Skeleton) -> None:
         )
 
 
-def _within_limits(angles: np.ndarray, skeleton: Skeleton) -> np.ndarray:
-    """The angles, clipped to the joints' limits. Raises if any is over `SLACK` beyond them."""
+def _within_limits(recording: Recording, skeleton: Skeleton) -> np.ndarray:
+    """The angles, clipped to the joints' limits. Raises if any is over the slack beyond them."""
+    angles, slack = recording.joints, SIMULATED_SLACK if recording.simulated else SLACK
     low, high = _limits(skeleton)
-    if (beyond := _excess(angles, skeleton)).max() <= SLACK:
+    if (beyond := _excess(angles, skeleton)).max() <= slack:
         return np.clip(angles, low, high)
     frame, joint = np.unravel_index(beyond.argmax(), beyond.shape)
     raise UserError(
         f"in frame {frame + 1}, {skeleton.joint_names[joint]} is {angles[frame, joint]:.3g}, "
         f"beyond its limits of {low[joint]:.3g} to {high[joint]:.3g}; "
-        f"{(beyond > SLACK).any(axis=1).sum()} frames pass a limit. Check the order of the joints, "
+        f"{(beyond > slack).any(axis=1).sum()} frames pass a limit. Check the order of the joints, "
         "retarget the clip, or widen robot.joint_range."
     )
 

@@ -110,14 +110,16 @@ def _from_qpos(arrays: Mapping[str, np.ndarray], skeleton: Skeleton) -> Recordin
 
     A shorter episode ends in a fall.
     """
-    if (qpos := arrays["qpos"]).ndim > 2:
+    qpos = arrays["qpos"]
+    if simulated := qpos.ndim > 2:
         _require(arrays, "length")
         episode = arrays["length"].argmax()
         qpos = qpos[episode, : arrays["length"][episode] + 1]
     qpos = qpos[:, arrays.get("robot_qpos", slice(None))].astype(float)
     names, lead = _names(arrays, "joint_names", "dof_names"), ROOT * skeleton.floats
     joints = qpos[:, -len(names) :] if names else qpos[:, lead:]
-    return Recording(joints, names, qpos[:, :lead] if lead else None, fps=_fps(arrays))
+    base = qpos[:, :lead] if lead else None
+    return Recording(joints, names, base, fps=_fps(arrays), simulated=simulated)
 
 
 def _from_arrays(values: Mapping[str, Any], skeleton: Skeleton) -> Recording:

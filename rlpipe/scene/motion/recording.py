@@ -29,3 +29,4 @@ class Recording:
     times: np.ndarray | None = None  # (frames,) in s, if they are unevenly spaced
     bodies: Bodies | None = None
     toes: np.ndarray | None = None  # (frames, legs, 3) in m, base frame, in the joints' order
+    simulated: bool = False  # recorded in MuJoCo, where an impact pushes a joint past its limit
