@@ -108,7 +108,8 @@ RUNS = {
         for name, (file, *rest) in IMITATED.items()
     },
     "imitation-four": [
-        *("task=imitation", "robot=g1", "seed=10", f"task.clip_fps={[*FOUR_CLIPS.values()]}"),
+        *("task=imitation", "robot=g1", "seed=11", "total_steps=19990000"),
+        f"task.clip_fps={[*FOUR_CLIPS.values()]}",
         f"task.clip={[str(CLIPS / file) for file in FOUR_CLIPS]}",
     ],
     **{
