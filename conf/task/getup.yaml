@@ -20,6 +20,16 @@ ppo:
   std_lr_factor: 3
   ema_steps: 40_000
   symmetry: null
+recipe:
+  cases:  # at their full weights from the start, these can freeze a robot before it has rolled over
+    cpu:
+      schedules:
+        task.rewards.spin.weight: {steps: [2.0e+5, 8.0e+5], values: [-0.15, -0.7]}
+        task.rewards.energy.weight: {steps: [2.0e+5, 8.0e+5], values: [-0.003, -0.015]}
+    gpu:
+      schedules:
+        task.rewards.spin.weight: {steps: [1.2e+6, 4.8e+6], values: [-0.15, -0.7]}
+        task.rewards.energy.weight: {steps: [1.2e+6, 4.8e+6], values: [-0.003, -0.015]}
 
 task:
   name: getup

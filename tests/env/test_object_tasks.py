@@ -121,6 +121,15 @@ def test_a_goal_beyond_the_arms_reach_is_refused():
         env_of("task=lift", "task.commands.goal.height=[0.1,2]")
 
 
+@pytest.mark.parametrize("device", ["cpu", "gpu"])
+def test_getting_up_is_cheap_at_first_and_fully_penalised_well_before_the_end(device):
+    config = plan_of("task=getup", f"sizes_for={device}")[0]
+    for name, full in (("spin", -0.7), ("energy", -0.015)):
+        schedule = config.schedules[f"task.rewards.{name}.weight"]
+        assert full / 4 < schedule.values[0] < 0 and schedule.values[-1] == full
+        assert schedule.steps[-1] < 0.7 * config.steps
+
+
 def test_falls_end_on_the_ground_on_every_side_and_never_standing():
     blank = build_env(*plan_of("task=getup", "task.events.fall.falls=48"), 1, False).task.blank()
 
