@@ -36,7 +36,7 @@ SKILLS = {
     "lift-yam": ["task=lift", *custom("i2rt_yam/yam.xml"), "total_steps=1e6"],
     "lift-panda": ["task=lift", *PANDA, "total_steps=1e6"],
     "push": ["task=push", "total_steps=1e6"],
-    "getup-quadruped": ["task=getup", "total_steps=2e6"],
+    "getup-quadruped": ["task=getup", "total_steps=2e6", "eval.record=true"],
     "getup-go1": ["task=getup", "robot=go1", "total_steps=2e6"],
 }
 IMITATED = {
@@ -102,7 +102,15 @@ RUNS = {
     "reach-arm": ["task=reach"],
     "reach-ur5e": ["task=reach", *custom("ur5e_gripper/ur5e_gripper.xml")],
     "reach-panda": ["task=reach", *PANDA],
-    **{f"{name}-{seed}": [*SKILLS[name], f"seed={seed}"] for name in SKILLS for seed in range(2)},
+    **{
+        f"{name}-{seed}": [*SKILLS[name], f"seed={seed}"]
+        for name in SKILLS
+        for seed in ((11, 12) if name.startswith("getup") else (10, 11))
+    },
+    "imitation-getup": [
+        *("task=imitation", "robot=quadruped", "seed=10", "total_steps=1e6"),
+        f"task.clip={OUTPUT / 'getup-quadruped-11' / 'episodes.npz'}",
+    ],
     **{
         f"imitation-{name}": ["task=imitation", "robot=g1", f"task.clip={CLIPS / file}", *rest]
         for name, (file, *rest) in IMITATED.items()
