@@ -31,7 +31,10 @@ ODD_FILES = [
     *("stiff_spring.xml", "five_bar_feet.xml"),
 ]
 PANDA = custom("panda_description/urdf/panda_arm_hand.urdf")
+SO101 = custom("so101/so101_new_calib.urdf", PUBLIC)
 SKILLS = {
+    "lift-so101": ["task=lift", *SO101],
+    "push-so101": ["task=push", *SO101],
     "lift-arm": ["task=lift", "total_steps=1e6"],
     "lift-yam": ["task=lift", *custom("i2rt_yam/yam.xml"), "total_steps=1e6"],
     "lift-panda": ["task=lift", *PANDA, "total_steps=1e6"],
@@ -50,7 +53,6 @@ FOUR_CLIPS = {
     "J_ShortDance16_JazzWalk.csv": 60,
     "M_ShortMove15.csv": 60,
 }
-SO101 = custom("so101/so101_new_calib.urdf", PUBLIC)
 GPU_SIZED = ("lift", "push", "getup", "reach", "cartpole", "sumo")
 QUADRUPEDS = {
     "quadruped": ["robot=quadruped"],
@@ -105,7 +107,7 @@ RUNS = {
     **{
         f"{name}-{seed}": [*SKILLS[name], f"seed={seed}"]
         for name in SKILLS
-        for seed in ((11, 12) if name.startswith("getup") else (10, 11))
+        for seed in ((11, 12) if name.startswith("getup") else (10, 11))  # 10 chose getup's recipe
     },
     "imitation-getup": [
         *("task=imitation", "robot=quadruped", "seed=10", "total_steps=1e6"),
@@ -120,11 +122,6 @@ RUNS = {
         f"task.clip_fps={[*FOUR_CLIPS.values()]}",
         f"task.clip={[str(CLIPS / file) for file in FOUR_CLIPS]}",
     ],
-    **{
-        f"{task}-so101-{seed}": [f"task={task}", *SO101, f"seed={seed}"]
-        for task in ("lift", "push")
-        for seed in (10, 11)
-    },
     **{f"gpu-{task}": [f"task={task}", "sizes_for=gpu"] for task in GPU_SIZED},
     "gpu-blind": ["task=walking_blind", "robot=go1", "sizes_for=gpu"],
     "blind-mlp": ["task=cartpole_blind"],

@@ -122,7 +122,10 @@ class ClipCommand:
         return {"clip_start": start, "clip_end": last, "bin": start * BINS // rows, "noise": noise}
 
     def _draw_switch(self, clip: Clip, key: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
-        """Whether the episode of this key is a switch, and from which file to which."""
+        """Whether the episode of this key is a switch, and from which file to which.
+
+        `reset` and `place` each draw it, so that the memory in checkpoints needs no further entry.
+        """
         files, draws = len(clip.length), jax.random.uniform(jax.random.fold_in(key, 2), (3,))
         before, after = (draws[1:] * files).astype(int)
         return draws[0] < self.switches * (files > 1), before, after
