@@ -1,4 +1,4 @@
-"""Terms for rough terrain: the height scan, and the curriculum over terrain levels."""
+"""Terms for uneven ground: height scans, and the curriculum over a terrain's levels."""
 
 import jax
 import jax.numpy as jnp
@@ -7,7 +7,9 @@ import numpy as np
 from rlpipe.env import kinematics
 from rlpipe.env.events import Range
 from rlpipe.env.state import State
-from rlpipe.scene.terrain import KINDS
+
+SCAN_LIMIT_M = 1.0  # a pit or a wall reads as this
+EDGE_M = 0.7
 
 
 def height_scan(state: State, points: int = 7, spacing: float = 0.15) -> jax.Array:
@@ -18,41 +20,92 @@ def height_scan(state: State, points: int = 7, spacing: float = 0.15) -> jax.Arr
     ahead, left = kinematics.heading(state.base_quat)
     offsets = (np.arange(points, dtype=np.float32) - (points - 1) / 2) * spacing
     grid = state.base_pos[:2] + offsets[:, None, None] * left + offsets[None, :, None] * ahead
-    return state.ground_height(grid) - state.base_pos[2] + state.robot.info.height
+    heights = state.ground_height(grid) - state.base_pos[2] + state.robot.info.height
+    return jnp.clip(heights, -SCAN_LIMIT_M, SCAN_LIMIT_M)
 
 
-def place(state: State, key: jax.Array, levels: Range, promote_m: float) -> State:
-    """A reset event for the terrain curriculum, which puts the robot on a tile of a random kind.
+def foot_scan(state: State, points: list[list[float]]) -> jax.Array:
+    """(feet, points): the ground's height in m above each sole, at points around that foot.
 
-    The level falls by one after a fall, and rises by one after a walk of `promote_m` m.
+    A point is [ahead, outward] in m, along the heading and away from the robot's midline.
     """
-    terrain, persistent = state.scene.terrain, state.persistent
-    draws = jax.random.uniform(key, (2,))
-    lowest, highest = jnp.round(jnp.asarray(levels) * (terrain.levels - 1)).astype(int)
-    level = persistent.level + jnp.where(persistent.fell, -1, persistent.distance > promote_m)
+    (ahead, left), soles = kinematics.heading(state.base_quat), state.feet.pos[:, None]
+    along, outward = np.array(points, np.float32).T[..., None]
+    sides = np.sign(state.robot.footprint[:, 1])[:, None, None]
+    heights = state.ground_height(soles[..., :2] + along * ahead + sides * outward * left)
+    return jnp.clip(heights - soles[..., 2], -SCAN_LIMIT_M, SCAN_LIMIT_M)
+
+
+def stubbing(state: State, reach: float) -> jax.Array:
+    """The share of feet that are within `reach` m of a riser, in the commanded direction."""
+    ahead, left = kinematics.heading(state.base_quat)
+    vx, vy = state.commands["velocity"][:2]
+    direction = (vx * ahead + vy * left) / jnp.maximum(jnp.hypot(vx, vy), 1e-6)
+    soles = state.feet.pos
+    return jnp.mean(state.ground_height(soles[:, :2] + reach * direction) > soles[:, 2] + reach)
+
+
+def measure_way(state: State, key: jax.Array) -> State:
+    """A step event that adds up the m which are commanded, and the m covered in that direction."""
+    if "velocity" not in state.commands:
+        return state
+    command = state.commands["velocity"][:2]
+    speed = jnp.linalg.norm(command)
+    along = jnp.sum(state.base_lin_vel[:2] * command) / jnp.maximum(speed, 1e-6)
+    way = state.persistent.way + state.scene.control_dt * jnp.stack([speed, along])
+    return state.replace(persistent=state.persistent.replace(way=jnp.nan_to_num(way)))
+
+
+def place(
+    state: State,
+    key: jax.Array,
+    levels: Range,
+    promote_m: float,
+    least_way: float = 0.5,
+    scatter: float = 0,
+) -> State:
+    """A reset event for the terrain curriculum, which puts the robot on a tile of its world's kind.
+
+    The level falls by one after a fall, or if the robot covered less than the share `least_way` of
+    the commanded way. Otherwise it rises by one if the robot ended `promote_m` m from its start.
+    A share `scatter` of the starts are anywhere on the tile, and the others in its middle.
+    """
+    starts, persistent = state.scene.starts, state.persistent
+    draws = jax.random.uniform(key, (4,))
+    lowest, highest = jnp.round(jnp.asarray(levels) * (starts.shape[1] - 1)).astype(int)
+    failed = persistent.fell | (persistent.way[1] < least_way * persistent.way[0])
+    level = persistent.level + jnp.where(failed, -1, persistent.distance > promote_m)
     # Worlds that master the top go to any level, so that the easy ones are not forgotten.
     anywhere = lowest + (draws[0] * (highest - lowest + 1)).astype(int)
     level = jnp.where(level > highest, anywhere, jnp.maximum(level, lowest))
-    kind = (draws[1] * len(KINDS)).astype(int) - (len(KINDS) // 2 - 1)
-    origin = jnp.stack([level, kind]) * _tile_side(state)
-    shift = jnp.append(origin, state.ground_height(origin) - state.ground_height(jnp.zeros(2)))
-    start = state.robot.root[0]
-    state = state.with_physics(qpos=state.qpos.at[start : start + 3].add(shift))
-    return state.replace(persistent=persistent.replace(level=level, origin=origin))
+    shares = np.cumsum([tile.share for tile in state.scene.terrain.tiles] or [1])
+    kind = jnp.where(persistent.kind < 0, jnp.sum(draws[1] * shares[-1] > shares), persistent.kind)
+    spot = (draws[2] < scatter) * (draws[3] * starts.shape[2]).astype(int)
+    start = jnp.asarray(starts)[kind, level, spot]
+    persistent = persistent.replace(level=level, kind=kind, origin=start[:2], way=jnp.zeros(2))
+    return _set_down(state, start).replace(persistent=persistent)
+
+
+def _set_down(state: State, start: jax.Array) -> State:
+    """Move the robot from the origin to one of the scene's `starts`, and tilt it with the slope."""
+    relief, root = state.scene.relief, state.robot.root[0]
+    assert relief
+    home = state.scene.model.key("home").qpos[root + 2]
+    floor = relief.height(np.zeros(2), home)
+    normal = jnp.append(-start[3:], 1) / jnp.sqrt(1 + jnp.sum(jnp.square(start[3:])))
+    turn = jnp.stack([1 + normal[2], -normal[1], normal[0], 0]) / jnp.sqrt(2 + 2 * normal[2])
+    pos = start[:3] + kinematics.rotate(turn, state.base_pos - np.array([0, 0, floor]))
+    pose = jnp.concatenate([pos, kinematics.multiply(turn, state.base_quat)])
+    return state.with_physics(qpos=state.qpos.at[root : root + 7].set(pose))
 
 
 def off_map(state: State) -> jax.Array:
     """Whether the base is within 0.7 m of the terrain's edge."""
-    model, ground = state.scene.model, state.scene.ground
-    half = model.hfield_size[model.geom_dataid[ground], :2]
-    return jnp.any(jnp.abs(state.base_pos[:2] - model.geom_pos[ground, :2]) > half - 0.7)
+    relief = state.scene.relief
+    assert relief
+    return jnp.any(jnp.abs(state.base_pos[:2] - relief.centre) > relief.half - EDGE_M)
 
 
 def level(state: State) -> jax.Array:
     """The world's terrain level."""
     return state.persistent.level
-
-
-def _tile_side(state: State) -> float:
-    terrain = state.scene.terrain
-    return round(terrain.tile_m / terrain.cell_m) * terrain.cell_m

@@ -10,7 +10,7 @@ sizes:
 
 task:
   name: walking_blind
-  withheld: [base_lin_vel, height_scan]
+  withheld: [base_lin_vel, height_scan, foot_scan]
   rewards:
     braking: null  # not needed: this gait clock stops with the command, even if the robot drifts
   observations:

@@ -2,12 +2,15 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 
 from rlpipe.config.changes import under
 from rlpipe.config.schema import Config
 from rlpipe.config.sections.algorithms import DISTILL, FIXED_BY_DISTILL
 from rlpipe.config.sections.task import Task
+from rlpipe.config.sections.terrain import MESHES, SHARED, Terrain
 from rlpipe.config.sizing import size_keys
+from rlpipe.config.targets import tile_arguments
 from rlpipe.config.validate import flatten
 from rlpipe.errors import UserError, suggest
 
@@ -34,8 +37,8 @@ def _why_idle(key: str, config: Config) -> str | None:
         return "algorithm=distill sets it. See algorithm.lr and algorithm.std."
     if section == "ppo" and config.learning is not config.algorithm:
         return config.learning.why_idle(name)
-    if section == "terrain" and name not in ("", "kind") and config.terrain.kind == "flat":
-        return "the ground is flat. Add terrain=rough."
+    if section == "terrain" and name not in ("", "kind"):
+        return _why_terrain_key_is_idle(name.partition(".")[0], config.terrain)
     if section == "search" and name not in ("", "kind") and config.search.kind == "grid":
         return "add -m search=optuna, and a space."
     if section == "sizes" or key == "robot.steps_factor":
@@ -52,6 +55,27 @@ def _why_size_is_idle(key: str, config: Config) -> str | None:
     filled = [own for own in size_keys(config) if own.endswith(ending)]
     if filled and all(values[own] is not None for own in filled):
         return f"{filled[0]} is set, to {values[filled[0]]}. Change that."
+    return None
+
+
+def _why_terrain_key_is_idle(key: str, terrain: Terrain) -> str | None:
+    if not terrain.is_uneven:
+        return f"the ground is flat. Add terrain={'custom' if key == 'path' else 'rough'}."
+    suffix = Path(terrain.path or "").suffix.lower()
+    read = {
+        "height_m": suffix == ".png",
+        "scale": suffix not in ("", ".png"),
+        **dict.fromkeys(("up", "max_faces"), suffix in MESHES),
+        **dict.fromkeys(("levels", "tile_m", "seed", *SHARED), bool(terrain.tiles)),
+    }
+    if not read.get(key, True):
+        return f"it is not for {f'a {suffix} file' if suffix else 'tiles'}. See docs/terrain.md."
+    takers = (
+        key in tile_arguments(terrain, index) and key not in tile.params
+        for index, tile in enumerate(terrain.tiles)
+    )
+    if key in SHARED and not any(takers):
+        return f"no tile of terrain={terrain.kind} takes it."
     return None
 
 

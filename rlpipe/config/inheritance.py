@@ -42,7 +42,7 @@ def inherit(frozen: Config, overrides: list[str]) -> tuple[dict[str, Any], list[
     if typed.get("task.scene", "").startswith("["):  # Hydra cannot put a list over a mapping
         values["task"]["scene"] = None
     for choice in set(overrides) & set(NEUTRAL):
-        for file in (CONF / choice.partition("=")[0]).glob("*.yaml"):
+        for file in (CONF / choice.partition("=")[0]).rglob("*.yaml"):
             _undo(read_yaml(file)[1].get("task", {}), values["task"])
     return literal(values), overrides
 
@@ -52,7 +52,11 @@ def _undo(added: dict[str, Any], task: dict[str, Any]) -> None:
     base = read_yaml(CONF / "task/base.yaml")[1]
     for section, entries in added.items():
         if section != "observations":
-            kept = {name: value for name, value in task[section].items() if name not in entries}
+            whole = [n for n, it in entries.items() if not isinstance(it, dict) or "_target_" in it]
+            for name in entries.keys() - whole:  # further arguments of one of the task's own terms
+                for key in entries[name]:
+                    task[section].get(name, {}).pop(key, None)
+            kept = {name: value for name, value in task[section].items() if name not in whole}
             task[section] = base[section] | kept
             continue
         for group, terms in entries.items():

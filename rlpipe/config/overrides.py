@@ -26,6 +26,7 @@ PATH_KEYS = {
     "init_from",
     "incident",
     "robot.path",
+    "terrain.path",
     "tracking.uri",
     "task.opponent.run",
     "algorithm.teacher",

@@ -3,7 +3,6 @@
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
-    AfterValidator,
     Field,
     NonNegativeFloat,
     NonNegativeInt,
@@ -14,76 +13,18 @@ from pydantic import (
 
 from rlpipe.config.migrate import FORMAT
 from rlpipe.config.sections.algorithms import DISTILL, AlgorithmConfig, Ppo
-from rlpipe.config.sections.base import Listed, NoNulls, Section, Share, Term, ordered
+from rlpipe.config.sections.base import Listed, NoNulls, Section, Share, Term
 from rlpipe.config.sections.launcher import Launcher
+from rlpipe.config.sections.robot import RobotConfig
 from rlpipe.config.sections.schedules import Schedule, Schedules
 from rlpipe.config.sections.search import Search
 from rlpipe.config.sections.task import Task
+from rlpipe.config.sections.terrain import Terrain
 from rlpipe.config.sections.tracking import Name, Notes, Tags, Tracking
 
 Layers = Annotated[list[PositiveInt], Field(min_length=1)]
 Port = Annotated[int, Field(ge=1, le=65535)]
-Keep = Literal["model"]
 OWN_NETWORKS = "rlpipe.learn.networks."
-
-
-Axis = Literal["x", "y", "z", "+x", "+y", "+z", "-x", "-y", "-z"]
-
-
-class RobotConfig(Section):
-    """The robot's model file, and how it is adapted. A value of None is inferred."""
-
-    name: str
-    path: str | None
-    builtin: str | None
-    menagerie: str | None
-    packages: dict[str, str]
-    base: str | None
-    feet: Annotated[list[str] | None, Listed]
-    end_effector: str | None
-    joints: Annotated[list[str] | None, Listed]
-    agents: Annotated[list[str], Field(min_length=2, max_length=2)] | None
-    keyframe: str | None
-    default_pose: dict[str, float]
-    height: PositiveFloat | None
-    gait_period: PositiveFloat | None
-    swing_height: PositiveFloat | None
-    steps_factor: PositiveFloat | None
-    control: Literal["position", "direct"]
-    kp: PositiveFloat | dict[str, PositiveFloat] | Keep | None
-    kd: NonNegativeFloat | dict[str, NonNegativeFloat] | None
-    armature: NonNegativeFloat | dict[str, NonNegativeFloat] | Keep | None
-    action_scale: PositiveFloat | dict[str, PositiveFloat] | None
-    sensors: Annotated[list[str], Listed]
-    collisions: Literal["feet", "floor", "all", "none"] | None
-    meshes: Literal["keep", "primitives"]
-    cylinders: Literal["keep", "capsules"]
-    max_hull_vertices: Annotated[int, Field(ge=4)] | None
-    cone: Literal["pyramidal", "elliptic", "model"] | None
-    integrator: Literal["implicitfast", "implicit", "euler", "rk4", "model"]
-    solver_iterations: PositiveInt | Keep | None
-    solver_tolerance: NonNegativeFloat | Keep
-    line_search_iterations: PositiveInt | Keep | None
-    margin: NonNegativeFloat | Keep
-    foot_condim: Literal[3, 4, 6, "model"]
-    foot_solimp: tuple[Share, Share, PositiveFloat] | Keep | None
-    substeps: PositiveInt
-    solver_limits: dict[str, tuple[PositiveInt, PositiveInt]]
-    biped_steps_factor: PositiveFloat
-    leg_damping_s: NonNegativeFloat
-    self_collisions: bool | None
-    damping: Keep | None
-    full_torque_at: PositiveFloat
-    biped_full_torque_at: PositiveFloat
-    biped_damping_s: NonNegativeFloat
-    gait_period_1m: PositiveFloat
-    biped_gait_period_1m: PositiveFloat
-    slip_scale: PositiveFloat | None
-    up: Axis | None
-    forward: Axis | None
-    foot_solref: tuple[float, float] | Keep | None
-    effort_limit: PositiveFloat | dict[str, PositiveFloat] | None
-    joint_range: dict[str, Annotated[tuple[float, float], AfterValidator(ordered)]]
 
 
 class Network(Section):
@@ -115,19 +56,6 @@ class PhysicsConfig(Section):
     constraints_per_world: PositiveInt | None
     deterministic: bool
     provisional: bool
-
-
-class Terrain(Section):
-    """The terrain: flat, or rough in graded levels."""
-
-    kind: Literal["flat", "rough"]
-    levels: Annotated[int, Field(ge=2, le=20)]
-    tile_m: Annotated[float, Field(ge=3, le=20)]
-    cell_m: Annotated[float, Field(ge=0.04, le=0.5)]
-    max_slope: NonNegativeFloat
-    max_bump: NonNegativeFloat
-    max_step: NonNegativeFloat
-    seed: NonNegativeInt
 
 
 class Recipe(Section):
@@ -364,13 +292,15 @@ class Config(Section):
             raise ValueError("robot would be ignored, since task.make builds the whole environment")
         if self.algorithm.name == DISTILL and not self.teacher:
             raise ValueError("algorithm=distill needs a trained run: add algorithm.teacher=RUN")
-        if self.terrain.kind == "rough" and self.task.body != "legged":
-            raise ValueError("terrain=rough needs a legged task, such as task=walking")
+        if self.terrain.is_uneven and self.task.body != "legged":
+            raise ValueError(
+                f"terrain={self.terrain.kind} needs a legged task, such as task=walking"
+            )
         plays = any(t.target.endswith(".ClipCommand") for t in self.task.commands.values())
         if plays and not self.task.clip:
             raise ValueError(f"task={self.task.name} needs a motion: add task.clip=FILE")
-        if self.task.clip and self.terrain.kind == "rough":
-            raise ValueError("terrain=rough does not go with task.clip, whose floor is flat")
+        if self.task.clip and self.terrain.is_uneven:
+            raise ValueError(f"terrain={self.terrain.kind} does not go with a clip's flat floor")
         if (self.task.opponent is None) != (self.robot.agents is None):
             raise ValueError(
                 "task.opponent and robot.agents go together, as in task=sumo robot=wrestlers"

@@ -108,7 +108,7 @@ def estimate(model: mujoco.MjModel, config: Config) -> Estimate:
     devices = config.launcher.nodes * (len(visible_gpus()) if on_gpu else 1)
     physics, pairs = traits.world_bytes(model, config, devices), traits.pair_bytes(model)
     assert config.network.actor_layers and config.network.critic_layers
-    inputs = 3 * model.nu + 20 + 49 * (config.terrain.kind == "rough")
+    inputs = 3 * model.nu + 20 + 49 * config.terrain.is_uneven
     hidden = sum(config.network.actor_layers) + sum(config.network.critic_layers)
     per_step = 9 * inputs + 2 * (model.nq + nv) + hidden * (0.6 + 4 / config.learning.parts())
     doubled = config.learning.mirrors() and not config.learning.ties_weights()

@@ -15,7 +15,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.extend import core
 
-from rlpipe.env.terms import is_library
+from rlpipe.config.targets import is_library
 
 PACKAGE = str(Path(__file__).parents[1])
 

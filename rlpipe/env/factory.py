@@ -11,12 +11,13 @@ from jax.sharding import Mesh
 from rlpipe.config.schema import Config
 from rlpipe.config.sections.base import Term
 from rlpipe.config.sizing import require_multiple
+from rlpipe.config.targets import import_target
 from rlpipe.env.adapters.monitor import KEY, Monitor
 from rlpipe.env.self_play.wrapper import TwoPlayerEnv
 from rlpipe.env.task import actuation
 from rlpipe.env.task.bound import BoundTask
 from rlpipe.env.task.env import TaskEnv
-from rlpipe.env.terms import blaming, import_target
+from rlpipe.env.terms import blaming
 from rlpipe.env.training_env import TrainingEnv
 from rlpipe.physics.engines import make_engine
 from rlpipe.scene import store

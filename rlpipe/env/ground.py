@@ -1,4 +1,4 @@
-"""The height of what a robot can stand on: the floor, height fields and fixed scenery.
+"""The height of fixed scenery, which a robot can stand on.
 
 Each shape is met by a vertical line, in its own frame. The line starts at `origin`, which is the
 point (x, y, 0) of the world, and runs along `up`; so a distance along it is a height in the world.
@@ -11,26 +11,15 @@ import jax
 import jax.numpy as jnp
 import mujoco
 import numpy as np
-from jax.scipy.ndimage import map_coordinates
 
 from rlpipe.env import kinematics
 from rlpipe.robots import geometry
 from rlpipe.robots.geometry import Geom
+from rlpipe.scene.terrain.ground import MISS, field_height
 
-MISS = -np.inf
 UP = np.array([0, 0, 1], np.float32)
 TINY = 1e-9
 Span = tuple[jax.Array, jax.Array]  # where a line enters a shape and where it leaves
-
-
-def floor_height(model: mujoco.MjModel, floor: int, centre: jax.Array, xy: jax.Array) -> jax.Array:
-    """The height in m at points (..., 2) of a level plane, or of terrain with an endless rim."""
-    if model.geom_type[floor] == int(Geom.mjGEOM_PLANE):
-        return jnp.full(xy.shape[:-1], centre[2], jnp.float32)
-    field = model.hfield(model.geom_dataid[floor])
-    cells = ((xy - centre[:2]) / field.size[:2] + 1) / 2 * (np.array(field.data.shape[::-1]) - 1)
-    relief = map_coordinates(field.data, [cells[..., 1], cells[..., 0]], 1, mode="nearest")
-    return centre[2] + field.size[2] * relief
 
 
 def in_world(
@@ -135,21 +124,12 @@ def _hull(normals: np.ndarray, offsets: np.ndarray, origin: jax.Array, up: jax.A
 
 def _height_field(field: Any, origin: jax.Array, up: jax.Array) -> jax.Array:
     """The top of a height field, with two triangles per cell. A tilted one needs iteration."""
-    grid, last = jnp.asarray(field.data * field.size[2]), np.array(field.data.shape[::-1]) - 1
-
-    def relief(xy: jax.Array) -> jax.Array:
-        cells = jnp.clip((xy / field.size[:2] + 1) / 2, 0, 1) * last
-        corner = jnp.minimum(cells.astype(int), last - 1)
-        (column, row), (x, y) = jnp.unstack(corner, axis=-1), jnp.unstack(cells - corner, axis=-1)
-        first, third = grid[row, column], grid[row + 1, column + 1]
-        second = jnp.where(x > y, grid[row, column + 1], grid[row + 1, column])
-        return first + (second - first) * jnp.maximum(x, y) + (third - second) * jnp.minimum(x, y)
-
+    grid = field.data * field.size[2]
     rise = jnp.maximum(up[..., 2], 0.1)
     height = -origin[..., 2] / rise
     for _ in range(4):
         xy = origin[..., :2] + height[..., None] * up[..., :2]
-        height = (relief(xy) - origin[..., 2]) / rise
+        height = (field_height(grid, xy / field.size[:2], jnp) - origin[..., 2]) / rise
     return jnp.where((jnp.abs(xy) <= field.size[:2]).all(-1) & (up[..., 2] > 0.1), height, MISS)
 
 

@@ -18,6 +18,7 @@ from rlpipe.scene import contacts
 from rlpipe.scene.scene import Scene
 
 SINKS_M = 0.03  # a foot that is further under the top of some scenery is beside it, or beneath
+PIT_HEIGHTS = 2.8  # ground that is more standing heights under the base is out of reach
 
 
 class Feet(NamedTuple):
@@ -27,6 +28,13 @@ class Feet(NamedTuple):
     vel: jax.Array  # m/s, world frame
     height: jax.Array  # m above the ground
     contact: jax.Array  # with the ground, or as of the last substep with anything but the robot
+
+
+class Support(NamedTuple):
+    """The ground under a robot, smoothed over its footprint."""
+
+    height: jax.Array  # m, of the base above it
+    slope: jax.Array  # rise over run, along the heading
 
 
 class Contact(NamedTuple):
@@ -61,6 +69,8 @@ class Persistent(struct.PyTreeNode):
     # How the episode before this one ended.
     fell: jax.Array
     distance: jax.Array
+    kind: jax.Array  # of ground: an index into terrain.tiles, or -1 until one is drawn
+    way: jax.Array  # m that an episode's commands asked for, and m covered in their direction
 
 
 class State(struct.PyTreeNode):
@@ -183,6 +193,22 @@ class State(struct.PyTreeNode):
         return self.base_pos[2] - self.ground_height(self.base_pos[:2], self.base_pos[2])
 
     @cached_property
+    def support(self) -> Support:
+        """The line that fits the ground under the robot, along its heading."""
+        if self.scene.is_level:
+            return Support(self.base_height, jnp.zeros(()))
+        height, (ahead, left) = self.robot.info.height, kinematics.heading(self.base_quat)
+        length, width = np.maximum(np.abs(self.robot.footprint).max(axis=0), 0.2 * height)
+        along, across = np.linspace(-1.5, 1.5, 7) * length, np.array([-width, width])
+        points = self.base_pos[:2] + along[:, None, None] * ahead + across[:, None] * left
+        depths = self.base_pos[2] - self.ground_height(points)
+        # A pit or a wall bears no foot.
+        bears = (depths < PIT_HEIGHTS * height) & (depths > -height)
+        mean = jnp.where(bears.any(), jnp.mean(depths, where=bears), self.base_height)
+        rises = jnp.where(bears, mean - depths, 0).mean(axis=1)
+        return Support(mean, jnp.sum(rises * along) / np.sum(along**2))
+
+    @cached_property
     def feet(self) -> Feet:
         """The position, velocity, height and contact of each foot."""
         feet = self.robot.info.feet
@@ -247,14 +273,18 @@ class State(struct.PyTreeNode):
         return Contact(counts @ readings[:, 0] > 0, signs @ readings[:, 1:])
 
     def ground_height(self, xy: jax.Array, below: jax.Array | None = None) -> jax.Array:
-        """The height in m of the floor, or of the fixed scenery on it, at points (..., 2).
+        """The height in m of the floor, the terrain or the fixed scenery, at points (..., 2).
 
         Scenery counts only where its top is under the heights `below`, of shape (...). Without
-        those all of it counts, except what the base is under now, such as a ceiling.
+        those all of it counts, except what the base is under now, such as a ceiling. A part of a
+        terrain's mesh counts unless its underside is over `below`, or else over the base.
         """
         model, floor, geoms = self.scene.model, self.scene.ground, self.scene.scenery
-        xy, centre = jnp.asarray(xy), self.fields.get("geom_pos", model.geom_pos)[floor]
-        level = ground.floor_height(model, floor, centre, xy)
+        xy = jnp.asarray(xy, jnp.float32)
+        if relief := self.scene.relief:
+            level = relief.height(xy, self.base_pos[2] if below is None else below, jnp)
+        else:
+            level = jnp.full(xy.shape[:-1], self.field("geom_pos")[floor, 2])
         if not len(geoms):
             return level
         tops = self._scenery_tops(xy)
@@ -265,7 +295,7 @@ class State(struct.PyTreeNode):
             counts = tops <= jnp.asarray(below)[..., None]
         # Nothing gets beneath a plane or a height field, so those count wherever the robot is.
         counts |= np.isin(model.geom_type[geoms], contacts.FLOORS)
-        highest = jnp.where(counts, tops, ground.MISS).max(axis=-1)
+        highest = jnp.where(counts, tops, -np.inf).max(axis=-1)
         return highest if floor in geoms else jnp.maximum(highest, level)
 
     def _scenery_tops(self, xy: jax.Array) -> jax.Array:

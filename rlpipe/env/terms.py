@@ -3,53 +3,19 @@
 import bdb
 import contextlib
 import inspect
-import pkgutil
 import sys
-import sysconfig
 import traceback
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from rlpipe.config.sections.task import Term
-from rlpipe.errors import UserError, suggest
+from rlpipe.config.targets import check_arguments, describe, import_target, is_library
+from rlpipe.errors import UserError
 
 # Values, by config key, that take the place of the config's own inside the compiled step.
 Overrides = Mapping[str, Any]
 Function = TypeVar("Function", bound=Callable[..., Any])
-
-LIBRARIES = (sysconfig.get_path("stdlib"), sysconfig.get_path("purelib"), "<")
-
-
-def is_library(file: str) -> bool:
-    """Whether a source file belongs to Python or to an installed package."""
-    return file.startswith(LIBRARIES)
-
-
-def import_target(key: str, target: str) -> Any:
-    """Import the function or class that a `_target_` names. `key` is the config key to blame."""
-    if "" not in sys.path:  # as under `python -m`, the user's own modules may sit right here
-        sys.path.append("")
-    module, _, name = target.rpartition(".")
-    try:
-        owner = pkgutil.resolve_name(module or name)
-    except Exception as error:  # the user's module may fail in any way
-        raise UserError(
-            f"{key}._target_={target} does not import: {describe(error)}\n"
-            "Install its package, run from its folder, or add that folder to PYTHONPATH."
-        ) from None
-    if not callable(getattr(owner, name, None)):
-        public = [item for item in dir(owner) if not item.startswith("_")]
-        raise UserError(f"{key}._target_: {module} has no function {name}. {suggest(name, public)}")
-    return getattr(owner, name)
-
-
-def describe(error: BaseException) -> str:
-    """Describe an exception in one line, with its innermost place outside the libraries."""
-    frames = traceback.extract_tb(error.__traceback__)[1:]
-    frames = [f for f in frames if not is_library(f.filename)]  # type: ignore[assignment]
-    place = f" ({frames[-1].filename}, line {frames[-1].lineno})" if frames else ""
-    return f"{type(error).__name__}: {(str(error).splitlines() or [''])[0]}{place}"
 
 
 @dataclass(frozen=True)
@@ -137,13 +103,7 @@ def bind(key: str, term: Term, positional: int = 1) -> Bound:
         positional = 0
     if unexpected := set(term.optional) & set(term.params) - set(signature.parameters):
         term = type(term)(**term.model_dump(by_alias=True, exclude=unexpected))
-    try:
-        signature.bind(*[None] * positional, **term.params)
-    except TypeError as error:
-        names = list(signature.parameters)[positional:]
-        unknown = [name for name in term.params if name not in names]
-        cause = f"no parameter {unknown[0]}. {suggest(unknown[0], names)}" if unknown else error
-        raise UserError(f"{key} does not fit {term.target}: {cause}") from None
+    check_arguments(key, term.target, function, term.params, positional)
     return Bound(key, function, term)
 
 

@@ -3,8 +3,10 @@
 The policy's inputs are the task's own observation terms, computed from MuJoCo's state.
 """
 
+import copy
 import functools
 import json
+import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -21,12 +23,15 @@ from rlpipe.env.task.bound import BoundTask, floats
 from rlpipe.env.task.commands import has_state
 from rlpipe.physics.compiling import options_for
 from rlpipe.scene import store
+from rlpipe.scene.terrain.geoms import ground_of, lay, remove_terrain
+from rlpipe.scene.terrain.ground import Ground
 from rlpipe.system.resources import usable_cores
 
 READ = ("qpos", "qvel", "act", "actuator_force", "sensordata")  # of MjData, for the terms
 ROWS = "worlds/"  # before the names of the policy's inputs, when they have a row for each world
 MOST_THREADS = 4  # more would only wait for the GIL
 DIVERGED = [int(getattr(mujoco.mjtWarning, f"mjWARN_BADQ{part}")) for part in ("POS", "VEL", "ACC")]
+LEVEL = Ground(np.zeros(2), np.zeros(2), np.zeros(()))  # a plane of size zero is endless
 
 
 class LeftOut(Exception):
@@ -45,7 +50,7 @@ class Export:
     ) -> None:
         self.task, self.robot, self.final_values = task, task.scene.robots[0], final_values
         self.info = json.loads((folder / "policy.json").read_bytes())
-        self.model = mujoco.MjModel.from_xml_path(str(folder / store.SCENE))
+        self.folder, self.model = folder, mujoco.MjModel.from_xml_path(str(folder / store.SCENE))
         self.control_dt: float = self.info["control_dt"]
         self.policy = _over_worlds(folder / "policy.onnx")
         terms = task.groups[actor_group]
@@ -68,6 +73,23 @@ class Export:
         log = mujoco.MjLogConfig.get()  # or a diverged world would write MUJOCO_LOG.TXT
         log.logto_console = log.logto_file = False
         log.set()
+
+    def on(self, ground: Ground) -> "Export":
+        """This export with other ground in place of its floor and terrain."""
+        spec, other = store.load_spec(self.folder), copy.copy(self)
+        if self.task.scene.relief:
+            remove_terrain(spec, self.robot.info.height or 0)
+        with tempfile.TemporaryDirectory() as scratch:
+            lay(spec, ground, Path(scratch))
+            other.model, other.task = spec.compile(), copy.copy(self.task)
+        other.task.scene = self.task.scene.on(ground_of(spec, other.model))
+        other.compiled = functools.cache(other._compile)
+        return other
+
+    @functools.cached_property
+    def on_level_ground(self) -> "Export":
+        """This export without its terrain."""
+        return self.on(LEVEL) if self.task.scene.relief else self
 
     def ranges(self, command: str, names: Sequence[str]) -> np.ndarray:
         """A command's ranges [low, high] as (names, 2), with curricula at their end."""

@@ -11,6 +11,8 @@ from rlpipe.evaluate.clips import plot_tracking
 from rlpipe.evaluate.recording import Episodes, save_episodes
 from rlpipe.runs.evaluations import save_evaluation
 from rlpipe.runs.folder import RunFolder
+from rlpipe.runs.verdict import tests_of
+from rlpipe.tracking.plots import success_curves
 
 
 def keep_evaluation(
@@ -30,4 +32,9 @@ def keep_evaluation(
     if episodes and env.scene and (plot := plot_tracking(env.scene, episodes, folder.path)):
         files.append(plot)
         shutil.copyfile(plot, files[0].with_suffix(".clip.png"))
+    tests = tests_of(record)
+    if curves := {name: test["curves"] for name, test in tests.items() if "curves" in test}:
+        files.append(folder.path / "eval_success.png")
+        success_curves(curves, files[-1])
+        shutil.copyfile(files[-1], files[0].with_suffix(".success.png"))
     return files

@@ -10,12 +10,21 @@ import jax
 from rlpipe.config.schema import Config
 from rlpipe.config.scores import defining_values
 from rlpipe.config.sections.task import TestTerm
-from rlpipe.env.terms import Function, bind, describe
+from rlpipe.config.targets import describe
+from rlpipe.env.terms import Function, bind
 from rlpipe.env.training_env import TrainingEnv
 from rlpipe.evaluate.plain import Export, LeftOut
 from rlpipe.runs.verdict import Problem, verdict_of
 
 FULL_SIZE = 16  # with fewer `eval.episodes` than this, the tests shrink in proportion
+
+
+class Curves(NamedTuple):
+    """Shares of success against some difficulty. They go into eval.json, and into a plot."""
+
+    label: str
+    x: Sequence[float]
+    success: Mapping[str, Sequence[float]]  # a share for each x, by the curve's name
 
 
 class Outcome(NamedTuple):
@@ -24,6 +33,7 @@ class Outcome(NamedTuple):
     figures: Mapping[str, float]
     summary: str = ""  # the figures in a line, with their units
     problems: Sequence[Problem] = ()
+    curves: Curves | None = None
 
 
 def watched_by(watch: Callable[..., Problem | None]) -> Callable[[Function], Function]:
@@ -73,6 +83,8 @@ def judged(outcomes: Mapping[str, Outcome | str], cause: Problem | None = None) 
     ran = {name: it for name, it in outcomes.items() if isinstance(it, Outcome)}
     tests: dict[str, Any] = {name: {"left_out": reason} for name, reason in outcomes.items()}
     tests |= {name: {**it.figures, "summary": it.summary} for name, it in ran.items()}
+    for name, it in ran.items():
+        tests[name] |= {"curves": it.curves._asdict()} if it.curves else {}
     problems = [cause] if cause else [problem for it in ran.values() for problem in it.problems]
     return {"tests": tests, "verdict": verdict_of(problems) if problems or ran else None}
 
@@ -81,14 +93,22 @@ def _run(name: str, term: TestTerm, export: Export, episodes: int) -> Outcome | 
     try:
         test = bind(f"task.tests.{name}", term, positional=2)
         found = test.function(export, episodes, **test.config.params)
-        figures, summary, problems = found if isinstance(found, Outcome) else Outcome(found)
+        figures, summary, problems, curves = found if isinstance(found, Outcome) else Outcome(found)
         numbers = {key: v if isinstance(v, int) else float(v) for key, v in figures.items()}
         numbers = {key: round(v, 4) for key, v in numbers.items() if math.isfinite(v)}
         summary = summary or ", ".join(f"{key} {value:.4g}" for key, value in numbers.items())
         checked = [problem._replace(fatal=bool(problem.fatal)) for problem in problems]
-        return Outcome({"episodes": episodes, **numbers}, summary, checked)
+        return Outcome({"episodes": episodes, **numbers}, summary, checked, curves and _plain(curves))
     except Exception as error:  # a user's test may fail in any way, and must not cost the run
         return _reason(error)
+
+
+def _plain(curves: Curves) -> Curves:
+    def rounded(values: Sequence[float]) -> list[float]:
+        return [round(float(value), 4) for value in values]
+
+    success = {name: rounded(shares) for name, shares in curves.success.items()}
+    return Curves(str(curves.label), rounded(curves.x), success)
 
 
 def _reason(error: Exception) -> str:

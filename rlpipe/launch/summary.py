@@ -53,6 +53,7 @@ def summarize(folder: RunFolder) -> str:
         "Video": folder.videos / f"step_{step}.mp4",
         "Curve": folder.path / "curve.png",
         "Clip": folder.path / "eval_clip.png",
+        "Success": folder.path / "eval_success.png",
         "Episodes": folder.path / "episodes.npz",
         "Export": folder.export,
         "Incidents": folder.incidents,

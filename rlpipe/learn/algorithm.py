@@ -9,9 +9,10 @@ import jax.numpy as jnp
 import numpy as np
 
 from rlpipe.config.schema import Config
+from rlpipe.config.targets import import_target
 from rlpipe.env.keys import to_key
 from rlpipe.env.protocol import Metrics, Observations, Spec
-from rlpipe.env.terms import blaming, import_target
+from rlpipe.env.terms import blaming
 from rlpipe.errors import UserError, suggest
 from rlpipe.learn.rollout import Rollout
 

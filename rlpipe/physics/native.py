@@ -23,6 +23,8 @@ FULL = [int(mujoco.mjtWarning.mjWARN_CONTACTFULL), int(mujoco.mjtWarning.mjWARN_
 DIVERGED = [int(getattr(mujoco.mjtWarning, f"mjWARN_BADQ{part}")) for part in ("POS", "VEL", "ACC")]
 # With any of these, the frames and bounds that the compiler has cached no longer hold.
 PLACEMENT = re.compile(r"(body|geom|site)_(i?pos|i?quat)|geom_(size|margin|gap)")
+NO_MIDPHASE = int(mujoco.mjtDisableBit.mjDSBL_MIDPHASE)
+MANY_GEOMS = 8  # of the world body; with fewer, `BoundingTrees` cost more than they save
 # For a model this small, weighing the warm start costs more than it saves: 8% for a quadruped.
 SMALL_DOFS, MANY_ITERATIONS = 24, 20  # with so many Newton iterations, the start is irrelevant
 
@@ -91,9 +93,10 @@ class Worlds:
     def __init__(
         self, model: mujoco.MjModel, count: int, threads: int, fields: tuple[str, ...]
     ) -> None:
-        self.batch = batch = Batch(
-            _without_needless_work(_fit_for_fields(model, fields)), count, threads
-        )
+        model = _without_needless_work(_fit_for_fields(model, fields))
+        self.batch = batch = Batch(model, count, threads)
+        moved = "body_ipos" in fields and not model.opt.disableflags & NO_MIDPHASE
+        self.bounds = BoundingTrees(model, batch) if moved else None
         self.fields = [(batch.bind if name in INPUTS else batch.expand)(name) for name in fields]
         self.inputs, self.results = (_columns(batch, n) for n in ((*CARRIED, "ctrl"), RESULTS))
         self.time, self.nq = batch.bind("time"), model.nq
@@ -103,6 +106,8 @@ class Worlds:
         batch = self.batch
         for view, value in zip(self.fields, fields, strict=True):
             view[...] = value
+        if self.bounds:
+            self.bounds.follow_centres_of_mass()
         for view, columns in self.inputs:
             view[...] = state[:, columns]
         self.time[...] = batch.warning[...] = 0
@@ -123,6 +128,30 @@ class Worlds:
             result[worlds, start + warning[worlds, kind, 0]] = np.nan
 
 
+class BoundingTrees:
+    """Each world's bounding boxes for the mid-phase, which lie in their bodies' inertial frames."""
+
+    def __init__(self, model: mujoco.MjModel, batch: Batch) -> None:
+        self.boxes, self.centres = batch.expand("bvh_aabb"), batch.expand("body_ipos")
+        self.bodies = np.repeat(np.arange(1, model.nbody), model.body_bvhnum[1:])
+        spans = zip(model.body_bvhadr[1:], model.body_bvhnum[1:], strict=True)
+        self.nodes = np.concatenate([start + np.arange(count) for start, count in spans])
+        self.turns = np.zeros((len(self.nodes), 3, 3))
+        for turn, quat in zip(self.turns, model.body_iquat[self.bodies], strict=True):
+            mujoco.mju_quat2Mat(turn.ravel(), quat)
+        self.compiled = model.bvh_aabb[self.nodes, :3] + self._local(model.body_ipos[None])
+        self.seen = self.centres.copy()
+
+    def follow_centres_of_mass(self) -> None:
+        """Keep the boxes around their geoms, in the worlds whose `body_ipos` has changed."""
+        worlds = np.flatnonzero((self.centres != self.seen).any(axis=(1, 2)))
+        self.seen[worlds] = centres = self.centres[worlds]
+        self.boxes[worlds[:, None], self.nodes, :3] = self.compiled - self._local(centres)
+
+    def _local(self, centres: np.ndarray) -> np.ndarray:
+        return np.einsum("wni,nij->wnj", centres[:, self.bodies], self.turns)
+
+
 def _columns(batch: Batch, names: Sequence[str]) -> list[tuple[np.ndarray, slice]]:
     """The batch's array of each name, and its columns in a table of them all."""
     views = [batch.bind(name) for name in names]
@@ -137,7 +166,8 @@ def _fit_for_fields(model: mujoco.MjModel, fields: tuple[str, ...]) -> mujoco.Mj
     model.opt.disableflags &= ~int(mujoco.mjtDisableBit.mjDSBL_AUTORESET)
     if any(map(PLACEMENT.match, fields)):
         model.body_sameframe[:] = model.geom_sameframe[:] = model.site_sameframe[:] = 0
-        model.opt.disableflags |= int(mujoco.mjtDisableBit.mjDSBL_MIDPHASE)
+        if [*filter(PLACEMENT.match, fields)] != ["body_ipos"] or model.body_geomnum[0] < MANY_GEOMS:
+            model.opt.disableflags |= NO_MIDPHASE
     if {"geom_margin", "geom_gap"} & set(fields):
         model.body_margin[:] = np.inf
     return model

@@ -10,13 +10,15 @@ from typing import Any, ClassVar
 
 import mujoco
 
-from rlpipe.config.schema import Config, RobotConfig
+from rlpipe.config.schema import Config
+from rlpipe.config.sections.robot import RobotConfig
 from rlpipe.errors import UserError
 from rlpipe.physics import warp_buffers
 from rlpipe.physics.collisions import for_mjx, mjx_pair_bytes, mjx_problems
 from rlpipe.physics.warp_buffers import Cure, Overflow
 from rlpipe.robots.adapt import INTEGRATORS
 from rlpipe.robots.geometry import collision_pairs
+from rlpipe.scene.terrain.geoms import solids_of
 
 # Model fields that MJX accepts silently, but leaves out of the dynamics.
 MJX_IGNORES = (
@@ -106,6 +108,9 @@ class Mjx(Traits):
             found["implicitfast does not work with fluid drag"] = "robot.integrator=euler"
         for name in (name for name in MJX_IGNORES if getattr(model, name).any()):
             found[f"the model's {name} would have no effect"] = "physics=native"
+        if solids := solids_of(model):
+            cause = f"it would test each of the terrain's {len(solids):,} solids at every step"
+            return found | {cause: "terrain.solid=false, which makes each riser a ramp"}
         return found | mjx_problems(model)
 
     def solver_limits(self, robot: RobotConfig) -> dict[str, int]:

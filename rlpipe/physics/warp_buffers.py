@@ -9,7 +9,8 @@ from typing import NamedTuple
 import mujoco
 import numpy as np
 
-from rlpipe.config.schema import PhysicsConfig, Terrain
+from rlpipe.config.schema import PhysicsConfig
+from rlpipe.config.sections.terrain import Terrain
 from rlpipe.physics.collisions import shape
 from rlpipe.robots.geometry import collision_pairs
 
@@ -104,7 +105,7 @@ def cures(
         Overflow.HFIELD: Cure(
             f"A geom lay on more than {mujoco.mjMAXCONPAIR} triangles of a height field, which is "
             "a fixed limit. Make the field's cells larger, or the geom smaller.",
-            [coarser, accept] if terrain.kind == "rough" else [],
+            [coarser, accept] if terrain.is_uneven else [],
         ),
         Overflow.EPA_HORIZON: Cure(
             "Two convex shapes met in a way that is past a fixed limit of Warp's EPA. Use simpler "

@@ -34,7 +34,7 @@ from rlpipe.runs.files import set_aside, write_text
 from rlpipe.runs.folder import Origin, RunFolder
 from rlpipe.runs.provenance.starts import record_start
 from rlpipe.scene import store
-from rlpipe.scene.terrain import change_terrain
+from rlpipe.scene.terrain.geoms import change_terrain
 
 
 @dataclass(frozen=True)

@@ -31,7 +31,8 @@ def built_model(config: Config, folder: Path) -> Description:
     """Write the model into `folder`, from the cache if its inputs are unchanged."""
     task = config.task
     own_files = config.robot.path or task.clip or any(e.path for e in task.scene.values())
-    if own_files or task.make or not config.xla.cache:
+    own_tiles = any(not tile.target.startswith("rlpipe.") for tile in config.terrain.tiles)
+    if own_files or own_tiles or config.terrain.path or task.make or not config.xla.cache:
         return build_for_engine(config, folder)
     key = _key(config)
     for kept in model_cache().glob(f"{key}-*"):

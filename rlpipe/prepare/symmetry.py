@@ -10,7 +10,6 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-import mujoco
 import yaml
 
 from rlpipe.config.changes import differences, under
@@ -24,10 +23,17 @@ from rlpipe.runs.folder import RunFolder
 from rlpipe.scene import store
 from rlpipe.scene.asymmetry import asymmetry
 from rlpipe.scene.lean import drop_visual_meshes
+from rlpipe.scene.terrain.geoms import remove_terrain
 
 MLP, PER_JOINT = "rlpipe.learn.networks.Mlp", "rlpipe.env.actions.joint_"
 # The test suite checks that every term in these files is symmetric, so a run need not.
-SHIPPED = ("recipe/fast", "task/getup", "terrain/rough", "realism/hardware")
+SHIPPED = (
+    "recipe/fast",
+    "task/getup",
+    "terrain/parts/uneven",
+    "terrain/parts/steps",
+    "realism/hardware",
+)
 SECTIONS = ("commands", "rewards", "terminations", "events")
 SIDELESS = ("delay", "gate", "mode")  # keys that are not scalars, yet cannot be asymmetric
 TIMEOUT_S = 600
@@ -79,7 +85,7 @@ def obstacle(config: Config, agent: Agent, model: Path) -> str | None:
         return "its joints do not mirror each other in the default pose"
     return (
         _setup_obstacle(config)
-        or asymmetry(Robot(_without_visuals(model), agent), config.terrain.kind == "flat")
+        or asymmetry(_bare_robot(model, agent, config.terrain.is_uneven))
         or _term_obstacle(config, agent, model)
     )
 
@@ -107,10 +113,13 @@ def _read_groups(config: Config) -> dict[str, Any]:
     return {name: terms for name, terms in config.task.observations.groups.items() if name in read}
 
 
-def _without_visuals(model: Path) -> mujoco.MjModel:
+def _bare_robot(model: Path, agent: Agent, on_terrain: bool) -> Robot:
+    """The robot without its visual meshes, and without a terrain, which favours no side."""
     spec = store.load_spec(model)
     drop_visual_meshes(spec)
-    return spec.compile()
+    if on_terrain:
+        remove_terrain(spec, agent.height or 0)
+    return Robot(spec.compile(), agent)
 
 
 def _term_obstacle(config: Config, agent: Agent, model: Path) -> str | None:

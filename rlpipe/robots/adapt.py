@@ -7,7 +7,7 @@ compiled.
 import mujoco
 import numpy as np
 
-from rlpipe.config.schema import RobotConfig
+from rlpipe.config.sections.robot import RobotConfig
 from rlpipe.robots import geometry
 from rlpipe.robots.geometry import Geom
 from rlpipe.robots.names import some

@@ -218,14 +218,20 @@ def inverse_inertia(model: mujoco.MjModel, data: mujoco.MjData, rows: np.ndarray
 def collision_pairs(model: mujoco.MjModel) -> list[tuple[int, int]]:
     """The geom pairs that pass MuJoCo's collision filters, each ordered by geom type."""
     pairs = set(zip(model.pair_geom1.tolist(), model.pair_geom2.tolist(), strict=True))
-    excluded = set(model.exclude_signature.tolist())
-    weld = model.body_weldid
-    parent = weld[model.body_parentid[weld]]
-    contype, affinity = model.geom_contype, model.geom_conaffinity
-    for first, second in itertools.combinations(all_colliders(model), 2):
-        a, b = int(model.geom_bodyid[first]), int(model.geom_bodyid[second])
-        related = weld[a] and weld[b] and (weld[a] == parent[b] or weld[b] == parent[a])
-        allowed = contype[first] & affinity[second] or contype[second] & affinity[first]
-        if allowed and weld[a] != weld[b] and not related and (a << 16) + b not in excluded:
-            pairs.add((first, second))
-    return sorted({(b, a) if model.geom_type[a] > model.geom_type[b] else (a, b) for a, b in pairs})
+    solid, weld = np.array(all_colliders(model), int), model.body_weldid
+    moving = weld[model.geom_bodyid[solid]] > 0  # a terrain has thousands of geoms that do not
+    first, second = np.sort(np.meshgrid(solid[moving], solid), axis=0).reshape(2, -1)
+    a, b = model.geom_bodyid[[first, second]].astype(int)
+    parent, contype, affinity = (
+        weld[model.body_parentid[weld]],
+        model.geom_contype,
+        model.geom_conaffinity,
+    )
+    related = (weld[a] > 0) & (weld[b] > 0) & ((weld[a] == parent[b]) | (weld[b] == parent[a]))
+    allowed = (contype[first] & affinity[second] | contype[second] & affinity[first]) != 0
+    kept = (
+        allowed & (weld[a] != weld[b]) & ~related & ~np.isin((a << 16) + b, model.exclude_signature)
+    )
+    pairs |= set(zip(first[kept].tolist(), second[kept].tolist(), strict=True))
+    kinds = model.geom_type.tolist()
+    return sorted({(b, a) if kinds[a] > kinds[b] else (a, b) for a, b in pairs})

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from rlpipe.config.schema import RobotConfig
+from rlpipe.config.sections.robot import RobotConfig
 from rlpipe.robots import geometry
 from rlpipe.robots.infer import anatomy, motors
 from rlpipe.robots.robot import Robot

@@ -3,7 +3,7 @@
 import mujoco
 import numpy as np
 
-from rlpipe.config.schema import RobotConfig
+from rlpipe.config.sections.robot import RobotConfig
 from rlpipe.robots import geometry, reframe, stage
 from rlpipe.robots.draft import Draft
 from rlpipe.robots.infer import anatomy, axes, limbs, pose, servos, stance

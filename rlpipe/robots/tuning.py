@@ -2,7 +2,7 @@
 
 import mujoco
 
-from rlpipe.config.schema import RobotConfig
+from rlpipe.config.sections.robot import RobotConfig
 from rlpipe.errors import UserError
 from rlpipe.robots import adapt, geometry, stage, timestep
 from rlpipe.robots.description import is_biped

@@ -5,7 +5,7 @@ import itertools
 import mujoco
 import numpy as np
 
-from rlpipe.config.schema import RobotConfig
+from rlpipe.config.sections.robot import RobotConfig
 from rlpipe.robots import geometry
 from rlpipe.robots.adapt import ROBOT_BIT, exclude_overlaps
 from rlpipe.robots.description import Agent, is_biped

@@ -30,8 +30,18 @@ def migrate_arrays(arrays: dict[str, Any], version: int, notes: dict[str, Any]) 
         for old, new in RENAMED:
             arrays = {re.sub(old, new, name): array for name, array in arrays.items()}
     if version < 3:
-        arrays = arrays | _corners(arrays, notes["config"]["task"]["commands"])
+        arrays = arrays | _corners(arrays, notes["config"]["task"]["commands"]) | _terrain(arrays)
     return arrays
+
+
+def _terrain(arrays: dict[str, Any]) -> dict[str, np.ndarray]:
+    """Each world's kind of ground, which is yet to be drawn, and the way that it has made."""
+    added = {}
+    for key, origin in arrays.items():
+        if key.endswith(".state.persistent.origin"):
+            added[key.replace(".origin", ".kind")] = np.full(len(origin), -1, np.int32)
+            added[key.replace(".origin", ".way")] = np.zeros_like(origin)
+    return added
 
 
 def _corners(arrays: dict[str, Any], commands: dict[str, Any]) -> dict[str, np.ndarray]:

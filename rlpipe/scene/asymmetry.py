@@ -28,16 +28,13 @@ class Difference(NamedTuple):
     message: str
 
 
-def asymmetry(robot: Robot, own_ground: bool) -> str | None:
-    """Describe the first way in which the model differs from its mirror image, or return None.
-
-    Without `own_ground`, the height field is rlpipe's random one, which favours no side.
-    """
-    found = differences(robot, own_ground)
+def asymmetry(robot: Robot) -> str | None:
+    """Describe the first way in which the model differs from its mirror image, or return None."""
+    found = differences(robot)
     return next((difference.message for difference in found if difference.excess > 1), None)
 
 
-def differences(robot: Robot, own_ground: bool) -> Iterator[Difference]:
+def differences(robot: Robot) -> Iterator[Difference]:
     """Compare the two sides in every respect. Causes precede effects, such as inferred gains."""
     model = copy.copy(robot.model)
     model.opt.disableflags |= int(mujoco.mjtDisableBit.mjDSBL_CONSTRAINT)
@@ -46,7 +43,7 @@ def differences(robot: Robot, own_ground: bool) -> Iterator[Difference]:
     yield from _joint_limits(mirror)
     yield from _joint_forces(mirror, rng)
     yield from _colliders(mirror)
-    yield from _surroundings(mirror, own_ground)
+    yield from _surroundings(mirror)
 
 
 def _own_dofs(mirror: Reflection) -> np.ndarray:
@@ -178,7 +175,7 @@ def _colliders(mirror: Reflection) -> Iterator[Difference]:
         yield Difference(gap / (SHAPE_SHARE * info.height), f"the colliders of {name} are lopsided")
 
 
-def _surroundings(mirror: Reflection, own_ground: bool) -> Iterator[Difference]:
+def _surroundings(mirror: Reflection) -> Iterator[Difference]:
     model, home = mirror.model, mirror.home
     for name in ("gravity", "wind"):
         vector = getattr(model.opt, name)
@@ -194,7 +191,7 @@ def _surroundings(mirror: Reflection, own_ground: bool) -> Iterator[Difference]:
                 abs(home.geom_xmat[geom, 2::3] @ mirror.normal) / CENTRE_SHARE, message
             )
         elif kind == int(Geom.mjGEOM_HFIELD):
-            yield Difference(_relief_gap(mirror, geom) / SCENERY_M if own_ground else 0, message)
+            yield Difference(_relief_gap(mirror, geom) / SCENERY_M, message)
         else:
             gap = np.abs(_extents(mirror, [geom])[1] - _extents(mirror, [partner])[0]).max()
             yield Difference(gap / (SCENERY_M + SHARE * model.geom_size[geom].min()), message)

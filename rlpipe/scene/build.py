@@ -5,7 +5,8 @@ from pathlib import Path
 
 import mujoco
 
-from rlpipe.config.schema import Config, RobotConfig
+from rlpipe.config.schema import Config
+from rlpipe.config.sections.robot import RobotConfig
 from rlpipe.config.sections.task import Task
 from rlpipe.errors import UserError
 from rlpipe.robots import stage, timestep, whole_body
@@ -22,7 +23,7 @@ from rlpipe.robots.tuning import tune_physics
 from rlpipe.scene import store
 from rlpipe.scene.entities import add_entities, adopt_motors
 from rlpipe.scene.objects import tabletop
-from rlpipe.scene.terrain import lay_terrain
+from rlpipe.scene.terrain.geoms import add_terrain
 
 
 def build_model(config: Config, folder: Path) -> Description:
@@ -44,8 +45,8 @@ def build_model(config: Config, folder: Path) -> Description:
         model, data = draft.compile()
         if whole_body.applies_to(agents[0], robot):
             whole_body.limit_contacts(spec, model, agents[0])
-        if config.terrain.kind == "rough":
-            lay_terrain(spec, config.terrain, Path(scratch), changes)
+        if config.terrain.is_uneven:
+            add_terrain(spec, config.terrain, agents[0].height or 0, Path(scratch), changes)
         draft.add_home(model, data)
         if config.export.motors:
             check_motor_order(model, config.export.motors)

@@ -16,6 +16,7 @@ from rlpipe.robots import geometry
 from rlpipe.robots.description import Agent
 from rlpipe.robots.geometry import Geom
 from rlpipe.robots.names import matching, names_of
+from rlpipe.scene.terrain.geoms import solids_of
 
 PREFIX = "rlpipe_contact_"
 WIDTH = 4  # the count, and the force on the pair's second geom in the world's frame
@@ -54,6 +55,10 @@ def add_contact_sensors(
             if rest := set(geometry.all_colliders(model)) - known:
                 sides[index, FEET] = _rows(model, agent, ["feet"], "robot.feet"), rest
     pairs = geometry.collision_pairs(model) if sides else []
+    # A terrain has too many geoms for a sensor each, so its first stands for the whole world body.
+    solids = solids_of(model)
+    merged = set(np.flatnonzero(model.geom_bodyid == 0).tolist()) - {*solids[:1]} if solids else ()
+    pairs = [pair for pair in pairs if pair[0] not in merged and pair[1] not in merged]
     tables = {key: _table(rows, second, pairs) for key, (rows, second) in sides.items()}
     used = np.zeros(len(pairs), bool)
     for (_, name), table in tables.items():
@@ -69,10 +74,14 @@ def add_contact_sensors(
             "fewer bodies."
         )
     for number in np.flatnonzero(used):
-        first, second = (model.geom(geom).name for geom in pairs[number])
+        first, second = (
+            (mujoco.mjtObj.mjOBJ_BODY, "world")
+            if geom in solids[:1]
+            else (mujoco.mjtObj.mjOBJ_GEOM, model.geom(geom).name)
+            for geom in pairs[number]
+        )
         sensor = spec.add_sensor(name=f"{PREFIX}{number}", type=mujoco.mjtSensor.mjSENS_CONTACT)
-        sensor.objtype = sensor.reftype = mujoco.mjtObj.mjOBJ_GEOM
-        sensor.objname, sensor.refname = first, second
+        (sensor.objtype, sensor.objname), (sensor.reftype, sensor.refname) = first, second
         sensor.intprm = [COUNT_AND_FORCE, NET_FORCE, 1]
     return {
         key: ContactTable(*(part[:, used] for part in table))
@@ -101,6 +110,8 @@ def _rows(model: mujoco.MjModel, agent: Agent, patterns: list[str], key: str) ->
         return set(np.flatnonzero(np.isin(model.geom_bodyid, bodies)).tolist())
 
     floors = np.isin(model.geom_type, FLOORS)
+    if solids_of(model):
+        floors |= model.geom_bodyid == 0
     fingers = agent.gripper.fingers if agent.gripper else []
     own = geometry.subtree(model, model.body(agent.base).id)
     feet = [{model.geom(geom).id for geom in foot.geoms} for foot in agent.feet]

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import mujoco
 
-from rlpipe.config.schema import RobotConfig
 from rlpipe.config.sections.entities import Entity
+from rlpipe.config.sections.robot import RobotConfig
 from rlpipe.errors import UserError, suggest
 from rlpipe.robots.adapt import ROBOT_BIT
 from rlpipe.robots.description import Agent

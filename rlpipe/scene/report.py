@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from rlpipe.config.schema import RobotConfig
+from rlpipe.config.sections.robot import RobotConfig
 from rlpipe.robots.report import describe_anatomy
 from rlpipe.scene.objects.tabletop import describe_tool
 from rlpipe.scene.scene import Scene

@@ -1,5 +1,6 @@
 """A stored model, opened for simulation: what terms see as `state.scene` and `state.robot`."""
 
+import copy
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -8,9 +9,10 @@ from pathlib import Path
 import mujoco
 import numpy as np
 
-from rlpipe.config.schema import Config, Terrain
+from rlpipe.config.schema import Config
+from rlpipe.config.sections.terrain import Terrain
 from rlpipe.robots.drives import set_drives
-from rlpipe.robots.geometry import Geom, colliders, fixed_colliders, subtree
+from rlpipe.robots.geometry import colliders, fixed_colliders, subtree
 from rlpipe.robots.load.source import compile_spec
 from rlpipe.robots.names import matching
 from rlpipe.robots.robot import Robot
@@ -18,6 +20,9 @@ from rlpipe.scene import store
 from rlpipe.scene.contacts import ContactTable, add_contact_sensors
 from rlpipe.scene.lean import drop_visual_meshes
 from rlpipe.scene.motion.clip import Clip
+from rlpipe.scene.terrain.geoms import floor_of, ground_of, solids_of
+from rlpipe.scene.terrain.ground import Ground
+from rlpipe.scene.terrain.starts import find_starts
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,21 +41,41 @@ class Scene:
 
     @cached_property
     def ground(self) -> int:
-        """The floor's geom: the first plane, or the rough terrain that has taken its place."""
-        model = self.model
-        if self.terrain.kind == "flat":
-            return int(np.flatnonzero(model.geom_type == int(Geom.mjGEOM_PLANE))[0])
-        laid = model.geom_dataid == model.hfield("terrain").id
-        return int(np.flatnonzero(laid & (model.geom_type == int(Geom.mjGEOM_HFIELD)))[0])
+        """The floor's geom: the first plane, or the height field that has taken its place."""
+        return floor_of(self.spec, self.terrain.is_uneven).id
+
+    @cached_property
+    def relief(self) -> Ground | None:
+        """The shape of the terrain, if there is one."""
+        return ground_of(self.spec, self.model) if self.terrain.is_uneven else None
+
+    @cached_property
+    def starts(self) -> np.ndarray:
+        """(kinds, levels, n, 5): the places on the terrain where the robot can start."""
+        robot = self.robots[0]
+        assert robot.info.height
+        radius = np.linalg.norm(robot.footprint, axis=1).max() + 0.4 * robot.info.height
+        return find_starts(ground_of(self.spec, self.model), self.terrain, radius, robot.info.height)
+
+    def on(self, relief: Ground) -> "Scene":
+        """This scene for terms that are to see other ground than the model's."""
+        scene = copy.copy(self)
+        vars(scene)["relief"] = relief
+        return scene
+
+    @property
+    def is_level(self) -> bool:
+        """Whether a level floor is all that there is to stand on."""
+        return not (self.relief or len(self.scenery))
 
     @cached_property
     def scenery(self) -> np.ndarray:
-        """The fixed geoms that a robot can stand on, besides a level floor."""
+        """The fixed geoms that a robot can stand on, besides a level floor or a terrain."""
         model = self.model
         own = {part for robot in self.robots for part in subtree(model, robot.base)}
         geoms = [g for g in fixed_colliders(model) if model.geom_bodyid[g] not in own]
-        if not model.geom_quat[self.ground, 1:3].any() or self.terrain.kind != "flat":
-            geoms = [geom for geom in geoms if geom != self.ground]
+        if not model.geom_quat[self.ground, 1:3].any() or self.terrain.is_uneven:
+            geoms = sorted(set(geoms) - {self.ground, *solids_of(model)})
         # Scenery that only other things collide with carries no robot.
         if not (solid := colliders(model, sorted(own))):
             return np.array(geoms, int)

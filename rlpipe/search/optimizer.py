@@ -5,7 +5,8 @@ import warnings
 from typing import Any
 
 from rlpipe.config.sections.search import Axis, Params, Search
-from rlpipe.env.terms import blaming, import_target
+from rlpipe.config.targets import import_target
+from rlpipe.env.terms import blaming
 from rlpipe.errors import UserError, suggest
 from rlpipe.runs.study import Record, Study, StudyTrial
 

@@ -1,7 +1,7 @@
 """Figures, drawn without a display."""
 
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -70,4 +70,16 @@ def learning_curve(rows: Sequence[Row], file: Path) -> None:
             size = 6 if len(steps) < 50 else 2
             axis.plot(steps, values, "o", color="C1", markersize=size, label="evaluation")
             axis.legend()
+    figure.savefig(file, dpi=90)
+
+
+def success_curves(tests: Mapping[str, Mapping[str, Any]], file: Path) -> None:
+    """Plot the `curves` of some tests, as eval.json holds them, in a panel each."""
+    figure, axes = panels(list(tests), "")
+    for axis, curves in zip(axes, tests.values(), strict=True):
+        for (name, shares), marker in zip(curves["success"].items(), itertools.cycle("osv^Dx")):
+            axis.plot(curves["x"], shares, marker=marker, fillstyle="none", label=plain(name))
+        axis.set(xlabel=plain(curves["label"]), ylabel="success", ylim=(-0.03, 1.03))
+        axis.set_xticks(curves["x"][:: 1 + len(curves["x"]) // 11])
+        axis.legend(fontsize="small")
     figure.savefig(file, dpi=90)

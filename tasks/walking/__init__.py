@@ -9,13 +9,15 @@ import numpy as np
 from rlpipe.env import kinematics
 from rlpipe.env.events import Range, push, uniform
 from rlpipe.env.observations import without_wheels
-from rlpipe.env.state import State
+from rlpipe.env.state import PIT_HEIGHTS, State
 from rlpipe.env.task.commands import with_memory
 from rlpipe.env.task.sensing import at_rest
 from rlpipe.errors import UserError
 from rlpipe.tasks.walking.corners import NO_COMMAND, NO_CORNER, next_corner, odds, velocity_at
 
 BRAKING_SPEED = 0.2  # m/s
+TOE_ROOM = 0.15  # of a stride: a foot that would land closer to a riser is to step onto it
+UNEVEN_HEIGHTS, LOOKOUT_HEIGHTS = 0.1, 3.0  # ground is uneven with such a step within such a range
 
 
 @with_memory
@@ -30,6 +32,8 @@ def velocity_command(
     swerves: float | None = None,
     stops: float | None = None,
     reversals: float | None = None,
+    uneven_scale: float | None = None,
+    uneven_ahead: float = 0,
     *,
     memory: dict[str, jax.Array] | None = None,
 ) -> tuple[jax.Array, dict[str, jax.Array]]:
@@ -39,6 +43,9 @@ def velocity_command(
     and the rest are uniform. Of the corners, a share `swerves` is followed by another corner, and a
     share `stops` by zero. A share `reversals` of the swerves goes to the opposite corner. None
     leaves a share to chance. Of shares that cannot all hold, the later in this list give way.
+
+    Near uneven ground, a command is multiplied by `uneven_scale`, and with a probability of
+    `uneven_ahead` it leads ahead, at half to one and a half times that share of the top speed.
     """
     low, high = jnp.array([vx, vy, yaw], jnp.float32).T
     command = uniform(key, (low, high), (3,))
@@ -52,7 +59,19 @@ def velocity_command(
     corner = next_corner(before, command, low, high, reverses, draws[1:])
     command = jnp.where(1 - luck <= to_zero, 0, command)
     command = jnp.where(luck < to_corner, velocity_at(corner, low, high), command)
+    if uneven_scale is not None:
+        chance, speed = jax.random.uniform(jax.random.fold_in(key, 3), (2,))
+        ahead = (command / 2).at[0].set((0.5 + speed) * high[0])
+        careful = uneven_scale * jnp.where(chance < uneven_ahead, ahead, command)
+        command = jnp.where(_near_uneven_ground(state), careful, command)
     return command, {"corner": jnp.where(luck < to_corner, 1 + corner, NO_CORNER)}
+
+
+def _near_uneven_ground(state: State) -> jax.Array:
+    angles, height = np.arange(8) * np.pi / 4, state.robot.info.height
+    ring = LOOKOUT_HEIGHTS * height * np.column_stack([np.cos(angles), np.sin(angles)])
+    heights = state.ground_height(state.base_pos[:2] + np.vstack([ring, ring / 2]))
+    return jnp.ptp(heights) > UNEVEN_HEIGHTS * height
 
 
 @dataclass
@@ -68,6 +87,8 @@ class HeadingCommand:
     stops: float | None = None
     reversals: float | None = None
     gain: float = 1.0
+    uneven_scale: float | None = None
+    uneven_ahead: float = 0
 
     def reset(self, state: State, key: jax.Array) -> dict[str, jax.Array]:
         """Draw a velocity and a target heading."""
@@ -155,9 +176,34 @@ def contact_timing(state: State, rests: bool = False, stepping: bool = True) -> 
 
 
 def foot_height_error(state: State, rests: bool = False, stepping: bool = True) -> jax.Array:
-    """The feet's mean distance from the arc of their swing, in swing heights."""
-    height = jnp.maximum(state.feet.height, 0) / state.robot.info.swing_height
-    return jnp.mean(jnp.abs(height - jnp.maximum(_lift(state, rests, stepping), 0)))
+    """The feet's mean distance from the arc of their swing, in swing heights.
+
+    On uneven ground the arc runs from where the foot left to where it will land, and clears both.
+    """
+    swing, lift = state.robot.info.swing_height, jnp.maximum(_lift(state, rests, stepping), 0)
+    height = jnp.maximum(state.feet.height, 0)
+    if not state.scene.is_level and "velocity" in state.commands:
+        left, lands = _swing_ends(state)
+        end = jnp.where(gait_cycles(state) % 1 < 0.25, left, lands)
+        highest = jnp.maximum(jnp.maximum(left, lands), 0)
+        height -= (lift > 0) * jnp.maximum(end + lift * (highest - end), -lift * swing)
+    return jnp.mean(jnp.abs(height / swing - lift))
+
+
+def _swing_ends(state: State) -> jax.Array:
+    """(2, feet): the ground where each swing began and will end, in m above that under the foot."""
+    info, feet, command = state.robot.info, state.feet, state.commands["velocity"]
+    turning = np.stack([-state.robot.footprint[:, 1], state.robot.footprint[:, 0]], axis=1)
+    velocity = command[:2] + command[2] * turning
+    strides = info.gait_period * jnp.sum(
+        velocity[..., None] * kinematics.heading(state.base_quat), 1
+    )
+    done = (1 - jnp.cos(2 * jnp.pi * gait_cycles(state))) / 2
+    ends = feet.pos[:, :2] + jnp.stack([-done, 1 + TOE_ROOM - done])[..., None] * strides
+    heights = state.ground_height(ends)
+    in_reach = jnp.abs(heights - state.base_pos[2]) < PIT_HEIGHTS * info.height
+    floor = state.base_pos[2] - state.support.height
+    return jnp.where(in_reach, heights, floor) - (feet.pos[:, 2] - feet.height)
 
 
 def _settled(state: State) -> jax.Array:
@@ -235,13 +281,16 @@ def _ground_speeds(state: State) -> jax.Array:
 
 
 def tilt(state: State) -> jax.Array:
-    """The squared sine of the base's tilt from upright."""
-    return jnp.sum(jnp.square(state.projected_gravity[:2]))
+    """The squared sine of the base's tilt from upright, or from the pitch of sloping ground."""
+    if state.scene.is_level:
+        return jnp.sum(jnp.square(state.projected_gravity[:2]))
+    normal = jnp.append(-state.support.slope * kinematics.heading(state.base_quat)[0], 1)
+    return jnp.sum(jnp.square(kinematics.unrotate(state.base_quat, normal)[:2])) / (normal @ normal)
 
 
 def height_error(state: State) -> jax.Array:
-    """The squared error of the base's height, as a share of the standing height."""
-    return jnp.square(state.base_height / state.robot.info.height - 1)
+    """The squared error of the base's height over its support, as a share of the standing height."""
+    return jnp.square(state.support.height / state.robot.info.height - 1)
 
 
 def bounce(state: State) -> jax.Array:
@@ -282,7 +331,7 @@ def tipped(state: State, angle: float) -> jax.Array:
 
 def collapsed(state: State, share: float) -> jax.Array:
     """Whether the base is below a `share` of its standing height."""
-    return state.base_height < share * state.robot.info.height
+    return state.support.height < share * state.robot.info.height
 
 
 def commanded_arrow(state: State) -> jax.Array:

@@ -1,7 +1,7 @@
 """The tests of a gait in plain MuJoCo: walk, swerve and stand. docs/results.md defines them.
 
-Commands are drawn within the task's own ranges. On rough terrain, the robot stays on the level tile
-at the origin, so that the figures mean the same as on flat ground.
+Commands are drawn within the task's own ranges. A terrain is replaced by a level floor, so that the
+figures always mean the same.
 """
 
 from collections.abc import Iterator
@@ -28,14 +28,12 @@ class Walkers(Worlds):
         self.start, self.first_dof = export.robot.root
         self.feet = self.model.body_weldid[export.robot.foot_ids]
         self.standing = self.data[0].qpos[self.start + 2]
-        self.moved_back = np.zeros((count, 2))
 
     def follow(self, commands: np.ndarray) -> Iterator[np.ndarray]:
         """Take a step for each command (steps, worlds, 3). Yields the worlds that took it."""
         for command in commands:
             self.commands[COMMAND], stepped = command.astype(np.float32), self.running.copy()
             self.step()
-            self._stay_on_level_ground()
             self.running &= ~(self.fallen | self.diverged)
             yield stepped
             if not self.running.any():
@@ -55,7 +53,7 @@ class Walkers(Worlds):
     @property
     def places(self) -> np.ndarray:
         """(worlds, 2): the base's x and y in m, world frame."""
-        return self.qpos[:, self.start :][:, :2] + self.moved_back
+        return self.qpos[:, self.start :][:, :2]
 
     @property
     def velocities(self) -> np.ndarray:
@@ -77,15 +75,6 @@ class Walkers(Worlds):
                 down.add(model.body_weldid[body])
         return np.array([foot in down for foot in self.feet]), slips
 
-    def _stay_on_level_ground(self) -> None:
-        """Put a robot that nears the edge of the level tile back to its middle, in mid-stride."""
-        terrain = self.export.task.scene.terrain
-        if terrain.kind == "rough":
-            places = self.qpos[:, self.start :][:, :2]
-            for world in np.flatnonzero(np.abs(places).max(axis=1) > terrain.tile_m / 4):
-                self.moved_back[world] += places[world]
-                self.data[world].qpos[self.start :][:2] = 0
-
 
 def _held(commands: np.ndarray, seconds: float, export: Export) -> np.ndarray:
     """Repeat commands (worlds, n, 3) for `seconds` each. Returns (steps, worlds, 3)."""
@@ -105,7 +94,7 @@ def walk(
     """
     ranges, rng = export.ranges(COMMAND, AXES), np.random.default_rng(0)
     draws = rng.uniform(ranges[:, 0], ranges[:, 1], (episodes, SECONDS // COMMAND_S, 3))
-    robots, commands = Walkers(export, episodes), _held(draws, COMMAND_S, export)
+    robots, commands = Walkers(export.on_level_ground, episodes), _held(draws, COMMAND_S, export)
     in_air = np.zeros((episodes, len(robots.feet)), int)
     asked, reached, swings, slips = [], [], list[int](), list[float]()
     for command, stepped in zip(commands, robots.follow(commands), strict=False):
@@ -128,7 +117,7 @@ def walk(
         "speed_share": along / squared if squared else 1.0,
     }
     spans = [f"{axis} {low:g} to {high:g}" for axis, (low, high) in zip(AXES, ranges, strict=True)]
-    level = ", on a level tile" if export.task.scene.terrain.kind == "rough" else ""
+    level = ", on level ground" if export.task.scene.relief else ""
     summary = (
         "velocity_error {velocity_error:.3f} m/s, yaw_error {yaw_error:.3f} rad/s, falls {falls} "
         "of {episodes}, swing {swing_s:.2f} s, slip {slip:.3f} m/s\n"
@@ -144,7 +133,7 @@ def swerve(export: Export, episodes: int, max_fall_share: float = 1 / 16) -> Out
     """
     (low, high), falls = export.ranges(COMMAND, AXES).T, []
     for every_s in (SWERVE_S, OFFBEAT_S):
-        robots, rng = Walkers(export, episodes), np.random.default_rng(0)
+        robots, rng = Walkers(export.on_level_ground, episodes), np.random.default_rng(0)
         sides = [rng.choice(2, (round(SECONDS / every_s), 3)) for _ in range(episodes)]
         list(robots.follow(_held(np.choose(sides, [low, high]), every_s, export)))
         falls.append(robots.falls)
@@ -161,7 +150,7 @@ def stand(
     Gives the falls, and the most footsteps and the largest drift in m of any other episode, from 6
     s on.
     """
-    robots, rng = Walkers(export, episodes), np.random.default_rng(0)
+    robots, rng = Walkers(export.on_level_ground, episodes), np.random.default_rng(0)
     times = np.arange(round(SECONDS / export.control_dt)) * export.control_dt
     low, high = export.ranges(COMMAND, AXES).T
     draws = rng.uniform(low, high, (episodes, 3))

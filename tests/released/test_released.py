@@ -20,8 +20,8 @@ from rlpipe.config import migrate
 from rlpipe.config.changes import differences
 from rlpipe.config.migrate.commands import SHARES
 from rlpipe.config.migrate.recipes import STAGES
+from rlpipe.config.targets import import_target
 from rlpipe.config.validate import flatten, read_config, validate
-from rlpipe.env.terms import import_target
 from rlpipe.prepare.folder import planned
 from rlpipe.prepare.resume import plan_resumption
 from rlpipe.runs import checkpoints, recovery

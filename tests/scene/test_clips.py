@@ -18,7 +18,7 @@ from rlpipe.scene.motion.clip import Skeleton, body_frames
 from rlpipe.scene.motion.feasible import motor_report
 from rlpipe.scene.motion.fit import fit_clips
 from rlpipe.scene.scene import open_scene
-from rlpipe.scene.terrain import change_terrain
+from rlpipe.scene.terrain.geoms import change_terrain
 
 FPS, XYZW = 30, [0, 1, 2, 4, 5, 6, 3]
 BASE = ["x", "y", "z", "qx", "qy", "qz", "qw"]

@@ -101,6 +101,17 @@ ADDED: dict[int, Values] = {
         "ppo.normalize_obs": True,
         "schedules": {},
         "task.min_reward": None,
+        "terrain.tiles": [],
+        "terrain.solid": False,
+        "terrain.rise": None,
+        "terrain.tread": 0.4,
+        "terrain.path": None,
+        "terrain.height_m": 0.5,
+        "terrain.scale": 1.0,
+        "terrain.up": None,
+        "terrain.max_faces": 2000,
+        "rlpipe.tasks.rough.place:scatter": 0,
+        "rlpipe.tasks.rough.place:least_way": 0,
         "rlpipe.env.events.randomize:names": None,
         "rlpipe.env.playground.make:randomize": False,
         "rlpipe.env.playback.ClipCommand:switches": 0,
@@ -120,7 +131,7 @@ RETUNED: dict[int, dict[str, list[Any]]] = {
 }
 # The keys and sections that format 3 rewrote, whatever their values were: for every run, for
 # walking runs, and for runs whose robot is one of `PRESETS`, which had settings of their own.
-REWRITTEN = ("schedules", "recipe.cases", "ppo.ema_steps")
+REWRITTEN = ("schedules", "recipe.cases", "ppo.ema_steps", "terrain.tiles")
 OF_WALKING = (
     *("ppo", "network.emphasis", "task.commands", "task.observations", "task.rewards"),
     "task.events",
@@ -147,6 +158,11 @@ TESTS = {
     "lift.success": ("objects.tests", {"lift": 100}),
     "push.success": ("objects.tests", {"push": 100}),
 }
+ROUGH_TILES: list[tuple[str, str, Values]] = [
+    *(("hill", "slope", {"up": False}), ("bumps", "bumps", {})),
+    *(("stairs_up", "stairs", {"up": True}), ("blocks", "boxes", {})),
+    *(("hollow", "slope", {"up": True}), ("stairs_down", "stairs", {"up": False})),
+]
 
 
 def migrate_config(stored: Mapping[str, Any]) -> Values:
@@ -167,6 +183,7 @@ def migrate_config(stored: Mapping[str, Any]) -> Values:
         _mark_optional_arguments(values)
         _add_scores(values)
         _add_tests(values)
+        _list_tiles(values)
         _pin_collisions_and_damping(values)
         convert_shares(_section(values, "task.commands"), _section(values, "task.curriculum"))
         convert_recipe(values)
@@ -301,6 +318,15 @@ def _add_tests(values: Values) -> None:
         for name, episodes in sizes.items()
     }
     _section(values, "task").setdefault("tests", tests)
+
+
+def _list_tiles(values: Values) -> None:
+    """List the kinds of ground that terrain=rough had, in the order of its stored height field."""
+    if (terrain := _section(values, "terrain")).get("kind") == "rough":
+        terrain["tiles"] = [
+            {"_target_": f"rlpipe.scene.terrain.tiles.{function}", "name": name, **arguments}
+            for name, function, arguments in ROUGH_TILES
+        ]
 
 
 def _pin_collisions_and_damping(values: Values) -> None:

@@ -21,7 +21,7 @@ from rlpipe.env import curricula
 from rlpipe.env.factory import actuated_scene
 from rlpipe.env.state import State
 from rlpipe.env.symmetry.mirror import mirror_map, mirror_of_term
-from rlpipe.env.symmetry.mirrored_states import MirroredStates, field_image, symmetrize_terrain
+from rlpipe.env.symmetry.mirrored_states import MirroredStates, field_image, mirrored_hills
 from rlpipe.env.task import commands, episode
 from rlpipe.env.task.bound import BoundTask, floats
 from rlpipe.env.terms import Bound, Overrides, no_breakpoints
@@ -39,8 +39,8 @@ def asymmetry(config: Config, model: Path, skipped: Collection[str] = ()) -> str
     """Describe the first term that favours one side, if any. Keys in `skipped` are not tested."""
     scene = actuated_scene(config, model, training=True)
     mirror = Reflection(scene.robots[0])
-    if config.terrain.kind != "flat":
-        symmetrize_terrain(scene, mirror)
+    if config.terrain.is_uneven:
+        scene = scene.on(mirrored_hills(mirror))
     task = BoundTask(config.task, scene)
     groups = {config.network.actor_group, config.network.critic_group} & set(task.groups)
     try:

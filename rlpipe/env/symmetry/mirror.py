@@ -43,7 +43,8 @@ def mirror_of_term(term: Bound, size: int, info: Agent) -> Signed:
     if kind == "joints":
         order, sign = _joints(info)
     elif kind == "feet":
-        order = np.array([foot.mirror for foot in info.feet])
+        each = size // len(info.feet)
+        order = np.add.outer([each * foot.mirror for foot in info.feet], np.arange(each)).ravel()
     elif kind == "scan":  # rows run from right to left, in a square
         side = round(size**0.5)
         order = np.arange(side * side).reshape(side, side)[::-1].ravel()

@@ -15,8 +15,10 @@ from rlpipe.physics.interface import Physics
 from rlpipe.robots.geometry import Joint
 from rlpipe.scene.reflection import Reflection
 from rlpipe.scene.scene import Scene
+from rlpipe.scene.terrain.ground import Ground
 
 ROAM_M, SPEED = 10.0, 3.0  # how far a state may be from the start; its m/s and rad/s, at most
+HILLS_M = 15.0  # from the start to the edge of the terrain that terms are tested on
 WORLD_VECTORS = ("opt.gravity", "opt.wind", "opt.magnetic", "mocap_pos")
 BODY_VECTORS = ("body_ipos", "body_pos", "geom_pos", "jnt_pos")  # each in the frame of some body
 RANGES = ("jnt_range", "jnt_actfrcrange", "actuator_forcerange", "actuator_ctrlrange")
@@ -129,18 +131,13 @@ class _HalfStride(State):
         return (self.step + self.lead) * self.scene.control_dt
 
 
-def symmetrize_terrain(scene: Scene, mirror: Reflection) -> None:
-    """Replace the relief of rlpipe's random terrain, in the model, by hills that mirror."""
-    model, centre = scene.model, scene.model.geom_pos[scene.ground]
-    field = model.hfield(model.geom_dataid[scene.ground])
-    rows, columns = field.data.shape
-    y, x = np.meshgrid(np.linspace(-1, 1, rows), np.linspace(-1, 1, columns), indexing="ij")
-    points = centre + np.dstack([x * field.size[0], y * field.size[1], 0 * x]) - mirror.origin
+def mirrored_hills(mirror: Reflection) -> Ground:
+    """Hills that are their own mirror image, to stand in for a terrain that favours no side."""
+    x, y = np.meshgrid(*[np.linspace(-HILLS_M, HILLS_M, 601)] * 2)
+    points = np.dstack([x, y, 0 * x])
     aside, ahead = points @ mirror.normal, points @ np.cross(mirror.normal, [0, 0, 1])
-    # Level towards the edges, since the field reaches further on one side than on the other.
-    room = np.min(field.size[:2] - np.abs(centre - mirror.origin)[:2])
-    fade = np.maximum(1 - np.hypot(aside, ahead) / room, 0)
-    field.data[:] = fade * (2 + np.cos(2 * aside) + np.sin(2 * ahead)) / 4
+    heights = (np.cos(2 * aside) + np.sin(2 * ahead)) / 8
+    return Ground(mirror.origin[:2], np.full(2, HILLS_M), heights)
 
 
 def field_image(mirror: Reflection, name: str, values: np.ndarray, mirrored: bool) -> np.ndarray:

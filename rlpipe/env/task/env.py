@@ -152,6 +152,7 @@ class TaskEnv(TrainingEnv):
             for name, term in self.task.curricula.items()
         }
         logged = {f"curriculum/{name}": level for name, level in old.items()}
+        logged |= _terrain_levels(state.worlds.state)
         pinned = state.shared.pinned | values_at(self.schedules, steps)
         shared = state.shared.replace(levels=levels, pinned=pinned)
         return state.replace(shared=shared), metrics | logged
@@ -232,3 +233,12 @@ class TaskEnv(TrainingEnv):
 
     def _as_rows(self, tree: Any) -> Any:
         return jax.tree.map(lambda leaf: leaf.reshape(self.num_envs, *leaf.shape[2:]), tree)
+
+
+def _terrain_levels(worlds: State) -> Metrics:
+    """The mean level of the worlds on each kind of tile."""
+    kinds, levels = worlds.persistent.kind, worlds.persistent.level
+    return {
+        f"terrain/{tile.name}": jnp.mean(levels, where=kinds == kind)
+        for kind, tile in enumerate(worlds.scene.terrain.tiles)
+    }

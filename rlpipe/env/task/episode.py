@@ -19,7 +19,7 @@ from rlpipe.scene.scene import Scene
 def blank_state(scene: Scene, task: Task, action_size: int) -> State:
     """One world in the keyframe `home`, before any event."""
     zero, never = jnp.zeros(()), jnp.zeros((), bool)
-    count = jnp.zeros((), jnp.int32)
+    count, pair = jnp.zeros((), jnp.int32), jnp.zeros(2)
     agents = []
     for robot in scene.robots:
         rest, bias = jnp.zeros(action_size), jnp.zeros(len(robot.joints))
@@ -29,7 +29,9 @@ def blank_state(scene: Scene, task: Task, action_size: int) -> State:
         physics=at_home(scene.model),
         fields={},
         agents=tuple(agents),
-        persistent=Persistent(jnp.zeros(2, jnp.uint32), {}, count, jnp.zeros(2), never, zero),
+        persistent=Persistent(
+            jnp.zeros(2, jnp.uint32), {}, count, pair, never, zero, count - 1, pair
+        ),
         memory={},
         step=count,
         age=count,

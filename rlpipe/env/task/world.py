@@ -35,7 +35,9 @@ class World:
         state = state.replace(
             physics=blank.physics,
             fields={name: blank.field(name) for name in state.fields},
-            persistent=state.persistent.replace(key=key, level=jnp.int32(level)),
+            persistent=state.persistent.replace(
+                key=key, level=jnp.int32(level), kind=blank.persistent.kind
+            ),
         )
         state = episode.apply_events(task.events["startup"], state, self.overrides)
         kept = {name: state.fields[name] for name in state.persistent.fields}

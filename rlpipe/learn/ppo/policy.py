@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from flax import struct
 
 from rlpipe.config.schema import OWN_NETWORKS, Network
-from rlpipe.env.terms import describe, import_target
+from rlpipe.config.targets import describe, import_target
 from rlpipe.errors import UserError
 from rlpipe.learn.normalizer import Normalizer
 

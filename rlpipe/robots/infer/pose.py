@@ -3,7 +3,7 @@
 import mujoco
 import numpy as np
 
-from rlpipe.config.schema import RobotConfig
+from rlpipe.config.sections.robot import RobotConfig
 from rlpipe.errors import UserError
 from rlpipe.robots import geometry
 from rlpipe.robots.names import by_name, matching, names_of

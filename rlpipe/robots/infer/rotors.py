@@ -3,7 +3,7 @@
 import mujoco
 import numpy as np
 
-from rlpipe.config.schema import RobotConfig
+from rlpipe.config.sections.robot import RobotConfig
 from rlpipe.robots import geometry
 from rlpipe.robots.infer.motors import effort_limit, find_motors, servo_gains, swinging_inertia
 from rlpipe.robots.names import by_name, some

@@ -8,7 +8,7 @@ from typing import Any
 import mujoco
 
 import rlpipe.tasks
-from rlpipe.config.schema import RobotConfig
+from rlpipe.config.sections.robot import RobotConfig
 from rlpipe.errors import UserError, suggest
 from rlpipe.robots.load import bounds
 from rlpipe.robots.load.inertia import mend_inertias

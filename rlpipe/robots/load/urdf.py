@@ -9,7 +9,7 @@ from urllib.parse import unquote
 
 import mujoco
 
-from rlpipe.config.schema import RobotConfig
+from rlpipe.config.sections.robot import RobotConfig
 from rlpipe.errors import UserError
 from rlpipe.robots.load.bounds import require_small_assets
 from rlpipe.robots.load.inertia import mend_urdf_tensors

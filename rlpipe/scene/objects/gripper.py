@@ -6,7 +6,7 @@ from typing import NamedTuple
 import mujoco
 import numpy as np
 
-from rlpipe.config.schema import RobotConfig
+from rlpipe.config.sections.robot import RobotConfig
 from rlpipe.errors import UserError
 from rlpipe.robots import geometry
 from rlpipe.robots.description import Gripper

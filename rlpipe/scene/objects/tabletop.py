@@ -6,8 +6,8 @@ from collections.abc import Iterator, Mapping
 import mujoco
 import numpy as np
 
-from rlpipe.config.schema import RobotConfig
 from rlpipe.config.sections.entities import Entity
+from rlpipe.config.sections.robot import RobotConfig
 from rlpipe.config.sections.task import Task
 from rlpipe.errors import UserError
 from rlpipe.robots import geometry, stage

@@ -3,8 +3,9 @@
 import functools
 import logging
 
+from rlpipe.config.targets import describe
 from rlpipe.diagnose.trend import Trend
-from rlpipe.env.terms import bind_all, describe
+from rlpipe.env.terms import bind_all
 from rlpipe.evaluate.policies import Policy
 from rlpipe.evaluate.task_tests import Outcome, run_tests
 from rlpipe.export.scratch import scratch_export

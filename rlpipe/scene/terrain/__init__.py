@@ -1,0 +1,1 @@
+"""Uneven ground: from tiles or from a file, into the model, and back out as heights."""
