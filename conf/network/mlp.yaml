@@ -4,6 +4,8 @@ actor_layers: null   # null takes them from `sizes`
 critic_layers: null
 critic:
   _target_: rlpipe.learn.networks.mlp_critic
+encoder:             # for the actor's images, if it has any
+  _target_: rlpipe.learn.encoders.Conv
 actor_group: actor   # the observation group that each network reads
 critic_group: critic
 activation: elu      # elu, relu, tanh or silu

@@ -19,6 +19,7 @@ opponent: null
 scene: null       # entities besides the robot and the ground: a mapping, or a list with names
 actions: {}       # empty means one rlpipe.env.actions.joint_position, on all of robot.joints
 contacts: {}
+cameras: {}       # depth cameras, by name
 commands: {}
 observations:
   actor: {}

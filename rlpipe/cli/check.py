@@ -108,7 +108,8 @@ def _check_engines(model: mujoco.MjModel, config: Config) -> tuple[Config, list[
     """Report on each engine. Returns the config with the chosen engine, and its problems."""
     chosen: str = config.physics.engine
     if chosen == "auto":
-        chosen = choose_engine(model, chosen, config.device, config.launcher.kind == "local")[0]
+        here, cameras = config.launcher.kind == "local", bool(config.task.cameras)
+        chosen = choose_engine(model, chosen, config.device, here, cameras)[0]
     blocked = []
     for engine, traits in ENGINES.items():
         need = estimate(model, updated(config, {"physics.engine": engine}))

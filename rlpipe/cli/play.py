@@ -82,8 +82,7 @@ def _play(
     elif viewer == "browser":
         show_in_browser(source.live(), config.play.port, _title(config, checkpoint))
     else:
-        qpos, markers = source.film()
-        video = render_clip(save_clip(stem, config, qpos, markers), model, config)
+        video = render_clip(save_clip(stem, config, *source.film()), model, config)
         if not video:
             raise RunFailed("There is no video. play.viewer=browser needs no renderer.")
         print(f"Wrote {video}\nTo steer it live, add play.viewer=browser or play.viewer=window.")

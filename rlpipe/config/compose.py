@@ -28,7 +28,7 @@ from rlpipe.errors import UserError, suggest
 OPEN_KEYS = re.compile(
     r"robot\.(default_pose|kp|kd|armature|action_scale|packages|effort_limit|joint_range)\b"
     r"|task\.observations\.\w+\.\w+\.(noise|history|delay|mirror|gate|gate_speed)$"
-    r"|(task\.(scene|actions|contacts|scores)|ppo\.losses|network\.emphasis|launcher\.sbatch)\b"
+    r"|(task\.(scene|actions|contacts|cameras|scores)|ppo\.losses|network\.(emphasis|encoder)|launcher\.sbatch)\b"
     r"|schedules\."
     r"|search\.(sampler|pruner)_args\b"
 )

@@ -43,6 +43,8 @@ def _why_idle(key: str, config: Config) -> str | None:
         return "add -m search=optuna, and a space."
     if section == "sizes" or key == "robot.steps_factor":
         return _why_size_is_idle(key, config)
+    if under(key, ["network.encoder"]) and not config.task.cameras:
+        return "the task has no camera."
     if under(key, ["network.emphasis"]) and (groups := config.task.observations.groups):
         named = [n for n in config.network.emphasis if under(f"network.emphasis.{n}", [key])]
         return _unknown_term(named, {name for terms in groups.values() for name in terms})

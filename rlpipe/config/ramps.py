@@ -14,13 +14,14 @@ FIXED = ("every_s", "history", "delay", "columns", "rgba", "size")  # these deci
 
 def adjustable(config: Config) -> dict[str, Any]:
     """The dotted keys that can change without a new compilation, with their values."""
-    left_out = {"curriculum", "opponent", "tests", "scene", "make"}
+    left_out = {"curriculum", "opponent", "tests", "scene", "make", "cameras"}
     task = flatten(config.task.model_dump(mode="json", exclude=left_out), "task.")
     values = {k: v for k, v in task.items() if k.count(".") >= 2 and not k.endswith(FIXED)}
     values |= flatten(config.learning.schedulable(), f"{config.learning.KEY}.")
     if config.algorithm.name == DISTILL:
         values |= dict.fromkeys(f"ppo.{name}" for name in FIXED_BY_DISTILL)
-        values["algorithm.lr"] = config.algorithm.stored_params.get("lr")
+        own = config.algorithm.stored_params
+        values |= {f"algorithm.{name}": own.get(name) for name in ("lr", "imitation", "surrogate")}
     return {key: value for key, value in values.items() if _is_numeric(value)}
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from rlpipe.config.changes import under
 from rlpipe.config.ramps import adjustable
 from rlpipe.config.schema import Config
-from rlpipe.config.sections.algorithms import Ppo
+from rlpipe.config.sections.algorithms import DISTILL, Ppo
 from rlpipe.config.sections.schedules import by_dotted_key
 from rlpipe.config.sizing import choose_device
 from rlpipe.config.validate import flatten, set_key, updated, validate
@@ -16,7 +16,7 @@ from rlpipe.errors import UserError, suggest
 
 CONDITIONS = (
     *("biped", "multiped", "wheels", "no_legs", "cpu", "gpu"),
-    *("warm_start", "other_algorithm", "own_actions"),
+    *("warm_start", "other_algorithm", "distill", "own_actions"),
 )
 
 
@@ -25,6 +25,7 @@ def conditions_of(config: Config, body: str) -> list[str]:
     holds = {
         "warm_start": config.init_from,
         "other_algorithm": config.algorithm.name != Ppo.KEY,
+        "distill": config.algorithm.name == DISTILL,
         "own_actions": config.task.actions or config.robot.control != "position",
     }
     device = config.sizes_for or choose_device(config)

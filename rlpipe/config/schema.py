@@ -34,6 +34,7 @@ class Network(Section):
     actor_layers: Layers | None
     critic_layers: Layers | None
     critic: Term
+    encoder: Term
     actor_group: str
     critic_group: str
     activation: Literal["elu", "relu", "tanh", "silu"]

@@ -19,7 +19,7 @@ from rlpipe.env.task.bound import BoundTask
 from rlpipe.env.task.env import TaskEnv
 from rlpipe.env.terms import blaming
 from rlpipe.env.training_env import TrainingEnv
-from rlpipe.physics.engines import make_engine
+from rlpipe.physics.engines import make_casters, make_engine
 from rlpipe.scene import store
 from rlpipe.scene.scene import Scene, open_scene
 
@@ -44,7 +44,10 @@ def build_env(
     task, engine = BoundTask(config.task, scene), make_engine(scene, config, mesh)
     step = 0 if training else config.total_steps or 0  # an evaluation has the run's last values
     kind, schedules = TwoPlayerEnv if config.task.opponent else TaskEnv, config.task_schedules
-    return kind(task, engine, config.guards, worlds, training, over_worlds, schedules, step)
+    casters = make_casters(scene, config, mesh)
+    return kind(
+        task, engine, config.guards, worlds, training, over_worlds, schedules, step, casters
+    )
 
 
 def actuated_scene(config: Config, model: Path, training: bool) -> Scene:

@@ -56,3 +56,8 @@ def command(state: State) -> jax.Array:
 def sensor(state: State, name: str) -> jax.Array:
     """The reading of a MuJoCo sensor that `robot.sensors` lists."""
     return state.sensor(name)
+
+
+def depth(state: State, camera: str) -> jax.Array:
+    """The latest image of one of `task.cameras`; see `State.depth`."""
+    return state.depth(camera)

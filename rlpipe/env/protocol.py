@@ -86,6 +86,14 @@ class Input(NamedTuple):
     frames: int
 
 
+class Image(NamedTuple):
+    """An input that is an image, row by row. Its values are from 0 to 1."""
+
+    height: int
+    width: int
+    period: int  # it changes at most once in so many steps, unless to or from all zeros
+
+
 @dataclass(frozen=True)
 class Spec:
     """The shapes and names of what a policy sees and does."""
@@ -94,6 +102,15 @@ class Spec:
     action_names: Sequence[str]
     # For each group and for "action". It raises a UserError where there is no mirror image.
     mirror: Callable[[str], Signed] | None = None
+    images: Mapping[str, Image] = field(default_factory=dict)  # by name; they end their groups
+
+    def vectors(self, group: str) -> list[Input]:
+        """A group's terms, without the images."""
+        return [term for term in self.groups[group] if term.name not in self.images]
+
+    def images_of(self, group: str) -> dict[str, Image]:
+        """A group's images, in their order."""
+        return {name: self.images[name] for name, *_ in self.groups[group] if name in self.images}
 
     @property
     def action_size(self) -> int:
@@ -107,6 +124,13 @@ class Spec:
             group: sum(math.prod(term[1:]) for term in terms)
             for group, terms in self.groups.items()
         }
+
+
+def split_images(obs: jax.Array, images: Mapping[str, Image]) -> tuple[jax.Array, Observations]:
+    """Split a group (..., n) into its other terms and its images, each (..., pixels)."""
+    sizes = [image.height * image.width for image in images.values()]
+    rest, *parts = jnp.split(obs, obs.shape[-1] - np.cumsum(sizes[::-1], dtype=int)[::-1], axis=-1)
+    return rest, dict(zip(images, parts, strict=True))
 
 
 class Names(NamedTuple):

@@ -262,6 +262,14 @@ class State(struct.PyTreeNode):
         sensor = self.scene.model.sensor(name)
         return self.physics.sensordata[sensor.adr[0] :][: sensor.dim[0]]
 
+    def depth(self, camera: str) -> jax.Array:
+        """(height, width): a camera's latest frame, in m. Without a reading, a pixel is 0 or -1."""
+        if camera not in self.scene.cameras:
+            known = self.scene.cameras
+            raise UserError(f"task.cameras has no '{camera}'. {suggest(camera, known)}")
+        shape = self.scene.cameras[camera].config.resolution[::-1]
+        return self.agent.frames.get(f"cameras.{camera}.image", jnp.zeros(shape)).reshape(shape)
+
     def contact(self, name: str) -> Contact:
         """A contact that `task.contacts` declares. Right after a reset, nothing touches."""
         if (self.index, name) not in self.scene.contacts:

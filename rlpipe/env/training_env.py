@@ -14,7 +14,14 @@ from rlpipe.env.terms import Overrides
 from rlpipe.scene.scene import Scene
 
 Arrays = dict[str, jax.Array]
-Picture = tuple[Any, dict[str, Any]]  # qpos, and the markers by name
+
+
+class Picture(NamedTuple):
+    """What a video or a viewer shows of one world."""
+
+    qpos: Any
+    markers: dict[str, Any]
+    images: dict[str, Any]  # of the cameras, as the policy sees them
 
 
 class OpponentPolicy(NamedTuple):
@@ -91,7 +98,7 @@ class TrainingEnv:
         return before.obs, after.final_obs
 
     def picture(self, state: EnvState) -> Picture | None:
-        """The first world's qpos and markers, if there is a scene to draw."""
+        """The first world's picture, if there is a scene to draw."""
         return None
 
     def sample_commands(self, state: EnvState, keys: jax.Array) -> Arrays:

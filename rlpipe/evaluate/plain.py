@@ -132,6 +132,13 @@ class Export:
             previous_action=world["previous_action"],
             command_memory=command_memory | world["command_memory"],
         )
+        images = {
+            f"cameras.{name}.image": world["sensordata"][self.model.sensor(name).adr[0] :][
+                : len(it.rays)
+            ]
+            for name, it in task.scene.cameras.items()
+        }
+        state = state.with_agent(frames=images)
         for name, own in world["command_memory"].items():
             if has_state(task.commands[name]):
                 commands[name] = floats(task.commands[name].method("value", {}, state, own)).ravel()

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 from rlpipe.config.changes import differences, under
 from rlpipe.config.schema import Config
 from rlpipe.config.validate import updated, validate
-from rlpipe.env.protocol import Input, Spec
+from rlpipe.env.protocol import Image, Input, Spec
 from rlpipe.errors import UserError
 from rlpipe.learn.algorithm import Algorithm, build_algorithm, state_shapes
 from rlpipe.learn.hooks import Teacher
@@ -66,7 +66,8 @@ class Policy:
 def interface(spec: Spec) -> dict[str, Any]:
     """The names and sizes of a policy's inputs and actions, which its checkpoints store."""
     groups = {group: [list(term) for term in terms] for group, terms in spec.groups.items()}
-    return {"groups": groups, "actions": list(spec.action_names)}
+    images = {"images": {name: list(it) for name, it in spec.images.items()}} if spec.images else {}
+    return {"groups": groups, "actions": list(spec.action_names), **images}
 
 
 def load_learner(checkpoint: Checkpoint, precision: str | None = None) -> tuple[Algorithm, Any]:
@@ -75,7 +76,8 @@ def load_learner(checkpoint: Checkpoint, precision: str | None = None) -> tuple[
     if precision:
         config = updated(config, {"xla.matmul_precision": precision})
     groups = {group: [Input(*term) for term in terms] for group, terms in saved["groups"].items()}
-    algorithm = build_algorithm(config, Spec(groups, saved["actions"]))
+    images = {name: Image(*image) for name, image in saved.get("images", {}).items()}
+    algorithm = build_algorithm(config, Spec(groups, saved["actions"], images=images))
     shapes, arrays = state_shapes(algorithm), checkpoint.arrays()
     if found := misfits(shapes, arrays, "learner."):
         raise UserError(

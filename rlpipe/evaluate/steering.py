@@ -51,7 +51,7 @@ def make_live(player: Player, env: TrainingEnv, weights: Any, starts: Starts = T
                 first if wanted == "reset" else playing._replace(env=_pushed(playing.env, rng))
             )
         playing, shown = advance(playing, live.command.astype(np.float32), live.steering)
-        (qpos, markers), rewards = jax.device_get(shown)
+        (qpos, markers, _), rewards = jax.device_get(shown)
         if not live.steering:
             live.command[:] = command()
         return Frame(qpos, markers, dict(zip(env.names.rewards, rewards.tolist(), strict=True)))

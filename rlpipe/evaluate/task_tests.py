@@ -98,7 +98,9 @@ def _run(name: str, term: TestTerm, export: Export, episodes: int) -> Outcome | 
         numbers = {key: round(v, 4) for key, v in numbers.items() if math.isfinite(v)}
         summary = summary or ", ".join(f"{key} {value:.4g}" for key, value in numbers.items())
         checked = [problem._replace(fatal=bool(problem.fatal)) for problem in problems]
-        return Outcome({"episodes": episodes, **numbers}, summary, checked, curves and _plain(curves))
+        return Outcome(
+            {"episodes": episodes, **numbers}, summary, checked, curves and _plain(curves)
+        )
     except Exception as error:  # a user's test may fail in any way, and must not cost the run
         return _reason(error)
 

@@ -24,6 +24,7 @@ from rlpipe.runs.exports import SETTINGS, SINGLE_INPUT, install_export
 from rlpipe.runs.files import write_json
 from rlpipe.runs.provenance.versions import versions
 from rlpipe.scene import store
+from rlpipe.scene.cameras import add_sensors
 
 log = logging.getLogger(__name__)
 
@@ -74,10 +75,9 @@ def _write_with_scene(
     graph, notes = task_graph(task, policy), []
     _write_scene(task, model, folder)
     _write_policy(graph, describe(task), step, folder)
-    if not make_portable(folder / store.SCENE):
-        notes.append(
-            "scene.xml needs a MuJoCo newer than 3.3: its actuators or bodies depend on one."
-        )
+    if task.scene.cameras or not make_portable(folder / store.SCENE):
+        parts = "cameras" if task.scene.cameras else "actuators or bodies"
+        notes.append(f"scene.xml needs a MuJoCo newer than 3.3: its {parts} depend on one.")
     if reason := _write_for_unitree(task, policy, motors, folder):
         notes.append(f"There is no {SETTINGS} for Unitree's controller: {reason}")
     return graph.gap, notes
@@ -91,9 +91,11 @@ def _write_policy(graph: CheckedGraph, about: dict[str, Any], step: int, folder:
 
 
 def _write_scene(task: BoundTask, model: Path, folder: Path) -> None:
-    if drives := actuation.drives(task.actions):
+    drives, scene = actuation.drives(task.actions), task.scene
+    if drives or scene.cameras:
         spec = store.load_movable(model)
         set_drives(spec, spec.compile(), drives)
+        add_sensors(spec, scene.model, scene.cameras, scene.control_dt)
         store.save(spec, store.load_description(model), folder, task.scene.clip)
         (folder / store.DESCRIPTION).unlink()
     else:

@@ -1,5 +1,6 @@
 """policy.json: what a control loop must know besides the ONNX file."""
 
+import inspect
 from typing import Any
 
 import mujoco
@@ -54,7 +55,23 @@ def describe(task: BoundTask) -> dict[str, Any]:
         **({"end_effector": {"body": info.hand, "offset": info.tip}} if info.hand else {}),
         **{key: value for key, value in info.model_dump(include=AT_TABLE).items() if value},
         **(_episode_at_table(model, config) if info.workspace else {}),
-        **({"clip": store.CLIP, "observations": _parameters(config)} if task.scene.clip else {}),
+        **({"clip": store.CLIP} if task.scene.clip else {}),
+        **({"height": info.height} if info.feet else {}),
+        **({"cameras": _cameras(task)} if task.scene.cameras else {}),
+        "observations": _parameters(task),
+    }
+
+
+def _cameras(task: BoundTask) -> dict[str, Any]:
+    return {
+        name: {
+            "body": task.scene.model.body(camera.body).name,
+            "pos": camera.pos.round(6).tolist(),
+            "quat": camera.quat.round(6).tolist(),
+            **{key: np.round(value, 6).tolist() for key, value in camera.lens.items()},
+            **camera.config.model_dump(include={"rate_hz", "range_m", "latency"}),
+        }
+        for name, camera in task.scene.cameras.items()
     }
 
 
@@ -77,10 +94,14 @@ def _episode_at_table(model: mujoco.MjModel, task: Task) -> dict[str, Any]:
     return {"half_sizes": sizes, "episode_s": task.episode_s}
 
 
-def _parameters(task: Task) -> dict[str, Any]:
-    """The parameters of the actor's observation terms that have any."""
-    terms = task.observations.actor
-    return {name: term.stored_params for name, term in terms.items() if term.stored_params}
+def _parameters(task: BoundTask) -> dict[str, Any]:
+    """The parameters of the observation terms that have any, with their functions' defaults."""
+    found = {}
+    for name, term in (pair for terms in task.sensed.values() for pair in terms.items()):
+        signature = inspect.signature(term.function).parameters.values()
+        defaults = {p.name: p.default for p in signature if isinstance(p.default, int | float)}
+        found[name] = defaults | term.config.stored_params
+    return {name: parameters for name, parameters in found.items() if parameters}
 
 
 def _limits(values: np.ndarray) -> list[Any]:

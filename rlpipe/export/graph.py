@@ -9,7 +9,7 @@ import numpy as np
 
 from rlpipe.env import observations
 from rlpipe.env.protocol import Input
-from rlpipe.env.task import actuation, sensing
+from rlpipe.env.task import actuation, filming, sensing
 from rlpipe.env.task.bound import BoundTask
 from rlpipe.errors import RunFailed, UserError
 from rlpipe.evaluate.policies import Policy
@@ -44,6 +44,8 @@ def task_graph(task: BoundTask, policy: Policy) -> CheckedGraph:
             value = given[name]
             if term.function is observations.joint_pos:
                 value = observations.without_wheels(robot, value)
+            if name in task.images:
+                value = filming.closeness(value, task.scene.cameras[name].config)
             observed[name] = sensing.gated(value, sensing.gates_of(term, terms), given)
         outputs = _policy_step(policy, given | observed)
         read = (given.get(name, jnp.zeros(size)).ravel() for name, size in _readable(task).items())

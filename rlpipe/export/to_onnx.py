@@ -143,11 +143,23 @@ class Graph:
                     cut([a], [b], [params["axis"]], [1])
                     for a, b in zip(ends - params["sizes"], ends, strict=True)
                 ]
+            case "conv_general_dilated" if _is_plain_convolution(params):
+                images, kernel, output = params["dimension_numbers"]
+                maps = node(
+                    "Conv",
+                    node("Transpose", first, perm=images),
+                    node("Transpose", inputs[1], perm=kernel),
+                    strides=params["window_strides"],
+                    pads=np.transpose(params["padding"]).ravel().tolist(),
+                    dilations=params["rhs_dilation"],
+                    group=params["feature_group_count"],
+                )
+                return [node("Transpose", maps, perm=np.argsort(output).tolist())]
             case "dot_general" if _is_matmul(equation):
                 return [node("MatMul", *inputs)]
         raise UserError(
             f"The actor uses the JAX operation '{kind}', which cannot be exported to ONNX. "
-            "Dense layers, normalisation and elementwise functions can."
+            "Dense layers, convolutions, normalisation and elementwise functions can."
         )
 
 
@@ -155,3 +167,7 @@ def _is_matmul(equation: Any) -> bool:
     left, right = (var.aval.ndim for var in equation.invars)
     (left_axes, right_axes), batch = equation.params["dimension_numbers"]
     return (*left_axes, *right_axes) == (left - 1, 0) and right <= 2 and not any(batch)
+
+
+def _is_plain_convolution(params: Any) -> bool:
+    return set(params["lhs_dilation"]) == {params["batch_group_count"]} == {1}

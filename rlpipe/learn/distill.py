@@ -2,11 +2,12 @@
 
 The student acts, and the teacher says what it would have done in each state, from the true values
 of its own observations. The state is PPO's, with a critic that learns the student's value
-meanwhile, so `init_from` can go on with PPO.
+meanwhile, so that PPO's loss can take over: on a schedule, or in a run with `init_from`.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -21,7 +22,7 @@ from rlpipe.learn.algorithm import Algorithm
 from rlpipe.learn.hooks import Teacher, hooks_of
 from rlpipe.learn.ppo import PPO, PpoHooks
 from rlpipe.learn.ppo.equivariance import Mirrors
-from rlpipe.learn.ppo.loss import imitation_loss
+from rlpipe.learn.ppo.loss import Batch, imitation_loss
 from rlpipe.learn.ppo.samples import Steps
 from rlpipe.learn.ppo.update import Learner, Schedule
 from rlpipe.learn.rollout import Rollout
@@ -30,15 +31,31 @@ TEACHER = "teacher's action"  # among the groups of a batch, by a name that no t
 
 
 class Distill(PPO):
-    """PPO with an imitation loss in place of the surrogate. `teacher` is that policy's folder."""
+    """PPO with the weighted sum of an imitation loss and the surrogate. `teacher` is a folder."""
 
-    def __init__(self, spec: Spec, config: Config, teacher: str, lr: float, std: float) -> None:
+    def __init__(
+        self,
+        spec: Spec,
+        config: Config,
+        teacher: str,
+        lr: float,
+        std: float,
+        imitation: float = 1,
+        surrogate: float = 0,
+    ) -> None:
         if not all(isinstance(value, int | float) and value > 0 for value in (lr, std)):
             raise UserError("lr and std must be positive numbers.")
+        if not all(
+            isinstance(value, int | float) and value >= 0 for value in (imitation, surrogate)
+        ):
+            raise UserError("imitation and surrogate must be numbers, and not negative.")
+        self.weights = {"algorithm.imitation": imitation, "algorithm.surrogate": surrogate}
         fixed = {"lr": lr, "schedule": "constant", "entropy": 0}
         fixed |= dict.fromkeys(("init_std", "min_std", "max_std"), std)
         super().__init__(spec, updated(config, {f"ppo.{k}": value for k, value in fixed.items()}))
-        self.objective = self.objective._replace(actor_loss=partial(imitation_loss, group=TEACHER))
+        self.objective = self.objective._replace(
+            actor_loss=partial(_mixed_loss, imitation, surrogate)
+        )
         self._label: Callable[[Observations], jax.Array] | None = None
 
     def set_teacher(self, teacher: Teacher) -> None:
@@ -46,6 +63,8 @@ class Distill(PPO):
         own = teacher.algorithm
         if own.carry_size:
             raise UserError("algorithm.teacher is recurrent. Train a teacher with network=mlp.")
+        if own.spec.images_of(own.actor_group):
+            raise UserError("algorithm.teacher sees images. Train a teacher on true values.")
         if list(own.spec.action_names) != list(self.spec.action_names):
             raise UserError("algorithm.teacher moves other joints. Use the same robot and actions.")
         places = [_place(self.spec, term) for term in own.spec.groups[own.actor_group]]
@@ -60,7 +79,9 @@ class Distill(PPO):
     def steps(self, rollout: Rollout) -> Steps:
         assert self._label, "it has no teacher yet"
         steps = super().steps(rollout)
-        return steps.replace(groups=steps.groups | {TEACHER: jax.vmap(self._label)(rollout.obs)})
+        return steps.replace(
+            groups=steps.groups | {TEACHER: jax.vmap(self._label)(rollout.vectors)}
+        )
 
     def mirrors(self) -> Mirrors | None:
         maps = super().mirrors()
@@ -70,8 +91,12 @@ class Distill(PPO):
         self, state: Learner, rollout: Rollout, key: jax.Array, schedule: Schedule
     ) -> tuple[Learner, Metrics]:
         state, metrics = super().update(state, rollout, key, schedule)
-        idle = ("ppo/kl", "ppo/clip_fraction", "ppo/entropy", "ppo/lr")
+        idle = ("ppo/entropy", "ppo/lr")
         return state, {name: value for name, value in metrics.items() if name not in idle}
+
+
+def _mixed_loss(imitation: Any, surrogate: Any, batch: Batch, own: jax.Array) -> jax.Array:
+    return imitation * imitation_loss(batch, TEACHER) + surrogate * own
 
 
 class DistillHooks(PpoHooks):
@@ -84,6 +109,14 @@ class DistillHooks(PpoHooks):
 
     def set_teacher(self, teacher: Teacher) -> None:
         self.algorithm.set_teacher(teacher)
+
+    def with_scheduled_values(self, step: jax.Array, values: Mapping[str, jax.Array]) -> PPO:
+        algorithm = super().with_scheduled_values(step, values)
+        weights = (values.get(key, weight) for key, weight in self.algorithm.weights.items())
+        algorithm.objective = algorithm.objective._replace(
+            actor_loss=partial(_mixed_loss, *weights)
+        )
+        return algorithm
 
     def warm_start(self, fresh: Learner, parent: Algorithm, inherited: object) -> Learner:
         state = super().warm_start(fresh, parent, inherited)

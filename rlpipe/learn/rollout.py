@@ -7,12 +7,14 @@ import jax.numpy as jnp
 from flax import struct
 
 from rlpipe.env.protocol import Info, Metrics, Observations
+from rlpipe.learn.frames import Frames
 
 
 class Rollout(struct.PyTreeNode):
     """The steps of one iteration. Arrays are [time, world, ...]; observations are raw, by group."""
 
-    obs: Observations
+    vectors: Observations  # `obs` without the images
+    frames: dict[str, Frames]  # the images, by name
     carry: jax.Array  # before the step
     action: jax.Array
     extras: Any  # what the algorithm's `act` kept
@@ -23,6 +25,16 @@ class Rollout(struct.PyTreeNode):
     metrics: Metrics
     info: Info
     trace: dict[str, jax.Array]
+    images_of: tuple[tuple[str, str], ...] = struct.field(pytree_node=False)  # (group, image)
+
+    @property
+    def obs(self) -> Observations:
+        """The observations that `act` got, with each step's images spelt out."""
+        obs = dict(self.vectors)
+        for group, name in self.images_of:
+            images = self.frames[name].by_step(self.frames[name].images)
+            obs[group] = jnp.concatenate([obs[group], images], axis=-1)
+        return obs
 
     @property
     def done(self) -> jax.Array:

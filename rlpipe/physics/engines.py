@@ -1,16 +1,24 @@
 """Making the engine that a config names."""
 
 import importlib
+import re
+from collections.abc import Callable
+from typing import Any
 
 import jax
 from jax.sharding import Mesh, PartitionSpec
 
 from rlpipe.config.schema import Config
 from rlpipe.physics.fields import for_engine
-from rlpipe.physics.interface import Engine, Fields, Physics
+from rlpipe.physics.interface import Caster, Engine, Fields, Physics
 from rlpipe.physics.traits import ENGINES
+from rlpipe.scene.cameras import Mounted
 from rlpipe.scene.lean import without_decoration
 from rlpipe.scene.scene import Scene
+
+PLACING = re.compile(
+    r"(body|geom|mocap)_(pos|quat)|geom_size|jnt_(pos|axis)|qpos0"
+)  # what rays see
 
 
 def make_engine(scene: Scene, config: Config, mesh: Mesh | None = None) -> Engine:
@@ -26,9 +34,31 @@ def make_engine(scene: Scene, config: Config, mesh: Mesh | None = None) -> Engin
         with jax.default_matmul_precision("highest"):
             return engine(physics, ctrl, for_engine(scene.model, model, fields))
 
+    return _compiled(step, mesh)
+
+
+def make_casters(scene: Scene, config: Config, mesh: Mesh | None = None) -> dict[str, Caster]:
+    """The jitted function that casts the rays of each camera, on the configured engine."""
+    devices = mesh.local_devices if mesh else jax.local_devices()[:1]
+
+    def caster(camera: Mounted) -> Caster:
+        module = importlib.import_module(f"rlpipe.physics.{config.physics.engine}_rays")
+        reach = camera.config.range_m[1] / -camera.rays[:, 2].max()
+        own: Caster = module.make(scene.model, camera.unseen, reach, config.physics, devices)
+
+        def cast(qpos: jax.Array, origin: jax.Array, rays: jax.Array, fields: Fields) -> jax.Array:
+            placing = {name: value for name, value in fields.items() if PLACING.fullmatch(name)}
+            return own(qpos, origin, rays, for_engine(scene.model, scene.model, placing))
+
+        return _compiled(cast, mesh)
+
+    return {name: caster(camera) for name, camera in scene.cameras.items()}
+
+
+def _compiled(function: Callable[..., Any], mesh: Mesh | None) -> Any:
     if mesh is None or mesh.size == 1:
-        return jax.jit(step)
+        return jax.jit(function)
     worlds = PartitionSpec(mesh.axis_names)
     return jax.jit(
-        jax.shard_map(step, mesh=mesh, in_specs=worlds, out_specs=worlds, check_vma=False)
+        jax.shard_map(function, mesh=mesh, in_specs=worlds, out_specs=worlds, check_vma=False)
     )

@@ -30,7 +30,7 @@ REFUSED = {
     "body_margin": "it follows from geom_margin. Vary that",
     "cam_(pos0|poscom0|mat0)": "it follows from cam_pos and cam_quat. Vary those",
     "actuator_(length0|acc0|lengthrange)": "the compiler works it out. Vary actuator_gear",
-    "cam_(fovy|intrinsic|sensorsize|distortion)": "policies see no pixels",
+    "cam_(fovy|intrinsic|sensorsize|distortion)": "it has no effect. See task.cameras",
     "geom_fluid": "the compiler works it out. Vary opt.density or opt.viscosity",
     "key_.*": "episodes start from the keyframe as it is. Use a reset event",
     "sensor_noise": "MuJoCo never applies it. Set `noise` on the observation term",

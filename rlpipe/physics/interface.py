@@ -30,6 +30,10 @@ Fields = dict[str, jax.Array]
 # (physics, ctrl, fields) -> physics one control step later. The first axis is the world.
 Engine = Callable[[Physics, jax.Array, Fields], Physics]
 
+# (qpos, origin, unit vectors, fields) -> the m along each ray to the first geom, or -1. The first
+# axis is the world, and positions are in its frame.
+Caster = Callable[[jax.Array, jax.Array, jax.Array, Fields], jax.Array]
+
 CARRIED = ("qpos", "qvel", "act", "qacc_warmstart")
 RESULTS = (*CARRIED, "actuator_force", "sensordata")
 

@@ -4,7 +4,7 @@ import contextlib
 import functools
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -33,20 +33,58 @@ def make(
     model: mujoco.MjModel, substeps: int, config: PhysicsConfig, devices: Sequence[Any]
 ) -> Engine:
     """Make the native engine for the given local JAX devices, which share the cores."""
-    threads = max(1, (config.threads or len(usable_cores())) // len(devices))
-    return NativeEngine(model, substeps, threads, devices[0].platform)
+    return NativeEngine(model, substeps, thread_count(config, devices), devices[0].platform)
+
+
+def thread_count(config: PhysicsConfig, devices: Sequence[Any]) -> int:
+    """The number of threads for each device."""
+    return max(1, (config.threads or len(usable_cores())) // len(devices))
+
+
+class HostCalls:
+    """Calls `function(field names, result, *arrays, *fields)` from traced code, on any platform.
+
+    The model and the `settings` must together decide what the function computes.
+    """
+
+    def __init__(
+        self, model: mujoco.MjModel, settings: object, function: Callable[..., Any], platform: str
+    ) -> None:
+        self.model, self.settings, self.function, self.platform = (
+            model,
+            settings,
+            function,
+            platform,
+        )
+        self.functions: dict[tuple[str, ...], HostFunction] = {}  # by the fields that vary
+
+    def __call__(self, shape: tuple[int, ...], arrays: Sequence[Any], fields: Fields) -> jax.Array:
+        names = tuple(fields)
+        inputs = (jnp.asarray(value, jnp.float32) for value in (*arrays, *fields.values()))
+        if self.platform != "cpu":
+            return jax.pure_callback(
+                lambda *inputs: self.function(names, np.empty(shape, np.float32), *inputs),
+                jax.ShapeDtypeStruct(shape, jnp.float32),
+                *inputs,
+            )
+        if names not in self.functions:
+            saved = np.zeros(mujoco.mj_sizeModel(self.model), np.uint8)
+            mujoco.mj_saveModel(self.model, None, saved)
+            identity = saved.tobytes() + repr((self.settings, names)).encode()
+            self.functions[names] = HostFunction(identity, functools.partial(self.function, names))
+        return self.functions[names](shape, *inputs)
 
 
 class NativeEngine:
     """An `Engine` that steps C MuJoCo on the host. It keeps no state between calls."""
 
     def __init__(self, model: mujoco.MjModel, substeps: int, threads: int, platform: str) -> None:
-        self.model, self.substeps, self.threads, self.platform = model, substeps, threads, platform
+        self.model, self.substeps, self.threads = model, substeps, threads
         # The guards report a diverged world. MuJoCo would print it and write MUJOCO_LOG.TXT.
         log = mujoco.MjLogConfig.get()
         log.logto_console = log.logto_file = False
         log.set()
-        self.functions: dict[tuple[str, ...], HostFunction] = {}  # by the fields that vary
+        self.calls = HostCalls(model, (substeps, threads), self._step, platform)
         # By size and fields. Several devices call at once, and each takes a batch for itself.
         self.idle: dict[tuple[int, tuple[str, ...]], list[Worlds]] = defaultdict(list)
 
@@ -54,26 +92,9 @@ class NativeEngine:
         # Each array that crosses to the host has a fixed cost, so the state travels as one.
         state = jnp.hstack([*(getattr(physics, name) for name in CARRIED), ctrl], dtype=jnp.float32)
         ends = np.cumsum([getattr(physics, name).shape[1] for name in RESULTS])
-        shape, names = (len(ctrl), int(ends[-1]) + 1), tuple(fields)
-        inputs = state, *(jnp.asarray(value, jnp.float32) for value in fields.values())
-        if self.platform == "cpu":
-            packed = self._host_function(names)(shape, *inputs)
-        else:
-            packed = jax.pure_callback(
-                lambda *inputs: self._step(names, np.empty(shape, np.float32), *inputs),
-                jax.ShapeDtypeStruct(shape, jnp.float32),
-                *inputs,
-            )
+        packed = self.calls((len(ctrl), int(ends[-1]) + 1), [state], fields)
         *results, overflow = jnp.split(packed, ends, axis=1)
         return Physics(**dict(zip(RESULTS, results, strict=True)), overflow=overflow[:, 0])
-
-    def _host_function(self, fields: tuple[str, ...]) -> HostFunction:
-        if fields not in self.functions:
-            saved = np.zeros(mujoco.mj_sizeModel(self.model), np.uint8)
-            mujoco.mj_saveModel(self.model, None, saved)
-            identity = saved.tobytes() + repr((self.substeps, self.threads, fields)).encode()
-            self.functions[fields] = HostFunction(identity, functools.partial(self._step, fields))
-        return self.functions[fields]
 
     def _step(self, fields: tuple[str, ...], result: np.ndarray, *inputs: Any) -> np.ndarray:
         idle = self.idle[len(result), fields]
@@ -166,7 +187,9 @@ def _fit_for_fields(model: mujoco.MjModel, fields: tuple[str, ...]) -> mujoco.Mj
     model.opt.disableflags &= ~int(mujoco.mjtDisableBit.mjDSBL_AUTORESET)
     if any(map(PLACEMENT.match, fields)):
         model.body_sameframe[:] = model.geom_sameframe[:] = model.site_sameframe[:] = 0
-        if [*filter(PLACEMENT.match, fields)] != ["body_ipos"] or model.body_geomnum[0] < MANY_GEOMS:
+        if [*filter(PLACEMENT.match, fields)] != ["body_ipos"] or model.body_geomnum[
+            0
+        ] < MANY_GEOMS:
             model.opt.disableflags |= NO_MIDPHASE
     if {"geom_margin", "geom_gap"} & set(fields):
         model.body_margin[:] = np.inf

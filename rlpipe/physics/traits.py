@@ -37,6 +37,7 @@ class Traits:
     splits_cpu: ClassVar[bool] = False  # into several JAX devices, for the rollout
     has_threads: ClassVar[bool] = False  # so one such device can use several cores
     skips_distant_pairs: ClassVar[bool] = True  # of geoms
+    casts_rays: ClassVar[bool] = True  # for cameras, with the module `name`_rays
     cpu_compiler_options: ClassVar[dict[str, Any]] = {}
 
     def problems(self, model: mujoco.MjModel) -> dict[str, str]:
@@ -97,7 +98,7 @@ class Mjx(Traits):
 
     # XLA spreads MJX's many small operations poorly over cores, so each core gets a share.
     name, host_bytes, splits_cpu = "mjx", 1.5e9, True
-    skips_distant_pairs = False
+    skips_distant_pairs = casts_rays = False  # its rays pass through height fields
 
     def problems(self, model: mujoco.MjModel) -> dict[str, str]:
         found, option = super().problems(model), model.opt
@@ -165,7 +166,7 @@ FASTEST_FIRST = {"gpu": ("warp", "mjx", "native"), "cpu": ("native",)}
 
 
 def choose_engine(
-    model: mujoco.MjModel, wanted: str, device: str, here: bool = False
+    model: mujoco.MjModel, wanted: str, device: str, here: bool = False, cameras: bool = False
 ) -> tuple[str, list[str]]:
     """The engine to use, and why any faster one was passed over.
 
@@ -174,7 +175,10 @@ def choose_engine(
     reasons: list[str] = []
     candidates: Iterable[str] = FASTEST_FIRST[device] if wanted == "auto" else [wanted]
     for name in candidates:
-        found = [f"{cause}. Fix: {fix}" for cause, fix in ENGINES[name].problems(model).items()]
+        problems = ENGINES[name].problems(model)
+        if cameras and not ENGINES[name].casts_rays:
+            problems = {"it has no depth cameras": "physics=native, or physics=warp on a GPU"}
+        found = [f"{cause}. Fix: {fix}" for cause, fix in problems.items()]
         if found and wanted != "auto":
             raise UserError(f"physics={name} cannot simulate this model:\n  " + "\n  ".join(found))
         # An engine that was asked for by name says for itself why it does not start.

@@ -7,7 +7,7 @@ comes out: the arrays that Warp steps are views of a single buffer, so each take
 import dataclasses
 import functools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import jax
@@ -36,24 +36,14 @@ def make(
     model: mujoco.MjModel, substeps: int, config: PhysicsConfig, devices: Sequence[Any]
 ) -> Engine:
     """Make the Warp engine for the given local JAX devices."""
-    on_gpu = devices[0].platform == "gpu"
-    start_warp(on_gpu)
-    # Warp runs one call at a time, so the devices that JAX makes of a CPU can share its data.
-    places = [f"cuda:{device.local_hardware_id}" for device in devices] if on_gpu else ["cpu"]
 
     @functools.cache
     def call_for(shapes: Shapes) -> tuple[Layout, Any]:
-        layout = Layout(dict(shapes))
-        batches = {place: Batch(model, substeps, config, layout, place) for place in places}
+        layout = Layout(dict(shapes), OUTPUTS)
+        call = as_jax_call(lambda on: Batch(model, substeps, config, layout, on), layout, devices)
+        return layout, call
 
-        def control_step(inputs: wp.array[float], outputs: wp.array[float]) -> None:
-            batches[inputs.device.alias].step(inputs, outputs)
-
-        # Staging gives the CUDA graph fixed addresses, so that it is captured once, and not
-        # whenever XLA moves a buffer.
-        modes = wp.JaxCallableGraphMode
-        mode = modes.WARP_STAGED if on_gpu else modes.NONE
-        return layout, wp.jax_callable(control_step, graph_mode=mode, output_dims=layout.outputs)
+    start_warp(devices[0].platform == "gpu")
 
     def step(physics: Physics, ctrl: jax.Array, fields: Fields) -> Physics:
         inputs = _warp_fields(fields) | {"ctrl": ctrl}
@@ -65,6 +55,23 @@ def make(
         return Physics(**results, overflow=(flags & ~int(HARMLESS)).astype(jnp.float32))
 
     return step
+
+
+def as_jax_call(make: Callable[[str], "Packed"], layout: "Layout", devices: Sequence[Any]) -> Any:
+    """A JAX function from packed inputs to outputs. `make` gets the name of a Warp device."""
+    on_gpu = devices[0].platform == "gpu"
+    # Warp runs one call at a time, so the devices that JAX makes of a CPU can share its data.
+    places = [f"cuda:{device.local_hardware_id}" for device in devices] if on_gpu else ["cpu"]
+    batches = {place: make(place) for place in places}
+
+    def call(inputs: wp.array[float], outputs: wp.array[float]) -> None:
+        batches[inputs.device.alias].run(inputs, outputs)
+
+    # Staging gives the CUDA graph fixed addresses, so that it is captured once, and not whenever
+    # XLA moves a buffer.
+    modes = wp.JaxCallableGraphMode
+    mode = modes.WARP_STAGED if on_gpu else modes.NONE
+    return wp.jax_callable(call, graph_mode=mode, output_dims=layout.outputs)
 
 
 def make_model_and_data(model: mujoco.MjModel, config: PhysicsConfig, worlds: int) -> Any:
@@ -80,12 +87,12 @@ def make_model_and_data(model: mujoco.MjModel, config: PhysicsConfig, worlds: in
 class Layout:
     """Where each array lies in the packed buffer: inputs, then the carried state, then results."""
 
-    def __init__(self, shapes: Mapping[str, tuple[int, ...]]) -> None:
-        self.shapes = shapes
+    def __init__(self, shapes: Mapping[str, tuple[int, ...]], results: Sequence[str]) -> None:
+        self.shapes, self.results = shapes, results
         self.room = {n: -(-math.prod(s) // ALIGNMENT) * ALIGNMENT for n, s in shapes.items()}
         ends = np.cumsum([0, *self.room.values()]).tolist()
         self.starts, self.size = dict(zip(shapes, ends, strict=False)), ends[-1]
-        self.first_output = self.starts[OUTPUTS[0]]
+        self.first_output = self.starts[results[0]]
         self.outputs = self.size - self.first_output
 
     def pack(self, arrays: Mapping[str, jax.Array]) -> jax.Array:
@@ -94,50 +101,45 @@ class Layout:
         return jnp.concatenate(parts, dtype=jnp.float32)
 
     def unpack(self, packed: jax.Array) -> dict[str, jax.Array]:
-        """Split the packed outputs into the arrays of `OUTPUTS`."""
+        """Split the packed outputs into the arrays of `results`."""
 
         def part(name: str) -> jax.Array:
             start, shape = self.starts[name] - self.first_output, self.shapes[name]
             return packed[start : start + math.prod(shape)].reshape(shape)
 
-        return {name: part(name) for name in OUTPUTS}
+        return {name: part(name) for name in self.results}
 
 
-class Batch:
-    """One device's worlds in Warp. No state survives from one step to the next."""
+class Packed:
+    """A Warp model and data, whose arrays `names` are views of one buffer. Make it on `on`."""
 
     def __init__(
-        self, model: mujoco.MjModel, substeps: int, config: PhysicsConfig, layout: Layout, on: str
+        self, model: Any, data: Any, layout: Layout, on: str, names: Iterable[str]
     ) -> None:
-        self.substeps, self.layout, self.device = substeps, layout, on
-        model, worlds = primed(model, layout.shapes), layout.shapes["qpos"][0]
-        with wp.ScopedDevice(on), unsupported("warp"):
-            self.model, self.data = make_model_and_data(model, config, worlds)
-            self.buffer = wp.zeros(layout.size, float)
-            for name in layout.shapes:
-                self._move_into_buffer(name)
-            # Warp places the geoms of the world once and for all. This model has none.
-            self.unwelded = None
-            if POSES & set(layout.shapes):
-                welds = wp.ones_like(self.model.body_weldid)
-                self.unwelded = dataclasses.replace(self.model, body_weldid=welds)
-            self._advance(1)  # kernels cannot be loaded while a graph is captured
-            wp.synchronize_device()
+        self.model, self.data, self.layout, self.device = model, data, layout, on
+        self.buffer = wp.zeros(layout.size, float)
+        for name in names:
+            self._move_into_buffer(name)
+        # Warp places the geoms of the world once and for all. This model has none.
+        self.unwelded = None
+        if POSES & set(layout.shapes):
+            self.unwelded = dataclasses.replace(model, body_weldid=wp.ones_like(model.body_weldid))
 
-    def step(self, inputs: Any, outputs: Any) -> None:
-        """Run one control step from the packed `inputs`, and write the packed `outputs`."""
+    def compute(self) -> None:
+        """Compute the buffer's results from its inputs."""
+        raise NotImplementedError
+
+    def run(self, inputs: Any, outputs: Any) -> None:
+        """Compute the packed `outputs` from the packed `inputs`."""
         with wp.ScopedDevice(self.device):
             wp.copy(self.buffer, inputs)
-            self._advance(self.substeps)
+            self.compute()
             wp.copy(outputs, self.buffer, src_offset=self.layout.first_output, count=outputs.size)
 
-    def _advance(self, substeps: int) -> None:
-        self.data.time.zero_()
-        self.data.overflow.zero_()
-        if self.unwelded:
-            mjw.kinematics(self.unwelded, self.data)
-        for _ in range(substeps):
-            mjw.step(self.model, self.data)
+    def view(self, name: str, dtype: Any, shape: tuple[int, ...]) -> Any:
+        """The part of the buffer that has this name in the layout."""
+        start = self.buffer.ptr + 4 * self.layout.starts[name]
+        return wp.array(ptr=start, dtype=dtype, shape=shape)
 
     def _move_into_buffer(self, name: str) -> None:
         """Replace one of Warp's arrays by a view of the buffer, with a row for each world."""
@@ -150,10 +152,32 @@ class Batch:
         old = getattr(owner, field)
         if not math.prod(shape):
             return
-        start = self.buffer.ptr + 4 * self.layout.starts[name]
-        view = wp.array(ptr=start, dtype=old.dtype, shape=(shape[0], *old.shape[1:]))
+        view = self.view(name, old.dtype, (shape[0], *old.shape[1:]))
         view.assign(np.broadcast_to(old.numpy(), (shape[0], *old.numpy().shape[1:])).copy())
         setattr(owner, field, view)
+
+
+class Batch(Packed):
+    """One device's worlds in Warp. No state survives from one step to the next."""
+
+    def __init__(
+        self, model: mujoco.MjModel, substeps: int, config: PhysicsConfig, layout: Layout, on: str
+    ) -> None:
+        model, worlds = primed(model, layout.shapes), layout.shapes["qpos"][0]
+        with wp.ScopedDevice(on), unsupported("warp"):
+            super().__init__(*make_model_and_data(model, config, worlds), layout, on, layout.shapes)
+            self.substeps = 1
+            self.compute()  # kernels cannot be loaded while a graph is captured
+            wp.synchronize_device()
+        self.substeps = substeps
+
+    def compute(self) -> None:
+        self.data.time.zero_()
+        self.data.overflow.zero_()
+        if self.unwelded:
+            mjw.kinematics(self.unwelded, self.data)
+        for _ in range(self.substeps):
+            mjw.step(self.model, self.data)
 
 
 def _warp_fields(fields: Fields) -> Fields:

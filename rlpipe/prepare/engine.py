@@ -25,7 +25,9 @@ def with_engine(config: Config, model: Path, on_node: bool = False) -> tuple[Con
         return updated(config, {"physics.engine": HOST_ENGINE}), []
     here = on_node or config.launcher.kind == "local"
     compiled = store.load_spec(model).compile()
-    engine, remarks = choose_engine(compiled, wanted, config.device, here)
+    engine, remarks = choose_engine(
+        compiled, wanted, config.device, here, bool(config.task.cameras)
+    )
     if not ENGINES[engine].skips_distant_pairs and (geoms := simplified_geoms(compiled)):
         listed = some(compiled.geom(geom).name for geom in geoms)
         remarks.append(f"With physics={engine}, capsules inside them collide in place of {listed}.")

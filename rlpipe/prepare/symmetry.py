@@ -94,6 +94,8 @@ def _setup_obstacle(config: Config) -> str | None:
     """The reason why the actor, actions or observations cannot be mirrored, or None."""
     if config.network.actor.target != MLP:
         return "its actor is not that of network=mlp"
+    if config.task.cameras:
+        return "a camera's image is not mirrored"
     acts = list(config.task.actions.values())
     if acts[1:] or any(not t.target.startswith(PER_JOINT) or "joints" in t.params for t in acts):
         return "task.actions is not one of rlpipe's own terms, on all joints"

@@ -15,15 +15,21 @@ UNRENDERED = ".unrendered.npz"  # a clip whose rendering has failed
 
 
 def save_clip(
-    stem: Path, config: Config, qpos: np.ndarray, markers: dict[str, np.ndarray], speed: float = 1
+    stem: Path,
+    config: Config,
+    qpos: np.ndarray,
+    markers: dict[str, np.ndarray],
+    images: dict[str, np.ndarray] | None = None,
+    speed: float = 1,
 ) -> Path:
-    """Save poses and markers, given for each control step, at the video's frame rate.
+    """Save poses, markers and images, given for each control step, at the video's frame rate.
 
     A marker is a point, a disc, an arrow or a pose. Returns the clip's file.
     """
     step = speed / config.render.fps / config.task.control_dt
     frames = (np.arange(max(1, round(len(qpos) / step))) * step + 1e-9).astype(int)
     arrays = {"qpos": qpos[frames]}
+    arrays |= {f"image.{name}": image[frames] for name, image in (images or {}).items()}
     for name, path in markers.items():
         style = config.task.markers[name]
         arrays |= {

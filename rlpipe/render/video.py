@@ -7,7 +7,7 @@ from pathlib import Path
 import imageio_ffmpeg
 import mujoco
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageDraw, ImageFont, ImageOps
 
 from rlpipe.config.schema import Render
 from rlpipe.render.overlay import Ghost, aim_camera, draw_marker, is_pose
@@ -54,7 +54,10 @@ def frames(
             for name in names:
                 draw = ghost.draw if ghost and name in ghosts else draw_marker
                 draw(renderer.scene, clip[f"marker.{name}"][index], clip[f"style.{name}"])
-            yield _with_legend(renderer.render(), {name: clip[f"style.{name}"] for name in names})
+            frame = _with_legend(renderer.render(), {name: clip[f"style.{name}"] for name in names})
+            yield _with_insets(
+                frame, [clip[key][index] for key in clip if key.startswith("image.")]
+            )
 
 
 def _tint_colliders(model: mujoco.MjModel) -> None:
@@ -73,6 +76,17 @@ def _with_legend(pixels: np.ndarray, styles: dict[str, np.ndarray]) -> Image.Ima
         draw.rectangle((10, top + 3, 24, top + 17), fill=tuple(int(255 * c) for c in style[:3]))
         draw.text((32, top), name, fill=(25, 30, 40), font=font)
     return image
+
+
+def _with_insets(frame: Image.Image, images: list[np.ndarray]) -> Image.Image:
+    """Add the cameras' images down the right edge, with what is near in white."""
+    width, top = frame.width // 4, 0
+    for image in images:
+        inset = Image.fromarray((255 * image).astype(np.uint8))
+        inset = inset.resize((width, width * inset.height // inset.width), Image.Resampling.NEAREST)
+        frame.paste(ImageOps.expand(inset, 1, "white"), (frame.width - width - 2, top))
+        top += inset.height + 2
+    return frame
 
 
 def main() -> None:

@@ -17,6 +17,7 @@ from rlpipe.robots.load.source import compile_spec
 from rlpipe.robots.names import matching
 from rlpipe.robots.robot import Robot
 from rlpipe.scene import store
+from rlpipe.scene.cameras import Mounted, mount_cameras
 from rlpipe.scene.contacts import ContactTable, add_contact_sensors
 from rlpipe.scene.lean import drop_visual_meshes
 from rlpipe.scene.motion.clip import Clip
@@ -38,6 +39,7 @@ class Scene:
     contacts: dict[tuple[int, str], ContactTable] = field(default_factory=dict)  # by agent, name
     clip: Clip | None = None
     training: bool = False
+    cameras: dict[str, Mounted] = field(default_factory=dict)
 
     @cached_property
     def ground(self) -> int:
@@ -55,7 +57,9 @@ class Scene:
         robot = self.robots[0]
         assert robot.info.height
         radius = np.linalg.norm(robot.footprint, axis=1).max() + 0.4 * robot.info.height
-        return find_starts(ground_of(self.spec, self.model), self.terrain, radius, robot.info.height)
+        return find_starts(
+            ground_of(self.spec, self.model), self.terrain, radius, robot.info.height
+        )
 
     def on(self, relief: Ground) -> "Scene":
         """This scene for terms that are to see other ground than the model's."""
@@ -93,15 +97,17 @@ def open_scene(
 ) -> Scene:
     """Open the model in `folder`, with only the sensors that are read.
 
-    A scene for `training` is never drawn, so it has no visual meshes. See `set_drives` for
-    `drives`.
+    A scene for `training` is never drawn, so unless a camera sees them it has no visual meshes.
+    See `set_drives` for `drives`.
     """
     spec = store.load_spec(folder)
     used = matching(config.robot.sensors, [sensor.name for sensor in spec.sensors], "robot.sensors")
     for sensor in list(spec.sensors):
         if sensor.name not in used:
             spec.delete(sensor)
-    if training and not (used or spec.option.density or spec.option.viscosity):
+    if training and not (
+        used or config.task.cameras or spec.option.density or spec.option.viscosity
+    ):
         drop_visual_meshes(spec)
     for body in spec.bodies[1:]:  # a "simple" body's mass is cached, and could not be randomised
         body.simple = False
@@ -115,6 +121,6 @@ def open_scene(
     robots = tuple(Robot(model, agent) for agent in agents)
     substeps = max(config.robot.substeps, round(task.control_dt / model.opt.timestep))
     clip = store.stored_clip(folder)
-    return Scene(
-        model, robots, config.terrain, task.control_dt, substeps, spec, contacts, clip, training
-    )
+    cameras = mount_cameras(spec, robots[0], task.cameras, task.control_dt) if task.cameras else {}
+    timing = task.control_dt, substeps
+    return Scene(model, robots, config.terrain, *timing, spec, contacts, clip, training, cameras)

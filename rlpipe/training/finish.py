@@ -45,8 +45,8 @@ def finish(session: Session, evaluator: Evaluator, trend: Trend) -> None:
     folder.update_status(final_return=result.scores["return"], verdict=record["verdict"])
     if result.picture:
         shown = slice(config.task.steps(config.render.seconds))
-        qpos, markers = jax.tree.map(lambda path: path[shown], result.picture)
-        save_clip(folder.videos / f"step_{session.step}", config, qpos, markers)
+        picture = jax.tree.map(lambda path: path[shown], result.picture)
+        save_clip(folder.videos / f"step_{session.step}", config, *picture)
         session.heartbeat.send(RENDER)
     learning_curve(list(read_rows(folder.metrics_file)), folder.path / "curve.png")
 

@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import jax
 import jax.numpy as jnp
@@ -13,12 +13,13 @@ from flax import struct
 from rlpipe.config.schema import Config
 from rlpipe.config.sections.schedules import values_at
 from rlpipe.env import keys
-from rlpipe.env.protocol import EnvState, Metrics
+from rlpipe.env.protocol import EnvState, Metrics, split_images
 from rlpipe.env.terms import blaming
 from rlpipe.env.training_env import TrainingEnv
 from rlpipe.errors import UserError
 from rlpipe.learn import counter
 from rlpipe.learn.algorithm import Algorithm
+from rlpipe.learn.frames import Frames, Reel
 from rlpipe.learn.hooks import Hooks, hooks_of
 from rlpipe.learn.rollout import Rollout
 from rlpipe.training.schedule import Extension, progress_at
@@ -78,7 +79,10 @@ class Trainer:
         return TrainState(learner, Experience(without_results(state), carry, noise_key, steps))
 
     def act(self, learner: Any, experience: Experience) -> tuple[Experience, Rollout]:
-        """Act and step once in all worlds. Returns the new experience and the transition."""
+        """Act and step once in all worlds. Returns the new experience and the transition.
+
+        The transition's `frames` are plain images [world, pixel].
+        """
         (key, (noise_key,)), before = keys.split(experience.key, 1), experience.env
         with blaming("algorithm: act"):
             action, carry, extras = self.algorithm.act(
@@ -87,8 +91,14 @@ class Trainer:
             if action.shape != (wanted := (self.env.num_envs, self.env.action_size)):
                 raise UserError(f"its action has the shape {action.shape}, not {wanted}.")
         state, kept = self.env.step(before, action), self.algorithm.final_groups
+        spec = self.env.spec
+        parts = {
+            group: split_images(obs, spec.images_of(group)) for group, obs in before.obs.items()
+        }
         step = Rollout(
-            obs=before.obs,
+            vectors={group: vector for group, (vector, _) in parts.items()},
+            frames={name: it for _, images in parts.values() for name, it in images.items()},
+            images_of=tuple((group, name) for group, (_, own) in parts.items() for name in own),
             carry=experience.carry,
             action=action,
             extras=extras,
@@ -107,8 +117,19 @@ class Trainer:
         self, learner: Any, experience: Experience, repeat: Callable[..., Any] = repeat
     ) -> tuple[Experience, Rollout, Metrics]:
         """Collect a rollout. Returns the new experience, the rollout and its metrics."""
-        config, step = self.config, functools.partial(self.act, learner)
-        experience, rollout = repeat(step, experience, config.rollout_steps)
+        config, length = self.config, self.config.rollout_steps
+
+        def step(carried: tuple[Experience, dict[str, Reel]]) -> tuple[Any, Rollout]:
+            (after, taken), reels, shown = self.act(learner, carried[0]), {}, {}
+            for name, reel in carried[1].items():
+                reels[name], shown[name] = reel.add(cast(jax.Array, taken.frames[name]))
+            return (after, reels), taken.replace(frames=shown)
+
+        images = self.env.spec.images.items()
+        reels = {name: Reel.empty(image, length, self.env.num_envs) for name, image in images}
+        (experience, reels), rollout = repeat(step, (experience, reels), length)
+        frames = {name: Frames(reel.images, rollout.frames[name]) for name, reel in reels.items()}
+        rollout = rollout.replace(frames=frames)
         steps = counter.add(experience.steps, config.batch_steps)
         metrics = summarize(self.env, rollout, config.task.action_clip)
         metrics |= self.hooks.rollout_metrics(learner, rollout)

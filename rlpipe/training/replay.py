@@ -12,6 +12,7 @@ from rlpipe.diagnose.origin import Origin, find_origin
 from rlpipe.env import keys
 from rlpipe.env.faults import limit_of
 from rlpipe.errors import UserError
+from rlpipe.learn.frames import Frames
 from rlpipe.physics.compiling import options_for
 from rlpipe.runs.checkpoints import Checkpoint
 from rlpipe.runs.folder import RunFolder
@@ -44,6 +45,7 @@ def replay(config: Config, folder: RunFolder, before: Checkpoint) -> str | None:
         experience = after
         steps.append(step)
     rollout = jax.tree.map(lambda *leaves: np.stack(leaves), *steps)
+    rollout = rollout.replace(frames=jax.tree.map(Frames.of_each_step, rollout.frames))
     schedule = trainer.schedule(before.step, before.notes.get(EXTENSION))
     hooks, *inputs = trainer.update_inputs(schedule)
     if not (found := hooks.first_non_finite(learner, rollout, *inputs)):

@@ -105,6 +105,11 @@ def goal_offset(state: State) -> jax.Array:
     return state.commands["goal"] - motion(state).pos
 
 
+def goal_from_tool(state: State) -> jax.Array:
+    """The offset from the tool to the goal in m, world frame."""
+    return state.commands["goal"] - state.tip.pos
+
+
 def object_velocity(state: State) -> jax.Array:
     """The object's linear velocity in m/s, world frame."""
     return motion(state).lin_vel

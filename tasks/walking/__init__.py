@@ -289,7 +289,7 @@ def tilt(state: State) -> jax.Array:
 
 
 def height_error(state: State) -> jax.Array:
-    """The squared error of the base's height over its support, as a share of the standing height."""
+    """The squared error of the base's height over its support, in standing heights."""
     return jnp.square(state.support.height / state.robot.info.height - 1)
 
 

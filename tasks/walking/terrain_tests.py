@@ -33,9 +33,15 @@ class Hikers(Walkers):
         home = self.qpos[0, self.start :][:7]
         normals = np.column_stack([-starts[:, 3:], np.ones(len(starts))])
         askew = np.random.default_rng(0).uniform(-ASKEW, ASKEW, len(starts))
-        for data, start, normal, yaw in zip(self.data, starts, normals, headings + askew, strict=True):
+        for data, start, normal, yaw in zip(
+            self.data, starts, normals, headings + askew, strict=True
+        ):
             tilt = Rotation.align_vectors([normal], [[0, 0, 1]])[0]
-            turn = tilt * Rotation.from_euler("z", yaw) * Rotation.from_quat(home[3:], scalar_first=True)
+            turn = (
+                tilt
+                * Rotation.from_euler("z", yaw)
+                * Rotation.from_quat(home[3:], scalar_first=True)
+            )
             pos = start[:3] + tilt.apply([0, 0, home[2] - relief.height(np.zeros(2), home[2])])
             data.qpos[self.start :][:7] = [*pos, *turn.as_quat(scalar_first=True)]
             mujoco.mj_forward(self.model, data)
@@ -53,7 +59,7 @@ class Hikers(Walkers):
         while self.running.any() and self.steps * self.export.control_dt < seconds:
             w, x, y, z = self.qpos[:, self.start + 3 :][:, :4].T
             off = self.headings - np.arctan2(2 * (w * z + x * y), 1 - 2 * (y * y + z * z))
-            command = np.zeros((len(ahead), 3)) + [speed, 0, 0]
+            command = np.tile([speed, 0.0, 0.0], (len(ahead), 1))
             command[:, 2] = np.clip(STEERING * np.angle(np.exp(1j * off)), *turns)
             list(self.follow(command[None]))
             arrived |= self.running & (np.sum((self.places - self.origins) * ahead, axis=1) >= way)
@@ -90,7 +96,9 @@ def cross(export: Export, episodes: int, speed: float = 0.5) -> Outcome:
     figures |= {f"success_{kind}": row.mean() for kind, row in shares.items()}
     weak = ", ".join(kind for kind, row in shares.items() if row.mean() < 0.5)
     finding = f"The robot crosses under half of the ground of these kinds: {weak}."
-    advice = f"{LONGER}, or make the terrain easier. Its metrics terrain/* show how far it has come."
+    advice = (
+        f"{LONGER}, or make the terrain easier. Its metrics terrain/* show how far it has come."
+    )
     problems = [Problem("low_success", finding, advice, fatal=False)] if weak else []
     curves = Curves("level", range(shape[1]), {kind: list(row) for kind, row in shares.items()})
     return Outcome(figures, summary, problems, curves)
@@ -125,7 +133,9 @@ def stairs(
         for rise, up, down in zip(centimetres, *shares.values(), strict=True)
     )
     figures = {direction: float(np.mean(values)) for direction, values in shares.items()}
-    return Outcome(figures, summary, (), Curves("rise (cm)", centimetres, shares) if rises[1:] else None)
+    return Outcome(
+        figures, summary, (), Curves("rise (cm)", centimetres, shares) if rises[1:] else None
+    )
 
 
 def _within_range(export: Export, speed: float) -> float:

@@ -20,7 +20,7 @@ from rlpipe.config.sections.base import Name, NoNulls, Section, Share, Term
 DISTILL = "distill"  # distillation uses PPO's networks and minibatches, and the section `ppo`
 # The keys of `ppo` that algorithm=distill sets itself, or does not read.
 FIXED_BY_DISTILL = (
-    *("lr", "schedule", "target_kl", "min_lr", "max_lr", "max_lr_factor", "clip", "entropy"),
+    *("lr", "schedule", "target_kl", "min_lr", "max_lr", "max_lr_factor", "entropy"),
     *("init_std", "min_std", "max_std", "std_lr_factor"),
 )
 

@@ -24,6 +24,7 @@ from rlpipe.config.sections.base import (
     Term,
     ordered,
 )
+from rlpipe.config.sections.cameras import DEPTH, Camera
 from rlpipe.config.sections.entities import Entities
 
 
@@ -179,6 +180,7 @@ class Task(Section):
     scene: Entities
     actions: Annotated[dict[Name, Term], NoNulls]
     contacts: Annotated[dict[Name, ContactPair], NoNulls]
+    cameras: Annotated[dict[Name, Camera], NoNulls]
     withheld: Annotated[list[str], Listed]
     collisions: Literal["floor", "all"] | None
     whole_body: bool
@@ -211,6 +213,24 @@ class Task(Section):
         return self
 
     @model_validator(mode="after")
+    def _images_come_from_cameras(self) -> Self:
+        if self.cameras and self.opponent:
+            raise ValueError("cameras are for a task with one robot, and this one has an opponent")
+        for group, terms in self.observations.groups.items():
+            for name, term in ((n, term) for n, term in terms.items() if term.target == DEPTH):
+                key = f"observations.{group}.{name}"
+                if name not in self.cameras or term.stored_params.get("camera") != name:
+                    raise ValueError(f"{key} needs camera: {name}, and task.cameras.{name}")
+                if group == PRIVILEGED:
+                    raise ValueError(f"{key}: the critic takes no image. Give it true values")
+                if term.noise or term.history > 1 or term.delay[1] or term.gate or term.mirror:
+                    raise ValueError(
+                        f"{key}: an image has no noise, delay, history, gate or mirror. See "
+                        f"task.cameras.{name}.noise and .latency, and network=gru for a memory"
+                    )
+        return self
+
+    @model_validator(mode="after")
     def _terms_or_an_env(self) -> Self:
         if not self.make:
             if not (self.observations.groups and self.rewards):
@@ -220,7 +240,9 @@ class Task(Section):
             return self
         parts = ("commands", "rewards", "terminations", "events", "metrics", "curriculum")
         given = [
-            p for p in (*parts, "scene", "actions", "contacts", "opponent") if getattr(self, p)
+            p
+            for p in (*parts, "scene", "actions", "contacts", "cameras", "opponent")
+            if getattr(self, p)
         ]
         if self.min_reward is not None:
             given.append("min_reward")

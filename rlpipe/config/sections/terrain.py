@@ -15,7 +15,7 @@ from rlpipe.config.sections.base import Name, Section, Term, ordered
 
 FLAT, CUSTOM = "flat", "custom"
 HEIGHT_MAPS, MESHES = (".png", ".npy"), (".obj", ".stl", ".ply", ".glb", ".off", ".dae")
-# A tile's function gets those of these keys that it has a parameter for, unless its entry sets them.
+# A tile's function gets those of these that it has a parameter for, unless its entry sets them.
 SHARED = ("max_slope", "max_bump", "max_step", "rise", "tread")
 Rise = Annotated[float, Field(ge=0, le=1)]
 Tread = Annotated[float, Field(ge=0.1, le=2)]

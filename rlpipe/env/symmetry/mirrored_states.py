@@ -14,7 +14,6 @@ from rlpipe.physics.compiling import options_for
 from rlpipe.physics.interface import Physics
 from rlpipe.robots.geometry import Joint
 from rlpipe.scene.reflection import Reflection
-from rlpipe.scene.scene import Scene
 from rlpipe.scene.terrain.ground import Ground
 
 ROAM_M, SPEED = 10.0, 3.0  # how far a state may be from the start; its m/s and rad/s, at most

@@ -5,10 +5,11 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
+from rlpipe.config.sections.cameras import DEPTH
 from rlpipe.config.sections.task import EXTENDED, PRIVILEGED, Task
-from rlpipe.env.protocol import TIME_OUT, Input
+from rlpipe.env.protocol import TIME_OUT, Image, Input
 from rlpipe.env.state import State
-from rlpipe.env.task import actuation, commands, episode, sensing
+from rlpipe.env.task import actuation, commands, episode, filming, sensing
 from rlpipe.env.terms import Bound, Overrides, bind_all, no_breakpoints
 from rlpipe.errors import UserError
 from rlpipe.scene.scene import Scene
@@ -27,7 +28,16 @@ class BoundTask:
         if config.withheld and EXTENDED in own:
             kept = [name for name in own[EXTENDED] if name not in config.withheld]
             self.sensed[EXTENDED] = {name: own[EXTENDED][name] for name in kept}
+        for group, named in self.sensed.items():  # images come last
+            self.sensed[group] = dict(
+                sorted(named.items(), key=lambda it: it[1].config.target == DEPTH)
+            )
         self.groups = self.sensed | _privileged(own)
+        self.images = {
+            name: Image(*camera.config.resolution[::-1], camera.period)
+            for name, camera in scene.cameras.items()
+            if any(name in g and g[name].config.target == DEPTH for g in self.sensed.values())
+        }
         self.gates = {  # the critic gets an actor's term as that is gated for the actor
             term.key: {terms[n].key: limit for n, limit in sensing.gates_of(term, terms).items()}
             for terms in reversed(self.groups.values())
@@ -103,6 +113,7 @@ class BoundTask:
             for group, terms in self.groups.items()
         }
         frames = jax.eval_shape(lambda: sensing.blank_frames(self.sensed, self.sizes))
+        frames |= jax.eval_shape(lambda: filming.blank_frames(self.scene))
         self.template = state.replace(agents=tuple(a.replace(frames=frames) for a in state.agents))
 
 
@@ -112,8 +123,9 @@ def floats(value: Any) -> jax.Array:
 
 
 def _privileged(groups: dict[str, dict[str, Bound]]) -> dict[str, dict[str, Bound]]:
-    """The critic's group: all of the actor's terms, followed by its own."""
-    extended, own = groups.get(EXTENDED, {}), groups.get(PRIVILEGED, {})
+    """The critic's group: the actor's terms without its images, followed by its own."""
+    extended = {n: t for n, t in groups.get(EXTENDED, {}).items() if t.config.target != DEPTH}
+    own = groups.get(PRIVILEGED, {})
     for name, term in own.items():
         if name in extended or term.config.noise or term.config.history > 1 or term.config.delay[1]:
             raise UserError(

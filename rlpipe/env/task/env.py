@@ -1,6 +1,7 @@
 """A task of terms on an engine, as an environment of many worlds."""
 
 import functools
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import field
 from typing import Any
@@ -17,12 +18,12 @@ from rlpipe.env.faults import Fault
 from rlpipe.env.protocol import EnvState, Info, Metrics, Names, Snapshot, Spec
 from rlpipe.env.state import State
 from rlpipe.env.symmetry.mirror import mirror_map
-from rlpipe.env.task import checks, commands
+from rlpipe.env.task import checks, commands, filming
 from rlpipe.env.task.bound import BoundTask
 from rlpipe.env.task.world import World
 from rlpipe.env.terms import Overrides
 from rlpipe.env.training_env import Arrays, Picture, TrainingEnv
-from rlpipe.physics.interface import Engine
+from rlpipe.physics.interface import Caster, Engine
 from rlpipe.scene.scene import Scene
 
 
@@ -43,6 +44,7 @@ class Shared(struct.PyTreeNode):
     # Config values by key: the scheduled ones, and those of a robustness sweep.
     pinned: dict[str, jax.Array] = field(default_factory=dict)
     extra: Any = None  # a wrapper's
+    clock: Any = None  # of the cameras, in control steps
 
 
 class TaskEnv(TrainingEnv):
@@ -66,13 +68,15 @@ class TaskEnv(TrainingEnv):
         over_worlds: Callable[..., Any] = jax.vmap,
         schedules: Mapping[str, Schedule] | None = None,
         first_step: int = 0,
+        casters: Mapping[str, Caster] | None = None,
     ) -> None:
-        self.schedules, self.first_step = schedules or {}, first_step
+        self.schedules, self.first_step, self.casters = schedules or {}, first_step, casters or {}
         self.task, self.scene, self.engine, self.guards = task, task.scene, engine, guards
         self.worlds, self.training, self.over_worlds = worlds, training, over_worlds
         self.agents = len(task.scene.robots)
         self.num_envs = worlds * self.agents
-        self.spec = Spec(task.inputs, task.action_names, functools.partial(mirror_map, task))
+        mirror = functools.partial(mirror_map, task)
+        self.spec = Spec(task.inputs, task.action_names, mirror, task.images)
         final = [n for n, term in task.metrics.items() if hasattr(term.function, "at_episode_end")]
         rewards, metrics = list(task.rewards), list(task.metrics)
         self.names = Names(task.quantities, rewards, task.causes, metrics, final)
@@ -95,7 +99,8 @@ class TaskEnv(TrainingEnv):
         )
         rows, never = jnp.zeros(self.num_envs), jnp.zeros(self.num_envs, bool)
         metrics = dict.fromkeys(self.names.metrics, rows)
-        state = self.observe(EnvState({}, {}, rows, never, never, metrics, worlds, shared))
+        state = EnvState({}, {}, rows, never, never, metrics, worlds, shared)
+        state = self.observe(self._filmed(state))
         return state.replace(final_obs=state.obs, info=Info.blank(self.num_envs, self.names))
 
     def step(self, state: EnvState, action: jax.Array) -> EnvState:
@@ -108,7 +113,9 @@ class TaskEnv(TrainingEnv):
         )
         worlds = self._with_snapshot(state.worlds.replace(state=after), moved, ctrl)
         shared = state.shared.replace(commands=common)
-        state = self.observe(self._as_rows(result).replace(worlds=worlds, shared=shared))
+        state = self.observe(
+            self._filmed(self._as_rows(result).replace(worlds=worlds, shared=shared))
+        )
         # An episode that goes on may have a new command, and its value is that of the new one.
         ended = (state.done | jnp.repeat(state.worlds.fault.found, self.agents))[:, None]
         final_obs = {g: jnp.where(ended, state.final_obs[g], obs) for g, obs in state.obs.items()}
@@ -118,6 +125,16 @@ class TaskEnv(TrainingEnv):
         after, obs, fault = self.over_worlds(self.world(state.shared).observe)(state.worlds.state)
         worlds = state.worlds.replace(state=after, fault=fault)
         return state.replace(obs=self._as_rows(obs), worlds=worlds)
+
+    def _filmed(self, state: EnvState) -> EnvState:
+        """Advance the cameras and their clock, which starts with a frame."""
+        if not self.scene.cameras:
+            return state
+        cycle = math.lcm(*(camera.period for camera in self.scene.cameras.values()))
+        clock = jnp.int32(0) if state.shared.clock is None else (state.shared.clock + 1) % cycle
+        filmed = filming.film(state.worlds.state, clock, self.casters, self.over_worlds)
+        worlds, shared = state.worlds.replace(state=filmed), state.shared.replace(clock=clock)
+        return state.replace(worlds=worlds, shared=shared)
 
     def world(self, shared: Shared) -> World:
         """The functions of one world, under the current curricula."""
@@ -136,9 +153,10 @@ class TaskEnv(TrainingEnv):
     def picture(self, state: EnvState) -> Picture:
         first = jax.tree.map(lambda leaf: leaf[0], state.worlds.state)
         overrides = self.world(state.shared).overrides
-        return first.qpos, {
-            name: term(overrides, first) for name, term in self.task.markers.items()
-        }
+        markers = {name: term(overrides, first) for name, term in self.task.markers.items()}
+        cameras = self.scene.cameras.items()
+        images = {name: filming.closeness(first.depth(name), it.config) for name, it in cameras}
+        return Picture(first.qpos, markers, images)
 
     def sample_commands(self, state: EnvState, keys: jax.Array) -> Arrays:
         return jax.vmap(lambda key: self.world(state.shared).start(key, False, 0).commands)(keys)

@@ -7,7 +7,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from rlpipe.config.sections.cameras import DEPTH
 from rlpipe.env.state import State
+from rlpipe.env.task.filming import closeness
 from rlpipe.env.terms import Bound, Overrides
 from rlpipe.errors import UserError, suggest
 
@@ -66,10 +68,12 @@ def perceive(
     overrides: Overrides,
 ) -> tuple[State, jax.Array]:
     """Add noise, delay and history to one group. Returns the new state and the observations."""
+    images = {n: truth[n] for n, term in terms.items() if term.config.target == DEPTH}
+    terms = {name: term for name, term in terms.items() if name not in images}
     sizes = [len(truth[name]) for name in terms]
     noises = jnp.split(jax.random.uniform(key, (sum(sizes),), minval=-1), np.cumsum(sizes)[:-1])
     frames, parts = dict(state.agent.frames), []
-    for (name, term), noise in zip(terms.items(), noises, strict=True):
+    for (name, term), noise in zip(terms.items(), noises, strict=False):
         value = truth[name] + term.setting("noise", overrides) * noise
         low, high = term.config.delay
         if high:
@@ -80,4 +84,5 @@ def perceive(
             value = jnp.concatenate([frames[_slot(term, "history")][1:], value[None]])
             frames[_slot(term, "history")] = value
         parts.append(value.ravel())
+    parts += [closeness(image, state.scene.cameras[name].config) for name, image in images.items()]
     return state.with_agent(frames=frames), jnp.concatenate(parts)

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 
 from rlpipe.config.schema import Config
 from rlpipe.config.sizing import require_multiple
-from rlpipe.env.protocol import Metrics, Observations, Spec
+from rlpipe.env.protocol import Metrics, Observations, Spec, split_images
 from rlpipe.env.terms import bind
 from rlpipe.errors import UserError
 from rlpipe.learn.algorithm import Algorithm, require_group
@@ -36,17 +36,21 @@ class PPO(Algorithm):
         for role, group in self.groups.items():
             require_group(spec, group, f"network.{role}_group")
         self.final_groups = [self.groups["critic"]]
-        self.networks = make_networks(self.network, spec.action_size, config.xla.matmul_precision)
+        if spec.images_of(self.groups["critic"]):
+            raise UserError("network.critic_group: the critic takes no image. Set it to critic.")
+        precision, images = config.xla.matmul_precision, spec.images_of(self.actor_group)
+        self.networks = make_networks(self.network, spec.action_size, precision, images)
         self.carry_size, self.checks_every_carry = self.networks.carry_size, config.debug.carry
         losses = [bind(f"ppo.losses.{name}", term) for name, term in self.settings.losses.items()]
         self.objective = Objective(self.networks, self.settings, losses)
         named = {term.group for term in self.settings.losses.values()}
         self.loss_groups = [group for group in spec.groups if group in named]
         self.batch_steps = config.batch_steps
-        if self.carry_size:
-            reason = "a recurrent network learns from whole worlds, which must divide into"
+        if self.networks.needs_sequences:
+            kind = "a recurrent network" if self.carry_size else "an encoder"
+            reason = f"{kind} learns from whole worlds, which must divide into"
             require_multiple(config.worlds, self.settings.minibatches, f"{reason} ppo.minibatches")
-            if self.settings.symmetry:
+            if self.carry_size and self.settings.symmetry:
                 raise UserError(
                     "ppo.symmetry needs network=mlp: a recurrent state cannot be mirrored."
                 )
@@ -61,6 +65,7 @@ class PPO(Algorithm):
 
     def init(self, key: jax.Array, obs: Observations) -> Learner:
         first = {role: obs[group] for role, group in self.groups.items()}
+        first["actor"], _ = split_images(first["actor"], self.networks.images)
         learner = update.new_learner(jax.random.key_data(key), first, self.objective)
         normalizers = {
             role: learner.normalizers[role].replace(emphasis=self._emphasis(group))
@@ -70,7 +75,7 @@ class PPO(Algorithm):
 
     def _emphasis(self, group: str) -> tuple[float, ...]:
         """The factor of `network.emphasis` for each input of a group, or () if all are one."""
-        terms, factors = self.spec.groups[group], self.network.emphasis
+        terms, factors = self.spec.vectors(group), self.network.emphasis
         spread = [factors.get(name, 1) for name, size, n in terms for _ in range(size * n)]
         return tuple(spread) if set(spread) != {1} else ()
 
@@ -104,8 +109,9 @@ class PPO(Algorithm):
         """Select from a rollout what PPO reads, with each network's observation group."""
         actor, critic = self.groups.values()
         return Steps(
-            actor_obs=rollout.obs[actor],
-            critic_obs=rollout.obs[critic],
+            actor_obs=rollout.vectors[actor],
+            frames={name: rollout.frames[name] for name in self.networks.images},
+            critic_obs=rollout.vectors[critic],
             final_critic_obs=rollout.final_obs[critic],
             carry=rollout.carry,
             mean=rollout.extras["mean"],

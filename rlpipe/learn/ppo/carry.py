@@ -40,7 +40,8 @@ def recompute(
     def unroll(carry: jax.Array, obs: jax.Array, done: jax.Array) -> tuple[jax.Array, jax.Array]:
         return networks.unroll(policy.actor, carry[0], obs, done)
 
-    inputs = (rollout.carry, policy.normalizer(rollout.actor_obs), done)
+    obs = networks.with_features(policy.actor, policy.normalizer(rollout.actor_obs), rollout.frames)
+    inputs = (rollout.carry, obs, done)
     split = [values.reshape(len(done), -1, minibatches, *values.shape[2:]) for values in inputs]
     results = jax.vmap(unroll, in_axes=2, out_axes=2)(*split)
     carries, means = (values.reshape(*done.shape, -1) for values in results)

@@ -93,7 +93,11 @@ class PpoHooks(Hooks):
 
     def typical_obs(self, policy: Policy) -> tuple[np.ndarray, np.ndarray]:
         normalizer = jax.device_get(policy.normalizer)
-        return normalizer.origin + normalizer.mean, np.sqrt(normalizer.var)
+        pixels = sum(
+            image.height * image.width for image in self.algorithm.networks.images.values()
+        )
+        centre, spread = normalizer.origin + normalizer.mean, np.sqrt(normalizer.var)
+        return np.append(centre, np.full(pixels, 0.5)), np.append(spread, np.full(pixels, 0.5))
 
     def rolled_back(self, best: Learner, current: Learner, lr_factor: float) -> Learner:
         return best.replace(lr_cut=np.float32(current.lr_cut * lr_factor), key=current.key)

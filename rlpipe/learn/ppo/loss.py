@@ -1,6 +1,7 @@
 """The clipped PPO objective (Schulman et al., 2017)."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import field
 from typing import NamedTuple
 
 import jax
@@ -10,6 +11,7 @@ from flax import struct
 from rlpipe.config.sections.algorithms import Ppo
 from rlpipe.env.terms import Bound
 from rlpipe.errors import UserError
+from rlpipe.learn.frames import Frames
 from rlpipe.learn.ppo.advantages import masked_mean, standardize
 from rlpipe.learn.ppo.equivariance import Mirrors
 from rlpipe.learn.ppo.policy import Networks, Params, entropy, kl_divergence, log_prob
@@ -31,6 +33,7 @@ class Samples(struct.PyTreeNode):
     target: jax.Array  # the critic's; with ppo.normalize_values, it and `old_value` are normalised
     old_value: jax.Array
     groups: dict[str, jax.Array]  # raw observations that loss terms read
+    frames: dict[str, Frames] = field(default_factory=dict)
 
 
 class Objective(NamedTuple):
@@ -39,8 +42,8 @@ class Objective(NamedTuple):
     networks: Networks
     config: Ppo
     losses: Sequence[Bound] = ()  # the terms of ppo.losses
-    # A loss per sample that replaces the clipped surrogate, as in distillation.
-    actor_loss: Callable[["Batch"], jax.Array] | None = None
+    # For distillation: (batch, clipped surrogate) -> the policy's loss, both for each sample.
+    actor_loss: Callable[["Batch", jax.Array], jax.Array] | None = None
     tied: Mirrors | None = None  # with ppo.equivariant: the maps that tie weights to their images
     ema_rate: jax.Array | float = 1  # this update's share in the moving average
 
@@ -48,7 +51,7 @@ class Objective(NamedTuple):
 class Batch(NamedTuple):
     """The minibatch that a term of `ppo.losses` gets. Arrays are [time, row, ...]."""
 
-    obs: jax.Array  # the actor's, normalised
+    obs: jax.Array  # the actor's, normalised, with features in place of any images
     action: jax.Array
     advantage: jax.Array  # normalised
     valid: jax.Array
@@ -69,11 +72,12 @@ def ppo_loss(
     def actor(obs: jax.Array) -> jax.Array:
         return networks.unroll(params["actor"], samples.carry[0], obs, samples.done)[1]
 
-    mean, value = actor(samples.actor_obs), networks.value(params["critic"], samples.critic_obs)
+    obs = networks.with_features(params["actor"], samples.actor_obs, samples.frames)
+    mean, value = actor(obs), networks.value(params["critic"], samples.critic_obs)
     advantage, valid = samples.advantage, samples.valid
     if config.normalize_advantages == "minibatch":
         advantage = standardize(advantage, valid)
-    taken = samples.actor_obs, samples.action, advantage, valid
+    taken = obs, samples.action, advantage, valid
     batch = Batch(*taken, mean, params["log_std"], value, params, actor, samples.groups)
 
     ratio = jnp.exp(log_prob(samples.action, mean, params["log_std"]) - samples.old_log_prob)
@@ -85,7 +89,7 @@ def ppo_loss(
         clipped_error = jnp.square(samples.old_value + step - samples.target)
         value_error = jnp.maximum(value_error, clipped_error)
 
-    per_sample = objective.actor_loss(batch) if objective.actor_loss else surrogate
+    per_sample = objective.actor_loss(batch, surrogate) if objective.actor_loss else surrogate
     policy_loss = masked_mean(per_sample, valid)
     value_loss = masked_mean(value_error, valid)
     policy_entropy = entropy(params["log_std"])

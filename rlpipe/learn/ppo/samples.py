@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from flax import struct
 
 from rlpipe.config.sections.algorithms import Ppo
+from rlpipe.learn.frames import Frames
 from rlpipe.learn.normalizer import Normalizer
 from rlpipe.learn.ppo.advantages import gae, masked_var, standardize, successor_values
 from rlpipe.learn.ppo.equivariance import Mirrors, mirrored
@@ -31,6 +32,7 @@ class Steps(struct.PyTreeNode):
     done: jax.Array
     valid: jax.Array
     groups: dict[str, jax.Array] = field(default_factory=dict)  # that loss terms read
+    frames: dict[str, Frames] = field(default_factory=dict)  # the images, which `actor_obs` lacks
 
 
 def make_samples(
@@ -97,6 +99,7 @@ def make_samples(
         target=target,
         old_value=value,
         groups={name: clean(values) for name, values in rollout.groups.items()},
+        frames=rollout.frames,
     )
     if mirrors:
         # A mirror image keeps its original's probability (Mittal et al., 2024).

@@ -39,12 +39,10 @@ def deep_statistics(
     for name, weights in named(after.params).items():
         metrics[f"debug/layer/{name}/rms"] = _rms(weights)
         metrics[f"debug/layer/{name}/change"] = _rms(weights - earlier[name])
+    vectors = after.normalizers["actor"](rollout.actor_obs)
+    seen = networks.with_features(after.params["actor"], vectors, rollout.frames)
     inputs: dict[str, tuple[Any, ...]] = {
-        "actor": (
-            networks.actor,
-            rollout.carry[0],
-            after.normalizers["actor"](rollout.actor_obs[0]),
-        ),
+        "actor": (networks.actor, rollout.carry[0], seen[0]),
         "critic": (networks.critic, after.normalizers["critic"](rollout.critic_obs[0])),
     }
     for role, (module, *arguments) in inputs.items():

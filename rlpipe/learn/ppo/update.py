@@ -98,7 +98,7 @@ def prepare_minibatches(
     samples, explained, normalizers = make_samples(
         learner.params, learner.normalizers, rollout, networks, config, mirrors
     )
-    grouped = into_groups(samples, config.minibatches, recurrent=networks.carry_size > 0)
+    grouped = into_groups(samples, config.minibatches, recurrent=networks.needs_sequences)
     order = draw_members(keys.split(learner.key, 1)[1][0], grouped.valid.shape[1], config)
     return learner.replace(normalizers=normalizers), grouped, order, explained
 

@@ -9,6 +9,7 @@ import numpy as np
 from rlpipe.env.protocol import Input
 from rlpipe.errors import UserError
 from rlpipe.learn.ppo.algorithm import PPO
+from rlpipe.learn.ppo.policy import ENCODER
 from rlpipe.learn.ppo.samples import RETURNS
 from rlpipe.learn.ppo.update import Learner
 from rlpipe.trees import from_arrays, named, to_arrays
@@ -25,17 +26,25 @@ def warm_start(new: PPO, fresh: Learner, old: PPO, inherited: Learner) -> Learne
     inherited = inherited.replace(params=inherited.params | {"actor": old.policy(inherited).actor})
     saved, arrays = to_arrays(inherited), to_arrays(fresh)
     sources = {
-        role: _sources(old.spec.groups[old.groups[role]], new.spec.groups[group])
+        role: _sources(old.spec.vectors(old.groups[role]), new.spec.vectors(group))
         for role, group in new.groups.items()
     }
     input_axes = _input_axes(new)
+    columns = sources | {
+        "actor": _sources(_actor_inputs(old, inherited), _actor_inputs(new, fresh))
+    }
+    for image in old.networks.images.keys() ^ new.networks.images.keys():
+        prefix = f"params.actor.{ENCODER}{image}."  # a new image's encoder starts afresh
+        saved = {name: array for name, array in saved.items() if not name.startswith(prefix)}
+        saved |= {name: array for name, array in arrays.items() if name.startswith(prefix)}
     for name in [name for name in {**arrays, **saved} if name.startswith("params.")]:
         value = saved.get(name)
         if name in input_axes and value is not None:
             axis, role = input_axes[name], name.split(".")[1]
-            source = sources[role]
-            then, now = (state.normalizers[role].emphasis or (1,) for state in (inherited, fresh))
-            factors = np.float32((source >= 0) * np.take(then, source, mode="clip") / now)
+            source, places = columns[role], np.arange(len(columns[role]))
+            then, now = ((*state.normalizers[role].emphasis, 1) for state in (inherited, fresh))
+            ratios = np.take(then, source, mode="clip") / np.take(now, places, mode="clip")
+            factors = np.float32((source >= 0) * ratios)
             others = [a for a in range(value.ndim) if a != axis]
             value = np.take(value, source, axis, mode="clip") * np.expand_dims(factors, others)
         if value is None or name not in arrays or value.shape != arrays[name].shape:
@@ -53,6 +62,17 @@ def warm_start(new: PPO, fresh: Learner, old: PPO, inherited: Learner) -> Learne
     }
     state = from_arrays(fresh, arrays, "")
     return state if state.average is None else state.replace(average=state.params["actor"])
+
+
+def _actor_inputs(algorithm: PPO, state: Learner) -> list[Input]:
+    """The actor's terms, with the features of each image in its place."""
+    inputs, networks = algorithm.spec.vectors(algorithm.actor_group), algorithm.networks
+    for name, image in networks.images.items():
+        features = networks.encode(
+            state.params["actor"], name, jnp.zeros(image.height * image.width)
+        )
+        inputs.append(Input(name, len(features), 1))
+    return inputs
 
 
 def _sources(old: Sequence[Input], new: Sequence[Input]) -> np.ndarray:
@@ -82,7 +102,8 @@ def _input_axes(algorithm: PPO) -> dict[str, int]:
     key = jax.random.key_data(jax.random.key(0))
 
     def shapes(more: int) -> dict[str, jax.ShapeDtypeStruct]:
-        sizes = (algorithm.spec.obs_sizes[algorithm.groups[role]] for role in ("actor", "critic"))
+        groups = (algorithm.spec.vectors(algorithm.groups[role]) for role in ("actor", "critic"))
+        sizes = (sum(size * frames for _, size, frames in terms) for terms in groups)
         actor_obs, critic_obs = (jnp.zeros((1, size + more)) for size in sizes)
         params = jax.eval_shape(lambda: algorithm.networks.init(key, actor_obs, critic_obs, 1.0))
         return named(params, "params.")

@@ -17,7 +17,7 @@ SIDEWAYS = 3  # with so many times more area facing along y than along z, y is p
 
 
 def read_ground(config: Terrain, changes: list[str]) -> Ground:
-    """The ground in `terrain.path`. A mesh keeps its coordinates; a map is centred on the origin."""
+    """The ground in `terrain.path`. A mesh keeps its coordinates; a map is centred on zero."""
     file = Path(str(config.path)).expanduser()
     if not file.is_file():
         raise UserError(f"terrain.path: there is no file {file}.")

@@ -75,7 +75,7 @@ class Ground:
         return field_height(self.floor, (xy - self.centre) / self.half, xp)
 
     def _faces_over(self, xy: Array, xp: Any) -> tuple[Array, Array, Array]:
-        """For the faces near each point: whether they cover it, their height and their underside."""
+        """For the faces near each point: whether they cover it, their height and underside."""
         x0, y0, low, high, *planes = self._face_grid.near(xy, xp)
         x, y = xy[..., :1] - x0, xy[..., 1:] - y0
         *edges, top, underside = (
@@ -127,7 +127,7 @@ class Grid(NamedTuple):
     def of(
         cls, rows: np.ndarray, low: np.ndarray, high: np.ndarray, hiding: np.ndarray | None = None
     ) -> "Grid":
-        """Sort shapes by their bounds (n, 2). One of height `hiding` fills them, and hides lower."""
+        """Sort shapes by their bounds (n, 2). With the heights `hiding`, each hides lower ones."""
         corner, extent = low.min(axis=0), high.max(axis=0) - low.min(axis=0)
         cell = max(0.05, float(np.sqrt(extent.prod() / MOST_CELLS)))
         counts = (extent / cell).astype(int) + 1

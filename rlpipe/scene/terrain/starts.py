@@ -32,7 +32,7 @@ def find_starts(ground: Ground, config: Terrain, radius: float, height: float) -
         if not len(usable):
             where = f"terrain.tiles.{tile[0]}, level {tile[1]}" if config.tiles else "terrain.path"
             raise UserError(
-                f"{where}: there is no place to stand. The robot needs {2 * radius:.1f} m of ground "
+                f"{where}: there is no place to stand. The robot needs {2 * radius:.1f} m "
                 f"without a pit, a roof or a step over {ROUGHEST * height:.2f} m. Check its units."
             )
         nearest = usable[np.linalg.norm(offsets[usable], axis=1).argmin()]
