@@ -2,8 +2,8 @@
 
     python examples/manipulate.py RUN/export [EPISODES]
 
-Each episode has a new place and yaw for the object, and a new goal. On a robot, a camera would give
-the object's pose.
+Each episode has a new place and yaw for the object, and a new goal. On a robot, a tracker would give
+the object's pose, unless the policy sees depth.
 """
 
 import json
@@ -57,7 +57,8 @@ class Manipulator:
         """Every input that a policy of either task may have."""
         info, data, pos = self.info, self.data, self.object.qpos[:3]
         tool = self._point(info["end_effector"]["body"], info["end_effector"]["offset"])
-        across = data.body(info["end_effector"]["body"]).xmat.reshape(3, 3) @ info["tool_axes"][1]
+        hand = data.body(info["end_effector"]["body"]).xmat.reshape(3, 3)
+        along, across = info["tool_axes"] @ hand.T
         pads = [self._point(*pad) for pad in info["gripper"]["pads"]] if self.lifts else [tool] * 2
         axes, sizes = data.body("object").xmat.reshape(3, 3), np.array(info["half_sizes"]["object"])
         yaws = (axes[0] + 1j * axes[1]) * (across[0] - 1j * across[1] if self.lifts else 1)
@@ -72,6 +73,10 @@ class Manipulator:
             "goal_direction": level / max(np.linalg.norm(level), 0.01),
             "object_yaw": np.array([twice.real, twice.imag, four_times.real, four_times.imag]),
             "opening": (pads[0] - pads[1]) @ across,
+            "tool_position": tool,
+            "tool_axes": np.array([along, across]),
+            "goal_from_tool": self.goal - tool,
+            **{name: data.sensor(name).data for name in info.get("cameras", {})},
             "carry": self.carry,
         }
 

@@ -24,6 +24,8 @@ def describe(task: BoundTask) -> dict[str, Any]:
     robot, model, config = task.scene.robots[0], task.scene.model, task.config
     info, servos = robot.info, robot.actuator_ids
     gait = {"gait_period": info.gait_period, "feet": [foot.body for foot in info.feet]}
+    gait |= {"height": info.height, "soles": [foot.spheres for foot in info.feet]}
+    gait |= {"sides": np.sign(robot.footprint[:, 1]).tolist()} if info.feet else {}
     limited = model.jnt_limited[robot.joint_ids, None]
     kp, kd = servo_gains(model, servos)
     return {
@@ -56,7 +58,6 @@ def describe(task: BoundTask) -> dict[str, Any]:
         **{key: value for key, value in info.model_dump(include=AT_TABLE).items() if value},
         **(_episode_at_table(model, config) if info.workspace else {}),
         **({"clip": store.CLIP} if task.scene.clip else {}),
-        **({"height": info.height} if info.feet else {}),
         **({"cameras": _cameras(task)} if task.scene.cameras else {}),
         "observations": _parameters(task),
     }

@@ -11,7 +11,7 @@ from rlpipe.errors import UserError, suggest
 
 def names_of(model: mujoco.MjModel, kind: str) -> list[str]:
     """The names of all the model's parts of a kind, such as "body" or "joint", in order of id."""
-    counts = {"joint": "njnt", "actuator": "nu", "equality": "neq"}
+    counts = {"camera": "ncam", "joint": "njnt", "actuator": "nu", "equality": "neq"}
     count = getattr(model, counts.get(kind, f"n{kind}"))
     return [getattr(model, kind)(index).name for index in range(count)]
 

@@ -7,7 +7,6 @@ from support import env_of, play, quick
 from rlpipe.env import events
 from rlpipe.env.task import actuation
 from rlpipe.errors import UserError
-from rlpipe.tasks import rough
 
 FIVE_STEPS = ("task=cartpole", "task.episode_s=0.2")
 
@@ -168,22 +167,6 @@ def test_a_mirrored_action_has_the_mirrored_effect(robot):
     (order, sign), (joints, flips) = map(env.spec.mirror, ("critic", "action"))
     mirrored = row(effect(action[joints] * flips), phase=-1)
     np.testing.assert_allclose(row(effect(action), phase=1)[order] * sign, mirrored, atol=5e-3)
-
-
-@pytest.mark.parametrize(
-    ("fell", "distance", "level"), [(True, 3, 1), (False, 3, 3), (False, 1, 2)]
-)
-def test_terrain_promotes_and_demotes(fell, distance, level):
-    env = env_of("task=walking", "terrain=rough")
-    state = env.task.blank()
-    persistent = state.persistent.replace(
-        level=jnp.array(2), fell=jnp.array(fell), distance=distance
-    )
-    placed = rough.place(
-        state.replace(persistent=persistent), jax.random.key(1), [0, 1], promote_m=2
-    )
-    assert placed.persistent.level == level and placed.qpos[0] == 8 * level
-    assert placed.base_height == pytest.approx(float(state.base_height), abs=1e-5)
 
 
 def test_a_start_up_event_cannot_be_ramped():

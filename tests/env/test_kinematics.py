@@ -49,14 +49,10 @@ def test_feet_touch_when_mujoco_finds_contacts():
 
 def test_ground_height_matches_a_ray_cast_at_the_terrain():
     env = env_of("task=walking", "terrain=rough")
-    model = env.scene.model
+    model, down = env.scene.model, np.array([0, 0, -1.0])
     data = mujoco.MjData(model)
-    mujoco.mj_forward(model, data)
-    points = np.random.default_rng(0).uniform([-3, -19], [43, 27], (300, 2))
-    down = np.array([0, 0, -1.0])
-    hits = [
-        5 - mujoco.mj_rayHfield(model, data, env.scene.ground, np.append(p, 5), down)
-        for p in points
-    ]
-    gaps = np.abs(env.task.blank().ground_height(points) - np.array(hits))
-    assert np.ptp(hits) > 1 and np.median(gaps) < 1e-4 and gaps.max() < 0.05
+    mujoco.mj_kinematics(model, data)
+    points = np.random.default_rng(0).uniform([1, -5], [45, 45], (300, 2))
+    hits = [5 - mujoco.mj_ray(model, data, [*p, 5], down, None, 1, -1, None) for p in points]
+    assert np.ptp(hits) > 1
+    np.testing.assert_allclose(env.task.blank().ground_height(points), hits, atol=1e-4)

@@ -115,16 +115,16 @@ def test_a_biped_that_cannot_balance_falls_in_every_episode():
 
 
 @pytest.mark.slow
-def test_on_rough_terrain_a_robot_is_kept_on_the_level_tile():
-    config, env, folder = exported("task=walking", "terrain=rough")
-    robots = Walkers(opened_export(config, env, folder), 1)
-    robots.data[0].qpos[0] = 3
-    list(robots.follow(np.zeros((5, 1, 3))))
-    assert abs(robots.qpos[0, 0]) < 0.05 and robots.places[0, 0] == pytest.approx(3, abs=0.05)
-    assert (
-        "level tile"
-        in record_of("task=walking", "terrain=rough", walk=1)["tests"]["walk"]["summary"]
-    )
+def test_the_gaits_tests_have_level_ground_and_standing_still_crosses_no_tile():
+    stairs = "terrain=stairs", "terrain.levels=2", "terrain.tile_m=3", "terrain.rise=[0.1,0.2]"
+    model = opened_export(*exported(*stairs)).on_level_ground.model
+    assert model.body_geomnum[0] == 1 and not model.geom_pos[0].any()
+    record = record_of(*stairs, walk=1, terrain=6, stairs=1)
+    tests, kinds = record["tests"], ("flat", "stairs_up", "stairs_down")
+    assert "on level ground" in tests["walk"]["summary"] and tests["walk"]["falls"] == 0
+    assert tests["terrain"]["curves"]["success"] == {kind: [0, 0] for kind in kinds}
+    assert tests["stairs"]["up"] == tests["stairs"]["down"] == 0
+    assert "stairs_up" in record["verdict"]["problems"][-1]["finding"]
 
 
 @pytest.mark.slow

@@ -271,6 +271,7 @@ def test_the_stored_model_outlives_its_source(tmp_path):
     [
         (["terrain=flat"], ["terrain=rough"]),
         (["terrain=rough"], ["terrain=flat"]),
+        (["terrain=stairs"], ["terrain=obstacles"]),
         (["terrain=rough"], ["terrain=rough", "terrain.levels=2", "terrain.max_slope=0.05"]),
     ],
 )

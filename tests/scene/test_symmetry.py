@@ -173,13 +173,14 @@ def verdict(*overrides, model_of=("robot=quadruped",), only=None):
 @pytest.mark.parametrize(
     "model_of",
     [
-        ("robot=quadruped", "terrain=rough", "realism=hardware"),
+        ("robot=quadruped", "terrain=stairs", "realism=hardware"),
         ("robot=humanoid",),
         ("robot=quadruped", "task=getup"),
     ],
 )
 def test_every_shipped_term_mirrors(model_of):
-    assert symmetry.SHIPPED == ("recipe/fast", "task/getup", "terrain/rough", "realism/hardware")
+    terrains = "terrain/parts/uneven", "terrain/parts/steps"
+    assert ("recipe/fast", "task/getup", *terrains, "realism/hardware") == symmetry.SHIPPED
     assert verdict(model_of=model_of) is None
 
 

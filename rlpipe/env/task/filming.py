@@ -34,7 +34,9 @@ def closeness(depth: jax.Array, camera: Camera) -> jax.Array:
         for axis in (0, 1):
             edge = jnp.zeros_like(jax.lax.slice_in_dim(pixels, 0, 1, axis=axis))
             padded = jnp.concatenate([edge, pixels, edge], axis)
-            pixels = sum(jax.lax.slice_in_dim(padded, n, n - 2 or None, axis=axis) for n in range(3))
+            pixels = sum(
+                jax.lax.slice_in_dim(padded, n, n - 2 or None, axis=axis) for n in range(3)
+            )
         return pixels
 
     filled = around(values) / jnp.maximum(around(read.astype(jnp.float32)), 1)

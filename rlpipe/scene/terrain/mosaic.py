@@ -8,9 +8,10 @@ from rlpipe.config.sections.terrain import Terrain
 from rlpipe.config.targets import check_arguments, describe, import_target, tile_arguments
 from rlpipe.errors import UserError
 from rlpipe.scene.terrain.ground import Ground
-from rlpipe.scene.terrain.tiles import Patch, Tile
+from rlpipe.scene.terrain.tiles import Patch, Tile, ring
 
 PIT_M = 1.0  # the depth of a pit, under the lowest ground
+BORDER_M = 2.0  # of level ground around the tiles, or a robot would shy from the outer ones
 MAX_BOXES, MAX_POINTS = 5000, 2**24
 OVERLAP_M = 5e-4  # boxes grow by this, or a ray could pass between two that meet
 
@@ -43,7 +44,8 @@ def assemble(config: Terrain) -> Ground:
         )
     reliefs = [tile.heights for tile in tiles.values() if tile.heights is not None]
     bottom = min([solids[:, 4].min(initial=0), *(relief.min() for relief in reliefs)]) - PIT_M
-    floor, half = np.array(bottom), counts * config.side / 2
+    border = round(BORDER_M / config.cell_m)
+    floor, half = np.array(bottom), counts * config.side / 2 + border * config.cell_m
     if reliefs:
         # The ramp down to the bottom lies inside the boxes along a tile's rim.
         pit = np.pad(np.full((cells - 2, cells - 2), bottom), 1, constant_values=-OVERLAP_M)
@@ -51,7 +53,10 @@ def assemble(config: Terrain) -> Ground:
         floor = np.block(
             [grids[i : i + config.levels] for i in range(0, len(grids), config.levels)]
         )
-        half -= config.cell_m / 2
+        floor, half = np.pad(floor, border), half - config.cell_m / 2
+    else:
+        inner, outer = (np.repeat(h, 2) * [-1, 1, -1, 1] for h in (counts * config.side / 2, half))
+        solids = np.vstack([solids, ring(inner, outer, 0)])
     return Ground(np.zeros(2), half, floor, solids).shifted(np.append(-centres[0, 0], 0))
 
 

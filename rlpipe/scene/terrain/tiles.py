@@ -90,7 +90,7 @@ def stairs(
     if not up:
         return Tile(boxes=[Box(*edge, top) for edge, top in zip(edges, tops, strict=True)])
     rings = [
-        _ring(*pair, top) for pair, top in zip(itertools.pairwise(edges), tops[1:], strict=True)
+        ring(*pair, top) for pair, top in zip(itertools.pairwise(edges), tops[1:], strict=True)
     ]
     return Tile(boxes=[Box(*edges[0], tops[0]), *itertools.chain(*rings)])
 
@@ -114,7 +114,7 @@ def gaps(patch: Patch, width: float | Range, spacing: float = 1.0) -> Tile:
     starts = np.arange(PLATFORM_M, half - RIM_M - gap, spacing)
     ends = [*starts[1:], half]
     rings = [
-        _ring(_square(start + gap, 0)[:4], _square(end, 0)[:4], 0)
+        ring(_square(start + gap, 0)[:4], _square(end, 0)[:4], 0)
         for start, end in zip(starts, ends, strict=True)
     ]
     return Tile(boxes=[_square(PLATFORM_M, 0), *itertools.chain(*rings)])
@@ -129,7 +129,7 @@ def stepping_stones(patch: Patch, width: float | Range, spacing: float = 0.6) ->
     lines = np.linspace(-reach, reach, 1 + round(2 * reach / spacing))
     spans = [(start + gap / 2, end - gap / 2) for start, end in itertools.pairwise(lines)]
     stones = [Box(*x, *y, 0) for x, y in itertools.product(spans, spans)]
-    rim = _ring(_square(reach, 0)[:4], _square(half, 0)[:4], 0)
+    rim = ring(_square(reach, 0)[:4], _square(half, 0)[:4], 0)
     outside = [stone for stone in stones if np.abs(stone).max() > PLATFORM_M]
     return Tile(boxes=[_square(PLATFORM_M, 0), *outside, *rim])
 
@@ -142,7 +142,7 @@ def _square(half: float, top: float) -> Box:
     return Box(-half, half, -half, half, top)
 
 
-def _ring(inner: Range | np.ndarray, outer: Range | np.ndarray, top: float) -> list[Box]:
+def ring(inner: Range | np.ndarray, outer: Range | np.ndarray, top: float) -> list[Box]:
     """Four boxes that fill the space between two rectangles (x_min, x_max, y_min, y_max)."""
     (x0, x1, y0, y1), (far_x0, far_x1, far_y0, far_y1) = inner, outer
     return [
