@@ -41,6 +41,18 @@ eval:
 export:
   motors: null         # for deploy.yaml: the joints in the order of the robot's motors
 
+identify:
+  log: null            # a robot's log, or a list of them. Without one, the command writes a chirp
+  joints: null         # those of the chirp, and of a PACE file's columns; null is all, in the file's order
+  export: null         # an export to compare with the log, in place of a fit
+  held_out: 0.25       # the share at each log's end that is not fitted
+  check_gains: true    # refuse a log that was recorded with other gains than robot.kp and robot.kd
+  seconds: 20          # the rest is for the chirp
+  rate_hz: 200
+  frequency_hz: [0.2, 8]
+  amplitude: 0.3       # rad, at most
+  max_speed: 4.0       # rad/s; also at most half of a URDF's velocity limit
+
 play:
   viewer: auto         # window, browser or video; auto is a window if there is a display
   port: 8080

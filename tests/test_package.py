@@ -12,7 +12,18 @@ from support import TINY, status_of, steps
 
 ROOT = Path(__file__).parents[1]
 LAYERS = [
-    *("cli", "api", "worker", "search", "launch", "prepare", "training", "export", "evaluate"),
+    *(
+        "cli",
+        "api",
+        "worker",
+        "search",
+        "launch",
+        "prepare",
+        "training",
+        "identify",
+        "export",
+        "evaluate",
+    ),
     *("diagnose", "render", "tracking", "runs", "learn", "env", "physics", "scene", "robots"),
     *("config", "system"),
 ]

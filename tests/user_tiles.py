@@ -19,5 +19,3 @@ def broken(patch, how):
         "wide": lambda: Tile(boxes=[Box(-9, 9, 0, 1, 0)]),
         "raises": lambda: 1 / 0,
     }[how]()
-
-

@@ -33,7 +33,10 @@ leg_damping_s: 0.015  # a legged robot's inferred kd is at least this times its 
 biped_damping_s: 0.045  # the same for a biped; with less, exploration noise drowns out its rewards
 effort_limit: null    # N m, in place of the file's
 armature: null        # kg m^2, of the rotors; null adds it only where a servo would be unstable
-damping: null         # null moves a legged robot's joint damping into its servos' kd; model leaves it
+damping: null         # N m s/rad that the real joint has, apart from kd. Null moves a legged robot's file's into kd; model leaves that
+frictionloss: null    # N m of dry friction, in place of the file's
+latency: null         # [low, high] s; it becomes task.actuation.latency, unless you set that
+randomization: {}     # {armature, damping, frictionloss or bias: {joint: [low, high]}}; it becomes task.events.motors
 action_scale: null    # rad per unit of action
 sensors: []           # the MuJoCo sensors that terms read; the others are not computed
 

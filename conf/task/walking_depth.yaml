@@ -7,8 +7,8 @@ defaults:
 
 recipe:
   cases:  # as cases, these also hold on a terrain
-    cpu: {sizes.cpu.total_steps: 10_000_000, sizes.cpu.rollout_steps: 40}
-    gpu: {sizes.gpu.total_steps: 40_000_000, sizes.gpu.rollout_steps: 40, sizes.gpu.num_envs: 1024}
+    cpu: {sizes.cpu.total_steps: 5_000_000, sizes.cpu.rollout_steps: 40}
+    gpu: {sizes.gpu.total_steps: 20_000_000, sizes.gpu.rollout_steps: 40, sizes.gpu.num_envs: 1024}
 ppo:
   minibatches: 8
 

@@ -1,14 +1,12 @@
 """`rlpipe check`: examine a robot and a task without training."""
 
 import os
-import re
 import shlex
 import tempfile
 from pathlib import Path
 
 import mujoco
 import numpy as np
-import yaml
 
 from rlpipe.config.overrides import key_of
 from rlpipe.config.schema import Config
@@ -22,7 +20,7 @@ from rlpipe.prepare.resolve import resolve
 from rlpipe.render.clips import render_clip, save_clip
 from rlpipe.runs.folder import RunFolder
 from rlpipe.scene import store
-from rlpipe.scene.report import describe_robot, inferred_config
+from rlpipe.scene.report import describe_robot, inferred_config, robot_name, write_robot_file
 from rlpipe.scene.scene import open_scene
 from rlpipe.system.secrets import masked
 
@@ -30,9 +28,7 @@ from rlpipe.system.secrets import masked
 def run(request: Request) -> int:
     """Print the report. Exit with 2 if the config would not train, and with 0 otherwise."""
     config = request.training_config()
-    name = (
-        re.sub(r"\W", "_", Path(config.robot.path).stem) if config.robot.path else config.robot.name
-    )
+    name = robot_name(config.robot)
     place = Path(config.exp_dir or f"outputs/check/{name}").expanduser()
     place = place / "check" if RunFolder(place).holds_run() else place
     with tempfile.TemporaryDirectory() as scratch:
@@ -82,18 +78,8 @@ def _examine_robot(
     blocked += filter(None, description.trial.values())
 
     RunFolder(place).note_preview()
-    file = place / "robot" / f"my_{name}.yaml"
-    file.parent.mkdir(parents=True, exist_ok=True)
-    text = yaml.safe_dump(
-        inferred_config(config.robot, description.inferred, name),
-        sort_keys=False,
-        allow_unicode=True,
-        default_flow_style=None,
-    )
-    # An existing file may hold the user's edits.
-    if file.exists() and file.read_bytes() != text.encode():
-        file = file.with_stem(f"{file.stem}_new")
-    file.write_text(text, encoding="utf-8")
+    values = inferred_config(config.robot, description.inferred, name)
+    file = write_robot_file(values, place, f"my_{name}")
     print(f"\nThe inferred robot, to keep and edit: {file}")
     usage = [f"task={config.task.name}", "--config-dir", str(place), f"robot={file.stem}"]
     usage += [masked(line) for line in typed if key_of(line).startswith("task.")]

@@ -13,6 +13,7 @@ COMMANDS = {
     "play": "video or viewer; agent=policy|zero|random",
     "export": "write policy.onnx, policy.json and scene.xml",
     "check": "examine robot, task and memory need without training",
+    "identify": "fit the motors to a robot's log; without one, write the targets to record",
     "replay": "run a NaN incident's iteration again and find the line that caused it",
     "status": "state of a run, a sweep, or all runs under outputs/",
     "compare": "results across seeds, as table, CSV and plot",

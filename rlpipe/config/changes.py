@@ -16,7 +16,7 @@ FREE = (
     *("physics.threads", "physics.contacts_per_world", "physics.constraints_per_world"),
     *("physics.deterministic", "physics.provisional"),
     *("task.markers", "task.scores", "name", "notes", "tags", "search", "compare", "export"),
-    *("task.tests", "format", "inferred", "recipe.conditions"),
+    *("task.tests", "identify", "format", "inferred", "recipe.conditions"),
 )
 # Keys that the run's copy of the model is built from.
 ROBOT = (

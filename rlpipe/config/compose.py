@@ -27,6 +27,7 @@ from rlpipe.errors import UserError, suggest
 # Mappings whose keys users choose: setting a new key there needs no leading plus.
 OPEN_KEYS = re.compile(
     r"robot\.(default_pose|kp|kd|armature|action_scale|packages|effort_limit|joint_range)\b"
+    r"|robot\.(damping|frictionloss|randomization)\b"
     r"|task\.observations\.\w+\.\w+\.(noise|history|delay|mirror|gate|gate_speed)$"
     r"|(task\.(scene|actions|contacts|cameras|scores)|ppo\.losses|network\.(emphasis|encoder)|launcher\.sbatch)\b"
     r"|schedules\."

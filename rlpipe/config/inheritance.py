@@ -17,7 +17,7 @@ from rlpipe.config.validate import updated, validate
 from rlpipe.config.yaml_files import read_yaml
 
 # Sections that hold for one start only. Debug profiles change the watchdog.
-ONE_START = ("debug", "accept_changes", "watchdog", "device", "search")
+ONE_START = ("debug", "accept_changes", "watchdog", "device", "search", "identify")
 LABELS = ("name", "notes", "tags")
 # Merging never removes keys, so these choices must undo what the others of their group add.
 NEUTRAL = ("realism=none", "terrain=flat")

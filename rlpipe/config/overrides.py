@@ -27,6 +27,8 @@ PATH_KEYS = {
     "incident",
     "robot.path",
     "terrain.path",
+    "identify.log",
+    "identify.export",
     "tracking.uri",
     "task.opponent.run",
     "algorithm.teacher",
@@ -38,7 +40,7 @@ QUOTED = re.compile(r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*\"""")
 GRAMMARS = threading.RLock()  # Hydra's and OmegaConf's parsers share their caches among threads
 # Choices that do not work without further overrides. `glob(...)` skips them.
 INCOMPLETE = {
-    *("robot=custom", "robot=none", "robot=wrestlers"),
+    *("robot=custom", "robot=none", "robot=wrestlers", "terrain=custom"),
     *("task=custom", "task=playground", "task=imitation", "task=imitation_blind"),
     *("algorithm=custom", "algorithm=distill", "search=optuna"),
 }
@@ -166,7 +168,7 @@ def _with_quotes(override: str, multirun: bool) -> str:
     is_text = name in PATH_KEYS | TEXT_KEYS or ENTITY_PATH.fullmatch(name)
     if not is_text or not equals or value == "null" or _is_quoted(value):
         return override
-    if name == "task.clip" and value.startswith("[") and value.endswith("]"):
+    if name in ("task.clip", "identify.log") and value.startswith("[") and value.endswith("]"):
         if "'" in value[:2] or '"' in value[:2]:
             return override
         clips = _split_values(name, value[1:-1], strip=True)

@@ -12,6 +12,8 @@ from rlpipe.config.changes import ROBOT, under
 from rlpipe.config.sections.schedules import by_dotted_key
 from rlpipe.config.validate import flatten, set_key
 
+MOTORS_EVENT = "rlpipe.env.events.randomize_motors"
+
 
 class Stated(NamedTuple):
     """The dotted keys that one layer sets: a YAML file, or the command line."""
@@ -39,6 +41,23 @@ def settle(values: dict[str, Any], layers: Sequence[Stated]) -> None:
                 if not _overlaps(later, key):
                     set_key(values, key, open_value(key))
             values["inferred"] = []
+    _hand_on_fit(values, layers)
+
+
+def _hand_on_fit(values: dict[str, Any], layers: Sequence[Stated]) -> None:
+    """Put the robot's latency and randomisation into the task, unless the user has set those."""
+    robot, task = values.get("robot"), values.get("task")
+    if not (isinstance(robot, dict) and isinstance(task, dict)) or task.get("make"):
+        return  # the schema reports a section of another type
+    ranges = robot.get("randomization")
+    event = {"_target_": MOTORS_EVENT, "mode": "reset", "ranges": ranges}
+    for source, key, value in (
+        ("robot.latency", "task.actuation.latency", robot.get("latency")),
+        ("robot.randomization", "task.events.motors", ranges and event),
+    ):
+        last = max((i for i, it in enumerate(layers) if _overlaps(it.keys, source)), default=0)
+        if value and not any(it.by_user and _overlaps(it.keys, key) for it in layers[last:]):
+            set_key(values, key, value)
 
 
 def open_value(key: str) -> Any:

@@ -14,6 +14,7 @@ from pydantic import (
 from rlpipe.config.migrate import FORMAT
 from rlpipe.config.sections.algorithms import DISTILL, AlgorithmConfig, Ppo
 from rlpipe.config.sections.base import Listed, NoNulls, Section, Share, Term
+from rlpipe.config.sections.identify import Identify
 from rlpipe.config.sections.launcher import Launcher
 from rlpipe.config.sections.robot import RobotConfig
 from rlpipe.config.sections.schedules import Schedule, Schedules
@@ -223,6 +224,7 @@ class Config(Section):
     checkpoint: Checkpointing
     eval: Evaluation
     export: Export
+    identify: Identify
     play: Play
     compare: Compare
     ui: Ui

@@ -1,6 +1,6 @@
 """Events for any robot: resets, pushes and randomisation. Each returns a changed state."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import jax
 import jax.numpy as jnp
@@ -10,7 +10,7 @@ from rlpipe.env import kinematics
 from rlpipe.env.state import State
 from rlpipe.errors import UserError, suggest
 from rlpipe.robots.geometry import subtree, welded_to
-from rlpipe.robots.names import matching, names_of
+from rlpipe.robots.names import by_name, matching, names_of
 
 Range = Sequence[float]
 # What the rows of a model field stand for, by the field's prefix.
@@ -123,6 +123,30 @@ def randomize_gains(state: State, key: jax.Array, kp: Range, kd: Range) -> State
     bias = state.field("actuator_biasprm").at[ids, 1].multiply(stiffness)
     state = state.with_field("actuator_gainprm", gain)
     return state.with_field("actuator_biasprm", bias.at[ids, 2].multiply(damping))
+
+
+def randomize_motors(
+    state: State, key: jax.Array, ranges: Mapping[str, Mapping[str, Range]]
+) -> State:
+    """Draw joints' `armature`, `damping` and `frictionloss`, and add to their encoders' `bias`.
+
+    `ranges` has [low, high] by those names, and then by joint.
+    """
+    model = state.scene.model
+    for number, (kind, by_joint) in enumerate(ranges.items()):
+        known = state.robot.joints if kind == "bias" else names_of(model, "joint")
+        spans = by_name(by_joint, names_of(model, "joint"), f"ranges.{kind}")
+        if not (joints := [joint for joint in spans if joint in known]):
+            continue
+        bounds = jnp.array([spans[joint] for joint in joints]).T
+        draws = uniform(jax.random.fold_in(key, number), bounds, (len(joints),))  # type: ignore[arg-type]
+        if kind == "bias":
+            rows = np.array([known.index(joint) for joint in joints])
+            state = state.with_agent(encoder_bias=state.agent.encoder_bias.at[rows].add(draws))
+        else:
+            rows = np.concatenate([model.joint(joint).dofadr for joint in joints])
+            state = state.with_field(f"dof_{kind}", state.field(f"dof_{kind}").at[rows].set(draws))
+    return state
 
 
 def motor_strength(state: State, key: jax.Array, range: Range) -> State:

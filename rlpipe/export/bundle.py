@@ -18,6 +18,7 @@ from rlpipe.export.description import FORMAT, describe
 from rlpipe.export.graph import CheckedGraph, checked_graph, policy_graph, task_graph
 from rlpipe.export.motor_map import MotorMap, Motors, known_map
 from rlpipe.export.portable import make_portable
+from rlpipe.learn.hooks import hooks_of
 from rlpipe.robots.drives import set_drives
 from rlpipe.robots.infer.motors import check_motor_order
 from rlpipe.runs.exports import SETTINGS, SINGLE_INPUT, install_export
@@ -74,13 +75,26 @@ def _write_with_scene(
         check_motor_order(task.scene.model, motors)
     graph, notes = task_graph(task, policy), []
     _write_scene(task, model, folder)
-    _write_policy(graph, describe(task), step, folder)
+    _write_policy(graph, describe(task) | _input_statistics(policy), step, folder)
     if task.scene.cameras or not make_portable(folder / store.SCENE):
         parts = "cameras" if task.scene.cameras else "actuators or bodies"
         notes.append(f"scene.xml needs a MuJoCo newer than 3.3: its {parts} depend on one.")
     if reason := _write_for_unitree(task, policy, motors, folder):
         notes.append(f"There is no {SETTINGS} for Unitree's controller: {reason}")
     return graph.gap, notes
+
+
+def _input_statistics(policy: Policy) -> dict[str, Any]:
+    """The mean and standard deviation in training of each input, if the policy has kept them."""
+    algorithm = policy.algorithm
+    if not (seen := hooks_of(algorithm).seen_obs(policy.weights)):
+        return {}
+    found, end = {}, 0
+    for name, size, frames in algorithm.spec.vectors(algorithm.actor_group):
+        end += size * frames
+        mean, std = (np.round(part[end - size : end].astype(float), 5).tolist() for part in seen)
+        found[name] = {"mean": mean, "std": std}
+    return {"input_statistics": found}
 
 
 def _write_policy(graph: CheckedGraph, about: dict[str, Any], step: int, folder: Path) -> None:

@@ -35,8 +35,9 @@ def describe(task: BoundTask) -> dict[str, Any]:
         "actions": task.action_names,
         "default_pose": robot.default_pose.tolist(),
         "control_dt": config.control_dt,
+        "latency": list(config.actuation.latency),
         "kp": (kp + 0).tolist(),  # no negative zeros
-        "kd": (passive_damping(model)[servos] + kd).round(9).tolist(),
+        "kd": (passive_damping(robot)[servos] + kd).round(9).tolist(),
         "gain": model.actuator_gainprm[servos, 0].tolist(),
         "gear": model.actuator_gear[servos, 0].tolist(),
         "passive": {

@@ -159,8 +159,10 @@ def _action_inputs(task: BoundTask, group: str) -> dict[str, int]:
 def _typical_inputs(policy: Policy, inputs: dict[str, int]) -> list[Feed]:
     """Random inputs for the check, with the mean and spread of training's observations."""
     terms, rng = _actor_terms(policy), np.random.default_rng(0)
-    centre, spread = hooks_of(policy.algorithm).typical_obs(policy.weights)
     ends, feeds = np.cumsum([size * frames for _, size, frames in terms]), []
+    centre, spread = np.zeros(ends[-1]), np.ones(ends[-1])
+    if seen := hooks_of(policy.algorithm).seen_obs(policy.weights):
+        centre[: len(seen[0])], spread[: len(seen[0])] = seen
     for draw in rng.uniform(-1.5, 1.5, (32, ends[-1])):
         columns = np.split((centre + spread * draw)[None], ends[:-1], axis=1)
         parts = list(zip(terms, columns, strict=True))

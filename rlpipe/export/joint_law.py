@@ -7,6 +7,7 @@ import mujoco
 import numpy as np
 
 from rlpipe.robots.infer.motors import DIRECT, is_servo, servo_gains
+from rlpipe.robots.robot import Robot
 
 
 class JointLaw(NamedTuple):
@@ -22,30 +23,36 @@ class JointLaw(NamedTuple):
         return self.share * ctrl + self.shift
 
 
-def passive_damping(model: mujoco.MjModel) -> np.ndarray:
-    """The damping in N m s/rad that the model adds to each position servo's kd, or else zero."""
-    damping = np.zeros(model.nu)
+def passive_damping(robot: Robot) -> np.ndarray:
+    """The damping in N m s/rad that the model adds to each position servo's kd, or else zero.
+
+    What `robot.damping` states does not count, since the real joint has that by itself.
+    """
+    model, damping = robot.model, np.zeros(robot.model.nu)
     for actuator, (joint, _) in enumerate(model.actuator_trnid):
         if model.actuator_trntype[actuator] in DIRECT and is_servo(model, actuator):
-            own = model.dof_damping[model.jnt_dofadr[joint]]
+            is_real = model.joint(joint).name in robot.info.damped
+            own = 0 if is_real else model.dof_damping[model.jnt_dofadr[joint]]
             damping[actuator] = own + model.actuator_damping[actuator]
     return damping
 
 
-def joint_law(model: mujoco.MjModel) -> JointLaw:
-    """The PD law of a model whose actuators are all position servos on joints."""
-    joints = model.actuator_trnid[:, 0]
+def joint_law(robot: Robot) -> JointLaw:
+    """The PD law of a robot whose model's actuators are all position servos on joints."""
+    model, joints = robot.model, robot.model.actuator_trnid[:, 0]
     offset, (kp, kd) = model.actuator_biasprm[:, 0], servo_gains(model, slice(None))
     spring, rest = model.jnt_stiffness[joints], model.qpos_spring[model.jnt_qposadr[joints]]
     total = kp + spring
     return JointLaw(
-        total, kd + passive_damping(model), kp / total, (offset + spring * rest) / total
+        total, kd + passive_damping(robot), kp / total, (offset + spring * rest) / total
     )
 
 
-def unlike_law(model: mujoco.MjModel) -> list[str]:
+def unlike_law(robot: Robot) -> list[str]:
     """The joints on which MuJoCo's torque is not that of `joint_law`, limits and friction aside."""
-    law, joints, model = joint_law(model), model.actuator_trnid[:, 0], copy.copy(model)
+    law, joints, model = joint_law(robot), robot.model.actuator_trnid[:, 0], copy.copy(robot.model)
+    for name in robot.info.damped:
+        model.joint(name).damping = 0
     model.actuator_ctrllimited[:] = model.actuator_forcelimited[:] = 0
     model.jnt_actfrclimited[:] = 0
     model.opt.density = model.opt.viscosity = 0  # the real robot is in the air too

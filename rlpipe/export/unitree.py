@@ -24,6 +24,7 @@ from rlpipe.export.joint_law import joint_law, passive_damping, unlike_law
 from rlpipe.export.motor_map import MotorMap
 from rlpipe.robots.infer.motors import driven_joints, is_servo
 from rlpipe.robots.names import some
+from rlpipe.robots.robot import Robot
 from rlpipe.tasks.walking import gait_phase
 
 TERMS = {
@@ -62,7 +63,7 @@ def why_unsupported(task: BoundTask, policy: Policy) -> str | None:
     servos = all(is_servo(model, actuator) for actuator in range(model.nu))
     if task.config.actions or robot.info.wheels or not (on_joints and servos):
         return "it drives position servos on joints, and nothing else"
-    if joints := unlike_law(model):
+    if joints := unlike_law(robot):
         return f"no PD law gives the torques that the model puts on {some(joints)}"
     if (robot.info.axes.get("up", "+z"), robot.info.axes.get("forward", "+x")) != ("+z", "+x"):
         return (
@@ -86,9 +87,14 @@ class Controller:
     motor_map: MotorMap
 
     @property
+    def robot(self) -> Robot:
+        """The task's robot."""
+        return self.task.scene.robots[0]
+
+    @property
     def actuators(self) -> list[int]:
         """The model's actuator for each joint of the files that has one."""
-        own = self.task.scene.robots[0].actuator_ids.tolist()
+        own = self.robot.actuator_ids.tolist()
         return own + [index for index in range(self.task.scene.model.nu) if index not in own]
 
     @property
@@ -133,7 +139,7 @@ class Controller:
     def settings(self) -> str:
         """The text of deploy.yaml. Gains are in the motors' order, and the rest in the policy's."""
         model, ids, held = self.task.scene.model, self.actuators, self.held
-        joints, law, motors = driven_joints(model), joint_law(model), self.motor_map.motors
+        joints, law, motors = driven_joints(model), joint_law(self.robot), self.motor_map.motors
         places = [motors.index(joints[index]) for index in ids] + list(held)
         gains = np.zeros((len(motors), 2))
         gains[places] = [(law.kp[i], law.kd[i]) for i in ids] + [
@@ -159,15 +165,15 @@ class Controller:
         notes = [f"The motors are numbered as {self.motor_map.source}."]
         if held:
             notes.append(f"scene.xml lacks the motors {list(held)}, which hold a pose.")
-        if passive_damping(model).any() or (law.share < 1).any():
+        if passive_damping(self.robot).any() or (law.share < 1).any():
             notes.append("Gains and targets include the damping and the springs of its joints.")
         header = "".join(f"# {note}\n" for note in notes)
         return header + yaml.safe_dump(values, sort_keys=False, default_flow_style=None, width=100)
 
     def _action(self) -> dict[str, Any]:
         """How an action becomes the motors' targets."""
-        model, info, ids = self.task.scene.model, self.task.scene.robots[0].info, self.actuators
-        joints, law, held = driven_joints(model), joint_law(model), self.held
+        model, info, ids = self.task.scene.model, self.robot.info, self.actuators
+        joints, law, held = driven_joints(model), joint_law(self.robot), self.held
         scales = np.multiply(info.action_scale, law.share[ids[: len(info.joints)]])
         offsets, poses = law.target(model.key("home").ctrl)[ids], [m.pos for m in held.values()]
         clip = law.target(ctrl_limits(self.task).T).T[ids].tolist() + [[pos, pos] for pos in poses]
@@ -182,7 +188,7 @@ class Controller:
     def _term(self, term: Input) -> dict[str, Any]:
         params = {
             "velocity_commands": {"command_name": "base_velocity"},
-            "gait_phase": {"period": self.task.scene.robots[0].info.gait_period},
+            "gait_phase": {"period": self.robot.info.gait_period},
         }
         return {
             "params": params.get(term.name, {}),

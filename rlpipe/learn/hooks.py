@@ -118,10 +118,9 @@ class Hooks:
         """Look for a bug in the networks after an update from `state`, whose metrics are `row`."""
         return None
 
-    def typical_obs(self, policy: Any) -> tuple[np.ndarray, np.ndarray]:
-        """The mean and std of the actor's observations, from which the export's check samples."""
-        size = self.algorithm.spec.obs_sizes[self.algorithm.actor_group]
-        return np.zeros(size), np.ones(size)
+    def seen_obs(self, policy: Any) -> tuple[np.ndarray, np.ndarray] | None:
+        """The mean and std in training of the actor's observations without images, if known."""
+        return None
 
     def rolled_back(self, best: Any, current: Any, lr_factor: float) -> Any:
         """The state to continue from after a collapse, given that of the best checkpoint."""

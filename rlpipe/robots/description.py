@@ -47,6 +47,7 @@ class Agent(BaseModel):
     joints: list[str]  # moved by the policy, in the order of its action
     actuators: list[str]  # one per joint; it may pull a tendon
     action_scale: list[float]
+    damped: list[str] = []  # joints whose damping the real robot has too, so that kd omits it
     wheels: list[str] = []  # those of the joints that are driven by speed
     axes: dict[str, str] = {}  # up and forward, in the source file's base frame
     mirror: list[tuple[int, int]] | None = None  # each joint's mirror partner, and their sign

@@ -36,6 +36,7 @@ def tune_physics(
         adapt.tune_feet(spec, sole_names, config, changes)
     adapt.choose_collisions(spec, model, base, soles, config.collisions or "all", changes)
     model, data = draft.compile()
+    rotors.set_passive_forces(spec, model, data, config, changes)
     rotors.add_armature(spec, model, data, config, changes)
     adapt.set_margins(spec, model, config, changes)
     adapt.simplify_shapes(spec, model, sole_names, config, changes)

@@ -14,9 +14,9 @@ from rlpipe.robots.default_pose import pose_robot
 from rlpipe.robots.description import Agent, Description
 from rlpipe.robots.draft import Draft
 from rlpipe.robots.infer.agent import describe_agent, steps_factor
-from rlpipe.robots.infer.motors import check_motor_order
+from rlpipe.robots.infer.motors import check_motor_order, find_motors
 from rlpipe.robots.load import source
-from rlpipe.robots.names import matching
+from rlpipe.robots.names import by_name, matching
 from rlpipe.robots.report import inferred_values
 from rlpipe.robots.robot import Robot
 from rlpipe.robots.tuning import tune_physics
@@ -87,6 +87,8 @@ def _adapt_robot(
     ]
     agent = agents[0]
     agent.axes = parts.axes
+    driven = [model.joint(motor.joint).name for motor in find_motors(model, data)]
+    agent.damped = list(by_name(config.damping, driven, "robot.damping"))
     if whole_body.applies_to(agent, config):
         whole_body.collide_whole_body(draft, model, data, agent)
     if table:

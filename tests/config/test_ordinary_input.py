@@ -81,7 +81,12 @@ def test_added_keys_can_be_swept():
 
 @pytest.mark.slow
 def test_a_glob_sweeps_over_a_groups_files(tmp_path):
-    assert [config.terrain.kind for config in swept("terrain=glob([f*,r*])")] == ["flat", "rough"]
+    assert [config.terrain.kind for config in swept("terrain=glob(*)")] == [
+        "flat",
+        "obstacles",
+        "rough",
+        "stairs",
+    ]
     assert [config.debug.stop_on_nan for config in swept("debug=glob(n*)")] == [True, False]
     counts = [len(swept(f"{group}=glob(*)")) for group in ("robot", "algorithm")]
     assert counts == [7, 1] and len(list(map(compose, expand(["task=glob(*)"], True)))) == 9

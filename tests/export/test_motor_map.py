@@ -8,6 +8,7 @@ from support import ROBOTS, TESTS, config_of, plan_of, real_robot
 from rlpipe.errors import UserError
 from rlpipe.export.joint_law import unlike_law
 from rlpipe.export.motor_map import known_map
+from rlpipe.robots.robot import Robot
 from rlpipe.scene import store
 
 GO2, G1_LEGS = "../public_robots/go2/go2.xml", "../public_robots/g1_12dof/g1_12dof_novis.urdf"
@@ -70,11 +71,12 @@ def test_the_damping_of_a_joint_with_a_torque_motor_is_in_its_servos_kd(tmp_path
 
 def test_joints_with_torques_that_no_pd_law_gives_are_named():
     spec = store.load_spec(plan_of("task=walking")[1])
-    assert unlike_law(spec.compile()) == []
+    agent = store.load_description(plan_of("task=walking")[1]).agents[0]
+    assert unlike_law(Robot(spec.compile(), agent)) == []
     knee, thigh = spec.joints[3].name, spec.joints[2].name
     spec.joint(knee).damping[1] = 0.3  # quadratic
     spec.add_tendon(stiffness=[5, 0, 0]).wrap_joint(thigh, 1)
-    assert unlike_law(spec.compile()) == [thigh, knee]
+    assert unlike_law(Robot(spec.compile(), agent)) == [thigh, knee]
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,6 @@ from rlpipe.physics.traits import choose_engine
 from rlpipe.scene import store
 from rlpipe.scene.scene import open_scene
 from rlpipe.scene.terrain.geoms import add_terrain, ground_of, remove_terrain
-from rlpipe.scene.terrain.tiles import Box, Tile
 
 BALL = """<mujoco><worldbody><geom name="floor" type="plane" size="0 0 1"/>
 <body name="ball"><freejoint/><geom size="0.03"/></body></worldbody></mujoco>"""

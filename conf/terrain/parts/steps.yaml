@@ -5,8 +5,8 @@ defaults:
   - _self_
 
 sizes:
-  cpu: {total_steps: 8_000_000}
-  gpu: {total_steps: 40_000_000}
+  cpu: {total_steps: 6_000_000}
+  gpu: {total_steps: 32_000_000}
 
 task:
   commands:

@@ -7,6 +7,7 @@ from pydantic import AfterValidator, Field, NonNegativeFloat, PositiveFloat, Pos
 from rlpipe.config.sections.base import Listed, Section, Share, ordered
 
 Keep = Literal["model"]
+Span = Annotated[tuple[float, float], AfterValidator(ordered)]
 Axis = Literal["x", "y", "z", "+x", "+y", "+z", "-x", "-y", "-z"]
 
 
@@ -52,7 +53,10 @@ class RobotConfig(Section):
     biped_steps_factor: PositiveFloat
     leg_damping_s: NonNegativeFloat
     self_collisions: bool | None
-    damping: Keep | None
+    damping: NonNegativeFloat | dict[str, NonNegativeFloat] | Keep | None
+    frictionloss: NonNegativeFloat | dict[str, NonNegativeFloat] | Keep | None
+    latency: Annotated[tuple[Share, Share], AfterValidator(ordered)] | None
+    randomization: dict[Literal["armature", "damping", "frictionloss", "bias"], dict[str, Span]]
     full_torque_at: PositiveFloat
     biped_full_torque_at: PositiveFloat
     biped_damping_s: NonNegativeFloat
@@ -63,4 +67,4 @@ class RobotConfig(Section):
     forward: Axis | None
     foot_solref: tuple[float, float] | Keep | None
     effort_limit: PositiveFloat | dict[str, PositiveFloat] | None
-    joint_range: dict[str, Annotated[tuple[float, float], AfterValidator(ordered)]]
+    joint_range: dict[str, Span]

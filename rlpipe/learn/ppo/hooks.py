@@ -91,13 +91,10 @@ class PpoHooks(Hooks):
         found = carry_check.first_mismatch(pairs, done, limit)
         return carry_check.as_defect(found, ppo.network.actor.target) if found else None
 
-    def typical_obs(self, policy: Policy) -> tuple[np.ndarray, np.ndarray]:
+    def seen_obs(self, policy: Policy) -> tuple[np.ndarray, np.ndarray] | None:
         normalizer = jax.device_get(policy.normalizer)
-        pixels = sum(
-            image.height * image.width for image in self.algorithm.networks.images.values()
-        )
-        centre, spread = normalizer.origin + normalizer.mean, np.sqrt(normalizer.var)
-        return np.append(centre, np.full(pixels, 0.5)), np.append(spread, np.full(pixels, 0.5))
+        seen = normalizer.origin + normalizer.mean, np.sqrt(normalizer.var)
+        return seen if self.algorithm.settings.normalize_obs else None
 
     def rolled_back(self, best: Learner, current: Learner, lr_factor: float) -> Learner:
         return best.replace(lr_cut=np.float32(current.lr_cut * lr_factor), key=current.key)

@@ -1,4 +1,4 @@
-"""Rotor inertia (armature): enough to keep servos stable, and little enough for compliant legs."""
+"""A motor's passive side: damping, friction, and an armature that suits its servo and its leg."""
 
 import mujoco
 import numpy as np
@@ -35,6 +35,23 @@ def reduce_armature(
             f"robot, so its legs could not give. They get {armature:g} kg m^2, and less damping in "
             "proportion (robot.armature=model keeps them)."
         )
+
+
+def set_passive_forces(
+    spec: mujoco.MjSpec,
+    model: mujoco.MjModel,
+    data: mujoco.MjData,
+    config: RobotConfig,
+    changes: list[str],
+) -> None:
+    """Apply `robot.damping` and `robot.frictionloss` to the joints that have a motor."""
+    driven = [model.joint(motor.joint).name for motor in find_motors(model, data)]
+    for key in ("damping", "frictionloss"):
+        if values := by_name(getattr(config, key), driven, f"robot.{key}"):
+            listed = some(f"{name} {value:g}" for name, value in values.items())
+            changes.append(f"The joints' own {key}: {listed} (robot.{key}).")
+        for name, value in values.items():
+            setattr(spec.joint(name), key, [value, 0, 0] if key == "damping" else value)
 
 
 def add_armature(

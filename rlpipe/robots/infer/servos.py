@@ -52,8 +52,9 @@ def install_servos(
     """
     drives = planned_motors(model, data, base, limbs, config)
     names = [model.joint(drive.joint).name for drive in drives]
-    kps, kds, efforts = (
-        by_name(getattr(config, key), names, f"robot.{key}") for key in ("kp", "kd", "effort_limit")
+    kps, kds, efforts, dampings = (
+        by_name(getattr(config, key), names, f"robot.{key}")
+        for key in ("kp", "kd", "effort_limit", "damping")
     )
     # Stock servos of legged robots are tuned to hold a pose, and too stiff to learn a gait with.
     keep = config.kp == "model" or height is None
@@ -82,9 +83,10 @@ def install_servos(
                 model, data, joint, effort, base, height, max_kp, kp, biped, config
             )
         kd, passive = kds.get(name, gains.kd), model.dof_damping[model.jnt_dofadr[joint]]
+        passive = 0 if name in dampings else passive  # `set_passive_forces` replaces it
         if servo and passive > kd:  # such models let the joint's damping stand in for the servo's
             undamped.append(name)
-        elif passive and height and gains.kp and drive.ratio is None and not config.damping:
+        elif passive and height and gains.kp and drive.ratio is None and config.damping != "model":
             # A real motor is told kd alone, so all the damping that the policy knows must be in it.
             kd = kds.get(name, float(f"{kd + passive:.3g}"))
             (undamped if name in kds else absorbed).append(name)

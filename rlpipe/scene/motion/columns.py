@@ -10,7 +10,7 @@ from rlpipe.errors import UserError
 from rlpipe.robots.names import some
 from rlpipe.scene.motion.clip import Skeleton
 from rlpipe.scene.motion.recording import ROOT, Recording
-from rlpipe.scene.motion.table import Table
+from rlpipe.system.table import Table
 
 UNITS = {
     **dict.fromkeys(("", "-", "1", "m", "rad", "radian", "radians", "s", "sec", "seconds"), 1.0),

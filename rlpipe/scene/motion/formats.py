@@ -16,7 +16,7 @@ from rlpipe.scene.motion.arrays import MAX_FILE_MB, as_array, require_bounded_np
 from rlpipe.scene.motion.clip import Skeleton
 from rlpipe.scene.motion.columns import from_table
 from rlpipe.scene.motion.recording import ROOT, Bodies, Recording
-from rlpipe.scene.motion.table import MAX_COLUMNS, read_table, read_text
+from rlpipe.system.table import MAX_COLUMNS, read_table, read_text
 
 BAD_ARCHIVE = (zipfile.BadZipFile, zlib.error, tokenize.TokenError)
 GMR = ("root_pos", "root_rot", "dof_pos")

@@ -13,7 +13,7 @@ from rlpipe.errors import UserError
 
 MAX_TEXT_MB, MAX_LINES, MAX_CELLS = 80, 500_000, 5_000_000
 MAX_COLUMNS, MAX_LINE = 2000, 100_000  # the latter in characters
-SHORTEN = "Cut it, lower its frame rate, or save it as npz."
+SHORTEN = "Cut it, or lower its rate."
 TITLE_WORDS = 7  # a line of no more words than this is never taken for a faulty header
 MARKS = {",": ".", "\N{MINUS SIGN}": "-"}  # in a number
 ACCOUNTING = r"\([\d.,]+\)|[\d.,]+-"  # a negative number that is refused, and not passed over
@@ -35,7 +35,7 @@ class Table:
 
     def numbers(self, columns: Sequence[int]) -> np.ndarray:
         """(rows, columns): the values of some columns. Raises at the first cell that is none."""
-        for row, place in np.argwhere(~self.numeric[list(columns)].to_numpy())[:1]:
+        for row, place in np.argwhere(~self.numeric[list(columns)].to_numpy(bool))[:1]:
             line, column = self.cells.index[row], columns[place]
             cell = self.cells.at[line, column]
             found = (

@@ -1,0 +1,192 @@
+"""An export against a log of it on the robot: the joints that part, and inputs out of range."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import mujoco
+import numpy as np
+from scipy.spatial.transform import Rotation
+from tabulate import tabulate
+
+from rlpipe.errors import UserError
+from rlpipe.identify.logs import Log
+from rlpipe.identify.rig import Servos
+from rlpipe.robots.names import some
+from rlpipe.scene import store
+from rlpipe.tracking.plots import panels
+
+Record = dict[str, Any]
+WINDOW_S = 0.06  # the simulation runs so long before its joints are put back on the log's
+PARTS_AT = 0.02  # rad of root mean square error at the windows' ends
+DEVIATIONS, RARE = 4, 0.01  # training's range in standard deviations; the share that may leave it
+PULL_S = 0.3  # without an IMU's columns, the time in which the base is drawn upright
+
+
+def open_export(path: str) -> tuple[Record, mujoco.MjModel]:
+    """An export's policy.json and scene. `path` is its folder, or that of its run."""
+    folder = Path(path).expanduser()
+    folder = folder / "export" if (folder / "export").is_dir() else folder
+    if not all((folder / name).is_file() for name in ("policy.json", store.SCENE)):
+        raise UserError(f"identify.export: {folder} has no policy.json and scene.xml of an export.")
+    try:
+        info = json.loads((folder / "policy.json").read_bytes())
+    except ValueError as error:
+        raise UserError(f"identify.export: its policy.json is damaged: {error}") from None
+    spec = store.load_spec(folder)
+    for sensor in list(spec.sensors):
+        spec.delete(sensor)
+    return info, spec.compile()
+
+
+def compare(info: Record, model: mujoco.MjModel, logs: Sequence[Log], plot: Path) -> Record:
+    """The contents of comparison.json. It also plots each joint's error over time."""
+    errors: dict[str, list[np.ndarray]] = {}
+    start = 0.0
+    for log in logs:
+        rows = np.vstack([_errors(info, model, log.rows(rows)) for rows in log.stretches()])
+        for index, joint in enumerate(log.joints):
+            errors.setdefault(joint, []).append(rows[:, [0, 1 + index]] + [start, 0])
+        start += log.time[-1]
+    curves = {joint: np.vstack(parts).T for joint, parts in errors.items()}
+    figure, axes = panels(list(curves), "s")
+    for axis, (time, error) in zip(axes, curves.values(), strict=True):
+        axis.plot(time, 1e3 * error, lw=0.7)
+        axis.axhspan(-1e3 * PARTS_AT, 1e3 * PARTS_AT, color="C2", alpha=0.15)
+        axis.set_ylabel("simulation minus log, mrad")
+    figure.savefig(plot, dpi=80)
+    rms = {joint: round(float(np.sqrt(np.mean(it[1] ** 2))), 5) for joint, it in curves.items()}
+    return {
+        "format": 1,
+        "logs": [log.name for log in logs],
+        "rms": rms,
+        "parting": sorted((j for j in rms if rms[j] > PARTS_AT), key=lambda joint: -rms[joint]),
+        **_inputs_out_of_range(info, logs),
+    }
+
+
+def _columns(log: Log, name: str, size: int) -> np.ndarray | None:
+    """(rows, size): the columns NAME_0, NAME_1 and so on, if the log has them all."""
+    keys = [f"{name.lower()}_{index}" for index in range(size)]
+    return np.column_stack([log.others[k] for k in keys]) if set(keys) <= set(log.others) else None
+
+
+def _speeds(log: Log) -> np.ndarray:
+    logged = [log.others.get(f"{joint.lower()}_vel") for joint in log.joints]
+    pairs = zip(logged, log.speeds().T, strict=True)
+    return np.column_stack([derived if own is None else own for own, derived in pairs])
+
+
+def _errors(info: Record, model: mujoco.MjModel, log: Log) -> np.ndarray:
+    """Rows of a time and each joint's error then, after a window of the log's targets.
+
+    The base is the simulation's own throughout, apart from its tilt.
+    """
+    servos, data, step = Servos(model, log.joints), mujoco.MjData(model), model.opt.timestep
+    if log.time[-1] - log.time[0] < 5 * WINDOW_S:
+        return np.zeros((0, 1 + len(log.joints)))
+    mujoco.mj_resetDataKeyframe(model, data, model.key("home").id)
+    steps = max(1, round(WINDOW_S / step))
+    starts = np.arange(log.time[0], log.time[-1] - steps * step, steps * step)
+    times = (starts[:, None] + step * np.arange(steps)).ravel()
+    targets = log.held_targets(times - np.mean(info.get("latency", 0)), step)
+    positions, speeds = log.at(starts, log.positions), log.at(starts, _speeds(log))
+    gravity = _columns(log, "projected_gravity", 3)
+    downs = [None] * len(starts) if gravity is None else log.at(starts, gravity)
+    ends = []
+    for pos, speed, down, window in zip(
+        positions, speeds, downs, np.split(targets, len(starts)), strict=True
+    ):
+        data.qpos[servos.qpos], data.qvel[servos.dofs] = pos, speed
+        if info.get("feet"):
+            _tilt(data.joint(model.body(info["base"]).jntadr[0]).qpos, down)
+        for target in window:
+            data.ctrl[servos.actuators] = target
+            mujoco.mj_step(model, data)
+        ends.append(data.qpos[servos.qpos])
+    times = starts + steps * step
+    return np.column_stack([times, ends - log.at(times, log.positions)])[3:]  # the base settles
+
+
+def _tilt(qpos: np.ndarray, down: np.ndarray | None) -> None:
+    """Turn a base so that gravity points `down` in its frame, or else a little towards upright."""
+    turn, level = Rotation.from_quat(qpos[3:], scalar_first=True), np.array([0, 0, -1.0])
+    seen = turn.apply(level, inverse=True)
+    wanted = seen + WINDOW_S / PULL_S * (level - seen) if down is None or not down.any() else down
+    qpos[3:] = (turn * Rotation.align_vectors([seen], [wanted])[0]).as_quat(scalar_first=True)
+
+
+def _inputs_out_of_range(info: Record, logs: Sequence[Log]) -> Record:
+    """Each input's element that leaves training's range often, and the inputs that no log has."""
+    statistics, values = info.get("input_statistics", {}), dict[tuple[str, int], list[Any]]()
+    for log in logs:
+        own = [
+            (i, info["joints"].index(j)) for i, j in enumerate(log.joints) if j in info["joints"]
+        ]
+        speeds = _speeds(log)
+        for column, index in own:
+            rest = info["default_pose"][index]
+            derived = {"joint_pos": log.positions[:, column] - rest, "joint_vel": speeds[:, column]}
+            if scales := info.get("action_scale"):
+                derived["last_action"] = (log.targets[:, column] - rest) / scales[index]
+            for name in derived.keys() & statistics.keys():
+                values.setdefault((name, index), []).append(derived[name])
+        for name in statistics.keys() - {"joint_pos", "joint_vel"}:
+            if (logged := _columns(log, name, info["inputs"][name])) is not None:
+                for index, column in enumerate(logged.T):
+                    values.setdefault((name, index), []).append(column)
+    found = []
+    for (name, index), parts in sorted(values.items()):
+        seen, (mean, std) = (
+            np.concatenate(parts),
+            (statistics[name][k][index] for k in ("mean", "std")),
+        )
+        if (share := np.mean(np.abs(seen - mean) > DEVIATIONS * std + 1e-3)) > RARE:
+            per_joint = name in ("joint_pos", "joint_vel", "last_action")
+            names = info["actions" if name == "last_action" else "joints"]
+            found.append(
+                {
+                    "input": f"{name}[{names[index] if per_joint else index}]",
+                    "share": round(float(share), 3),
+                    "log": np.round([seen.min(), seen.max()], 3).tolist(),
+                    "training": np.round(mean + DEVIATIONS * std * np.array([-1, 1]), 3).tolist(),
+                }
+            )
+    checked = sorted({name for name, _ in values})
+    unchecked = [name for name in info["inputs"] if name not in [*checked, "carry"]]
+    return {"out_of_range": found, "checked_inputs": checked, "unchecked_inputs": unchecked}
+
+
+def summary(record: Record) -> str:
+    """The comparison in words."""
+    rows = [
+        [joint, f"{1e3 * rms:.1f}", "parts" if joint in record["parting"] else ""]
+        for joint, rms in record["rms"].items()
+    ]
+    lines = [tabulate(rows, ["", f"error after {1e3 * WINDOW_S:.0f} ms, mrad", ""])]
+    if record["parting"]:
+        lines.append(
+            f"The robot parts from the simulation at {some(record['parting'])}. Check those joints' "
+            "gains and zeros, or fit them: see docs/identify.md."
+        )
+    else:
+        lines.append(f"Every joint stays within {1e3 * PARTS_AT:.0f} mrad of the simulation.")
+    if record["out_of_range"]:
+        rows = [
+            [*(it[key] for key in ("input", "log", "training")), f"{it['share']:.0%}"]
+            for it in record["out_of_range"]
+        ]
+        lines += ["\nThese observations left the range seen in training:"]
+        lines += [tabulate(rows, ["", "in the log", "in training", "share outside"])]
+    elif record["checked_inputs"]:
+        lines.append(f"{', '.join(record['checked_inputs'])} stayed in the range seen in training.")
+    if not record["checked_inputs"]:
+        lines.append(
+            "The export has no statistics of its inputs. `rlpipe export` adds them, if the policy "
+            "normalises its observations."
+        )
+    elif record["unchecked_inputs"]:
+        names = ", ".join(record["unchecked_inputs"])
+        lines.append(f"Not checked, for lack of columns NAME_0, NAME_1 and so on: {names}.")
+    return "\n".join(lines)

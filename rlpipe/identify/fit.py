@@ -1,0 +1,174 @@
+"""Fitting the motors' values, with an interval for each, and finding those that stay open."""
+
+import logging
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy import stats
+
+from rlpipe.errors import UserError
+from rlpipe.identify.logs import Log
+from rlpipe.identify.problem import DELAY, STEP, STIFFNESS, Problem, as_motors, settled_rows
+from rlpipe.identify.rig import KINDS, Rig
+
+log = logging.getLogger(__name__)
+
+TIMESTEP, COARSE = 0.001, 0.002  # s. At training's time step, damping would pass for armature
+LEVEL, BLOCK_S = 0.95, 0.5  # errors that are further apart in time count as independent
+WIDE, WIDE_BIAS, WIDE_DELAY_S = 0.5, 0.01, 0.005  # half an interval; the first is a share
+KP_WITHIN, KD_WITHIN = 1.3, 0.7  # factors by which real gains may differ from their settings
+CHEAP = 0.02  # share by which a joint's squared error may grow when a value takes its prior
+ON_BOUND, TOO_WIDE = "it ends on a bound", "its interval is too wide"
+ARMATURE, DAMPING, FRICTION, BIAS = range(len(KINDS))
+
+
+class Fit(NamedTuple):
+    """Vectors of all values, laid out as in `Problem`."""
+
+    values: np.ndarray  # the prior, where a value is not settled
+    low: np.ndarray  # the ends of each interval
+    high: np.ndarray
+    prior: np.ndarray
+    open_because: dict[int, str]  # for each value that is not settled
+
+
+class Replay(NamedTuple):
+    """A log, and what its encoders read in simulation: arrays (rows, joints)."""
+
+    log: Log
+    before: np.ndarray
+    after: np.ndarray
+    held_out: np.ndarray  # (rows,)
+
+
+def fit_motors(
+    rig: Rig, logs: Sequence[Log], held_out: float, check_gains: bool
+) -> tuple[Fit, list[Replay]]:
+    """Fit to each log without its last share `held_out`, and replay the whole of each."""
+    cuts = [round((1 - held_out) * len(each.time)) for each in logs]
+    problem = Problem(rig, [each.rows(slice(cut)) for each, cut in zip(logs, cuts, strict=True)])
+    if len(problem.times) < 10 * len(problem.prior):
+        raise UserError("identify.log: too little of it is left between its gaps. Record it again.")
+    free, start = np.arange(len(problem.prior)) < len(problem.prior) - 1, problem.prior
+    if check_gains:
+        log.info("Checking the gains against the log.")
+        start = _with_any_gains(problem)
+    log.info("Fitting.")
+    best = problem.solve(start, free, TIMESTEP)
+    values, causes = best, dict[int, str]()
+    spread = _linearised(problem, best, free, TIMESTEP).half_widths
+
+    def leave_open(found: dict[int, str]) -> np.ndarray:
+        """Put some values back to their priors, and fit the rest again."""
+        causes.update(found)
+        free[list(found)] = False
+        reset = np.where(free, values, problem.prior)
+        return problem.solve(reset, free, TIMESTEP) if found and free.any() else reset
+
+    # Biases and the delay can stand in for much else, so they are decided first.
+    first = _wide(problem, values, spread) & np.isin(problem.kinds, [BIAS, DELAY])
+    values = leave_open(
+        dict.fromkeys(np.flatnonzero(first).tolist(), TOO_WIDE) | _on_bound(problem, values, free)
+    )
+    if (wide := free & _wide(problem, values, spread)).any():
+        near = _linearised(problem, values, free, TIMESTEP)
+        values = leave_open(_dispensable(problem.prior - values, wide, near))
+    while found := _on_bound(problem, values, free):
+        values = leave_open(found)
+    # An interval also holds what the value would be if the open ones were not at their priors.
+    low, high = np.minimum(best - spread, values), np.maximum(best + spread, values)
+    fit = Fit(values, *np.clip([low, high], problem.low, problem.high), problem.prior, causes)
+    both = as_motors(np.array([problem.prior, values]))
+    return fit, [
+        Replay(it, *rig.replay(it, both, TIMESTEP), settled_rows(it) & (it.time >= it.time[cut]))
+        for it, cut in zip(logs, cuts, strict=True)
+    ]
+
+
+def _with_any_gains(problem: Problem) -> np.ndarray:
+    """A first fit, in which kp may be anything and kd lower. Raises if they are not those given."""
+    servos, low, free = problem.rig.servos, problem.low.copy(), np.ones(len(problem.low), bool)
+    dampings = slice(DAMPING, DELAY, len(KINDS))
+    low[dampings], free[BIAS : DELAY : len(KINDS)] = -0.95 * servos.kd, False
+    best = problem.solve(problem.prior, free, COARSE, low)
+    spread, factor = _linearised(problem, best, free, COARSE).half_widths, best[STIFFNESS]
+    advice = (
+        "Set robot.kp and robot.kd to the gains of the recording. If they are right, check that the "
+        "robot hung level and freely, and its file's masses; identify.check_gains=false fits anyway."
+    )
+    if not 1 / KP_WITHIN - spread[STIFFNESS] < factor < KP_WITHIN + spread[STIFFNESS]:
+        raise UserError(
+            f"identify.log: the joints sag and swing as with {factor:.2g} times the given kp, that "
+            f"is about {factor * np.median(servos.kp):.2g}. {advice}"
+        )
+    shares = 1 + best[dampings] / np.maximum(servos.kd, 1e-9)
+    if np.median(shares + spread[dampings] / np.maximum(servos.kd, 1e-9)) < KD_WITHIN:
+        raise UserError(
+            "identify.log: the joints have less damping than the given kd alone would give them: "
+            f"kd is at most {np.median(shares * servos.kd):.2g}. {advice}"
+        )
+    return np.append(best[:STIFFNESS], 1)
+
+
+class Linearised(NamedTuple):
+    """The problem near a solution. Arrays are over all values, with zeros for those not free."""
+
+    half_widths: np.ndarray  # of the intervals
+    inverse: np.ndarray  # of the Gauss-Newton Hessian
+    squares: np.ndarray  # the sum of the squared residuals of each value's joint, or of all
+
+
+def _linearised(problem: Problem, best: np.ndarray, free: np.ndarray, step: float) -> Linearised:
+    """An interval has a part for the noise, and one for the simulation's own error.
+
+    The first is the larger of the classical estimate and the one for errors that are correlated
+    within blocks of time (Liang and Zeger, 1986). The second is how far a value moves with twice
+    the time step.
+    """
+    scales = problem.scales[free]
+    slopes = problem.jacobian(best, free, step) * scales
+    errors, coarser = (problem.residuals(best[None], n * step)[0] for n in (1, 2))
+    variance = np.mean(errors**2) + 1e-14
+    inverse = np.linalg.inv(slopes.T @ slopes + variance * 1e-4 * np.eye(free.sum()))
+    _, starts = np.unique(problem.times // BLOCK_S, return_index=True)
+    shifts = np.add.reduceat(slopes * errors[:, None], starts) @ inverse
+    dof = max(len(starts) - 1, 1)
+    variances = np.maximum(variance * np.diag(inverse), shifts.var(axis=0) * len(starts) ** 2 / dof)
+    noise = stats.t.ppf((1 + LEVEL) / 2, dof) * np.sqrt(variances)
+    widths, whole = np.zeros(len(best)), np.zeros((len(best), len(best)))
+    widths[free] = (noise + np.abs((coarser - errors) @ slopes @ inverse)) * scales
+    whole[np.ix_(free, free)] = inverse * np.outer(scales, scales)
+    squares = np.bincount(problem.joints, errors**2, len(problem.rig.limbs))
+    return Linearised(widths, whole, np.append(np.repeat(squares, len(KINDS)), [squares.sum()] * 2))
+
+
+def _wide(problem: Problem, values: np.ndarray, spread: np.ndarray) -> np.ndarray:
+    """Whether each value's interval is wide, and holds its prior."""
+    widest = WIDE * np.maximum(np.abs(values), problem.prior)
+    widest[problem.kinds == BIAS], widest[DELAY] = WIDE_BIAS, WIDE_DELAY_S
+    return (spread > widest) & (np.abs(problem.prior - values) < spread)
+
+
+def _on_bound(problem: Problem, values: np.ndarray, free: np.ndarray) -> dict[int, str]:
+    """The values that end on a bound. But a joint may have no damping or friction."""
+    margin = STEP * problem.scales
+    lowest, highest = values < problem.low + margin, values > problem.high - margin
+    is_zero = np.isin(problem.kinds, [DAMPING, FRICTION]) & (problem.prior - values > margin)
+    return dict.fromkeys(np.flatnonzero(free & (lowest & ~is_zero | highest)).tolist(), ON_BOUND)
+
+
+def _dispensable(gaps: np.ndarray, wide: np.ndarray, near: Linearised) -> dict[int, str]:
+    """Those of the `wide` values that can move by `gaps`, to their priors, at little cost.
+
+    Values can stand in for each other, so they move one by one, and the others follow.
+    """
+    inverse, wide, found = near.inverse, wide.copy(), {}
+    while wide.any():
+        costs = gaps**2 / np.maximum(np.diag(inverse), 1e-300) / (near.squares + 1e-12)
+        if costs[place := int(np.where(wide, costs, np.inf).argmin())] > CHEAP:
+            break
+        follows = inverse[place] / inverse[place, place]
+        gaps, inverse = gaps - gaps[place] * follows, inverse - np.outer(inverse[place], follows)
+        found[place], wide[place] = TOO_WIDE, False
+    return found
