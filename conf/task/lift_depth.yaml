@@ -6,12 +6,20 @@ defaults:
   - _self_
 
 sizes:
-  cpu: {total_steps: 3_000_000}
-  gpu: {total_steps: 12_000_000, num_envs: 1024, rollout_steps: 16}
+  cpu: {total_steps: 2_000_000}
+  gpu: {total_steps: 8_000_000, num_envs: 1024, rollout_steps: 16}
 ppo:
   minibatches: 8
-network:
-  encoder: {spatial_softmax: false}
+recipe:
+  cases:  # The teacher acts on what the student cannot always see, so PPO takes a share.
+    distill+cpu:
+      schedules:
+        algorithm.surrogate: {steps: [5.0e+5, 1.0e+6], values: [0, 0.3]}
+        algorithm.lr: {steps: [5.0e+5, 1.0e+6, 2.0e+6], values: [1.0e-3, 4.0e-4, 1.0e-4]}
+    distill+gpu:
+      schedules:
+        algorithm.surrogate: {steps: [2.0e+6, 4.0e+6], values: [0, 0.3]}
+        algorithm.lr: {steps: [2.0e+6, 4.0e+6, 8.0e+6], values: [1.0e-3, 4.0e-4, 1.0e-4]}
 
 task:
   name: lift_depth
@@ -23,7 +31,7 @@ task:
       rpy_deg: [0, 15, 0]
       fov_deg: 87
       resolution: [24, 24]
-      rate_hz: 12.5
+      rate_hz: 8.333
       range_m: [0.05, 0.45]
       latency: [0, 0.04]
       noise: 0.005

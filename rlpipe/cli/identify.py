@@ -91,7 +91,7 @@ def _logs(config: Config, servos: Servos) -> list[Log]:
     )
     logs = read_logs(config.identify.log or [], servos.names, order)
     for log in logs:
-        require_sound(log, servos.ranges)
+        require_sound(log, servos.ranges, unloaded=not config.identify.export)
     return logs
 
 

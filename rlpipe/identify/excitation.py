@@ -113,13 +113,19 @@ def _try(
     free.jnt_limited[servos.joints] = 0
     mujoco.mj_resetDataKeyframe(free, data, model.key("home").id)
 
-    def touching(qpos: np.ndarray) -> set[tuple[int, ...]]:
+    def gaps(qpos: np.ndarray) -> dict[tuple[int, ...], float]:
         probe.qpos[:] = qpos
         mujoco.mj_kinematics(model, probe)
         mujoco.mj_collision(model, probe)
-        return set(map(tuple, model.geom_bodyid[probe.contact.geom].tolist()))
+        pairs = map(tuple, probe.contact.geom.tolist())
+        return dict(sorted(zip(pairs, probe.contact.dist, strict=True), key=lambda it: -it[1]))
 
-    always, found = touching(data.qpos), set[tuple[int, ...]]()
+    def touching(qpos: np.ndarray) -> set[tuple[int, ...]]:
+        """Parts that are close in the default pose may stay so, and those that overlap too."""
+        near = (p for p, gap in gaps(qpos).items() if p not in home or gap < home[p] / 2 > 0)
+        return {tuple(model.geom_bodyid[list(pair)].tolist()) for pair in near}
+
+    home, found = gaps(data.qpos), set[tuple[int, ...]]()
     path, forces, looked = np.zeros_like(targets), np.zeros_like(targets), -1.0
     for row, (now, target) in enumerate(zip(time, targets, strict=True)):
         while data.time < now - TIMESTEP / 2:
@@ -132,7 +138,7 @@ def _try(
             found |= touching(data.qpos) | touching(aimed)
     limited = model.actuator_forcelimited[servos.actuators]
     limits = np.where(limited, model.actuator_forcerange[servos.actuators, 1], np.inf)
-    return found - always, path, np.abs(forces).max(axis=0) > MOST_TORQUE * limits
+    return found, path, np.abs(forces).max(axis=0) > MOST_TORQUE * limits
 
 
 def _between(model: mujoco.MjModel, servos: Servos, bodies: tuple[int, ...]) -> np.ndarray:

@@ -18,7 +18,7 @@ TIMESTEP, COARSE = 0.001, 0.002  # s. At training's time step, damping would pas
 LEVEL, BLOCK_S = 0.95, 0.5  # errors that are further apart in time count as independent
 WIDE, WIDE_BIAS, WIDE_DELAY_S = 0.5, 0.01, 0.005  # half an interval; the first is a share
 KP_WITHIN, KD_WITHIN = 1.3, 0.7  # factors by which real gains may differ from their settings
-CHEAP = 0.02  # share by which a joint's squared error may grow when a value takes its prior
+CHEAP = 0.005  # share by which a joint's squared error may grow when a value takes its prior
 ON_BOUND, TOO_WIDE = "it ends on a bound", "its interval is too wide"
 ARMATURE, DAMPING, FRICTION, BIAS = range(len(KINDS))
 
@@ -68,6 +68,7 @@ def fit_motors(
 
     # Biases and the delay can stand in for much else, so they are decided first.
     first = _wide(problem, values, spread) & np.isin(problem.kinds, [BIAS, DELAY])
+    first &= np.abs(problem.prior - values) < spread
     values = leave_open(
         dict.fromkeys(np.flatnonzero(first).tolist(), TOO_WIDE) | _on_bound(problem, values, free)
     )
@@ -144,10 +145,10 @@ def _linearised(problem: Problem, best: np.ndarray, free: np.ndarray, step: floa
 
 
 def _wide(problem: Problem, values: np.ndarray, spread: np.ndarray) -> np.ndarray:
-    """Whether each value's interval is wide, and holds its prior."""
+    """Whether each value's interval is wide."""
     widest = WIDE * np.maximum(np.abs(values), problem.prior)
     widest[problem.kinds == BIAS], widest[DELAY] = WIDE_BIAS, WIDE_DELAY_S
-    return (spread > widest) & (np.abs(problem.prior - values) < spread)
+    return spread > widest
 
 
 def _on_bound(problem: Problem, values: np.ndarray, free: np.ndarray) -> dict[int, str]:

@@ -15,9 +15,10 @@ SLACK = 0.25  # rad past a limit that a real joint may read
 RATE_HZ, SLOW_S = 200, 0.25  # any servo follows its target's mean over so long
 
 
-def require_sound(log: Log, ranges: Ranges) -> None:
-    """Raise, with the cause, if a log cannot be that of servos which follow their targets."""
-    if cause := _degrees(log, ranges) or _not_following(log) or _out_of_range(log, ranges):
+def require_sound(log: Log, ranges: Ranges, unloaded: bool = True) -> None:
+    """Raise, with the cause, if a log cannot be this robot's. `unloaded` joints follow targets."""
+    cause = _degrees(log, ranges) or (unloaded and _not_following(log))
+    if cause := cause or _out_of_range(log, ranges):
         raise UserError(f"identify.log: {log.name}: {cause}")
 
 
@@ -66,6 +67,7 @@ def _not_following(log: Log) -> str | None:
             return cause
     gaps, speeds = targets - positions, np.gradient(targets + positions, axis=0) * RATE_HZ / 2
     lags = np.sum((gaps - gaps.mean(axis=0)) * speeds, axis=0) / (np.sum(speeds**2, axis=0) + 1e-9)
+    driven &= targets.std(axis=0) > targets.std(axis=0).max() / 2  # no other joint swings these
     if early := [
         joint for joint, lag in zip(log.joints, lags * driven, strict=True) if lag < -0.004
     ]:

@@ -141,7 +141,7 @@ def test_several_logs_with_jitter_dropped_rows_and_a_gap_fit_as_well(tmp_path):
 
 @pytest.mark.slow
 def test_a_slow_log_does_not_settle_the_armatures(tmp_path, capsys):
-    truth = recorded(tmp_path, "identify.frequency_hz=[0.15,0.2]", "identify.amplitude=0.15")
+    truth = recorded(tmp_path, "identify.frequency_hz=[0.1,0.1]", "identify.amplitude=0.05")
     fit, model = fit_of(tmp_path, "log.csv"), store.load_spec(plan_of(*GAINS)[1]).compile()
     for joint in truth.joints:
         assert f"{joint}.armature" in fit["unidentified"]
