@@ -2,8 +2,8 @@
 
     python examples/manipulate.py RUN/export [EPISODES]
 
-Each episode has a new place and yaw for the object, and a new goal. On a robot, a tracker would give
-the object's pose, unless the policy sees depth.
+Each episode has a new place and yaw for the object, and a new goal. On a robot, a tracker would
+give the object's pose, unless the policy sees depth.
 """
 
 import json

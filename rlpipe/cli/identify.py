@@ -109,9 +109,10 @@ def _excite(config: Config, model: mujoco.MjModel, request: Request) -> None:
         f"default pose.\nJoints swing by {sizes.min():.2g} to {sizes.max():.2g} rad, at up to "
         f"{chirp.speeds.max():.2g} rad/s. In simulation, none passes a limit, and no parts touch.",
         *(f"  It was made smaller, since {remark}." for remark in chirp.remarks),
-        "Fix the robot's base level, with room around it, and keep a hand on the stop. Bring it slowly "
-        "into the first pose.\nPlay the targets with those gains, and record time, JOINT_target and "
-        f"JOINT_pos. Then:\n  rlpipe identify {shlex.join(request.typed)} identify.log=LOG.csv",
+        "Fix the robot's base level, with room around it, and keep a hand on the stop. Bring it "
+        "slowly into the first pose.\nPlay the targets with those gains, and record time, "
+        "JOINT_target and JOINT_pos. Then:",
+        f"  rlpipe identify {shlex.join(request.typed)} identify.log=LOG.csv",
         sep="\n",
     )
 
@@ -131,7 +132,8 @@ def _fit(config: Config, description: Description, model: mujoco.MjModel) -> Non
         values[key] = (
             stated | fitted if isinstance(stated, dict) and key != "randomization" else fitted
         )
-    note = f"Fitted to {', '.join(record['logs'])}. Not fitted: {', '.join(record['unidentified']) or 'nothing'}."
+    left_open = ", ".join(record["unidentified"]) or "nothing"
+    note = f"Fitted to {', '.join(record['logs'])}. Not fitted: {left_open}."
     file = write_robot_file(values, place, f"my_{name}", note)
     task = "walking_blind" if config.task.name == "walking" else config.task.name
     usage = shlex.join([f"task={task}", "--config-dir", str(place), f"robot={file.stem}"])

@@ -183,8 +183,8 @@ def summary(record: Record) -> str:
         lines.append(f"{', '.join(record['checked_inputs'])} stayed in the range seen in training.")
     if not record["checked_inputs"]:
         lines.append(
-            "The export has no statistics of its inputs. `rlpipe export` adds them, if the policy "
-            "normalises its observations."
+            "The export has no statistics of its inputs. `rlpipe export` adds them, if the "
+            "policy normalises its observations."
         )
     elif record["unchecked_inputs"]:
         names = ", ".join(record["unchecked_inputs"])

@@ -11,14 +11,15 @@ import numpy as np
 
 from rlpipe.config.sections.identify import Identify
 from rlpipe.errors import UserError
+from rlpipe.identify.clearance import Probe, Touching
 from rlpipe.identify.rig import Servos
 from rlpipe.robots import geometry
 from rlpipe.robots.names import some
 
 FADE_S, TIMESTEP = 1.5, 0.002
-ROOM, CLEARANCE_M = 0.1, 0.005  # of a joint's range at each end; between parts
+ROOM = 0.1  # of a joint's range, at each end
 MOST_TORQUE, RATED_SPEED = 0.8, 0.5  # shares of a motor's limit, and of a URDF's top speed
-SHRINK, TRIALS = 0.7, 14
+SHRINK, TRIALS = 0.7, 20
 GOLDEN = np.pi * (3 - 5**0.5)  # between the joints' phases, so that a swap of any two shows
 
 
@@ -46,7 +47,7 @@ def make_chirp(
     """A chirp for each of the servos of a model whose base is fixed. `rated` are top speeds."""
     if config.frequency_hz[1] > config.rate_hz / 5:
         raise UserError("identify.frequency_hz: the highest may be a fifth of identify.rate_hz.")
-    model, home = _colliding(model), model.key("home").qpos[servos.qpos]
+    probe, home = Probe(model, servos), model.key("home").qpos[servos.qpos]
     slides = model.jnt_type[servos.joints] == int(geometry.Joint.mjJNT_SLIDE)
     units = np.where(slides, 0.1, 1)  # m for each rad
     fastest = np.array([RATED_SPEED * rated.get(name, np.inf) for name in servos.names])
@@ -58,13 +59,13 @@ def make_chirp(
     for _ in range(TRIALS):
         centres = np.clip(home, low + amplitudes, high - amplitudes)
         time, targets = _sweep(config, home, centres, amplitudes, speeds)
-        touching, path, strained = _try(model, servos, time, targets)
+        touching, path, strained = _try(model, probe, time, targets)
         seen = np.abs(np.diff([targets, path], axis=1)).max(axis=(0, 1)) * config.rate_hz
         beyond = (path < np.minimum(servos.limits[:, 0], home) - 1e-3).any(axis=0)
         beyond |= (path > np.maximum(servos.limits[:, 1], home) + 1e-3).any(axis=0)
-        for pair in touching:
-            beyond |= _between(model, servos, pair)
-            remarks[f"{' and '.join(model.body(body).name for body in pair)} would touch"] = None
+        for bodies, culprits in touching.items():
+            beyond |= culprits
+            remarks[f"{' and '.join(model.body(body).name for body in bodies)} would touch"] = None
         too_fast = strained | (seen > fastest)
         if not (beyond.any() or too_fast.any() or touching):
             return Chirp(time, targets, seen, list(remarks))
@@ -91,57 +92,25 @@ def _sweep(
     return time, home + fade * (centres - home + np.minimum(sizes, speeds / rates) * np.sin(phases))
 
 
-def _colliding(model: mujoco.MjModel) -> mujoco.MjModel:
-    """A copy in which every collider meets every other, from `CLEARANCE_M` away."""
-    model, solid = copy.copy(model), geometry.all_colliders(model)
-    model.geom_contype[solid] = model.geom_conaffinity[solid] = 1
-    model.body_contype[:] = model.body_conaffinity[:] = 1
-    model.geom_margin[solid] = CLEARANCE_M / 2
-    model.body_margin[:] = CLEARANCE_M
-    model.exclude_signature[:] = -1
-    model.opt.disableflags |= int(mujoco.mjtDisableBit.mjDSBL_MIDPHASE)
-    model.opt.timestep = TIMESTEP
-    return model
-
-
 def _try(
-    model: mujoco.MjModel, servos: Servos, time: np.ndarray, targets: np.ndarray
-) -> tuple[set[tuple[int, ...]], np.ndarray, np.ndarray]:
+    model: mujoco.MjModel, probe: Probe, time: np.ndarray, targets: np.ndarray
+) -> tuple[Touching, np.ndarray, np.ndarray]:
     """The bodies that touch, at the targets or in simulation; the path; the strained motors."""
-    free, data, probe = copy.copy(model), mujoco.MjData(model), mujoco.MjData(model)
-    free.opt.disableflags |= int(mujoco.mjtDisableBit.mjDSBL_CONTACT)
-    free.jnt_limited[servos.joints] = 0
-    mujoco.mj_resetDataKeyframe(free, data, model.key("home").id)
-
-    def gaps(qpos: np.ndarray) -> dict[tuple[int, ...], float]:
-        probe.qpos[:] = qpos
-        mujoco.mj_kinematics(model, probe)
-        mujoco.mj_collision(model, probe)
-        pairs = map(tuple, probe.contact.geom.tolist())
-        return dict(sorted(zip(pairs, probe.contact.dist, strict=True), key=lambda it: -it[1]))
-
-    def touching(qpos: np.ndarray) -> set[tuple[int, ...]]:
-        """Parts that are close in the default pose may stay so, and those that overlap too."""
-        near = (p for p, gap in gaps(qpos).items() if p not in home or gap < home[p] / 2 > 0)
-        return {tuple(model.geom_bodyid[list(pair)].tolist()) for pair in near}
-
-    home, found = gaps(data.qpos), set[tuple[int, ...]]()
+    model, data, servos = copy.copy(model), mujoco.MjData(model), probe.servos
+    model.opt.disableflags |= int(mujoco.mjtDisableBit.mjDSBL_CONTACT)
+    model.opt.timestep, model.jnt_limited[servos.joints] = TIMESTEP, 0
+    mujoco.mj_resetDataKeyframe(model, data, model.key("home").id)
     path, forces, looked = np.zeros_like(targets), np.zeros_like(targets), -1.0
+    found: Touching = {}
     for row, (now, target) in enumerate(zip(time, targets, strict=True)):
         while data.time < now - TIMESTEP / 2:
-            mujoco.mj_step(free, data)
+            mujoco.mj_step(model, data)
         data.ctrl[servos.actuators] = target
         path[row], forces[row] = data.qpos[servos.qpos], data.actuator_force[servos.actuators]
         if now - looked > 0.009:
             aimed, looked = data.qpos.copy(), now
             aimed[servos.qpos] = target
-            found |= touching(data.qpos) | touching(aimed)
+            found = probe.touching(data.qpos) | probe.touching(aimed) | found
     limited = model.actuator_forcelimited[servos.actuators]
     limits = np.where(limited, model.actuator_forcerange[servos.actuators, 1], np.inf)
     return found, path, np.abs(forces).max(axis=0) > MOST_TORQUE * limits
-
-
-def _between(model: mujoco.MjModel, servos: Servos, bodies: tuple[int, ...]) -> np.ndarray:
-    """(joints,): whether each moves one of two bodies against the other."""
-    one, other = (set(geometry.chain(model, body)) for body in bodies)
-    return np.isin(servos.joints, list(one ^ other))

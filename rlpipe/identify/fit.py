@@ -18,7 +18,7 @@ TIMESTEP, COARSE = 0.001, 0.002  # s. At training's time step, damping would pas
 LEVEL, BLOCK_S = 0.95, 0.5  # errors that are further apart in time count as independent
 WIDE, WIDE_BIAS, WIDE_DELAY_S = 0.5, 0.01, 0.005  # half an interval; the first is a share
 KP_WITHIN, KD_WITHIN = 1.3, 0.7  # factors by which real gains may differ from their settings
-CHEAP = 0.005  # share by which a joint's squared error may grow when a value takes its prior
+CHEAP = 0.02  # share by which a joint's squared error may grow when a value takes its prior
 ON_BOUND, TOO_WIDE = "it ends on a bound", "its interval is too wide"
 ARMATURE, DAMPING, FRICTION, BIAS = range(len(KINDS))
 
@@ -29,7 +29,6 @@ class Fit(NamedTuple):
     values: np.ndarray  # the prior, where a value is not settled
     low: np.ndarray  # the ends of each interval
     high: np.ndarray
-    prior: np.ndarray
     open_because: dict[int, str]  # for each value that is not settled
 
 
@@ -74,17 +73,23 @@ def fit_motors(
     )
     if (wide := free & _wide(problem, values, spread)).any():
         near = _linearised(problem, values, free, TIMESTEP)
-        values = leave_open(_dispensable(problem.prior - values, wide, near))
+        # Even with those fixed, an interval may reach from the prior to twice the value.
+        hopeless = wide & (near.half_widths > np.maximum(values, problem.prior))
+        found = dict.fromkeys(np.flatnonzero(hopeless).tolist(), TOO_WIDE)
+        values = leave_open(found | _dispensable(problem.prior - values, wide, near))
     while found := _on_bound(problem, values, free):
         values = leave_open(found)
     # An interval also holds what the value would be if the open ones were not at their priors.
     low, high = np.minimum(best - spread, values), np.maximum(best + spread, values)
-    fit = Fit(values, *np.clip([low, high], problem.low, problem.high), problem.prior, causes)
+    fit = Fit(values, np.maximum(low, problem.low), np.minimum(high, problem.high), causes)
     both = as_motors(np.array([problem.prior, values]))
-    return fit, [
-        Replay(it, *rig.replay(it, both, TIMESTEP), settled_rows(it) & (it.time >= it.time[cut]))
-        for it, cut in zip(logs, cuts, strict=True)
-    ]
+    replays = []
+    for each, cut in zip(logs, cuts, strict=True):
+        before, after = rig.replay(each, both, TIMESTEP)
+        replays.append(
+            Replay(each, before, after, settled_rows(each) & (each.time >= each.time[cut]))
+        )
+    return fit, replays
 
 
 def _with_any_gains(problem: Problem) -> np.ndarray:
@@ -95,8 +100,9 @@ def _with_any_gains(problem: Problem) -> np.ndarray:
     best = problem.solve(problem.prior, free, COARSE, low)
     spread, factor = _linearised(problem, best, free, COARSE).half_widths, best[STIFFNESS]
     advice = (
-        "Set robot.kp and robot.kd to the gains of the recording. If they are right, check that the "
-        "robot hung level and freely, and its file's masses; identify.check_gains=false fits anyway."
+        "Set robot.kp and robot.kd to the gains of the recording. If they are right, check that "
+        "the robot hung level and freely, and its file's masses. identify.check_gains=false fits "
+        "all the same."
     )
     if not 1 / KP_WITHIN - spread[STIFFNESS] < factor < KP_WITHIN + spread[STIFFNESS]:
         raise UserError(
@@ -121,15 +127,16 @@ class Linearised(NamedTuple):
 
 
 def _linearised(problem: Problem, best: np.ndarray, free: np.ndarray, step: float) -> Linearised:
-    """An interval has a part for the noise, and one for the simulation's own error.
+    """An interval has a part for the noise, and one for the simulation's own errors.
 
     The first is the larger of the classical estimate and the one for errors that are correlated
     within blocks of time (Liang and Zeger, 1986). The second is how far a value moves with twice
-    the time step.
+    the time step, and when the simulation starts from the noisy state of a later row.
     """
     scales = problem.scales[free]
     slopes = problem.jacobian(best, free, step) * scales
     errors, coarser = (problem.residuals(best[None], n * step)[0] for n in (1, 2))
+    others = np.array([coarser, problem.residuals(best[None], step, start=2)[0]])
     variance = np.mean(errors**2) + 1e-14
     inverse = np.linalg.inv(slopes.T @ slopes + variance * 1e-4 * np.eye(free.sum()))
     _, starts = np.unique(problem.times // BLOCK_S, return_index=True)
@@ -138,7 +145,7 @@ def _linearised(problem: Problem, best: np.ndarray, free: np.ndarray, step: floa
     variances = np.maximum(variance * np.diag(inverse), shifts.var(axis=0) * len(starts) ** 2 / dof)
     noise = stats.t.ppf((1 + LEVEL) / 2, dof) * np.sqrt(variances)
     widths, whole = np.zeros(len(best)), np.zeros((len(best), len(best)))
-    widths[free] = (noise + np.abs((coarser - errors) @ slopes @ inverse)) * scales
+    widths[free] = (noise + np.abs((others - errors) @ slopes @ inverse).sum(axis=0)) * scales
     whole[np.ix_(free, free)] = inverse * np.outer(scales, scales)
     squares = np.bincount(problem.joints, errors**2, len(problem.rig.limbs))
     return Linearised(widths, whole, np.append(np.repeat(squares, len(KINDS)), [squares.sum()] * 2))

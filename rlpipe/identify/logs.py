@@ -59,7 +59,7 @@ class Log:
         targets, time = np.vstack([targets[0], targets]), np.append(time[0] - 1, time)
         sums = np.cumsum(np.vstack([0 * targets[0], targets * np.diff(time)[:, None]]), axis=0)
         ends = [[np.interp(starts + n * span, time, column) for column in sums.T] for n in (1, 0)]
-        return np.subtract(*ends).T / span
+        return np.subtract(ends[0], ends[1]).T / span
 
     def speeds(self) -> np.ndarray:
         """(n, joints): the joints' speeds in rad/s, from their positions around each row."""

@@ -55,8 +55,8 @@ def _not_following(log: Log) -> str | None:
     if not (log.targets.std(axis=0) > STILL).any() or not moves.any():
         what = "positions" if (log.targets.std(axis=0) > STILL).any() else "targets"
         return (
-            f"its {what} do not move, so it tells nothing of the motors. Record the robot, with its "
-            "motors on, while it follows the targets that `rlpipe identify` writes without a log."
+            f"its {what} do not move, so it tells nothing of the motors. Record the robot, with "
+            "its motors on, while it follows the targets that `rlpipe identify` writes without a log."
         )
     if np.array_equal(log.targets, log.positions):
         return "its positions are a copy of its targets. Record the encoders' readings."

@@ -1,4 +1,4 @@
-"""A log in PACE's format: tensors that torch.save wrote, read without torch or any of their code."""
+"""A log in PACE's format: tensors that torch.save wrote, read without running any code."""
 
 import io
 import pickle

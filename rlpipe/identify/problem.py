@@ -54,10 +54,10 @@ class Problem:
     def _vector(kinds: Sequence[np.ndarray] | np.ndarray, *shared: float) -> np.ndarray:
         return np.append(np.transpose(kinds), shared)
 
-    def residuals(self, vectors: np.ndarray, timestep: float) -> np.ndarray:
+    def residuals(self, vectors: np.ndarray, timestep: float, start: int = 0) -> np.ndarray:
         """(sets, residuals): the simulated positions minus the logged ones."""
         gaps = [
-            (self.rig.replay(log, as_motors(vectors), timestep) - log.positions)[:, rows]
+            (self.rig.replay(log, as_motors(vectors), timestep, start) - log.positions)[:, rows]
             for log, rows in zip(self.logs, self.rows, strict=True)
         ]
         joined = np.hstack([gap.reshape(len(vectors), -1) for gap in gaps])

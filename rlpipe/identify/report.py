@@ -98,8 +98,8 @@ def summary(record: Record) -> str:
             lines.append(f"  {kind}{f' of {joints}' if joints else ''}: {cause}")
     if after > before:
         lines.append(
-            "Warning: on the held-out part the fit is worse than the file's values. Do not train on "
-            "it. See in the plot whether the robot touched something, or its base moved."
+            "Warning: on the held-out part the fit is worse than the file's values. Do not train "
+            "on it. See in the plot whether the robot touched something, or its base moved."
         )
     return "\n".join(lines)
 

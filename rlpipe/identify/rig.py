@@ -97,8 +97,11 @@ class Rig:
         log.logto_console = log.logto_file = False
         log.set()
 
-    def replay(self, log: Log, motors: Motors, timestep: float) -> np.ndarray:
-        """(sets, rows, the log's joints): what the encoders would have read at each row."""
+    def replay(self, log: Log, motors: Motors, timestep: float, start: int = 0) -> np.ndarray:
+        """(sets, rows, the log's joints): what the encoders would have read at each row.
+
+        The simulation of each stretch begins in the state of its row `start`.
+        """
         self.model.opt.timestep = timestep
         batch = Batch(self.model, len(motors.delay), len(usable_cores()))
         for kind, name in enumerate(FIELDS):
@@ -106,17 +109,18 @@ class Rig:
         for name, column in (("actuator_gainprm", 0), ("actuator_biasprm", 1)):
             batch.expand(name)[:, self.servos.actuators, column] *= motors.stiffness[:, None]
         batch.set_const()
-        own, speeds = [self.servos.names.index(joint) for joint in log.joints], log.speeds()
+        own = [self.servos.names.index(joint) for joint in log.joints]
+        states = np.stack([log.positions, log.speeds()], axis=1)
         parts = [
-            self._stretch(batch, log.rows(rows), speeds[rows][0], own, motors)
+            self._stretch(batch, log.rows(rows), states[rows][: start + 1][-1], own, motors)
             for rows in log.stretches()
         ]
         return np.concatenate(parts, axis=1)
 
     def _stretch(
-        self, batch: Batch, log: Log, speeds: np.ndarray, own: list[int], motors: Motors
+        self, batch: Batch, log: Log, first_state: np.ndarray, own: list[int], motors: Motors
     ) -> np.ndarray:
-        """Replay rows without a gap, from the state of the first."""
+        """Replay rows without a gap, from some positions and speeds."""
         if len(log.time) < 2:
             return np.broadcast_to(log.positions, (len(motors.delay), *log.positions.shape))
         servos, home, step = self.servos, self.model.key("home"), self.model.opt.timestep
@@ -124,8 +128,8 @@ class Rig:
         batch.reset()
         qpos = batch.bind("qpos")
         qpos[:] = home.qpos
-        qpos[:, columns] = log.positions[0] - bias[:, 0]
-        batch.bind("qvel")[:, servos.dofs[own]] = speeds
+        qpos[:, columns] = first_state[0] - bias[:, 0]
+        batch.bind("qvel")[:, servos.dofs[own]] = first_state[1]
         path, found = qpos[:, None, columns], []
         places = (log.time - log.time[0]) / step
         count = int(places[-1]) + 1

@@ -112,9 +112,9 @@ class DistillHooks(PpoHooks):
 
     def with_scheduled_values(self, step: jax.Array, values: Mapping[str, jax.Array]) -> PPO:
         algorithm = super().with_scheduled_values(step, values)
-        weights = (values.get(key, weight) for key, weight in self.algorithm.weights.items())
+        imitation, surrogate = (values.get(*pair) for pair in self.algorithm.weights.items())
         algorithm.objective = algorithm.objective._replace(
-            actor_loss=partial(_mixed_loss, *weights)
+            actor_loss=partial(_mixed_loss, imitation, surrogate)
         )
         return algorithm
 

@@ -165,7 +165,8 @@ class Batch(Packed):
     ) -> None:
         model, worlds = primed(model, layout.shapes), layout.shapes["qpos"][0]
         with wp.ScopedDevice(on), unsupported("warp"):
-            super().__init__(*make_model_and_data(model, config, worlds), layout, on, layout.shapes)
+            on_device, data = make_model_and_data(model, config, worlds)
+            super().__init__(on_device, data, layout, on, layout.shapes)
             self.substeps = 1
             self.compute()  # kernels cannot be loaded while a graph is captured
             wp.synchronize_device()

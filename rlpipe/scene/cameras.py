@@ -12,7 +12,8 @@ from rlpipe.robots import geometry
 from rlpipe.robots.names import names_of
 from rlpipe.robots.robot import Robot
 
-Field = mujoco.mjtRayDataField
+DEPTHS = 1 << int(mujoco.mjtRayDataField.mjRAYDATA_DEPTH)
+DIRECTIONS = 1 << int(mujoco.mjtRayDataField.mjRAYDATA_DIR)
 # A MuJoCo camera looks along its -z, with y up. These are its axes in (ahead, left, up).
 OPTICAL = np.array([[0, 0, -1], [-1, 0, 0], [0, 1, 0]])
 
@@ -72,16 +73,16 @@ def add_sensors(
         added.mode, added.proj = mujoco.mjtCamLight.mjCAMLIGHT_FIXED, 0
         if spec.sensor(name):
             raise UserError(f"task.cameras.{name}: the robot has a sensor of that name. Rename it.")
-        sensor = _rangefinder(spec, name, own, Field.mjRAYDATA_DEPTH)
+        sensor = _rangefinder(spec, name, own, DEPTHS)
         sensor.nsample, sensor.interval = 1, [camera.period * dt, 0]
 
 
-def _rangefinder(spec: mujoco.MjSpec, name: str, camera: str, data: Field) -> mujoco.MjsSensor:
+def _rangefinder(spec: mujoco.MjSpec, name: str, camera: str, data: int) -> mujoco.MjsSensor:
     sensor = spec.add_sensor(name=name, type=mujoco.mjtSensor.mjSENS_RANGEFINDER)
     sensor.objtype, sensor.objname, sensor.intprm[0] = (
         mujoco.mjtObj.mjOBJ_CAMERA,
         camera,
-        1 << int(data),
+        data,
     )
     return sensor
 
@@ -145,7 +146,7 @@ def _rays(lens: Mapping[str, Any]) -> np.ndarray:
     spec = mujoco.MjSpec()
     spec.worldbody.add_geom(size=[1, 0, 0])
     spec.worldbody.add_body().add_camera(name="camera", **lens)
-    _rangefinder(spec, "rays", "camera", Field.mjRAYDATA_DIR)
+    _rangefinder(spec, "rays", "camera", DIRECTIONS)
     model = spec.compile()
     data = mujoco.MjData(model)
     mujoco.mj_forward(model, data)

@@ -74,14 +74,14 @@ def add_contact_sensors(
             "fewer bodies."
         )
     for number in np.flatnonzero(used):
-        first, second = (
+        ends = (
             (mujoco.mjtObj.mjOBJ_BODY, "world")
             if geom in solids[:1]
             else (mujoco.mjtObj.mjOBJ_GEOM, model.geom(geom).name)
             for geom in pairs[number]
         )
         sensor = spec.add_sensor(name=f"{PREFIX}{number}", type=mujoco.mjtSensor.mjSENS_CONTACT)
-        (sensor.objtype, sensor.objname), (sensor.reftype, sensor.refname) = first, second
+        (sensor.objtype, sensor.objname), (sensor.reftype, sensor.refname) = ends
         sensor.intprm = [COUNT_AND_FORCE, NET_FORCE, 1]
     return {
         key: ContactTable(*(part[:, used] for part in table))

@@ -97,7 +97,11 @@ class Trainer:
         }
         step = Rollout(
             vectors={group: vector for group, (vector, _) in parts.items()},
-            frames={name: it for _, images in parts.values() for name, it in images.items()},
+            frames={
+                name: cast(Frames, it)
+                for _, images in parts.values()
+                for name, it in images.items()
+            },
             images_of=tuple((group, name) for group, (_, own) in parts.items() for name in own),
             carry=experience.carry,
             action=action,

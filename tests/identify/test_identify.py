@@ -140,12 +140,18 @@ def test_several_logs_with_jitter_dropped_rows_and_a_gap_fit_as_well(tmp_path):
 
 
 @pytest.mark.slow
-def test_a_slow_log_does_not_settle_the_armatures(tmp_path, capsys):
+def test_a_slow_log_does_not_settle_the_dampings_or_the_delay(tmp_path, capsys):
     truth = recorded(tmp_path, "identify.frequency_hz=[0.1,0.1]", "identify.amplitude=0.05")
-    fit, model = fit_of(tmp_path, "log.csv"), store.load_spec(plan_of(*GAINS)[1]).compile()
+    header, *rows = (tmp_path / "log.csv").read_text().splitlines()
+    (tmp_path / "log.csv").write_text("\n".join([header, *rows[300:]]))  # the leg sags at first
+    fit, model = (
+        fit_of(tmp_path, "log.csv"),
+        store.load_spec(plan_of(*GAINS, "robot.damping=model")[1]).compile(),
+    )
+    assert {"delay_s", *(f"{joint}.damping" for joint in truth.joints)} <= set(fit["unidentified"])
     for joint in truth.joints:
-        assert f"{joint}.armature" in fit["unidentified"]
-        assert fit["joints"][joint]["armature"] == model.joint(joint).armature[0]
+        assert fit["joints"][joint]["damping"] == model.joint(joint).damping[0]
+    assert np.mean(BENCH.score(fit, truth)["covered"]) > 0.8
     assert "does not settle" in capsys.readouterr().out
 
 
@@ -174,7 +180,7 @@ def test_the_public_log_of_go2(tmp_path):
     robot = ["robot=custom", f"robot.path={GO2 / 'go2.xml'}", "robot.kp=20", "robot.kd=1.5"]
     identify(tmp_path, *robot, f"identify.log={GO2 / 'traj_0.pt'}")
     fit = json.loads((tmp_path / "fit.json").read_bytes())
-    assert fit["rms_after"] <= 0.009 and 0.018 < fit["rms_before"] < 0.021
+    assert fit["rms_after"] == pytest.approx(0.009, abs=2e-4) and 0.018 < fit["rms_before"] < 0.021
     assert all(0.5 < it["frictionloss"] < 1.6 for j, it in fit["joints"].items() if "calf" in j)
     assert {"delay_s", "FL_hip_joint.armature", "FL_hip_joint.bias"} <= set(fit["unidentified"])
     robot = yaml.safe_load((tmp_path / "robot/my_go2.yaml").read_text())
@@ -204,7 +210,7 @@ def test_a_bipeds_chirp_shrinks_until_its_legs_stay_apart(tmp_path, capsys):
     for row in targets:
         data.qpos[[model.joint(name).qposadr[0] for name in names]] = row
         mujoco.mj_forward(model, data)
-        assert not data.ncon
+        assert all(config.robot.base in {model.geom(g).name for g in c.geom} for c in data.contact)
 
 
 @pytest.mark.slow

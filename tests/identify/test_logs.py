@@ -45,7 +45,7 @@ def read(tmp_path, text, name="log.csv"):
         lambda rows: text_of(rows[:, ::-1], [f"{name} (rad)" for name in HEADER[::-1]]),
         lambda rows: text_of([[*row, "ok", 7] for row in rows], [*HEADER, "note", "base_pos"]),
         lambda rows: text_of(np.repeat(rows, [2] + [1] * (len(rows) - 1), axis=0)) + ",,,,,,\n",
-        lambda rows: text_of(rows + [1.7e9, 0, 0, 0, 0, 0, 0]),
+        lambda rows: text_of(rows + 1.7e9 * np.eye(7)[0]),
     ],
 )
 def test_a_log_reads_alike_however_it_was_saved(tmp_path, saved):

@@ -4,6 +4,7 @@ A camera runs on a clock of its own, which all worlds share and no reset stops. 
 begins between two frames has a blank image until the next.
 """
 
+import functools
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -34,9 +35,11 @@ def closeness(depth: jax.Array, camera: Camera) -> jax.Array:
         for axis in (0, 1):
             edge = jnp.zeros_like(jax.lax.slice_in_dim(pixels, 0, 1, axis=axis))
             padded = jnp.concatenate([edge, pixels, edge], axis)
-            pixels = sum(
-                jax.lax.slice_in_dim(padded, n, n - 2 or None, axis=axis) for n in range(3)
+            size = pixels.shape[axis]
+            one, two, three = (
+                jax.lax.slice_in_dim(padded, n, n + size, axis=axis) for n in range(3)
             )
+            pixels = one + two + three
         return pixels
 
     filled = around(values) / jnp.maximum(around(read.astype(jnp.float32)), 1)
@@ -45,7 +48,7 @@ def closeness(depth: jax.Array, camera: Camera) -> jax.Array:
 
 def blank_frames(scene: Scene) -> dict[str, jax.Array]:
     """Each camera's latest image, its episode's random draws, and the poses that it lags behind."""
-    frames = {}
+    frames: dict[str, jax.Array] = {}
     for name, camera in scene.cameras.items():
         lag = round(camera.config.latency[1] / scene.control_dt)
         shapes = {"image": len(camera.rays), "draws": 7, "qpos": (lag + 1, scene.model.nq)}
@@ -71,7 +74,7 @@ def _film(
     def take() -> jax.Array:
         rays = kinematics.rotate(quat[:, None], jnp.asarray(camera.rays, jnp.float32))
         ways = caster(qpos, origin, rays, worlds.fields)
-        return jax.vmap(lambda *each: _develop(*each, camera))(ways, keys)
+        return jax.vmap(functools.partial(_develop, camera=camera))(ways, keys)
 
     image = jax.lax.cond(clock % camera.period == 0, take, lambda: frames[slot])
     return worlds.with_agent(frames=frames | {slot: image})

@@ -88,17 +88,17 @@ def stairs(
     edges.append(np.array([-half, half, -half, half]))
     tops = (-step if up else step) * np.arange(count, -1, -1)
     if not up:
-        return Tile(boxes=[Box(*edge, top) for edge, top in zip(edges, tops, strict=True)])
+        return Tile(boxes=[Box(*row) for row in np.column_stack([edges, tops])])
     rings = [
         ring(*pair, top) for pair, top in zip(itertools.pairwise(edges), tops[1:], strict=True)
     ]
-    return Tile(boxes=[Box(*edges[0], tops[0]), *itertools.chain(*rings)])
+    return Tile(boxes=[_square(PLATFORM_M, tops[0]), *itertools.chain(*rings)])
 
 
 def boxes(patch: Patch, max_step: float, size: Range = (0.4, 1.0), per_m2: float = 0.7) -> Tile:
     """Boxes scattered on level ground, with sides within `size`, and up to `max_step` high."""
     count, height = round(per_m2 * patch.side**2), patch.graded(max_step)
-    halves = patch.rng.uniform(*size, (count, 2)) / 2
+    halves = patch.rng.uniform(size[0], size[1], (count, 2)) / 2
     centres = patch.rng.uniform(-1, 1, (count, 2)) * (patch.side / 2 - RIM_M - halves)
     tops = height * patch.rng.uniform(0.5, 1, count)
     kept = (np.abs(centres) - halves > PLATFORM_M).any(axis=1) & (tops > 0)
