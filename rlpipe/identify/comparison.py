@@ -18,10 +18,10 @@ from rlpipe.scene import store
 from rlpipe.tracking.plots import panels
 
 Record = dict[str, Any]
-WINDOW_S = 0.06  # the simulation runs so long before its joints are put back on the log's
-PARTS_AT = 0.02  # rad of root mean square error at the windows' ends
+WINDOW_S = 0.04  # the simulation runs so long before its joints are put back on the log's
+PARTS_AT = 0.015  # rad of median error at the windows' ends; footfalls would rule a mean
 DEVIATIONS, RARE = 4, 0.01  # training's range in standard deviations; the share that may leave it
-PULL_S = 0.3  # without an IMU's columns, the time in which the base is drawn upright
+PULL_S = 0.08  # without an IMU's columns, the time in which the base is drawn upright
 
 
 def open_export(path: str) -> tuple[Record, mujoco.MjModel]:
@@ -45,7 +45,13 @@ def compare(info: Record, model: mujoco.MjModel, logs: Sequence[Log], plot: Path
     errors: dict[str, list[np.ndarray]] = {}
     start = 0.0
     for log in logs:
-        rows = np.vstack([_errors(info, model, log.rows(rows)) for rows in log.stretches()])
+        trials = [  # with each of some latencies that the policy has trained with
+            np.vstack([_errors(info, model, log.rows(rows), latency) for rows in log.stretches()])
+            for latency in np.unique(np.linspace(*info.get("latency", (0, 0)), num=5))
+        ]
+        if not len(trials[0]):
+            raise UserError(f"identify.log: {log.name}: too little is left between its gaps.")
+        rows = min(trials, key=lambda trial: np.median(np.abs(trial[:, 1:])))
         for index, joint in enumerate(log.joints):
             errors.setdefault(joint, []).append(rows[:, [0, 1 + index]] + [start, 0])
         start += log.time[-1]
@@ -56,12 +62,13 @@ def compare(info: Record, model: mujoco.MjModel, logs: Sequence[Log], plot: Path
         axis.axhspan(-1e3 * PARTS_AT, 1e3 * PARTS_AT, color="C2", alpha=0.15)
         axis.set_ylabel("simulation minus log, mrad")
     figure.savefig(plot, dpi=80)
-    rms = {joint: round(float(np.sqrt(np.mean(it[1] ** 2))), 5) for joint, it in curves.items()}
+    typical = {j: round(float(np.median(np.abs(it[1]))), 5) for j, it in curves.items()}
+    worst_first = sorted(typical, key=lambda joint: -typical[joint])
     return {
         "format": 1,
         "logs": [log.name for log in logs],
-        "rms": rms,
-        "parting": sorted((j for j in rms if rms[j] > PARTS_AT), key=lambda joint: -rms[joint]),
+        "median_error": typical,
+        "parting": [joint for joint in worst_first if typical[joint] > PARTS_AT],
         **_inputs_out_of_range(info, logs),
     }
 
@@ -78,19 +85,19 @@ def _speeds(log: Log) -> np.ndarray:
     return np.column_stack([derived if own is None else own for own, derived in pairs])
 
 
-def _errors(info: Record, model: mujoco.MjModel, log: Log) -> np.ndarray:
+def _errors(info: Record, model: mujoco.MjModel, log: Log, latency: float) -> np.ndarray:
     """Rows of a time and each joint's error then, after a window of the log's targets.
 
     The base is the simulation's own throughout, apart from its tilt.
     """
     servos, data, step = Servos(model, log.joints), mujoco.MjData(model), model.opt.timestep
-    if log.time[-1] - log.time[0] < 5 * WINDOW_S:
+    if log.time[-1] - log.time[0] < 8 * WINDOW_S:
         return np.zeros((0, 1 + len(log.joints)))
     mujoco.mj_resetDataKeyframe(model, data, model.key("home").id)
     steps = max(1, round(WINDOW_S / step))
     starts = np.arange(log.time[0], log.time[-1] - steps * step, steps * step)
     times = (starts[:, None] + step * np.arange(steps)).ravel()
-    targets = log.held_targets(times - np.mean(info.get("latency", 0)), step)
+    targets = log.held_targets(times - latency, step)
     positions, speeds = log.at(starts, log.positions), log.at(starts, _speeds(log))
     gravity = _columns(log, "projected_gravity", 3)
     downs = [None] * len(starts) if gravity is None else log.at(starts, gravity)
@@ -161,17 +168,20 @@ def _inputs_out_of_range(info: Record, logs: Sequence[Log]) -> Record:
 def summary(record: Record) -> str:
     """The comparison in words."""
     rows = [
-        [joint, f"{1e3 * rms:.1f}", "parts" if joint in record["parting"] else ""]
-        for joint, rms in record["rms"].items()
+        [joint, f"{1e3 * error:.1f}", "parts" if joint in record["parting"] else ""]
+        for joint, error in record["median_error"].items()
     ]
-    lines = [tabulate(rows, ["", f"error after {1e3 * WINDOW_S:.0f} ms, mrad", ""])]
+    lines = [tabulate(rows, ["", f"median error after {1e3 * WINDOW_S:.0f} ms, mrad", ""])]
     if record["parting"]:
         lines.append(
             f"The robot parts from the simulation at {some(record['parting'])}. Check those joints' "
-            "gains and zeros, or fit them: see docs/identify.md."
+            "gains and zeros, or fit them: see docs/identify.md. If it is most joints, check "
+            "the latency too."
         )
     else:
-        lines.append(f"Every joint stays within {1e3 * PARTS_AT:.0f} mrad of the simulation.")
+        lines.append(
+            f"Every joint is typically within {1e3 * PARTS_AT:.0f} mrad of the simulation."
+        )
     if record["out_of_range"]:
         rows = [
             [*(it[key] for key in ("input", "log", "training")), f"{it['share']:.0%}"]

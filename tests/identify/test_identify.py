@@ -252,9 +252,11 @@ def test_an_export_and_its_log_part_at_the_joint_that_differs(tmp_path, capsys):
     mujoco.mj_resetDataKeyframe(model, data, model.key("home").id)
     while data.time < 4:
         data.ctrl[:] = model.key("home").ctrl + 0.2 * np.sin(9 * data.time + 2.4 * np.arange(12))
-        rows.append([data.time, *data.ctrl, *data.qpos[7:]])
+        mujoco.mj_kinematics(model, data)
+        rows.append([data.time, *data.ctrl, *data.qpos[7:], *-data.xmat[1, 6:]])
         mujoco.mj_step(model, data, 2)
     header = ",".join(["time", *(name + end for end in ("_target", "_pos") for name in names)])
+    header += "".join(f",projected_gravity_{axis}" for axis in range(3))
     np.savetxt(tmp_path / "log.csv", rows, delimiter=",", header=header, comments="")
     identify(
         tmp_path / "out", f"identify.export={tmp_path}", f"identify.log={tmp_path / 'log.csv'}"
