@@ -29,7 +29,10 @@ def scripted_action(state: State) -> jax.Array:
     """
     robot, info = state.robot, state.robot.info
     kp, kd = robot.gains
-    lag_s = np.median(kd / kp).item() + state.scene.control_dt / 2
+    stated = np.isin(robot.joints, info.damped) * robot.model.dof_damping[robot.dof_ids]
+    lag_s = np.median((kd + stated) / kp).item() + state.scene.control_dt * (
+        0.5 + state.agent.latency
+    )
     cycles = gait_cycles(state) + lag_s / info.gait_period
     swing = jnp.sin(2 * jnp.pi * cycles) * ~resting(state)
     places = _places(state, cycles)

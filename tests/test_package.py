@@ -83,7 +83,7 @@ KNOWLEDGE = [
     (
         r"height_scan|torque_speed|joint_pos",
         'obs["joint_pos"]',
-        ["env", "export", "scene/motion/formats.py"],
+        ["env", "export", "identify/comparison.py", "scene/motion/formats.py"],
     ),
     (
         r"\.actuator_biasprm\[.*[12]\]",

@@ -292,7 +292,9 @@ class State(struct.PyTreeNode):
         if relief := self.scene.relief:
             level = relief.height(xy, self.base_pos[2] if below is None else below, jnp)
         else:
-            level = jnp.full(xy.shape[:-1], self.field("geom_pos")[floor, 2])
+            level = jnp.full(
+                xy.shape[:-1], self.fields.get("geom_pos", model.geom_pos)[floor, 2], xy.dtype
+            )
         if not len(geoms):
             return level
         tops = self._scenery_tops(xy)

@@ -137,6 +137,9 @@ class Graph:
                 return [
                     cut(params["start_indices"], params["limit_indices"], range(result.ndim), steps)
                 ]
+            case "pad" if not any(inner for *_, inner in params["padding_config"]):
+                pads = np.transpose(params["padding_config"])[:2].ravel()
+                return [node("Pad", first, constant(pads), inputs[1])]
             case "split":
                 ends = np.cumsum(params["sizes"])
                 return [

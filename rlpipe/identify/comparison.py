@@ -178,6 +178,10 @@ def summary(record: Record) -> str:
             "gains and zeros, or fit them: see docs/identify.md. If it is most joints, check "
             "the latency too."
         )
+        if "projected_gravity" in record["unchecked_inputs"]:
+            lines.append(
+                "Without the columns projected_gravity_*, this holds for a level base only."
+            )
     else:
         lines.append(
             f"Every joint is typically within {1e3 * PARTS_AT:.0f} mrad of the simulation."

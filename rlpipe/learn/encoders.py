@@ -10,6 +10,34 @@ import numpy as np
 from rlpipe.learn.networks import elu
 
 
+class Halving(nn.Module):
+    """`nn.Conv` with a stride of 2, as a matrix product of patches.
+
+    With XLA's own convolution, an update that is sharded over a CPU's cores hangs at times.
+    """
+
+    channels: int
+    kernel: int
+
+    @nn.compact
+    def __call__(self, maps: jax.Array) -> jax.Array:
+        size, (_, height, width, depth) = self.kernel, maps.shape
+        weights = self.param(
+            "kernel", nn.initializers.lecun_normal(), (size, size, depth, self.channels)
+        )
+        rows, columns = (2 * ((n - 1) // 2) + 1 for n in (height, width))  # that the patches span
+        spare = (max(span + size - 1 - n, 0) for span, n in ((rows, height), (columns, width)))
+        maps = jnp.pad(maps, [(0, 0), *((n // 2, n - n // 2) for n in spare), (0, 0)])
+        patches = [
+            jax.lax.slice(
+                maps, (0, y, x, 0), (len(maps), y + rows, x + columns, depth), (1, 2, 2, 1)
+            )
+            for y, x in np.ndindex(size, size)
+        ]
+        bias = self.param("bias", nn.initializers.zeros, (self.channels,))
+        return jnp.concatenate(patches, axis=-1) @ weights.reshape(-1, self.channels) + bias
+
+
 class Conv(nn.Module):
     """Convolutions of stride 2 and a dense layer: images (rows, height, width) -> (rows, features).
 
@@ -24,8 +52,8 @@ class Conv(nn.Module):
     @nn.compact
     def __call__(self, images: jax.Array) -> jax.Array:
         maps = 4 * images[..., None] - 2  # about unit variance
-        for channels, kernel in zip(self.channels, self.kernels, strict=True):
-            maps = elu(nn.Conv(channels, (kernel, kernel), strides=2)(maps))
+        for depth, (channels, kernel) in enumerate(zip(self.channels, self.kernels, strict=True)):
+            maps = elu(Halving(channels, kernel, name=f"Conv_{depth}")(maps))
         rows, height, width, channels = maps.shape
         if self.spatial_softmax:
             places = np.meshgrid(np.linspace(-1, 1, width), np.linspace(-1, 1, height))

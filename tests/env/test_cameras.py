@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import mujoco
 import numpy as np
 import pytest
-from support import config_of, env_of, plan_of, play, quick, real_robot
+from support import TESTS, config_of, env_of, plan_of, play, quick, real_robot
 
 from rlpipe.config.sections.cameras import Camera
 from rlpipe.env.task.filming import closeness
@@ -17,11 +17,8 @@ TERM = "+task.observations.actor.eye={_target_:rlpipe.env.observations.depth,cam
 # From under the nose, back at the legs.
 BACK = "mount:front,pos:[0.1,0,-0.03],rpy_deg:[0,35,170],fov_deg:90,resolution:[12,8]"
 STAIRS = ("terrain=stairs", "terrain.levels=2", "terrain.tile_m=3", "terrain.rise=[0.1,0.15]")
-LENS = """<mujoco><worldbody><camera name="above" pos="0.3 -3 1" xyaxes="1 0 0 0 0.3 1"
- sensorsize="0.004 0.003" focal="0.003 0.003" principal="0.0003 0" resolution="640 480"/>
-<geom type="plane" size="9 9 1"/><body name="pole" pos="0 0 0.5"><joint name="hinge" axis="0 1 0"/>
-<geom size="0.3 0.4" type="capsule"/></body></worldbody>
-<actuator><motor joint="hinge" ctrlrange="-1 1"/></actuator></mujoco>"""
+LENS = """<camera name="above" pos="0.3 -3 1.5" xyaxes="1 0 0 0 0.3 1" resolution="{}"
+ sensorsize="0.004 0.003" focal="0.003 0.003" principal="0.0003 0"/>"""
 
 
 def eye(*settings, place=BACK):
@@ -92,13 +89,15 @@ def test_a_camera_sees_each_worlds_own_object(engine):
 
 @pytest.mark.slow
 def test_a_camera_of_the_file_keeps_its_place_and_lens(tmp_path):
-    (tmp_path / "pole.xml").write_text(LENS)
-    task = ["task=custom", "robot=custom", f"robot.path={tmp_path / 'pole.xml'}"]
-    task += ["+task.rewards.alive={_target_:rlpipe.env.rewards.alive,weight:1}"]
+    pole = (TESTS.parent / "tasks/models/cartpole.xml").read_text()
+    (tmp_path / "pole.xml").write_text(
+        pole.replace("<worldbody>", "<worldbody>" + LENS.format("640 480"))
+    )
+    task = ["task=cartpole", "robot=custom", f"robot.path={tmp_path / 'pole.xml'}"]
+    task += ["task.control_dt=0.02", "robot.control=direct"]
     task += eye("range_m:[0,9]", "resolution:[16,12]", place="camera:above")
     plain = assert_like_plain_mujoco(tuple(task), tmp_path)
-    original = LENS.replace("640 480", "16 12").replace("<camera", "<body><camera")
-    original = original.replace('<geom type="plane"', '</body><geom type="plane"')
+    original = pole.replace("<worldbody>", f"<worldbody><body>{LENS.format('16 12')}</body>")
     sensor = '<sensor><rangefinder camera="above" data="depth"/></sensor></mujoco>'
     data = mujoco.MjData(
         model := mujoco.MjModel.from_xml_string(original.replace("</mujoco>", sensor))

@@ -124,7 +124,7 @@ def test_the_gaits_tests_have_level_ground_and_standing_still_crosses_no_tile():
     assert "on level ground" in tests["walk"]["summary"] and tests["walk"]["falls"] == 0
     assert tests["terrain"]["curves"]["success"] == {kind: [0, 0] for kind in kinds}
     assert tests["stairs"]["up"] == tests["stairs"]["down"] == 0
-    assert "stairs_up" in record["verdict"]["problems"][-1]["finding"]
+    assert "stairs_up" in str(record_of(*stairs, terrain=6)["verdict"]["problems"])
 
 
 @pytest.mark.slow

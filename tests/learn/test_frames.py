@@ -2,14 +2,18 @@
 
 import json
 
+import flax.linen as nn
 import jax
 import numpy as np
+import onnxruntime
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import TINY, assert_same_run, cli, quick, rows_of, steps, trainer_of
+from support import TINY, assert_same_run, cli, incidents_of, quick, rows_of, steps, trainer_of
 
 from rlpipe.env.protocol import Image
+from rlpipe.export.to_onnx import to_onnx
+from rlpipe.learn.encoders import Halving
 from rlpipe.learn.frames import Frames, Reel
 from rlpipe.training.programs import seed_key
 
@@ -38,6 +42,21 @@ def test_whenever_episodes_end_each_step_gets_its_image_back(clock, resets):
     frames = kept(np.float32(images))
     assert len(frames.images) == 4
     np.testing.assert_array_equal(frames.by_step(frames.images), images)
+
+
+@pytest.mark.parametrize(("height", "width", "kernel"), [(16, 24, 4), (7, 6, 3), (5, 4, 1)])
+def test_the_encoders_convolution_is_flaxs_and_both_export(height, width, kernel):
+    maps = np.random.default_rng(0).normal(size=(1, height, width, 2)).astype(np.float32)
+    layers = nn.Conv(3, (kernel, kernel), strides=2), Halving(3, kernel)
+    weights = quick(layers[0].init)(jax.random.key(0), maps)
+
+    def both(flat):
+        return [layer.apply(weights, flat.reshape(maps.shape)) for layer in layers]
+
+    graph = to_onnx(both, {"maps": maps.size}, ["theirs", "ours"]).SerializeToString()
+    exported = onnxruntime.InferenceSession(graph).run(None, {"maps": maps.reshape(1, -1)})
+    theirs, ours = quick(both)(maps)
+    np.testing.assert_allclose([ours, *exported], [theirs] * 3, atol=1e-5)
 
 
 @pytest.mark.slow
@@ -69,6 +88,7 @@ def test_a_run_with_a_camera_resumes_exactly_and_is_a_parent(tmp_path):
     cli(*command, steps(1), "exp_dir=parts", cwd=tmp_path)
     assert "Resuming" in cli(*command, steps(4), "exp_dir=parts", cwd=tmp_path)
     assert_same_run(tmp_path / "whole", tmp_path / "parts")
+    assert not incidents_of(tmp_path / "whole")
     assert json.loads((tmp_path / "whole/export/policy.json").read_bytes())["inputs"]["eye"] == 48
     blind = "task.observations.actor.eye=null"
     cli("init_from=whole", blind, steps(1), "exp_dir=blind", cwd=tmp_path)

@@ -119,7 +119,7 @@ def test_each_property_of_one_leg_counts(kind, name, field, column, factor, reas
     robot = open_scene(*plan_of("robot=quadruped", "robot.kp=model")[::-1]).robots[0]
     model = copy.copy(robot.model)
     getattr(getattr(model, kind)(name), field)[column] *= factor
-    found = asymmetry(Robot(model, robot.info), own_ground=True)
+    found = asymmetry(Robot(model, robot.info))
     assert found is None if reason is None else reason in found
 
 

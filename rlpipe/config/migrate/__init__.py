@@ -139,6 +139,7 @@ RETUNED: dict[int, dict[str, list[Any]]] = {
         "rlpipe.tasks.lift.goal_in_air:height": [[0.05, 0.3]],
         "robot.self_collisions": [False, True],
         "task.collisions": ["floor", "all"],
+        "task.withheld": [["base_lin_vel", "height_scan"]],
     }
 }
 # The keys and sections that format 3 rewrote, whatever their values were: for every run, for
@@ -211,6 +212,7 @@ def first_defaults(values: Values, first_format: int) -> Values:
     rewritten = list(REWRITTEN)
     rewritten += OF_WALKING if _section(values, "recipe").get("name") else ()
     rewritten += OF_PRESETS if _section(values, "robot").get("name") in PRESETS else ()
+    rewritten += ["task.events"] if _section(values, "terrain").get("tiles") else []
     defaults += [(key, None) for key in rewritten if first_format < 3]
     return {
         dotted: section[name]
