@@ -35,6 +35,13 @@ def inherit(frozen: Config, overrides: list[str]) -> tuple[dict[str, Any], list[
     else:
         del values["launcher"]
 
+    kind = frozen.terrain.kind  # to name a run's own terrain again does not renew its defaults
+    if (
+        frozen.terrain.is_uneven
+        and "init_from" not in typed
+        and (CONF / f"terrain/{kind}.yaml").exists()
+    ):
+        overrides = [line for line in overrides if line != f"terrain={kind}"]
     if "network" in typed:  # another class has other arguments
         values["network"] |= {"actor": {}, "critic": {}}
     if "algorithm" in typed:

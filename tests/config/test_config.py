@@ -150,3 +150,12 @@ def test_sizes_for_outweighs_the_sizes_of_a_run_that_a_command_starts_from():
     assert sized(inherit_sizes(config_of("sizes_for=gpu"), run)).worlds == 4096
     tried = sized(config_of("device=cpu", "sizes_for=gpu", "num_envs=2048"))
     assert not differences(tried, sized(inherit_sizes(config_of("device=cpu"), tried)))
+
+
+def test_a_runs_own_terrain_keeps_its_stored_values_unless_a_new_run_starts_from_it():
+    frozen = config_of("terrain=rough", "terrain.solid=false")
+    assert compose(["terrain=rough"], frozen=frozen).terrain == frozen.terrain
+    assert compose(["terrain=rough", "init_from=it"], frozen=frozen).terrain.solid
+    on_stairs = config_of("terrain=stairs")
+    velocity = compose(["terrain=flat"], frozen=on_stairs).task.commands["velocity"]
+    assert velocity == config_of().task.commands["velocity"]

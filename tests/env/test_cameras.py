@@ -97,7 +97,8 @@ def test_a_camera_of_the_file_keeps_its_place_and_lens(tmp_path):
     task += ["task.control_dt=0.02", "robot.control=direct"]
     task += eye("range_m:[0,9]", "resolution:[16,12]", place="camera:above")
     plain = assert_like_plain_mujoco(tuple(task), tmp_path)
-    original = pole.replace("<worldbody>", f"<worldbody><body>{LENS.format('16 12')}</body>")
+    floor = '<geom type="plane" size="0 0 1"/>'  # as rlpipe adds one
+    original = pole.replace("<worldbody>", f"<worldbody>{floor}<body>{LENS.format('16 12')}</body>")
     sensor = '<sensor><rangefinder camera="above" data="depth"/></sensor></mujoco>'
     data = mujoco.MjData(
         model := mujoco.MjModel.from_xml_string(original.replace("</mujoco>", sensor))
