@@ -60,6 +60,8 @@ play:
 compare:
   metric: auto         # any key of metrics.jsonl; auto is eval/return, or task.scores if rewards differ
   direction: auto      # maximize or minimize; auto is that in task.scores, or else maximize
+  curves: []           # the metrics to plot; empty is the ranking, the return and the task's metrics
+  against: steps       # or time
 
 ui:
   port: 5000

@@ -95,8 +95,11 @@ def make_env(*overrides: str) -> "CompiledEnv":
     return CompiledEnv(env, plan.config)
 
 
-def make_gym(*overrides: str) -> "GymEnv":
-    """Like `make_env`, as a `gymnasium.vector.VectorEnv` of the actor's observation group."""
+def make_gym(*overrides: str, autoreset_mode: Any = "SameStep") -> "GymEnv":
+    """Like `make_env`, as a `gymnasium.vector.VectorEnv` of the actor's observation group.
+
+    `autoreset_mode` is Gymnasium's `AutoresetMode.SAME_STEP` or `.NEXT_STEP`, or its value.
+    """
     try:
         from rlpipe.env.adapters.gym import GymEnv
     except ImportError as error:
@@ -106,7 +109,8 @@ def make_gym(*overrides: str) -> "GymEnv":
     env = make_env(*overrides)
     config, group = env.config, env.config.network.actor_group
     require_group(env.spec, group, "network.actor_group")
-    return GymEnv(env, group, env.obs_sizes[group], config.task.action_clip, config.seed)
+    size, clip = env.obs_sizes[group], config.task.action_clip
+    return GymEnv(env, group, size, clip, config.seed, autoreset_mode)
 
 
 def train(*overrides: str) -> Run:

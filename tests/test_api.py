@@ -71,6 +71,24 @@ def test_gymnasium_counts_the_same_episodes():
     assert not np.array_equal(infos["final_obs"][0], obs[0]) and reward.shape == (3,)
 
 
+def test_gymnasiums_observation_wrappers_take_the_next_step_mode():
+    gymnasium = pytest.importorskip("gymnasium")
+    same, later = rlpipe.make_gym(*SHORT), rlpipe.make_gym(*SHORT, autoreset_mode="NextStep")
+    later = gymnasium.wrappers.vector.TransformObservation(later, lambda obs: 2 * obs)
+    same.reset(seed=5), later.reset(seed=5)
+    push = np.ones((3, 1), np.float32)
+    for _ in range(2):
+        for _ in range(3):
+            (first, paid, *_, infos), (obs, reward, _, truncated, _) = (
+                same.step(push),
+                later.step(push),
+            )
+            np.testing.assert_array_equal(reward, paid)
+        assert truncated.all() and np.array_equal(obs, 2 * np.stack(infos["final_obs"]))
+        obs, reward, terminated, truncated, _ = later.step(-push)
+        assert np.array_equal(obs, 2 * first) and not np.any([reward, terminated, truncated])
+
+
 @pytest.mark.slow
 def test_a_trained_policy_acts_like_its_export(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

@@ -3,6 +3,7 @@
 import csv
 import io
 import logging
+import re
 import shutil
 import tempfile
 from pathlib import Path
@@ -12,6 +13,7 @@ from tabulate import tabulate
 
 from rlpipe.cli.selection import readable_runs
 from rlpipe.config.compose import compose
+from rlpipe.config.schema import Compare
 from rlpipe.config.scores import AUTO
 from rlpipe.errors import UserError, suggest
 from rlpipe.prepare.request import Request
@@ -32,50 +34,54 @@ NARROWEST = 120  # columns that the table may take, however narrow the terminal
 
 
 def run(request: Request) -> int:
-    """Print the ranking, and write compare.csv and compare.png."""
+    """Print the ranking, and write it as tables and figures."""
     place, folders = readable_runs(request)
-    curves = _read_runs(folders)
-    asked, runs = compose(request.trials[0], request.sources).compare, list(curves)
+    asked = compose(request.trials[0], request.sources).compare
+    runs = list(curves := _read_runs(folders, asked))
     _require_metric(asked.metric, runs)
+    for key in (key for key in asked.curves if not any(key in own for own in curves.values())):
+        known = {name for run in runs for row in run.rows() for name in row}
+        raise UserError(f"compare.curves: no run has logged {key}. {suggest(key, known)}")
     if asked.metric == asked.direction == AUTO:
         ranking, study = rank_folder(runs, Study.at(place))
     else:
         ranking, study = rank(runs, asked.metric, asked.direction), None
-    keys = headline_keys(curves.values())
+    keys = list(dict.fromkeys([*headline_keys(curves.values()), *asked.curves]))
     for repeat, counted in ranking.repeats.items():
         cause = f"it has the config and the seed of {counted.folder.path}"
         log.warning(f"Leaving out {repeat.folder.path}: {cause}.")
     tested = list(dict.fromkeys(key for run in runs for key in run.scores if key.startswith(TESTS)))
     shown = list(dict.fromkeys([ranking.metric, SCORE, *tested[:1], *keys]))
     results = [_results(group, keys, [*shown, *tested], curves) for group in ranking.groups]
-    table, plot = _write(
-        place,
-        {"compare.csv": _csv(ranking, results), "compare.png": draw(ranking, keys, curves)},
-    )
-    files = f"Table: {table}\nCurves: {plot}"
+    contents = {"csv": _csv(ranking, results), **_typeset(ranking, results, shown)}
+    contents |= draw(ranking, keys, curves, asked)
+    table, _, _, plot, *_ = _write(place, {f"compare.{end}": it for end, it in contents.items()})
+    files = f"Table: {table}\nCurves: {plot}\nBeside them are the same as .md, .tex, .pdf and .svg."
     if study:
         tables, figure = analyze_study(study)
         (history,) = _write(study.path, {"study.png": figure})
         print(f"{tables}\n\nHistory and importance: {history}\n{files}")
         return 0
+    single = "" if all(group.runs[1:] for group in ranking.groups) else " One seed has none."
     columns = (
         "eval/* is each run's final or latest evaluation. The other columns are means\n"
-        f"over the last {LAST_SHARE:.0%} of training. All have 95% intervals over seeds.\n{files}"
+        f"over the last {LAST_SHARE:.0%} of training. All have 95% intervals over seeds.{single}"
+        f"\n{files}"
     )
     failures = [f"{run.name} {run.verdict}" for run in runs if run.verdict.startswith(FAILED)]
-    parts = _table(ranking, results, shown), "\n".join(failures), ranking.verdict
+    parts = _table(ranking, results, shown), "\n".join(failures), ranking.verdict, ranking.odds
     print(*filter(None, parts), f"{ranking.basis}\n{columns}", sep="\n\n")
     return 0
 
 
-def _read_runs(folders: list[RunFolder]) -> dict[RunReport, Curves]:
+def _read_runs(folders: list[RunFolder], asked: Compare) -> dict[RunReport, Curves]:
     """The runs that have results, with their learning curves. The others get a warning."""
     curves = {}
     for folder in folders:
         try:
             report = RunReport(folder)
             if report.step is not None:
-                curves[report] = read_curves(report)
+                curves[report] = read_curves(report, asked.curves, asked.against)
             else:
                 log.warning(f"Leaving out {folder.path}: it has logged no iteration.")
         except (UserError, OSError) as error:
@@ -118,6 +124,22 @@ def _table(ranking: Ranking, results: list[Results], keys: list[str]) -> str:
         if len(text.splitlines()[1]) <= width:
             break
     return f"{text}\nOnly in compare.csv: {', '.join(keys[shown:])}" if keys[shown:] else text
+
+
+def _typeset(ranking: Ranking, results: list[Results], keys: list[str]) -> dict[str, bytes]:
+    """The table in Markdown and in LaTeX, with each label as plain text."""
+    rows = [["config", "seeds", *keys]]
+    for group, result in zip(ranking.groups, results, strict=True):
+        numbers = [with_interval(*result[key]) for key in keys]
+        rows.append([" ".join(group.label.split()), str(len(group.runs)), *numbers])
+    head, *body = [[re.sub(r"([\\`*_\[\]<>|&$~])", r"\\\1", cell) for cell in row] for row in rows]
+    markdown = tabulate(body, head, "pipe", disable_numparse=True)
+    latex = tabulate(rows[1:], rows[0], "latex_booktabs", disable_numparse=True)
+    latex = latex.replace("±", r"$\pm$").replace(" [", " {}[")  # after \\, [ would begin a length
+    return {
+        "md": f"{markdown}\n".encode(errors="replace"),
+        "tex": f"{latex}\n".encode(errors="replace"),
+    }
 
 
 def _csv(ranking: Ranking, results: list[Results]) -> bytes:

@@ -107,10 +107,12 @@ class Play(Section):
 
 
 class Compare(Section):
-    """The metric by which `rlpipe compare` and a sweep's MLflow parent run rank runs."""
+    """How `rlpipe compare` and a sweep's MLflow parent run rank runs, and the former's curves."""
 
     metric: str
     direction: Literal["auto", "maximize", "minimize"]
+    curves: Annotated[tuple[str, ...], Field(max_length=24), Listed]
+    against: Literal["steps", "time"]
 
 
 class Ui(Section):

@@ -179,9 +179,7 @@ def summary(record: Record) -> str:
             "the latency too."
         )
         if "projected_gravity" in record["unchecked_inputs"]:
-            lines.append(
-                "Without the columns projected_gravity_*, this holds for a level base only."
-            )
+            lines.append("Without the columns projected_gravity_*, this needs a level base.")
     else:
         lines.append(
             f"Every joint is typically within {1e3 * PARTS_AT:.0f} mrad of the simulation."

@@ -56,7 +56,7 @@ def _not_following(log: Log) -> str | None:
         what = "positions" if (log.targets.std(axis=0) > STILL).any() else "targets"
         return (
             f"its {what} do not move, so it tells nothing of the motors. Record the robot, with "
-            "its motors on, while it follows the targets that `rlpipe identify` writes without a log."
+            "its motors on, while it follows the chirp that `rlpipe identify` writes."
         )
     if np.array_equal(log.targets, log.positions):
         return "its positions are a copy of its targets. Record the encoders' readings."

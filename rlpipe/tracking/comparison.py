@@ -1,25 +1,32 @@
 """The figure of `rlpipe compare`: a ranking, and the learning curves of the best configs."""
 
 import io
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from rlpipe.config.schema import Compare
+from rlpipe.runs.metrics import Row
+from rlpipe.tracking.bootstrap import mean_interval
 from rlpipe.tracking.plots import headline_keys, moving_average, panels, plain, series
-from rlpipe.tracking.ranking import Ranking, mean_and_interval
-from rlpipe.tracking.report import RunReport, final_mean
+from rlpipe.tracking.ranking import Ranking
+from rlpipe.tracking.report import TIME, RunReport, final_mean
 
 POINTS = 200
 # matplotlib's ten colours without its grey, which is for the configs beyond them.
 COLOURS = [f"C{index}" for index in range(10) if index != 7]
 GREY = "0.78"
 LONGEST_LABEL = 90
+FORMATS = ("png", "pdf", "svg")
+LABELS = {"steps": "environment steps", "time": "wall time (min)"}
+PAUSE_S = 120  # a longer wait between two iterations is taken for an interruption
 
 
 class Curve(NamedTuple):
     """One metric of one run: a smoothed, downsampled curve, and its `final_mean`."""
 
-    steps: np.ndarray
+    x: np.ndarray  # in steps, or in minutes
     values: np.ndarray
     final: float
 
@@ -27,28 +34,48 @@ class Curve(NamedTuple):
 Curves = dict[str, Curve]
 
 
-def read_curves(run: RunReport) -> Curves:
-    """Read the learning curve of each of a run's headline metrics."""
+def read_curves(run: RunReport, more: Sequence[str] = (), against: str = "steps") -> Curves:
+    """Read the learning curves of a run's headline metrics and `more`, `against` steps or time."""
     rows = list(run.rows())
-    curves = {key: series(rows, key) for key in headline_keys(rows)}
+    if against == "time":
+        rows = _by_minutes([row for row in rows if TIME in row])
+    curves = {key: series(rows, key) for key in (*headline_keys(rows), *more)}
     return {key: _curve(*np.array(points, float)) for key, points in curves.items() if points[0]}
 
 
-def draw(ranking: Ranking, keys: list[str], curves: dict[RunReport, Curves]) -> bytes:
-    """Draw the ranking and the curves as a PNG. Only the best groups get a colour and a label."""
+def _by_minutes(rows: list[Row]) -> list[Row]:
+    """The rows with the minutes since the first in place of their step, without pauses."""
+    spans = np.diff([row[TIME] for row in rows])
+    usual = np.median(spans) if len(spans) else 0
+    spans = np.where((spans < 0) | (spans > max(PAUSE_S, 20 * usual)), usual, spans)
+    minutes = np.append(0, np.cumsum(spans)) / 60
+    return [row | {"step": minute} for row, minute in zip(rows, minutes, strict=False)]
+
+
+def draw(
+    ranking: Ranking, keys: list[str], curves: dict[RunReport, Curves], config: Compare
+) -> dict[str, bytes]:
+    """Draw the figure, by format. Only the best groups get a colour and a label.
+
+    It has the ranking and the curves of `keys`, or else only those of `config.curves`.
+    """
+    from matplotlib import rc_context
     from matplotlib.lines import Line2D
 
+    keys, ranked = (list(config.curves), []) if config.curves else (keys, [ranking.metric])
     groups = ranking.groups
-    figure, (first, *axes) = panels([ranking.metric, *keys], "environment steps")
+    figure, axes = panels([*ranked, *keys], LABELS[config.against])
     colours = COLOURS[: len(groups)] + [GREY] * (len(groups) - len(COLOURS))
     with np.errstate(all="ignore"):
-        _draw_ranking(first, ranking, colours)
+        if ranked:
+            _draw_ranking(axes.pop(0), ranking, colours)
         for axis, key in zip(axes, keys, strict=True):
             for group, colour in reversed(list(zip(groups, colours, strict=True))):  # best on top
                 seeds = [curves[run][key] for run in group.runs if key in curves[run]]
                 banded = len(groups) <= len(COLOURS) or group is groups[0]
                 _draw_mean(axis, seeds, colour, banded)
     names = [f"{place}. {group.short_label}" for place, group in enumerate(groups, 1)]
+    names = [n + ("" if g.runs[1:] else " (one seed)") for n, g in zip(names, groups, strict=True)]
     if len(groups) > len(COLOURS):
         names[len(COLOURS) :] = [f"the other {len(groups) - len(COLOURS)}"]
     names = [name if len(name) <= LONGEST_LABEL else f"{name[:LONGEST_LABEL]}…" for name in names]
@@ -59,9 +86,12 @@ def draw(ranking: Ranking, keys: list[str], curves: dict[RunReport, Curves]) -> 
     figure.legend(
         handles, map(plain, names), loc="outside lower center", ncols=columns, fontsize=9
     ).set_frame_on(False)
-    picture = io.BytesIO()
-    figure.savefig(picture, format="png", dpi=100)
-    return picture.getvalue()
+    pictures = {suffix: io.BytesIO() for suffix in FORMATS}
+    with rc_context({"pdf.fonttype": 42}):  # publishers refuse matplotlib's Type 3 fonts
+        for suffix, picture in pictures.items():
+            figure.savefig(picture, format=suffix, dpi=100)
+            figure.set_layout_engine("none")  # laying it out takes longer than drawing it
+    return {suffix: picture.getvalue() for suffix, picture in pictures.items()}
 
 
 def _curve(steps: np.ndarray, values: np.ndarray) -> Curve:
@@ -83,12 +113,11 @@ def _draw_ranking(axis: Any, ranking: Ranking, colours: list[str]) -> None:
 
 
 def _draw_mean(axis: Any, seeds: list[Curve], colour: str, banded: bool) -> None:
-    """Plot the mean over seeds where all have data, and with `banded` its 95% interval."""
+    """Plot the mean over seeds where all have data, and with `banded` its bootstrap interval."""
     if not seeds:
         return
-    first, last = max(seed.steps[0] for seed in seeds), min(seed.steps[-1] for seed in seeds)
-    grid = np.linspace(first, last, POINTS)
-    mean, half = mean_and_interval(np.array([np.interp(grid, s.steps, s.values) for s in seeds]))
-    axis.plot(grid, mean, color=colour, lw=0.6 if colour == GREY else 1.5)
-    if banded:
-        axis.fill_between(grid, mean - half, mean + half, color=colour, alpha=0.15, lw=0)
+    grid = np.linspace(max(seed.x[0] for seed in seeds), min(seed.x[-1] for seed in seeds), POINTS)
+    values = np.array([np.interp(grid, seed.x, seed.values) for seed in seeds])
+    axis.plot(grid, values.mean(axis=0), color=colour, lw=0.6 if colour == GREY else 1.5)
+    if banded and len(seeds) > 1:
+        axis.fill_between(grid, *mean_interval(values), color=colour, alpha=0.15, lw=0)

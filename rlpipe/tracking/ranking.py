@@ -16,6 +16,7 @@ from rlpipe.config.changes import (
 )
 from rlpipe.config.scores import AUTO, RETURN, Score, choose_score, defining_values, unequal_parts
 from rlpipe.runs.study import Study
+from rlpipe.tracking.bootstrap import improvement
 from rlpipe.tracking.report import RunReport
 
 LONGEST_LABEL = 40
@@ -107,14 +108,32 @@ class Ranking:
             return "No winner: with one seed, a lead cannot be told from noise. Add seed=0,1,2."
         return "No winner: the lead is within the noise between seeds. More seeds may tell."
 
+    @property
+    def odds(self) -> str:
+        """For two groups, a sentence on the probability that the first is better."""
+        results = (
+            [self.score.sign * np.array(g.results(self.metric)) for g in self.groups]
+            if self.score
+            else []
+        )
+        if len(results) != 2 or not all(map(len, results)) or self.unequal(self.metric):
+            return ""
+        if min(map(len, results)) < 2:
+            return "With one seed there is no interval, and no probability that one is better."
+        share, low, high = improvement(*results)
+        return (
+            f"A run of {self.groups[0].short_label} beats one of {self.groups[1].short_label} with "
+            f"a probability of {share:.2f} (95% bootstrap interval: {low:.2f} to {high:.2f})."
+        )
+
 
 def rank(runs: Sequence[RunReport], metric: str = AUTO, direction: str = AUTO) -> Ranking:
     """Group runs by config and sort the groups. `auto` defers to the runs' `compare` section."""
     groups, repeats = _grouped(runs)
     _label(groups)
-    named = {run.launch.compare for run in runs if run.launch.compare.metric != AUTO}
-    if len(named) == 1 and metric in (AUTO, (own := named.pop()).metric):
-        metric, direction = own.metric, own.direction if direction == AUTO else direction
+    named = {(it.metric, it.direction) for run in runs if (it := run.launch.compare).metric != AUTO}
+    if len(named) == 1 and metric in (AUTO, (own := named.pop())[0]):
+        metric, direction = own[0], own[1] if direction == AUTO else direction
     definitions = _definitions(groups)
     configs = [group.runs[0].launch for group in groups]
     if score := choose_score(metric, direction, configs, definitions) if groups else None:

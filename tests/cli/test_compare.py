@@ -3,6 +3,7 @@ import re
 import subprocess
 from pathlib import Path
 
+import numpy as np
 import pytest
 from PIL import Image
 from tracked_runs import add_rows, command, finished_run, finished_sweep, new_run, read_only
@@ -10,6 +11,8 @@ from tracked_runs import add_rows, command, finished_run, finished_sweep, new_ru
 from rlpipe.config.changes import brief_label, telling_keys
 from rlpipe.prepare.trials import Trial
 from rlpipe.search.sweep_runner import _name_trials
+from rlpipe.tracking.bootstrap import mean_interval
+from rlpipe.tracking.comparison import read_curves
 from rlpipe.tracking.report import RunReport
 
 pytestmark = pytest.mark.xdist_group("trackers")
@@ -37,6 +40,45 @@ def test_configs_are_ranked_by_their_mean_final_evaluation(tmp_path):
         ["2", "ppo.lr=0.1", "2", "2", "5.0", "-1.0"],
         ["3", "ppo.lr=0.05", "1", "0", "", "1.0"],
     ]
+
+
+def test_a_paper_gets_tables_figures_and_the_odds(tmp_path):
+    ours, theirs = [2.0, 6.0, 8.0], [1.0, 2.0, 7.0]
+    scores = {(lr, s): v for lr, own in ((0.1, ours), (0.2, theirs)) for s, v in enumerate(own)}
+    finished_sweep(tmp_path, scores)
+    said = command(
+        "compare", f"exp_dir={tmp_path}", "compare.curves=perf/steps_per_s", "compare.against=time"
+    )
+    assert f"ppo.lr=0.1 beats one of ppo.lr=0.2 with a probability of {6.5 / 9:.2f}" in said
+    assert (tmp_path / "compare.pdf").read_bytes().startswith(b"%PDF")
+    assert "wall time (min)" in (svg := (tmp_path / "compare.svg").read_text())
+    assert "perf/steps_per_s" in svg and "episode/return" not in svg
+    assert r"5.333 $\pm$ 7.6" in (latex := (tmp_path / "compare.tex").read_text())
+    assert (
+        r"perf/steps\_per\_s" in latex and "| 5.333 ± 7.6" in (tmp_path / "compare.md").read_text()
+    )
+
+
+def test_one_seed_has_no_interval_and_a_label_stays_text(tmp_path):
+    for name, path in (("a", "a|b_$1%.xml"), ("b", "c.xml")):
+        finished_run(tmp_path / name, {"robot.keyframe": path})
+    assert "One seed has none" in command("compare", f"exp_dir={tmp_path}")
+    assert r"a\|b\_\$1%" in (tmp_path / "compare.md").read_text()
+    assert r"b\_\$1\%" in (tmp_path / "compare.tex").read_text()
+    assert "(one seed)" in (tmp_path / "compare.svg").read_text()
+
+
+def test_wall_time_leaves_out_the_wait_between_two_starts(tmp_path):
+    add_rows(folder := new_run(tmp_path / "run"), 1, 3)
+    add_rows(folder, 1000, 1003)
+    curve = read_curves(RunReport(folder), against="time")["episode/return"]
+    np.testing.assert_allclose(60 * curve.x, 10 * np.arange(7))
+
+
+def test_the_bootstrap_interval_of_many_seeds_is_the_normal_one():
+    seeds = np.random.default_rng(0).normal(size=(100, 3))
+    low, high = mean_interval(seeds)
+    np.testing.assert_allclose((high - low) / 2, 1.96 * seeds.std(axis=0) / 10, rtol=0.08)
 
 
 @pytest.mark.slow

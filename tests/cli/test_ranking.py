@@ -73,7 +73,9 @@ def test_the_metric_and_its_direction_can_be_named(tmp_path):
     assert by_return.winner is None and f"depends on {WEIGHT}" in by_return.verdict
     with pytest.raises(UserError, match="Did you mean eval/balanced"):
         compared(tmp_path, "compare.metric=eval/balance")
-    own = weights_sweep(tmp_path / "own", {"compare": {"metric": "x/y", "direction": "minimize"}})
+    own = weights_sweep(
+        tmp_path / "own", {"compare.metric": "x/y", "compare.direction": "minimize"}
+    )
     assert ranked(own).score == ("x/y", "minimize")
 
 

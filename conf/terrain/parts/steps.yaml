@@ -5,8 +5,8 @@ defaults:
   - _self_
 
 sizes:
-  cpu: {total_steps: 6_000_000}
-  gpu: {total_steps: 32_000_000}
+  cpu: {total_steps: 12_000_000}
+  gpu: {total_steps: 60_000_000}
 
 task:
   commands:

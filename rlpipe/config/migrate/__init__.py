@@ -82,7 +82,7 @@ ADDED: dict[int, Values] = {
     },
     3: {
         "sizes_for": None,
-        "compare": {"metric": "auto", "direction": "auto"},
+        "compare": {"metric": "auto", "direction": "auto", "curves": [], "against": "steps"},
         "export": {"motors": None},
         "physics.deterministic": False,
         "robot.damping": None,
