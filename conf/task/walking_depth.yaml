@@ -7,8 +7,21 @@ defaults:
 
 recipe:
   cases:  # as cases, these also hold on a terrain
-    cpu: {sizes.cpu.total_steps: 5_000_000, sizes.cpu.rollout_steps: 40}
+    cpu: {sizes.cpu.total_steps: 7_000_000, sizes.cpu.rollout_steps: 40}
     gpu: {sizes.gpu.total_steps: 20_000_000, sizes.gpu.rollout_steps: 40, sizes.gpu.num_envs: 1024}
+    # A student fails more often than its teacher, so the curriculum would keep it from high steps:
+    # it is not tripped, and later leaves the low levels. PPO's share teaches it to free a hind foot.
+    distill: {task.events.stumble: null}
+    distill+cpu:
+      schedules:
+        task.events.terrain.levels: {steps: [2.0e+6, 3.0e+6], values: [[0, 1], [0.35, 1]]}
+        algorithm.surrogate: {steps: [3.0e+6, 4.0e+6], values: [0, 0.1]}
+        algorithm.lr: {steps: [3.0e+6, 4.0e+6, 7.0e+6], values: [1.0e-3, 5.0e-4, 1.0e-4]}
+    distill+gpu:
+      schedules:
+        task.events.terrain.levels: {steps: [6.0e+6, 9.0e+6], values: [[0, 1], [0.35, 1]]}
+        algorithm.surrogate: {steps: [9.0e+6, 1.2e+7], values: [0, 0.1]}
+        algorithm.lr: {steps: [9.0e+6, 1.2e+7, 2.0e+7], values: [1.0e-3, 5.0e-4, 1.0e-4]}
 ppo:
   minibatches: 8
 

@@ -43,11 +43,11 @@ def open_export(path: str) -> tuple[Record, mujoco.MjModel]:
 def compare(info: Record, model: mujoco.MjModel, logs: Sequence[Log], plot: Path) -> Record:
     """The contents of comparison.json. It also plots each joint's error over time."""
     errors: dict[str, list[np.ndarray]] = {}
-    start = 0.0
+    start, (least, most) = 0.0, info.get("latency", (0, 0))
     for log in logs:
         trials = [  # with each of some latencies that the policy has trained with
             np.vstack([_errors(info, model, log.rows(rows), latency) for rows in log.stretches()])
-            for latency in np.unique(np.linspace(*info.get("latency", (0, 0)), num=5))
+            for latency in np.unique(np.linspace(least, most, 5))
         ]
         if not len(trials[0]):
             raise UserError(f"identify.log: {log.name}: too little is left between its gaps.")
@@ -174,9 +174,9 @@ def summary(record: Record) -> str:
     lines = [tabulate(rows, ["", f"median error after {1e3 * WINDOW_S:.0f} ms, mrad", ""])]
     if record["parting"]:
         lines.append(
-            f"The robot parts from the simulation at {some(record['parting'])}. Check those joints' "
-            "gains and zeros, or fit them: see docs/identify.md. If it is most joints, check "
-            "the latency too."
+            f"The robot parts from the simulation at {some(record['parting'])}. Check those "
+            "joints' gains and zeros, or fit them: see docs/identify.md. If it is most joints, "
+            "check the latency too."
         )
         if "projected_gravity" in record["unchecked_inputs"]:
             lines.append("Without the columns projected_gravity_*, this needs a level base.")
