@@ -65,6 +65,10 @@ BIPEDS = {
     "g1_12dof": custom("g1_12dof/g1_12dof_novis.urdf", PUBLIC),
     "cassie": custom("cassie_urdf/cassie.urdf", PUBLIC),
 }
+STUDENT = [
+    *("task=walking_depth", "robot=go1", "terrain=stairs", "seed=11"),
+    *("algorithm=distill", f"algorithm.teacher={OUTPUT / 'stairs'}"),
+]
 RUNS = {
     **{
         f"{name}-{s}": [*robot, f"seed={s}"] for s in (23, 24) for name, robot in QUADRUPEDS.items()
@@ -90,16 +94,14 @@ RUNS = {
         "key:task.commands.velocity.vx,start:[-1,1],end:[-1.6,1.6],"
         "metric:task/velocity_error,below:0.25,rate:0.04}",
     ],
-    "rough": ["task=walking", "terrain=rough", "seed=23"],
     "go1-blind": ["task=walking_blind", "robot=go1", "seed=23"],
-    "teacher": ["task=walking", "robot=go1", "terrain=rough", "realism=hardware"],
-    "student": [
-        *("task=walking_blind", "robot=go1", "terrain=rough", "total_steps=8e5"),
-        *("algorithm=distill", f"algorithm.teacher={OUTPUT / 'teacher'}"),
-    ],
-    "student-ppo": [
-        f"init_from={OUTPUT / 'student'}",
-        *("algorithm=ppo", "ppo.gamma=0.98", "ppo.gae_lambda=0.925", "total_steps=7e6"),
+    "stairs": ["robot=go1", "terrain=stairs", "seed=11"],
+    "stairs-depth": STUDENT,
+    "stairs-blind": [*STUDENT, "task.cameras.depth=null", "task.observations.actor.depth=null"],
+    "lifter": ["task=lift", "seed=10"],
+    "lift-depth": [
+        *("task=lift_depth", "seed=10"),
+        *("algorithm=distill", f"algorithm.teacher={OUTPUT / 'lifter'}"),
     ],
     "reach-arm": ["task=reach"],
     "reach-ur5e": ["task=reach", *custom("ur5e_gripper/ur5e_gripper.xml")],
@@ -138,14 +140,14 @@ RUNS = {
         for name, n in (("CartpoleBalance", "5e6"), ("ReacherEasy", "1e7"))
     },
 }
-SLOWER = ["task.commands.velocity={vx:[-0.7,0.7],vy:[-0.35,0.35],yaw:[-0.7,0.7]}"]
-ON_ROUGH = ["terrain=rough", "eval.episodes=128"]
+RISES = ["task.tests.stairs.rises=[0.05,0.08,0.11,0.14,0.17,0.2,0.23]"]
+TREADS = [[f"task.tests.stairs.tread={tread}"] for tread in (0.25, 0.35)]
 EVALUATIONS = {
-    "quadruped-23": [ON_ROUGH, ["task.commands.velocity.vx=[-1.6,1.6]"]],
+    "quadruped-23": [["task.commands.velocity.vx=[-1.6,1.6]"]],
     "go1-path": [["physics=mjx"], ["physics=warp"]],
     "go1-mjx": [["physics=native"], ["physics=warp"]],
-    **{name: [ON_ROUGH] for name in ("rough", "teacher", "student", "student-ppo")},
-    **{name: [SLOWER] for name in ("five_bar_feet", "wheels")},  # they cannot step sideways
+    **{name: [RISES, *TREADS] for name in ("stairs", "stairs-depth")},
+    "stairs-blind": [RISES],
     "standard": [["task.commands.velocity.vy=[-0.5,0.5]"]],
     "sumo": [["eval.episodes=200"]],
 }

@@ -7,18 +7,13 @@ import numpy as np
 from rlpipe.env import kinematics
 from rlpipe.env.state import State
 from rlpipe.robots.robot import Robot
-from rlpipe.tasks.walking import gait_cycles, resting, velocity_error
+from rlpipe.tasks.walking import gait_cycles, resting, turning, velocity_error
 
 
 def reach(cycles: jax.Array) -> jax.Array:
     """(feet,): the place in the stride, from -1 at lift-off to 1 at touchdown, then back."""
     phase = cycles % 1
     return jnp.where(phase < 0.5, -jnp.cos(2 * jnp.pi * phase), 3 - 4 * phase)
-
-
-def turning(robot: Robot) -> np.ndarray:
-    """(feet, 2): the velocity of the footprint in m/s, per rad/s of yaw rate."""
-    return np.stack([-robot.footprint[:, 1], robot.footprint[:, 0]], axis=1)
 
 
 def planned_places(

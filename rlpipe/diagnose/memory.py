@@ -20,6 +20,7 @@ from rlpipe.system.cgroups import cgroup_files
 from rlpipe.system.resources import visible_gpus
 
 GPU_BYTES = 0.8e9  # CUDA's context and the loaded kernels: an allowance, not a measurement
+ENCODER_FLOATS = 30  # for each pixel in a minibatch: the default encoder's patches and gradients
 # Past this much per world, MJX's collision step takes hours to compile, whatever the memory.
 MAX_COLLISION_BYTES = 20e6
 
@@ -111,6 +112,9 @@ def estimate(model: mujoco.MjModel, config: Config) -> Estimate:
     inputs = 3 * model.nu + 20 + 49 * config.terrain.is_uneven
     hidden = sum(config.network.actor_layers) + sum(config.network.critic_layers)
     per_step = 9 * inputs + 2 * (model.nq + nv) + hidden * (0.6 + 4 / config.learning.parts())
+    for camera in filter(None, config.task.cameras.values()):
+        pixels = np.prod(camera.resolution) * camera.rate_hz * config.task.control_dt
+        per_step += pixels * (2 + ENCODER_FLOATS / config.learning.parts())
     doubled = config.learning.mirrors() and not config.learning.ties_weights()
     training = 4 * config.rollout_steps * per_step * (2 if doubled else 1)
     return Estimate(

@@ -19,6 +19,7 @@ INERTIA_SHARE = 0.2  # of an element of the mass matrix, relative to the diagona
 CENTRE_SHARE = 0.01  # of the standing height, for the centre of mass
 SOLE_SHARE, SHAPE_SHARE = 0.03, 0.1  # of the standing height, for soles and for other colliders
 SCENERY_M = 0.01
+WEAR = 2  # the factor by which measured motors of one make may differ
 
 
 class Difference(NamedTuple):
@@ -39,11 +40,23 @@ def differences(robot: Robot) -> Iterator[Difference]:
     model = copy.copy(robot.model)
     model.opt.disableflags |= int(mujoco.mjtDisableBit.mjDSBL_CONSTRAINT)
     mirror, rng = Reflection(Robot(model, robot.info)), np.random.default_rng(0)
+    _even_out_wear(mirror)
     yield from _masses(mirror, rng)
     yield from _joint_limits(mirror)
     yield from _joint_forces(mirror, rng)
     yield from _colliders(mirror)
     yield from _surroundings(mirror)
+
+
+def _even_out_wear(mirror: Reflection) -> None:
+    """Give each pair of fitted motors its mean values, unless they differ by more than `WEAR`."""
+    model, partners = mirror.model, mirror.joints[0]
+    fitted = [model.joint(name).id for name in mirror.robot.info.damped]
+    for joint in fitted:
+        pair = model.jnt_dofadr[[joint, partners[joint]]]
+        for values in (model.dof_armature, model.dof_damping, model.dof_frictionloss):
+            if partners[joint] in fitted and values[pair].max() <= WEAR * values[pair].min():
+                values[pair] = values[pair].mean()
 
 
 def _own_dofs(mirror: Reflection) -> np.ndarray:

@@ -13,6 +13,7 @@ from rlpipe.env.state import PIT_HEIGHTS, State
 from rlpipe.env.task.commands import with_memory
 from rlpipe.env.task.sensing import at_rest
 from rlpipe.errors import UserError
+from rlpipe.robots.robot import Robot
 from rlpipe.tasks.walking.corners import NO_COMMAND, NO_CORNER, next_corner, odds, velocity_at
 
 BRAKING_SPEED = 0.2  # m/s
@@ -190,11 +191,15 @@ def foot_height_error(state: State, rests: bool = False, stepping: bool = True) 
     return jnp.mean(jnp.abs(height / swing - lift))
 
 
+def turning(robot: Robot) -> np.ndarray:
+    """(feet, 2): the velocity of the footprint in m/s, per rad/s of yaw rate."""
+    return np.stack([-robot.footprint[:, 1], robot.footprint[:, 0]], axis=1)
+
+
 def _swing_ends(state: State) -> jax.Array:
     """(2, feet): the ground where each swing began and will end, in m above that under the foot."""
     info, feet, command = state.robot.info, state.feet, state.commands["velocity"]
-    turning = np.stack([-state.robot.footprint[:, 1], state.robot.footprint[:, 0]], axis=1)
-    velocity = command[:2] + command[2] * turning
+    velocity = command[:2] + command[2] * turning(state.robot)
     strides = info.gait_period * jnp.sum(
         velocity[..., None] * kinematics.heading(state.base_quat), 1
     )

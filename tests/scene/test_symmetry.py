@@ -90,6 +90,8 @@ def test_the_user_s_own_choice_is_not_tested(no_process):
         ([f"task.scene.pack={{{PACK},pos:[0,0,0.1]}}"], None),
         ([f"task.scene.{n}={{{WALL},pos:[0,{y},0.3]}}" for n, y in (("a", 1), ("b", -1))], None),
         (["task.scene.ball={shape:sphere,size:0.1,pos:[1,0,0.1]}"], None),
+        (["robot.damping={FL_knee:1,FR_knee:1.5}"], None),
+        (["robot.damping={FL_knee:1,FR_knee:3}"], "damping differs"),
     ],
 )
 def test_a_lopsided_robot_or_scene_goes_without(no_process, overrides, reason):

@@ -2,7 +2,9 @@
 
 import json
 
+import imageio_ffmpeg
 import jax
+import mujoco
 import numpy as np
 import pytest
 from support import TINY, assert_same_run, cli, require_gl, reward, script, status_of, steps
@@ -109,3 +111,29 @@ def test_a_recorded_episode_is_imitated_and_the_run_needs_its_file_no_more(tmp_p
     np.testing.assert_allclose(robot.places, places, atol=1e-5)
     with pytest.raises(SystemExit, match=r"no clip walk\. It has episodes\.npz"):
         example.play(run / "export", 1, ["episodes.npz", "walk"])
+
+
+def test_the_stairs_example_scans_for_a_teacher_and_drives_its_depth_student(tmp_path):
+    require_gl()
+    small = ["terrain=stairs", "terrain.levels=2", "terrain.tile_m=3", *TINY[1:], steps(1)]
+    small += [f"task.tests.{it}=null" for it in ("walk", "swerve", "stand", "terrain", "stairs")]
+    cli("task=walking", *small, "exp_dir=teacher", cwd=tmp_path)
+    example, export = script("examples/stairs.py"), tmp_path / "teacher/export"
+    model = example.with_stairs(export, 0.1, 0.3)
+    data, info = mujoco.MjData(model), json.loads((export / "policy.json").read_bytes())
+    mujoco.mj_resetDataKeyframe(model, data, model.key("home").id)
+    data.qpos[0] = 0.7
+    mujoco.mj_forward(model, data)
+    scans = example.scans(model, data, info)
+    assert {name: scan.size for name, scan in scans.items()}.items() <= info["inputs"].items()
+    assert np.ptp(scans["foot_scan"]) == pytest.approx(0.1, abs=0.005)
+
+    distil = ["task=walking_depth", "algorithm=distill", "algorithm.teacher=teacher"]
+    video = "render=auto", "render.width=160", "render.height=120", "render.seconds=1"
+    cli(*distil, *small, *video, "exp_dir=student", cwd=tmp_path)
+    *_, last = imageio_ffmpeg.read_frames(max(tmp_path.glob("student/videos/*.mp4")))
+    inset = np.frombuffer(last, np.uint8).reshape(120, 160, 3)[4:24, 124:156].astype(int)
+    assert np.ptp(inset, axis=2).mean() < 4 and inset[-1].mean() > inset[0].mean() + 20
+    inputs = json.loads((tmp_path / "student/export/policy.json").read_bytes())["inputs"]
+    assert inputs["depth"] == 24 * 16 and not {*scans, "base_lin_vel"} & set(inputs)
+    assert example.climb(tmp_path / "student/export", 0.17, 0.3, episodes=1, up=True) == 0

@@ -13,7 +13,7 @@ from pydantic import (
 
 from rlpipe.config.sections.base import Name, Section, Term, ordered
 
-FLAT, CUSTOM = "flat", "custom"
+FLAT = "flat"
 HEIGHT_MAPS, MESHES = (".png", ".npy"), (".obj", ".stl", ".ply", ".glb", ".off", ".dae")
 # A tile's function gets those of these that it has a parameter for, unless its entry sets them.
 SHARED = ("max_slope", "max_bump", "max_step", "rise", "tread")
