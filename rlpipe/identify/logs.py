@@ -119,7 +119,10 @@ def _csv(file: Path, known: Sequence[str]) -> Log:
         raise UserError(f"it has no columns JOINT_target and JOINT_pos for any of {some(known)}.")
     wanted = ["time", *(joint.lower() + end for end in ("_target", "_pos") for joint in joints)]
     columns = [names.index(name) for name in wanted]
-    whole = table.cells[columns].ne("").all(axis=1)  # an empty cell is a dropped reading
+    filled = table.cells[columns].ne("")  # an empty cell is a dropped reading
+    if empty := [column for column in columns if not filled[column].any()]:
+        raise UserError(f"its column {names[empty[0]]} is empty.")
+    whole = filled.all(axis=1)
     table = Table(table.names, table.cells[whole], table.numeric[whole])
     further = [c for c in range(len(names)) if c not in columns and table.numeric[c].all()]
     time, targets, positions = np.hsplit(table.numbers(columns), [1, 1 + len(joints)])

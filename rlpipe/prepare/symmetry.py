@@ -13,6 +13,7 @@ from typing import Any
 import yaml
 
 from rlpipe.config.changes import differences, under
+from rlpipe.config.precedence import MOTORS_EVENT
 from rlpipe.config.schema import Config
 from rlpipe.config.sections.task import EXTENDED, PRIVILEGED
 from rlpipe.config.sources import CONF
@@ -140,6 +141,8 @@ def _term_obstacle(config: Config, agent: Agent, model: Path) -> str | None:
     alternates = all(abs(foot.offset - feet[foot.mirror].offset) == 0.5 for foot in feet)
     if not alternates or list(task.commands)[1:]:
         known = []
+    # A fit's ranges surround the model's motors, whose sides `asymmetry` has compared.
+    known += [key for key, term in terms.items() if _is_of_the_fit(term, config)]
     if len(known) == len(terms):
         return None
     question = repr(
@@ -148,6 +151,11 @@ def _term_obstacle(config: Config, agent: Agent, model: Path) -> str | None:
     if question not in _answers:
         _answers[question] = _ask_process(config, model, known)
     return _answers[question]
+
+
+def _is_of_the_fit(term: Mapping[str, Any], config: Config) -> bool:
+    fitted = config.robot.model_dump(mode="json")["randomization"]
+    return term["_target_"] == MOTORS_EVENT and term.get("ranges") == fitted
 
 
 def _is_shipped(key: str, term: Mapping[str, Any], config: Config) -> bool:

@@ -102,6 +102,7 @@ def changed(columns, change):
         (changed(0, lambda r: r[:, 0] % 5), "jumps back from 4.98 to 0"),
         (changed(0, lambda r: r[:, 0].round(1)), "time stamps repeat"),
         (text_of(table(1)), "under 2 s"),
+        (text_of([[*row[:-1], ""] for row in table()]), "column knee_pos is empty"),
         (text_of(table(301, 25)), "the limit is 300 s"),
         (text_of(table()).replace("thigh", "thihg"), "no servo on a joint 'thihg'.*thigh"),
         (text_of(table()[:, :4], HEADER[:4]), "Hip_target, but no Hip_pos"),

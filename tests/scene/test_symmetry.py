@@ -25,6 +25,7 @@ RANDOMIZE = "_target_:rlpipe.env.events.randomize,mode:reset"
 RAMP = "_target_:rlpipe.env.curricula.by_steps,until:1e5,key:task.commands.velocity"
 PACK = "shape:sphere,size:0.03,mass:4,attach_to:trunk"
 WALL = "shape:box,size:[1,0.1,0.3],motion:fixed"
+FITTED = "robot.randomization={damping:{FL_knee:[0.9,1.1],FR_knee:[1.4,1.6]}}"
 
 
 def settled(robot, *overrides):
@@ -90,7 +91,7 @@ def test_the_user_s_own_choice_is_not_tested(no_process):
         ([f"task.scene.pack={{{PACK},pos:[0,0,0.1]}}"], None),
         ([f"task.scene.{n}={{{WALL},pos:[0,{y},0.3]}}" for n, y in (("a", 1), ("b", -1))], None),
         (["task.scene.ball={shape:sphere,size:0.1,pos:[1,0,0.1]}"], None),
-        (["robot.damping={FL_knee:1,FR_knee:1.5}"], None),
+        (["robot.damping={FL_knee:1,FR_knee:1.5}", FITTED], None),
         (["robot.damping={FL_knee:1,FR_knee:3}"], "damping differs"),
     ],
 )
