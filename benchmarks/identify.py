@@ -106,7 +106,7 @@ def fitted_go1(seed: int, harsh: bool = False) -> tuple[Path, Truth]:
     return folder, truth
 
 
-def fits(first: int = 10, count: int = 5) -> None:
+def fits(first: int = 12, count: int = 5) -> None:
     scores = []
     for seed in range(first, first + count):
         folder, truth = fitted_go1(seed)
@@ -171,7 +171,7 @@ def walk(export: Path, truth: Truth, episodes: int = 16, file: Path | None = Non
     )
 
 
-def loop(seed: int = 10) -> None:
+def loop(seed: int = 11) -> None:
     folder, truth = fitted_go1(seed, harsh=True)
     robots = {"before": GO1, "after": ["--config-dir", folder, "robot=my_go1"]}
     for name, robot in robots.items():

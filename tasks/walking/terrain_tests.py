@@ -90,7 +90,7 @@ def cross(export: Export, episodes: int, speed: float = 0.5) -> Outcome:
     arrived = Hikers(export, starts, headings).arrive(speed, way, PATIENCE * way / speed)
     shares = dict(zip(terrain.kinds, arrived.reshape(*shape, each).mean(axis=2), strict=True))
     rows = [[kind, *(f"{share:.0%}" for share in row)] for kind, row in shares.items()]
-    summary = f"success {arrived.mean():.0%}: {way:g} m at {speed:g} m/s, {each} times a tile\n"
+    summary = f"success {arrived.mean():.0%}: {way:g} m at {speed:g} m/s, {each} on each tile\n"
     summary += tabulate(rows, ["level", *map(str, range(shape[1]))], "plain", stralign="right")
     figures = {"episodes": len(starts), "success": arrived.mean()}
     figures |= {f"success_{kind}": row.mean() for kind, row in shares.items()}
