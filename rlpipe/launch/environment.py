@@ -11,6 +11,7 @@ from rlpipe.system.import_variables import import_variables
 from rlpipe.system.resources import usable_cores
 
 MIN_WORLDS_PER_DEVICE = 32
+SPARE_THREADS = 16  # for each device of `xla.cpu_devices`
 
 
 def clear_cache() -> None:
@@ -46,9 +47,12 @@ def jax_environment(config: Config) -> dict[str, str]:
         flags.append(f"--xla_force_host_platform_device_count={devices}")
     own = os.environ.get("XLA_FLAGS", "")
     flags = [flag for flag in flags if flag.partition("=")[0] not in own]
+    # An all-reduce holds one of XLA's threads until every device has joined it. Devices may begin
+    # theirs in different orders, so with too few threads a sharded update on a CPU hangs.
+    spare = SPARE_THREADS * devices if config.xla.cpu_devices and devices > 1 else 0
     defaults = {
         "XLA_PYTHON_CLIENT_PREALLOCATE": str(xla.preallocate).lower(),
-        "PJRT_NPROC": str(len(usable_cores())),  # XLA's threads; it knows nothing of a CPU quota
+        "PJRT_NPROC": str(len(usable_cores()) + spare),  # XLA itself knows nothing of a CPU quota
     }
     return {
         **{key: os.environ.get(key, value) for key, value in defaults.items()},

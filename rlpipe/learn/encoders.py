@@ -13,7 +13,7 @@ from rlpipe.learn.networks import elu
 class Halving(nn.Module):
     """`nn.Conv` with a stride of 2, as a matrix product of patches.
 
-    With XLA's own convolution, an update that is sharded over a CPU's cores hangs at times.
+    On a CPU, training is slower with XLA's own convolution.
     """
 
     channels: int

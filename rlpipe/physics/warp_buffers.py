@@ -73,6 +73,7 @@ def world_bytes(model: mujoco.MjModel, config: PhysicsConfig, worlds_on_gpu: int
         scratch_rows = min(convex_pairs, GPU_SCRATCH_ROWS / worlds_on_gpu)
     jacobian_row = 4 * nv if nv <= DENSE_DOFS else 5 * nv
     data = 700 * model.nbody + 250 * nv + 8 * nv**2 + rows * (jacobian_row + 50) + 230 * contacts
+    data += 48 * model.ngeom  # their poses
     return data + max(scratch_rows * _scratch_row_bytes(model), 8 * nv**2 + 30 * rows)
 
 

@@ -58,9 +58,12 @@ def test_training_goes_on_while_an_evaluation_in_the_background_stands_still(tmp
     extra = ["eval.every=2", "eval.background=true", "checkpoint.every_s=0", f"exp_dir={run}"]
     process = start(*TINY, steps(10**6), *extra, cwd=tmp_path)
     worker = psutil.Process(wait_for(lambda: status_of(run).get("worker_pid"), "the worker"))
-    (evaluator,) = wait_for(
-        lambda: [c for c in worker.children() if "rlpipe.evaluate.background" in c.cmdline()], "it"
-    )
+
+    def evaluators():
+        own = [p for p in psutil.process_iter(["ppid", "cmdline"]) if p.info["ppid"] == worker.pid]
+        return [p for p in own if "rlpipe.evaluate.background" in (p.info["cmdline"] or ())]
+
+    (evaluator,) = wait_for(evaluators, "it")
     evaluator.suspend()
     stuck = len(rows_of(run))
     wait_for(lambda: status_of(run)["step"] > (stuck + 100) * BATCH, "100 further iterations")

@@ -133,7 +133,8 @@ def test_the_stairs_example_scans_for_a_teacher_and_drives_its_depth_student(tmp
     cli(*distil, *small, *video, "exp_dir=student", cwd=tmp_path)
     *_, last = imageio_ffmpeg.read_frames(max(tmp_path.glob("student/videos/*.mp4")))
     inset = np.frombuffer(last, np.uint8).reshape(120, 160, 3)[4:24, 124:156].astype(int)
-    assert np.ptp(inset, axis=2).mean() < 4 and inset[-1].mean() > inset[0].mean() + 20
+    assert np.ptp(inset, axis=2).mean() < 15  # grey, whereas the scene is blue by over 60
+    assert inset[-1].mean() > inset[0].mean() + 100  # the ground below is near
     inputs = json.loads((tmp_path / "student/export/policy.json").read_bytes())["inputs"]
     assert inputs["depth"] == 24 * 16 and not {*scans, "base_lin_vel"} & set(inputs)
     assert example.climb(tmp_path / "student/export", 0.17, 0.3, episodes=1, up=True) == 0

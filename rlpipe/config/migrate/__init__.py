@@ -139,7 +139,6 @@ RETUNED: dict[int, dict[str, list[Any]]] = {
         "rlpipe.tasks.lift.goal_in_air:height": [[0.05, 0.3]],
         "robot.self_collisions": [False, True],
         "task.collisions": ["floor", "all"],
-        "task.withheld": [["base_lin_vel", "height_scan"]],
     }
 }
 # The keys and sections that format 3 rewrote, whatever their values were: for every run, for
@@ -147,7 +146,7 @@ RETUNED: dict[int, dict[str, list[Any]]] = {
 REWRITTEN = ("schedules", "recipe.cases", "ppo.ema_steps", "terrain.tiles")
 OF_WALKING = (
     *("ppo", "network.emphasis", "task.commands", "task.observations", "task.rewards"),
-    "task.events",
+    *("task.events", "task.withheld"),
 )
 OF_PRESETS = (
     *("robot.kp", "robot.kd", "robot.action_scale", "robot.gait_period", "robot.swing_height"),
