@@ -94,6 +94,7 @@ RUNS = {
         "key:task.commands.velocity.vx,start:[-1,1],end:[-1.6,1.6],"
         "metric:task/velocity_error,below:0.25,rate:0.04}",
     ],
+    "rough": ["task=walking", "terrain=rough", "seed=23"],
     "go1-blind": ["task=walking_blind", "robot=go1", "seed=23"],
     "stairs": ["robot=go1", "terrain=stairs", "seed=11"],
     "stairs-depth": STUDENT,

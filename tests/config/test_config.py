@@ -107,6 +107,12 @@ def test_xla_switches_merge_with_the_users_flags(monkeypatch):
     assert environment["JAX_DEFAULT_MATMUL_PRECISION"] == "highest"
 
 
+def test_an_update_that_is_sharded_over_a_cpu_has_threads_to_spare(monkeypatch):
+    monkeypatch.delenv("PJRT_NPROC", raising=False)
+    plain, sharded = (jax_environment(config_of(*more)) for more in ([], ["xla.cpu_devices=2"]))
+    assert int(sharded["PJRT_NPROC"]) == int(plain["PJRT_NPROC"]) + 32
+
+
 def test_help_and_cfg(tmp_path):
     usage = cli("--help", cwd=tmp_path)
     assert "cartpole" in usage and set(GROUPS) <= set(usage.split())
