@@ -171,7 +171,7 @@ def walk(export: Path, truth: Truth, episodes: int = 16, file: Path | None = Non
     )
 
 
-def loop(seed: int = 11) -> None:
+def loop(seed: int = 12) -> None:
     folder, truth = fitted_go1(seed, harsh=True)
     robots = {"before": GO1, "after": ["--config-dir", folder, "robot=my_go1"]}
     for name, robot in robots.items():

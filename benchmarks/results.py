@@ -99,6 +99,7 @@ RUNS = {
     "stairs": ["robot=go1", "terrain=stairs", "seed=11"],
     "stairs-depth": STUDENT,
     "stairs-blind": [*STUDENT, "task.cameras.depth=null", "task.observations.actor.depth=null"],
+    "obstacles": ["robot=go1", "terrain=obstacles", "seed=11", "total_steps=4e6"],
     "lifter": ["task=lift", "seed=10"],
     "lift-depth": [
         *("task=lift_depth", "seed=10"),
