@@ -112,7 +112,7 @@ def estimate(model: mujoco.MjModel, config: Config) -> Estimate:
     inputs = 3 * model.nu + 20 + 49 * config.terrain.is_uneven
     hidden = sum(config.network.actor_layers) + sum(config.network.critic_layers)
     per_step = 9 * inputs + 2 * (model.nq + nv) + hidden * (0.6 + 4 / config.learning.parts())
-    for camera in filter(None, config.task.cameras.values()):
+    for camera in config.task.cameras.values():
         pixels = np.prod(camera.resolution) * camera.rate_hz * config.task.control_dt
         per_step += pixels * (2 + ENCODER_FLOATS / config.learning.parts())
     doubled = config.learning.mirrors() and not config.learning.ties_weights()

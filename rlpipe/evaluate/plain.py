@@ -25,6 +25,7 @@ from rlpipe.physics.compiling import options_for
 from rlpipe.scene import store
 from rlpipe.scene.terrain.geoms import ground_of, lay, remove_terrain
 from rlpipe.scene.terrain.ground import Ground
+from rlpipe.system.mujoco_log import silence_mujoco
 from rlpipe.system.resources import usable_cores
 
 READ = ("qpos", "qvel", "act", "actuator_force", "sensordata")  # of MjData, for the terms
@@ -70,9 +71,7 @@ class Export:
         self.threads = min(MOST_THREADS, len(usable_cores()))
         self.pool = ThreadPoolExecutor(self.threads)
         self.compiled = functools.cache(self._compile)
-        log = mujoco.MjLogConfig.get()  # or a diverged world would write MUJOCO_LOG.TXT
-        log.logto_console = log.logto_file = False
-        log.set()
+        silence_mujoco()
 
     def on(self, ground: Ground) -> "Export":
         """This export with other ground in place of its floor and terrain."""

@@ -81,7 +81,7 @@ def _not_following(log: Log) -> str | None:
 def _other_target(log: Log, index: int, targets: np.ndarray, position: np.ndarray) -> str | None:
     """Say so if a joint's position follows its target's negative, or another joint's target."""
     joint, own = log.joints[index], targets[:, index]
-    error = np.sqrt(np.mean((position - own) ** 2))
+    error = _gap(position, own)
     if error < 0.7 * own.std():
         return None
     if np.std(position + own) < 0.5 * np.std(position - own) and _gap(position, -own) < error / 2:

@@ -13,6 +13,7 @@ from rlpipe.identify.logs import Log
 from rlpipe.robots import geometry
 from rlpipe.robots.infer.motors import DIRECT, is_servo, servo_gains
 from rlpipe.scene.lean import drop_visual_meshes
+from rlpipe.system.mujoco_log import silence_mujoco
 from rlpipe.system.resources import usable_cores
 
 FIELDS = ("armature", "damping", "frictionloss")
@@ -93,9 +94,7 @@ class Rig:
         own.opt.iterations, own.opt.ls_iterations, own.opt.tolerance = 50, 50, 1e-10
         own.actuator_ctrllimited[:] = 0
         own.dof_frictionloss[dofs] += 1e-9  # or MuJoCo would leave friction out
-        log = mujoco.MjLogConfig.get()  # a diverged trial would write MUJOCO_LOG.TXT
-        log.logto_console = log.logto_file = False
-        log.set()
+        silence_mujoco()  # a trial may diverge
 
     def replay(self, log: Log, motors: Motors, timestep: float, start: int = 0) -> np.ndarray:
         """(sets, rows, the log's joints): what the encoders would have read at each row.

@@ -17,6 +17,7 @@ from rlpipe.config.schema import PhysicsConfig
 from rlpipe.physics.fields import INPUTS, primed
 from rlpipe.physics.host_call import HostFunction
 from rlpipe.physics.interface import CARRIED, RESULTS, Engine, Fields, Physics
+from rlpipe.system.mujoco_log import silence_mujoco
 from rlpipe.system.resources import usable_cores
 
 FULL = [int(mujoco.mjtWarning.mjWARN_CONTACTFULL), int(mujoco.mjtWarning.mjWARN_CNSTRFULL)]
@@ -80,10 +81,7 @@ class NativeEngine:
 
     def __init__(self, model: mujoco.MjModel, substeps: int, threads: int, platform: str) -> None:
         self.model, self.substeps, self.threads = model, substeps, threads
-        # The guards report a diverged world. MuJoCo would print it and write MUJOCO_LOG.TXT.
-        log = mujoco.MjLogConfig.get()
-        log.logto_console = log.logto_file = False
-        log.set()
+        silence_mujoco()  # the guards report a diverged world
         self.calls = HostCalls(model, (substeps, threads), self._step, platform)
         # By size and fields. Several devices call at once, and each takes a batch for itself.
         self.idle: dict[tuple[int, tuple[str, ...]], list[Worlds]] = defaultdict(list)
