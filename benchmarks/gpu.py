@@ -231,6 +231,7 @@ def main() -> None:
     parser.add_argument("--worlds", type=int, default=size.worlds)
     parser.add_argument("--engines", nargs="+", choices=ENGINES, default=ENGINES)
     parser.add_argument("--peers", nargs="*", choices=list(rivals), default=list(rivals))
+    parser.add_argument("--speed-seconds", type=float, default=size.speed_s, help="for each speed")
     parser.add_argument("--walk-seconds", type=float, default=size.walk_s, help="for each library")
     parser.add_argument("--no-checks", action="store_true", help="leave out the engine tests")
     parser.add_argument("--no-walk", action="store_true", help="leave out the time to walk")
@@ -244,7 +245,7 @@ def main() -> None:
     folder.mkdir(parents=True)
     heading = f"Go1, {args.worlds:,} worlds. {machine}"
     print(f"{heading}\nRuns and logs go to {folder}.", flush=True)
-    size = replace(size, worlds=args.worlds, walk_s=args.walk_seconds)
+    size = replace(size, worlds=args.worlds, speed_s=args.speed_seconds, walk_s=args.walk_seconds)
     bench = Benchmark(size, gpu, folder, pair if gpu and len(pair) == 2 else ())
     if not args.no_checks:
         bench.attempt("The engine tests", bench.engine_tests)

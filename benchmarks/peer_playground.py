@@ -31,6 +31,13 @@ def link_menagerie() -> None:
         link.symlink_to(Path(os.environ["MENAGERIE_ROOT"]).resolve())
 
 
+def put_replicated(tree: Any, devices: list[Any]) -> Any:
+    """`jax.device_put_replicated`, which Brax calls, and which JAX 0.10 has dropped."""
+    mesh = jax.sharding.Mesh(np.array(devices), ("devices",))
+    across = jax.sharding.NamedSharding(mesh, jax.sharding.PartitionSpec("devices"))
+    return jax.tree.map(lambda leaf: jax.device_put(jnp.stack([leaf] * mesh.size), across), tree)
+
+
 def load(order: Order, worlds: int, changes: dict[str, Any]) -> Any:
     """The task, with room for as many contacts a world as it ships with for 4,096 worlds."""
     changes = changes | {"impl": order.options.get("impl", "warp"), "naconmax": 8 * worlds}
@@ -103,6 +110,7 @@ def main() -> None:
     if (jax.default_backend() == "gpu") != order.gpu:
         raise SystemExit(f"JAX computes on the {jax.default_backend()}, which was not asked for.")
     link_menagerie()
+    jax.device_put_replicated = put_replicated
 
     def on_update(steps: int, make_policy: Any, params: Any) -> None:
         def walk(commands: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -82,7 +82,7 @@ def playground_on_warp(jax_extra: str | None) -> Peer:
     """`jax_extra` is cuda12 or cuda13, or None for the CPU."""
     packages = (
         *("playground==0.2.0", "brax==0.14.2"),
-        f"jax[{jax_extra}]<0.10" if jax_extra else "jax<0.10",  # for Brax
+        f"jax[{jax_extra}]<0.12" if jax_extra else "jax<0.12",
         # With 4.2.0, the task's contact and velocity sensors raise OverflowError on Warp.
         *("mujoco==4.1.0", "mujoco-mjx[warp]==4.1.0"),
     )

@@ -41,7 +41,7 @@ def run(request: Request) -> int:
 
     with sound_model(folder, asked.accept_changes) as model:
         folder.model = model  # a temporary folder if model/ had to be rebuilt
-        finding = replay(config, folder, before)
+        finding = replay(config, folder, before, facts.get("in_update", True))
         if os.access(path, os.W_OK) and asked.render.backend != "none":
             for clip in path.glob(f"*{UNRENDERED}"):
                 render_clip(clip, model, asked)

@@ -41,7 +41,9 @@ def _why_idle(key: str, config: Config) -> str | None:
         return _why_terrain_key_is_idle(name.partition(".")[0], config.terrain)
     if section == "search" and name not in ("", "kind") and config.search.kind == "grid":
         return "add -m search=optuna, and a space."
-    if section == "sizes" or key == "robot.steps_factor":
+    if section == "sizes" and config.learning.own_sizes():
+        return f"this algorithm has sizes of its own. Set algorithm.{key}."
+    if under(key, ["sizes", "algorithm.sizes", "robot.steps_factor"]):
         return _why_size_is_idle(key, config)
     if under(key, ["network.encoder"]) and not config.task.cameras:
         return "the task has no camera."

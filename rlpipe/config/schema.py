@@ -3,27 +3,29 @@
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
+    BeforeValidator,
     Field,
     NonNegativeFloat,
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
+    SerializeAsAny,
     model_validator,
 )
 
 from rlpipe.config.migrate import FORMAT
 from rlpipe.config.sections.algorithms import DISTILL, AlgorithmConfig, Ppo
-from rlpipe.config.sections.base import Listed, NoNulls, Section, Share, Term
+from rlpipe.config.sections.base import Layers, Listed, NoNulls, Section, Share, Size, Term
 from rlpipe.config.sections.identify import Identify
 from rlpipe.config.sections.launcher import Launcher
 from rlpipe.config.sections.robot import RobotConfig
+from rlpipe.config.sections.sac import with_own_schema
 from rlpipe.config.sections.schedules import Schedule, Schedules
 from rlpipe.config.sections.search import Search
 from rlpipe.config.sections.task import Task
 from rlpipe.config.sections.terrain import Terrain
 from rlpipe.config.sections.tracking import Name, Notes, Tags, Tracking
 
-Layers = Annotated[list[PositiveInt], Field(min_length=1)]
 Port = Annotated[int, Field(ge=1, le=65535)]
 OWN_NETWORKS = "rlpipe.learn.networks."
 
@@ -66,15 +68,6 @@ class Recipe(Section):
     name: str | None
     conditions: list[str]
     cases: Annotated[dict[str, dict[str, Any]], NoNulls]
-
-
-class Size(Section):
-    """The default environment count, step budget and network widths for one kind of device."""
-
-    num_envs: PositiveInt
-    total_steps: PositiveInt
-    layers: Layers
-    rollout_steps: PositiveInt
 
 
 class Checkpointing(Section):
@@ -218,7 +211,7 @@ class Config(Section):
     terrain: Terrain
     physics: PhysicsConfig
     network: Network
-    algorithm: AlgorithmConfig
+    algorithm: Annotated[SerializeAsAny[AlgorithmConfig], BeforeValidator(with_own_schema)]
     ppo: Ppo
     schedules: Schedules
     recipe: Recipe
@@ -260,7 +253,7 @@ class Config(Section):
 
     @property
     def learning(self) -> AlgorithmConfig | Ppo:
-        """The section with the algorithm's settings: `ppo` if built in, else `algorithm`."""
+        """The section with the algorithm's settings: `ppo` for PPO and distillation."""
         return self.ppo if self.algorithm.name in (Ppo.KEY, DISTILL) else self.algorithm
 
     @property

@@ -4,13 +4,11 @@ import math
 import os
 from typing import Any, Literal
 
-from rlpipe.config.schema import Config, Size
+from rlpipe.config.schema import Config
+from rlpipe.config.sections.base import Size
 from rlpipe.config.validate import flatten, updated
 from rlpipe.errors import UserError
 from rlpipe.system.resources import accelerator_plugins, visible_gpus
-
-# Keys whose null is filled in from `sizes`, besides the algorithm's `rollout_steps`.
-FROM_SIZES = ("num_envs", "total_steps", "network.actor_layers", "network.critic_layers")
 
 
 def choose_device(config: Config) -> Literal["cpu", "gpu"]:
@@ -26,21 +24,24 @@ def choose_device(config: Config) -> Literal["cpu", "gpu"]:
 def inherit_sizes(config: Config, frozen: Config) -> Config:
     """Fill in the sizes, engine and symmetry that `config` leaves open from a stored config."""
     asked, kept = flatten(config.to_dict()), flatten(frozen.to_dict())
-    keys = {*FROM_SIZES, "sizes_for", "physics.engine"}
+    keys = {*size_keys(config), "sizes_for", "physics.engine"}
     keys |= {f"{config.learning.KEY}.{key}" for key in config.learning.SIZED}
     if config.sizes_for not in (None, frozen.sizes_for):
         keys -= set(size_keys(config))
-    return updated(config, {key: kept[key] for key in keys if asked[key] in (None, "auto")})
+    left_open = [key for key in keys & set(kept) if asked[key] in (None, "auto")]
+    return updated(config, {key: kept[key] for key in left_open})
 
 
 def size_keys(config: Config) -> list[str]:
     """The keys that `sizes` fills in where they are null."""
-    return [*FROM_SIZES, f"{config.learning.KEY}.rollout_steps"]
+    counts = ["num_envs", "total_steps", f"{config.learning.KEY}.rollout_steps"]
+    return [*counts, *size_of(config).defaults()]
 
 
 def size_of(config: Config) -> Size:
     """The entry of `sizes` that applies: that of `sizes_for`, or else of the run's device."""
-    return config.sizes[config.sizes_for or choose_device(config)]
+    sizes = config.learning.own_sizes() or config.sizes
+    return sizes[config.sizes_for or choose_device(config)]
 
 
 def sized(config: Config, steps_factor: float = 1) -> Config:
@@ -57,12 +58,13 @@ def sized(config: Config, steps_factor: float = 1) -> Config:
         "num_envs": worlds,
         f"{rules.KEY}.rollout_steps": rollout_steps,
         "total_steps": config.total_steps or steps,
-        "network.actor_layers": config.network.actor_layers or size.layers,
-        "network.critic_layers": config.network.critic_layers or size.layers,
     }
+    given = flatten(config.to_dict())
+    config = updated(config, changes | {k: given[k] or v for k, v in size.defaults().items()})
     if config.debug.num_envs:
-        changes |= rules.shrunk(worlds)
-    config = updated(config, changes)
+        config = updated(config, config.learning.shrunk(worlds))
+    if reason := config.learning.why_unfit(worlds):
+        raise UserError(reason)
     parts = config.learning.parts()
     require_multiple(
         worlds,

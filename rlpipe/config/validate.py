@@ -12,6 +12,7 @@ from pydantic import BaseModel, ValidationError
 from rlpipe.config.concealment import conceal
 from rlpipe.config.migrate import migrate_config
 from rlpipe.config.schema import Config
+from rlpipe.config.sections.sac import Sac
 from rlpipe.config.yaml_files import parse_stored_yaml, read_text
 from rlpipe.errors import UserError, suggest
 
@@ -112,6 +113,8 @@ def _explain(fault: Mapping[str, Any], values: Mapping[str, Any]) -> tuple[str, 
 
 
 def _fields_at(path: list[str]) -> list[str]:
+    if path == ["algorithm"]:  # the other algorithms take any key
+        return list(Sac.model_fields)
     section: Any = Config
     for part in path:
         section = section.model_fields[part].annotation

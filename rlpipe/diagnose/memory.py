@@ -19,7 +19,10 @@ from rlpipe.physics.traits import ENGINES, HOST_ENGINE
 from rlpipe.system.cgroups import cgroup_files
 from rlpipe.system.resources import visible_gpus
 
-GPU_BYTES = 0.8e9  # CUDA's context and the loaded kernels: an allowance, not a measurement
+GPU_BYTES = 0.8e9  # CUDA's context and the loaded kernels
+# A replay buffer before and after a rollout, in two checkpoints on their way to the disk, and on a
+# GPU in an evaluation in the background.
+BUFFER_COPIES = {"cpu": 4, "gpu": 5}
 ENCODER_FLOATS = 30  # for each pixel in a minibatch: the default encoder's patches and gradients
 # Past this much per world, MJX's collision step takes hours to compile, whatever the memory.
 MAX_COLLISION_BYTES = 20e6
@@ -33,11 +36,13 @@ class Estimate:
     worlds: int
     unit: int  # `num_envs` must be a multiple of this
     fixed: float  # bytes, whatever the number of worlds
+    buffer: float  # bytes of the replay buffer's copies, on all devices together
     physics: float  # bytes per world, like the next two
     training: float
     pairs: dict[str, float]  # costliest first
     available: float
     devices: int
+    buffer_steps: int
 
     @property
     def per_world(self) -> float:
@@ -50,12 +55,12 @@ class Estimate:
     @property
     def total(self) -> float:
         """The bytes that one device needs."""
-        return self.fixed + self.per_world * self.worlds / self.devices
+        return self.fixed + (self.buffer + self.per_world * self.worlds) / self.devices
 
     @property
     def largest_num_envs(self) -> int:
         """The largest valid `num_envs` that fits."""
-        fits = (self.available - self.fixed) / self.per_world * self.devices
+        fits = ((self.available - self.fixed) * self.devices - self.buffer) / self.per_world
         return max(0, min(int(fits), 2**20) // self.unit * self.unit)
 
     @property
@@ -75,6 +80,10 @@ class Estimate:
         """The overrides that together make the run fit."""
         if self.too_intricate:
             return ["robot.meshes=primitives", "robot.cylinders=capsules", "robot.collisions=floor"]
+        if self.buffer > self.per_world * self.worlds:
+            room = (self.available - self.total) * self.devices + self.buffer
+            share = float(np.clip(0.9 * room / self.buffer, 0.01, 0.5))
+            return [f"algorithm.buffer_steps={round(share * self.buffer_steps)}"]
         halved = max(self.unit, self.worlds // 2 // self.unit * self.unit)
         return [f"num_envs={min(halved, self.largest_num_envs) or self.unit}"]
 
@@ -85,6 +94,8 @@ class Estimate:
             f"{size(self.total)} in all for {self.worlds} worlds; {size(self.available)} "
             f"is available. The largest num_envs that fits is {self.largest_num_envs}."
         ]
+        if self.buffer:
+            lines.append(f"The replay buffer takes {size(self.buffer)} of that, with its copies.")
         if self.pairs:
             lines.append(f"The costliest of {len(self.pairs)} geom pairs, per world:")
             lines += [f"  {size(cost):>9}  {name}" for name, cost in list(self.pairs.items())[:5]]
@@ -102,8 +113,8 @@ def size(count: float) -> str:
     return f"{count / unit:,.1f} {name}"
 
 
-def estimate(model: mujoco.MjModel, config: Config) -> Estimate:
-    """Estimate a run's memory from its model and sizes."""
+def estimate(model: mujoco.MjModel, config: Config, buffer_bytes: float | None = None) -> Estimate:
+    """Estimate a run's memory from its model and sizes, and a replay buffer's size if known."""
     traits, nv = ENGINES[config.physics.engine], model.nv
     on_gpu = config.device == "gpu" and bool(visible_gpus())
     devices = config.launcher.nodes * (len(visible_gpus()) if on_gpu else 1)
@@ -117,7 +128,11 @@ def estimate(model: mujoco.MjModel, config: Config) -> Estimate:
         per_step += pixels * (2 + ENCODER_FLOATS / config.learning.parts())
     doubled = config.learning.mirrors() and not config.learning.ties_weights()
     training = 4 * config.rollout_steps * per_step * (2 if doubled else 1)
+    if buffer_bytes is None:
+        buffer_bytes = 4 * (2 * inputs + model.nu) * config.learning.stored_steps()
     return Estimate(
+        buffer=buffer_bytes * BUFFER_COPIES.get(config.device, 0),
+        buffer_steps=config.learning.stored_steps(),
         engine=config.physics.engine,
         worlds=config.worlds,
         unit=config.learning.parts() * devices,
@@ -130,9 +145,9 @@ def estimate(model: mujoco.MjModel, config: Config) -> Estimate:
     )
 
 
-def require_room(model: mujoco.MjModel, config: Config) -> None:
+def require_room(model: mujoco.MjModel, config: Config, buffer_bytes: float | None = None) -> None:
     """Raise if the run would not fit in memory, unless `guards.check_memory` is off."""
-    need = estimate(model, config)
+    need = estimate(model, config, buffer_bytes)
     if need.problem and config.guards.check_memory:
         raise UserError(
             f"Not starting: {need.problem}.\n{need.advice()}\n"

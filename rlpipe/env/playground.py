@@ -22,7 +22,7 @@ from rlpipe.errors import UserError, suggest
 from rlpipe.physics.interface import Fields
 
 GROUPS = {"state": "actor", "privileged_state": "critic"}
-COHORTS = 32  # worlds time out in this many groups, since a step with a reset costs double
+COHORTS = 32  # worlds time out in this many groups, and this share of them is reset at once
 CHUNK = 512  # worlds that a CPU steps together
 
 
@@ -99,18 +99,23 @@ class PlaygroundEnv:
         done = terminated | (clock >= self.episode_steps)
         keys = jax.vmap(jax.random.split)(state.worlds["key"])
 
-        def restarted() -> Any:
-            def choose(fresh: jax.Array, old: jax.Array) -> jax.Array:
-                return jnp.where(
-                    done.reshape(-1, *[1] * (old.ndim - 1)), fresh.astype(old.dtype), old
-                )
-
-            return jax.tree.map(choose, self._over_worlds("reset", fields, keys[:, 0]), inner)
-
-        after = jax.lax.cond(done.any(), restarted, lambda: inner)
+        after = self._restarted(inner, done, fields, keys[:, 0])
         worlds = {"state": after, "clock": clock * ~done, "key": keys[:, 1], "fields": fields}
         endings, metrics = (terminated, done & ~terminated), dict(inner.metrics)
         return EnvState(_groups(after.obs), _groups(inner.obs), reward, *endings, metrics, worlds)
+
+    def _restarted(self, inner: Any, done: jax.Array, fields: Fields, keys: jax.Array) -> Any:
+        """Reset the worlds that are done, a few at a time: one reset may simulate 200 steps."""
+        count = -(-self.num_envs // COHORTS)
+
+        def reset_some(carried: tuple[Any, jax.Array]) -> tuple[Any, jax.Array]:
+            state, waiting = carried
+            (rows,) = jnp.nonzero(waiting, size=count, fill_value=self.num_envs)  # which drops out
+            fresh = self._over_worlds("reset", *jax.tree.map(lambda a: a[rows], (fields, keys)))
+            state = jax.tree.map(lambda a, b: a.at[rows].set(b.astype(a.dtype)), state, fresh)
+            return state, waiting.at[rows].set(False)
+
+        return jax.lax.while_loop(lambda carried: carried[1].any(), reset_some, (inner, done))[0]
 
     def snapshot(self, state: EnvState) -> Snapshot:
         """The arrays that `eval.record` saves of each step."""

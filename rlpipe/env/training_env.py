@@ -48,6 +48,7 @@ class TrainingEnv:
     task: BoundTask | None = None  # the terms, for an export that runs in plain MuJoCo
     # The fields of `shared` that can restart on their own after a change of config, in words.
     shared_parts: Mapping[str, str] = {}
+    has_outside_state = False  # whether `worlds` lacks some of the state, which no checkpoint holds
     needs_recording = False  # whether its evaluations are analysed step by step
     recording = False  # enables `snapshots`; set it on the unwrapped environment, before tracing
 

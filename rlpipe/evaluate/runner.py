@@ -32,7 +32,7 @@ class PolicyRunner:
     ) -> "PolicyRunner":
         """Load a checkpoint's policy, or without one, the dummy that `config.agent` names."""
         scene = open_scene(model, config)
-        require_room(scene.model, config.model_copy(update={"num_envs": worlds}))
+        require_room(scene.model, config.model_copy(update={"num_envs": worlds}), buffer_bytes=0)
         env, engine = evaluation_env(config, model, rival, worlds), config.physics.engine
         if checkpoint is None:
             return cls(config, Player(env, None, engine, float(config.agent == "random")), None)

@@ -36,7 +36,7 @@ def _recipe(config: Config) -> list[str]:
             parts.append(f"a gait clock of {config.robot.gait_period} s")
         case = f" ({', '.join(recipe.conditions)})" if recipe.conditions else ""
         lines.append(f"  Recipe {recipe.name}{case}: {', '.join(parts)}")
-    if config.algorithm.name == config.learning.KEY:
+    if not config.teacher:  # distillation overrides most of `ppo`
         lines += [f"  {line}" for line in config.learning.summary()]
     return lines + [f"  {key}: {_points(plan)}" for key, plan in config.schedules.items()]
 

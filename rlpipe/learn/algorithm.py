@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from rlpipe.config.schema import Config
+from rlpipe.config.schema import Config, Network
 from rlpipe.config.targets import import_target
 from rlpipe.env.keys import to_key
 from rlpipe.env.protocol import Metrics, Observations, Spec
@@ -20,7 +20,8 @@ from rlpipe.learn.rollout import Rollout
 class Algorithm:
     """A learning algorithm: pure JAX functions of a state, which is any pytree of arrays.
 
-    A subclass defines `init`, `act`, `update` and `apply`, and may define `policy`.
+    A subclass defines `init`, `act`, `update` and `apply`, and may define `policy`. An off-policy
+    algorithm also defines `init_buffer` and `replay`.
     """
 
     carry_size = 0  # per world; the carry is zeroed when an episode ends
@@ -57,6 +58,17 @@ class Algorithm:
         """Return the part of the state that `apply` needs."""
         return state
 
+    def init_buffer(self, obs: Observations) -> Any:
+        """Return an empty replay buffer: any pytree of arrays whose first axis is the world."""
+        return None
+
+    def replay(self, buffer: Any, rollout: Rollout, key: jax.Array) -> tuple[Any, Any]:
+        """Add a rollout to the buffer. Return it, and arrays [any, world, ...] to learn from.
+
+        `update` finds those in `rollout.replayed`.
+        """
+        return buffer, None
+
 
 def build_algorithm(config: Config, spec: Spec) -> Algorithm:
     """Instantiate `algorithm._target_`. A class with a parameter `config` gets the whole config."""
@@ -82,6 +94,16 @@ def require_group(spec: Spec, group: str, key: str) -> None:
         raise UserError(
             f"{key}: there is no observation group '{group}'. {suggest(group, spec.groups)}"
         )
+
+
+def network_groups(spec: Spec, network: Network) -> dict[str, str]:
+    """The observation group that the "actor" reads, and the one that the "critic" reads."""
+    actor, critic = network.actor_group, network.critic_group
+    absent = critic == "critic" and critic not in spec.groups  # no privileged observations
+    groups = {"actor": actor, "critic": actor if absent else critic}
+    for role, group in groups.items():
+        require_group(spec, group, f"network.{role}_group")
+    return groups
 
 
 def state_shapes(algorithm: Algorithm) -> Any:

@@ -1,10 +1,13 @@
 """Running mean and variance of observations."""
 
+from collections.abc import Mapping, Sequence
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import struct
 
+from rlpipe.env.protocol import Input
 from rlpipe.learn import counter
 
 MIN_STD = 1e-4  # a constant channel gives zeros, not amplified rounding errors
@@ -50,6 +53,10 @@ class Normalizer(struct.PyTreeNode):
         """The inverse of `standardize`."""
         return standard * self.std + self.mean + self.origin
 
+    def moments(self) -> tuple[np.ndarray, np.ndarray]:
+        """The mean and the standard deviation of each channel, on the host."""
+        return np.asarray(self.origin) + np.asarray(self.mean), np.sqrt(np.asarray(self.var))
+
     @property
     def std(self) -> jax.Array:
         """The standard deviation of each channel, at least `MIN_STD`."""
@@ -79,3 +86,9 @@ class Normalizer(struct.PyTreeNode):
             var=self.var + share * (var - self.var + (1 - share) * jnp.square(gap)),
             count=count,
         )
+
+
+def emphasis_of(terms: Sequence[Input], factors: Mapping[str, float]) -> tuple[float, ...]:
+    """The factor of `network.emphasis` for each channel of some terms, or () if all are one."""
+    spread = [factors.get(name, 1) for name, size, frames in terms for _ in range(size * frames)]
+    return tuple(spread) if set(spread) != {1} else ()

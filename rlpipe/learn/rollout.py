@@ -26,6 +26,7 @@ class Rollout(struct.PyTreeNode):
     info: Info
     trace: dict[str, jax.Array]
     images_of: tuple[tuple[str, str], ...] = struct.field(pytree_node=False)  # (group, image)
+    replayed: Any = None  # what the algorithm's `replay` drew from its buffer
 
     @property
     def obs(self) -> Observations:

@@ -27,7 +27,8 @@ def start_warp(on_gpu: bool) -> None:
         import warp as wp
 
         wp.config.log_level = wp.LOG_WARNING
-        if "WARP_CACHE_PATH" not in os.environ:  # its own choice fails in a read-only home
+        # Its own choice fails in a read-only home. Once started, it has added its version.
+        if "WARP_CACHE_PATH" not in os.environ and wp.config.kernel_cache_dir is None:
             wp.config.kernel_cache_dir = str(cache_root() / "warp")
         wp.init()
     except (ImportError, OSError, RuntimeError) as error:

@@ -90,6 +90,6 @@ def replace_copy(target: Path, source: Path | None) -> None:
     if source is None or source.resolve() != target:
         shutil.rmtree(target, ignore_errors=True)
         if source:
-            shutil.copytree(source, target)
+            checkpoints.copy(source, target)
         if (target / checkpoints.MANIFEST).exists():
             checkpoints.drop_site(target)

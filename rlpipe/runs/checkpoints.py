@@ -1,7 +1,8 @@
 """Checkpoints: named arrays in Orbax's format, and a manifest with a checksum of each file.
 
 Orbax alone would silently restore a flipped bit, and list a truncated checkpoint as its latest. So
-a checkpoint is used only if its files match the manifest.
+a checkpoint is used only if its files match the manifest. A replay buffer is large, and only
+resuming needs it, so it lies apart, with checksums of its own, and only in the newest checkpoints.
 """
 
 import errno
@@ -28,6 +29,9 @@ log = logging.getLogger(__name__)
 
 FORMAT = 3
 MANIFEST = "manifest.json"
+STATE, BUFFER = "state", "buffer"  # the folders of the arrays
+IN_BUFFER = "experience.buffer."  # how the names of a replay buffer's arrays begin
+BUFFERS_KEPT = 2  # the older one serves if the newest checkpoint is damaged
 
 
 class Damaged(UserError):
@@ -56,7 +60,7 @@ class Checkpoint:
             manifest = read_json(path / MANIFEST)
             if manifest.pop("digest") != _digest(manifest):
                 raise Damaged(path, f"{MANIFEST} does not match its checksum")
-            found = _checksums(path)
+            found = _checksums(path, STATE)
         except (OSError, ValueError, KeyError, AttributeError, TypeError) as error:
             raise Damaged(path, f"{MANIFEST} cannot be read: {error}") from None
         if manifest["format"] > FORMAT:
@@ -68,9 +72,16 @@ class Checkpoint:
         return cls(path, manifest["step"], migrate_notes(manifest["notes"], version), version)
 
     def arrays(self) -> dict[str, np.ndarray]:
-        """Load the arrays, keyed by their dotted paths in the training state."""
-        stored = _orbax().restore(self.path.resolve() / "state")
+        """Load the arrays, keyed by their dotted paths in the training state, but no buffer."""
+        stored = _orbax().restore(self.path.resolve() / STATE)
         return migrate_arrays(stored, self.format, self.notes)
+
+    def buffer(self) -> dict[str, np.ndarray] | None:
+        """Load the replay buffer's arrays. Returns None if they are missing or damaged."""
+        listed = read_json(self.path / MANIFEST).get(BUFFER)
+        if not listed or listed != _checksums(self.path, BUFFER):
+            return None
+        return _orbax().restore(self.path.resolve() / BUFFER)
 
 
 def steps_in(directory: Path) -> list[int]:
@@ -84,17 +95,23 @@ def write(
 ) -> None:
     """Write a checkpoint atomically. If it exists already, only its notes are updated."""
     if path.exists():  # the arrays of a step never change
-        if read_json(path / MANIFEST)["format"] == FORMAT:  # an older one stays as it was written
-            _write_manifest(path, step, notes)
+        manifest = read_json(path / MANIFEST)
+        if manifest["format"] == FORMAT:  # an older one stays as it was written
+            _write_manifest(path, manifest | {"notes": notes})
         return
     draft = path.with_name(".draft")
     shutil.rmtree(draft, ignore_errors=True)
     draft.mkdir(parents=True)
     try:
         _require_space(draft, arrays)
-        # Orbax refuses empty arrays.
-        _orbax().save(draft / "state", {name: a for name, a in arrays.items() if a.size})
-        _write_manifest(draft, step, notes)
+        kept = {name: array for name, array in arrays.items() if array.size}  # as Orbax demands
+        buffer = {name: kept.pop(name) for name in list(kept) if name.startswith(IN_BUFFER)}
+        _orbax().save(draft / STATE, kept)
+        manifest = {"format": FORMAT, "step": step, "notes": notes}
+        if buffer:
+            _orbax().save(draft / BUFFER, buffer)
+            manifest[BUFFER] = _checksums(draft, BUFFER)
+        _write_manifest(draft, manifest | {"files": _checksums(draft, STATE)})
         for item in draft.rglob("*"):
             sync_to_disk(item)
         sync_to_disk(draft.rename(path).parent)
@@ -109,18 +126,22 @@ def _require_space(path: Path, arrays: Mapping[str, np.ndarray]) -> None:
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(path))
 
 
-def _write_manifest(path: Path, step: int, notes: Mapping[str, Any]) -> None:
-    manifest = {"format": FORMAT, "step": step, "notes": notes, "files": _checksums(path)}
-    write_json(path / MANIFEST, manifest | {"digest": _digest(manifest)})
+def _write_manifest(path: Path, manifest: Mapping[str, Any]) -> None:
+    signed = {key: value for key, value in manifest.items() if key != "digest"}
+    write_json(path / MANIFEST, signed | {"digest": _digest(signed)})
+
+
+def copy(source: Path, target: Path) -> None:
+    """Copy a checkpoint's folder without its replay buffer."""
+    shutil.copytree(source, target, ignore=shutil.ignore_patterns(BUFFER), dirs_exist_ok=True)
 
 
 def drop_site(path: Path) -> None:
     """Remove the settings that may hold secrets from the config in a copied checkpoint."""
     manifest = read_json(path / MANIFEST)
-    del manifest["digest"]
     manifest["notes"]["config"] = without_site(manifest["notes"]["config"])
     path.chmod(0o700 | path.stat().st_mode)
-    write_json(path / MANIFEST, manifest | {"digest": _digest(manifest)})
+    _write_manifest(path, manifest)
 
 
 def prune(directory: Path, keep: int, best: int | None) -> None:
@@ -130,13 +151,16 @@ def prune(directory: Path, keep: int, best: int | None) -> None:
             # Renamed first: a kill must not leave half a checkpoint under a step's name.
             shutil.rmtree(directory / ".old", ignore_errors=True)
             shutil.rmtree((directory / str(step)).rename(directory / ".old"))
+    for step in steps_in(directory)[:-BUFFERS_KEPT]:
+        if _has_no_foreign_files(directory / str(step)):
+            shutil.rmtree(directory / str(step) / BUFFER, ignore_errors=True)
 
 
 def _has_no_foreign_files(path: Path) -> bool:
     if path.is_symlink() or not path.is_dir():
         return False
     manifest = read_record(path / MANIFEST, files=dict)
-    own = {MANIFEST, *manifest["files"]} if manifest else set()
+    own = {MANIFEST, *manifest["files"], *manifest.get(BUFFER, ())} if manifest else set()
     return all(file.is_dir() or str(file.relative_to(path)) in own for file in path.rglob("*"))
 
 
@@ -174,7 +198,7 @@ def find(source: str | Path, which: str | int, quiet: bool = False) -> Checkpoin
     `source` may also be a checkpoint's own folder. With `quiet`, damaged ones get no warning.
     """
     path = Path(source).expanduser()
-    if not ((path / MANIFEST).exists() or (path / "state").is_dir()):
+    if not ((path / MANIFEST).exists() or (path / STATE).is_dir()):
         directory = path / "checkpoints"
         newest = scan(directory)[0] if quiet else latest(directory)
         if newest is None:
@@ -192,9 +216,13 @@ def find(source: str | Path, which: str | int, quiet: bool = False) -> Checkpoin
     return Checkpoint.verified(path)
 
 
-def _checksums(path: Path) -> dict[str, str]:
-    files = sorted(file for file in (path / "state").rglob("*") if file.is_file())
-    return {str(f.relative_to(path)): hashlib.sha256(f.read_bytes()).hexdigest() for f in files}
+def _checksums(path: Path, part: str) -> dict[str, str]:
+    def checksum(file: Path) -> str:
+        with file.open("rb") as stream:
+            return hashlib.file_digest(stream, "sha256").hexdigest()
+
+    files = sorted(file for file in (path / part).rglob("*") if file.is_file())
+    return {str(file.relative_to(path)): checksum(file) for file in files}
 
 
 def _digest(manifest: Mapping[str, Any]) -> str:

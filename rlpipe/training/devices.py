@@ -58,7 +58,9 @@ class Devices:
         env = jax.tree.map(lambda _: self.split, experience.env).replace(
             shared=experience.env.shared
         )
-        return layout.replace(experience=experience.replace(env=env, carry=self.split))
+        buffer = jax.tree.map(lambda _: self.split, experience.buffer)
+        experience = experience.replace(env=env, carry=self.split, buffer=buffer)
+        return layout.replace(experience=experience)
 
     def place(self, state: TrainState) -> TrainState:
         """Shard a state onto the devices. Every rank must pass the whole arrays."""

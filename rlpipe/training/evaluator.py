@@ -22,7 +22,6 @@ from rlpipe.training.session import Session
 
 log = logging.getLogger(__name__)
 
-MAX_PENDING = 8  # each holds a copy of the training state
 
 
 class Pending(NamedTuple):
@@ -76,7 +75,8 @@ class Evaluator:
         """
         assert self.host
         session = self.session
-        if len(self.pending) >= MAX_PENDING and not required:
+        most = 8 if session.state.experience.buffer is None else 2  # each holds a training state
+        if len(self.pending) >= most and not required:
             if not self.has_skipped:
                 log.info(
                     "The host cannot keep up with the evaluations, so some are left out. "

@@ -33,6 +33,7 @@ class Experience(struct.PyTreeNode):
     carry: jax.Array
     key: jax.Array
     steps: jax.Array  # a `counter`
+    buffer: Any  # the algorithm's replay buffer, or None
 
 
 class TrainState(struct.PyTreeNode):
@@ -40,6 +41,11 @@ class TrainState(struct.PyTreeNode):
 
     learner: Any  # the algorithm's state
     experience: Experience
+
+    @property
+    def lean(self) -> "TrainState":
+        """The state without its replay buffer."""
+        return self.replace(experience=self.experience.replace(buffer=None))
 
 
 def repeat(step: Callable[[Any], tuple[Any, Any]], start: Any, times: int) -> tuple[Any, Any]:
@@ -75,8 +81,13 @@ class Trainer:
         learner = jax.tree.map(jnp.asarray, learner)
         state = self.env.with_initial_policy(state, self.algorithm.policy(learner))
         carry = jnp.zeros((self.env.num_envs, self.algorithm.carry_size))
+        with blaming("algorithm: init_buffer"):
+            buffer = self.algorithm.init_buffer(state.obs)
+            if any(leaf.shape[:1] != (len(carry),) for leaf in jax.tree.leaves(buffer)):
+                raise UserError(f"the first axis of every array must be the {len(carry)} worlds.")
         steps = jnp.zeros(2, jnp.uint32)
-        return TrainState(learner, Experience(without_results(state), carry, noise_key, steps))
+        experience = Experience(without_results(state), carry, noise_key, steps, buffer)
+        return TrainState(learner, experience)
 
     def act(self, learner: Any, experience: Experience) -> tuple[Experience, Rollout]:
         """Act and step once in all worlds. Returns the new experience and the transition.
@@ -131,9 +142,11 @@ class Trainer:
 
         images = self.env.spec.images.items()
         reels = {name: Reel.empty(image, length, self.env.num_envs) for name, image in images}
+        buffer, experience = experience.buffer, experience.replace(buffer=None)
         (experience, reels), rollout = repeat(step, (experience, reels), length)
         frames = {name: Frames(reel.images, rollout.frames[name]) for name, reel in reels.items()}
-        rollout = rollout.replace(frames=frames)
+        experience = experience.replace(buffer=buffer)
+        experience, rollout = self.replay(experience, rollout.replace(frames=frames))
         steps = counter.add(experience.steps, config.batch_steps)
         metrics = summarize(self.env, rollout, config.task.action_clip)
         metrics |= self.hooks.rollout_metrics(learner, rollout)
@@ -142,6 +155,13 @@ class Trainer:
             experience.env, rollout.info, policy, counter.to_float(steps), metrics
         )
         return experience.replace(env=state, steps=steps), rollout, metrics
+
+    def replay(self, experience: Experience, rollout: Rollout) -> tuple[Experience, Rollout]:
+        """Add a rollout to the replay buffer, and add to it what the algorithm draws from there."""
+        key = jax.random.fold_in(keys.to_key(experience.key), 1)
+        with blaming("algorithm: replay"):
+            buffer, replayed = self.algorithm.replay(experience.buffer, rollout, key)
+        return experience.replace(buffer=buffer), rollout.replace(replayed=replayed)
 
     def learn(self, learner: Any, rollout: Rollout, schedule: Any) -> tuple[Any, Metrics]:
         """Run one guarded update. `schedule` comes from the method of that name."""

@@ -23,15 +23,21 @@ from rlpipe.training.restore import restore
 from rlpipe.training.schedule import EXTENSION
 
 
-def replay(config: Config, folder: RunFolder, before: Checkpoint) -> str | None:
+def replay(config: Config, folder: RunFolder, before: Checkpoint, in_update: bool) -> str | None:
     """Rerun the iteration after a checkpoint, and describe its first bad value, if it has one."""
 
     def refuse(*_: Any) -> NoReturn:
         raise UserError("The code or model has changed too much to replay this.")
 
     trainer = make_trainer(config, folder.model, folder.opponent, teacher=folder.teacher)
-    state = jax.device_put(restore(trainer, state_shapes(trainer), before, refuse))
-    learner, experience, steps = state.learner, state.experience, []
+    if trainer.env.has_outside_state:
+        raise UserError(
+            "This environment keeps its state outside the checkpoint, so it cannot be replayed. "
+            "The incident's report names the first bad value."
+        )
+    shapes = state_shapes(trainer)  # only the incident of an update holds the replay buffer
+    state = jax.device_put(restore(trainer, shapes if in_update else shapes.lean, before, refuse))
+    learner, experience, steps = state.learner, state.lean.experience, []
     act = _compiled(trainer, trainer.act)
     for time in range(config.rollout_steps):
         after, step = act(learner, experience)
@@ -44,8 +50,11 @@ def replay(config: Config, folder: RunFolder, before: Checkpoint) -> str | None:
             return _finding(what, origin, culprit.source)
         experience = after
         steps.append(step)
+    if not in_update:
+        return None
     rollout = jax.tree.map(lambda *leaves: np.stack(leaves), *steps)
     rollout = rollout.replace(frames=jax.tree.map(Frames.of_each_step, rollout.frames))
+    _, rollout = jax.jit(trainer.replay)(experience.replace(buffer=state.experience.buffer), rollout)
     schedule = trainer.schedule(before.step, before.notes.get(EXTENSION))
     hooks, *inputs = trainer.update_inputs(schedule)
     if not (found := hooks.first_non_finite(learner, rollout, *inputs)):

@@ -9,7 +9,7 @@ import numpy as np
 
 from rlpipe.config.sections.schedules import values_at
 from rlpipe.errors import UserError
-from rlpipe.runs.checkpoints import Checkpoint
+from rlpipe.runs.checkpoints import IN_BUFFER, Checkpoint
 from rlpipe.training.iteration import Trainer, TrainState, without_results
 from rlpipe.trees import from_arrays, misfits, named, to_arrays
 
@@ -25,6 +25,7 @@ def restore(
     checkpoint: Checkpoint,
     fresh: Callable[[], dict[str, np.ndarray]],
     new_worlds: bool = False,
+    new_buffer: bool = False,
 ) -> TrainState:
     """Load the training state. Parts that a changed config no longer fits take `fresh` arrays."""
     arrays = checkpoint.arrays()
@@ -42,15 +43,36 @@ def restore(
     shared = {part: (f"env.shared.{name}.",) for name, part in trainer.env.shared_parts.items()}
     for part, paths in {"worlds": WORLDS, **shared}.items():
         prefixes = tuple(f"experience.{path}" for path in paths)
-        if any(line.startswith(prefixes) for line in wrong) or (part == "worlds" and new_worlds):
+        if part == "worlds" and trainer.env.has_outside_state:
+            log.info("The environments' state is not in the checkpoint, so episodes start afresh.")
+        elif any(line.startswith(prefixes) for line in wrong) or (part == "worlds" and new_worlds):
             log.info(f"After the change of config, the {part} start afresh.")
-            arrays |= {name: a for name, a in fresh().items() if name.startswith(prefixes)}
-            unobserved &= part != "worlds"
+        else:
+            continue
+        arrays |= {name: a for name, a in fresh().items() if name.startswith(prefixes)}
+        unobserved &= part != "worlds"
+    if shapes.experience.buffer is not None:
+        kept = _stored_buffer(checkpoint, shapes.experience.buffer, new_buffer)
+        arrays |= kept or {name: a for name, a in fresh().items() if name.startswith(IN_BUFFER)}
     state = from_arrays(shapes, arrays, "")
     if not unobserved:
         return state
     observed = jax.jit(lambda env: without_results(trainer.env.observe(env)))(state.experience.env)
     return state.replace(experience=state.experience.replace(env=jax.device_get(observed)))
+
+
+def _stored_buffer(checkpoint: Checkpoint, shapes: Any, stale: bool) -> dict[str, Any] | None:
+    """The arrays of the checkpoint's replay buffer, or None with a note on why it starts empty."""
+    if stale:
+        cause = "the task has changed"
+    elif (arrays := checkpoint.buffer()) is None:
+        cause = "this checkpoint's is missing or damaged"
+    elif misfits(shapes, arrays, IN_BUFFER):
+        cause = "its size has changed"
+    else:
+        return arrays
+    log.warning(f"The replay buffer starts empty, since {cause}.")
+    return None
 
 
 def _upgrade_format_1(shapes: TrainState, arrays: dict[str, Any]) -> dict[str, Any]:

@@ -19,34 +19,40 @@ class Saver:
     def __init__(self, folder: RunFolder, config: Checkpointing) -> None:
         self.folder, self.config = folder, config
         self.pool = ThreadPoolExecutor(1)
-        self.writing: Future[None] | None = None
+        self.writes: list[tuple[int, Future[None]]] = []  # by step: under way, and waiting
         self.last = time.monotonic()
 
     @property
     def due(self) -> bool:
-        """Whether it is time for a checkpoint."""
-        if self.writing and self.writing.done():
-            self.wait()  # so that a failed write, as on a full disk, raises at once
-        return time.monotonic() - self.last >= self.config.every_s
+        """Whether it is time for a checkpoint. It is not while one is being written."""
+        while self.writes and self.writes[0][1].done():
+            self.writes.pop(0)[1].result()  # a failed write, as on a full disk, raises at once
+        return not self.writes and time.monotonic() - self.last >= self.config.every_s
 
-    def save(self, step: int, arrays: dict[str, np.ndarray], notes: dict[str, Any]) -> None:
-        """Start to write a checkpoint, once the previous one is written."""
-        self.wait()
+    def save(self, step: int, arrays: dict[str, Any], notes: dict[str, Any]) -> None:
+        """Queue a checkpoint. Arrays that are still on a device are fetched in the thread.
+
+        It takes the place of one whose writing has not begun, unless that is the best. So a disk
+        that is slower than the evaluations holds up neither training nor memory.
+        """
+        self.writes = [
+            (old, write) for old, write in self.writes if old == notes["best_step"] or not write.cancel()
+        ]
         self.last = time.monotonic()
-        self.writing = self.pool.submit(self._write, step, arrays, copy.deepcopy(notes))
+        self.writes.append((step, self.pool.submit(self._write, step, arrays, copy.deepcopy(notes))))
 
     def postpone(self) -> None:
         """Restart the timer without saving."""
         self.last = time.monotonic()
 
     def wait(self) -> None:
-        """Wait for the checkpoint that is being written, and raise its error if it failed."""
-        if self.writing:
-            writing, self.writing = self.writing, None
-            writing.result()
+        """Wait for the checkpoints that are queued, and raise the error of one that failed."""
+        while self.writes:
+            self.writes.pop(0)[1].result()
 
-    def _write(self, step: int, arrays: dict[str, np.ndarray], notes: dict[str, Any]) -> None:
+    def _write(self, step: int, arrays: dict[str, Any], notes: dict[str, Any]) -> None:
         sync_to_disk(self.folder.metrics_file)  # a checkpoint must not be ahead of its metrics
+        arrays = {name: np.asarray(array) for name, array in arrays.items()}
         checkpoints.write(self.folder.checkpoints / str(step), step, arrays, notes)
         self.folder.update_status(saved_step=step)  # to tell lost checkpoints from none
         checkpoints.prune(self.folder.checkpoints, self.config.keep, notes["best_step"])

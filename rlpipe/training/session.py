@@ -12,14 +12,16 @@ import numpy as np
 from rlpipe.config.changes import differences, under
 from rlpipe.config.schema import Config
 from rlpipe.config.validate import validate
+from rlpipe.diagnose.memory import require_room
 from rlpipe.evaluate.policies import interface
 from rlpipe.physics.traits import ENGINES
 from rlpipe.runs import checkpoints
-from rlpipe.runs.checkpoints import Checkpoint
+from rlpipe.runs.checkpoints import IN_BUFFER, Checkpoint
 from rlpipe.runs.folder import RunFolder
 from rlpipe.runs.provenance.commit import commit_start
 from rlpipe.runs.provenance.starts import changed_code, list_starts, open_start
 from rlpipe.scene import store
+from rlpipe.scene.scene import open_scene
 from rlpipe.system.heartbeat import Heartbeat
 from rlpipe.training.assemble import make_trainer
 from rlpipe.training.devices import Devices
@@ -35,7 +37,7 @@ from rlpipe.training.restore import restore
 from rlpipe.training.saver import Saver
 from rlpipe.training.schedule import resumed_schedule
 from rlpipe.training.warm_start import warm_start
-from rlpipe.trees import to_arrays
+from rlpipe.trees import named, to_arrays
 
 log = logging.getLogger(__name__)
 
@@ -67,7 +69,7 @@ class Session:
     def save(self, final: bool = False) -> None:
         """Save a checkpoint, unless there are bad values, so that the last good one is kept."""
         self.heartbeat.enter("save")
-        arrays = to_arrays(self.devices.to_host(self.state))
+        arrays = to_arrays(self.devices.to_host(self.state.lean))
         bad = [n for n, a in arrays.items() if not (UNCHECKED.match(n) or np.isfinite(a).all())]
         if bad or (self.notes["bad_streak"] and not final):
             cause = f"{bad[0]} is not finite" if bad else "the latest iteration had bad values"
@@ -75,8 +77,10 @@ class Session:
             self.saver.postpone()
             return
         self.saved_step = self.step
+        buffer = self.state.experience.buffer
+        buffer = buffer if self.devices.alone else self.devices.to_host(buffer)
         if self.devices.leads:
-            self.saver.save(self.step, arrays, self.notes)
+            self.saver.save(self.step, arrays | named(buffer, IN_BUFFER), self.notes)
 
     def weights(self) -> Any:
         """The policy's weights, on the host."""
@@ -91,6 +95,9 @@ def open_session(folder: RunFolder, config: Config, heartbeat: Heartbeat) -> Ses
     trainer = make_trainer(
         config, folder.active_model, folder.opponent, devices.mesh, over_worlds, folder.teacher
     )
+    if buffer := jax.tree.leaves(state_shapes(trainer).experience.buffer):  # now its size is known
+        model = open_scene(folder.active_model, config, training=True).model
+        require_room(model, config, sum(leaf.size * leaf.dtype.itemsize for leaf in buffer))
     checkpoint = checkpoints.latest(folder.checkpoints, set_aside=devices.leads)
     if checkpoint:
         log.info(f"Resuming from the checkpoint of step {checkpoint.step:,}.")
@@ -99,7 +106,7 @@ def open_session(folder: RunFolder, config: Config, heartbeat: Heartbeat) -> Ses
 
     heartbeat.enter("compile")
     slow = ENGINES[config.physics.engine].compiles_slowly
-    warning = " With this engine it can take a minute." if slow else ""
+    warning = " The first time, this engine takes minutes." if slow else ""
     log.info(f"Compiling the rollout and the update.{warning}")
     programs = compile_programs(trainer, devices, start=checkpoint is None)
     notes: dict[str, Any] = {
@@ -143,17 +150,20 @@ def _resume(
     fresh_notes: dict[str, Any],
 ) -> tuple[TrainState, dict[str, Any]]:
     changed = differences(validate(checkpoint.notes["config"]), config)
+    rescored = any(under(key, SCORED) for key in changed)
+    rescored = rescored or _task_files_differ(folder, config, checkpoint)
     state = restore(
         trainer,
         state_shapes(trainer),
         checkpoint,
         functools.cache(lambda: to_arrays(jax.jit(trainer.start)(seed_key(config.seed)))),
         new_worlds=any(under(key, NEW_WORLDS) for key in changed),
+        new_buffer=rescored,
     )
     notes = checkpoint.notes | {key: fresh_notes[key] for key in ("interface", "config")}
     notes |= resumed_schedule(checkpoint, config)
     state = state.replace(learner=trainer.hooks.reconfigured(state.learner, changed))
-    if any(under(key, SCORED) for key in changed) or _task_files_differ(folder, config, checkpoint):
+    if rescored:
         notes |= dict.fromkeys(("best_step", "best_score", "lowest_return"))
         notes = {key: v for key, v in notes.items() if key not in ("first_value_loss", "ran_away")}
         notes["watch_from"] = checkpoint.step

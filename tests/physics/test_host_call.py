@@ -24,6 +24,13 @@ print(values.tolist(), "/jax/compilation_cache/cache_hits" in events)
 """
 
 
+@pytest.fixture(autouse=True)
+def _on_the_cpu():
+    """On a GPU, the native engine calls the host through JAX's own callback."""
+    with jax.default_device(jax.devices("cpu")[0]):
+        yield
+
+
 def test_it_runs_at_each_step_of_a_compiled_loop():
     add = HostFunction(b"add", lambda result, first, second: np.add(first, second, out=result))
     rows = np.arange(24, dtype=np.float32).reshape(4, 2, 3)
@@ -55,6 +62,7 @@ def test_a_program_runs_while_any_function_of_its_identity_lives():
 @pytest.mark.slow
 def test_another_process_takes_the_program_from_the_cache(tmp_path):
     cache = {
+        "JAX_PLATFORMS": "cpu",
         "JAX_COMPILATION_CACHE_DIR": str(tmp_path),
         "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
     }

@@ -136,6 +136,14 @@ def test_auto_passes_over_a_warp_that_cannot_start_and_a_login_node_leaves_that_
     assert (submitted.engine, submitted.provisional) == ("warp", True)
 
 
+def test_a_second_engine_keeps_its_kernels_where_the_first_does():
+    import warp
+
+    start_warp(on_gpu=False)
+    start_warp(on_gpu=False)
+    assert warp.config.kernel_cache_dir.endswith(warp.config.version)
+
+
 def test_warp_starts_where_the_home_folder_takes_no_cache(tmp_path):
     (tmp_path / "home").touch()  # unlike mode bits, this stops root too
     unset = ("RLPIPE_CACHE", "WARP_CACHE_PATH", "XDG_CACHE_HOME")

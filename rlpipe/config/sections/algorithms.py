@@ -4,6 +4,7 @@ The supervisor sizes a run before JAX is imported, so these rules cannot live wi
 """
 
 import math
+from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import (
@@ -15,7 +16,7 @@ from pydantic import (
     model_validator,
 )
 
-from rlpipe.config.sections.base import Name, NoNulls, Section, Share, Term
+from rlpipe.config.sections.base import Name, NoNulls, Section, Share, Size, Term
 
 DISTILL = "distill"  # distillation uses PPO's networks and minibatches, and the section `ppo`
 # The keys of `ppo` that algorithm=distill sets itself, or does not read.
@@ -25,11 +26,28 @@ FIXED_BY_DISTILL = (
 )
 
 
+def horizon_warnings(key: str, gamma: float, episode_steps: int) -> list[str]:
+    """A warning if episodes are shorter than the horizon of the discount `gamma`."""
+    longest = 1 - 1 / episode_steps
+    if gamma <= longest:
+        return []
+    return [
+        f"Warning: episodes of {episode_steps} steps end before the horizon of {key}={gamma}. "
+        "Time-outs then bootstrap from values that the critic never trains on, so loss/value may "
+        "run away and the return fall. Raise task.episode_s, or set "
+        f"{key}={math.floor(longest * 1000) / 1000} or less."
+    ]
+
+
 class Rules:
     """The methods by which the rest of the config queries the algorithm's section, `KEY`."""
 
     KEY: ClassVar[str]
     SIZED: ClassVar[tuple[str, ...]] = ("rollout_steps",)  # filled in for a new run if null
+
+    def own_sizes(self) -> Mapping[Literal["cpu", "gpu"], Size] | None:
+        """The algorithm's own defaults by device, if they take the place of the task's `sizes`."""
+        return None
 
     def shrunk(self, worlds: int) -> dict[str, Any]:
         """The config changes that let a debug profile train with only `worlds` environments."""
@@ -38,6 +56,14 @@ class Rules:
     def parts(self) -> int:
         """The number of equal minibatches into which an iteration's steps are split."""
         return 1
+
+    def why_unfit(self, worlds: int) -> str | None:
+        """The reason why its sizes do not go with so many environments, with the fix, or None."""
+        return None
+
+    def stored_steps(self) -> int:
+        """The number of environment steps that a replay buffer holds."""
+        return 0
 
     def mirrors(self) -> bool | None:
         """Whether the algorithm uses left-right symmetry. None means that a test decides."""
@@ -163,15 +189,7 @@ class Ppo(Section, Rules):
         return self.schedule == "linear"
 
     def warnings(self, episode_steps: int) -> list[str]:
-        longest = 1 - 1 / episode_steps
-        if self.gamma <= longest:
-            return []
-        return [
-            f"Warning: episodes of {episode_steps} steps end before the horizon of "
-            f"ppo.gamma={self.gamma}. Time-outs then bootstrap from values that the critic never "
-            "trains on, so loss/value may run away and the return fall. Raise task.episode_s, or "
-            f"set ppo.gamma={math.floor(longest * 1000) / 1000} or less."
-        ]
+        return horizon_warnings("ppo.gamma", self.gamma, episode_steps)
 
     def why_idle(self, name: str) -> str | None:
         if (

@@ -7,6 +7,7 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    PositiveInt,
     ValidatorFunctionWrapHandler,
     field_validator,
     model_validator,
@@ -43,6 +44,7 @@ Share = Annotated[float, Field(ge=0, le=1)]
 Name = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
 Mirror = Literal["same", "negate", "vector", "axial", "planar", "joints", "feet", "scan"]
 Direction = Literal["maximize", "minimize"]
+Layers = Annotated[list[PositiveInt], Field(min_length=1)]
 Listed = BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
 NoNulls = BeforeValidator(_drop_nulls)
 
@@ -89,3 +91,16 @@ class Term(Section):
         if not (isinstance(self.optional, list) and all(isinstance(n, str) for n in self.optional)):
             raise ValueError(f"{OPTIONAL} is a list of the names of arguments")
         return self
+
+
+class Size(Section):
+    """The default environment count, step budget and network widths for one kind of device."""
+
+    num_envs: PositiveInt
+    total_steps: PositiveInt
+    layers: Layers
+    rollout_steps: PositiveInt
+
+    def defaults(self) -> dict[str, Any]:
+        """The values of the keys that it fills in, besides the counts of worlds and steps."""
+        return dict.fromkeys(("network.actor_layers", "network.critic_layers"), self.layers)

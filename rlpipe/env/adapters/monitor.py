@@ -54,6 +54,12 @@ class Monitor(TrainingEnv):
             if not hasattr(env, name):
                 raise UserError(f"{KEY} gave a {type(env).__name__}, which has no {name}.")
         self.mesh = mesh if mesh and mesh.size > 1 else None
+        self.has_outside_state = getattr(env, "has_outside_state", False)
+        if self.mesh and self.has_outside_state:
+            raise UserError(
+                f"{KEY}: this environment runs on the host, and cannot be split among "
+                f"{self.mesh.size} devices. Use one node and device=cpu."
+            )
         self.num_envs = env.num_envs * (self.mesh.size if self.mesh else 1)
         self.episode_steps = getattr(env, "episode_steps", task.steps(task.episode_s))
         self.control_dt = getattr(env, "control_dt", task.control_dt)
@@ -134,6 +140,8 @@ class Monitor(TrainingEnv):
             def choose(fresh: jax.Array, old: jax.Array) -> jax.Array:
                 return jnp.where(fault.found.reshape(-1, *[1] * (old.ndim - 1)), fresh, old)
 
+            if hasattr(self.env, "reset_where"):
+                return self.env.reset_where(inner, fault.found)
             return jax.tree.map(choose, self._fresh(states[0]), inner)
 
         inner = jax.lax.cond(fault.found.any(), with_faulty_reset, lambda: inner)

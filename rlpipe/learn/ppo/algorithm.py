@@ -11,7 +11,8 @@ from rlpipe.config.sizing import require_multiple
 from rlpipe.env.protocol import Metrics, Observations, Spec, split_images
 from rlpipe.env.terms import bind
 from rlpipe.errors import UserError
-from rlpipe.learn.algorithm import Algorithm, require_group
+from rlpipe.learn.algorithm import Algorithm, network_groups
+from rlpipe.learn.normalizer import emphasis_of
 from rlpipe.learn.ppo import update
 from rlpipe.learn.ppo.equivariance import Mirrors
 from rlpipe.learn.ppo.loss import Objective
@@ -29,13 +30,8 @@ class PPO(Algorithm):
     def __init__(self, spec: Spec, config: Config) -> None:
         super().__init__(spec)
         self.settings, self.network = config.ppo, config.network
-        self.actor_group, critic = self.network.actor_group, self.network.critic_group
-        # An environment need not have privileged observations.
-        absent = critic == "critic" and critic not in spec.groups
-        self.groups = {"actor": self.actor_group, "critic": self.actor_group if absent else critic}
-        for role, group in self.groups.items():
-            require_group(spec, group, f"network.{role}_group")
-        self.final_groups = [self.groups["critic"]]
+        self.groups = network_groups(spec, self.network)
+        self.actor_group, self.final_groups = self.groups["actor"], [self.groups["critic"]]
         if spec.images_of(self.groups["critic"]):
             raise UserError("network.critic_group: the critic takes no image. Set it to critic.")
         precision, images = config.xla.matmul_precision, spec.images_of(self.actor_group)
@@ -68,16 +64,10 @@ class PPO(Algorithm):
         first["actor"], _ = split_images(first["actor"], self.networks.images)
         learner = update.new_learner(jax.random.key_data(key), first, self.objective)
         normalizers = {
-            role: learner.normalizers[role].replace(emphasis=self._emphasis(group))
+            role: learner.normalizers[role].replace(emphasis=emphasis_of(self.spec.vectors(group), self.network.emphasis))
             for role, group in self.groups.items()
         }
         return learner.replace(normalizers=learner.normalizers | normalizers)
-
-    def _emphasis(self, group: str) -> tuple[float, ...]:
-        """The factor of `network.emphasis` for each input of a group, or () if all are one."""
-        terms, factors = self.spec.vectors(group), self.network.emphasis
-        spread = [factors.get(name, 1) for name, size, n in terms for _ in range(size * n)]
-        return tuple(spread) if set(spread) != {1} else ()
 
     def act(
         self, state: Learner, carry: jax.Array, obs: Observations, key: jax.Array

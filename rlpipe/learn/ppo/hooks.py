@@ -92,9 +92,7 @@ class PpoHooks(Hooks):
         return carry_check.as_defect(found, ppo.network.actor.target) if found else None
 
     def seen_obs(self, policy: Policy) -> tuple[np.ndarray, np.ndarray] | None:
-        normalizer = jax.device_get(policy.normalizer)
-        seen = normalizer.origin + normalizer.mean, np.sqrt(normalizer.var)
-        return seen if self.algorithm.settings.normalize_obs else None
+        return policy.normalizer.moments() if self.algorithm.settings.normalize_obs else None
 
     def rolled_back(self, best: Learner, current: Learner, lr_factor: float) -> Learner:
         return best.replace(lr_cut=np.float32(current.lr_cut * lr_factor), key=current.key)

@@ -2,11 +2,11 @@
 
 import math
 import shlex
-import shutil
 from collections import deque
 
 from rlpipe.diagnose import collapse
 from rlpipe.diagnose.incidents import file_incident, incident_folder
+from rlpipe.runs import checkpoints
 from rlpipe.runs.checkpoints import Checkpoint
 from rlpipe.runs.metrics import Row, read_rows
 from rlpipe.training.session import Session
@@ -100,7 +100,7 @@ class CollapseGuard:
         kept = [folder.checkpoints / str(notes["best_step"])]
         kept += [c for c in newest_first if int(c.name) <= drop.peak_step]
         if before := next((checkpoint for checkpoint in kept if checkpoint.exists()), None):
-            shutil.copytree(before, path / "before", dirs_exist_ok=True)
+            checkpoints.copy(before, path / "before")
             details.append(f"`before/` keeps the checkpoint of step {int(before.name):,} for good.")
             start = shlex.quote(f"init_from={path / 'before'}")
             details.append(

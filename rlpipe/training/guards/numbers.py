@@ -114,7 +114,8 @@ class NumberGuards:
             return
         self.reported.add(source.partition("[")[0])
         session.notes["nan_incidents"] += 1
-        arrays = to_arrays(session.devices.to_host(before))
+        # Only an update draws from a replay buffer.
+        arrays = to_arrays(session.devices.to_host(before if facts["in_update"] else before.lean))
         if not session.devices.leads:
             return
         path = incident_folder(session.folder, "nan", session.step)
