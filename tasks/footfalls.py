@@ -7,7 +7,8 @@ import numpy as np
 from rlpipe.env import kinematics
 from rlpipe.env.state import State
 from rlpipe.robots.robot import Robot
-from rlpipe.tasks.walking import gait_cycles, resting, turning, velocity_error
+from rlpipe.tasks.walking import resting, turning, velocity_error
+from rlpipe.tasks.walking.gait import gait_cycles, gait_period
 
 
 def reach(cycles: jax.Array) -> jax.Array:
@@ -54,7 +55,7 @@ def stride_error(
     feet = state.bodies([foot.body for foot in info.feet])
     places = _from_heading(state, feet.shifted(state.robot.soles).pos)
     planned = planned_places(state.robot, command, gait_cycles(state), step_width)
-    gaps = (places - home) / (info.gait_period / 4) - planned
+    gaps = (places - home) / (gait_period(state) / 4) - planned
     error = jnp.mean(jnp.linalg.norm(gaps - gaps.mean(axis=0), axis=1))
     if fades_below is not None:
         error *= jnp.minimum(velocity_error(state) / jnp.maximum(fades_below, 1e-9), 1)
@@ -67,5 +68,5 @@ def foot_heading_error(state: State) -> jax.Array:
     feet = state.bodies([foot.body for foot in info.feet])
     toes = kinematics.rotate(feet.quat, jnp.asarray(state.robot.toes))
     ahead, left = _from_heading(state, toes).T
-    rates = jnp.arctan2(left, ahead) / (info.gait_period / 4)
+    rates = jnp.arctan2(left, ahead) / (gait_period(state) / 4)
     return jnp.mean(jnp.abs(rates - reach(gait_cycles(state)) * state.commands["velocity"][2]))

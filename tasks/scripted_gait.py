@@ -11,7 +11,8 @@ from rlpipe.env.state import State
 from rlpipe.robots.geometry import posed
 from rlpipe.robots.robot import Robot
 from rlpipe.tasks.footfalls import planned_places, reach
-from rlpipe.tasks.walking import gait_cycles, resting, standing, turning, velocity_error
+from rlpipe.tasks.walking import resting, standing, turning, velocity_error
+from rlpipe.tasks.walking.gait import gait_cycles, gait_period
 
 # Fitted to Go1 and the built-in quadruped. The rules are scaled by a robot's size and gait period.
 STRIDE, LIFT, LOAD = 0.85, 0.6, 1.4  # times the planned stride, the swing height, a foot's load
@@ -33,14 +34,14 @@ def scripted_action(state: State) -> jax.Array:
     lag_s = np.median((kd + stated) / kp).item() + state.scene.control_dt * (
         0.5 + state.agent.latency
     )
-    cycles = gait_cycles(state) + lag_s / info.gait_period
+    cycles = gait_cycles(state) + lag_s / gait_period(state)
     swing = jnp.sin(2 * jnp.pi * cycles) * ~resting(state)
     places = _places(state, cycles)
     heights = LIFT * info.swing_height * jnp.maximum(swing, 0)
     heights -= jnp.sum(jnp.square(places), axis=1) / (2 * info.height)  # a leg swings in an arc
     sinking = jnp.sum(turning(robot) * state.base_ang_vel[:2], axis=1)  # m/s, of each hip
     crouch = CROUCH * jnp.minimum(velocity_error(state), 1) * standing(state)
-    heights += (crouch - TILT_DAMPING * sinking) * info.gait_period / 4
+    heights += (crouch - TILT_DAMPING * sinking) * gait_period(state) / 4
     wishes = jnp.column_stack([places, heights, LOAD * jnp.clip(-3 * swing, -1, 1)])
     return jnp.sum(_actions(robot) * wishes, axis=(1, 2))
 
@@ -53,7 +54,7 @@ def _places(state: State, cycles: jax.Array) -> jax.Array:
     places += LANDING_GAIN * jnp.maximum(reach(cycles), 0)[:, None] * excess
     twist = YAW_GAIN * (state.base_ang_vel[2] - command[2]) * (cycles % 1 >= 0.5)
     places += twist[:, None] * turning(robot)
-    return (places * ~resting(state) + SPEED_GAIN * excess) * robot.info.gait_period / 4
+    return (places * ~resting(state) + SPEED_GAIN * excess) * gait_period(state) / 4
 
 
 @functools.cache

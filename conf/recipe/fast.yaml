@@ -40,6 +40,7 @@ task:
       _target_: rlpipe.tasks.walking.velocity_command
       every_s: 2.5  # robots fall after a sharp change of command, unless they train on many
       staggered: true  # otherwise all changes would come at the same phase of the gait
+      mirror: planar
       vx: [-1.0, 1.0]
       vy: [-0.5, 0.5]
       yaw: [-1.0, 1.0]
@@ -57,9 +58,9 @@ task:
       joint_pos: {_target_: rlpipe.env.observations.joint_pos, noise: 0.02, mirror: joints}
       joint_vel: {_target_: rlpipe.env.observations.joint_vel, noise: 1.5, mirror: joints}
       last_action: {_target_: rlpipe.env.observations.last_action, mirror: joints}
-      command: {_target_: rlpipe.env.observations.command, mirror: planar}
+      command: {_target_: rlpipe.env.observations.command, mirror: commands}
       gait_phase:  # without its clock, a robot that brakes would not step, and so tip over
-        {_target_: rlpipe.tasks.walking.gait_phase, mirror: negate, gate: command, gate_speed: 0.15}
+        {_target_: rlpipe.tasks.walking.gait_phase, mirror: gait, gate: velocity, gate_speed: 0.15}
     critic:
       base_height: {_target_: rlpipe.env.observations.base_height, mirror: same}
     scripted_gait:  # only the imitation loss reads it

@@ -43,6 +43,7 @@ task:
     velocity:
       _target_: rlpipe.tasks.walking.HeadingCommand
       every_s: 10
+      mirror: planar
       vx: [-1.0, 1.0]
       vy: [-1.0, 1.0]
       yaw: [-1.0, 1.0]
@@ -54,7 +55,7 @@ task:
       base_ang_vel: {_target_: rlpipe.env.observations.base_ang_vel, noise: 0.2, mirror: axial}
       projected_gravity:
         {_target_: rlpipe.env.observations.projected_gravity, noise: 0.05, mirror: vector}
-      command: {_target_: rlpipe.env.observations.command, mirror: planar}
+      command: {_target_: rlpipe.env.observations.command, mirror: commands}
       joint_pos: {_target_: rlpipe.env.observations.joint_pos, noise: 0.01, mirror: joints}
       joint_vel: {_target_: rlpipe.env.observations.joint_vel, noise: 1.5, mirror: joints}
       last_action: {_target_: rlpipe.env.observations.last_action, mirror: joints}

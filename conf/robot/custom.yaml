@@ -16,6 +16,7 @@ keyframe: null        # where the default pose comes from
 default_pose: {}      # joint: rad or m. Here and below, a name may be a regular expression
 joint_range: {}       # joint: [low, high], in place of the file's
 height: null          # m, the base's height when the robot stands
+gait: trot            # trot, pace, bound or walk; or each foot's phase in periods, as a list or {foot: phase}
 gait_period: null     # s; null is one of the next two, times the cube root of the height in m
 gait_period_1m: 0.61
 biped_gait_period_1m: 0.485  # shorter, since a biped recovers its balance by stepping

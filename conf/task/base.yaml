@@ -7,6 +7,7 @@ table: false      # an arm works at a table, with its tool pointing down
 grasps: null      # the entity that the arm's gripper must be able to hold
 clip: null        # a motion file, or a list of them
 clip_fps: null    # frames per second, for clips that do not state it
+policy: null      # a run or checkpoint folder, for the action term trained_policy; the run keeps a copy
 control_dt: 0.02  # s
 episode_s: 20
 action_clip: 5

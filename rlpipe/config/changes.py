@@ -21,7 +21,7 @@ FREE = (
 # Keys that the run's copy of the model is built from.
 ROBOT = (
     *("robot", "task.body", "task.control_dt", "task.scene", "task.whole_body", "task.collisions"),
-    *("task.table", "task.grasps", "task.clip", "task.clip_fps"),
+    *("task.table", "task.grasps", "task.clip", "task.clip_fps", "task.policy"),
 )
 MODEL = (*ROBOT, "terrain")
 # Keys that identify the choice made in a config group.

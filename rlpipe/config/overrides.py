@@ -33,6 +33,7 @@ PATH_KEYS = {
     "task.opponent.run",
     "algorithm.teacher",
     "task.clip",
+    "task.policy",
 }
 TEXT_KEYS = {"name", "notes"}
 ENTITY_PATH = re.compile(r"task\.scene\.\w+\.path")
@@ -42,6 +43,7 @@ GRAMMARS = threading.RLock()  # Hydra's and OmegaConf's parsers share their cach
 INCOMPLETE = {
     *("robot=custom", "robot=none", "robot=wrestlers", "terrain=custom"),
     *("task=custom", "task=playground", "task=imitation", "task=imitation_blind"),
+    *("task=gymnasium", "task=navigate"),
     *("algorithm=custom", "algorithm=distill", "search=optuna"),
 }
 

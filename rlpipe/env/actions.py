@@ -2,19 +2,48 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal, Protocol
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
+from rlpipe.env.state import State
 from rlpipe.env.task.tool_control import ToolChain
+from rlpipe.env.terms import Function
 from rlpipe.errors import UserError
 from rlpipe.robots.infer.motors import servo_gains
 from rlpipe.robots.names import matching, names_of
 from rlpipe.robots.robot import Robot
 
 Patterns = str | Sequence[str] | None
+OWN_TO_INNER = ("command", "last_action")  # an inner policy does not share these observations
+
+
+class InnerPolicy(Protocol):
+    """A policy between the action and the motors, which acts `steps` times in each control step."""
+
+    steps: int
+    task: Any  # the `BoundTask` of its observations and actions
+    policy: Any
+
+    def command(self, action: jax.Array) -> jax.Array:
+        """Its commands for an action (..., n), joined as in the observation `command`."""
+
+    def blank(self) -> Any:
+        """What it keeps in `State.inner` at an episode's start: zeros."""
+
+    def view(self, state: State, tick: jax.Array) -> State:
+        """The world as its own terms see it, `tick` of its steps into the control step."""
+
+    def act(self, state: State, tick: jax.Array) -> tuple[State, jax.Array]:
+        """Observe and act once. Returns the state and the whole model's ctrl."""
+
+
+def takes_scene(term: Function) -> Function:
+    """Decorate an action term whose first argument is the scene, and not the robot."""
+    term.takes_scene = True  # type: ignore[attr-defined]
+    return term
 
 
 @dataclass(frozen=True)
@@ -32,6 +61,7 @@ class Action:
     control: Callable[..., jax.Array]
     drive: Literal["velocity", "torque"] | None = None
     reads_command: bool = False
+    inner: InnerPolicy | None = None  # it computes the ctrl, in place of `control`
 
     def __call__(self, action: jax.Array, joint_pos: jax.Array, command: jax.Array) -> jax.Array:
         """Call `control`, with the command only if it reads one."""

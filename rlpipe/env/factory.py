@@ -41,7 +41,8 @@ def build_env(
         return Monitor(own, config.task, config.guards, mesh)
     config = store.with_pending_cases(config, model)
     scene = actuated_scene(config, model, training)
-    task, engine = BoundTask(config.task, scene), make_engine(scene, config, mesh)
+    task = BoundTask(config.task, scene)
+    engine = make_engine(task.inner.task.scene if task.inner else scene, config, mesh)
     step = 0 if training else config.total_steps or 0  # an evaluation has the run's last values
     kind, schedules = TwoPlayerEnv if config.task.opponent else TaskEnv, config.task_schedules
     casters = make_casters(scene, config, mesh)
@@ -53,7 +54,7 @@ def build_env(
 def actuated_scene(config: Config, model: Path, training: bool) -> Scene:
     """Open a stored model, with velocity servos and motors where the action terms ask for them."""
     scene = open_scene(model, config, training=training)
-    drives = actuation.drives([actuation.bind_actions(config.task, r) for r in scene.robots])
+    drives = actuation.drives([actuation.bind_actions(config.task, scene, r) for r in scene.robots])
     return open_scene(model, config, drives, training) if drives else scene
 
 

@@ -38,6 +38,11 @@ def without_wheels(robot: Robot, angles: jax.Array) -> jax.Array:
     return angles * robot.has_angle.astype("float32") if robot.info.wheels else angles
 
 
+def without_arm(robot: Robot, values: jax.Array) -> jax.Array:
+    """Values of the joints, without those of an arm that a legged robot carries."""
+    return values[~robot.in_carried_arm] if robot.in_carried_arm.any() else values
+
+
 def joint_vel(state: State) -> jax.Array:
     """Joint velocities, in rad/s or m/s."""
     return state.joint_vel

@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from rlpipe.env.observations import without_wheels
+from rlpipe.env.observations import without_arm, without_wheels
 from rlpipe.env.state import State
 
 
@@ -34,10 +34,9 @@ def effort(state: State) -> jax.Array:
 
 
 def pose_error(state: State) -> jax.Array:
-    """The mean squared distance from the default pose, in rad^2."""
-    return jnp.mean(
-        jnp.square(without_wheels(state.robot, state.joint_pos - state.robot.default_pose))
-    )
+    """The mean squared distance from the default pose, in rad^2. A carried arm is free."""
+    away = without_wheels(state.robot, state.joint_pos - state.robot.default_pose)
+    return jnp.mean(jnp.square(without_arm(state.robot, away)))
 
 
 def torque(state: State) -> jax.Array:

@@ -1,5 +1,6 @@
 """One world as a term sees it. docs/tasks.md lists the public part."""
 
+from dataclasses import field
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -71,6 +72,8 @@ class Persistent(struct.PyTreeNode):
     distance: jax.Array
     kind: jax.Array  # of ground: an index into terrain.tiles, or -1 until one is drawn
     way: jax.Array  # m that an episode's commands asked for, and m covered in their direction
+    # Commands that a script or a viewer has set, by name. Where one is NaN, the task draws it.
+    held: dict[str, jax.Array] = field(default_factory=dict)
 
 
 class State(struct.PyTreeNode):
@@ -87,6 +90,7 @@ class State(struct.PyTreeNode):
     terminated: jax.Array
     scene: Scene = struct.field(pytree_node=False)
     index: int = struct.field(pytree_node=False, default=0)
+    inner: Any = None  # the state of a trained policy that is an action term
 
     @property
     def qpos(self) -> jax.Array:
@@ -230,7 +234,11 @@ class State(struct.PyTreeNode):
     @cached_property
     def tip(self) -> Motion:
         """The end effector's pose and velocity, world frame."""
-        assert self.robot.info.hand, "the task has no end effector: set task.body=arm"
+        if not self.robot.info.hand:
+            raise UserError(
+                "the robot has no end effector. Set task.body=arm; or for a legged robot, name its "
+                "own in robot.end_effector, or attach an arm with task.whole_body=true."
+            )
         return self.body(self.robot.info.hand).shifted(np.array(self.robot.info.tip, np.float32))
 
     def bodies(self, names: list[str]) -> Motion:

@@ -11,6 +11,7 @@ import jax
 from rlpipe.env.protocol import EnvState, Info, Metrics, Names, Snapshot, Spec
 from rlpipe.env.task.bound import BoundTask
 from rlpipe.env.terms import Overrides
+from rlpipe.errors import UserError, suggest
 from rlpipe.scene.scene import Scene
 
 Arrays = dict[str, jax.Array]
@@ -97,6 +98,11 @@ class TrainingEnv:
     def snapshots(self, before: EnvState, after: EnvState) -> tuple[Snapshot, Snapshot]:
         """The arrays to record at the start of a step, and at its end before any reset."""
         return before.obs, after.final_obs
+
+    def with_command(self, state: EnvState, name: str, value: Any) -> EnvState:
+        """Hold a command at a value, (n,) or (worlds, n), and observe it. None releases it."""
+        known = self.task.commands if self.task else ()
+        raise UserError(f"The task has no command '{name}'. {suggest(name, known)}")
 
     def picture(self, state: EnvState) -> Picture | None:
         """The first world's picture, if there is a scene to draw."""

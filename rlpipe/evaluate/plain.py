@@ -18,9 +18,10 @@ import mujoco
 import numpy as np
 
 from rlpipe.env import observations
+from rlpipe.env.actions import OWN_TO_INNER
 from rlpipe.env.state import State
 from rlpipe.env.task.bound import BoundTask, floats
-from rlpipe.env.task.commands import has_state
+from rlpipe.env.task.commands import draw_commands, has_state, initial_shared
 from rlpipe.physics.compiling import options_for
 from rlpipe.scene import store
 from rlpipe.scene.terrain.geoms import ground_of, lay, remove_terrain
@@ -28,7 +29,11 @@ from rlpipe.scene.terrain.ground import Ground
 from rlpipe.system.mujoco_log import silence_mujoco
 from rlpipe.system.resources import usable_cores
 
-READ = ("qpos", "qvel", "act", "actuator_force", "sensordata")  # of MjData, for the terms
+PHYSICS, MOCAP = (
+    ("qpos", "qvel", "act", "actuator_force", "sensordata"),
+    ("mocap_pos", "mocap_quat"),
+)
+READ = (*PHYSICS, *MOCAP)  # of MjData, for the terms
 ROWS = "worlds/"  # before the names of the policy's inputs, when they have a row for each world
 MOST_THREADS = 4  # more would only wait for the GIL
 DIVERGED = [int(getattr(mujoco.mjtWarning, f"mjWARN_BADQ{part}")) for part in ("POS", "VEL", "ACC")]
@@ -59,10 +64,14 @@ class Export:
             # An input that is no term of the group is read by an action term.
             name: functools.partial(terms[name], {})
             if name in terms
-            else getattr(observations, name)
+            else getattr(observations, name, observations.command)
             for name in self.info["inputs"]
             if name != "carry"
         }
+        if inner := task.inner:  # its terms run on its own clock
+            for name, term in inner.task.groups[inner.policy.algorithm.actor_group].items():
+                if name in self.inputs and name not in OWN_TO_INNER:
+                    self.inputs[name] = lambda state, term=term: term({}, _inner_view(task, state))  # type: ignore[misc]
         sizes, ends = self.info["inputs"], np.cumsum(list(self.info["inputs"].values())).tolist()
         self.columns = {  # of each input, side by side. The carry comes last
             ROWS + name: slice(end - sizes[name], end)
@@ -71,6 +80,7 @@ class Export:
         self.threads = min(MOST_THREADS, len(usable_cores()))
         self.pool = ThreadPoolExecutor(self.threads)
         self.compiled = functools.cache(self._compile)
+        self.drawing = functools.cache(self._drawing)
         silence_mujoco()
 
     def on(self, ground: Ground) -> "Export":
@@ -105,6 +115,18 @@ class Export:
         """The policy's inputs in one world, side by side, apart from its carry."""
         return jnp.concatenate([floats(term(state)).ravel() for term in self.inputs.values()])
 
+    def _drawing(self, names: tuple[str, ...]) -> Callable[[State], Any]:
+        """A function that advances these commands as the task does: their values and memories."""
+        terms = {name: self.task.commands[name] for name in names}
+        values = {k: v for k, v in self.final_values.items() if k.startswith("task.commands.")}
+
+        def draw(state: State) -> Any:
+            state = draw_commands(terms, state, self.task.config, values | initial_shared(terms))
+            memory = {n: it for n, it in state.command_memory.items() if n in terms}
+            return {name: state.commands[name] for name in terms}, memory
+
+        return draw
+
     def _compile(self, term: Callable[[State], Any]) -> Callable[..., Any]:
         batched = jax.vmap(lambda *args: term(self._state(*args)), (0, None, None))
         return jax.jit(batched, compiler_options=options_for())
@@ -124,8 +146,16 @@ class Export:
                 sensors = sensors.at[sensor.adr[0] + np.arange(sensor.dim[0])].set(
                     reading[: sensor.dim[0]]
                 )
-        physics = {name: world[name] for name in READ} | {"sensordata": sensors}
-        state = task.blank().with_physics(**physics).replace(step=step, age=step, memory=memory)
+        physics = {name: world[name] for name in PHYSICS} | {"sensordata": sensors}
+        state, ticks = task.blank().with_physics(**physics), task.inner.steps if task.inner else 1
+        state = state.replace(
+            step=step // ticks,
+            age=step // ticks,
+            memory=memory,
+            fields={name: world[name] for name in MOCAP if world[name].size},
+            persistent=state.persistent.replace(key=world["key"]),
+            inner=state.inner and state.inner | {"tick": step % ticks},
+        )
         state = state.with_agent(
             action=world["action"],
             previous_action=world["previous_action"],
@@ -144,14 +174,22 @@ class Export:
         return state.with_agent(commands=commands | world["commands"])
 
 
+def _inner_view(task: BoundTask, state: State) -> State:
+    assert task.inner
+    return task.inner.view(state, state.inner["tick"])
+
+
 class Worlds:
     """Independent episodes of an export, which start in the keyframe `home` and step together.
 
     `data` has each one's MjData. A test sets `commands` by name, or for a command that is a class
-    its `command_memory`, with a row for each world. It clears a world's `running` to end it.
+    its `command_memory`, with a row for each world. It clears a world's `running` to end it. The
+    task itself draws the commands in `drawn`, unless the test sets them.
     """
 
-    def __init__(self, export: Export, count: int) -> None:
+    def __init__(self, export: Export, count: int, drawn: Sequence[str] = ()) -> None:
+        self.drawn, self._drawn, self._rng = tuple(drawn), {}, np.random.default_rng(0)  # type: ignore[var-annotated]
+        self.models = [export.model] * count  # a test may give each world a copy
         self.export, self.model, self.steps = export, export.model, 0
         self.data = [mujoco.MjData(self.model) for _ in range(count)]
         for data in self.data:
@@ -184,13 +222,19 @@ class Worlds:
     def measure(self, term: Callable[[State], Any], filler: float = 0) -> Any:
         """A term's value in each world. It is compiled once for each function that is given."""
         world = {name: np.array(self._views[name], "f4") for name in READ}
-        kept = ("action", "previous_action", "commands", "command_memory")
-        world |= {name: getattr(self, name) for name in kept}
+        world |= {
+            name: getattr(self, name) for name in ("action", "previous_action", "command_memory")
+        }
+        world["commands"] = self._drawn | self.commands
+        world["key"] = self._rng.integers(2**32, size=(len(self.data), 2), dtype=np.uint32)
         values = self.export.compiled(term)(world, np.int32(self.steps), np.float32(filler))
         return jax.tree.map(np.asarray, values)
 
     def step(self) -> None:
         """One step of the policy in each running world, and the physics until the next."""
+        if self.drawn:
+            self._drawn, memory = self.measure(self.export.drawing(self.drawn))
+            self.command_memory |= memory
         export, seen = self.export, self.measure(self.export.observe)
         if not self.steps:
             self._require_known(seen)
@@ -206,7 +250,7 @@ class Worlds:
                 self._carry[worlds] = carries[0]
             for world, ctrl in zip(worlds.tolist(), ctrls, strict=True):
                 self._views["ctrl"][world][:] = ctrl
-                mujoco.mj_step(self.model, self.data[world], substeps)
+                mujoco.mj_step(self.models[world], self.data[world], substeps)
 
         if len(running := np.flatnonzero(self.running)):
             first, *rest = np.array_split(running, min(export.threads, len(running)))

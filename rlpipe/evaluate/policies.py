@@ -22,7 +22,7 @@ from rlpipe.trees import from_arrays, misfits
 # Keys that decide what an action does.
 MEANING = (
     *("robot.name", "robot.default_pose", "robot.keyframe", "robot.control", "robot.action_scale"),
-    *("robot.gait_period", "task.actions", "task.control_dt"),
+    *("robot.gait", "robot.gait_period", "task.actions", "task.control_dt"),
 )
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from rlpipe.env import keys
 from rlpipe.env.protocol import EnvState
 from rlpipe.env.task.bound import BoundTask
-from rlpipe.env.task.commands import STEERED, limits_of
+from rlpipe.env.task.commands import limits_of
 from rlpipe.env.training_env import TrainingEnv
 from rlpipe.evaluate.episodes import TEST, Player, Playing, Starts
 from rlpipe.physics.compiling import options_for
@@ -33,11 +33,10 @@ def make_live(player: Player, env: TrainingEnv, weights: Any, starts: Starts = T
     @functools.partial(jax.jit, compiler_options=options_for(player.engine))
     def advance(playing: Playing, command: jax.Array, steering: bool) -> Any:
         parts = zip(sizes, jnp.split(command, np.cumsum(list(sizes.values()))), strict=False)
-        pinned = {f"task.commands.{name}.{STEERED}": (steering, part) for name, part in parts}
-        state = playing.env.replace(shared=playing.env.shared.replace(pinned=pinned))
-        after = player.step(weights, playing._replace(env=state))
-        state = after.env.replace(shared=after.env.shared.replace(pinned={}))
-        return after._replace(env=state), (env.picture(playing.env), state.info.rewards[0])
+        held = {name: jnp.where(steering, part, jnp.nan)[None] for name, part in parts}
+        after = player.step(weights, playing._replace(env=_holding(playing.env, held)))
+        shown = env.picture(playing.env), after.env.info.rewards[0]
+        return after._replace(env=_holding(after.env, {})), shown
 
     def command() -> np.ndarray:
         commands = playing.env.worlds.state.commands
@@ -63,6 +62,12 @@ def make_live(player: Player, env: TrainingEnv, weights: Any, starts: Starts = T
         return jax.device_get(compiled(keys.states(TEST.key, DRAWS)))
 
     return Live(task.scene, task.config.markers, step, _axes(task, sizes, samples), command())
+
+
+def _holding(state: EnvState, held: dict[str, jax.Array]) -> EnvState:
+    world = state.worlds.state
+    world = world.replace(persistent=world.persistent.replace(held=held))
+    return state.replace(worlds=state.worlds.replace(state=world))
 
 
 def _pushed(state: EnvState, rng: np.random.Generator) -> EnvState:

@@ -113,7 +113,9 @@ def _write_scene(task: BoundTask, model: Path, folder: Path) -> None:
         store.save(spec, store.load_description(model), folder, task.scene.clip)
         (folder / store.DESCRIPTION).unlink()
     else:
-        shutil.copytree(model, folder, ignore=shutil.ignore_patterns(store.DESCRIPTION))
+        shutil.copytree(
+            model, folder, ignore=shutil.ignore_patterns(store.DESCRIPTION, store.POLICY)
+        )
 
 
 def _write_for_unitree(

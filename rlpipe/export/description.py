@@ -23,7 +23,9 @@ def describe(task: BoundTask) -> dict[str, Any]:
     """The task's part of policy.json, as docs/deploy.md lists it. An absent limit is None."""
     robot, model, config = task.scene.robots[0], task.scene.model, task.config
     info, servos = robot.info, robot.actuator_ids
+    acting = task.inner.task if task.inner else task  # the task whose actions drive the motors
     gait = {"gait_period": info.gait_period, "feet": [foot.body for foot in info.feet]}
+    gait |= {"foot_phases": [foot.offset for foot in info.feet]}
     gait |= {"height": info.height, "soles": [foot.spheres for foot in info.feet]}
     gait |= {"sides": np.sign(robot.footprint[:, 1]).tolist()} if info.feet else {}
     limited = model.jnt_limited[robot.joint_ids, None]
@@ -34,8 +36,9 @@ def describe(task: BoundTask) -> dict[str, Any]:
         "actuators": info.actuators,
         "actions": task.action_names,
         "default_pose": robot.default_pose.tolist(),
-        "control_dt": config.control_dt,
-        "latency": list(config.actuation.latency),
+        "control_dt": acting.config.control_dt,
+        **({"action_every": task.inner.steps} if task.inner else {}),
+        "latency": list(acting.config.actuation.latency),
         "kp": (kp + 0).tolist(),  # no negative zeros
         "kd": (passive_damping(robot)[servos] + kd).round(9).tolist(),
         "gain": model.actuator_gainprm[servos, 0].tolist(),
@@ -50,7 +53,8 @@ def describe(task: BoundTask) -> dict[str, Any]:
         **({} if config.actions else {"action_scale": info.action_scale}),
         "joint_ranges": _limits(np.where(limited, model.jnt_range[robot.joint_ids], np.inf)),
         "torque_limits": _limits(robot.effort_limits),
-        "ctrl_ranges": _limits(ctrl_limits(task)),
+        "ctrl_ranges": _limits(ctrl_limits(acting)),
+        "commands": {name: at.stop - at.start for name, at in task.command_columns().items()},
         "command_ranges": limits_of(task.commands, task.scene),
         "base": info.base,
         **({"wheels": info.wheels} if info.wheels else {}),
@@ -60,7 +64,7 @@ def describe(task: BoundTask) -> dict[str, Any]:
         **(_episode_at_table(model, config) if info.workspace else {}),
         **({"clip": store.CLIP} if task.scene.clip else {}),
         **({"cameras": _cameras(task)} if task.scene.cameras else {}),
-        "observations": _parameters(task),
+        "observations": _parameters(acting) | _parameters(task),
     }
 
 

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from rlpipe.env import observations
+from rlpipe.env.actions import OWN_TO_INNER, InnerPolicy
 from rlpipe.env.protocol import Input
 from rlpipe.env.task import actuation, filming, sensing
 from rlpipe.env.task.bound import BoundTask
@@ -36,6 +37,55 @@ def policy_graph(policy: Policy) -> CheckedGraph:
 
 def task_graph(task: BoundTask, policy: Policy) -> CheckedGraph:
     """The graph from a task's raw observation terms to an action and to MuJoCo's ctrl."""
+    if task.inner:
+        return _nested_graph(task, policy, task.inner)
+    step = _task_step(task, policy)
+    return _step_graph(policy, step, _action_inputs(task, policy.algorithm.actor_group))
+
+
+def gates_in(task: BoundTask, given: Arrays) -> Arrays:
+    """What can gate a term: the inputs, and each command as its part of the input `command`."""
+    columns = task.command_columns() if sensing.JOINED in given else {}
+    return {name: given[sensing.JOINED][:, part] for name, part in columns.items()} | given
+
+
+def _nested_graph(task: BoundTask, policy: Policy, inner: InnerPolicy) -> CheckedGraph:
+    """One step of an inner policy, and every `inner.steps` calls one of the policy over it.
+
+    The carry holds the count of calls, both latest actions, and both policies' own carries.
+    """
+    group = inner.policy.algorithm.actor_group
+    ours, theirs = task.groups[policy.algorithm.actor_group], inner.task.groups[group]
+    for name in ours.keys() & theirs.keys() - set(OWN_TO_INNER):
+        meanings = [(t.function, t.config.stored_params) for t in (ours[name], theirs[name])]
+        if meanings[0] != meanings[1]:
+            raise UserError(
+                f"task.policy means something else by '{name}'. Rename {ours[name].key}."
+            )
+    own = {name: size for name, size, _ in _actor_terms(inner.policy)}
+    own |= _action_inputs(inner.task, group)
+    actions = len(task.action_names), len(inner.task.action_names)
+    ends = np.cumsum([1, *actions, _carry_size(policy), _carry_size(inner.policy)])
+    outer_step, inner_step = _task_step(task, policy), _task_step(inner.task, inner.policy)
+
+    def step(given: Arrays) -> Arrays:
+        tick, held, last, carry, inner_carry = jnp.split(given["carry"], ends[:-1], axis=1)
+        fresh = outer_step(given | {"carry": carry})
+        action = jnp.where(tick < 0.5, fresh["action"], held)
+        carry = jnp.where(tick < 0.5, fresh.get("next_carry", carry), carry)
+        fed = {"command": inner.command(action), "last_action": last, "carry": inner_carry}
+        motors = inner_step(given | fed)
+        tick = jnp.where(tick > inner.steps - 1.5, 0, tick + 1)
+        parts = tick, action, motors["action"], carry, motors.get("next_carry", inner_carry)
+        carried = jnp.concatenate([part for part in parts if part.size], axis=1)
+        return {"action": action, "ctrl": motors["ctrl"], "next_carry": carried}
+
+    more = {name: size for name, size in own.items() if name not in OWN_TO_INNER}
+    return _step_graph(policy, step, more, int(ends[-1]))
+
+
+def _task_step(task: BoundTask, policy: Policy) -> Callable[[Arrays], Arrays]:
+    """One control step, from the raw terms by name to the outputs."""
     robot, terms = task.scene.robots[0], task.groups[policy.algorithm.actor_group]
 
     def step(given: Arrays) -> Arrays:
@@ -46,7 +96,8 @@ def task_graph(task: BoundTask, policy: Policy) -> CheckedGraph:
                 value = observations.without_wheels(robot, value)
             if name in task.images:
                 value = filming.closeness(value, task.scene.cameras[name].config)
-            observed[name] = sensing.gated(value, sensing.gates_of(term, terms), given)
+            gates = sensing.gates_of(term, terms, task.commands)
+            observed[name] = sensing.gated(value, gates, gates_in(task, given))
         outputs = _policy_step(policy, given | observed)
         read = (given.get(name, jnp.zeros(size)).ravel() for name, size in _readable(task).items())
         offsets = actuation.offsets(robot, task.actions[0], outputs["action"].ravel(), *read)
@@ -55,7 +106,7 @@ def task_graph(task: BoundTask, policy: Policy) -> CheckedGraph:
             ctrl = actuation.clamped(ctrl, robot.model)
         return outputs | {"ctrl": ctrl.reshape(1, -1)}
 
-    return _step_graph(policy, step, _action_inputs(task, policy.algorithm.actor_group))
+    return step
 
 
 def checked_graph(
@@ -89,15 +140,18 @@ def checked_graph(
 
 
 def _step_graph(
-    policy: Policy, step: Callable[[Arrays], Arrays], more_inputs: Mapping[str, int]
+    policy: Policy, step: Callable[[Arrays], Arrays], more_inputs: Mapping[str, int], carry: int = 0
 ) -> CheckedGraph:
-    """Convert a control step whose inputs are the actor's terms, `more_inputs` and any carry."""
+    """Convert a control step whose inputs are the actor's terms, `more_inputs` and any carry.
+
+    `carry` is its size, if that is not the policy's own.
+    """
     terms = _actor_terms(policy)
     inputs = {name: size for name, size, _ in terms}
     if taken := {*OUTPUTS, "carry"} & set(inputs):
         raise UserError(f"The export reserves the name '{taken.pop()}'. Rename that observation.")
     inputs |= more_inputs
-    if carry := policy.algorithm.carry_size + sum(size * (n - 1) for _, size, n in terms):
+    if carry := carry or _carry_size(policy):
         inputs["carry"] = carry
     feeds = _typical_inputs(policy, inputs)
     outputs = sorted(jax.eval_shape(step, feeds[0]), key=OUTPUTS.index)
@@ -126,6 +180,11 @@ def _policy_step(policy: Policy, given: Arrays) -> Arrays:
     if carried := ([own, *histories] if own_size else histories):
         outputs["next_carry"] = jnp.concatenate(carried, axis=1)
     return outputs
+
+
+def _carry_size(policy: Policy) -> int:
+    histories = sum(size * (frames - 1) for _, size, frames in _actor_terms(policy))
+    return policy.algorithm.carry_size + histories
 
 
 def _actor_terms(policy: Policy) -> Sequence[Input]:
@@ -170,7 +229,8 @@ def _typical_inputs(policy: Policy, inputs: dict[str, int]) -> list[Feed]:
         histories = np.hstack([values[:, : -term.size] for term, values in parts])
         own = rng.uniform(-0.5, 0.5, (1, policy.algorithm.carry_size))
         feed["carry"] = np.hstack([own, histories])
-        for name in inputs.keys() - feed.keys():
-            feed[name] = rng.uniform(-0.5, 0.5, (1, inputs[name]))
+        for name, size in inputs.items():
+            if name not in feed or feed[name].size != size:
+                feed[name] = rng.uniform(-0.5, 0.5, (1, size))
         feeds.append({name: feed[name].astype(np.float32) for name in inputs})
     return feeds

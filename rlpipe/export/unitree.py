@@ -20,6 +20,7 @@ from rlpipe.env.task.bound import BoundTask
 from rlpipe.env.task.commands import limits_of
 from rlpipe.evaluate.policies import Policy
 from rlpipe.export.description import ctrl_limits
+from rlpipe.export.graph import gates_in
 from rlpipe.export.joint_law import joint_law, passive_damping, unlike_law
 from rlpipe.export.motor_map import MotorMap
 from rlpipe.robots.infer.motors import driven_joints, is_servo
@@ -69,7 +70,12 @@ def why_unsupported(task: BoundTask, policy: Policy) -> str | None:
         return (
             "it takes the IMU's axes as they are, and the policy's base frame is turned from those"
         )
-    gates = [(term, gate) for term in terms.values() for gate in sensing.gates_of(term, terms)]
+    gates = [
+        (term, gate)
+        for term in terms.values()
+        for gate in sensing.gates_of(term, terms, task.commands)
+    ]
+    gates = [(term, gate if gate in terms else sensing.JOINED) for term, gate in gates]
     if any(terms[gate].config.history < term.config.history for term, gate in gates):
         return "a gate needs a history as long as that of the term it gates"
     return None
@@ -129,7 +135,8 @@ class Controller:
         for own, (name, size, frames) in self.inputs.items():
             rows = obs[0, start : start + size * frames].reshape(frames, size)
             raw[own], start = rows[:, :joints] if name in PER_JOINT else rows, start + size * frames
-        parts = [sensing.gated(raw[own], sensing.gates_of(terms[own], terms), raw) for own in raw]
+        gates = {own: sensing.gates_of(terms[own], terms, self.task.commands) for own in raw}
+        parts = [sensing.gated(raw[own], gates[own], gates_in(self.task, raw)) for own in raw]
         seen = jnp.concatenate([part.reshape(1, -1) for part in parts], axis=1)
         mean, _ = algorithm.apply(self.policy.weights, jnp.zeros((1, 0)), seen)
         action = jnp.clip(mean, -self.policy.action_clip, self.policy.action_clip)

@@ -8,6 +8,7 @@ from rlpipe.physics.collisions import simplified_geoms
 from rlpipe.physics.traits import ENGINES, HOST_ENGINE, choose_engine
 from rlpipe.robots.description import Description
 from rlpipe.robots.names import some
+from rlpipe.runs import checkpoints
 from rlpipe.scene import store
 from rlpipe.scene.build import build_model
 
@@ -44,7 +45,12 @@ def with_engine(config: Config, model: Path, on_node: bool = False) -> tuple[Con
 def build_for_engine(config: Config, folder: Path) -> Description:
     """Build the model, with the collisions that the robot's config, or else the task, asks for."""
     mode = config.robot.collisions or _collisions(config)
-    return build_model(updated(config, {"robot.collisions": mode}), folder)
+    policy = config.task.policy and checkpoints.find(config.task.policy, config.checkpoint.load)
+    description = build_model(updated(config, {"robot.collisions": mode}), folder)
+    if policy:
+        checkpoints.copy(policy.path, folder / store.POLICY)
+        checkpoints.drop_site(folder / store.POLICY)
+    return description
 
 
 def _collisions(config: Config) -> str | None:

@@ -27,6 +27,7 @@ def types_model_file(config: Config, typed: Collection[str]) -> bool:
     """Whether the `typed` keys name a file that the model is built from."""
     files = [
         ("robot.path", config.robot.path),
+        ("task.policy", config.task.policy),
         ("terrain.path", config.terrain.path),
         *((f"robot.packages.{name}", path) for name, path in config.robot.packages.items()),
         *((f"task.scene.{name}.path", entity.path) for name, entity in config.task.scene.items()),

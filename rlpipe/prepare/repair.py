@@ -12,6 +12,7 @@ from rlpipe.config.validate import to_yaml
 from rlpipe.errors import UserError
 from rlpipe.prepare.engine import build_for_engine
 from rlpipe.runs import recovery
+from rlpipe.runs.checkpoints import Checkpoint, Damaged
 from rlpipe.runs.files import set_aside, write_text
 from rlpipe.runs.folder import RunFolder
 from rlpipe.runs.provenance import starts
@@ -47,7 +48,9 @@ def repair_model(folder: RunFolder, unproven: bool) -> None:
 def model_was_edited(folder: RunFolder) -> bool:
     """Whether model/ loads, and yet is not the one that the run last trained with."""
     trained = _trained_digest(folder)
-    return bool(trained) and trained != store.digest(folder.model) and not store.fault(folder.model)
+    return (
+        bool(trained) and trained != store.digest(folder.model) and not _fault(folder.model, folder)
+    )
 
 
 @contextlib.contextmanager
@@ -57,7 +60,7 @@ def sound_model(run: RunFolder, unproven: bool = False) -> Iterator[Path]:
     With `unproven`, the rebuild is accepted even if it cannot be shown to equal the original.
     """
     trained = _trained_digest(run)
-    if trained == store.digest(run.model) or not (fault := store.fault(run.model)):
+    if trained == store.digest(run.model) or not (fault := _fault(run.model, run)):
         yield run.model
         return
     with tempfile.TemporaryDirectory() as scratch:
@@ -82,6 +85,16 @@ def sound_model(run: RunFolder, unproven: bool = False) -> Iterator[Path]:
         yield model
 
 
+def _fault(model: Path, run: RunFolder) -> str | None:
+    """The reason why a run's model, with its copy of `task.policy`, does not load, or None."""
+    try:
+        if run.config().task.policy:
+            Checkpoint.verified(model / store.POLICY)
+    except Damaged as damage:
+        return f"The copy of task.policy in {model} is damaged: {damage.cause}"
+    return store.fault(model)
+
+
 def _trained_digest(folder: RunFolder) -> str | None:
     start = starts.last_begun(folder)
     return start.record.get("model") if start else None
@@ -94,6 +107,7 @@ def _from_export(run: RunFolder, model: Path) -> str | None:
         for file in (run.export / store.SCENE, *run.export.glob(store.CLIP)):
             shutil.copy(file, model)
         shutil.copy(run.model / store.DESCRIPTION, model)
+        store.copy_policy(run.model, model)
     except OSError:
         return None
     return store.digest(model)

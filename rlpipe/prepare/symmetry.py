@@ -137,9 +137,8 @@ def _term_obstacle(config: Config, agent: Agent, model: Path) -> str | None:
         for name, term in own.items()
     }
     known = [key for key, term in terms.items() if _is_shipped(key, term, config)]
-    feet = agent.feet  # the shipped terms assume that mirrored feet are half a stride apart
-    alternates = all(abs(foot.offset - feet[foot.mirror].offset) == 0.5 for foot in feet)
-    if not alternates or list(task.commands)[1:]:
+    # The shipped terms assume a gait that is its own mirror image, and only their own command.
+    if agent.mirror_shift is None or list(task.commands)[1:]:
         known = []
     # A fit's ranges surround the model's motors, whose sides `asymmetry` has compared.
     known += [key for key, term in terms.items() if _is_of_the_fit(term, config)]

@@ -64,6 +64,12 @@ class Agent(BaseModel):
     workspace: Workspace | None = None
 
     @property
+    def mirror_shift(self) -> float | None:
+        """The share of a period by which a mirror shifts the gait: 0, 0.5, or None if neither."""
+        shifts = {round(f.offset - self.feet[f.mirror].offset, 6) % 1 for f in self.feet}
+        return shifts.pop() if len(shifts) == 1 else None
+
+    @property
     def must_balance(self) -> bool:
         """Whether the robot has one or two feet, and so stays upright only by feedback."""
         return 0 < len(self.feet) < 3

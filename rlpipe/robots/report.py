@@ -88,7 +88,8 @@ def inferred_values(robot: Robot, config: RobotConfig, entities: Iterable[str]) 
         and model.opt.ls_iterations != config.solver_limits["usual"][1]
     ):
         values["line_search_iterations"] = model.opt.ls_iterations
-    values["end_effector"] = config.end_effector or info.hand
+    if not info.feet:  # a carried arm's tool is that of its entity
+        values["end_effector"] = config.end_effector or info.hand
     return {key: value for key, value in values.items() if value not in (None, {}, [])}
 
 

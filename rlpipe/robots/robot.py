@@ -7,7 +7,7 @@ import mujoco
 import numpy as np
 
 from rlpipe.robots.description import Agent
-from rlpipe.robots.geometry import Joint, at_home, to_local
+from rlpipe.robots.geometry import Joint, at_home, joints_to, to_local
 from rlpipe.robots.infer import linkage, motors
 
 
@@ -65,6 +65,13 @@ class Robot:
     def has_angle(self) -> np.ndarray:
         """(joints,): whether a joint's position is meaningful, which a wheel's is not."""
         return ~np.isin(self.joints, self.info.wheels)
+
+    @cached_property
+    def in_carried_arm(self) -> np.ndarray:
+        """(joints,): whether a joint moves the tool of a legged robot's arm."""
+        carries = self.info.feet and self.info.hand
+        arm = joints_to(self.model, self.model.body(self.info.hand).id) if carries else []
+        return np.isin(self.joint_ids, arm)
 
     @cached_property
     def followers(self) -> np.ndarray:

@@ -110,9 +110,9 @@ def _add_scene(
 ) -> None:
     """Add the entities of `task.scene`."""
     entities = tabletop.on_table(task.scene, agents[0])
-    add_entities(draft.spec, entities, config, scratch, draft.changes)
+    keyed = add_entities(draft.spec, entities, config, scratch, draft.changes, agents[0].base)
     if task.whole_body:
-        adopt_motors(draft, agents, task.scene, config)
+        adopt_motors(draft, agents, task.scene, config, keyed)
     tabletop.set_down(draft.spec, task.scene, agents[0])
     if whole_body.applies_to(agents[0], config):
         whole_body.clear_overlaps(draft, agents[0])

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 import mujoco
+import numpy as np
 
 from rlpipe.config.sections.entities import Entity
 from rlpipe.config.sections.robot import RobotConfig
@@ -11,8 +12,19 @@ from rlpipe.errors import UserError, suggest
 from rlpipe.robots.adapt import ROBOT_BIT
 from rlpipe.robots.description import Agent
 from rlpipe.robots.draft import Draft
-from rlpipe.robots.geometry import Geom, Joint, ancestry, is_scalar, posed, subtree, to_local
+from rlpipe.robots.geometry import (
+    Geom,
+    Joint,
+    ancestry,
+    is_scalar,
+    joints_to,
+    posed,
+    subtree,
+    to_local,
+)
+from rlpipe.robots.infer import pose
 from rlpipe.robots.infer.agent import add_motors
+from rlpipe.robots.infer.hand import find_tip
 from rlpipe.robots.infer.motors import find_motors
 from rlpipe.robots.infer.rotors import add_armature
 from rlpipe.robots.infer.servos import install_servos
@@ -34,13 +46,18 @@ def add_entities(
     robot: RobotConfig,
     scratch: Path,
     changes: list[str],
-) -> None:
-    """Add each entity as a body of its name. The parts of a model file get the prefix `NAME_`."""
+    base: str,
+) -> dict[str, np.ndarray]:
+    """Add each entity as a body of its name. The parts of a model file get the prefix `NAME_`.
+
+    `base` names the robot's base. Returns the joint positions in the files' keyframes, by joint.
+    """
+    keyed: dict[str, np.ndarray] = {}
     for name, entity in entities.items():
         key = f"task.scene.{name}"
         if spec.body(name) or spec.geom(name):
             raise UserError(f"{key}: the robot has a body or geom of this name. Choose another.")
-        body = _anchor(spec, entity, key).add_body(name=name, pos=entity.pos or (0, 0, 0))
+        body = _anchor(spec, entity, key, base).add_body(name=name, pos=entity.pos or (0, 0, 0))
         body.quat = entity.quat or (1, 0, 0, 0)
         motion = entity.motion or ("fixed" if entity.attach_to else "free")
         if entity.shape:
@@ -48,8 +65,8 @@ def add_entities(
         elif entity.is_mesh:
             _add_mesh(spec, body, entity, scratch / name)
         else:
-            _add_file(spec, body, entity, robot, scratch / name, changes)
-        is_object = entity.is_mesh or (entity.path and not entity.attach_to)
+            keyed |= _add_file(spec, body, entity, robot, scratch / name, changes)
+        is_object = entity.is_mesh or (entity.is_file and not entity.attach_to)
         if is_object:
             convex.weigh_exactly(spec, body, changes)
         _set_material(spec, body, entity)
@@ -69,10 +86,15 @@ def add_entities(
             mass = source.compile_spec(spec).body(name).subtreemass[0]
             where += f", of {1e3 * mass:.3g} g" if mass < 0.9995 else f", of {mass:.4g} kg"
         changes.append(f"Added '{name}', {where} ({key}).")
+    return keyed
 
 
 def adopt_motors(
-    draft: Draft, agents: list[Agent], entities: Mapping[str, Entity], robot: RobotConfig
+    draft: Draft,
+    agents: list[Agent],
+    entities: Mapping[str, Entity],
+    robot: RobotConfig,
+    keyed: Mapping[str, np.ndarray],
 ) -> None:
     """For `task.whole_body`: add the motors of attached entities to those that the policy moves.
 
@@ -80,13 +102,16 @@ def adopt_motors(
     """
     plain = robot.model_copy(update=dict.fromkeys(("joints", "kp", "kd", "effort_limit")))
     for name, entity in entities.items():
-        if not (entity.attach_to and entity.path) or entity.is_mesh:
+        if not (entity.attach_to and entity.is_file) or entity.is_mesh:
             continue
         model, data = draft.compile()
         root = model.body(name).id
         carriers = [a for a in agents if model.body(a.base).id in ancestry(model, root)]
         if not (carriers and _is_powered(model, data, name, entity)):
             continue
+        if carriers[0].feet and not carriers[0].hand:
+            _take_as_arm(draft, carriers[0], name, robot, keyed)
+            model, data = draft.compile()
         if robot.control == "position":
             install_servos(
                 draft.spec, model, data, root, None, None, False, {}, plain, draft.changes
@@ -99,6 +124,31 @@ def adopt_motors(
             draft.changes.append(f"The policy also moves {some(added)} (task.whole_body).")
 
 
+def _take_as_arm(
+    draft: Draft, agent: Agent, name: str, robot: RobotConfig, keyed: Mapping[str, np.ndarray]
+) -> None:
+    """If a legged robot's entity is an arm, find its tool and pose it, as for a robot arm."""
+    model, data = draft.compile()
+    root = model.body(name).id
+    try:
+        hand, point = find_tip(model, root, robot)
+    except UserError:
+        return
+    if joints_to(model, root):  # it extends a limb, as a gripper does
+        return
+    agent.hand, agent.tip = model.body(hand).name, point.tolist()
+    own = {
+        model.joint(j).name
+        for j in range(model.njnt)
+        if model.jnt_bodyid[j] in subtree(model, root)
+    }
+    if any(keyed[joint].any() for joint in own & keyed.keys()):
+        draft.angles |= {joint: keyed[joint] for joint in own & keyed.keys()}
+    else:
+        draft.set_pose(model, pose.ready_to_reach(model, data.qpos, hand, point))
+    draft.changes.append(f"The tool of '{name}' is on {agent.hand} (task.scene.{name}).")
+
+
 def _is_powered(model: mujoco.MjModel, data: mujoco.MjData, name: str, entity: Entity) -> bool:
     """Whether an entity has motors. URDF cannot name any, so all its joints count as driven."""
     bodies = subtree(model, model.body(name).id)
@@ -108,14 +158,16 @@ def _is_powered(model: mujoco.MjModel, data: mujoco.MjData, name: str, entity: E
     return any(motor.joint in joints for motor in find_motors(model, data))
 
 
-def _anchor(spec: mujoco.MjSpec, entity: Entity, key: str) -> mujoco.MjsBody | mujoco.MjsFrame:
-    """The body or frame that an entity is attached to."""
+def _anchor(
+    spec: mujoco.MjSpec, entity: Entity, key: str, base: str
+) -> mujoco.MjsBody | mujoco.MjsFrame:
+    """The body or frame that an entity is attached to. "base" stands for the robot's base."""
     if not entity.attach_to:
         return spec.worldbody
     if site := spec.site(entity.attach_to):
         compiled = source.compile_spec(spec).site(site.name)
         return site.parent.add_frame(pos=compiled.pos, quat=compiled.quat)
-    if body := spec.body(entity.attach_to):
+    if body := spec.body(entity.attach_to) or (entity.attach_to == "base" and spec.body(base)):
         return body
     names = [part.name for part in (*spec.sites, *spec.bodies)]
     raise UserError(f"{key}.attach_to: no such site or body. {suggest(entity.attach_to, names)}")
@@ -134,7 +186,9 @@ def _add_geom(body: mujoco.MjsBody, shape: str) -> mujoco.MjsGeom:
 
 
 def _file_of(entity: Entity, name: str) -> Path:
-    file = Path(entity.path or "").expanduser()
+    if not entity.path:
+        return source.builtin_file(str(entity.builtin), f"task.scene.{name}.builtin")
+    file = Path(entity.path).expanduser()
     if not file.is_file():
         raise UserError(f"task.scene.{name}.path: there is no file {file}.")
     return file.resolve()
@@ -184,11 +238,22 @@ def _add_file(
     robot: RobotConfig,
     scratch: Path,
     changes: list[str],
-) -> None:
-    """Attach an MJCF or URDF file to `body`, without its floor, lights, keys and free joints."""
+) -> dict[str, np.ndarray]:
+    """Attach an MJCF or URDF file to `body`, without its floor, lights, keys and free joints.
+
+    Returns the positions of its hinges and slides in its keyframe, if it has one.
+    """
     file = _file_of(entity, body.name)
     scratch.mkdir()
     part = source.load(file, robot, scratch, changes)
+    keyed = {}
+    if part.keys:
+        model = source.compile_spec(part)
+        qpos = model.key_qpos[
+            pose.find_keyframe(model, robot.model_copy(update={"keyframe": None}))
+        ]
+        joints = [model.joint(j) for j in range(model.njnt) if is_scalar(model, j)]
+        keyed = {f"{body.name}_{joint.name}": qpos[joint.qposadr] for joint in joints}
     free = [joint for joint in part.joints if joint.type == Joint.mjJNT_FREE]
     floors = [geom for geom in part.geoms if geom.type == Geom.mjGEOM_PLANE]
     for element in (*part.keys, *part.lights, *free, *floors):
@@ -197,3 +262,4 @@ def _add_file(
         changes.append(f"Left out the floor of {file.name}.")
     part.option = spec.option  # the robot's physics holds for the whole scene
     spec.attach(part, prefix=f"{body.name}_", frame=body.add_frame())
+    return keyed

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import mujoco
 import numpy as np
@@ -40,6 +41,8 @@ class Scene:
     clip: Clip | None = None
     training: bool = False
     cameras: dict[str, Mounted] = field(default_factory=dict)
+    policy: Path | None = None  # the copy of `task.policy`
+    robot_values: Mapping[str, Any] = field(default_factory=dict)  # the config's `robot`, resolved
 
     @cached_property
     def ground(self) -> int:
@@ -123,4 +126,6 @@ def open_scene(
     clip = store.stored_clip(folder)
     cameras = mount_cameras(spec, robots[0], task.cameras, task.control_dt) if task.cameras else {}
     timing = task.control_dt, substeps
-    return Scene(model, robots, config.terrain, *timing, spec, contacts, clip, training, cameras)
+    policy = folder / store.POLICY if task.policy else None
+    parts = spec, contacts, clip, training, cameras, policy, dict(config.robot)
+    return Scene(model, robots, config.terrain, *timing, *parts)

@@ -1,4 +1,4 @@
-"""A run's own copy of its model: scene.xml, assets/, robot.json, and any clip.npz."""
+"""A run's own copy of its model: scene.xml, assets/, robot.json, and any clip.npz or policy/."""
 
 import hashlib
 import shutil
@@ -16,6 +16,7 @@ from rlpipe.scene.motion.clip import FILE as CLIP
 from rlpipe.scene.motion.clip import Clip, load_clip
 
 SCENE, ASSETS, DESCRIPTION = "scene.xml", "assets", "robot.json"
+POLICY = "policy"  # the checkpoint that `task.policy` names
 
 
 def save(
@@ -46,6 +47,12 @@ def save(
     (folder / DESCRIPTION).write_text(description.model_dump_json(indent=1), encoding="utf-8")
     if clip:
         clip.save(folder)
+
+
+def copy_policy(source: Path, folder: Path) -> None:
+    """Copy the frozen policy of the model in `source`, if it has one, into a model's folder."""
+    if (source / POLICY).exists():
+        shutil.copytree(source / POLICY, folder / POLICY)
 
 
 def load_spec(folder: Path) -> mujoco.MjSpec:
@@ -96,6 +103,7 @@ def digest(folder: Path) -> str:
         folder / DESCRIPTION,
         *sorted((folder / ASSETS).glob("[0-9]*")),
         folder / CLIP,
+        *sorted(folder.glob(f"{POLICY}/**/*")),
     ]
     sums = [hashlib.sha256(file.read_bytes()).digest() for file in files if file.is_file()]
     return hashlib.sha256(b"".join(sums)).hexdigest()

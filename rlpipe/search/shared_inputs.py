@@ -48,7 +48,7 @@ def require_same_inputs(place: Path, new: Sequence[tuple[Config, Origin]]) -> No
 def _inputs(config: Config) -> list[Input]:
     """The files, checkpoints and code that a run reads, other than rlpipe's built-in models."""
     task, robot = config.task, config.robot
-    files = [robot.path, *(entity.path for entity in task.scene.values()), *(task.clip or [])]
+    files = [robot.path, task.policy, *(e.path for e in task.scene.values()), *(task.clip or [])]
     checkpoints = [config.init_from, config.teacher, task.opponent.run if task.opponent else None]
     found = [("model", resolved(file)) for file in files if file]
     found += [("model", robot.menagerie)] if robot.menagerie and not robot.path else []
@@ -71,7 +71,7 @@ def _changes(run: RunFolder, shared: list[Input], origin: Origin) -> Iterator[st
     if files := [name for kind, name in shared if kind == "model"]:
         with contextlib.suppress(UserError), planned(asked, origin.run, origin.typed) as plan:
             if (run.model / store.SCENE).exists() and not _same_model(plan.model, run.model):
-                yield f"the model or the clip from {', '.join(files)}"
+                yield f"the model, clip or policy from {', '.join(files)}"
     if code := [name for kind, name in shared if kind == "code"]:
         for term in starts.changed_code(starts.last_begun(run), config)[0]:
             if any(term.endswith(f"({name})") for name in code):
@@ -92,6 +92,7 @@ def _same_model(one: Path, other: Path) -> bool:
     """Whether the scenes, their assets and the clips are equal."""
     assets = [f"{store.ASSETS}/{file.name}" for file in (one / store.ASSETS).glob("*")]
     names = [name for name in (store.SCENE, store.CLIP, *assets) if (one / name).exists()]
+    names += [f"{store.POLICY}/{MANIFEST}" for _ in one.glob(store.POLICY)]
     return filecmp.cmpfiles(one, other, names, shallow=False)[0] == names
 
 

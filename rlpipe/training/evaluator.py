@@ -23,7 +23,6 @@ from rlpipe.training.session import Session
 log = logging.getLogger(__name__)
 
 
-
 class Pending(NamedTuple):
     """An evaluation in the background."""
 

@@ -54,7 +54,9 @@ def replay(config: Config, folder: RunFolder, before: Checkpoint, in_update: boo
         return None
     rollout = jax.tree.map(lambda *leaves: np.stack(leaves), *steps)
     rollout = rollout.replace(frames=jax.tree.map(Frames.of_each_step, rollout.frames))
-    _, rollout = jax.jit(trainer.replay)(experience.replace(buffer=state.experience.buffer), rollout)
+    _, rollout = jax.jit(trainer.replay)(
+        experience.replace(buffer=state.experience.buffer), rollout
+    )
     schedule = trainer.schedule(before.step, before.notes.get(EXTENSION))
     hooks, *inputs = trainer.update_inputs(schedule)
     if not (found := hooks.first_non_finite(learner, rollout, *inputs)):

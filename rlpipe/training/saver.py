@@ -36,10 +36,14 @@ class Saver:
         that is slower than the evaluations holds up neither training nor memory.
         """
         self.writes = [
-            (old, write) for old, write in self.writes if old == notes["best_step"] or not write.cancel()
+            (old, write)
+            for old, write in self.writes
+            if old == notes["best_step"] or not write.cancel()
         ]
         self.last = time.monotonic()
-        self.writes.append((step, self.pool.submit(self._write, step, arrays, copy.deepcopy(notes))))
+        self.writes.append(
+            (step, self.pool.submit(self._write, step, arrays, copy.deepcopy(notes)))
+        )
 
     def postpone(self) -> None:
         """Restart the timer without saving."""

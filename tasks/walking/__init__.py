@@ -8,13 +8,14 @@ import numpy as np
 
 from rlpipe.env import kinematics
 from rlpipe.env.events import Range, push, uniform
-from rlpipe.env.observations import without_wheels
+from rlpipe.env.observations import without_arm, without_wheels
 from rlpipe.env.state import PIT_HEIGHTS, State
 from rlpipe.env.task.commands import with_memory
 from rlpipe.env.task.sensing import at_rest
 from rlpipe.errors import UserError
 from rlpipe.robots.robot import Robot
 from rlpipe.tasks.walking.corners import NO_COMMAND, NO_CORNER, next_corner, odds, velocity_at
+from rlpipe.tasks.walking.gait import gait_cycles, gait_period
 
 BRAKING_SPEED = 0.2  # m/s
 TOE_ROOM = 0.15  # of a stride: a foot that would land closer to a riser is to step onto it
@@ -154,12 +155,6 @@ def _closeness(error: jax.Array) -> jax.Array:
     return jnp.exp(-error)
 
 
-def gait_cycles(state: State) -> jax.Array:
-    """(feet,): each foot's phase in gait periods so far. A period's first half is the swing."""
-    info = state.robot.info
-    return state.time / info.gait_period + np.array([foot.offset for foot in info.feet], np.float32)
-
-
 def _lift(state: State, rests: bool, stepping: bool) -> jax.Array:
     """(feet,): a sine of each foot's phase, which is positive during its swing.
 
@@ -200,7 +195,7 @@ def _swing_ends(state: State) -> jax.Array:
     """(2, feet): the ground where each swing began and will end, in m above that under the foot."""
     info, feet, command = state.robot.info, state.feet, state.commands["velocity"]
     velocity = command[:2] + command[2] * turning(state.robot)
-    strides = info.gait_period * jnp.sum(
+    strides = gait_period(state) * jnp.sum(
         velocity[..., None] * kinematics.heading(state.base_quat), 1
     )
     done = (1 - jnp.cos(2 * jnp.pi * gait_cycles(state))) / 2
@@ -224,12 +219,15 @@ def stand_still(state: State, ahead_s: float = 0.1) -> jax.Array:
     mid-stride.
     """
     away = without_wheels(state.robot, state.joint_pos - state.robot.default_pose)
-    return _settled(state) * jnp.mean(jnp.abs(away) + ahead_s * jnp.abs(state.joint_vel))
+    restless = without_arm(state.robot, jnp.abs(away) + ahead_s * jnp.abs(state.joint_vel))
+    return _settled(state) * jnp.mean(restless)
 
 
 def idle_action(state: State) -> jax.Array:
     """The mean absolute action, once stopped on command. Legs that push make the feet creep."""
-    return _settled(state) * jnp.mean(jnp.abs(state.action))
+    per_joint = len(state.action) == len(state.robot.joints)
+    action = without_arm(state.robot, state.action) if per_joint else state.action
+    return _settled(state) * jnp.mean(jnp.abs(action))
 
 
 def braking(state: State) -> jax.Array:

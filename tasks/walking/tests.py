@@ -4,7 +4,7 @@ Commands are drawn within the task's own ranges. A terrain is replaced by a leve
 figures always mean the same.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import mujoco
 import numpy as np
@@ -21,10 +21,14 @@ STOP_S, STILL_S = 4, 6
 
 
 class Walkers(Worlds):
-    """Legged robots that follow a velocity command until they fall."""
+    """Legged robots that follow a velocity command until they fall.
 
-    def __init__(self, export: Export, count: int) -> None:
-        super().__init__(export, count)
+    By default, the task draws any further commands.
+    """
+
+    def __init__(self, export: Export, count: int, drawn: Sequence[str] | None = None) -> None:
+        further = [name for name in export.task.commands if name != COMMAND]
+        super().__init__(export, count, further if drawn is None else drawn)
         self.start, self.first_dof = export.robot.root
         self.feet = self.model.body_weldid[export.robot.foot_ids]
         self.standing = self.data[0].qpos[self.start + 2]
@@ -76,9 +80,23 @@ class Walkers(Worlds):
         return np.array([foot in down for foot in self.feet]), slips
 
 
-def _held(commands: np.ndarray, seconds: float, export: Export) -> np.ndarray:
+def held(commands: np.ndarray, seconds: float, export: Export) -> np.ndarray:
     """Repeat commands (worlds, n, 3) for `seconds` each. Returns (steps, worlds, 3)."""
     return np.repeat(commands.swapaxes(0, 1), round(seconds / export.control_dt), axis=0)
+
+
+def agreement(down: np.ndarray, offsets: Sequence[float]) -> tuple[float, float]:
+    """How well contacts (steps, feet) show the gait of these phases. NaN is for no such pair.
+
+    Returns the share of steps in which two feet of one phase are both up or both down, and that in
+    which of two feet in opposite phase just one is down. Each is that of the worst pair.
+    """
+    gaps, shares = np.subtract.outer(offsets, offsets) % 1, []
+    alike = (down[:, :, None] == down[:, None, :]).sum(axis=0) / max(len(down), 1)
+    for gap, share in ((0, alike), (0.5, 1 - alike)):
+        pairs = np.isclose(gaps, gap) & ~np.eye(len(gaps), dtype=bool)
+        shares.append(share[pairs].min() if pairs.any() and len(down) else np.nan)
+    return shares[0], shares[1]
 
 
 @watched_by(verdict.foresee)
@@ -90,13 +108,15 @@ def walk(
     Gives the mean errors in m/s and rad/s, the falls, the median time in s that a foot is in the
     air, and the mean sliding speed in m/s at the contacts with the ground. `still_error` is the
     velocity error of a robot that does not move, and `speed_share` the share of the commanded
-    velocity that this one reaches.
+    velocity that this one reaches. `feet_agree` and `feet_alternate` are the `agreement` with
+    `robot.gait`, in a task that has a clock.
     """
     ranges, rng = export.ranges(COMMAND, AXES), np.random.default_rng(0)
     draws = rng.uniform(ranges[:, 0], ranges[:, 1], (episodes, SECONDS // COMMAND_S, 3))
-    robots, commands = Walkers(export.on_level_ground, episodes), _held(draws, COMMAND_S, export)
+    robots, commands = Walkers(export.on_level_ground, episodes), held(draws, COMMAND_S, export)
     in_air = np.zeros((episodes, len(robots.feet)), int)
     asked, reached, swings, slips = [], [], list[int](), list[float]()
+    contacts = []
     for command, stepped in zip(commands, robots.follow(commands), strict=False):
         asked.append(command[stepped])
         reached.append(robots.velocities[stepped])
@@ -105,6 +125,7 @@ def walk(
             swings += [steps for steps in in_air[world, down].tolist() if steps]
             in_air[world] = np.where(down, 0, in_air[world] + 1)
             slips += speeds
+            contacts.append(down)
     wanted, actual = np.concatenate(asked), np.concatenate(reached)
     along, squared = np.sum(wanted[:, :2] * actual[:, :2]), np.sum(wanted[:, :2] ** 2)
     figures = {
@@ -117,13 +138,19 @@ def walk(
         "speed_share": along / squared if squared else 1.0,
     }
     spans = [f"{axis} {low:g} to {high:g}" for axis, (low, high) in zip(AXES, ranges, strict=True)]
+    offsets, agree = [foot.offset for foot in export.robot.info.feet], np.nan
+    if "gait_phase" in export.inputs:
+        agree, figures["feet_alternate"] = agreement(np.array(contacts), offsets)
+        figures["feet_agree"] = agree
     level = ", on level ground" if export.task.scene.relief else ""
+    level += f"; the feet of one phase agree in {agree:.0%} of the steps" if agree >= 0 else ""
     summary = (
         "velocity_error {velocity_error:.3f} m/s, yaw_error {yaw_error:.3f} rad/s, falls {falls} "
         "of {episodes}, swing {swing_s:.2f} s, slip {slip:.3f} m/s\n"
     ).format(**figures, episodes=episodes) + f"with commands of {', '.join(spans)}{level}"
     limits = (0, np.inf) if export.robot.info.wheels else (min_swing_s, max_slip)
-    return Outcome(figures, summary, verdict.of_walk(figures, episodes, *limits))
+    problems = verdict.of_walk(figures, episodes, *limits) or verdict.of_gait("robot.gait", agree)
+    return Outcome(figures, summary, problems)
 
 
 def swerve(export: Export, episodes: int, max_fall_share: float = 1 / 16) -> Outcome:
@@ -135,7 +162,7 @@ def swerve(export: Export, episodes: int, max_fall_share: float = 1 / 16) -> Out
     for every_s in (SWERVE_S, OFFBEAT_S):
         robots, rng = Walkers(export.on_level_ground, episodes), np.random.default_rng(0)
         sides = [rng.choice(2, (round(SECONDS / every_s), 3)) for _ in range(episodes)]
-        list(robots.follow(_held(np.choose(sides, [low, high]), every_s, export)))
+        list(robots.follow(held(np.choose(sides, [low, high]), every_s, export)))
         falls.append(robots.falls)
     summary = f"falls {falls[0]} of {episodes}, and {falls[1]} of {episodes} off the beat"
     problems = verdict.of_swerve(max(falls), episodes, max_fall_share)

@@ -62,6 +62,13 @@ def of_walk(figures: Figures, episodes: int, min_swing_s: float, max_slip: float
     return problems
 
 
+def of_gait(gait: str, agreement: float, enough: float = 0.8) -> list[Problem]:
+    """The weakness of feet that do not keep a gait's rhythm. A NaN is none."""
+    finding = f"For {gait}, the feet of one phase agree in only {agreement:.0%} of the steps."
+    advice = f"{LONGER}, raise the reward contact_timing, or shorten robot.gait_period."
+    return [Problem("off_the_beat", finding, advice, fatal=False)] if agreement < enough else []
+
+
 def of_swerve(falls: int, episodes: int, max_fall_share: float) -> list[Problem]:
     """The weakness that the swerve test shows, if any."""
     if falls <= max_fall_share * episodes:

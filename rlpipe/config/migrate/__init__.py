@@ -92,6 +92,8 @@ ADDED: dict[int, Values] = {
         "robot.gait_period_1m": 0.5 / 0.28 ** (1 / 3),
         "robot.biped_gait_period_1m": 0.5 / 0.28 ** (1 / 3),
         "robot.slip_scale": None,
+        "robot.gait": "trot",
+        "task.policy": None,
         "network.activation": "elu",
         "network.init": "lecun",
         "ppo.value_clip": None,

@@ -42,7 +42,9 @@ def _took_bool_for_number(given: Any, parsed: Any) -> bool:
 Share = Annotated[float, Field(ge=0, le=1)]
 # A term's name becomes a metric's key and an ONNX input, which allow few characters.
 Name = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
-Mirror = Literal["same", "negate", "vector", "axial", "planar", "joints", "feet", "scan"]
+Mirror = Literal[
+    "same", "negate", "vector", "axial", "planar", "joints", "feet", "scan", "gait", "commands"
+]
 Direction = Literal["maximize", "minimize"]
 Layers = Annotated[list[PositiveInt], Field(min_length=1)]
 Listed = BeforeValidator(lambda value: [value] if isinstance(value, str) else value)

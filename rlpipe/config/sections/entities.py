@@ -21,6 +21,7 @@ class Entity(Section):
     friction: PositiveFloat | None = None
     rgba: tuple[Share, Share, Share, Share] | None = None
     path: str | None = None
+    builtin: str | None = None  # a model that ships with rlpipe, unless there is a `path`
     pos: tuple[float, float, float] | None = None
     quat: tuple[float, float, float, float] | None = None
     motion: Literal["free", "fixed", "mocap"] | None = None
@@ -37,17 +38,22 @@ class Entity(Section):
         return not self.attach_to and self.motion in (None, "free")
 
     @property
+    def is_file(self) -> bool:
+        """Whether the entity comes from a file, and is no primitive."""
+        return bool(self.path or self.builtin)
+
+    @property
     def is_mesh(self) -> bool:
         """Whether `path` is a bare mesh, rather than an MJCF or URDF file."""
         return (self.path or "").lower().endswith(MESHES)
 
     @model_validator(mode="after")
     def _keys_agree(self) -> Self:
-        if (self.shape is None) == (self.path is None):
+        if (self.shape is None) != self.is_file:
             raise ValueError("give either a shape with its size, or the path of a model")
         if self.shape and len(self.size) != SIZES[self.shape]:
             raise ValueError(f"a {self.shape} has {SIZES[self.shape]} size(s), as in MJCF, in m")
-        if self.path and self.size:
+        if self.is_file and self.size:
             raise ValueError("size is for shapes; a file has its own")
         if self.scale and not self.is_mesh:
             raise ValueError(f"scale is for a mesh file: {', '.join(MESHES)}")

@@ -27,6 +27,7 @@ class RobotConfig(Section):
     keyframe: str | None
     default_pose: dict[str, float]
     height: PositiveFloat | None
+    gait: Literal["trot", "pace", "bound", "walk"] | list[Share] | dict[str, Share]
     gait_period: PositiveFloat | None
     swing_height: PositiveFloat | None
     steps_factor: PositiveFloat | None

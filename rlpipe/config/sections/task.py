@@ -34,7 +34,7 @@ class ObservationTerm(Term):
     noise: NonNegativeFloat = 0
     history: Annotated[int, Field(ge=1, le=100)] = 1
     delay: Annotated[tuple[NonNegativeInt, NonNegativeInt], AfterValidator(ordered)] = (0, 0)
-    mirror: Mirror | None = None
+    mirror: Mirror | list[Literal[-1, 1]] | None = None
     gate: str | None = None
     gate_speed: PositiveFloat | None = None
 
@@ -56,6 +56,7 @@ class CommandTerm(Term):
 
     every_s: PositiveFloat | None = None
     staggered: bool = False  # shorten each episode's first interval by a random amount
+    mirror: Mirror | list[Literal[-1, 1]] | None = None  # for an observation of `mirror: commands`
 
 
 class EventTerm(Term):
@@ -188,6 +189,7 @@ class Task(Section):
     grasps: str | None
     clip: Annotated[Annotated[list[str], Field(min_length=1)] | None, Listed]
     clip_fps: Fps | list[Fps] | None
+    policy: str | None
     make: Term | None
     env: str | None
 
@@ -210,6 +212,20 @@ class Task(Section):
             raise ValueError("grasps names a free entity of task.scene, in a task with table: true")
         if isinstance(self.clip_fps, list) and len(self.clip_fps) != len(self.clip or []):
             raise ValueError("clip_fps is one number, or a list with one for each entry of clip")
+        return self
+
+    @model_validator(mode="after")
+    def _policy_is_an_action(self) -> Self:
+        commands_one = any(
+            term.target.endswith(".trained_policy") for term in self.actions.values()
+        )
+        if commands_one and not self.policy:
+            raise ValueError(f"{self.name} commands a trained policy: add task.policy=RUN")
+        if self.policy and (len(self.actions) != 1 or self.opponent or not commands_one):
+            raise ValueError(
+                "policy needs rlpipe.tasks.skills.trained_policy as the one term of task.actions, "
+                "as in task=navigate, and no opponent"
+            )
         return self
 
     @model_validator(mode="after")

@@ -5,6 +5,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from rlpipe.config.schema import Config
 from rlpipe.env.protocol import EnvState
@@ -36,6 +37,7 @@ class CompiledEnv:
         self.num_envs, self.action_size = env.num_envs, env.action_size
         self.obs_sizes = env.spec.obs_sizes
         self.episode_steps, self.control_dt = env.episode_steps, env.control_dt
+        self._with_command = jax.jit(env.with_command, static_argnums=1)
         self._reset, self._step = (
             _compiled(f, config.physics.engine) for f in (env.reset, env.step)
         )
@@ -52,3 +54,13 @@ class CompiledEnv:
             raise ValueError(f"The action must have the shape {wanted}, not {action.shape}.")
         with jax.enable_x64(False), jax.default_matmul_precision("highest"):
             return self._step(state, action)
+
+    def with_command(self, state: EnvState, name: str, value: Any) -> EnvState:
+        """Hold the command `name` at `value`, through resets too, and update the observations.
+
+        `value` is (n,) for all worlds, or (num_envs, n). With None, or where it is NaN, the task
+        takes over again at its next draw.
+        """
+        value = jnp.asarray(np.nan if value is None else value, jnp.float32)
+        with jax.enable_x64(False), jax.default_matmul_precision("highest"):
+            return self._with_command(state, name, value)

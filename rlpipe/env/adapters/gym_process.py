@@ -68,6 +68,9 @@ def step(action: np.ndarray) -> tuple[np.ndarray, ...]:
 def _within_bounds(action: np.ndarray) -> np.ndarray:
     """Map -1 and 1 to the bounds of the action space. An unbounded action is left as it is."""
     space = _envs.action_space
-    action, bounded = np.nan_to_num(action).reshape(space.shape), np.isfinite(space.high - space.low)
+    action, bounded = (
+        np.nan_to_num(action).reshape(space.shape),
+        np.isfinite(space.high - space.low),
+    )
     low, high = np.where(bounded, space.low, -1), np.where(bounded, space.high, 1)
     return np.clip(low + (action + 1) / 2 * (high - low), space.low, space.high).astype(space.dtype)

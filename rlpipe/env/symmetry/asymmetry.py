@@ -111,8 +111,7 @@ class _SymmetryTest:
         return [term.key for term in terms.values() if term.key not in self.skipped]
 
     def _image(self, key: str, values: np.ndarray) -> np.ndarray:
-        info = self.mirror.robot.info
-        order, sign = mirror_of_term(self.observed[key], values.shape[-1], info)
+        order, sign = mirror_of_term(self.observed[key], values.shape[-1], self.task)
         return values[..., order] * sign
 
     def _command_signs(

@@ -24,7 +24,7 @@ def mirror_map(task: BoundTask, group: str) -> Signed:
     terms = task.groups[group]
     return _join(
         [
-            mirror_of_term(terms[n], size, info)
+            mirror_of_term(terms[n], size, task)
             for n, size, frames in task.inputs[group]
             for _ in range(frames)
         ]
@@ -36,10 +36,20 @@ def _joints(info: Agent) -> Signed:
     return order, sign
 
 
-def mirror_of_term(term: Bound, size: int, info: Agent) -> Signed:
-    """The mirror map of one observation term of `size` numbers, as its `mirror` says."""
-    kind, order = term.config.mirror, np.arange(size)
-    sign = np.array(SIGNS[kind]) if kind in SIGNS else np.full(size, -1 if kind == "negate" else 1)
+def mirror_of_term(term: Bound, size: int, task: BoundTask) -> Signed:
+    """The mirror map of one observation or command of `size` numbers, as its `mirror` says."""
+    kind, order, info = term.config.mirror, np.arange(size), task.scene.robots[0].info
+    if kind == "commands" and size == task.command_size and term not in task.commands.values():
+        parts = task.command_columns().items()
+        return _join(
+            [mirror_of_term(task.commands[n], at.stop - at.start, task) for n, at in parts]
+        )
+    if kind == "gait":  # the sine and cosine of the gait's clock
+        if info.mirror_shift is None:
+            raise UserError("robot.gait is not its own mirror image")
+        kind = "negate" if info.mirror_shift else "same"
+    signs = kind if isinstance(kind, list) else SIGNS.get(kind)
+    sign = np.array(signs) if signs else np.full(size, -1 if kind == "negate" else 1)
     if kind == "joints":
         order, sign = _joints(info)
     elif kind == "feet":
@@ -48,10 +58,10 @@ def mirror_of_term(term: Bound, size: int, info: Agent) -> Signed:
     elif kind == "scan":  # rows run from right to left, in a square
         side = round(size**0.5)
         order = np.arange(side * side).reshape(side, side)[::-1].ravel()
-    if kind is None or not len(order) == len(sign) == size:
+    if kind in (None, "commands") or not len(order) == len(sign) == size:
         raise UserError(
             f"{term.key}.mirror must say how its {size} numbers mirror: same, "
-            "negate, vector, axial, planar, joints, feet or scan"
+            "negate, vector, axial, planar, joints, feet, scan, or a list of signs"
         )
     return order, sign
 

@@ -35,8 +35,9 @@ class MirroredStates:
         sizes = np.exp(rng.uniform(np.log(0.03), np.log(2), (count, 1)))
         actions = sizes * rng.uniform(-2, 2, (2, count, len(order)))
         actions = np.stack([actions, actions[..., order] * sign], axis=1).astype(np.float32)
-        # The gait's clock is half a period on in a mirror, which need not be a whole step.
-        half = mirror.robot.info.gait_period / 2 / task.config.control_dt
+        # In a mirror, most gaits' clock is half a period on, which need not be a whole step.
+        info = mirror.robot.info
+        half = info.gait_period * (info.mirror_shift != 0) / 2 / task.config.control_dt
         step = rng.integers(1, max(2, task.episode_steps - int(half) - 1), count)
         self.pairs: dict[str, Any] = {
             "physics": self._physics(sizes, actions[0]),

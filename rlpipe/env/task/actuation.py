@@ -17,6 +17,7 @@ from rlpipe.env.terms import Overrides, bind_all, blaming
 from rlpipe.errors import UserError
 from rlpipe.robots.infer.motors import is_servo
 from rlpipe.robots.robot import Robot
+from rlpipe.scene.scene import Scene
 
 UNLIMITED = (-np.inf, np.inf)
 TARGETS = {int(mujoco.mjtTrn.mjTRN_JOINT): "jnt", int(mujoco.mjtTrn.mjTRN_TENDON): "tendon"}
@@ -56,11 +57,11 @@ def send(
     return state.with_agent(action=action, previous_action=state.action, sent=sent)
 
 
-def bind_actions(task: Task, robot: Robot) -> list[Action]:
+def bind_actions(task: Task, scene: Scene, robot: Robot) -> list[Action]:
     """The task's action terms for one robot, in the order of their slices."""
     found, owners = [], dict[str, str]()
     for term in bind_all("actions", task.actions).values():
-        action = term({}, robot)
+        action = term({}, scene if hasattr(term.function, "takes_scene") else robot)
         if not isinstance(action, Action):
             raise UserError(f"{term.key} must return an rlpipe.env.actions.Action.")
         with blaming(term.key):
@@ -87,16 +88,21 @@ def check_controls(task: Task, robot: Robot, terms: Sequence[Action], command_si
 def drives(actions: Sequence[Sequence[Action]]) -> dict[str, str]:
     """The actuators that action terms turn from position servos into "velocity" or "torque"."""
     every = [action for terms in actions for action in terms]
+    every += [own for action in every if action.inner for own in action.inner.task.actions[0]]
     return {name: action.drive for action in every if action.drive for name in action.actuators}
 
 
+def arrived(agent: AgentState) -> jax.Array:
+    """The action that takes effect now. A latency between two steps blends those on either side."""
+    weights = jnp.maximum(0, 1 - jnp.abs(jnp.arange(len(agent.sent)) - agent.latency))
+    return jnp.sum(weights[:, None] * agent.sent, axis=0)
+
+
 def controls(state: State, actions: Sequence[Sequence[Action]], clamp: bool = False) -> jax.Array:
-    """The whole model's ctrl. A latency between two steps blends the actions on either side."""
+    """The whole model's ctrl."""
     ctrl = jnp.asarray(state.scene.model.key("home").ctrl, jnp.float32)
     for view, terms in zip(state.views(), actions, strict=True):
-        agent = view.agent
-        weights = jnp.maximum(0, 1 - jnp.abs(jnp.arange(len(agent.sent)) - agent.latency))
-        action = jnp.sum(weights[:, None] * agent.sent, axis=0)
+        agent, action = view.agent, arrived(view.agent)
         command = view.command if view.commands else jnp.zeros(0)
         ctrl += offsets(view.robot, terms, action, joint_pos(view), command, agent.encoder_bias)
     return clamped(ctrl, state.scene.model) if clamp else ctrl

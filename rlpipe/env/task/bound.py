@@ -38,11 +38,6 @@ class BoundTask:
             for name, camera in scene.cameras.items()
             if any(name in g and g[name].config.target == DEPTH for g in self.sensed.values())
         }
-        self.gates = {  # the critic gets an actor's term as that is gated for the actor
-            term.key: {terms[n].key: limit for n, limit in sensing.gates_of(term, terms).items()}
-            for terms in reversed(self.groups.values())
-            for term in terms.values()
-        }
         self.observations = {t.key: t for terms in self.groups.values() for t in terms.values()}
         self.rewards = bind_all("rewards", config.rewards)
         self.terminations = bind_all("terminations", config.terminations)
@@ -50,11 +45,20 @@ class BoundTask:
         self.markers = bind_all("markers", config.markers)
         self.curricula = bind_all("curriculum", config.curriculum, positional=2)
         self.commands = bind_all("commands", config.commands, positional=2)
+        self.gates = {  # the critic gets an actor's term as that is gated for the actor
+            term.key: {
+                (self.commands | terms)[name].key: limit
+                for name, limit in sensing.gates_of(term, terms, self.commands).items()
+            }
+            for terms in reversed(self.groups.values())
+            for term in terms.values()
+        }
         events = bind_all("events", config.events, positional=2)
         self.events = {
             mode: [e for e in events.values() if e.config.mode == mode] for mode in MODES
         }
-        self.actions = [actuation.bind_actions(config, robot) for robot in scene.robots]
+        self.actions = [actuation.bind_actions(config, scene, robot) for robot in scene.robots]
+        self.inner = self.actions[0][0].inner
         self.action_names = [name for action in self.actions[0] for name in action.names]
         self.causes = list(dict.fromkeys([*self.terminations, TIME_OUT]))
         self.episode_steps = config.steps(config.episode_s)
@@ -68,7 +72,15 @@ class BoundTask:
 
     def blank(self) -> State:
         """One world in the keyframe `home`, before any event."""
-        return episode.blank_state(self.scene, self.config, len(self.action_names))
+        state = episode.blank_state(self.scene, self.config, len(self.action_names))
+        return state.replace(inner=self.inner.blank()) if self.inner else state
+
+    def command_columns(self) -> dict[str, slice]:
+        """Where each command lies in the observation `command`."""
+        columns, start = {}, 0
+        for name, value in sorted(self.template.commands.items()):
+            columns[name], start = slice(start, start + value.size), start + value.size
+        return columns
 
     def sense(self, state: State, overrides: Overrides) -> Quantities:
         """Compute physics, commands and noise-free observations, by config key, a row per agent."""

@@ -16,8 +16,6 @@ from rlpipe.env.terms import Bound, Overrides
 from rlpipe.errors import UserError
 from rlpipe.scene.scene import Scene
 
-STEERED = "steered by"  # an override (whether, value) under a command's key, from a viewer
-
 
 def has_state(term: Bound) -> bool:
     """Whether the command is a class."""
@@ -85,10 +83,17 @@ def draw_commands(
                 state, drawn = _draw(name, term, state, key, due, overrides)
                 fresh = jnp.asarray(drawn, jnp.float32).ravel()
                 value = jnp.where(due, fresh, state.commands.get(name, fresh))
-            if steering := overrides.get(f"{term.key}.{STEERED}"):
-                value = jnp.where(steering[0], steering[1], value)
+            if index == 0 and (held := state.persistent.held.get(name)) is not None:
+                value = jnp.where(jnp.isnan(held), value, held)
             state = state.with_agent(commands={**state.commands, name: value})
     return state.replace(index=0)
+
+
+def hold(state: State, name: str, value: jax.Array) -> State:
+    """Set a command of the first agent until further notice. NaN leaves an element to the task."""
+    now = jnp.where(jnp.isnan(value), state.commands[name], value)
+    persistent = state.persistent.replace(held=state.persistent.held | {name: value})
+    return state.replace(persistent=persistent).with_agent(commands=state.commands | {name: now})
 
 
 def initial_shared(commands: Mapping[str, Bound]) -> dict[str, Any]:

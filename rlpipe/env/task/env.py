@@ -23,6 +23,7 @@ from rlpipe.env.task.bound import BoundTask
 from rlpipe.env.task.world import World
 from rlpipe.env.terms import Overrides
 from rlpipe.env.training_env import Arrays, Picture, TrainingEnv
+from rlpipe.errors import UserError
 from rlpipe.physics.interface import Caster, Engine
 from rlpipe.scene.scene import Scene
 
@@ -147,8 +148,39 @@ class TaskEnv(TrainingEnv):
         `action` is [world, agent, element].
         """
         state, ctrl, fields = self.over_worlds(world.act)(state, action)
-        physics = self.engine(state.physics, ctrl, fields)
-        return state.replace(physics=physics, step=state.step + 1, age=state.age + 1), ctrl
+        if inner := self.task.inner:
+
+            def inner_step(state: State, tick: jax.Array) -> tuple[State, jax.Array]:
+                state, ctrl = self.over_worlds(lambda own: inner.act(own, tick))(state)
+                return state.replace(physics=self.engine(state.physics, ctrl, fields)), ctrl
+
+            state, ctrls = jax.lax.scan(inner_step, state, jnp.arange(inner.steps))
+            ctrl = ctrls[-1]
+        else:
+            state = state.replace(physics=self.engine(state.physics, ctrl, fields))
+        return state.replace(step=state.step + 1, age=state.age + 1), ctrl
+
+    def with_command(self, state: EnvState, name: str, value: Any) -> EnvState:
+        if name not in (known := state.worlds.state.commands):
+            return super().with_command(state, name, value)
+        value, shape = (
+            jnp.asarray(np.nan if value is None else value, jnp.float32),
+            known[name].shape,
+        )
+        if value.shape not in (shape, shape[1:], ()) and (*value.shape, 1) != shape:
+            raise UserError(
+                f"The command '{name}' has the shape {shape[1:]} or {shape}, not {value.shape}."
+            )
+        value = jnp.broadcast_to(
+            value.reshape(shape) if value.size == math.prod(shape) else value, shape
+        )
+
+        def held(own: State, value: jax.Array) -> Any:
+            return self.world(state.shared).observe(commands.hold(own, name, value), again=True)
+
+        after, obs, fault = self.over_worlds(held)(state.worlds.state, value)
+        worlds = state.worlds.replace(state=after, fault=fault)
+        return state.replace(obs=self._as_rows(obs), worlds=worlds)
 
     def picture(self, state: EnvState) -> Picture:
         first = jax.tree.map(lambda leaf: leaf[0], state.worlds.state)

@@ -1,7 +1,7 @@
 """The sensor model of observations: noise, delay, history and gates."""
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 import jax
 import jax.numpy as jnp
@@ -15,6 +15,7 @@ from rlpipe.errors import UserError, suggest
 
 AT_REST = 0.05  # a command is one to stand still while all its elements are smaller
 SPEED = "base_lin_vel"  # the term that `gate_speed` is about
+JOINED = "command"  # the term that holds all commands
 
 
 def at_rest(values: jax.Array, limit: float = AT_REST) -> jax.Array:
@@ -30,17 +31,20 @@ def gated(
     return jnp.where(functools.reduce(jnp.logical_and, still), 0, values) if still else values
 
 
-def gates_of(term: Bound, group: Mapping[str, Bound]) -> dict[str, float]:
-    """The names of the terms that gate this one, each with the size under which it is at rest.
+def gates_of(
+    term: Bound, group: Mapping[str, Bound], commands: Collection[str]
+) -> dict[str, float]:
+    """The terms or commands that gate this term, each with the size under which it is at rest.
 
-    They are terms of the same group, so that the export has them too.
+    They are terms of the same group, or parts of its term `command`, so the export has them too.
     """
     gate, speed = term.config.gate, term.config.gate_speed
-    if gate in group:
+    if gate in group or (gate in commands and JOINED in group):
         return {gate: AT_REST} | ({SPEED: speed} if speed and SPEED in group else {})
     if gate is None:
         return {}
-    raise UserError(f"{term.key}.gate: its group has no term '{gate}'. {suggest(gate, group)}")
+    missing = JOINED if gate in commands else gate
+    raise UserError(f"{term.key}.gate: its group has no term '{missing}'. {suggest(gate, group)}")
 
 
 def blank_frames(
@@ -66,8 +70,12 @@ def perceive(
     terms: Mapping[str, Bound],
     key: jax.Array,
     overrides: Overrides,
+    again: bool = False,
 ) -> tuple[State, jax.Array]:
-    """Add noise, delay and history to one group. Returns the new state and the observations."""
+    """Add noise, delay and history to one group. Returns the new state and the observations.
+
+    With `again`, this step has been perceived before, and the new values replace those.
+    """
     images = {n: truth[n] for n, term in terms.items() if term.config.target == DEPTH}
     terms = {name: term for name, term in terms.items() if name not in images}
     sizes = [len(truth[name]) for name in terms]
@@ -78,10 +86,13 @@ def perceive(
         low, high = term.config.delay
         if high:
             line = jnp.where(state.age == 0, value, frames[_slot(term, "delay")])
-            frames[_slot(term, "delay")] = line = jnp.concatenate([value[None], line[:-1]])
+            frames[_slot(term, "delay")] = line = jnp.concatenate(
+                [value[None], line[1:] if again else line[:-1]]
+            )
             value = line[low + (state.agent.delay * (high - low + 1)).astype(int)]
         if term.config.history > 1:  # oldest first, and zeros before the episode began
-            value = jnp.concatenate([frames[_slot(term, "history")][1:], value[None]])
+            past = frames[_slot(term, "history")]
+            value = jnp.concatenate([past[:-1] if again else past[1:], value[None]])
             frames[_slot(term, "history")] = value
         parts.append(value.ravel())
     parts += [closeness(image, state.scene.cameras[name].config) for name, image in images.items()]

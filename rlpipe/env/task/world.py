@@ -49,11 +49,11 @@ class World:
         """Begin a new episode, with its commands."""
         return self._with_commands(self._fresh(state))
 
-    def observe(self, state: State) -> tuple[State, Observations, Fault]:
+    def observe(self, state: State, again: bool = False) -> tuple[State, Observations, Fault]:
         """Compute the observations, which are zeros in a world that has a fault."""
         found = self.task.sense(state, self.overrides)
         fault = first_fault(found, self.task.quantities, self.guards)
-        state, obs = self._perceive(state, found)
+        state, obs = self._perceive(state, found, again)
         return state, zeroed(fault, obs), fault
 
     def act(self, state: State, action: jax.Array) -> tuple[State, jax.Array, Fields]:
@@ -150,7 +150,9 @@ class World:
     def _with_commands(self, state: State) -> State:
         return draw_commands(self.task.commands, state, self.task.config, self.overrides)
 
-    def _perceive(self, state: State, found: Quantities) -> tuple[State, Observations]:
+    def _perceive(
+        self, state: State, found: Quantities, again: bool = False
+    ) -> tuple[State, Observations]:
         state, keys = episode.next_keys(state, len(state.agents))
         obs = {}
         for number, (group, terms) in enumerate(self.task.sensed.items()):
@@ -159,7 +161,7 @@ class World:
                 truth = {name: found[term.key][index] for name, term in terms.items()}
                 own_key = jax.random.fold_in(key, number) if number else key
                 view = state.replace(index=index)
-                state, row = sensing.perceive(view, truth, terms, own_key, self.overrides)
+                state, row = sensing.perceive(view, truth, terms, own_key, self.overrides, again)
                 rows.append(row)
             obs[group] = jnp.stack(rows)
         if terms := self.task.groups.get(PRIVILEGED, {}):

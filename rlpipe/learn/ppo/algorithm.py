@@ -64,7 +64,9 @@ class PPO(Algorithm):
         first["actor"], _ = split_images(first["actor"], self.networks.images)
         learner = update.new_learner(jax.random.key_data(key), first, self.objective)
         normalizers = {
-            role: learner.normalizers[role].replace(emphasis=emphasis_of(self.spec.vectors(group), self.network.emphasis))
+            role: learner.normalizers[role].replace(
+                emphasis=emphasis_of(self.spec.vectors(group), self.network.emphasis)
+            )
             for role, group in self.groups.items()
         }
         return learner.replace(normalizers=learner.normalizers | normalizers)

@@ -7,7 +7,8 @@ from rlpipe.config.sections.robot import RobotConfig
 from rlpipe.errors import UserError
 from rlpipe.robots import geometry
 from rlpipe.robots.description import Agent, Foot, is_biped
-from rlpipe.robots.infer import anatomy, linkage, motors, symmetry
+from rlpipe.robots.infer import anatomy, gaits, linkage, motors, symmetry
+from rlpipe.robots.infer.hand import find_tip
 from rlpipe.robots.infer.motors import Motor
 from rlpipe.robots.names import by_name, matching
 
@@ -55,6 +56,9 @@ def describe_agent(
     )
     if hand:
         agent.hand, agent.tip = hand[0], hand[1].tolist()
+    if feet and config.end_effector:  # a legged robot with an arm of its own
+        body, point = find_tip(model, base, config)
+        agent.hand, agent.tip = model.body(body).name, point.tolist()
     if feet:
         agent.mirror = symmetry.mirror_motors(model, data, base, driven)
         _describe_legs(agent, model, data, feet, not wheels and _askew(levers), config)
@@ -166,7 +170,7 @@ def _describe_legs(
     base, bodies = model.body(agent.base).id, [model.body(name).id for name in feet]
     soles = [anatomy.sole_geoms(model, data, body) for body in bodies]
     places = [anatomy.sole_outline(model, data, body)[:, :3].mean(axis=0) for body in bodies]
-    offsets = anatomy.gait_offsets(geometry.to_local(data, base, np.array(places)))
+    offsets = gaits.gait_offsets(config.gait, feet, geometry.to_local(data, base, np.array(places)))
     mirrors = symmetry.mirror_points(geometry.to_local(data, base, data.xpos[bodies]))
     agent.feet = [
         Foot(

@@ -124,13 +124,3 @@ def leg_reach(model: mujoco.MjModel, data: mujoco.MjData, feet: list[int]) -> fl
         if joints
     ]
     return float(max(map(np.linalg.norm, spans), default=0))
-
-
-def gait_offsets(places: np.ndarray) -> list[float]:
-    """Each foot's phase as a share of the gait period, from the feet's positions (feet, 3).
-
-    Neighbours alternate, which gives a biped's walk, a trot, or a tripod gait.
-    """
-    left = places[:, 1] > places[:, 1].mean()
-    ahead = [np.sum((left == left[i]) & (places[:, 0] > x)) for i, x in enumerate(places[:, 0])]
-    return [float((rank + side) % 2 / 2) for rank, side in zip(ahead, left, strict=True)]

@@ -24,12 +24,7 @@ def locate(config: RobotConfig) -> Path:
             raise UserError(f"robot.path: there is no file {path}. {suggest(path.name, beside)}")
         return path.resolve()
     if config.builtin:
-        models = {
-            path.stem: path for path in Path(rlpipe.tasks.__file__).parent.glob("models/*.xml")
-        }
-        if config.builtin not in models:
-            raise UserError(f"robot.builtin: no such model. {suggest(config.builtin, models)}")
-        return models[config.builtin]
+        return builtin_file(config.builtin, "robot.builtin")
     import mujoco_menagerie
 
     try:
@@ -40,6 +35,14 @@ def locate(config: RobotConfig) -> Path:
             f"Cannot get {config.menagerie} from MuJoCo Menagerie: {error}\n"
             "Without a network, set MENAGERIE_ROOT to a folder that holds the robot's folder."
         ) from None
+
+
+def builtin_file(name: str, key: str) -> Path:
+    """The file of a model that ships with rlpipe. `key` is the config key to blame."""
+    models = {path.stem: path for path in Path(rlpipe.tasks.__file__).parent.glob("models/*.xml")}
+    if name not in models:
+        raise UserError(f"{key}: no such model. {suggest(name, models)}")
+    return models[name]
 
 
 def load(path: Path, config: RobotConfig, scratch: Path, changes: list[str]) -> mujoco.MjSpec:

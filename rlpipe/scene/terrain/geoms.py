@@ -133,4 +133,5 @@ def change_terrain(model: Path, config: Terrain, folder: Path) -> Description:
         if config.is_uneven:
             add_terrain(spec, config, height, Path(scratch), changes)
         store.save(spec, description, folder, store.stored_clip(model))
+    store.copy_policy(model, folder)
     return description

@@ -1,0 +1,136 @@
+"""A trained policy as an action term: its commands are the actions of the policy that learns."""
+
+import dataclasses
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from rlpipe.config.schema import Config
+from rlpipe.config.sections.task import PRIVILEGED, Task
+from rlpipe.config.validate import validate
+from rlpipe.env.actions import Action, takes_scene
+from rlpipe.env.state import State
+from rlpipe.env.task import actuation, episode
+from rlpipe.env.task.bound import BoundTask
+from rlpipe.env.task.commands import has_state, limits_of
+from rlpipe.env.task.world import World
+from rlpipe.errors import UserError
+from rlpipe.evaluate.policies import load_policy
+from rlpipe.runs.checkpoints import Checkpoint
+from rlpipe.scene.scene import Scene
+
+# The keys of `robot` that a policy relies on, as a stored config states them.
+RELIED_ON = (
+    *("joints", "default_pose", "control", "kp", "kd", "action_scale"),
+    *("height", "gait", "gait_period"),
+)
+NOT_RUN = ("terminations", "events", "metrics", "markers", "curriculum", "tests")
+
+
+@takes_scene
+def trained_policy(scene: Scene) -> Action:
+    """The commands of the frozen policy that `task.policy` names. -1 and 1 are their ranges' ends.
+
+    That policy keeps its own control step, observations, noise and latency.
+    """
+    if not scene.policy:
+        raise UserError("it needs a trained run. Add task.policy=RUN.")
+    inner = FrozenPolicy(Checkpoint.verified(scene.policy), scene)
+    actuators = [name for term in inner.task.actions[0] for name in term.actuators]
+    return Action(inner.names, actuators, lambda *_: jnp.zeros(len(actuators)), inner=inner)
+
+
+class FrozenPolicy:
+    """An `InnerPolicy`: a checkpoint's policy, with its own task's terms on this task's scene."""
+
+    def __init__(self, checkpoint: Checkpoint, scene: Scene) -> None:
+        config = validate(checkpoint.notes["config"])
+        _require_fit(config, scene)
+        self.steps = round(scene.control_dt / config.task.control_dt)
+        timing = {"control_dt": config.task.control_dt, "substeps": scene.substeps // self.steps}
+        own = dataclasses.replace(scene, **timing, cameras={}, policy=None)
+        self.task = BoundTask(_only_acting(config), own)
+        self.policy, self.guards = load_policy(checkpoint, config), config.guards
+        sizes = {name: it.size for name, it in sorted(self.task.template.commands.items())}
+        limits = limits_of(self.task.commands, own)
+        for name, term in self.task.commands.items():
+            if len(limits[name]) != sizes[name] or (has_state(term) and name != "velocity"):
+                raise UserError(
+                    f"its command '{name}' cannot be an action: it needs a range [low, high] for "
+                    "each element, and no memory that the observations read."
+                )
+        if not sizes:
+            raise UserError("that policy follows no command, so there is nothing to act on.")
+        self.sizes, self.names = sizes, [key for name in sizes for key in limits[name]]
+        ranges = [ends for name in sizes for ends in limits[name].values()]
+        self.low, self.high = np.array(ranges, np.float32).T
+
+    def command(self, action: jax.Array) -> jax.Array:
+        return self.low + (self.high - self.low) * (jnp.clip(action, -1, 1) + 1) / 2
+
+    def blank(self) -> Any:
+        agent = self.task.template.agent.replace(commands={}, command_memory={})
+        agent = jax.tree.map(lambda leaf: jnp.zeros(leaf.shape, leaf.dtype), agent)
+        return {"agent": agent, "carry": jnp.zeros(self.policy.algorithm.carry_size)}
+
+    def view(self, state: State, tick: jax.Array) -> State:
+        parts = jnp.split(self.command(actuation.arrived(state.agent)), self._ends)
+        agent = state.inner["agent"].replace(
+            commands=dict(zip(self.sizes, parts, strict=True)),
+            encoder_bias=state.agent.encoder_bias,
+        )
+        clocks = {name: self.steps * getattr(state, name) + tick for name in ("step", "age")}
+        return state.replace(agents=(agent,), scene=self.task.scene, inner=None, **clocks)
+
+    def act(self, state: State, tick: jax.Array) -> tuple[State, jax.Array]:
+        config, (view, (key, send_key)) = (
+            self.task.config,
+            episode.next_keys(self.view(state, tick), 2),
+        )
+        drawn = actuation.draw_imperfections(view.agent, key, config, {})
+        drawn = view.with_agent(latency=drawn.latency, delay=drawn.delay)
+        view = episode.select(view.age == 0, drawn, view)
+        view, obs, _ = World(self.task, self.guards, {}).observe(view)
+        action, carry = self.policy(obs[self.policy.algorithm.actor_group][0], state.inner["carry"])
+        view = actuation.send(view, action, send_key, config, {})
+        ctrl = actuation.controls(view, self.task.actions, config.actuation.clamp)
+        inner = {"agent": view.agent.replace(commands={}), "carry": carry}
+        return state.replace(inner=inner, persistent=view.persistent), ctrl
+
+    @property
+    def _ends(self) -> np.ndarray:
+        return np.cumsum(list(self.sizes.values()))[:-1]
+
+
+def _only_acting(config: Config) -> Task:
+    """The policy's task with just its commands, its actor's observations and its actions."""
+    task, group = config.task, config.network.actor_group
+    others = {name: {} for name in task.observations.groups if name != group}
+    if group != PRIVILEGED:
+        task = task.model_copy(update={"observations": task.observations.model_copy(update=others)})
+    return task.model_copy(update={"rewards": {}, **{section: {} for section in NOT_RUN}})
+
+
+def _require_fit(config: Config, scene: Scene) -> None:
+    """Raise unless the policy of `config` can run in this scene, a whole number of times a step."""
+    task = config.task
+    if task.make or task.cameras or task.policy or task.opponent or task.clip:
+        raise UserError(
+            "task.policy must be of a task of terms, without a camera, a clip, an opponent or a "
+            "policy of its own."
+        )
+    steps = scene.control_dt / task.control_dt
+    if abs(steps - round(steps)) > 1e-6 or scene.substeps % max(round(steps), 1):
+        raise UserError(
+            f"task.policy acts every {task.control_dt:g} s. Make task.control_dt a multiple of "
+            "that, and robot.substeps a multiple of their ratio."
+        )
+    for key in RELIED_ON:
+        theirs, ours = getattr(config.robot, key), scene.robot_values.get(key)
+        if None not in (theirs, ours) and theirs not in ({}, ours):
+            raise UserError(
+                f"task.policy was trained on {config.robot.name} with robot.{key}={theirs}, and "
+                f"this run has {ours}. Use that run's robot and its settings."
+            )

@@ -1,0 +1,77 @@
+"""Terms for a legged robot whose arm follows a target.
+
+The target is in the heading frame: ahead of and to the left of the base, and above the ground. So
+it travels with the robot, and the arm must make up for the body's sway.
+"""
+
+import functools
+
+import jax
+import jax.numpy as jnp
+import mujoco
+import numpy as np
+
+from rlpipe.env import kinematics
+from rlpipe.env.state import State
+from rlpipe.errors import UserError
+from rlpipe.robots import geometry
+from rlpipe.robots.robot import Robot
+
+TARGET, POINTS = "tool", 2048
+
+
+def tool_command(state: State, key: jax.Array, spread: float) -> jax.Array:
+    """A point (3,) in m that the tool reaches, each joint within `spread` rad of its default."""
+    points = jnp.asarray(_reachable_points(state.robot, spread))
+    return points[jax.random.randint(key, (), 0, len(points))]
+
+
+@functools.cache
+def _reachable_points(robot: Robot, spread: float) -> np.ndarray:
+    """(points, 3): tool positions of poses without a further contact, as the robot stands."""
+    if not robot.in_carried_arm.any():
+        raise UserError(
+            "the policy moves no arm. Attach one in task.scene, or name the robot's own tool in "
+            "robot.end_effector; and set task.whole_body=true."
+        )
+    model, arm = robot.model, robot.in_carried_arm
+    data = geometry.posed(model, model.key("home").qpos)
+    contacts_at_home, hand, points = data.ncon, data.body(robot.info.hand), []
+    low, high = geometry.limits(model, robot.joint_ids[arm].tolist())
+    ends = np.clip(robot.default_pose[arm] + [[-spread], [spread]], low, high)
+    for angles in np.random.default_rng(0).uniform(*ends, (POINTS, arm.sum())):
+        data.qpos[robot.qpos_ids[arm]] = angles
+        mujoco.mj_kinematics(model, data)
+        mujoco.mj_collision(model, data)
+        if data.ncon <= contacts_at_home:
+            tip = geometry.to_world(data, hand.id, np.array(robot.info.tip))
+            points.append(
+                geometry.to_local(data, robot.base, tip) + np.array([0, 0, robot.info.height])
+            )
+    if len(points) < POINTS / 20:
+        raise UserError(
+            "nearly every pose of the arm collides. Attach it elsewhere, or lower spread."
+        )
+    return np.array(points, np.float32)
+
+
+def tool_target(state: State) -> jax.Array:
+    """The target's position (3,) in m, world frame."""
+    target = state.commands[TARGET]
+    level = state.base_pos[:2] + target[:2] @ kinematics.heading(state.base_quat)
+    return jnp.append(level, state.base_pos[2] - state.support.height + target[2])
+
+
+def tool_offset(state: State) -> jax.Array:
+    """The way from the tool to its target (3,) in m, base frame."""
+    return kinematics.unrotate(state.base_quat, tool_target(state) - state.tip.pos)
+
+
+def tool_error(state: State) -> jax.Array:
+    """The distance from the tool to its target, in m."""
+    return jnp.linalg.norm(tool_offset(state))
+
+
+def track_tool(state: State, width: float) -> jax.Array:
+    """The reward exp(-`tool_error` / `width`)."""
+    return jnp.exp(-tool_error(state) / width)
