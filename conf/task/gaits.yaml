@@ -7,6 +7,8 @@ defaults:
 sizes:
   cpu: {total_steps: 8_000_000}
   gpu: {total_steps: 20_000_000}
+robot:
+  gait_period_1m: 0.5  # as for a pace or a bound
 network:
   emphasis: {gait_phase: null, foot_phases: 2}
 
@@ -18,7 +20,7 @@ task:
       every_s: 5
       staggered: true
       gaits: [trot, pace, bound]
-      rate: [0.9, 1.4]  # times that of robot.gait_period
+      rate: [0.8, 1.2]  # times that of robot.gait_period
       mirror: [-1, 1, 1]
     body_height:  # as a share of the standing height
       {_target_: rlpipe.tasks.walking.gait.body_height_command, every_s: 5, staggered: true,
@@ -29,6 +31,9 @@ task:
       foot_phases:
         {_target_: rlpipe.tasks.walking.gait.foot_phases, mirror: feet, gate: velocity, gate_speed: 0.15}
   rewards:
+    # A trot follows the velocity best, so with walking's weights the robot trots whatever it is told.
+    contact_timing: {weight: 6.0}
+    foot_height: {weight: -4.0}
     height: {_target_: rlpipe.tasks.walking.gait.body_height_error, weight: -15.0}
     idle_action: null  # a robot that stands tall or low is not in its default pose
   metrics:

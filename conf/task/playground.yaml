@@ -14,10 +14,7 @@ ppo:
   gamma: 0.99
   lr: 2.0e-3
   schedule: linear
-  normalize_steps: 100_000  # later, joints that spin without end would swamp the usual angles
   min_std: 0.1  # with less noise, a solved task yields no samples of recovery
-  losses:
-    bounds: {_target_: rlpipe.learn.ppo.loss.bounds_loss, weight: 0.1, limit: "${task.action_clip}"}
 
 task:
   name: playground

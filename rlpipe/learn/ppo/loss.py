@@ -124,14 +124,6 @@ def imitation_loss(batch: Batch, group: str) -> jax.Array:
     return jnp.mean(jnp.square(batch.mean - wanted), axis=-1)
 
 
-def bounds_loss(batch: Batch, limit: float) -> jax.Array:
-    """The squared excess [time, row] of the mean action over `limit`, as in rl_games.
-
-    Beyond the action's clip, noise changes nothing, so a mean that has drifted there stays.
-    """
-    return jnp.sum(jnp.square(jnp.maximum(jnp.abs(batch.mean) - limit, 0)), axis=-1)
-
-
 def loss_name(term: Bound) -> str:
     """The metric under which a term of `ppo.losses` is logged."""
     name = term.key.rpartition(".")[2]

@@ -19,6 +19,7 @@ STRIDE = (0.2, 0.27)
 ASKEW = 0.25  # a foot is askew if it misses that direction by an angle of this sine or more
 # Factors for such legs. Short strides need less rocking, and low swings land softly.
 ASKEW_PERIOD, ASKEW_SWING, ASKEW_SLIP = 0.7, 0.65, 3
+ROCKING_PERIOD = 0.8  # in a pace or a bound, the body falls to one side during each step
 
 
 def describe_agent(
@@ -193,6 +194,7 @@ def _describe_legs(
     size = agent.height / 0.28  # Go1's, whose feet rise by 7 cm
     at_1m = config.biped_gait_period_1m if is_biped(feet) else config.gait_period_1m
     period = at_1m * agent.height ** (1 / 3) * (ASKEW_PERIOD if askew else 1)
+    period *= ROCKING_PERIOD if config.gait in ("pace", "bound") and not is_biped(feet) else 1
     agent.gait_period = config.gait_period or round(period, 2)
     swing = 0.07 * min(size, size**0.15) * (ASKEW_SWING if askew else 1)
     agent.swing_height = config.swing_height or round(swing, 3)
