@@ -1,28 +1,44 @@
 """The Python API. Each function takes the same overrides as the command line."""
 
+import html
 import os
+import shutil
 import subprocess
 import sys
+import tempfile
 import threading
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from rlpipe.config.inheritance import literal
+from rlpipe.config.main_source import MAIN, source_of
+from rlpipe.config.overrides import from_mapping, quote
+from rlpipe.config.schema import Config
+from rlpipe.config.targets import import_target
+from rlpipe.config.validate import flatten
 from rlpipe.errors import RunFailed, UserError
 from rlpipe.launch import attached
 from rlpipe.prepare.request import Request, parse
+from rlpipe.render import inline
 from rlpipe.runs import checkpoints
 from rlpipe.runs.evaluations import final_evaluation
 from rlpipe.runs.folder import RunFolder
 from rlpipe.runs.metrics import Row, read_rows
+from rlpipe.runs.provenance.code import targets
+from rlpipe.runs.verdict import score_lines
 
 if TYPE_CHECKING:
+    import pandas
+
     from rlpipe.env.adapters.compiled import CompiledEnv
     from rlpipe.env.adapters.gym import GymEnv
     from rlpipe.evaluate.policies import Policy
+
+Override = str | Mapping[str, Any]
 
 
 @dataclass(frozen=True)
@@ -44,6 +60,21 @@ class Run:
         """One mapping per iteration, as in metrics.jsonl."""
         return list(read_rows(RunFolder(self.folder).metrics_file))
 
+    def dataframe(self) -> "pandas.DataFrame":
+        """The metrics, with a row for each iteration and the step as the index."""
+        import pandas
+
+        return pandas.DataFrame(self.metrics or {"step": []}).set_index("step")
+
+    def _repr_html_(self) -> str:
+        """For a notebook: the scores, the learning curve and the latest video."""
+        lines = [str(self.folder), *(score_lines(self.scores) if self.scores else [])]
+        parts = ["<pre>" + html.escape("\n".join(lines)) + "</pre>"]
+        parts += [inline.image_html(file.read_bytes()) for file in self.folder.glob("curve.png")]
+        videos = sorted(self.folder.glob("videos/step_*.mp4"), key=os.path.getmtime)
+        parts += [inline.Video(file.read_bytes())._repr_html_() for file in videos[-1:]]
+        return "<br>".join(parts)
+
 
 _BUILDING = threading.RLock()
 
@@ -56,7 +87,7 @@ def _one_at_a_time() -> Iterator[None]:
 
 
 @_one_at_a_time()
-def make_env(*overrides: str) -> "CompiledEnv":
+def make_env(*overrides: Override) -> "CompiledEnv":
     """Build `num_envs` parallel environments of a task, on JAX's default device.
 
     Curricula are at their end. With `exp_dir=RUN` and no task, this is that run's environment. In a
@@ -71,6 +102,7 @@ def make_env(*overrides: str) -> "CompiledEnv":
     from rlpipe.prepare.folder import planned
     from rlpipe.prepare.linked_files import find_rival
     from rlpipe.prepare.symmetry import unmirrored
+    from rlpipe.render.states import StateRenderer
 
     request = _request(overrides)
     config, origin = training_config(request.overrides, request.sources)
@@ -92,10 +124,13 @@ def make_env(*overrides: str) -> "CompiledEnv":
         if plan.changes:
             print(plan.changes, file=sys.stderr)
         env = evaluation_env(plan.config, plan.model, rival, plan.config.worlds)
-    return CompiledEnv(env, plan.config)
+        kept = tempfile.TemporaryDirectory()  # it goes with the function below
+        model = shutil.copytree(plan.model, Path(kept.name, "model"))
+    renderer = StateRenderer(env.unwrapped, plan.config, model)
+    return CompiledEnv(env, plan.config, lambda *arguments, _=kept: renderer(*arguments))
 
 
-def make_gym(*overrides: str, autoreset_mode: Any = "SameStep") -> "GymEnv":
+def make_gym(*overrides: Override, autoreset_mode: Any = "SameStep") -> "GymEnv":
     """Like `make_env`, as a `gymnasium.vector.VectorEnv` of the actor's observation group.
 
     `autoreset_mode` is Gymnasium's `AutoresetMode.SAME_STEP` or `.NEXT_STEP`, or its value.
@@ -113,21 +148,23 @@ def make_gym(*overrides: str, autoreset_mode: Any = "SameStep") -> "GymEnv":
     return GymEnv(env, group, size, clip, config.seed, autoreset_mode)
 
 
-def train(*overrides: str) -> Run:
+def train(*overrides: Override) -> Run:
     """Train or resume one run in a supervised subprocess, and wait for it to end.
 
     Raises UserError if the config is invalid, and RunFailed if the run fails. If the calling
     program is interrupted or killed, the run saves and stops.
     """
-    from rlpipe.config.overrides import quote
     from rlpipe.prepare.trials import single_trial
 
     request = _request(overrides)
-    folder, arguments = single_trial(request).folder.path, [*overrides]
+    trial = single_trial(request)
+    folder, arguments = trial.folder.path, [*_as_text(overrides), *_sources(trial.config)]
     if not request.exp_dir:
         arguments.append(f"exp_dir={quote(str(folder))}")
     # The user's terms must import there as they do here.
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
+    show = inline.NotebookProgress().show if inline.in_notebook() else _print
+    environment |= {"RLPIPE_PROGRESS_S": "0.5"} if inline.in_notebook() else {}
     command, tail = attached.command(arguments), deque[str](maxlen=20)
     with (
         subprocess.Popen(
@@ -138,7 +175,7 @@ def train(*overrides: str) -> Run:
         assert process.stdout
         try:
             for line in process.stdout:  # through Python's stream, which a notebook shows
-                print(line, end="", flush=True)
+                show(line)
                 tail.append(line)
         except BaseException:  # Ctrl-C, or whatever the program's own signal handlers raise
             process.terminate()  # the run saves before it exits
@@ -151,7 +188,7 @@ def train(*overrides: str) -> Run:
     return Run(folder if folder.exists() else max(folder.parent.iterdir()))
 
 
-def load_policy(source: str | os.PathLike[str], *overrides: str) -> "Policy":
+def load_policy(source: str | os.PathLike[str], *overrides: Override) -> "Policy":
     """Load the policy from a run or checkpoint folder: the latest, or as `checkpoint.load` says."""
     import jax
 
@@ -166,10 +203,39 @@ def load_policy(source: str | os.PathLike[str], *overrides: str) -> "Policy":
         return policies.load_policy(checkpoints.find(path, config.checkpoint.load), config)
 
 
-def _request(overrides: tuple[str, ...]) -> Request:
-    if wrong := [given for given in overrides if not isinstance(given, str)]:
-        raise UserError(f'Give each override as a string, such as "seed=1", and not {wrong[0]!r}.')
-    request = parse(list(overrides))
+def _print(line: str) -> None:
+    print(line, end="", flush=True)
+
+
+def _sources(config: Config) -> list[str]:
+    """Overrides that give each term of this program's `__main__` its source, as it is now."""
+    overrides, values = [], config.to_dict()
+    for key, target in targets(values):
+        module, _, name = target.rpartition(".")
+        if module == MAIN and hasattr(sys.modules[MAIN], name):
+            try:
+                overrides.append(f"++{key}._source_={quote(literal(source_of(name)))}")
+            except UserError as error:
+                raise UserError(f"{key}._target_={target}: {error}") from None
+        elif module == MAIN and f"{key}._source_" not in flatten(values):
+            import_target(key, target)  # it raises, and suggests this program's own names
+    return overrides
+
+
+def _as_text(overrides: tuple[Override, ...]) -> list[str]:
+    if wrong := [given for given in overrides if not isinstance(given, str | Mapping)]:
+        raise UserError(
+            f'Give each override as a string, such as "seed=1", or as a mapping; not {wrong[0]!r}.'
+        )
+    return [
+        text
+        for given in overrides
+        for text in ([given] if isinstance(given, str) else from_mapping(given))
+    ]
+
+
+def _request(overrides: tuple[Override, ...]) -> Request:
+    request = parse(_as_text(overrides))
     if request.multirun or request.help or request.show:
         raise UserError("-m, --cfg and --help are for the command line. In Python, write a loop.")
     return request

@@ -49,8 +49,8 @@ class FrozenPolicy:
         config = validate(checkpoint.notes["config"])
         _require_fit(config, scene)
         self.steps = round(scene.control_dt / config.task.control_dt)
-        timing = {"control_dt": config.task.control_dt, "substeps": scene.substeps // self.steps}
-        own = dataclasses.replace(scene, **timing, cameras={}, policy=None)
+        dt, substeps = config.task.control_dt, scene.substeps // self.steps
+        own = dataclasses.replace(scene, control_dt=dt, substeps=substeps, cameras={}, policy=None)
         self.task = BoundTask(_only_acting(config), own)
         self.policy, self.guards = load_policy(checkpoint, config), config.guards
         sizes = {name: it.size for name, it in sorted(self.task.template.commands.items())}
@@ -85,13 +85,11 @@ class FrozenPolicy:
         return state.replace(agents=(agent,), scene=self.task.scene, inner=None, **clocks)
 
     def act(self, state: State, tick: jax.Array) -> tuple[State, jax.Array]:
-        config, (view, (key, send_key)) = (
-            self.task.config,
-            episode.next_keys(self.view(state, tick), 2),
-        )
+        view, (key, send_key) = episode.next_keys(self.view(state, tick), 2)
+        config = self.task.config
         drawn = actuation.draw_imperfections(view.agent, key, config, {})
-        drawn = view.with_agent(latency=drawn.latency, delay=drawn.delay)
-        view = episode.select(view.age == 0, drawn, view)
+        begun = view.with_agent(latency=drawn.latency, delay=drawn.delay)
+        view = episode.select(view.age == 0, begun, view)
         view, obs, _ = World(self.task, self.guards, {}).observe(view)
         action, carry = self.policy(obs[self.policy.algorithm.actor_group][0], state.inner["carry"])
         view = actuation.send(view, action, send_key, config, {})
@@ -107,7 +105,7 @@ class FrozenPolicy:
 def _only_acting(config: Config) -> Task:
     """The policy's task with just its commands, its actor's observations and its actions."""
     task, group = config.task, config.network.actor_group
-    others = {name: {} for name in task.observations.groups if name != group}
+    others: dict[str, Any] = {name: {} for name in task.observations.groups if name != group}
     if group != PRIVILEGED:
         task = task.model_copy(update={"observations": task.observations.model_copy(update=others)})
     return task.model_copy(update={"rewards": {}, **{section: {} for section in NOT_RUN}})

@@ -65,6 +65,14 @@ def script(path):
     return SimpleNamespace(**runpy.run_path(str(TESTS.parent / path)))
 
 
+def player_of(export, reset=True):
+    """The control loop of an export's own play.py."""
+    player = runpy.run_path(str(export / "play.py"))["Policy"](export)
+    if reset:
+        player.reset()
+    return player
+
+
 def start(*arguments, cwd, env=None, **options):
     return subprocess.Popen(
         [sys.executable, "-m", "rlpipe", *map(str, arguments)],

@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from support import assert_same_run, cli, incidents_of, rows_of, status_of
+from support import assert_same_run, cli, incidents_of, require_gl, rows_of, status_of
 
 ROOT = Path(__file__).parents[1]
 MANUAL = (ROOT / "docs/extending.md").read_text(encoding="utf-8")
@@ -91,4 +91,30 @@ def test_the_tutorial_teaches_the_default_task_to_walk(tmp_path):
     cli(*evaluate, cwd=tmp_path)
     assert (run / "eval_sweep.png").exists() and (run / "curve.png").exists()
     assert "ONNX and JAX agree" in cli(*export, cwd=tmp_path)
-    assert float(re.match(r"Walked (\S+) m", python(*deploy, cwd=tmp_path))[1]) > 2
+    score = json.loads(python(*deploy, cwd=tmp_path))
+    assert score["velocity_error"] < 0.25 and score["fall_share"] <= 0.125
+    walked = python("examples/deploy.py", run / "export", cwd=tmp_path)
+    assert float(re.match(r"Walked (\S+) m", walked)[1]) > 2
+    readme = (run / "export/README.md").read_text()
+    assert shlex.join(train[:2]) in readme and tests["stand"]["summary"] in readme
+
+
+def test_the_notebook_trains_a_reward_of_its_own_that_resumes_from_a_shell(tmp_path):
+    require_gl()
+    nbformat, nbclient = map(pytest.importorskip, ("nbformat", "nbclient"))
+    notebook = nbformat.read(ROOT / "examples/notebook.ipynb", 4)
+    nbclient.NotebookClient(
+        notebook, timeout=600, resources={"metadata": {"path": tmp_path}}
+    ).execute()
+    shown = [
+        out["data"] for cell in notebook.cells for out in cell.get("outputs", []) if "data" in out
+    ]
+    pages = [data["text/html"] for data in shown if "text/html" in data]
+    (bar,) = [page for page in pages if "<progress" in page]
+    assert 'value="100"' in bar and sum("<video" in page for page in pages) == 2
+    assert any("<img" in page for page in pages) and sum("image/png" in data for data in shown) == 2
+    (run,) = tmp_path.glob("outputs/notebook")
+    rows = rows_of(run)
+    assert rows[-1]["reward/centred"] < 0 and rows[-1]["episode/return"] > 2
+    cli(f"exp_dir={run}", f"total_steps={rows[-1]['step'] + 1}", *QUIET, cwd=ROOT)
+    assert len(rows_of(run)) == len(rows) + 1 and rows_of(run)[-1]["reward/centred"] < 0

@@ -5,8 +5,9 @@ import shutil
 from tabulate import tabulate
 
 from rlpipe.cli.inspection import opened_run, results_folder
-from rlpipe.launch.summary import score_lines, verdict_lines
+from rlpipe.launch.summary import verdict_lines
 from rlpipe.prepare.request import Request
+from rlpipe.runs.verdict import score_lines
 from rlpipe.system.secrets import masked
 
 

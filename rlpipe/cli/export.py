@@ -20,6 +20,14 @@ def run(request: Request) -> int:
             load_policy(checkpoint, config, env.spec),
             results_folder(subject.folder).export,
         )
-        gap = export(env, policy, checkpoint.step, subject.model, folder, config.export.motors)
+        gap = export(
+            env,
+            policy,
+            checkpoint.step,
+            subject.model,
+            folder,
+            config.export.motors,
+            subject.folder,
+        )
     print(f"Exported step {checkpoint.step:,} to {folder}. ONNX and JAX agree within {gap:.1e}.")
     return 0

@@ -115,7 +115,7 @@ class _Playback:
         return self.qpos[: self.steps], {}
 
     def live(self) -> Live:
-        return replay(self.scene, self.qpos)
+        return replay(self.scene)
 
 
 def _title(config: Config, checkpoint: Checkpoint | None) -> str:

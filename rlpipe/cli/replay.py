@@ -20,7 +20,7 @@ from rlpipe.system.secrets import masked
 
 def run(request: Request) -> int:
     """Run a NaN incident's iteration again, and say where the first bad value came from."""
-    asked, folder = named_run(request)
+    asked, folder = named_run(request, trained=False)
     found = {
         path.name: (path, facts) for path, facts in list_incidents(folder) if facts["kind"] == "nan"
     }

@@ -9,18 +9,22 @@ from rlpipe.config.overrides import key_of
 from rlpipe.config.schema import Config
 from rlpipe.errors import UserError
 from rlpipe.prepare.request import Request
-from rlpipe.runs import recovery
+from rlpipe.runs import checkpoints, recovery
 from rlpipe.runs.folder import RunFolder, find_all_runs
 
 log = logging.getLogger(__name__)
 
 
-def named_run(request: Request) -> tuple[Config, RunFolder]:
-    """The run that exp_dir names, or else the latest one, and its config with the overrides."""
+def named_run(request: Request, trained: bool = True) -> tuple[Config, RunFolder]:
+    """The run that exp_dir names, or else the latest one, and its config with the overrides.
+
+    With `trained`, the latest is that of the runs with a checkpoint, if there are any.
+    """
     if request.exp_dir:
         folder = RunFolder.existing(request.exp_dir)
     elif runs := find_all_runs("outputs"):
-        folder = max(runs, key=_last_change)
+        saved = [run for run in runs if trained and checkpoints.steps_in(run.checkpoints)]
+        folder = max(saved or runs, key=_last_change)
         log.info(f"No exp_dir was given, so the latest run is used: {folder.argument}")
     else:
         raise UserError("There is no run under outputs/. Name one with exp_dir=FOLDER.")

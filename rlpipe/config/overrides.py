@@ -8,7 +8,8 @@ import math
 import os
 import re
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from typing import Any
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Glob, Override, Quote, QuotedString, RangeSweep
@@ -35,6 +36,7 @@ PATH_KEYS = {
     "task.clip",
     "task.policy",
 }
+WORDS = ("null", "true", "false", "nan", "inf")  # that Hydra does not read as text
 TEXT_KEYS = {"name", "notes"}
 ENTITY_PATH = re.compile(r"task\.scene\.\w+\.path")
 QUOTED = re.compile(r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*\"""")
@@ -70,6 +72,43 @@ def value_of(override: str) -> object:
 def quote(text: str) -> str:
     """Quote a text so that Hydra reads it literally."""
     return QuotedString(text, Quote.single).with_quotes()
+
+
+def from_mapping(values: Mapping[str, Any], prefix: str = "") -> list[str]:
+    """Overrides for a mapping of keys, dotted or nested. A term is added or changed."""
+    overrides = []
+    for key, value in values.items():
+        is_term = isinstance(value, Mapping) and "_target_" in value
+        if isinstance(value, Mapping) and value and not is_term:
+            overrides += from_mapping(value, f"{prefix}{key}.")
+        else:
+            adds = "++" if is_term and not f"{prefix}{key}".startswith("+") else ""
+            overrides.append(f"{adds}{prefix}{key}={_as_value(value)}")
+    return overrides
+
+
+def _as_value(value: Any) -> str:
+    """A Python value in Hydra's grammar. A function stands for its name."""
+    if isinstance(value, Mapping):
+        return f"{{{','.join(f'{key}:{_as_value(item)}' for key, item in value.items())}}}"
+    value = value.tolist() if hasattr(value, "tolist") else value
+    if isinstance(value, list | tuple):
+        return f"[{','.join(map(_as_value, value))}]"
+    if value is None or isinstance(value, bool | int | float):
+        return "null" if value is None else repr(value).lower()
+    if callable(value) and getattr(value, "__qualname__", "").isidentifier():
+        return f"{value.__module__}.{value.__qualname__}"
+    if not isinstance(value, str | os.PathLike):
+        raise UserError(
+            f"An override cannot be {value!r}. Give a number, text, a path, a list, a mapping, or "
+            "a function that is defined with `def` at the top level."
+        )
+    text = os.fspath(value)
+    return (
+        text
+        if re.fullmatch(r"[A-Za-z_][\w.]*", text) and text.lower() not in WORDS
+        else quote(text)
+    )
 
 
 def expand(typed: list[str], multirun: bool, sources: Sources = DEFAULT_SOURCES) -> list[list[str]]:

@@ -21,6 +21,12 @@ class Sources:
     name: str | None = None
 
     @property
+    def flags(self) -> list[str]:
+        """The command line's arguments that give these."""
+        given = {"--config-dir": self.directory, "--config-name": self.name}
+        return [word for flag, value in given.items() if value for word in (flag, value)]
+
+    @property
     def folder(self) -> Path | None:
         """`--config-dir`, resolved."""
         if self.directory is None:

@@ -6,8 +6,10 @@ import sys
 import sysconfig
 import traceback
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any
 
+from rlpipe.config.main_source import MAIN, module_from
 from rlpipe.config.sections.terrain import SHARED, Terrain
 from rlpipe.errors import UserError, suggest
 
@@ -19,13 +21,25 @@ def is_library(file: str) -> bool:
     return file.startswith(LIBRARIES)
 
 
-def import_target(key: str, target: str) -> Any:
-    """Import the function or class that a `_target_` names. `key` is the config key to blame."""
+def import_target(key: str, target: str, source: str | None = None) -> Any:
+    """Import the function or class that a `_target_` names. `key` is the config key to blame.
+
+    `source` is the term's `_source_`, which stands in for the module `__main__`.
+    """
     if "" not in sys.path:  # as under `python -m`, the user's own modules may sit right here
         sys.path.append("")
     module, _, name = target.rpartition(".")
+    if module == MAIN and not source and _is_own_program():
+        raise UserError(
+            f"{key}._target_={target}: only `rlpipe.train`, called in the notebook or script that "
+            f"defines {name}, can take it from there. For the command line, put it in a module."
+        )
     try:
-        owner = pkgutil.resolve_name(module or name)
+        owner = (
+            module_from(source)
+            if module == MAIN and source
+            else pkgutil.resolve_name(module or name)
+        )
     except Exception as error:  # the user's module may fail in any way
         raise UserError(
             f"{key}._target_={target} does not import: {describe(error)}\n"
@@ -35,6 +49,12 @@ def import_target(key: str, target: str) -> Any:
         public = [item for item in dir(owner) if not item.startswith("_")]
         raise UserError(f"{key}._target_: {module} has no function {name}. {suggest(name, public)}")
     return getattr(owner, name)
+
+
+def _is_own_program() -> bool:
+    """Whether this process is one of rlpipe's, whose `__main__` holds nothing of the user's."""
+    file = Path(getattr(sys.modules[MAIN], "__file__", None) or "")
+    return file.name == "rlpipe" or file.is_relative_to(Path(__file__).parents[1])
 
 
 def describe(error: BaseException) -> str:
@@ -66,5 +86,7 @@ def check_arguments(
 def tile_arguments(terrain: Terrain, index: int) -> dict[str, Any]:
     """A tile's own arguments, with the terrain's `SHARED` keys that its function takes."""
     tile = terrain.tiles[index]
-    takes = inspect.signature(import_target(f"terrain.tiles.{index}", tile.target)).parameters
+    takes = inspect.signature(
+        import_target(f"terrain.tiles.{index}", tile.target, tile.source)
+    ).parameters
     return {key: getattr(terrain, key) for key in SHARED if key in takes} | tile.params

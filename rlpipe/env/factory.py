@@ -59,7 +59,7 @@ def actuated_scene(config: Config, model: Path, training: bool) -> Scene:
 
 
 def _call(term: Term, training: bool, **arguments: Any) -> Any:
-    function = import_target(KEY, term.target)
+    function = import_target(KEY, term.target, term.source)
     if "training" in inspect.signature(function).parameters:
         arguments["training"] = training
     with blaming(KEY):

@@ -97,7 +97,7 @@ def fills_ranges(fill: Callable[..., dict[str, Any]]) -> Callable[[Function], Fu
 
 def bind(key: str, term: Term, positional: int = 1) -> Bound:
     """Import a term and check its parameters. Its first `positional` arguments are rlpipe's."""
-    function = import_target(key, term.target)
+    function = import_target(key, term.target, term.source)
     signature = inspect.signature(function)
     if inspect.isclass(function) and hasattr(function, "reset"):  # a command with state
         positional = 0

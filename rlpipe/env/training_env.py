@@ -23,6 +23,7 @@ class Picture(NamedTuple):
     qpos: Any
     markers: dict[str, Any]
     images: dict[str, Any]  # of the cameras, as the policy sees them
+    mocap: Any  # (mocap bodies, 7): their positions and orientations
 
 
 class OpponentPolicy(NamedTuple):

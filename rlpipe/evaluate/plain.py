@@ -221,7 +221,7 @@ class Worlds:
 
     def measure(self, term: Callable[[State], Any], filler: float = 0) -> Any:
         """A term's value in each world. It is compiled once for each function that is given."""
-        world = {name: np.array(self._views[name], "f4") for name in READ}
+        world: dict[str, Any] = {name: np.array(self._views[name], "f4") for name in READ}
         world |= {
             name: getattr(self, name) for name in ("action", "previous_action", "command_memory")
         }

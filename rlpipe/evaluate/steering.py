@@ -50,10 +50,11 @@ def make_live(player: Player, env: TrainingEnv, weights: Any, starts: Starts = T
                 first if wanted == "reset" else playing._replace(env=_pushed(playing.env, rng))
             )
         playing, shown = advance(playing, live.command.astype(np.float32), live.steering)
-        (qpos, markers, _), rewards = jax.device_get(shown)
+        (qpos, markers, images, mocap), rewards = jax.device_get(shown)
         if not live.steering:
             live.command[:] = command()
-        return Frame(qpos, markers, dict(zip(env.names.rewards, rewards.tolist(), strict=True)))
+        named = dict(zip(env.names.rewards, rewards.tolist(), strict=True))
+        return Frame(qpos, markers, named, images, mocap)
 
     @functools.cache
     def samples() -> dict[str, np.ndarray]:
@@ -61,7 +62,8 @@ def make_live(player: Player, env: TrainingEnv, weights: Any, starts: Starts = T
         compiled = jax.jit(draw, compiler_options=options_for())
         return jax.device_get(compiled(keys.states(TEST.key, DRAWS)))
 
-    return Live(task.scene, task.config.markers, step, _axes(task, sizes, samples), command())
+    axes, velocity = _axes(task, sizes, samples), task.command_columns().get("velocity")
+    return Live(task.scene, task.config.markers, step, axes, command(), velocity=velocity)
 
 
 def _holding(state: EnvState, held: dict[str, jax.Array]) -> EnvState:
@@ -85,11 +87,13 @@ def _axes(
         return []
     limits, axes = limits_of(task.commands, task.scene), []
     for name, size in sizes.items():
-        if len(limits[name]) == size:
-            axes += [Axis(LABELS.get(key, key), *ends) for key, ends in limits[name].items()]
+        labels = getattr(task.commands[name].function, "labels", None)
+        if len(limits[name]) == size and not labels:
+            own = {key: LABELS.get(key, f"{name} {key}") for key in limits[name]}
+            axes += [Axis(own[key], *ends) for key, ends in limits[name].items()]
             continue
         is_point = size == 3 and task.scene.robots[0].info.hand
-        labels = [f"{axis} (m)" for axis in "xyz"] if is_point else range(size)
+        labels = labels or ([f"{axis} (m)" for axis in "xyz"] if is_point else range(size))
         for label, values in zip(labels, samples()[name].T, strict=True):
             low, high = np.floor(100 * values.min()), np.ceil(100 * values.max())
             axes.append(Axis(f"{name} {label}", float(low) / 100, float(high) / 100))

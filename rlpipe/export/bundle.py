@@ -13,16 +13,18 @@ from rlpipe.env.task import actuation
 from rlpipe.env.task.bound import BoundTask
 from rlpipe.env.training_env import TrainingEnv
 from rlpipe.evaluate.policies import Policy
-from rlpipe.export import unitree
-from rlpipe.export.description import FORMAT, describe
+from rlpipe.export import play, unitree
+from rlpipe.export.description import FORMAT, describe, input_terms
 from rlpipe.export.graph import CheckedGraph, checked_graph, policy_graph, task_graph
 from rlpipe.export.motor_map import MotorMap, Motors, known_map
 from rlpipe.export.portable import make_portable
+from rlpipe.export.readme import write_readme
 from rlpipe.learn.hooks import hooks_of
 from rlpipe.robots.drives import set_drives
 from rlpipe.robots.infer.motors import check_motor_order
 from rlpipe.runs.exports import SETTINGS, SINGLE_INPUT, install_export
 from rlpipe.runs.files import write_json
+from rlpipe.runs.folder import RunFolder
 from rlpipe.runs.provenance.versions import versions
 from rlpipe.scene import store
 from rlpipe.scene.cameras import add_sensors
@@ -37,14 +39,17 @@ def export(
     model: Path,
     folder: Path,
     motors: Motors | None = None,
+    run: RunFolder | None = None,
 ) -> float:
     """Export a policy to `folder`, and keep any earlier export. `motors` is `export.motors`.
 
-    Returns the largest gap between the outputs of the ONNX file and of the trained policy.
+    The README has the scores and commands of the `run`. Returns the largest gap between the
+    outputs of the ONNX file and of the trained policy.
     """
     draft = folder.with_name(f".{folder.name}")
     shutil.rmtree(draft, ignore_errors=True)
     gap, notes = write_export(env, policy, step, model, draft, motors)
+    write_readme(draft, run)
     for note in notes:
         log.info(note)
     if kept := install_export(draft, folder):
@@ -75,7 +80,9 @@ def _write_with_scene(
         check_motor_order(task.scene.model, motors)
     graph, notes = task_graph(task, policy), []
     _write_scene(task, model, folder)
-    _write_policy(graph, describe(task) | _input_statistics(policy), step, folder)
+    about = describe(task) | {"terms": input_terms(task, policy, graph.inputs)}
+    _write_policy(graph, about | _input_statistics(policy), step, folder)
+    (folder / "play.py").write_text(play.script(play.player_for(about)), encoding="utf-8")
     if task.scene.cameras or not make_portable(folder / store.SCENE):
         parts = "cameras" if task.scene.cameras else "actuators or bodies"
         notes.append(f"scene.xml needs a MuJoCo newer than 3.3: its {parts} depend on one.")

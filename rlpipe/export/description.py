@@ -1,6 +1,7 @@
 """policy.json: what a control loop must know besides the ONNX file."""
 
 import inspect
+from collections.abc import Iterable
 from typing import Any
 
 import mujoco
@@ -10,8 +11,10 @@ from rlpipe.config.sections.task import Task
 from rlpipe.env.task import actuation
 from rlpipe.env.task.bound import BoundTask
 from rlpipe.env.task.commands import limits_of
+from rlpipe.evaluate.policies import Policy
 from rlpipe.export.joint_law import passive_damping
 from rlpipe.robots import geometry
+from rlpipe.robots.infer.gaits import GAITS, sides_and_ranks
 from rlpipe.robots.infer.motors import servo_gains
 from rlpipe.scene import store
 
@@ -23,11 +26,13 @@ def describe(task: BoundTask) -> dict[str, Any]:
     """The task's part of policy.json, as docs/deploy.md lists it. An absent limit is None."""
     robot, model, config = task.scene.robots[0], task.scene.model, task.config
     info, servos = robot.info, robot.actuator_ids
+    rival = task.scene.robots[1].info if config.opponent else None
     acting = task.inner.task if task.inner else task  # the task whose actions drive the motors
     gait = {"gait_period": info.gait_period, "feet": [foot.body for foot in info.feet]}
     gait |= {"foot_phases": [foot.offset for foot in info.feet]}
     gait |= {"height": info.height, "soles": [foot.spheres for foot in info.feet]}
     gait |= {"sides": np.sign(robot.footprint[:, 1]).tolist()} if info.feet else {}
+    gait |= {"ranks": sides_and_ranks(robot.footprint)[1].tolist()} if info.feet else {}
     limited = model.jnt_limited[robot.joint_ids, None]
     kp, kd = servo_gains(model, servos)
     return {
@@ -55,16 +60,39 @@ def describe(task: BoundTask) -> dict[str, Any]:
         "torque_limits": _limits(robot.effort_limits),
         "ctrl_ranges": _limits(ctrl_limits(acting)),
         "commands": {name: at.stop - at.start for name, at in task.command_columns().items()},
+        "command_terms": {
+            name: {"function": term.target, "every_s": term.every_s, **term.stored_params}
+            for name, term in config.commands.items()
+        },
+        "episode_s": config.episode_s,
+        **(
+            {"gaits": GAITS}
+            if "gaits" in getattr(config.commands.get("gait"), "stored_params", {})
+            else {}
+        ),
+        **({"opponent": rival.model_dump(include={"joints", "actuators"})} if rival else {}),
         "command_ranges": limits_of(task.commands, task.scene),
         "base": info.base,
         **({"wheels": info.wheels} if info.wheels else {}),
         **(gait if info.feet else {}),
         **({"end_effector": {"body": info.hand, "offset": info.tip}} if info.hand else {}),
         **{key: value for key, value in info.model_dump(include=AT_TABLE).items() if value},
-        **(_episode_at_table(model, config) if info.workspace else {}),
+        **(_objects(model, config) if info.workspace else {}),
         **({"clip": store.CLIP} if task.scene.clip else {}),
         **({"cameras": _cameras(task)} if task.scene.cameras else {}),
         "observations": _parameters(acting) | _parameters(task),
+    }
+
+
+def input_terms(task: BoundTask, policy: Policy, inputs: Iterable[str]) -> dict[str, str]:
+    """The function that each input of the graph comes from, apart from the carry."""
+    terms = dict(task.groups[policy.algorithm.actor_group])
+    if inner := task.inner:
+        terms = inner.task.groups[inner.policy.algorithm.actor_group] | terms
+    return {  # an input that is no term is read by an action term
+        name: terms[name].config.target if name in terms else f"rlpipe.env.observations.{name}"
+        for name in inputs
+        if name != "carry"
     }
 
 
@@ -91,13 +119,13 @@ def ctrl_limits(task: BoundTask) -> np.ndarray:
     )
 
 
-def _episode_at_table(model: mujoco.MjModel, task: Task) -> dict[str, Any]:
+def _objects(model: mujoco.MjModel, task: Task) -> dict[str, Any]:
     bodies = {name: model.body(name).id for name in task.scene}
     solid = {
         n: b for n, b in bodies.items() if geometry.colliders(model, geometry.subtree(model, b))
     }
     sizes = {n: geometry.half_sizes(model, body).round(6).tolist() for n, body in solid.items()}
-    return {"half_sizes": sizes, "episode_s": task.episode_s}
+    return {"half_sizes": sizes}
 
 
 def _parameters(task: BoundTask) -> dict[str, Any]:

@@ -7,31 +7,8 @@ from typing import Any
 
 from rlpipe.runs.evaluations import final_evaluation
 from rlpipe.runs.folder import RunFolder
-from rlpipe.runs.verdict import FAILED, read_verdict, tests_of
+from rlpipe.runs.verdict import FAILED, read_verdict, score_lines
 from rlpipe.system.secrets import masked
-
-
-def score_lines(record: Mapping[str, Any]) -> list[str]:
-    """Format an evaluation's non-zero scores, and then each test's result.
-
-    A score with the same name as a test's figure is shown as `eval/NAME`, since the two differ.
-    """
-    plain, tests = ("format", "step", "episodes", "return_std", "terminated"), tests_of(record)
-    tested = {key for figures in tests.values() for key in figures}
-    scores = ", ".join(
-        f"{f'eval/{key}' if key in tested else key} {value:.4g}"
-        for key, value in record.items()
-        if key not in plain and isinstance(value, float) and (value or key in ("return", "success"))
-    )
-    over = f"Over {record.get('episodes')} episodes of the training environment: "
-    lines = [over + scores if "episodes" in record else scores]
-    if tests:
-        lines.append("Tests of the export in plain MuJoCo, without noise or randomisation:")
-    width = max(map(len, tests), default=0) + 2
-    for name, figures in tests.items():
-        text = str(figures.get("summary", f"left out: {figures.get('left_out')}"))
-        lines.append(f"  {name + ':':<{width}}" + text.replace("\n", "\n  " + " " * width))
-    return lines
 
 
 def verdict_lines(record: Mapping[str, Any]) -> list[str]:
@@ -58,10 +35,8 @@ def summarize(folder: RunFolder) -> str:
         "Export": folder.export,
         "Incidents": folder.incidents,
     }
-    commands = {
-        f"play {run}": "watch it",
-        f"{folder.resumption} total_steps={2 * step}": "train it further",
-    }
+    commands = {} if folder.config().task.make else {f"play {run}": "watch it"}
+    commands[f"{folder.resumption} total_steps={2 * step}"] = "train it further"
     if "mlflow" in tracking.active:
         uri = masked(tracking.uri or "", uri=True)
         store = f" {shlex.quote(f'tracking.uri={uri}')}" if uri else ""

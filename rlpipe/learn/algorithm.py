@@ -72,7 +72,7 @@ class Algorithm:
 
 def build_algorithm(config: Config, spec: Spec) -> Algorithm:
     """Instantiate `algorithm._target_`. A class with a parameter `config` gets the whole config."""
-    kind = import_target("algorithm", config.algorithm.target)
+    kind = import_target("algorithm", config.algorithm.target, config.algorithm.source)
     if not (inspect.isclass(kind) and issubclass(kind, Algorithm)):
         raise UserError(
             "algorithm._target_ must be a subclass of rlpipe.learn.algorithm.Algorithm."

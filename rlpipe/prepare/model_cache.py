@@ -30,8 +30,9 @@ KEPT = 16  # models; one with a real robot's meshes has up to 40 MB
 def built_model(config: Config, folder: Path) -> Description:
     """Write the model into `folder`, from the cache if its inputs are unchanged."""
     task = config.task
-    own_files = config.robot.path or task.clip or task.policy
-    own_files = own_files or any(entity.path for entity in task.scene.values())
+    own_files = any(
+        [config.robot.path, task.clip, task.policy, *(e.path for e in task.scene.values())]
+    )
     own_tiles = any(not tile.target.startswith("rlpipe.") for tile in config.terrain.tiles)
     if own_files or own_tiles or config.terrain.path or task.make or not config.xla.cache:
         return build_for_engine(config, folder)

@@ -45,7 +45,12 @@ def requested_configs(request: Request) -> tuple[list[Config], list[Origin]]:
     found = [
         training_config(lines, request.sources, not request.multirun) for lines in request.trials
     ]
-    configs, origins = [config for config, _ in found], [origin for _, origin in found]
+    flags = request.sources.flags
+    configs = [config for config, _ in found]
+    origins = [
+        replace(origin, command=(*flags, *lines))
+        for (_, origin), lines in zip(found, request.trials, strict=True)
+    ]
     if origins[0].repeats and origins[0].run:
         check_repeat(configs[0], origins[0].run)
     return configs, origins

@@ -20,6 +20,7 @@ def save_clip(
     qpos: np.ndarray,
     markers: dict[str, np.ndarray],
     images: dict[str, np.ndarray] | None = None,
+    mocap: np.ndarray | None = None,
     speed: float = 1,
 ) -> Path:
     """Save poses, markers and images, given for each control step, at the video's frame rate.
@@ -28,7 +29,7 @@ def save_clip(
     """
     step = speed / config.render.fps / config.task.control_dt
     frames = (np.arange(max(1, round(len(qpos) / step))) * step + 1e-9).astype(int)
-    arrays = {"qpos": qpos[frames]}
+    arrays = {"qpos": qpos[frames]} | ({} if mocap is None else {"mocap": mocap[frames]})
     arrays |= {f"image.{name}": image[frames] for name, image in (images or {}).items()}
     for name, path in markers.items():
         style = config.task.markers[name]

@@ -1,6 +1,5 @@
 """A simulation that runs while someone watches and steers it."""
 
-import itertools
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -22,11 +21,34 @@ class Axis(NamedTuple):
 
 
 class Frame(NamedTuple):
-    """The pose, markers and rewards of one step."""
+    """The pose, markers, rewards and camera images of one step."""
 
     qpos: np.ndarray
     markers: dict[str, np.ndarray]
     rewards: dict[str, float]  # weighted, per second
+    images: dict[str, np.ndarray]
+    mocap: np.ndarray | None = None  # (mocap bodies, 7)
+
+
+@dataclass
+class Playhead:
+    """The place in a row of clips, which have these names and lengths in frames."""
+
+    names: list[str]
+    lengths: list[int]
+    row: int = 0
+
+    @property
+    def rows(self) -> int:
+        """The number of frames of all clips."""
+        return sum(self.lengths)
+
+    def describe(self, control_dt: float) -> str:
+        """The present clip's name, and the time in it."""
+        ends = np.cumsum(self.lengths)
+        index = int(np.searchsorted(ends, self.row, side="right"))
+        length, done = self.lengths[index], self.row - ends[index] + self.lengths[index]
+        return f"{self.names[index]}: {done * control_dt:.2f} of {(length - 1) * control_dt:.2f} s"
 
 
 @dataclass
@@ -39,13 +61,20 @@ class Live:
     axes: list[Axis]
     command: np.ndarray
     steering: bool = False
-    simulated: bool = True  # else the poses are a clip's
+    paused: bool = False
+    playhead: Playhead | None = None  # if the poses are a clip's, and not simulated
+    velocity: slice | None = None  # the part of `command` that is zero for a stop
     requests: list[str] = field(default_factory=list)  # "reset" or "push", for the next step
 
     @property
     def walks(self) -> bool:
-        """Whether the robot has a base to push and to follow, and can be told to stop."""
+        """Whether the robot has a base to push and to follow."""
         return bool(self.scene.robots[0].info.feet)
+
+    @property
+    def can_stop(self) -> bool:
+        """Whether the robot can be told to stand."""
+        return bool(self.velocity and self.axes)
 
     def steer(self, axis: int, value: float) -> None:
         """Take control, and set one element within its range."""
@@ -53,30 +82,35 @@ class Live:
         self.command[axis] = np.clip(value, *self.axes[axis][1:])
 
     def stop(self) -> None:
-        """Take control, with a command of zero."""
+        """Take control, with a velocity command of zero."""
         self.steering = True
-        self.command[:] = 0
+        self.command[self.velocity] = 0
 
     def play(self, data: mujoco.MjData) -> Iterator[Frame]:
         """Step in real time, and put each frame's pose into `data`."""
+        frame = None
         while True:
-            due, frame = time.monotonic() + self.scene.control_dt, self.step(self)
+            due = time.monotonic() + self.scene.control_dt
+            if frame is None or self.playhead or not self.paused:
+                frame = self.step(self)
             data.qpos[:] = frame.qpos
+            if frame.mocap is not None:
+                data.mocap_pos[:], data.mocap_quat[:] = np.hsplit(frame.mocap, [3])
             mujoco.mj_kinematics(self.scene.model, data)
             mujoco.mj_comPos(self.scene.model, data)
             yield frame
             time.sleep(max(0, due - time.monotonic()))
 
 
-def replay(scene: Scene, qpos: np.ndarray) -> Live:
-    """A `Live` that loops over poses, one per control step, without physics."""
-    rows = itertools.count()
+def replay(scene: Scene) -> Live:
+    """A `Live` that loops over the scene's clips, a pose per control step, without physics."""
+    clip = scene.clip
+    assert clip
+    head = Playhead([str(name) for name in clip.names], [int(length) for length in clip.length], -1)
 
     def step(live: Live) -> Frame:
-        nonlocal rows
-        if live.requests:
-            rows = itertools.count()
-            live.requests.clear()
-        return Frame(qpos[next(rows) % len(qpos)], {}, {})
+        head.row = 0 if live.requests else (head.row + (not live.paused)) % head.rows
+        live.requests.clear()
+        return Frame(clip.qpos[head.row], {}, {}, {})
 
-    return Live(scene, {}, step, [], np.zeros(0), simulated=False)
+    return Live(scene, {}, step, [], np.zeros(0), playhead=head)

@@ -9,12 +9,16 @@ from rlpipe.config.sections.task import MarkerTerm
 from rlpipe.render.overlay import Ghost
 from rlpipe.robots.geometry import Geom, mesh_vertices
 
+FLOOR_M, FLOOR_JUMP_M = 100, 10
+
 
 def add_marker(server: Any, name: str, marker: np.ndarray, style: MarkerTerm) -> Any:
     """Add an arrow, a disc or a point, according to the marker's size."""
     name, colour = f"/world/marker_{name}", tuple(int(255 * part) for part in style.rgba[:3])
     if marker.size == 6:
-        return server.scene.add_line_segments(name, np.zeros((1, 2, 3)), colour, line_width=6)
+        sizes = {"shaft_radius": 0.5, "head_radius": 1.4, "head_length": 3.5}
+        sizes = {key: factor * style.size for key, factor in sizes.items()}
+        return server.scene.add_arrows(name, np.array([[[0, 0, 0], [0, 0, 1e-3]]]), colour, **sizes)
     if marker.size == 4:
         return server.scene.add_cylinder(name, 0.01, 0.004, colour)
     return server.scene.add_icosphere(name, style.size, colour)
@@ -24,7 +28,7 @@ def move_marker(handle: Any, marker: np.ndarray) -> None:
     """Move a marker. Its position is set apart from its shape, which the page applies later."""
     handle.position = marker.ravel()[:3]
     if marker.size == 6:
-        handle.points = (marker - marker[0])[None]
+        handle.points, handle.visible = (marker - marker[0])[None], bool(np.ptp(marker, 0).any())
     elif marker.size == 4:
         handle.radius = max(float(marker[3]), 0.01)
 
@@ -61,14 +65,33 @@ def add_bodies(server: Any, model: mujoco.MjModel) -> dict[int, Any]:
         name = f"/world/{model.geom_bodyid[geom]}/{geom}"
         place = {"position": model.geom_pos[geom], "wxyz": model.geom_quat[geom]}
         if model.geom_type[geom] == int(Geom.mjGEOM_PLANE):
-            width, height = np.where(model.geom_size[geom, :2], 2 * model.geom_size[geom, :2], 100)
-            server.scene.add_grid(name, width, height, **place)
             continue
         material = model.geom_matid[geom]
         rgba = model.mat_rgba[material] if material >= 0 else model.geom_rgba[geom]
         colour = tuple(int(255 * channel) for channel in rgba[:3])
         server.scene.add_mesh_simple(name, *_triangles(model, geom), color=colour, **place)
     return frames
+
+
+def add_floors(server: Any, model: mujoco.MjModel) -> list[Any]:
+    """Add a grid for each plane. Returns those of the level ones, which `move_floors` takes."""
+    grids = {
+        geom: server.scene.add_grid(
+            f"/world/{model.geom_bodyid[geom]}/{geom}",
+            *(FLOOR_M, FLOOR_M),
+            position=model.geom_pos[geom],
+            wxyz=model.geom_quat[geom],
+        )
+        for geom in np.flatnonzero(model.geom_type == int(Geom.mjGEOM_PLANE)).tolist()
+        if model.geom_group[geom] < 3
+    }
+    return [grid for geom, grid in grids.items() if not model.geom_quat[geom, 1:].any()]
+
+
+def move_floors(grids: list[Any], robot: np.ndarray) -> None:
+    """Keep the grids under the robot, in jumps that leave their lines where they were."""
+    for grid in grids:
+        grid.position = (*(np.round(robot[:2] / FLOOR_JUMP_M) * FLOOR_JUMP_M), grid.position[2])
 
 
 def _triangles(model: mujoco.MjModel, geom: int) -> tuple[np.ndarray, np.ndarray]:

@@ -35,6 +35,8 @@ def frames(
     with mujoco.Renderer(model, config.height, config.width) as renderer:
         for index, qpos in enumerate(clip["qpos"]):
             data.qpos[:] = qpos
+            if "mocap" in clip:
+                data.mocap_pos[:], data.mocap_quat[:] = np.hsplit(clip["mocap"][index], [3])
             mujoco.mj_kinematics(model, data)
             mujoco.mj_comPos(model, data)
             mujoco.mj_camlight(model, data)
@@ -99,7 +101,7 @@ def main() -> None:
     config = Render.model_validate_json(sys.argv[4])
     images = frames(dict(np.load(clip)), folder, config, colliders=output.suffix == ".png")
     first = next(images)  # a back end that does not work fails here, before any file is made
-    if output.suffix == ".png":
+    if output.suffix != ".mp4":
         first.save(output)
         images.close()
         return

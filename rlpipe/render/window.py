@@ -28,7 +28,7 @@ def show_in_window(live: Live) -> None:
     def on_key(code: int) -> None:
         if code == HOME_KEY:
             live.steering = False
-        elif code == END_KEY and live.walks and live.axes:
+        elif code == END_KEY and live.can_stop:
             live.stop()
         elif code in KEYS and KEYS[code][0] < len(live.axes):
             axis, direction = KEYS[code]
@@ -36,7 +36,7 @@ def show_in_window(live: Live) -> None:
             live.steer(axis, live.command[axis] + direction * (high - low) / 10)
             log.info(f"command: {live.command.round(2)}")
 
-    stops = " End stops the robot." if live.walks else ""
+    stops = " End stops the robot." if live.can_stop else ""
     log.info(
         f"Steer with the arrow keys and Page Up/Down.{stops} Home goes back to random commands."
     )

@@ -38,6 +38,7 @@ class Origin:
     repeats: bool = False  # ... and also its parent, opponent and teacher
     typed: frozenset[str] = frozenset()  # the command line's keys, whose files are reread
     given: frozenset[str] = frozenset()  # the dotted keys that the user typed, or set in files
+    command: tuple[str, ...] | None = None  # the arguments of `rlpipe` that ask for this run
 
 
 class RunFolder:

@@ -46,3 +46,26 @@ def tests_of(record: Mapping[str, Any] | None) -> dict[str, dict[str, Any]]:
     tests = (record or {}).get("tests")
     items = tests.items() if isinstance(tests, dict) else ()
     return {name: figures for name, figures in items if isinstance(figures, dict)}
+
+
+def score_lines(record: Mapping[str, Any]) -> list[str]:
+    """Format an evaluation's non-zero scores, and then each test's result.
+
+    A score with the same name as a test's figure is shown as `eval/NAME`, since the two differ.
+    """
+    plain, tests = ("format", "step", "episodes", "return_std", "terminated"), tests_of(record)
+    tested = {key for figures in tests.values() for key in figures}
+    scores = ", ".join(
+        f"{f'eval/{key}' if key in tested else key} {value:.4g}"
+        for key, value in record.items()
+        if key not in plain and isinstance(value, float) and (value or key in ("return", "success"))
+    )
+    over = f"Over {record.get('episodes')} episodes of the training environment: "
+    lines = [over + scores if "episodes" in record else scores]
+    if tests:
+        lines.append("Tests of the export in plain MuJoCo, without noise or randomisation:")
+    width = max(map(len, tests), default=0) + 2
+    for name, figures in tests.items():
+        text = str(figures.get("summary", f"left out: {figures.get('left_out')}"))
+        lines.append(f"  {name + ':':<{width}}" + text.replace("\n", "\n  " + " " * width))
+    return lines

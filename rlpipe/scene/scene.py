@@ -125,7 +125,17 @@ def open_scene(
     substeps = max(config.robot.substeps, round(task.control_dt / model.opt.timestep))
     clip = store.stored_clip(folder)
     cameras = mount_cameras(spec, robots[0], task.cameras, task.control_dt) if task.cameras else {}
-    timing = task.control_dt, substeps
-    policy = folder / store.POLICY if task.policy else None
-    parts = spec, contacts, clip, training, cameras, policy, dict(config.robot)
-    return Scene(model, robots, config.terrain, *timing, *parts)
+    return Scene(
+        model,
+        robots,
+        config.terrain,
+        task.control_dt,
+        substeps,
+        spec,
+        contacts,
+        clip,
+        training,
+        cameras,
+        policy=folder / store.POLICY if task.policy else None,
+        robot_values=dict(config.robot),
+    )

@@ -105,6 +105,19 @@ class RunReport:
         return summaries
 
     @cached_property
+    def failure(self) -> tuple[str, str] | None:
+        """Why a failed run stopped, and the command to try next. None if it has not failed."""
+        if self.state != "failed":
+            return None
+        files = self.folder.incidents.glob("*/incident.json")
+        found = filter(
+            None, (read_record(file, summary=str, next=str, time=float) for file in files)
+        )
+        latest = max(found, key=lambda record: record["time"], default={})
+        cause = self.status.get("error") or latest.get("summary") or "See its train.log."
+        return str(cause), latest.get("next") or f"rlpipe {self.folder.resumption}"
+
+    @cached_property
     def final(self) -> dict[str, Any] | None:
         """The record of the run's own final evaluation, never that of a later `rlpipe eval`."""
         record = final_evaluation(self.folder)

@@ -12,6 +12,7 @@ from rlpipe.evaluate.policies import Policy
 from rlpipe.evaluate.records import keep_evaluation
 from rlpipe.evaluate.task_tests import judged, planned_tests, run_tests
 from rlpipe.export.bundle import export
+from rlpipe.export.readme import write_readme
 from rlpipe.render.clips import save_clip
 from rlpipe.runs.metrics import read_rows
 from rlpipe.system.heartbeat import RENDER
@@ -42,6 +43,8 @@ def finish(session: Session, evaluator: Evaluator, trend: Trend) -> None:
     record = result.record(config, session.step, evaluator.engine)
     record |= judged(outcomes, trend.quitting())
     keep_evaluation(folder, config, trainer.env, record, result.episodes)
+    if exported:
+        write_readme(exported, folder)  # now with the scores
     folder.update_status(final_return=result.scores["return"], verdict=record["verdict"])
     if result.picture:
         shown = slice(config.task.steps(config.render.seconds))
@@ -57,7 +60,15 @@ def _export(session: Session) -> Path | None:
     session.heartbeat.enter("export")
     policy = Policy(trainer.algorithm, session.weights(), config.task.action_clip)
     try:
-        export(trainer.env, policy, session.step, folder.model, folder.export, config.export.motors)
+        export(
+            trainer.env,
+            policy,
+            session.step,
+            folder.model,
+            folder.export,
+            config.export.motors,
+            folder,
+        )
     except (UserError, RunFailed) as error:  # the training itself is done and saved
         log.warning(f"No export: {error}")
         return None

@@ -2,6 +2,7 @@
 
 import logging
 import math
+import os
 import sys
 import time
 from collections import deque
@@ -10,6 +11,7 @@ from tqdm import tqdm
 
 from rlpipe.env.training_env import TrainingEnv
 from rlpipe.runs.metrics import Row
+from rlpipe.system.console import show
 
 log = logging.getLogger(__name__)
 
@@ -41,6 +43,8 @@ class Progress:
         self, env: TrainingEnv, step: int, total: int, rollout_steps: int, bar: bool
     ) -> None:
         self.total, self.last_line, self.speed = total, -math.inf, 0.0
+        # `rlpipe.train` asks for further lines, of which it makes a notebook's bar.
+        self.live_every_s, self.last_live = float(os.environ.get("RLPIPE_PROGRESS_S", "inf")), 0.0
         # Worlds start together, so they time out together, and in between only failures end. A
         # window of whole episode lengths always holds both kinds in their true shares.
         episode = env.episode_steps / rollout_steps
@@ -59,12 +63,16 @@ class Progress:
         self.speed = 0.9 * self.speed + 0.1 * speed if self.speed else speed
         left = tqdm.format_interval(max(0, self.total - step) / self.speed)
         text = f"step {step:,}  {self._scores(row)}  {self.speed:,.0f} steps/s  {left} left"
+        line = f"{min(1, step / self.total):4.0%}  {text}"
         if self.bar is not None:
             self.bar.set_description_str(text, refresh=False)
             self.bar.update(min(step, self.total) - self.bar.n)
         elif time.monotonic() - self.last_line > LINE_EVERY_S or step >= self.total:
             self.last_line = time.monotonic()
-            log.info(f"{min(1, step / self.total):4.0%}  {text}")
+            log.info(line)
+        elif time.monotonic() - self.last_live > self.live_every_s:
+            self.last_live = time.monotonic()
+            show(line)  # too often for the log
 
     def close(self) -> None:
         """Close the progress bar, if there is one."""

@@ -53,6 +53,9 @@ def goal_command(state: State, key: jax.Array, distance: Range, bearing: Range) 
     return goals[jnp.argmax(jnp.minimum(room, GOAL_ROOM))]
 
 
+goal_command.labels = ("x (m)", "y (m)")  # type: ignore[attr-defined]
+
+
 def goal_offset(state: State) -> jax.Array:
     """The way from the base to the goal (2,), in m ahead and to the left."""
     return kinematics.heading(state.base_quat) @ (state.commands["goal"] - state.base_pos[:2])

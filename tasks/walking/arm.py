@@ -38,8 +38,8 @@ def _reachable_points(robot: Robot, spread: float) -> np.ndarray:
     data = geometry.posed(model, model.key("home").qpos)
     contacts_at_home, hand, points = data.ncon, data.body(robot.info.hand), []
     low, high = geometry.limits(model, robot.joint_ids[arm].tolist())
-    ends = np.clip(robot.default_pose[arm] + [[-spread], [spread]], low, high)
-    for angles in np.random.default_rng(0).uniform(*ends, (POINTS, arm.sum())):
+    low, high = np.clip(robot.default_pose[arm] + [[-spread], [spread]], low, high)
+    for angles in np.random.default_rng(0).uniform(low, high, (POINTS, arm.sum())):
         data.qpos[robot.qpos_ids[arm]] = angles
         mujoco.mj_kinematics(model, data)
         mujoco.mj_collision(model, data)

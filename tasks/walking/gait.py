@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -26,6 +27,7 @@ class GaitCommand:
 
     gaits: Sequence[str]
     rate: Range
+    labels: ClassVar[tuple[str, ...]] = ("across", "along", "step rate")  # for a viewer
 
     def reset(self, state: State, key: jax.Array) -> dict[str, jax.Array]:
         """Draw a gait and a step rate. The clock runs on."""

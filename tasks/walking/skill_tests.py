@@ -19,7 +19,8 @@ RUN_UP_S, RUN_S, STOP_S = 3, 5, 4
 
 def _velocities(export: Export, episodes: int, rng: np.random.Generator) -> np.ndarray:
     """(steps, episodes, 3): the velocity commands of the walk test."""
-    draws = rng.uniform(*export.ranges(COMMAND, AXES).T, (episodes, SECONDS // COMMAND_S, 3))
+    low, high = export.ranges(COMMAND, AXES).T
+    draws = rng.uniform(low, high, (episodes, SECONDS // COMMAND_S, 3))
     return held(draws, COMMAND_S, export)
 
 
@@ -31,8 +32,8 @@ def _is_settled(robots: Walkers, every_s: float) -> bool:
 def gaits(export: Export, episodes: int, min_agreement: float = 0.8) -> Outcome:
     """Test a `GaitCommand` and a height command, which change with the velocity every 5 s.
 
-    Gives, for each gait, the share of steps in which the feet that belong together agree, and in
-    which the others alternate; the mean errors of velocity in m/s, of height in m and of the step rate as a share; and the falls.
+    Gives, for each gait, the `agreement` of the feet; the mean errors of velocity in m/s, of height
+    in m and of the step rate as a share; and the falls.
     """
     if not {gait.GAIT, gait.HEIGHT} <= export.task.commands.keys():
         raise LeftOut(f"it needs the commands {gait.GAIT} and {gait.HEIGHT}")
@@ -40,8 +41,8 @@ def gaits(export: Export, episodes: int, min_agreement: float = 0.8) -> Outcome:
     robots, robot = Walkers(export.on_level_ground, episodes), export.robot
     shape = episodes, SECONDS // COMMAND_S
     kinds = rng.permutation(np.arange(np.prod(shape)) % len(names)).reshape(shape)
-    rates = rng.uniform(*export.ranges(gait.GAIT, ["rate"])[0], shape)
-    shares = rng.uniform(*export.ranges(gait.HEIGHT, ["share"])[0], shape)
+    rates = rng.uniform(*export.ranges(gait.GAIT, ["rate"])[0], size=shape)
+    shares = rng.uniform(*export.ranges(gait.HEIGHT, ["share"])[0], size=shape)
     rhythms = np.dstack([np.array([GAITS[name] for name in names])[kinds], rates])
     plan = (held(it, COMMAND_S, export) for it in (kinds, rhythms, shares))
     velocities, rows = _velocities(export, episodes, rng), []
@@ -80,7 +81,8 @@ def gaits(export: Export, episodes: int, min_agreement: float = 0.8) -> Outcome:
         if figures[name] >= 0
     )
     summary = (
-        f"feet agree (alternate): {agreed}\nheight_error {100 * figures['height_error']:.1f} cm, rate_error "
+        f"feet agree (alternate): {agreed}\n"
+        f"height_error {100 * figures['height_error']:.1f} cm, rate_error "
         f"{figures['rate_error']:.1%}, velocity_error {figures['velocity_error']:.3f} m/s, falls "
         f"{robots.falls} of {episodes}"
     )

@@ -144,7 +144,7 @@ def test_a_command_does_its_work_although_nobody_reads_on(tmp_path):
     assert (tmp_path / "done").exists()
 
 
-@pytest.mark.parametrize("first", ["rlpipe", "examples/deploy.py"])
+@pytest.mark.parametrize("first", ["rlpipe", "rlpipe/export/play/loop.py"])
 def test_onnxruntime_is_imported_with_its_telemetry_off(tmp_path, first):
     """With it on, the import alone leaves a device id in the user's cache. The hook stops that."""
     script = f"""

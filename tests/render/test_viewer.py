@@ -1,16 +1,23 @@
-"""Steering a live simulation, and the page's controls, on a real viser server."""
+"""Steering a live simulation, and the page's controls, in a real browser."""
 
-import asyncio
+import contextlib
+import dataclasses
 import functools
+import re
+import shutil
+import socket
+import threading
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from support import env_of, free_port
+from support import env_of, free_port, require, wait_for
 
 from rlpipe.evaluate.episodes import Player
 from rlpipe.evaluate.steering import make_live
-from rlpipe.render.browser import Panel
+from rlpipe.render.browser import show_in_browser
+from rlpipe.render.live import replay
+from rlpipe.render.meshes import move_floors
 
 pytestmark = pytest.mark.xdist_group("viewer")
 
@@ -29,25 +36,84 @@ def run(live, steps):
     return [live.step(live) for _ in range(steps)][-1]
 
 
-def test_a_slider_takes_control_within_the_tasks_own_range():
-    viser, live = pytest.importorskip("viser"), walker()
-    server = viser.ViserServer(host="127.0.0.1", port=free_port(), verbose=False)
+@contextlib.contextmanager
+def page_of(live, title):
+    """The viewer, served by a thread, in headless Chromium."""
+    require(shutil.which("chromium"), "needs Chromium")
+    playwright, port, step = pytest.importorskip("playwright.sync_api"), free_port(), live.step
+    closed = threading.Event()
+
+    def step_until_closed(live):
+        if closed.is_set():
+            raise SystemExit
+        return step(live)
+
+    def serve():
+        with contextlib.suppress(SystemExit):
+            show_in_browser(live, port, title)
+
+    live.step, thread = step_until_closed, threading.Thread(target=serve, daemon=True)
+    thread.start()
     try:
-        panel = Panel(server.gui, live, "<b>mine</b>")
-        ranges = [(slider.label, slider.min, slider.max) for slider in panel.sliders]
-        assert ranges == [("vx (m/s)", -1, 1), ("vy (m/s)", -0.5, 0.5), ("yaw (rad/s)", -1, 1)]
-        for _ in range(20):
-            panel.show(run(live, 1).rewards)
-        assert [slider.value for slider in panel.sliders] == pytest.approx(live.command, abs=0.011)
-        assert not live.steering and "contact_timing" in panel.rewards.content
-        panel.sliders[1].value = 0.25
-        (moved,) = panel.sliders[1]._impl.update_cb
-        asyncio.run(moved(SimpleNamespace(client=object())))
-        for _ in range(20):
-            panel.show(run(live, 1).rewards)
-        assert live.steering and panel.sliders[1].value == live.command[1] == 0.25
+        wait_for(lambda: socket.socket().connect_ex(("127.0.0.1", port)) == 0, "the viewer")
+        with playwright.sync_playwright() as driver:
+            browser = driver.chromium.launch(executable_path=shutil.which("chromium"))
+            page = browser.new_page(viewport={"width": 900, "height": 720})
+            page.set_default_timeout(120_000)
+            page.goto(f"http://127.0.0.1:{port}")
+            yield page
     finally:
-        server.stop()
+        closed.set()
+        live.paused = False
+        thread.join()
+        live.step, live.steering = step, False
+
+
+@pytest.mark.slow
+def test_the_page_steers_by_typing_and_dragging():
+    live = walker()
+    with page_of(live, "<b>mine</b>") as page:
+        total = page.get_by_text("Reward per second")
+        assert total.bounding_box()["y"] < 300 and page.title() == "<b>mine</b> - rlpipe"
+        box = page.get_by_label("set vx (m/s)")
+        box.click()
+        drawn = live.command.copy()
+        wait_for(lambda: (live.command != drawn).any(), "a new command")
+        assert box.input_value() == "" and not live.steering
+        for text in ("0.7", "-0.5"):
+            box.press("Control+a")
+            box.press_sequentially(text, delay=60)
+            page.get_by_text(f"vx (m/s): {float(text):.2f}").wait_for()
+        assert live.steering and live.command[0] == -0.5 and box.input_value() == "-0.5"
+        track = page.locator(".multi-slider-track-container").nth(1).bounding_box()
+        page.mouse.click(track["x"] + 0.9 * track["width"], track["y"] + track["height"] / 2)
+        wait_for(lambda: live.command[1] == pytest.approx(0.4, abs=0.06), "the slider", 60)
+        page.get_by_role("button", name="Stop").click()
+        wait_for(lambda: not live.command.any(), "the stop", 60)
+        page.get_by_role("button", name="Random commands").click()
+        page.get_by_text("The task draws the commands").wait_for()
+
+
+@pytest.mark.slow
+def test_a_clips_page_has_its_name_a_pause_and_a_scrubber():
+    scene = walker().scene
+    qpos = np.tile(scene.model.key("home").qpos, (302, 1))
+    clip = SimpleNamespace(qpos=qpos, names=["walk.csv", "dance.pkl"], length=[101, 201])
+    live = replay(dataclasses.replace(scene, clip=clip))
+    with page_of(live, "clips") as page:
+        page.get_by_role("button", name="Pause").click()
+        page.get_by_role("button", name="Play").wait_for()
+        track = page.locator(".multi-slider-track-container").bounding_box()
+        page.mouse.click(track["x"] + 0.75 * track["width"], track["y"] + track["height"] / 2)
+        page.get_by_text(re.compile(r"dance\.pkl: 2\.[3-7]\d of 4\.00 s")).wait_for()
+        page.get_by_role("button", name="Reset").click()
+        page.get_by_text("walk.csv: 0.00 of 2.00 s").wait_for()
+
+
+def test_the_floor_follows_the_robot_without_moving_its_lines():
+    grid = SimpleNamespace(position=(0, 0, -0.1))
+    move_floors([grid], np.array([173.2, -61.7, 0.3]))
+    assert grid.position == (170, -60, -0.1)
 
 
 def test_stop_push_and_reset():

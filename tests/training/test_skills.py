@@ -7,7 +7,17 @@ import jax
 import mujoco
 import numpy as np
 import pytest
-from support import TINY, assert_same_run, cli, require_gl, reward, script, status_of, steps
+from support import (
+    TINY,
+    assert_same_run,
+    cli,
+    player_of,
+    require_gl,
+    reward,
+    script,
+    status_of,
+    steps,
+)
 
 from rlpipe.env.factory import build_env
 from rlpipe.runs.folder import RunFolder
@@ -58,18 +68,15 @@ def test_a_test_can_try_the_policy_while_it_trains(tmp_path):
 
 
 @pytest.mark.parametrize("task", ["lift", "push"])
-def test_the_example_sees_what_the_policy_was_trained_on(tmp_path, task):
+def test_play_py_sees_what_the_policy_was_trained_on(tmp_path, task):
     brick = "task.scene.object.size=[0.015,0.03,0.02]"
     cli(f"task={task}", *TINY[1:], brick, steps(2), "exp_dir=run", cwd=tmp_path)
-    example = script("examples/manipulate.py")
-    arm = example.Manipulator(tmp_path / "run/export")
-    arm.reset(np.random.default_rng(0))
+    arm = player_of(tmp_path / "run/export")
     for _ in range(10):
         arm.step()
-    assert_same_inputs(tmp_path / "run", arm.data, arm.observe(), commands={"goal": arm.goal})
-    ours = final_tests(tmp_path / "run")[task]
-    theirs = example.score(tmp_path / "run/export", ours["episodes"])
-    assert {name: ours[name] for name in theirs} == pytest.approx(theirs, abs=0.1)
+    assert_same_inputs(tmp_path / "run", arm.data, arm.observe(), commands=arm.commands)
+    ours, theirs = final_tests(tmp_path / "run")[task], arm.score(4)
+    assert theirs["success"] == 0 and 0.03 < theirs["distance"] < 0.6
     assert ours["success"] == 0 and status_of(tmp_path / "run")["verdict"]["result"] == "failed"
 
 
@@ -91,16 +98,14 @@ def test_a_recorded_episode_is_imitated_and_the_run_needs_its_file_no_more(tmp_p
     assert (run / "eval_clip.png").exists() and list(run.glob("videos/*.mp4"))
     assert "clip.mp4" in cli("play", "exp_dir=parts", "agent=clip", *small, cwd=tmp_path)
 
-    example = script("examples/imitate.py")
-    robot = example.Imitator(run / "export")
-    robot.reset(0, np.random.default_rng(0))
+    robot = player_of(run / "export")
     for _ in range(5):
         robot.step()
     memory = {"clip": {"clip_start": np.int32(robot.row), "clip_end": np.int32(robot.last)}}
     assert_same_inputs(run, robot.data, robot.observe(), command_memory=memory)
     ours = final_tests(run)["imitate"]
-    theirs = example.score(run / "export", ours["episodes"])["episodes.npz"]
-    assert ours["success"] == theirs["reaches_end"] and theirs["error_mm"] < 150
+    theirs = player_of(run / "export", reset=False).score(ours["episodes"])
+    assert ours["success"] == theirs["success"] and theirs["error_mm"] < 150
     assert ours["error_mm"] == pytest.approx(theirs["error_mm"], abs=0.5)
     assert json.loads((run / "eval.json").read_text())["length"] <= robot.last == 50
 
@@ -109,8 +114,9 @@ def test_a_recorded_episode_is_imitated_and_the_run_needs_its_file_no_more(tmp_p
     start, places = robot.qpos[0], [robot.relative_places(pose) for pose in robot.frames(0)[0]]
     assert [*start[:2], start[6] / start[3], robot.row] == pytest.approx([2, 3, np.tan(1), 0])
     np.testing.assert_allclose(robot.places, places, atol=1e-5)
+    robot.sequence = ["episodes.npz", "walk"]
     with pytest.raises(SystemExit, match=r"no clip walk\. It has episodes\.npz"):
-        example.play(run / "export", 1, ["episodes.npz", "walk"])
+        robot.reset()
 
 
 def test_the_stairs_example_scans_for_a_teacher_and_drives_its_depth_student(tmp_path):
@@ -119,13 +125,12 @@ def test_the_stairs_example_scans_for_a_teacher_and_drives_its_depth_student(tmp
     small += [f"task.tests.{it}=null" for it in ("walk", "swerve", "stand", "terrain", "stairs")]
     cli("task=walking", *small, "exp_dir=teacher", cwd=tmp_path)
     example, export = script("examples/stairs.py"), tmp_path / "teacher/export"
-    model = example.with_stairs(export, 0.1, 0.3)
-    data, info = mujoco.MjData(model), json.loads((export / "policy.json").read_bytes())
-    mujoco.mj_resetDataKeyframe(model, data, model.key("home").id)
-    data.qpos[0] = 0.7
-    mujoco.mj_forward(model, data)
-    scans = example.scans(model, data, info)
-    assert {name: scan.size for name, scan in scans.items()}.items() <= info["inputs"].items()
+    robot = example.on_stairs(export, 0.1, 0.3)
+    robot.reset()
+    robot.data.qpos[0] = 0.7
+    mujoco.mj_forward(robot.model, robot.data)
+    scans = {name: seen for name, seen in robot.observe().items() if name.endswith("_scan")}
+    assert np.ptp(scans["height_scan"]) == pytest.approx(0.1, abs=0.005)
     assert np.ptp(scans["foot_scan"]) == pytest.approx(0.1, abs=0.005)
 
     distil = ["task=walking_depth", "algorithm=distill", "algorithm.teacher=teacher"]

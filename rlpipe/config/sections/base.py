@@ -15,7 +15,7 @@ from pydantic import (
 
 from rlpipe.system.secrets import reveal
 
-OPTIONAL = "_optional_"
+OPTIONAL, SOURCE = "_optional_", "_source_"
 
 
 def ordered(pair: tuple[Any, Any]) -> tuple[Any, Any]:
@@ -81,7 +81,16 @@ class Term(Section):
     @property
     def stored_params(self) -> dict[str, Any]:
         """The keyword arguments as a run folder holds them."""
-        return {key: value for key, value in (self.model_extra or {}).items() if key != OPTIONAL}
+        return {
+            key: value
+            for key, value in (self.model_extra or {}).items()
+            if key not in (OPTIONAL, SOURCE)
+        }
+
+    @property
+    def source(self) -> str | None:
+        """The text that defines a `_target_` in `__main__`."""
+        return (self.model_extra or {}).get(SOURCE)
 
     @property
     def optional(self) -> list[str]:

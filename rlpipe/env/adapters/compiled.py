@@ -1,6 +1,6 @@
 """The compiled environment that `rlpipe.make_env` returns, for scripts and notebooks."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -32,7 +32,8 @@ class CompiledEnv:
     `reset` and `step` are compiled, and can also be called inside `jax.jit` and `jax.lax.scan`.
     """
 
-    def __init__(self, env: TrainingEnv, config: Config) -> None:
+    def __init__(self, env: TrainingEnv, config: Config, renderer: Callable[..., Any]) -> None:
+        self._renderer = renderer
         self.unwrapped, self.config, self.spec = env.unwrapped, config, env.spec
         self.num_envs, self.action_size = env.num_envs, env.action_size
         self.obs_sizes = env.spec.obs_sizes
@@ -64,3 +65,8 @@ class CompiledEnv:
         value = jnp.asarray(np.nan if value is None else value, jnp.float32)
         with jax.enable_x64(False), jax.default_matmul_precision("highest"):
             return self._with_command(state, name, value)
+
+    def render(self, states: EnvState | Sequence[EnvState], world: int = 0) -> Any:
+        """One world of a state as a PIL image, or of a list of consecutive states as a `Video`."""
+        with jax.enable_x64(False):
+            return self._renderer(states, world)

@@ -188,7 +188,8 @@ class TaskEnv(TrainingEnv):
         markers = {name: term(overrides, first) for name, term in self.task.markers.items()}
         cameras = self.scene.cameras.items()
         images = {name: filming.closeness(first.depth(name), it.config) for name, it in cameras}
-        return Picture(first.qpos, markers, images)
+        mocap = jnp.hstack([first.field("mocap_pos"), first.field("mocap_quat")])
+        return Picture(first.qpos, markers, images, mocap)
 
     def sample_commands(self, state: EnvState, keys: jax.Array) -> Arrays:
         return jax.vmap(lambda key: self.world(state.shared).start(key, False, 0).commands)(keys)

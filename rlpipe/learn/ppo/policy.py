@@ -134,7 +134,9 @@ def make_networks(
         style = {"activation": config.activation, "weight_init": config.init}
         params = (style if term.target.startswith(OWN_NETWORKS) else {}) | term.params
         try:
-            return import_target(f"network.{role}", term.target)(layers=layers, **sizes, **params)
+            return import_target(f"network.{role}", term.target, term.source)(
+                layers=layers, **sizes, **params
+            )
         except TypeError as error:
             raise UserError(
                 f"network.{role}: {describe(error)}\nIt must be a Flax module with the attributes "
@@ -145,7 +147,7 @@ def make_networks(
     if images:
         term = config.encoder
         with blaming("network.encoder"):
-            encoder = import_target("network.encoder", term.target)(**term.params)
+            encoder = import_target("network.encoder", term.target, term.source)(**term.params)
     actor, critic = module("actor", action_size=action_size), module("critic")
     return Networks(actor, critic, precision, encoder, images or {})
 

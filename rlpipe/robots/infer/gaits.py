@@ -1,6 +1,7 @@
 """Each foot's phase in a gait, from where the feet stand."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -29,7 +30,9 @@ def gait_offsets(
         (across, along), (left, rank) = GAITS[gait], sides_and_ranks(places)
         return ((across * left + along * rank) % 1).tolist()
     named = by_name(dict(gait), feet, "robot.gait") if isinstance(gait, Mapping) else None
-    phases = list(gait) if named is None else [named[foot] for foot in feet if foot in named]
+    phases: list[Any] = (
+        list(gait) if named is None else [named[foot] for foot in feet if foot in named]
+    )
     if len(phases) != len(feet):
         raise UserError(
             f"robot.gait has {len(phases)} phases. Give one for each of {', '.join(feet)}."

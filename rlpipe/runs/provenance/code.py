@@ -185,7 +185,7 @@ def find_module(name: str) -> Path | None:
     top, *parts = name.split(".")
     if name.startswith(f"{TASKS}."):
         roots, parts = [Path(rlpipe.tasks.__file__).parent], parts[1:]
-    elif top == "rlpipe" or top in sys.builtin_module_names or not top.isidentifier():
+    elif top in ("rlpipe", "__main__") or top in sys.builtin_module_names or not top.isidentifier():
         return None
     else:  # the worker runs under `python -m`, which looks in the working directory first
         roots = [Path(entry, top).absolute() for entry in ("", *sys.path)]

@@ -93,8 +93,16 @@ def record_start(
         "terms": code.terms,
         "left_out": left_out,
     }
+    if folder.origin.command is not None:
+        record["command"] = [masked(word) for word in folder.origin.command if not is_private(word)]
     write_json(draft / RECORD, record)
     return Start(draft.rename(folder.starts / f"{number:04d}"), record)
+
+
+def is_private(override: str) -> bool:
+    """Whether an override is about the site, and so neither a recipe's part nor safe to pass on."""
+    key = override.lstrip("+~").partition("=")[0]
+    return under(key, ["exp_dir", "tracking", "launcher"]) or key.endswith("._source_")
 
 
 def changed_code(start: Start | None, config: Config) -> tuple[list[str], list[str]]:

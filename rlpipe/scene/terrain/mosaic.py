@@ -63,7 +63,7 @@ def assemble(config: Terrain) -> Ground:
 def _make(config: Terrain, kind: int, patch: Patch) -> Tile:
     """Call a tile's function, and check its result. The boxes come as an array (n, 5)."""
     key, term = f"terrain.tiles.{kind}", config.tiles[kind]
-    function, arguments = import_target(key, term.target), tile_arguments(config, kind)
+    function, arguments = import_target(key, term.target, term.source), tile_arguments(config, kind)
     check_arguments(key, term.target, function, arguments)
     try:
         heights, boxes = function(patch, **arguments)

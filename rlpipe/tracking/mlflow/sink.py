@@ -141,6 +141,8 @@ class MlflowSink:
                 "incidents": str(len(incidents)),
                 "incidents.list": ", ".join(incidents)[:5000],
             }
+        if report.failure:
+            notes = "\n\n".join(filter(None, [markdown.failure(*report.failure), notes]))
         if notes:
             labels[DESCRIPTION] = notes[:LONGEST_DESCRIPTION]
         names = {report.name, report.folder.path.name, report.status.get("name") or ""}

@@ -104,6 +104,11 @@ class Store:
         found = self.client.search_runs([experiment], query, ViewType.ALL)
         return found[-1] if found else None
 
+    def deleted_uids(self, experiment: str) -> set[str]:
+        """The uids of the runs that the user has deleted in MLflow."""
+        runs = self.client.search_runs([experiment], "", ViewType.DELETED_ONLY, max_results=50_000)
+        return {run.data.tags.get(UID) for run in runs}
+
     def runs_by_folder(self, experiment: str) -> dict[str, Any]:
         """An experiment's runs by the folder that each was last synced from. It is read once."""
         if experiment not in self.listings:

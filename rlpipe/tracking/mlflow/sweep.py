@@ -1,6 +1,7 @@
 """A sweep's parent run in MLflow, which groups its trials and shows their ranking."""
 
 import contextlib
+import re
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +24,7 @@ from rlpipe.tracking.report import RunReport
 from rlpipe.tracking.sinks import markdown
 
 HEADING = "#### Ranking by the latest evaluation"
+INTERVAL = "± is the half-width of the 95% confidence interval of the mean over the seeds."
 SHOWN = 20  # configs in the description; ranking.md has them all
 
 
@@ -45,7 +47,7 @@ def find_parent(store: Store, experiment_name: str, trial: RunReport) -> tuple[s
 
 
 def update_parent(store: Store, run_id: str, sweep: Path, uid: str) -> None:
-    """Rank all the trials in the sweep's folder, as `rlpipe compare` does."""
+    """Rank all the trials in the sweep's folder, as `rlpipe compare` does, less deleted ones."""
     client, trials = store.client, _trials(sweep, uid)
     parent = client.get_run(run_id)
     if not trials or parent.info.lifecycle_stage != "active":
@@ -56,14 +58,20 @@ def update_parent(store: Store, run_id: str, sweep: Path, uid: str) -> None:
     labels = {NAME: name, **user_tags(latest.tags)}
     set_labels(client, parent, labels, {_default_name(sweep)})
 
-    ranking, study = rank_folder([run for run in trials if run.step is not None], Study.at(sweep))
-    # The text above the heading belongs to the user.
-    notes = parent.data.tags.get(DESCRIPTION, "").partition(HEADING)[0].strip() or launch.notes
-    headers, rows = _study_rows(study) if study else _rows(ranking)
+    deleted = store.deleted_uids(parent.info.experiment_id)
+    gone = {run.folder.path.name for run in trials if run.status["uid"] in deleted}
+    kept = [run for run in trials if run.step is not None and run.status["uid"] not in deleted]
+    ranking, study = rank_folder(kept, Study.at(sweep))
+    above, below = _users_notes(parent.data.tags.get(DESCRIPTION, ""))
+    headers, rows = _study_rows(study, gone) if study else _rows(ranking)
     remarks = [] if study else [ranking.basis, "" if ranking.winner else ranking.verdict]
+    remarks += [INTERVAL] if any("±" in row[2] for row in rows) else []
     heading = "\n\n".join([HEADING, *(markdown.prose(line) for line in remarks if line)])
-    tags = {DESCRIPTION: _description(notes or "", heading, headers, rows), "exp_dir": str(sweep)}
-    tags |= _study_winner(study) if study else _winners(ranking)
+    tags = {
+        DESCRIPTION: _description(above or launch.notes or "", heading, headers, rows, below),
+        "exp_dir": str(sweep),
+    }
+    tags |= _study_winner(study, gone) if study else _winners(ranking)
     for stale in {"best", "best_trial"} & parent.data.tags.keys() - tags.keys():
         client.delete_tag(run_id, stale)
     if parent.data.tags.get(DESCRIPTION) != tags[DESCRIPTION] or len(rows) > SHOWN:
@@ -89,12 +97,21 @@ def _trials(sweep: Path, uid: str) -> list[RunReport]:
     return trials
 
 
-def _description(notes: str, heading: str, headers: list[str], rows: list[list[Any]]) -> str:
+def _users_notes(description: str) -> tuple[str, str]:
+    """The text above the ranking's heading, and that below its table."""
+    above, _, rest = description.partition(HEADING)
+    table = re.search(r"(?ms)^(`{3,})$.*?^\1$(\s*All \d+ configs are in the artifact \S+)?", rest)
+    return above.strip(), rest[table.end() :].strip() if table else ""
+
+
+def _description(
+    notes: str, heading: str, headers: list[str], rows: list[list[Any]], below: str
+) -> str:
     """The notes, the heading and as many rows of the ranking as MLflow's limit allows."""
     for shown in range(SHOWN, -1, -1):
         rest = f"All {len(rows)} configs are in the artifact ranking.md." if rows[shown:] else ""
         text = "\n\n".join(
-            filter(None, [notes, heading, markdown.table(headers, rows[:shown]), rest])
+            filter(None, [notes, heading, markdown.table(headers, rows[:shown]), rest, below])
         )
         if len(text) <= LONGEST_DESCRIPTION:
             break
@@ -114,8 +131,8 @@ def _winners(ranking: Ranking) -> dict[str, str]:
     }
 
 
-def _study_winner(study: Study) -> dict[str, str]:
-    best = study.winner(study.trials())
+def _study_winner(study: Study, gone: set[str]) -> dict[str, str]:
+    best = study.winner([trial for trial in study.trials() if trial.name not in gone])
     return dict.fromkeys(("best", "best_trial"), f"{best.name}: {best.value:.4g}") if best else {}
 
 
@@ -132,8 +149,10 @@ def _rows(ranking: Ranking) -> tuple[list[str], list[list[Any]]]:
     ]
 
 
-def _study_rows(study: Study) -> tuple[list[str], list[list[Any]]]:
+def _study_rows(study: Study, gone: set[str]) -> tuple[list[str], list[list[Any]]]:
     return ["rank", "trial", study.record.search.metric, "state"], [
         [place, trial.name, "" if trial.value is None else f"{trial.value:.4g}", trial.state]
-        for place, trial in enumerate(study.ranked(study.trials()), 1)
+        for place, trial in enumerate(
+            study.ranked([t for t in study.trials() if t.name not in gone]), 1
+        )
     ]

@@ -22,9 +22,19 @@ def prose(line: str) -> str:
 def table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     """A table as a code block, since MLflow renders Markdown tables without column spacing."""
     cells = [[" ".join(str(cell).split()) for cell in row] for row in rows]
-    text = tabulate(cells, headers, "plain", disable_numparse=bool(cells))
+    return block(tabulate(cells, headers, "plain", disable_numparse=bool(cells)))
+
+
+def block(text: str) -> str:
+    """Text as a code block."""
     fence = _fence(text, 3)
     return f"{fence}\n{text}\n{fence}"
+
+
+def failure(cause: str, command: str) -> str:
+    """Why a run stopped, and what to type next."""
+    cause, command = masked(cause)[:2000], masked(command)
+    return f"**This run failed.** {code(cause)}\n\nNext:\n\n{block(command)}"
 
 
 def incident_list(incidents: dict[str, str], most: int = 8) -> str:

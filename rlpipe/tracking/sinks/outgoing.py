@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from pathlib import Path
 from typing import Any
 
@@ -50,11 +51,24 @@ def upload_root(report: RunReport, name: str, scratch: Path) -> Path:
         text = yaml.safe_dump(values, sort_keys=False, allow_unicode=True)
     elif file.suffix in (".json", ".md"):
         text = _masked_file(file.read_bytes().decode(errors="replace"))
+        text = _with_uploaded_evidence(text, report, name) if file.name == "report.md" else text
     else:
         return report.folder.path
     (scratch / name).parent.mkdir(parents=True, exist_ok=True)
     (scratch / name).write_text(text, encoding="utf-8")
     return scratch
+
+
+def _with_uploaded_evidence(text: str, report: RunReport, name: str) -> str:
+    """An incident's report as a tracker can show it: no embedded plots, and no absent files."""
+
+    def placed(line: re.Match[str]) -> str:
+        is_there = f"{os.path.dirname(name)}/{line[1]}" in report.files
+        return line[0] + ("" if is_there else " (only in the run's folder)")
+
+    body, heading, evidence = text.rpartition("## Evidence")
+    evidence = re.sub(r"\n+!\[.*\)", "", evidence) if heading else evidence
+    return body + heading + (re.sub(r"(?m)^- `(.+?)`.*", placed, evidence) if heading else evidence)
 
 
 def _masked_file(text: str) -> str:

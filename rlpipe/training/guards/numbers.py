@@ -74,8 +74,9 @@ class NumberGuards:
         summary = f"{culprit.source} was {culprit.value:g}"
         summary += f", beyond the limit of {limit:g}," if np.isfinite(culprit.value) else ""
         summary += (
-            f" in world {world} at step {at:,}. {row['guard/bad_steps']:.0f} steps of this "
-            "iteration were bad; their worlds were reset and kept out of the update."
+            f" in world {world}, in the iteration that ended at step {session.step:,}. Of its "
+            f"steps, {row['guard/bad_steps']:.0f} were bad; their worlds were reset and kept out "
+            "of the update."
         )
         if advice := env.fault_advice(culprit.quantity):
             summary += f" {advice}"
