@@ -113,7 +113,7 @@ def test_a_trained_policy_acts_like_its_export(tmp_path, monkeypatch):
     ("call", "message"),
     [
         (lambda: rlpipe.make_env("task=cartpol"), "cartpole"),
-        (lambda: rlpipe.make_env({"task": "cartpole"}), "as a string"),
+        (lambda: rlpipe.make_env(["task=cartpole"]), "as a string"),
         (lambda: rlpipe.train("-m", "seed=0,1"), "write a loop"),
         (lambda: rlpipe.train("ppo.lr=-1"), "ppo.lr"),
         (lambda: rlpipe.load_policy("nowhere"), "nowhere"),

@@ -107,11 +107,12 @@ def adopt_motors(
         model, data = draft.compile()
         root = model.body(name).id
         carriers = [a for a in agents if model.body(a.base).id in ancestry(model, root)]
-        if not (carriers and _is_powered(model, data, name, entity)):
+        if not carriers:
             continue
-        if carriers[0].feet and not carriers[0].hand:
-            _take_as_arm(draft, carriers[0], name, robot, keyed)
+        if _take_as_arm(draft, carriers[0], name, robot, keyed):
             model, data = draft.compile()
+        elif not _is_powered(model, data, name, entity):
+            continue
         if robot.control == "position":
             install_servos(
                 draft.spec, model, data, root, None, None, False, {}, plain, draft.changes
@@ -126,16 +127,16 @@ def adopt_motors(
 
 def _take_as_arm(
     draft: Draft, agent: Agent, name: str, robot: RobotConfig, keyed: Mapping[str, np.ndarray]
-) -> None:
-    """If a legged robot's entity is an arm, find its tool and pose it, as for a robot arm."""
+) -> bool:
+    """Find the tool of a legged robot's arm and pose it, as for a robot. False if it is no arm."""
     model, data = draft.compile()
     root = model.body(name).id
+    if not agent.feet or agent.hand or joints_to(model, root):  # the last extends a limb
+        return False
     try:
         hand, point = find_tip(model, root, robot)
     except UserError:
-        return
-    if joints_to(model, root):  # it extends a limb, as a gripper does
-        return
+        return False
     agent.hand, agent.tip = model.body(hand).name, point.tolist()
     own = {
         model.joint(j).name
@@ -147,6 +148,7 @@ def _take_as_arm(
     else:
         draft.set_pose(model, pose.ready_to_reach(model, data.qpos, hand, point))
     draft.changes.append(f"The tool of '{name}' is on {agent.hand} (task.scene.{name}).")
+    return True
 
 
 def _is_powered(model: mujoco.MjModel, data: mujoco.MjData, name: str, entity: Entity) -> bool:

@@ -27,14 +27,18 @@ class Saver:
         """Whether it is time for a checkpoint. It is not while one is being written."""
         while self.writes and self.writes[0][1].done():
             self.writes.pop(0)[1].result()  # a failed write, as on a full disk, raises at once
-        return not self.writes and time.monotonic() - self.last >= self.config.every_s
+        idle = not (self.writes and self.config.every_s)
+        return idle and time.monotonic() - self.last >= self.config.every_s
 
     def save(self, step: int, arrays: dict[str, Any], notes: dict[str, Any]) -> None:
         """Queue a checkpoint. Arrays that are still on a device are fetched in the thread.
 
         It takes the place of one whose writing has not begun, unless that is the best. So a disk
-        that is slower than the evaluations holds up neither training nor memory.
+        that is slower than the evaluations holds up neither training nor memory. Only
+        `every_s=0`, which asks for every iteration's state, waits for the disk.
         """
+        if not self.config.every_s:
+            self.wait()
         self.writes = [
             (old, write)
             for old, write in self.writes

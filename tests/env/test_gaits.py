@@ -6,6 +6,7 @@ import pytest
 from support import ROBOTS, env_of, plan_of, play, quick, real_robot
 
 from rlpipe.errors import UserError
+from rlpipe.robots import geometry
 from rlpipe.robots.infer.gaits import gait_offsets
 from rlpipe.tasks.walking.gait import gait_cycles
 from rlpipe.tasks.walking.tests import agreement
@@ -54,7 +55,11 @@ def test_the_clock_of_a_bound_is_its_own_mirror_image_and_a_gallop_has_none():
 def test_a_further_command_needs_only_its_own_mirror_and_a_script_can_set_any():
     more = f"+task.commands.body_height={{{HEIGHT},mirror:same}}"
     env = env_of(
-        more, "task.observations.actor.command.history=2", "task.episode_s=0.1", "ppo.symmetry=true"
+        more,
+        "task.observations.actor.command.history=2",
+        "task.episode_s=0.1",
+        "task.observations.actor.gait_phase.gate_speed=null",
+        "ppo.symmetry=true",
     )
     assert env.spec.mirror("actor")[1][-6:-2].tolist() == [1, 1, -1, -1]
     told = np.float32([[0, 0, 0], [0.5, 0, 0.25], [-0.5, 0.1, 0], [0, 0, 1]])
@@ -72,7 +77,7 @@ def test_a_further_command_needs_only_its_own_mirror_and_a_script_can_set_any():
     np.testing.assert_array_equal(now[:, -10:-2], np.hstack([before[:, -10:-6], held]))
     assert later.done.any() and (later.obs["actor"][..., -6:-2] == held).all()
     clock = np.abs(later.obs["actor"][..., -2:]).max(axis=(0, 2))  # only the velocity gates it
-    assert (later.obs["actor"][:, 0, -2:] == 0).all(axis=1).any() and (clock[1:] > 0.5).all()
+    assert clock[0] == 0 and (clock[1:] > 0.5).all()
     state = jax.eval_shape(env.reset, jax.random.key(0))
     with pytest.raises(UserError, match=r"no command 'speed'.*velocity"):
         env.with_command(state, "speed", 1)
@@ -107,6 +112,5 @@ def test_an_attached_arm_gets_the_tool_point_that_it_has_as_a_robot():
     )
     arm = np.array(carried.joints)[carried.in_carried_arm].tolist()
     assert arm == [f"arm_{name}" for name in alone.joints]
-    np.testing.assert_allclose(
-        carried.default_pose[carried.in_carried_arm], alone.default_pose, atol=1e-3
-    )
+    hand = geometry.at_home(carried.model).body(carried.info.hand)
+    assert hand.xpos[0] > 0.2 and hand.xpos[2] > carried.info.height  # ready to reach

@@ -32,7 +32,8 @@ def saved(path, step, config=None):
     """A checkpoint without arrays."""
     path.mkdir(parents=True)
     notes = {"config": config or config_of().to_dict(), "best_step": None}
-    checkpoints._write_manifest(path, step, notes)
+    files = checkpoints._checksums(path, checkpoints.STATE)
+    checkpoints._write_manifest(path, {"format": 3, "step": step, "notes": notes, "files": files})
     return path
 
 

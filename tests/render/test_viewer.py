@@ -59,7 +59,7 @@ def page_of(live, title):
         with playwright.sync_playwright() as driver:
             browser = driver.chromium.launch(executable_path=shutil.which("chromium"))
             page = browser.new_page(viewport={"width": 900, "height": 720})
-            page.set_default_timeout(120_000)
+            page.set_default_timeout(60_000)
             page.goto(f"http://127.0.0.1:{port}")
             yield page
     finally:
@@ -69,24 +69,34 @@ def page_of(live, title):
         live.step, live.steering = step, False
 
 
+def drag(page, slider, share):
+    track = page.locator(".multi-slider-track-container").nth(slider).bounding_box()
+    middle = track["y"] + track["height"] / 2
+    page.mouse.move(track["x"] + track["width"] / 2, middle)
+    page.mouse.down()
+    page.mouse.move(track["x"] + share * track["width"], middle, steps=5)
+    page.mouse.up()
+
+
 @pytest.mark.slow
 def test_the_page_steers_by_typing_and_dragging():
     live = walker()
     with page_of(live, "<b>mine</b>") as page:
-        total = page.get_by_text("Reward per second")
-        assert total.bounding_box()["y"] < 300 and page.title() == "<b>mine</b> - rlpipe"
+        page.get_by_text("Reward per second").wait_for()
+        panel = page.inner_text("body")
+        assert panel.index("Reward per second") < panel.index("set vx") < panel.index("tilt")
+        assert page.title() == "<b>mine</b> - rlpipe"
         box = page.get_by_label("set vx (m/s)")
         box.click()
         drawn = live.command.copy()
-        wait_for(lambda: (live.command != drawn).any(), "a new command")
+        wait_for(lambda: (live.command != drawn).any(), "a new command", 60)
         assert box.input_value() == "" and not live.steering
         for text in ("0.7", "-0.5"):
             box.press("Control+a")
             box.press_sequentially(text, delay=60)
             page.get_by_text(f"vx (m/s): {float(text):.2f}").wait_for()
         assert live.steering and live.command[0] == -0.5 and box.input_value() == "-0.5"
-        track = page.locator(".multi-slider-track-container").nth(1).bounding_box()
-        page.mouse.click(track["x"] + 0.9 * track["width"], track["y"] + track["height"] / 2)
+        drag(page, 1, 0.9)
         wait_for(lambda: live.command[1] == pytest.approx(0.4, abs=0.06), "the slider", 60)
         page.get_by_role("button", name="Stop").click()
         wait_for(lambda: not live.command.any(), "the stop", 60)
@@ -103,8 +113,7 @@ def test_a_clips_page_has_its_name_a_pause_and_a_scrubber():
     with page_of(live, "clips") as page:
         page.get_by_role("button", name="Pause").click()
         page.get_by_role("button", name="Play").wait_for()
-        track = page.locator(".multi-slider-track-container").bounding_box()
-        page.mouse.click(track["x"] + 0.75 * track["width"], track["y"] + track["height"] / 2)
+        drag(page, 0, 0.75)
         page.get_by_text(re.compile(r"dance\.pkl: 2\.[3-7]\d of 4\.00 s")).wait_for()
         page.get_by_role("button", name="Reset").click()
         page.get_by_text("walk.csv: 0.00 of 2.00 s").wait_for()

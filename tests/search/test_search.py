@@ -128,7 +128,7 @@ def test_a_study_goes_on_only_with_its_sizes_model_and_code(tmp_path, monkeypatc
     add_trial(opened(accept=True), 1)
     launch = StudyRunner(opened(), config(), lambda _: (config(), Origin()))
     model.write_text(model.read_text().replace("<worldbody>", '<worldbody><site name="new"/>'))
-    with pytest.raises(UserError, match=r"began, the model or the clip from .*pole\.xml has"):
+    with pytest.raises(UserError, match=r"began, the model, clip or policy from .*pole\.xml has"):
         opened()
     with pytest.raises(UserError, match=r"pole\.xml has changed"):  # while the study is running
         launch.run()

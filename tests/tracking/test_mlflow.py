@@ -24,6 +24,7 @@ from tracked_runs import (
 )
 
 from rlpipe.config.validate import to_yaml, updated
+from rlpipe.diagnose.incidents import file_incident, incident_folder
 from rlpipe.errors import UserError
 from rlpipe.runs.evaluations import save_evaluation
 from rlpipe.runs.folder import RunFolder
@@ -183,6 +184,42 @@ def test_mlflow_compare_and_the_parent_rank_a_sweep_alike(client):
     notes = client.get_run(parent.info.run_id).data.tags["mlflow.note.content"]
     assert notes.startswith("My notes.") and order(notes) == ["0.4", "0.2", "0.3", "0.1"]
     assert len(runs_in(client)) == 5
+
+
+def test_a_parent_keeps_notes_below_its_ranking_and_leaves_out_deleted_trials(client):
+    scores = {(0.1, 0): 1.0, (0.1, 1): 1.1, (0.2, 0): 9.0, (0.2, 1): 9.1, (0.2, 2): 9.2}
+    trials = finished_sweep(Path("outputs/s"), scores)
+    command("sync")
+    parent = logged(client, trials[0]).data.tags["mlflow.parentRunId"]
+    tags = client.get_run(parent).data.tags
+    assert "seed=2" in tags["best_trial"] and "± is the half-width" in tags["mlflow.note.content"]
+    client.set_tag(
+        parent, "mlflow.note.content", tags["mlflow.note.content"] + "\n\n```\nmine\n```"
+    )
+    client.delete_run(logged(client, trials[-1]).info.run_id)
+    command("sync")
+    tags = client.get_run(parent).data.tags
+    assert tags["best_trial"] == "ppo.lr=0.2 seed=1: 9.1"
+    assert tags["mlflow.note.content"].endswith("2 of 2\n```\n\n```\nmine\n```")
+
+
+def test_a_failed_run_says_why_and_its_report_shows_what_was_uploaded(client, tmp_path):
+    run = new_run("outputs/a")
+    add_rows(run, 1, 2)
+    place = incident_folder(run, "nan", 256)
+    for name in ("history.png", "history.npz"):
+        (place / name).write_bytes(b"0")
+    file_incident(run, "nan", 256, "task.rewards.x", "It was reset.", [], "replay exp_dir=a")
+    run.update_status(state="failed", error="Bad values in 5 iterations in a row")
+    command("sync")
+    notes, name = logged(client, run).data.tags["mlflow.note.content"], f"incidents/{place.name}"
+    assert notes.startswith("**This run failed.** ` Bad values in 5") and "rlpipe replay" in notes
+    file = client.download_artifacts(logged(client, run).info.run_id, f"{name}/report.md", tmp_path)
+    listed = Path(file).read_text().partition("## Evidence")[2].strip().splitlines()
+    assert listed[0].endswith("(only in the run's folder)") and listed[1:] == ["- `history.png`"]
+    run.update_status(state="running", error=None)
+    command("sync")
+    assert "failed" not in logged(client, run).data.tags["mlflow.note.content"]
 
 
 def test_a_deleted_run_stays_deleted_and_a_deleted_experiment_is_made_anew(client):

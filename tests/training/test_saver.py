@@ -24,9 +24,10 @@ class Slow:
 
 def test_saving_never_waits_and_drops_only_what_is_neither_newest_nor_best(tmp_path):
     folder, slow = RunFolder(tmp_path / "run"), Slow()
+    folder.path.mkdir()
     folder.adopt()
     folder.metrics_file.touch()
-    saver = Saver(folder, config_of("checkpoint.every_s=0", "checkpoint.keep=9").checkpoint)
+    saver = Saver(folder, config_of("checkpoint.every_s=1e-9", "checkpoint.keep=9").checkpoint)
     saver.save(1, {"a": slow}, {"best_step": 1})
     assert slow.asked.wait(60) and not saver.due
     for step, best in ((2, 2), (3, 3), (4, 3), (5, 3)):

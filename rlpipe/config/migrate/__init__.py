@@ -136,6 +136,7 @@ ADDED: dict[int, Values] = {
 RETUNED: dict[int, dict[str, list[Any]]] = {
     3: {
         "robot.collisions": ["feet", "floor", "all"],
+        "ppo.normalize_steps": [100_000],
         "robot.cone": ["pyramidal"],
         "robot.damping": ["model"],
         "rlpipe.tasks.lift.goal_in_air:height": [[0.05, 0.3]],
