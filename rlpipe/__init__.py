@@ -1,4 +1,4 @@
-"""Train robot policies with PPO in MuJoCo. The public API is listed in docs/reference.md."""
+"""Train robot policies in MuJoCo. The public API is listed in docs/reference.md."""
 
 import importlib
 import os

@@ -6,6 +6,7 @@ import urllib.request
 
 import psutil
 import pytest
+import requests
 from support import free_port
 from tracked_runs import client_of, command, empty_store, finished_run, read_only, runs_in
 
@@ -30,7 +31,7 @@ def test_ui_shows_a_read_only_project_whose_experiment_was_deleted(tmp_path, mon
     command("sync")
     client.delete_experiment(client.get_experiment_by_name("rlpipe").experiment_id)
     line = [*read_only(home), "ui", f"ui.port={port}"]
-    with subprocess.Popen(line, stdout=subprocess.PIPE, text=True) as ui:
+    with subprocess.Popen(line, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as ui:
         try:
             address = next(text for text in ui.stdout if text.startswith("Open"))
             pattern = (
@@ -41,8 +42,12 @@ def test_ui_shows_a_read_only_project_whose_experiment_was_deleted(tmp_path, mon
             page = f"{server}/get-artifact?path=eval.json&run_uuid={run.info.run_id}"
             with urllib.request.urlopen(page, timeout=60) as answer:
                 assert json.load(answer)["return"] == run.data.metrics["eval/return"] == 7
+            presigned = f"{server}/ajax-api/2.0/mlflow/artifacts/presigned-download-url"
+            asked = requests.post(presigned, json={"run_id": run.info.run_id, "path": "eval.json"})
+            assert "Presigned download is not supported" in asked.text  # as before each preview
             family = psutil.Process(ui.pid).children(recursive=True)
         finally:
             ui.terminate()
+        assert "ERROR" not in ui.stdout.read()
     assert ui.returncode == 128 + signal.SIGTERM
     assert psutil.wait_procs(family, timeout=30)[1] == []

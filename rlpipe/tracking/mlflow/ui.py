@@ -1,7 +1,9 @@
 """Serving MLflow's web UI on loopback, for a store that is first filled from run folders."""
 
+import json
 import logging
 import os
+import shlex
 import shutil
 import signal
 import socket
@@ -17,6 +19,7 @@ from rlpipe.errors import RunFailed, UserError
 from rlpipe.system.secrets import masked
 from rlpipe.tracking.destinations import destinations
 from rlpipe.tracking.mlflow import location
+from rlpipe.tracking.mlflow.server_log import LOG_CONFIG
 from rlpipe.tracking.report import RunReport
 from rlpipe.tracking.sinks.sink import Destination, cause_of
 from rlpipe.tracking.sync import sync_runs
@@ -56,7 +59,7 @@ def serve_ui(uri: str, plan: Plan, port: int) -> int:
             uri = _copy_store(file, Path(scratch))
         backend, experiment = _fill(uri, plan, remember=not read_only)
         page = f"#/experiments/{experiment}/runs?workflowType=machine_learning"
-        return _serve(backend, port, page)
+        return _serve(backend, port, page, Path(scratch))
 
 
 def _require_free(port: int) -> None:
@@ -97,10 +100,12 @@ def _fill(uri: str, plan: Plan, remember: bool) -> tuple[str, str]:
     return sink.store.uri, experiment
 
 
-def _serve(uri: str, port: int, page: str) -> int:
+def _serve(uri: str, port: int, page: str, scratch: Path) -> int:
     """Run MLflow's server, and print the page's address once the server answers."""
     command = [sys.executable, "-m", "mlflow", "server", "--host", HOST, "--port", str(port)]
-    options = ["--workers", "1", "--uvicorn-opts", "--log-level warning"]
+    (logs := scratch / "logging.json").write_text(json.dumps(LOG_CONFIG), encoding="utf-8")
+    uvicorn = shlex.join(["--log-level", "warning", "--log-config", str(logs)])
+    options = ["--workers", "1", "--uvicorn-opts", uvicorn]
     store = {"MLFLOW_BACKEND_STORE_URI": uri}  # it may hold a password
     log.info("Starting MLflow's server.")
     server = subprocess.Popen(
