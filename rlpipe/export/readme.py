@@ -87,10 +87,11 @@ def _gains(info: dict[str, Any]) -> list[str]:
         for joint, *values in zip(info["joints"], *columns, strict=True)
     ]
     low, high = (1e3 * seconds for seconds in info["latency"])
+    delay = f"after {low:g} to {high:g} ms" if high else "at once"
     return [
         _table(["Joint", "Default pose", "kp", "kd", "Torque limit"], rows),
         "A servo's torque is kp * (target - position) - kd * speed. In training, a target reached "
-        f"the motors after {low:g} to {high:g} ms.",
+        f"the motors {delay}.",
     ]
 
 

@@ -89,7 +89,7 @@ def test_a_glob_sweeps_over_a_groups_files(tmp_path):
     ]
     assert [config.debug.stop_on_nan for config in swept("debug=glob(n*)")] == [True, False]
     counts = [len(swept(f"{group}=glob(*)")) for group in ("robot", "algorithm")]
-    assert counts == [7, 1] and len(list(map(compose, expand(["task=glob(*)"], True)))) == 11
+    assert counts == [7, 2] and len(list(map(compose, expand(["task=glob(*)"], True)))) == 14
     (tmp_path / "task").mkdir(), (tmp_path / "task/cart.yaml").touch()
     found = expand(["task=glob(cart*,exclude=*blind)"], True, Sources(str(tmp_path)))
     assert found == [["task=cart"], ["task=cartpole"]]

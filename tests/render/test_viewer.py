@@ -86,7 +86,7 @@ def test_the_page_steers_by_typing_and_dragging():
         panel = page.inner_text("body")
         assert panel.index("Reward per second") < panel.index("set vx") < panel.index("tilt")
         assert page.title() == "<b>mine</b> - rlpipe"
-        box = page.get_by_label("set vx (m/s)")
+        box = page.locator("xpath=//label[.='set vx (m/s)']/following::input[1]")
         box.click()
         drawn = live.command.copy()
         wait_for(lambda: (live.command != drawn).any(), "a new command", 60)
