@@ -46,6 +46,6 @@ def test_the_browser_viewer_draws_a_frame(monkeypatch):
     monkeypatch.setattr(viser, "ViserServer", noted)
     try:
         show_in_browser(live, free_port(), "a title")
-        assert servers[0].initial_camera.look_at[2] == live.scene.robots[0].info.height
+        assert servers[0].initial_camera.look_at[2] == 0.8 * live.scene.robots[0].info.height
     finally:
         servers[0].stop()

@@ -11,11 +11,15 @@ sizes:
   gpu: {num_envs: 32, rollout_steps: 64, total_steps: 1_000_000, layers: [64, 64]}
 network:
   activation: tanh
-ppo:
+  init: orthogonal
+ppo:  # as in CleanRL's PPO for continuous actions
   epochs: 10
+  minibatches: 32
+  init_std: 1
+  max_grad_norm: 0.5
   gamma: 0.99
   entropy: 0
-  lr: 1.0e-3
+  lr: 3.0e-4
   schedule: linear
   normalize_values: true  # the rewards have no common scale
 

@@ -198,6 +198,15 @@ def _swept_values(override: Override, sources: Sources) -> list[str]:
     return [quote(name) if name == "nan" else name for name in chosen]
 
 
+def as_typed(override: str) -> str:
+    """An override without the quotes that the command line would add by itself."""
+    bare = re.sub(r"^([^=]*)='([^'\\]*)'$", r"\1=\2", override)
+    with contextlib.suppress(UserError):
+        if _with_quotes(bare, multirun=False) == override:
+            return bare
+    return override
+
+
 def _with_quotes(override: str, multirun: bool) -> str:
     """Quote the paths and free text in an override, which Hydra's grammar would misread."""
     key, equals, value = override.partition("=")

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
+from rlpipe.config.overrides import as_typed
 from rlpipe.export.play import player_for
 from rlpipe.runs.evaluations import final_evaluation
 from rlpipe.runs.files import read_json, write_text
@@ -106,7 +107,7 @@ def _scores(run: RunFolder, step: int) -> str:
 def _commands(run: RunFolder) -> list[str]:
     typed = [start.record.get("command") for start in list_starts(run) if start.has_begun]
     lines = dict.fromkeys(
-        f"rlpipe {shlex.join(words)}".strip() for words in typed if words is not None
+        f"rlpipe {shlex.join(map(as_typed, words))}".strip() for words in typed if words is not None
     )
     repeat = markdown.block("rlpipe --config-dir RUN --config-name config exp_dir=NEW")
     told = ["It was trained by:", markdown.block("\n".join(lines))] if lines else []

@@ -10,7 +10,7 @@ from support import config_of
 from trained_run import succeeds
 
 from rlpipe.config.compose import compose
-from rlpipe.config.overrides import expand
+from rlpipe.config.overrides import as_typed, expand
 from rlpipe.config.sources import Sources
 from rlpipe.config.validate import to_yaml
 from rlpipe.errors import UserError
@@ -180,3 +180,10 @@ def test_a_choice_over_a_runs_config_leaves_none_of_the_former_ones_arguments():
     ball = "task.scene=[{name:ball,shape:sphere,size:0.1}]"
     config = compose(["network=mlp", ball], frozen=compose(["network=gru"]))
     assert config.network == compose([]).network and list(config.task.scene) == ["ball"]
+
+
+@pytest.mark.parametrize(
+    "typed", ["robot.path=a b/c,d.xml", "name='null'", "task.env='7'", 'notes="it\'s"', "seed=1"]
+)
+def test_an_override_is_shown_as_it_was_typed(typed):
+    assert as_typed(*expand([typed], False)[0]) == typed
