@@ -69,6 +69,23 @@ STUDENT = [
     *("task=walking_depth", "robot=go1", "terrain=stairs", "seed=11"),
     *("algorithm=distill", f"algorithm.teacher={OUTPUT / 'stairs'}"),
 ]
+ON_GPU = ["robot=go1", "sizes_for=gpu"]
+ON_TWO_SEEDS = {
+    **{gait: [*ON_GPU, f"robot.gait={gait}", "total_steps=6e6"] for gait in ("pace", "bound")},
+    **{task: [f"task={task}", *ON_GPU] for task in ("gaits", "running", "walking_arm")},
+    "navigate": ["task=navigate", "robot=go1", f"task.policy={OUTPUT / 'go1-10'}"],
+    **{
+        f"sac-{name}": ["algorithm=sac", "task=playground", f"task.env={name}"]
+        for name in ("WalkerWalk", "CheetahRun")
+    },
+}
+PLAYGROUND = {
+    "CartpoleBalance": ["seed=10"],
+    "ReacherEasy": ["seed=10", "total_steps=1e7"],
+    "ReacherHard": ["total_steps=1.05e7"],
+    "CheetahRun": ["seed=10", "total_steps=2.1e7"],
+    "WalkerWalk": ["seed=10", "total_steps=2.1e7"],
+}
 RUNS = {
     **{
         f"{name}-{s}": [*robot, f"seed={s}"] for s in (23, 24) for name, robot in QUADRUPEDS.items()
@@ -131,15 +148,17 @@ RUNS = {
     "blind-mlp": ["task=cartpole_blind"],
     "blind-gru": ["task=cartpole_blind", "network=gru"],
     "sumo": ["task=sumo"],
+    "go1-10": ["robot=go1", "seed=10"],
+    **{f"{name}-{s}": [*run, f"seed={s}"] for name, run in ON_TWO_SEEDS.items() for s in (10, 11)},
+    "pace-cpu": ["robot=go1", "robot.gait=pace"],
+    "sac-lift": ["algorithm=sac", "task=lift", "total_steps=1e6"],
+    "sac-go1": ["algorithm=sac", "robot=go1", "seed=10"],
+    "sac-go1-gpu": ["algorithm=sac", *ON_GPU, "seed=10", "total_steps=1e7"],
+    **{name: ["task=playground", f"task.env={name}", *rest] for name, rest in PLAYGROUND.items()},
     **{
-        f"{name}-{seed}": [
-            "task=playground",
-            f"task.env={name}",
-            f"total_steps={n}",
-            f"seed={seed}",
-        ]
-        for seed in range(2)
-        for name, n in (("CartpoleBalance", "5e6"), ("ReacherEasy", "1e7"))
+        f"{name}-{seed}": ["task=gymnasium", f"task.env={name}-v5", f"seed={seed}"]
+        for name in ("HalfCheetah", "Hopper")
+        for seed in (12, 13)
     },
 }
 RISES = ["task.tests.stairs.rises=[0.05,0.08,0.11,0.14,0.17,0.2,0.23]"]

@@ -41,8 +41,8 @@ def gaits(export: Export, episodes: int, min_agreement: float = 0.8) -> Outcome:
     robots, robot = Walkers(export.on_level_ground, episodes), export.robot
     shape = episodes, SECONDS // COMMAND_S
     kinds = rng.permutation(np.arange(np.prod(shape)) % len(names)).reshape(shape)
-    rates = rng.uniform(*export.ranges(gait.GAIT, ["rate"])[0], size=shape)
-    shares = rng.uniform(*export.ranges(gait.HEIGHT, ["share"])[0], size=shape)
+    ranges = (*export.ranges(gait.GAIT, ["rate"]), *export.ranges(gait.HEIGHT, ["share"]))
+    rates, shares = (rng.uniform(low, high, shape) for low, high in ranges)
     rhythms = np.dstack([np.array([GAITS[name] for name in names])[kinds], rates])
     plan = (held(it, COMMAND_S, export) for it in (kinds, rhythms, shares))
     velocities, rows = _velocities(export, episodes, rng), []

@@ -42,7 +42,7 @@ def test_an_unfit_environment_is_named(name, message):
 def test_one_that_uses_jax_trains_and_says_that_a_resume_starts_new_episodes(tmp_path):
     command = ["task=gymnasium", "task.env=phys2d/Pendulum-v0", "num_envs=2", "ppo.rollout_steps=8"]
     command += ["+task.make.kwargs.max_episode_steps=10", "eval.episodes=2", "ppo.gamma=0.9"]
-    command += ["render=none", "tracking=none", "exp_dir=run"]
+    command += ["ppo.minibatches=2", "render=none", "tracking=none", "exp_dir=run"]
     assert "rlpipe play" not in cli(*command, "total_steps=32", cwd=tmp_path)
     assert "episodes start afresh" in cli(*command, "total_steps=64", cwd=tmp_path)
     assert [row["episode/count"] for row in rows_of(tmp_path / "run")] == [0, 2, 0, 2]
