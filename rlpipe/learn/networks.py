@@ -47,11 +47,14 @@ class Layers(nn.Module):
     role: int
     activation: str
     weight_init: str
+    normalized: bool = False  # layer normalisation, which keeps learning from replay stable
 
     @nn.compact
     def __call__(self, values: jax.Array) -> jax.Array:
         for width in self.hidden:
-            values = ACTIVATIONS[self.activation](dense(width, self.weight_init)(values))
+            values = dense(width, self.weight_init)(values)
+            values = nn.LayerNorm()(values) if self.normalized else values
+            values = ACTIVATIONS[self.activation](values)
         return dense(self.outputs, self.weight_init, self.role)(values)
 
 

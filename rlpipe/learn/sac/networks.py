@@ -7,37 +7,20 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from rlpipe.learn.networks import ACTION, ACTIVATIONS, VALUE, dense
+from rlpipe.learn.networks import ACTION, VALUE, Layers
 
 LOG_STD = (-5.0, 1.0)  # its bounds, before the squashing
 MAX_RETURN, SUPPORT = 4.0, 5.0  # rewards are scaled to the first; the atoms span ± the second
 
 
-class NormalizedMlp(nn.Module):
-    """A multilayer perceptron with layer normalisation, which keeps replayed learning stable."""
-
-    hidden: Sequence[int]
-    outputs: int
-    role: int
-    activation: str
-    weight_init: str
-
-    @nn.compact
-    def __call__(self, values: jax.Array) -> jax.Array:
-        for width in self.hidden:
-            values = nn.LayerNorm()(dense(width, self.weight_init)(values))
-            values = ACTIVATIONS[self.activation](values)
-        return dense(self.outputs, self.weight_init, self.role)(values)
-
-
-def make_actor(layers: Sequence[int], action_size: int, *style: str) -> NormalizedMlp:
+def make_actor(layers: Sequence[int], action_size: int, activation: str, init: str) -> Layers:
     """From observations (rows, n) to the parameters of `sample_action` (rows, 2 * actions)."""
-    return NormalizedMlp(layers, 2 * action_size, ACTION, *style)
+    return Layers(layers, 2 * action_size, ACTION, activation, init, normalized=True)
 
 
-def make_critic(layers: Sequence[int], atoms: int, *style: str) -> NormalizedMlp:
+def make_critic(layers: Sequence[int], atoms: int, activation: str, init: str) -> Layers:
     """From observations and actions (rows, n) to the logits of the returns (rows, atoms)."""
-    return NormalizedMlp(layers, atoms, VALUE, *style)
+    return Layers(layers, atoms, VALUE, activation, init, normalized=True)
 
 
 def mean_action(outputs: jax.Array) -> jax.Array:
