@@ -4,13 +4,12 @@ from functools import cache
 
 import jax
 import jax.numpy as jnp
-import mujoco
 import numpy as np
 
 from rlpipe.env.state import State
 from rlpipe.errors import UserError
-from rlpipe.robots import geometry
 from rlpipe.robots.robot import Robot
+from rlpipe.robots.workspace import reachable_points
 
 TARGETS = 2048
 
@@ -23,19 +22,7 @@ def reachable_point(state: State, key: jax.Array, spread: float) -> jax.Array:
 
 @cache
 def _reachable_points(robot: Robot, spread: float) -> np.ndarray:
-    model, rng = robot.model, np.random.default_rng(0)
-    data = geometry.posed(model, model.key("home").qpos)
-    contacts_at_home = data.ncon
-    low, high = geometry.limits(model, robot.joint_ids.tolist())
-    low = np.maximum(robot.default_pose - spread, low)
-    high = np.minimum(robot.default_pose + spread, high)
-    hand, points = data.body(robot.info.hand), []
-    for angles in rng.uniform(low, high, (TARGETS, len(low))):
-        data.qpos[robot.qpos_ids] = angles
-        mujoco.mj_kinematics(model, data)
-        mujoco.mj_collision(model, data)
-        if data.ncon <= contacts_at_home:
-            points.append(hand.xpos + hand.xmat.reshape(3, 3) @ robot.info.tip)
+    points = reachable_points(robot, np.ones(len(robot.joints), bool), spread, TARGETS)
     if len(points) < TARGETS / 20:
         raise UserError(
             "nearly every pose around the default one collides. Set robot.default_pose to one "

@@ -53,18 +53,19 @@ class FrozenPolicy:
         own = dataclasses.replace(scene, control_dt=dt, substeps=substeps, cameras={}, policy=None)
         self.task = BoundTask(_only_acting(config), own)
         self.policy, self.guards = load_policy(checkpoint, config), config.guards
-        sizes = {name: it.size for name, it in sorted(self.task.template.commands.items())}
+        self.columns = self.task.command_columns()
         limits = limits_of(self.task.commands, own)
         for name, term in self.task.commands.items():
-            if len(limits[name]) != sizes[name] or (has_state(term) and name != "velocity"):
+            size = self.task.template.commands[name].size
+            if len(limits[name]) != size or (has_state(term) and name != "velocity"):
                 raise UserError(
                     f"its command '{name}' cannot be an action: it needs a range [low, high] for "
                     "each element, and no memory that the observations read."
                 )
-        if not sizes:
+        if not self.columns:
             raise UserError("that policy follows no command, so there is nothing to act on.")
-        self.sizes, self.names = sizes, [key for name in sizes for key in limits[name]]
-        ranges = [ends for name in sizes for ends in limits[name].values()]
+        self.names = [key for name in self.columns for key in limits[name]]
+        ranges = [ends for name in self.columns for ends in limits[name].values()]
         self.low, self.high = np.array(ranges, np.float32).T
 
     def command(self, action: jax.Array) -> jax.Array:
@@ -76,9 +77,9 @@ class FrozenPolicy:
         return {"agent": agent, "carry": jnp.zeros(self.policy.algorithm.carry_size)}
 
     def view(self, state: State, tick: jax.Array) -> State:
-        parts = jnp.split(self.command(actuation.arrived(state.agent)), self._ends)
+        joined = self.command(actuation.arrived(state.agent))
         agent = state.inner["agent"].replace(
-            commands=dict(zip(self.sizes, parts, strict=True)),
+            commands={name: joined[at] for name, at in self.columns.items()},
             encoder_bias=state.agent.encoder_bias,
         )
         clocks = {name: self.steps * getattr(state, name) + tick for name in ("step", "age")}
@@ -96,10 +97,6 @@ class FrozenPolicy:
         ctrl = actuation.controls(view, self.task.actions, config.actuation.clamp)
         inner = {"agent": view.agent.replace(commands={}), "carry": carry}
         return state.replace(inner=inner, persistent=view.persistent), ctrl
-
-    @property
-    def _ends(self) -> np.ndarray:
-        return np.cumsum(list(self.sizes.values()))[:-1]
 
 
 def _only_acting(config: Config) -> Task:

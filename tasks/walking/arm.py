@@ -8,7 +8,6 @@ import functools
 
 import jax
 import jax.numpy as jnp
-import mujoco
 import numpy as np
 
 from rlpipe.env import kinematics
@@ -16,6 +15,7 @@ from rlpipe.env.state import State
 from rlpipe.errors import UserError
 from rlpipe.robots import geometry
 from rlpipe.robots.robot import Robot
+from rlpipe.robots.workspace import reachable_points
 
 TARGET, POINTS = "tool", 2048
 
@@ -34,25 +34,14 @@ def _reachable_points(robot: Robot, spread: float) -> np.ndarray:
             "the policy moves no arm. Attach one in task.scene, or name the robot's own tool in "
             "robot.end_effector; and set task.whole_body=true."
         )
-    model, arm = robot.model, robot.in_carried_arm
-    data = geometry.posed(model, model.key("home").qpos)
-    contacts_at_home, hand, points = data.ncon, data.body(robot.info.hand), []
-    low, high = geometry.limits(model, robot.joint_ids[arm].tolist())
-    low, high = np.clip(robot.default_pose[arm] + [[-spread], [spread]], low, high)
-    for angles in np.random.default_rng(0).uniform(low, high, (POINTS, arm.sum())):
-        data.qpos[robot.qpos_ids[arm]] = angles
-        mujoco.mj_kinematics(model, data)
-        mujoco.mj_collision(model, data)
-        if data.ncon <= contacts_at_home:
-            tip = geometry.to_world(data, hand.id, np.array(robot.info.tip))
-            points.append(
-                geometry.to_local(data, robot.base, tip) + np.array([0, 0, robot.info.height])
-            )
+    points = reachable_points(robot, robot.in_carried_arm, spread, POINTS)
     if len(points) < POINTS / 20:
         raise UserError(
             "nearly every pose of the arm collides. Attach it elsewhere, or lower spread."
         )
-    return np.array(points, np.float32)
+    home = geometry.posed(robot.model, robot.model.key("home").qpos)
+    local = np.array([geometry.to_local(home, robot.base, point) for point in points])
+    return np.array(local + np.array([0, 0, robot.info.height]), np.float32)
 
 
 def tool_target(state: State) -> jax.Array:

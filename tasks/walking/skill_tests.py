@@ -10,18 +10,18 @@ from rlpipe.evaluate.task_tests import Outcome
 from rlpipe.robots.infer.gaits import GAITS, gait_offsets
 from rlpipe.runs.verdict import Problem
 from rlpipe.tasks.walking import arm, gait, verdict
-from rlpipe.tasks.walking.tests import COMMAND_S, SECONDS, Walkers, agreement, held
-from rlpipe.tasks.walking.verdict import AXES, COMMAND, LONGER
+from rlpipe.tasks.walking.tests import (
+    COMMAND_S,
+    SECONDS,
+    Walkers,
+    agreement,
+    held,
+    random_velocities,
+)
+from rlpipe.tasks.walking.verdict import LONGER
 
 SETTLE_S = 1  # after a change of command, before the errors of height and tool count
 RUN_UP_S, RUN_S, STOP_S = 3, 5, 4
-
-
-def _velocities(export: Export, episodes: int, rng: np.random.Generator) -> np.ndarray:
-    """(steps, episodes, 3): the velocity commands of the walk test."""
-    low, high = export.ranges(COMMAND, AXES).T
-    draws = rng.uniform(low, high, (episodes, SECONDS // COMMAND_S, 3))
-    return held(draws, COMMAND_S, export)
 
 
 def _is_settled(robots: Walkers, every_s: float) -> bool:
@@ -45,7 +45,7 @@ def gaits(export: Export, episodes: int, min_agreement: float = 0.8) -> Outcome:
     rates, shares = (rng.uniform(low, high, shape) for low, high in ranges)
     rhythms = np.dstack([np.array([GAITS[name] for name in names])[kinds], rates])
     plan = (held(it, COMMAND_S, export) for it in (kinds, rhythms, shares))
-    velocities, rows = _velocities(export, episodes, rng), []
+    velocities, rows = random_velocities(export, episodes, rng), []
     for velocity, kind, rhythm, share in zip(velocities, *plan, strict=True):
         robots.commands |= {
             gait.GAIT: rhythm.astype("f4"),
@@ -147,7 +147,7 @@ def carry(export: Export, episodes: int, max_error: float = 0.05) -> Outcome:
     """
     robots = Walkers(export.on_level_ground, episodes)
     every_s = export.task.commands[arm.TARGET].config.every_s or SECONDS
-    commands, rows = _velocities(export, episodes, np.random.default_rng(0)), []
+    commands, rows = random_velocities(export, episodes, np.random.default_rng(0)), []
     for command, stepped in zip(commands, robots.follow(commands), strict=False):
         error = np.linalg.norm((robots.velocities - command)[:, :2], axis=1)
         settled = stepped & _is_settled(robots, every_s)

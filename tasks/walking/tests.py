@@ -80,6 +80,13 @@ class Walkers(Worlds):
         return np.array([foot in down for foot in self.feet]), slips
 
 
+def random_velocities(export: Export, episodes: int, rng: np.random.Generator) -> np.ndarray:
+    """(steps, episodes, 3): velocity commands within the task's ranges, new every 5 s."""
+    low, high = export.ranges(COMMAND, AXES).T
+    draws = rng.uniform(low, high, (episodes, SECONDS // COMMAND_S, 3))
+    return held(draws, COMMAND_S, export)
+
+
 def held(commands: np.ndarray, seconds: float, export: Export) -> np.ndarray:
     """Repeat commands (worlds, n, 3) for `seconds` each. Returns (steps, worlds, 3)."""
     return np.repeat(commands.swapaxes(0, 1), round(seconds / export.control_dt), axis=0)
@@ -111,9 +118,8 @@ def walk(
     velocity that this one reaches. `feet_agree` and `feet_alternate` are the `agreement` with
     `robot.gait`, in a task that has a clock.
     """
-    ranges, rng = export.ranges(COMMAND, AXES), np.random.default_rng(0)
-    draws = rng.uniform(ranges[:, 0], ranges[:, 1], (episodes, SECONDS // COMMAND_S, 3))
-    robots, commands = Walkers(export.on_level_ground, episodes), held(draws, COMMAND_S, export)
+    ranges, robots = export.ranges(COMMAND, AXES), Walkers(export.on_level_ground, episodes)
+    commands = random_velocities(export, episodes, np.random.default_rng(0))
     in_air = np.zeros((episodes, len(robots.feet)), int)
     asked, reached, swings, slips = [], [], list[int](), list[float]()
     contacts = []
