@@ -36,9 +36,7 @@ class Servos:
         found = {
             model.joint(joint).name: actuator
             for actuator, (joint, _) in enumerate(model.actuator_trnid)
-            if model.actuator_trntype[actuator] in DIRECT
-            and is_servo(model, actuator)
-            and model.actuator_gear[actuator, 0] == 1
+            if model.actuator_trntype[actuator] in DIRECT and is_servo(model, actuator)
         }
         if not found:
             raise UserError(
@@ -49,8 +47,7 @@ class Servos:
         self.joints = model.actuator_trnid[self.actuators, 0]
         self.qpos, self.dofs = model.jnt_qposadr[self.joints], model.jnt_dofadr[self.joints]
         self.kp, self.kd = servo_gains(model, self.actuators)
-        limited = model.jnt_limited[self.joints, None]
-        self.limits = np.where(limited, model.jnt_range[self.joints], [-np.inf, np.inf])
+        self.limits = geometry.ranges(model, self.joints)
 
     @property
     def ranges(self) -> dict[str, tuple[float, float]]:

@@ -24,12 +24,12 @@ def tune_solver(
 ) -> None:
     """Set the integrator, friction cone, time step and solver limits from the config."""
     option = spec.option
-    for key, field, codes in (("integrator", "integrator", INTEGRATORS), ("cone", "cone", CONES)):
-        wanted, before = getattr(config, key) or "pyramidal", int(getattr(option, field))
+    for key, codes in (("integrator", INTEGRATORS), ("cone", CONES)):
+        wanted, before = getattr(config, key) or "pyramidal", int(getattr(option, key))
         if wanted != "model" and codes[wanted] != before:
-            setattr(option, field, codes[wanted])
+            setattr(option, key, codes[wanted])
             was = {code: name for name, code in codes.items()}.get(before, before)
-            changes.append(f"{field}: {was} -> {wanted} (robot.{key}).")
+            changes.append(f"{key}: {was} -> {wanted} (robot.{key}).")
     iterations, line_search = config.solver_limits["usual"]
     numbers = {
         "timestep": (control_dt / config.substeps, "substeps"),
@@ -82,7 +82,7 @@ def choose_collisions(
     """Restrict which of the robot's geoms collide. `mode` is "all", "floor", "feet" or "none"."""
     if mode == "all":
         return
-    own = geometry.colliders(model, geometry.subtree(model, model.body_rootid[base]))
+    own = geometry.tree_colliders(model, model.body_rootid[base])
     kept = {"feet": soles, "floor": own, "none": []}[mode]
     for geom in geometry.all_colliders(model):
         element = spec.geom(model.geom(geom).name)
@@ -200,11 +200,7 @@ def _replace_by_primitive(
     old.name = f"{name}_original"
     new = spec.body(model.body(compiled.bodyid[0]).name).add_geom(name=name, mass=0, group=3)
     new.meshname = ""
-    for field in (
-        *("contype", "conaffinity", "condim", "priority", "friction", "solref", "solimp"),
-        *("margin", "gap"),
-    ):
-        setattr(new, field, getattr(old, field))
+    geometry.copy_contact_settings(old, new)
     old.contype = old.conaffinity = 0
     if boxy:
         new.type, new.size, new.pos, new.quat = Geom.mjGEOM_BOX, half, centre, compiled.quat

@@ -49,7 +49,7 @@ def _set_ranges(draft: Draft, config: RobotConfig) -> None:
 
 def _take_keyframe(draft: Draft, model: mujoco.MjModel, config: RobotConfig) -> bool:
     """Pose the draft by the file's keyframe, and delete all. Returns whether there was one."""
-    key = pose.find_keyframe(model, config)
+    key = pose.find_keyframe(model, config.keyframe)
     qpos = pose.inside_limits(model, model.qpos0) if key is None else model.key_qpos[key]
     draft.set_pose(model, pose.with_overrides(model, qpos, config))
     if key is not None:
@@ -69,8 +69,7 @@ def _raise_hand(
         ready = pose.ready_to_reach(model, data.qpos, hand, point)
         ready = pose.with_overrides(model, ready, config)
         if linkage.loops(model):
-            ready = stance.close_loops(
-                model, ready, [m.joint for m in motors.find_motors(model, data)]
-            )
+            driven = [motor.joint for motor in motors.find_motors(model, data)]
+            ready = stance.close_loops(model, ready, driven)
         draft.set_pose(model, ready)
     return model.body(hand).name, point

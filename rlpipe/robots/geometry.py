@@ -1,6 +1,7 @@
 """Queries on the shapes and the kinematic tree of a compiled model."""
 
 import itertools
+from collections.abc import Iterable
 
 import mujoco
 import numpy as np
@@ -42,10 +43,15 @@ def is_hinge(model: mujoco.MjModel, joint: int) -> bool:
     return int(model.jnt_type[joint]) == int(Joint.mjJNT_HINGE)
 
 
+def scalar_joints(model: mujoco.MjModel, root: int | None = None) -> list[int]:
+    """The hinges and slides of the model, or of the body `root` and its descendants."""
+    bodies = range(model.nbody) if root is None else subtree(model, root)
+    return [j for j in range(model.njnt) if model.jnt_bodyid[j] in bodies and is_scalar(model, j)]
+
+
 def joints_to(model: mujoco.MjModel, body: int) -> list[int]:
     """The hinges and slides that move `body`, from the root outwards."""
-    chain = ancestry(model, body)
-    return [j for j in range(model.njnt) if model.jnt_bodyid[j] in chain and is_scalar(model, j)]
+    return [joint for joint in chain(model, body) if is_scalar(model, joint)]
 
 
 def chain(model: mujoco.MjModel, body: int) -> list[int]:
@@ -59,11 +65,15 @@ def dofs(model: mujoco.MjModel, joints: list[int]) -> np.ndarray:
     return np.flatnonzero(np.isin(model.dof_jntid, joints))
 
 
+def ranges(model: mujoco.MjModel, joints: list[int] | np.ndarray) -> np.ndarray:
+    """(joints, 2): the lower and upper limits in rad or m, which are infinite where none is set."""
+    return np.where(model.jnt_limited[joints, None], model.jnt_range[joints], [-np.inf, np.inf])
+
+
 def limits(model: mujoco.MjModel, joints: list[int]) -> tuple[np.ndarray, np.ndarray]:
     """The joints' lower and upper limits, cut to one turn. Without limits, a turn around qpos0."""
     zero = model.qpos0[model.jnt_qposadr[joints]]
-    bounded = model.jnt_limited[joints, None]
-    low, high = np.where(bounded, model.jnt_range[joints], [-np.inf, np.inf]).T
+    low, high = ranges(model, joints).T
     wide = high - low > 2.1 * np.pi
     start = np.clip(zero - np.pi, low, np.maximum(low, high - 2 * np.pi))
     return np.where(wide, start, low), np.where(wide, start + 2 * np.pi, high)
@@ -86,13 +96,27 @@ def all_colliders(model: mujoco.MjModel) -> list[int]:
     return colliders(model, list(range(model.nbody)))
 
 
+def link_colliders(model: mujoco.MjModel, body: int) -> list[int]:
+    """The colliders of `body` and of the bodies that are welded to it."""
+    return colliders(model, welded_to(model, body))
+
+
+def tree_colliders(model: mujoco.MjModel, root: int) -> list[int]:
+    """The colliders of the body `root` and its descendants."""
+    return colliders(model, subtree(model, root))
+
+
 def fixed_colliders(model: mujoco.MjModel) -> list[int]:
     """The colliders that no joint moves, those of mocap bodies included."""
-    return colliders(model, [body for body in range(model.nbody) if not _has_joints(model, body)])
+    fixed = [b for b in range(model.nbody) if not model.body_jntnum[ancestry(model, b)].any()]
+    return colliders(model, fixed)
 
 
-def _has_joints(model: mujoco.MjModel, body: int) -> bool:
-    return bool(model.body_jntnum[ancestry(model, body)].any())
+def copy_contact_settings(source: mujoco.MjsGeom, target: mujoco.MjsGeom, *more: str) -> None:
+    """Copy the collision masks, the contact parameters and the fields `more` between two geoms."""
+    solver = ("condim", "priority", "friction", "solref", "solimp", "margin", "gap")
+    for field in ("contype", "conaffinity", *solver, *more):
+        setattr(target, field, getattr(source, field))
 
 
 def outline(model: mujoco.MjModel, data: mujoco.MjData, geom: int) -> np.ndarray:
@@ -143,18 +167,26 @@ def widths(
     return np.max(ends, axis=1).sum(axis=0)
 
 
-def body_outline(model: mujoco.MjModel, data: mujoco.MjData, body: int) -> np.ndarray:
-    """The `outline` of all colliders of a body, and of the bodies that are welded to it."""
-    geoms = colliders(model, welded_to(model, body))
+def outlines(model: mujoco.MjModel, data: mujoco.MjData, geoms: Iterable[int]) -> np.ndarray:
+    """(n, 4): the `outline` spheres of several geoms together."""
     return np.concatenate([outline(model, data, geom) for geom in geoms])
+
+
+def body_outline(model: mujoco.MjModel, data: mujoco.MjData, body: int) -> np.ndarray:
+    """(n, 4): the `outline` spheres of a body's `link_colliders`."""
+    return outlines(model, data, link_colliders(model, body))
+
+
+def far_end(spheres: np.ndarray, start: np.ndarray) -> np.ndarray:
+    """(3,): the mean centre of the spheres (n, 4) that reach farthest from the point `start`."""
+    reach = np.linalg.norm(spheres[:, :3] - start, axis=1) + spheres[:, 3]
+    return spheres[reach > 0.95 * reach.max(), :3].mean(axis=0)
 
 
 def half_sizes(model: mujoco.MjModel, body: int) -> np.ndarray:
     """(3,) m: how far the colliders of a body's subtree extend from its origin, in its frame."""
     data = posed(model, model.qpos0)
-    spheres = np.concatenate(
-        [outline(model, data, g) for g in colliders(model, subtree(model, body))]
-    )
+    spheres = outlines(model, data, tree_colliders(model, body))
     return (np.abs(to_local(data, body, spheres[:, :3])) + spheres[:, 3:]).max(axis=0)
 
 
@@ -174,7 +206,7 @@ def hull_planes(model: mujoco.MjModel, mesh: int) -> tuple[np.ndarray, np.ndarra
 
 def bottom(model: mujoco.MjModel, data: mujoco.MjData, geoms: list[int]) -> float:
     """The height of the lowest point of the geoms."""
-    spheres = np.concatenate([outline(model, data, geom) for geom in geoms])
+    spheres = outlines(model, data, geoms)
     return float(np.min(spheres[:, 2] - spheres[:, 3]))
 
 
@@ -208,6 +240,12 @@ def tendon_jacobian(model: mujoco.MjModel, qpos: np.ndarray) -> np.ndarray:
     return jacobian
 
 
+def mass_matrix(model: mujoco.MjModel, data: mujoco.MjData) -> np.ndarray:
+    """(nv, nv): the joint-space inertia matrix in the pose of `data`."""
+    mujoco.mj_fullM(model, data, dense := np.zeros((model.nv, model.nv)))
+    return dense
+
+
 def inverse_inertia(model: mujoco.MjModel, data: mujoco.MjData, rows: np.ndarray) -> np.ndarray:
     """The diagonal of J M^-1 J^T for Jacobian `rows` (n, nv): acceleration per unit of force."""
     response = np.zeros_like(rows)
@@ -222,11 +260,8 @@ def collision_pairs(model: mujoco.MjModel) -> list[tuple[int, int]]:
     moving = weld[model.geom_bodyid[solid]] > 0  # a terrain has thousands of geoms that do not
     first, second = np.sort(np.meshgrid(solid[moving], solid), axis=0).reshape(2, -1)
     a, b = model.geom_bodyid[[first, second]].astype(int)
-    parent, contype, affinity = (
-        weld[model.body_parentid[weld]],
-        model.geom_contype,
-        model.geom_conaffinity,
-    )
+    parent = weld[model.body_parentid[weld]]
+    contype, affinity = model.geom_contype, model.geom_conaffinity
     related = (weld[a] > 0) & (weld[b] > 0) & ((weld[a] == parent[b]) | (weld[b] == parent[a]))
     allowed = (contype[first] & affinity[second] | contype[second] & affinity[first]) != 0
     kept = (

@@ -55,3 +55,8 @@ def some(names: Iterable[str]) -> str:
     """The first four names and a count of the rest, for a message."""
     names = list(names)
     return ", ".join(names[:4]) + (f" and {len(names) - 4} more" if len(names) > 4 else "")
+
+
+def some_values(values: Mapping[str, float]) -> str:
+    """Like `some`, with each name followed by its value."""
+    return some(f"{name} {value:g}" for name, value in values.items())

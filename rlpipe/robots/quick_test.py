@@ -226,7 +226,7 @@ def _bad_footing(robot: Robot) -> str | None:
     """Check that all feet are on the ground in the default pose, and nothing else is in it."""
     model, data = robot.model, _reset(robot.model)
     soles = {foot.body: [model.geom(name).id for name in foot.geoms] for foot in robot.info.feet}
-    ground = data.xpos[robot.base, 2] - _standing_height(robot, data)
+    ground = geometry.bottom(model, data, robot.sole_geoms)
     slack = max(TOUCH_M, 0.05 * robot.info.height)
     if raised := [
         f for f, geoms in soles.items() if geometry.bottom(model, data, geoms) > ground + slack
@@ -257,11 +257,6 @@ def _bad_footing(robot: Robot) -> str | None:
     )
 
 
-def _standing_height(robot: Robot, data: mujoco.MjData) -> float:
-    soles = [robot.model.geom(name).id for foot in robot.info.feet for name in foot.geoms]
-    return float(data.xpos[robot.base, 2] - geometry.bottom(robot.model, data, soles))
-
-
 def _sags(robot: Robot, rest: mujoco.MjData) -> str | None:
     """Check that the servos hold the default pose. `rest` is the state after `HOLD_S`."""
     home = _reset(robot.model)
@@ -272,7 +267,7 @@ def _sags(robot: Robot, rest: mujoco.MjData) -> str | None:
             return None
         name = robot.joints[strayed.argmax()]
         return f"At rest, '{name}' strays by {strayed.max():.2g}. {advice}"
-    height = _standing_height(robot, home)
+    height = home.xpos[robot.base, 2] - geometry.bottom(robot.model, home, robot.sole_geoms)
     sunk = home.xpos[robot.base, 2] - rest.xpos[robot.base, 2]
     tilt = np.arccos(np.clip(home.xmat[robot.base, 2::3] @ rest.xmat[robot.base, 2::3], -1, 1))
     if sunk < 0.35 * height and tilt < 0.5:

@@ -7,10 +7,6 @@ from rlpipe.robots import geometry
 from rlpipe.robots.load.source import compile_spec
 from rlpipe.robots.stage import find_floor
 
-GEOM_FIELDS = (
-    *("type", "size", "material", "rgba", "group", "contype", "conaffinity", "condim", "priority"),
-    *("friction", "solref", "solimp", "margin", "gap"),
-)
 SLAB_M = 2.0  # a fixed, level box under the origin is a floor if it is this wide and long
 
 
@@ -32,7 +28,7 @@ def flatten_slab(spec: mujoco.MjSpec, changes: list[str]) -> None:
     data = geometry.posed(model, model.qpos0)
     slabs = {
         geom: data.geom_xpos[geom, 2] + model.geom_size[geom, 2]
-        for geom in geometry.colliders(model, geometry.welded_to(model, 0))
+        for geom in geometry.link_colliders(model, 0)
         if model.geom_type[geom] == int(geometry.Geom.mjGEOM_BOX)
         and data.geom_xmat[geom, 8] > 1 - 1e-6
         and model.geom_size[geom, :2].min() > max(SLAB_M / 2, *np.abs(data.geom_xpos[geom, :2]))
@@ -50,8 +46,7 @@ def _into_world(spec: mujoco.MjSpec, geom: mujoco.MjsGeom) -> mujoco.MjsGeom:
     lifted = spec.worldbody.add_geom(pos=placed.xpos)
     lifted.alt.type = mujoco.mjtOrientation.mjORIENTATION_QUAT
     mujoco.mju_mat2Quat(lifted.quat, placed.xmat)
-    for field in GEOM_FIELDS:
-        setattr(lifted, field, getattr(geom, field))
+    geometry.copy_contact_settings(geom, lifted, "type", "size", "material", "rgba", "group")
     geom.name = f"{name}_original"  # so that pairs which name the floor outlive it
     spec.delete(geom)
     lifted.name = name

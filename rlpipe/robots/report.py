@@ -50,16 +50,16 @@ def describe_anatomy(robot: Robot) -> Iterator[str]:
 def inferred_values(robot: Robot, config: RobotConfig, entities: Iterable[str]) -> dict[str, Any]:
     """The inferred values for the keys of `robot`. The joints of `entities` are left out."""
     model, info = robot.model, robot.info
-    added = [body for e in entities for body in geometry.subtree(model, model.body(e).id)]
-    foreign = {model.joint(j).name for j in np.flatnonzero(np.isin(model.jnt_bodyid, added))}
+    added = [j for name in entities for j in geometry.scalar_joints(model, model.body(name).id)]
+    foreign = {model.joint(joint).name for joint in added}
     home = model.key("home").qpos
     pose = {
         model.joint(joint).name: round(float(home[model.jnt_qposadr[joint]]), 4)
-        for joint in range(model.njnt)
-        if geometry.is_scalar(model, joint) and model.joint(joint).name not in foreign
+        for joint in geometry.scalar_joints(model)
+        if model.joint(joint).name not in foreign
     }
     values: dict[str, Any] = {"base": info.base, "default_pose": pose}
-    found = {m.actuator: m for m in motors.find_motors(model, geometry.posed(model, home))}
+    found = {m.actuator: m for m in motors.find_motors(model, geometry.at_home(model))}
     if not config.agents:
         levers = [abs(found[actuator].ratio or 1) for actuator in robot.actuator_ids]
         scales = dict(

@@ -82,16 +82,17 @@ class Robot:
     @cached_property
     def moments(self) -> np.ndarray:
         """(joints, nv): each actuator's speed per unit of qvel, in the default pose."""
-        model, data = self.model, at_home(self.model)
-        dense = np.zeros((model.nu, model.nv))
-        rows = data.moment_rownnz, data.moment_rowadr, data.moment_colind
-        mujoco.mju_sparse2dense(dense, data.actuator_moment, *rows)
-        return dense[self.actuator_ids].astype(np.float32)
+        return motors.moments(self.model, at_home(self.model))[self.actuator_ids].astype(np.float32)
 
     @cached_property
     def foot_ids(self) -> np.ndarray:
         """(feet,): the ids of the foot bodies."""
         return np.array([self.model.body(foot.body).id for foot in self.info.feet])
+
+    @cached_property
+    def sole_geoms(self) -> list[int]:
+        """The ids of the geoms of all soles."""
+        return [self.model.geom(name).id for foot in self.info.feet for name in foot.geoms]
 
     @cached_property
     def soles(self) -> np.ndarray:

@@ -7,7 +7,6 @@ from rlpipe.config.sections.robot import RobotConfig
 from rlpipe.robots import geometry, reframe, stage
 from rlpipe.robots.draft import Draft
 from rlpipe.robots.infer import anatomy, axes, limbs, pose, servos, stance
-from rlpipe.robots.names import matching, names_of
 
 
 def turn_upright(draft: Draft, base_name: str, config: RobotConfig) -> dict[str, str]:
@@ -16,10 +15,7 @@ def turn_upright(draft: Draft, base_name: str, config: RobotConfig) -> dict[str,
     base = model.body(base_name).id
     found = limbs.find_limbs(model, data, base)
     if config.feet:
-        named = [
-            model.body(n).weldid[0]
-            for n in matching(config.feet, names_of(model, "body"), "robot.feet")
-        ]
+        named = model.body_weldid[anatomy.named_feet(model, config.feet)]
         found = [limb for limb in found if limb.end in named]
     legs = limbs.likely_legs(model, found)
     own = axes.find_axes(model, data, base, legs, config)

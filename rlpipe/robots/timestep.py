@@ -6,23 +6,18 @@ import numpy as np
 from rlpipe.errors import UserError
 from rlpipe.robots import geometry
 from rlpipe.robots.description import Agent
+from rlpipe.robots.draft import Draft
 from rlpipe.robots.load.source import compile_spec
-from rlpipe.robots.names import some
+from rlpipe.robots.names import some, some_values
 from rlpipe.robots.quick_test import CLOSED, STABLE, try_robot
 
 SAFETY = 0.85
-SPRING_DAMPING = (
-    0.25  # the least damping of a spring that would ring, as a share of an implicit one's
-)
+SPRING_DAMPING = 0.25  # for a spring that would ring: its least damping / (time step * stiffness)
 SUBSTEPS = (2, 4, 5, 8, 10, 16, 20, 25, 32, 40, 50, 80, 100, 125, 200)  # these give round steps
 
 
 def fit_to_springs(
-    spec: mujoco.MjSpec,
-    model: mujoco.MjModel,
-    data: mujoco.MjData,
-    control_dt: float,
-    changes: list[str],
+    draft: Draft, model: mujoco.MjModel, data: mujoco.MjData, control_dt: float
 ) -> None:
     """Shorten the time step h until the model's springs are stable.
 
@@ -33,9 +28,7 @@ def fit_to_springs(
     stiffness += pulls.T @ (model.tendon_stiffness[:, None] * pulls)
     if not stiffness.any():
         return
-    mass = np.zeros((model.nv, model.nv))
-    for row, unit in zip(mass, np.eye(model.nv), strict=True):
-        mujoco.mj_mulM(model, data, row, unit)
+    mass = geometry.mass_matrix(model, data)
 
     def margin(substeps: int) -> np.ndarray:
         step = control_dt / substeps / SAFETY
@@ -55,21 +48,20 @@ def fit_to_springs(
             f"The springs of {names} need a time step under {1e3 * control_dt / counts[-1]:g} ms. "
             "Give those joints armature or damping in the file, or make them rigid."
         )
-    spec.option.timestep = control_dt / enough
-    changes.append(
+    draft.spec.option.timestep = control_dt / enough
+    draft.changes.append(
         f"timestep: {model.opt.timestep:g} -> {control_dt / enough:g}, since the stiff springs of "
         f"{names} would diverge. That is {enough} steps in place of robot.substeps={least}."
     )
 
 
-def damp_springs(
-    spec: mujoco.MjSpec, model: mujoco.MjModel, data: mujoco.MjData, changes: list[str]
-) -> None:
+def damp_springs(draft: Draft, model: mujoco.MjModel, data: mujoco.MjData) -> None:
     """Damp the springs whose oscillation advances by over a radian in one time step.
 
     Such a spring is stable by itself, but under a foot it rings ten times as much as with a short
     step. An implicit spring would have a damping of the time step times its stiffness.
     """
+    spec = draft.spec
     step, dofs, damped = spec.option.timestep, np.eye(model.nv), {}
     pulls = geometry.tendon_jacobian(model, data.qpos)
     springs = [
@@ -82,10 +74,9 @@ def damp_springs(
         if step**2 * stiffness * give > 1 and spring.damping[0] < least:
             damped[spring.name or f"tendon {spring.id}"] = spring.damping[0] = least
     if damped:
-        listed = some(f"{name} {damping:g}" for name, damping in damped.items())
-        changes.append(
-            f"Damping, for springs that would ring at this time step: {listed}. With more "
-            "robot.substeps they need none."
+        draft.changes.append(
+            f"Damping, for springs that would ring at this time step: {some_values(damped)}. With "
+            "more robot.substeps they need none."
         )
 
 

@@ -36,14 +36,14 @@ def tune_physics(
         adapt.tune_feet(spec, sole_names, config, changes)
     adapt.choose_collisions(spec, model, base, soles, config.collisions or "all", changes)
     model, data = draft.compile()
-    rotors.set_passive_forces(spec, model, data, config, changes)
-    rotors.add_armature(spec, model, data, config, changes)
+    rotors.set_passive_forces(draft, model, data, config)
+    rotors.add_armature(draft, model, data, config)
     adapt.set_margins(spec, model, config, changes)
     adapt.simplify_shapes(spec, model, sole_names, config, changes)
     model, data = draft.compile()
     adapt.exclude_overlaps(spec, model, data, base, changes)
-    timestep.fit_to_springs(spec, model, data, control_dt, changes)
-    timestep.damp_springs(spec, model, data, changes)
+    timestep.fit_to_springs(draft, model, data, control_dt)
+    timestep.damp_springs(draft, model, data)
 
 
 def _add_servos(
@@ -55,7 +55,6 @@ def _add_servos(
     config: RobotConfig,
     whole_body: bool,
 ) -> None:
-    spec, changes = draft.spec, draft.changes
     base, ends = model.body(parts.base).id, parts.ends(model)
     height = data.xpos[base, 2] - geometry.bottom(model, data, soles) if parts.feet else None
     limbs = anatomy.limb_joints(model, ends)
@@ -63,8 +62,8 @@ def _add_servos(
     if height and limbs:
         if config.armature is None:
             inertia = model.body_subtreemass[base] * height**2
-            rotors.reduce_armature(spec, model, limbs, inertia, changes)
+            rotors.reduce_armature(draft, model, limbs, inertia)
             model, data = draft.compile()
         height = max(height, 0.9 * anatomy.leg_reach(model, data, ends))
     limbs, biped = None if whole_body else limbs, is_biped(parts.feet)
-    servos.install_servos(spec, model, data, base, limbs, height, biped, wheels, config, changes)
+    servos.install_servos(draft, model, data, base, config, limbs, height, biped, wheels)

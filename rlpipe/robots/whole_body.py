@@ -35,7 +35,7 @@ def collide_whole_body(
 ) -> None:
     """Add to the file's own contacts those with the surroundings, and those between the legs."""
     spec = draft.spec
-    own = geometry.colliders(model, geometry.subtree(model, model.body(agent.base).rootid[0]))
+    own = geometry.tree_colliders(model, model.body(agent.base).rootid[0])
     _meet_surroundings(spec, model, own)
     soles = {name for foot in agent.feet for name in foot.geoms}
     for name in {model.geom(geom).name for geom in own} - soles:

@@ -13,7 +13,7 @@ def reachable_points(robot: Robot, moved: np.ndarray, spread: float, poses: int)
     The joints in the mask `moved` lie within `spread` rad of their defaults; the rest is at home.
     """
     model = robot.model
-    data = geometry.posed(model, model.key("home").qpos)
+    data = geometry.at_home(model)
     contacts_at_home, hand, points = data.ncon, data.body(robot.info.hand), []
     low, high = geometry.limits(model, robot.joint_ids[moved].tolist())
     low = np.maximum(robot.default_pose[moved] - spread, low)

@@ -81,14 +81,10 @@ def _masses(mirror: Reflection, rng: np.random.Generator) -> Iterator[Difference
         abs(aside) / (CENTRE_SHARE * robot.info.height),
         f"its centre of mass is {100 * abs(aside):.1f} cm to the {side}",
     )
-    data, image = mujoco.MjData(model), mirror.velocities[np.ix_(dofs, dofs)]
+    image = mirror.velocities[np.ix_(dofs, dofs)]
 
     def mass_matrix(step: np.ndarray) -> np.ndarray:
-        data.qpos[:], rows = mirror.pose(step), np.zeros((len(dofs), model.nv))
-        mujoco.mj_fwdPosition(model, data)
-        for row, unit in zip(rows, np.eye(model.nv)[dofs], strict=True):
-            mujoco.mj_mulM(model, data, row, unit)
-        return rows[:, dofs]
+        return geometry.mass_matrix(model, geometry.posed(model, mirror.pose(step)))[dofs][:, dofs]
 
     gaps = np.zeros((len(dofs), len(dofs)))
     for step in mirror.paired(rng.uniform(-1, 1, (STATES, model.nv))) * _reach(model):
@@ -159,8 +155,7 @@ def _joint_forces(mirror: Reflection, rng: np.random.Generator) -> Iterator[Diff
 
 def _extents(mirror: Reflection, geoms: list[int]) -> np.ndarray:
     """(2, directions): how far the geoms, and their mirror image, extend from the base, in m."""
-    model, home = mirror.model, mirror.home
-    spheres = np.concatenate([geometry.outline(model, home, geom) for geom in geoms])
+    spheres = geometry.outlines(mirror.model, mirror.home, geoms)
     directions = geometry.DIRECTIONS / np.linalg.norm(geometry.DIRECTIONS, axis=1, keepdims=True)
     sides = np.stack([spheres[:, :3], mirror.points(spheres[:, :3])]) - mirror.origin
     return (sides @ directions.T + spheres[:, 3:]).max(axis=1)
@@ -180,7 +175,7 @@ def _colliders(mirror: Reflection) -> Iterator[Difference]:
     links = {
         joint: _extents(mirror, geoms)
         for joint in np.unique(model.dof_jntid[_own_dofs(mirror)])
-        if (geoms := geometry.colliders(model, geometry.welded_to(model, model.jnt_bodyid[joint])))
+        if (geoms := geometry.link_colliders(model, model.jnt_bodyid[joint]))
     }
     for joint, extent in links.items():
         gap = np.abs(extent[1] - links.get(mirror.joints[0][joint], extent[::-1])[0]).max()

@@ -79,11 +79,7 @@ def add_sensors(
 
 def _rangefinder(spec: mujoco.MjSpec, name: str, camera: str, data: int) -> mujoco.MjsSensor:
     sensor = spec.add_sensor(name=name, type=mujoco.mjtSensor.mjSENS_RANGEFINDER)
-    sensor.objtype, sensor.objname, sensor.intprm[0] = (
-        mujoco.mjtObj.mjOBJ_CAMERA,
-        camera,
-        data,
-    )
+    sensor.objtype, sensor.objname, sensor.intprm[0] = mujoco.mjtObj.mjOBJ_CAMERA, camera, data
     return sensor
 
 
@@ -124,8 +120,8 @@ def _mount(robot: Robot, name: str) -> tuple[int, np.ndarray, np.ndarray]:
     """A mount's body, and in that its origin and its axes (ahead, left, up) as columns."""
     model, info = robot.model, robot.info
     if name == "front":
-        data = geometry.posed(model, model.key("home").qpos)
-        shapes = geometry.colliders(model, geometry.welded_to(model, robot.base))
+        data = geometry.at_home(model)
+        shapes = geometry.link_colliders(model, robot.base)
         ends = [np.zeros((1, 3))]
         for spheres in (geometry.outline(model, data, geom) for geom in shapes):
             ends.append(geometry.to_local(data, robot.base, spheres[:, :3]) + spheres[:, 3:])
@@ -155,7 +151,7 @@ def _rays(lens: Mapping[str, Any]) -> np.ndarray:
 
 def _require_view(model: mujoco.MjModel, camera: Mounted) -> None:
     """Raise if the robot itself blocks most of the view, in the default pose."""
-    data, turn = geometry.posed(model, model.key("home").qpos), np.zeros(9)
+    data, turn = geometry.at_home(model), np.zeros(9)
     mujoco.mju_quat2Mat(turn, camera.quat)
     rays = camera.rays @ (data.xmat[camera.body].reshape(3, 3) @ turn.reshape(3, 3)).T
     origin = geometry.to_world(data, camera.body, camera.pos)

@@ -15,10 +15,6 @@ from rlpipe.robots.load import source
 CONVEX = 0.97  # a mesh that fills this share of its hull collides as that hull
 CONCAVITY = 0.03  # that CoACD may leave in a piece, as a share of half the mesh's longest side
 MAX_PIECES, PIECE_VERTICES, MAX_FACES = 64, 32, 200_000
-CONTACT = (
-    *("contype", "conaffinity", "condim", "priority", "friction", "solref", "solimp"),
-    *("margin", "gap"),
-)
 
 
 def weigh_exactly(spec: mujoco.MjSpec, body: mujoco.MjsBody, changes: list[str]) -> None:
@@ -47,8 +43,7 @@ def decompose(spec: mujoco.MjSpec, body: mujoco.MjsBody, changes: list[str]) -> 
             piece = geom.parent.add_geom(name=f"{geom.name}_piece{number}", mass=0, group=3)
             piece.type, piece.meshname, piece.material = geom.type, mesh, ""
             piece.pos, piece.quat = compiled.pos, compiled.quat
-            for field in CONTACT:
-                setattr(piece, field, getattr(geom, field))
+            geometry.copy_contact_settings(geom, piece)
         if pieces[geom.meshname]:
             geom.contype = geom.conaffinity = 0
 

@@ -9,19 +9,11 @@ import numpy as np
 from rlpipe.config.sections.entities import Entity
 from rlpipe.config.sections.robot import RobotConfig
 from rlpipe.errors import UserError, suggest
+from rlpipe.robots import geometry
 from rlpipe.robots.adapt import ROBOT_BIT
 from rlpipe.robots.description import Agent
 from rlpipe.robots.draft import Draft
-from rlpipe.robots.geometry import (
-    Geom,
-    Joint,
-    ancestry,
-    is_scalar,
-    joints_to,
-    posed,
-    subtree,
-    to_local,
-)
+from rlpipe.robots.geometry import Geom, Joint
 from rlpipe.robots.infer import pose
 from rlpipe.robots.infer.agent import add_motors
 from rlpipe.robots.infer.hand import find_tip
@@ -106,7 +98,7 @@ def adopt_motors(
             continue
         model, data = draft.compile()
         root = model.body(name).id
-        carriers = [a for a in agents if model.body(a.base).id in ancestry(model, root)]
+        carriers = [a for a in agents if model.body(a.base).id in geometry.ancestry(model, root)]
         if not carriers:
             continue
         if _take_as_arm(draft, carriers[0], name, robot, keyed):
@@ -114,13 +106,11 @@ def adopt_motors(
         elif not _is_powered(model, data, name, entity):
             continue
         if robot.control == "position":
-            install_servos(
-                draft.spec, model, data, root, None, None, False, {}, plain, draft.changes
-            )
+            install_servos(draft, model, data, root, plain)
             if robot.armature is None:
-                add_armature(draft.spec, *draft.compile(), plain, draft.changes)
+                add_armature(draft, *draft.compile(), plain)
             model, data = draft.compile()
-        added = add_motors(carriers[0], model, data, subtree(model, root), robot)
+        added = add_motors(carriers[0], model, data, geometry.subtree(model, root), robot)
         if added:
             draft.changes.append(f"The policy also moves {some(added)} (task.whole_body).")
 
@@ -131,18 +121,14 @@ def _take_as_arm(
     """Find the tool of a legged robot's arm and pose it, as for a robot. False if it is no arm."""
     model, data = draft.compile()
     root = model.body(name).id
-    if not agent.feet or agent.hand or joints_to(model, root):  # the last extends a limb
+    if not agent.feet or agent.hand or geometry.joints_to(model, root):  # the last extends a limb
         return False
     try:
         hand, point = find_tip(model, root, robot)
     except UserError:
         return False
     agent.hand, agent.tip = model.body(hand).name, point.tolist()
-    own = {
-        model.joint(j).name
-        for j in range(model.njnt)
-        if model.jnt_bodyid[j] in subtree(model, root)
-    }
+    own = {model.joint(joint).name for joint in geometry.scalar_joints(model, root)}
     if any(keyed[joint].any() for joint in own & keyed.keys()):
         draft.angles |= {joint: keyed[joint] for joint in own & keyed.keys()}
     else:
@@ -153,8 +139,7 @@ def _take_as_arm(
 
 def _is_powered(model: mujoco.MjModel, data: mujoco.MjData, name: str, entity: Entity) -> bool:
     """Whether an entity has motors. URDF cannot name any, so all its joints count as driven."""
-    bodies = subtree(model, model.body(name).id)
-    joints = [j for j in range(model.njnt) if model.jnt_bodyid[j] in bodies and is_scalar(model, j)]
+    joints = geometry.scalar_joints(model, model.body(name).id)
     if parse(_file_of(entity, name)).tag == "robot":
         return bool(joints)
     return any(motor.joint in joints for motor in find_motors(model, data))
@@ -179,11 +164,8 @@ def _add_geom(body: mujoco.MjsBody, shape: str) -> mujoco.MjsGeom:
     """Add a geom with MuJoCo's defaults in place of those of the robot's file."""
     plain = mujoco.MjSpec().worldbody.add_geom()
     geom = body.add_geom(name=body.name, type=getattr(Geom, f"mjGEOM_{shape.upper()}"))
-    for field in (
-        *("contype", "conaffinity", "condim", "priority", "friction", "solref", "solimp", "margin"),
-        *("gap", "group", "density", "mass", "material", "meshname", "rgba", "pos", "quat"),
-    ):
-        setattr(geom, field, getattr(plain, field))
+    others = ("group", "density", "mass", "material", "meshname", "rgba", "pos", "quat")
+    geometry.copy_contact_settings(plain, geom, *others)
     return geom
 
 
@@ -209,7 +191,7 @@ def _add_mesh(spec: mujoco.MjSpec, body: mujoco.MjsBody, entity: Entity, stem: P
 
 def _set_material(spec: mujoco.MjSpec, body: mujoco.MjsBody, entity: Entity) -> None:
     """Apply the entity's colour, contact parameters, mass and centring, where it sets them."""
-    priority = 1 + max((geom.priority for geom in spec.geoms), default=0) * entity.hard
+    priority = 1 + (max((geom.priority for geom in spec.geoms), default=0) if entity.hard else 0)
     for geom in body.find_all("geom"):
         geom.rgba = entity.rgba or geom.rgba
         if entity.friction:  # else the larger of the two frictions in a contact would rule
@@ -220,7 +202,7 @@ def _set_material(spec: mujoco.MjSpec, body: mujoco.MjsBody, entity: Entity) -> 
     if not (entity.mass or entity.centred):
         return
     model = source.compile_spec(spec)
-    data, root = posed(model, model.qpos0), model.body(body.name).id
+    data, root = geometry.posed(model, model.qpos0), model.body(body.name).id
     if entity.mass:
         factor = entity.mass / (model.body_subtreemass[root] or 1)
         for geom in body.find_all("geom"):
@@ -230,7 +212,9 @@ def _set_material(spec: mujoco.MjSpec, body: mujoco.MjsBody, entity: Entity) -> 
             part.fullinertia = part.fullinertia * factor
     if entity.centred:
         for part in body.frames or body.geoms:
-            part.pos = part.pos - to_local(data, root, data.subtree_com[root]) * (not part.frame)
+            part.pos = part.pos - geometry.to_local(data, root, data.subtree_com[root]) * (
+                not part.frame
+            )
 
 
 def _add_file(
@@ -251,10 +235,8 @@ def _add_file(
     keyed = {}
     if part.keys:
         model = source.compile_spec(part)
-        qpos = model.key_qpos[
-            pose.find_keyframe(model, robot.model_copy(update={"keyframe": None}))
-        ]
-        joints = [model.joint(j) for j in range(model.njnt) if is_scalar(model, j)]
+        qpos = model.key_qpos[pose.find_keyframe(model, None)]
+        joints = map(model.joint, geometry.scalar_joints(model))
         keyed = {f"{body.name}_{joint.name}": qpos[joint.qposadr] for joint in joints}
     free = [joint for joint in part.joints if joint.type == Joint.mjJNT_FREE]
     floors = [geom for geom in part.geoms if geom.type == Geom.mjGEOM_PLANE]

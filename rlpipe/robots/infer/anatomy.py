@@ -8,7 +8,6 @@ import numpy as np
 from rlpipe.config.sections.robot import RobotConfig
 from rlpipe.errors import UserError
 from rlpipe.robots import geometry
-from rlpipe.robots.geometry import welded_to
 from rlpipe.robots.infer import limbs, linkage
 from rlpipe.robots.names import matching, names_of
 
@@ -37,22 +36,25 @@ def find_base(model: mujoco.MjModel, config: RobotConfig) -> int:
     return int(np.bincount(model.body_rootid[model.jnt_bodyid]).argmax())
 
 
+def named_feet(model: mujoco.MjModel, patterns: list[str]) -> list[int]:
+    """The bodies that the patterns of `robot.feet` match."""
+    return [model.body(n).id for n in matching(patterns, names_of(model, "body"), "robot.feet")]
+
+
 def find_feet(
     model: mujoco.MjModel, data: mujoco.MjData, base: int, config: RobotConfig
 ) -> list[int]:
     """The foot bodies: `robot.feet`, or else the limb ends that reach lowest when stretched."""
     if config.feet:
-        feet = [
-            model.body(n).id for n in matching(config.feet, names_of(model, "body"), "robot.feet")
-        ]
+        feet = named_feet(model, config.feet)
         for foot in feet:
-            if not geometry.colliders(model, welded_to(model, foot)):
+            if not geometry.link_colliders(model, foot):
                 raise UserError(f"robot.feet: {model.body(foot).name} has no geom that collides.")
         return feet
     found, top = limbs.find_limbs(model, data, base), data.xpos[base, 2]
     depths, reaches = {}, {}
     for limb in found:
-        geoms = geometry.colliders(model, welded_to(model, limb.end))
+        geoms = geometry.link_colliders(model, limb.end)
         depths[limb.end] = top - geometry.bottom(model, data, geoms)
         if limb.paired:
             stretched = top - limb.hip(model, data)[2] + limb.length(model, data)
@@ -89,7 +91,7 @@ def wheels(model: mujoco.MjModel, data: mujoco.MjData, feet: list[int]) -> dict[
 
 def sole_geoms(model: mujoco.MjModel, data: mujoco.MjData, foot: int) -> list[int]:
     """A foot's lowest colliders, without a shank that ends just above a small foot."""
-    geoms = geometry.colliders(model, welded_to(model, foot))
+    geoms = geometry.link_colliders(model, foot)
     outlines = {geom: geometry.outline(model, data, geom) for geom in geoms}
     bottoms = {geom: (s[:, 2] - s[:, 3]).min() for geom, s in outlines.items()}
     tall = {geom: (s[:, 2] + s[:, 3]).max() - bottoms[geom] for geom, s in outlines.items()}
@@ -102,8 +104,7 @@ def sole_outline(model: mujoco.MjModel, data: mujoco.MjData, foot: int) -> np.nd
     """(n, 4): world-frame spheres (x, y, z, radius) that can touch the ground. A wheel has one."""
     if radius := limbs.wheel_radius(model, data, foot):
         return np.append(limbs.tip(model, data, foot), radius)[None]
-    outlines = [geometry.outline(model, data, geom) for geom in sole_geoms(model, data, foot)]
-    spheres = np.concatenate(outlines)
+    spheres = geometry.outlines(model, data, sole_geoms(model, data, foot))
     heights = spheres[:, 2] - spheres[:, 3]
     return spheres[heights < heights.min() + 2 * SOLE_M]
 

@@ -23,7 +23,6 @@ def find_tip(model: mujoco.MjModel, base: int, config: RobotConfig) -> tuple[int
     Without `robot.end_effector`, it is the last body before the chain ends, forks into fingers, or
     goes on into a single moving jaw.
     """
-    fixed_tip = None
     if config.end_effector:
         sites = names_of(model, "site")
         names = [*sites, *names_of(model, "body")]
@@ -43,8 +42,8 @@ def find_tip(model: mujoco.MjModel, base: int, config: RobotConfig) -> tuple[int
             "Found no arm: there is no single chain of two or more joints that ends in a hand. "
             "Set robot.end_effector=SITE_OR_BODY. For a legged robot, use task=walking."
         )
-    if len(jaws := limb_ends(model, hand)) == 1:
-        fixed_tip = _opposed_tip(model, jaws[0])
+    jaws = limb_ends(model, hand)
+    fixed_tip = _opposed_tip(model, jaws[0]) if len(jaws) == 1 else None
     data = geometry.posed(model, model.qpos0)
     return hand, geometry.to_local(data, hand, _tool_point(model, data, hand, fixed_tip))
 
@@ -56,19 +55,15 @@ def _opposed_tip(model: mujoco.MjModel, jaw: int) -> np.ndarray | None:
     The result is in the world frame, at qpos0.
     """
     joints, palm = geometry.joints_to(model, jaw), model.body_parentid[jaw]
-    solid = all(geometry.colliders(model, welded_to(model, body)) for body in (jaw, palm))
+    solid = all(geometry.link_colliders(model, body) for body in (jaw, palm))
     if len(joints) < 4 or model.body_jntnum[jaw] != 1 or not solid:
         return None
     data = geometry.posed(model, model.qpos0)
     wrist = data.xanchor[joints[-2]].copy()
-
-    def tip(body: int, root: np.ndarray) -> np.ndarray:
-        spheres = geometry.body_outline(model, data, body)
-        reach = np.linalg.norm(spheres[:, :3] - root, axis=1) + spheres[:, 3]
-        return spheres[reach > 0.95 * reach.max(), :3].mean(axis=0)
-
     root = data.xanchor[joints[-1]] if geometry.is_hinge(model, joints[-1]) else wrist
-    fixed, moving = tip(palm, wrist), geometry.to_local(data, jaw, tip(jaw, root))
+    fixed = geometry.far_end(geometry.body_outline(model, data, palm), wrist)
+    moving = geometry.far_end(geometry.body_outline(model, data, jaw), root)
+    moving = geometry.to_local(data, jaw, moving)
     offsets = np.zeros((POSES, 3))
     for row, position in enumerate(np.linspace(*geometry.limits(model, joints[-1:]), POSES)):
         data.qpos[model.jnt_qposadr[joints[-1:]]] = position

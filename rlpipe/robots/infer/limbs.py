@@ -47,15 +47,12 @@ def tip(model: mujoco.MjModel, data: mujoco.MjData, end: int) -> np.ndarray:
     if wheel_radius(model, data, end):
         axis, hub = data.xaxis[joint], data.xanchor[joint]
         return hub + axis * ((spheres[:, :3] - hub) @ axis).mean()
-    reach = np.linalg.norm(spheres[:, :3] - data.xanchor[joint], axis=1) + spheres[:, 3]
-    return spheres[reach > 0.95 * reach.max(), :3].mean(axis=0)
+    return geometry.far_end(spheres, data.xanchor[joint])
 
 
 def wheel_radius(model: mujoco.MjModel, data: mujoco.MjData, end: int) -> float:
     """The body's radius in m if it is round about an unlimited hinge, and otherwise zero."""
-    if not (
-        geometry.chain(model, end) and geometry.colliders(model, geometry.welded_to(model, end))
-    ):
+    if not (geometry.chain(model, end) and geometry.link_colliders(model, end)):
         return 0
     joint = geometry.chain(model, end)[-1]
     bounded = model.jnt_limited[joint] and np.ptp(model.jnt_range[joint]) < ENDLESS
@@ -84,7 +81,7 @@ def find_limbs(model: mujoco.MjModel, data: mujoco.MjData, base: int) -> list[Li
         options = [
             Limb(body, sorted(joints))
             for body in (bodies if looped else bodies[-1:])
-            if geometry.colliders(model, geometry.welded_to(model, body))
+            if geometry.link_colliders(model, body)
         ]
         if options:
             found.append(max(options, key=lambda limb: round(limb.length(model, data), 3)))

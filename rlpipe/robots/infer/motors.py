@@ -32,7 +32,7 @@ def find_motors(model: mujoco.MjModel, data: mujoco.MjData) -> list[Motor]:
         if geometry.is_scalar(model, joint := int(model.actuator_trnid[actuator, 0])):
             direct.setdefault(joint, actuator)
     found = [Motor(*pair) for pair in direct.items()]
-    joints = [joint for joint in range(model.njnt) if geometry.is_scalar(model, joint)]
+    joints = geometry.scalar_joints(model)
     ratios = moments(model, data)[:, model.jnt_dofadr[joints]]
     others = [a for a in range(model.nu) if _has_length(model, a) and ratios[a].any()]
     if others:

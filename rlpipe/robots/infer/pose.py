@@ -9,11 +9,11 @@ from rlpipe.robots import geometry
 from rlpipe.robots.names import by_name, matching, names_of
 
 
-def find_keyframe(model: mujoco.MjModel, config: RobotConfig) -> int | None:
-    """The id of `robot.keyframe`, else of one named home* or stand*, else of the first, if any."""
+def find_keyframe(model: mujoco.MjModel, wanted: str | None) -> int | None:
+    """The id of the keyframe `wanted`, else of one named home* or stand*, else of the first."""
     keys = names_of(model, "key")
-    if config.keyframe:
-        return keys.index(matching([config.keyframe], keys, "robot.keyframe")[0])
+    if wanted:
+        return keys.index(matching([wanted], keys, "robot.keyframe")[0])
     usual = [index for index, name in enumerate(keys) if name.startswith(("home", "stand"))]
     return (usual or [0])[0] if keys else None
 
@@ -32,7 +32,7 @@ def inside_limits(model: mujoco.MjModel, qpos: np.ndarray) -> np.ndarray:
 def with_overrides(model: mujoco.MjModel, qpos: np.ndarray, config: RobotConfig) -> np.ndarray:
     """A copy of `qpos` with the joint positions of `robot.default_pose`."""
     qpos = qpos.copy()
-    names = [model.joint(j).name for j in range(model.njnt) if geometry.is_scalar(model, j)]
+    names = [model.joint(joint).name for joint in geometry.scalar_joints(model)]
     for name, value in by_name(config.default_pose, names, "robot.default_pose").items():
         joint = model.joint(name)
         if joint.limited[0] and not joint.range[0] - 1e-3 <= value <= joint.range[1] + 1e-3:
@@ -68,9 +68,9 @@ def ready_to_reach(
         )
 
     samples = np.random.default_rng(0).uniform(-0.7, 0.7, (4000, len(joints)))
-    contacts: list[tuple[int, int, np.ndarray]] = []
+    poses = []
     for offsets in sorted(samples, key=cost)[:20]:
         data.qpos[addresses] = np.round(middle + half * offsets, 2)
         mujoco.mj_fwdPosition(model, data)
-        contacts.append((data.ncon, len(contacts), data.qpos.copy()))
-    return min(contacts)[2]
+        poses.append((data.ncon, data.qpos.copy()))
+    return min(poses, key=lambda pose: pose[0])[1]

@@ -5,8 +5,9 @@ import numpy as np
 
 from rlpipe.config.sections.robot import RobotConfig
 from rlpipe.robots import geometry
+from rlpipe.robots.draft import Draft
 from rlpipe.robots.infer.motors import effort_limit, find_motors, servo_gains, swinging_inertia
-from rlpipe.robots.names import by_name, some
+from rlpipe.robots.names import by_name, some, some_values
 
 MAX_KICK = 10.0  # rad/s that one step at full torque may add
 STEADY_STEPS = 3  # an arm's damping should take this many time steps to stop a joint
@@ -14,11 +15,7 @@ USUAL_SHARE = 0.02  # a rotor's inertia, as a share of the robot's about its fee
 
 
 def reduce_armature(
-    spec: mujoco.MjSpec,
-    model: mujoco.MjModel,
-    joints: list[int],
-    robot_inertia: float,
-    changes: list[str],
+    draft: Draft, model: mujoco.MjModel, joints: list[int], robot_inertia: float
 ) -> None:
     """Lower each armature that exceeds `robot_inertia`, the robot's inertia about its feet.
 
@@ -27,10 +24,10 @@ def reduce_armature(
     hinges = [j for j in joints if geometry.is_hinge(model, j)]
     heavy = [model.joint(j) for j in hinges if model.joint(j).armature[0] > robot_inertia]
     for joint in heavy:
-        own, armature = spec.joint(joint.name), float(f"{USUAL_SHARE * robot_inertia:.2g}")
+        own, armature = draft.spec.joint(joint.name), float(f"{USUAL_SHARE * robot_inertia:.2g}")
         own.armature, own.damping = armature, own.damping * armature / joint.armature[0]
     if heavy:
-        changes.append(
+        draft.changes.append(
             f"The rotors of {some(joint.name for joint in heavy)} have more inertia than the whole "
             f"robot, so its legs could not give. They get {armature:g} kg m^2, and less damping in "
             "proportion (robot.armature=model keeps them)."
@@ -38,28 +35,19 @@ def reduce_armature(
 
 
 def set_passive_forces(
-    spec: mujoco.MjSpec,
-    model: mujoco.MjModel,
-    data: mujoco.MjData,
-    config: RobotConfig,
-    changes: list[str],
+    draft: Draft, model: mujoco.MjModel, data: mujoco.MjData, config: RobotConfig
 ) -> None:
     """Apply `robot.damping` and `robot.frictionloss` to the joints that have a motor."""
     driven = [model.joint(motor.joint).name for motor in find_motors(model, data)]
     for key in ("damping", "frictionloss"):
         if values := by_name(getattr(config, key), driven, f"robot.{key}"):
-            listed = some(f"{name} {value:g}" for name, value in values.items())
-            changes.append(f"The joints' own {key}: {listed} (robot.{key}).")
+            draft.changes.append(f"The joints' own {key}: {some_values(values)} (robot.{key}).")
         for name, value in values.items():
-            setattr(spec.joint(name), key, [value, 0, 0] if key == "damping" else value)
+            setattr(draft.spec.joint(name), key, [value, 0, 0] if key == "damping" else value)
 
 
 def add_armature(
-    spec: mujoco.MjSpec,
-    model: mujoco.MjModel,
-    data: mujoco.MjData,
-    config: RobotConfig,
-    changes: list[str],
+    draft: Draft, model: mujoco.MjModel, data: mujoco.MjData, config: RobotConfig
 ) -> None:
     """Apply `robot.armature`, and add armature to links too light for their servo to be stable.
 
@@ -80,18 +68,13 @@ def add_armature(
             wanted[name] = float(f"{model.dof_armature[dof] + safe - inertia:.2g}")
     wanted |= by_name(config.armature, list(drives), "robot.armature")
     for name, armature in wanted.items():
-        spec.joint(name).armature = armature
+        draft.spec.joint(name).armature = armature
     if wanted:
-        listed = some(f"{name} {armature:g}" for name, armature in wanted.items())
-        changes.append(f"Rotor inertia: {listed} (robot.armature).")
+        draft.changes.append(f"Rotor inertia: {some_values(wanted)} (robot.armature).")
 
 
 def add_grasping_armature(
-    spec: mujoco.MjSpec,
-    model: mujoco.MjModel,
-    data: mujoco.MjData,
-    joints: list[str],
-    changes: list[str],
+    draft: Draft, model: mujoco.MjModel, data: mujoco.MjData, joints: list[str]
 ) -> None:
     """Add armature to an arm's joints whose servo damping is large for their links' inertia.
 
@@ -106,11 +89,10 @@ def add_grasping_armature(
         lacking = STEADY_STEPS * model.opt.timestep * damping - inertia
         name = model.joint(joint).name
         if name in joints and lacking > 0:
-            added[name] = spec.joint(name).armature = float(
-                f"{model.joint(joint).armature[0] + lacking:.2g}"
-            )
+            added[name] = float(f"{model.joint(joint).armature[0] + lacking:.2g}")
+            draft.spec.joint(name).armature = added[name]
     if added:
-        listed = some(f"{name} {armature:g}" for name, armature in added.items())
-        changes.append(
+        listed = some_values(added)
+        draft.changes.append(
             f"Rotor inertia, so that what it holds does not rattle: {listed} (robot.armature)."
         )

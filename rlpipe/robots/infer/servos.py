@@ -8,6 +8,7 @@ import numpy as np
 from rlpipe.config.sections.robot import RobotConfig
 from rlpipe.errors import UserError
 from rlpipe.robots import geometry
+from rlpipe.robots.draft import Draft
 from rlpipe.robots.infer import linkage
 from rlpipe.robots.infer.motors import (
     DIRECT,
@@ -33,16 +34,15 @@ class Gains(NamedTuple):
 
 
 def install_servos(
-    spec: mujoco.MjSpec,
+    draft: Draft,
     model: mujoco.MjModel,
     data: mujoco.MjData,
     base: int,
-    limbs: list[int] | None,
-    height: float | None,
-    biped: bool,
-    wheels: dict[int, float],
     config: RobotConfig,
-    changes: list[str],
+    limbs: list[int] | None = None,
+    height: float | None = None,
+    biped: bool = False,
+    wheels: dict[int, float] | None = None,
 ) -> None:
     """Replace the actuators under `base` by PD servos, and those of wheels by velocity servos.
 
@@ -50,6 +50,7 @@ def install_servos(
     standing height or its legs' reach in m, and None for any other robot. `wheels` has radii by
     joint.
     """
+    spec, changes, wheels = draft.spec, draft.changes, wheels or {}
     drives = planned_motors(model, data, base, limbs, config)
     names = [model.joint(drive.joint).name for drive in drives]
     kps, kds, efforts, dampings = (
@@ -114,9 +115,7 @@ def planned_motors(
     config: RobotConfig,
 ) -> list[Motor]:
     """The file's motors, and those that are to be added, whose actuator is -1."""
-    bodies = geometry.subtree(model, base)
-    below = [j for j in range(model.njnt) if model.jnt_bodyid[j] in bodies]
-    own = {model.joint(j).name: j for j in below if geometry.is_scalar(model, j)}
+    own = {model.joint(joint).name: joint for joint in geometry.scalar_joints(model, base)}
     if not own:
         raise UserError(f"No hinge or slide joint lies under the body '{model.body(base).name}'.")
     patterns = config.joints if config.joints and not config.agents else []
@@ -199,14 +198,13 @@ def _derive_gains(
 ) -> Gains:
     """Derive a joint's gains from its inertia and load. `max_kp` bounds a legged robot's kp."""
     dof = model.jnt_dofadr[joint]
-    unit, response = np.eye(model.nv)[dof], np.zeros(model.nv)
     if height is None:
-        mujoco.mj_mulM(model, data, response, unit)
-        inertia = response[dof]  # with the other joints held, as an arm's are
+        inertia = geometry.mass_matrix(model, data)[dof, dof]  # with the other joints held
+        load = np.zeros(model.nv)
         # Stiff enough to sag by under 0.03 rad; at full torque no sooner than 0.1 rad off.
-        mujoco.mj_rne(model, data, 0, response)
+        mujoco.mj_rne(model, data, 0, load)
         slides = model.jnt_type[joint] == int(mujoco.mjtJoint.mjJNT_SLIDE)
-        wanted = max(inertia * BANDWIDTH**2, abs(response[dof]) / 0.03, 200 if slides else 20)
+        wanted = max(inertia * BANDWIDTH**2, abs(load[dof]) / 0.03, 200 if slides else 20)
         kp = kp or min(wanted, effort / (0.01 if slides else 0.1))
         damping_ratio, least_s = 1.0, 0.015
     else:

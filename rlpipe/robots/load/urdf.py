@@ -12,7 +12,7 @@ import mujoco
 from rlpipe.config.sections.robot import RobotConfig
 from rlpipe.errors import UserError
 from rlpipe.robots.load.bounds import require_small_assets
-from rlpipe.robots.load.inertia import mend_urdf_tensors
+from rlpipe.robots.load.inertia import MOMENTS, mend_urdf_tensors
 from rlpipe.robots.load.joint_limits import place_locked, read_limits
 from rlpipe.robots.names import some
 
@@ -103,8 +103,7 @@ def _keep_massless(root: ET.Element) -> None:
         if link.find("inertial") is None and link.get("name") not in moving:
             inertial = ET.SubElement(link, "inertial")
             ET.SubElement(inertial, "mass", value="0")
-            moments = dict.fromkeys(("ixx", "ixy", "ixz", "iyy", "iyz", "izz"), "0")
-            ET.SubElement(inertial, "inertia", moments)
+            ET.SubElement(inertial, "inertia", dict.fromkeys(MOMENTS, "0"))
 
 
 def _resolve(written: str, urdf: Path, packages: Mapping[str, str]) -> Path | None:

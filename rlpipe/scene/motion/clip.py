@@ -24,7 +24,7 @@ class Skeleton:
     def __init__(self, model: mujoco.MjModel, base: str) -> None:
         self.model, self.bodies = model, geometry.subtree(model, model.body(base).id)
         own = np.flatnonzero(np.isin(model.jnt_bodyid, self.bodies)).tolist()
-        self.joints = [joint for joint in own if geometry.is_scalar(model, joint)]
+        self.joints = geometry.scalar_joints(model, model.body(base).id)
         self.joint_names = [model.joint(joint).name for joint in self.joints]
         self.floats = bool(model.jnt_type[own[0]] == int(Joint.mjJNT_FREE))
         self.root = int(model.jnt_qposadr[own[0]])

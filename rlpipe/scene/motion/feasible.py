@@ -84,9 +84,8 @@ def _supports(robot: Robot) -> tuple[np.ndarray, np.ndarray]:
     """The points on which a legged robot can rest: bodies (n,), and spheres (n, 4) in those."""
     model, home = robot.model, geometry.at_home(robot.model)
     found = [(model.body(f.body).id, sphere) for f in robot.info.feet for sphere in f.spheres]
-    soles = {model.geom(name).id for foot in robot.info.feet for name in foot.geoms}
-    own = geometry.colliders(model, geometry.subtree(model, robot.base)) if soles else []
-    for geom in (geom for geom in own if geom not in soles):
+    own = geometry.tree_colliders(model, robot.base) if robot.info.feet else []
+    for geom in (geom for geom in own if geom not in robot.sole_geoms):
         body, outline = model.geom_bodyid[geom], geometry.outline(model, home, geom)
         found += [(body, [*geometry.to_local(home, body, s[:3]), s[3]]) for s in outline]
     return np.array([b for b, _ in found], int), np.reshape([s for _, s in found], (-1, 4))

@@ -8,6 +8,7 @@ from scipy.spatial.transform import Rotation, Slerp
 
 from rlpipe.config.sections.task import Task
 from rlpipe.errors import UserError
+from rlpipe.robots import geometry
 from rlpipe.robots.names import some
 from rlpipe.robots.robot import Robot
 from rlpipe.scene.motion.bodies import agree_with_bodies, agree_with_toes
@@ -96,10 +97,8 @@ def _matched(recording: Recording, skeleton: Skeleton, robot: Robot) -> tuple[Re
 
 def _require_finite(recording: Recording, joints: list[str]) -> None:
     base = recording.joints[:, :0] if recording.base is None else recording.base
-    values, parts = (
-        np.hstack([base, recording.joints]),
-        ["the base's pose"] * base.shape[1] + joints,
-    )
+    values = np.hstack([base, recording.joints])
+    parts = ["the base's pose"] * base.shape[1] + joints
     for frame, column in np.argwhere(~np.isfinite(values))[:1]:
         raise UserError(
             f"frame {frame + 1} has {values[frame, column]} in {parts[column]}; NaN or infinite "
@@ -122,13 +121,8 @@ def _poses(recording: Recording, skeleton: Skeleton) -> np.ndarray:
 
 def _excess(angles: np.ndarray, skeleton: Skeleton) -> np.ndarray:
     """How far each of the angles (frames, joints) is beyond its joint's limits."""
-    low, high = _limits(skeleton)
+    low, high = geometry.ranges(skeleton.model, skeleton.joints).T
     return np.maximum(low - angles, angles - high)
-
-
-def _limits(skeleton: Skeleton) -> np.ndarray:
-    model, joints = skeleton.model, skeleton.joints
-    return np.where(model.jnt_limited[joints, None], model.jnt_range[joints], [-1e9, 1e9]).T
 
 
 def _require_radians(angles: np.ndarray, skeleton: Skeleton) -> None:
@@ -143,7 +137,7 @@ def _require_radians(angles: np.ndarray, skeleton: Skeleton) -> None:
 def _within_limits(recording: Recording, skeleton: Skeleton) -> np.ndarray:
     """The angles, clipped to the joints' limits. Raises if any is over the slack beyond them."""
     angles, slack = recording.joints, SIMULATED_SLACK if recording.simulated else SLACK
-    low, high = _limits(skeleton)
+    low, high = geometry.ranges(skeleton.model, skeleton.joints).T
     if (beyond := _excess(angles, skeleton)).max() <= slack:
         return np.clip(angles, low, high)
     frame, joint = np.unravel_index(beyond.argmax(), beyond.shape)

@@ -103,7 +103,7 @@ def _try_grasp(model: mujoco.MjModel, agent: Agent, name: str) -> str | None:
 
 
 def _colliders(model: mujoco.MjModel, name: str) -> list[int]:
-    return geometry.colliders(model, geometry.subtree(model, model.body(name).id))
+    return geometry.tree_colliders(model, model.body(name).id)
 
 
 def _squared(model: mujoco.MjModel, agent: Agent, name: str) -> np.ndarray:

@@ -10,7 +10,6 @@ from rlpipe.config.sections.robot import RobotConfig
 from rlpipe.errors import UserError
 from rlpipe.robots import geometry
 from rlpipe.robots.description import Gripper
-from rlpipe.robots.geometry import welded_to
 from rlpipe.robots.infer import motors
 from rlpipe.robots.names import some
 
@@ -37,9 +36,8 @@ class Tool(NamedTuple):
 
 def finger_joints(model: mujoco.MjModel, hand: int) -> list[int]:
     """The hinges and slides beyond the hand."""
-    beyond = set(geometry.subtree(model, model.body_weldid[hand])) - {model.body_weldid[hand]}
-    joints = [j for j in range(model.njnt) if model.jnt_bodyid[j] in beyond]
-    return [joint for joint in joints if geometry.is_scalar(model, joint)]
+    link = model.body_weldid[hand]
+    return [j for j in geometry.scalar_joints(model, link) if model.jnt_bodyid[j] != link]
 
 
 def gear_down(
@@ -103,7 +101,7 @@ def stop_creep(
 def _lever(model: mujoco.MjModel, data: mujoco.MjData, joint: int) -> float:
     """How far in m a finger's tip moves per unit of its joint."""
     body = model.jnt_bodyid[joint]
-    if not (geometry.is_hinge(model, joint) and geometry.colliders(model, welded_to(model, body))):
+    if not (geometry.is_hinge(model, joint) and geometry.link_colliders(model, body)):
         return 1
     offsets = geometry.body_outline(model, data, body)[:, :3] - data.xanchor[joint]
     return max(float(np.linalg.norm(np.cross(offsets, data.xaxis[joint]), axis=1).max()), PAD_M)
@@ -187,7 +185,7 @@ def _fixed_finger(
         return geometry.to_local(closed, hand, spheres[:, :3]) @ tool.approach + spheres[:, 3]
 
     along = np.concatenate([depths(geom) for geom in jaw])
-    solid = geometry.colliders(model, welded_to(model, hand))
+    solid = geometry.link_colliders(model, hand)
     return np.array([g for g in solid if depths(g).max() > (along.min() + along.max()) / 2], int)
 
 

@@ -38,9 +38,9 @@ def find_benches(model: mujoco.MjModel, data: mujoco.MjData, below: float) -> li
     """The fixed colliders with a wide, level top that is lower than z = `below`, highest first."""
     from scipy.spatial import ConvexHull
 
-    benches, solid = [], geometry.all_colliders(model)
-    for geom in np.flatnonzero(model.body_weldid[model.geom_bodyid] == 0).tolist():
-        if Geom(model.geom_type[geom]) not in FLAT or geom not in solid:
+    benches = []
+    for geom in geometry.link_colliders(model, 0):
+        if Geom(model.geom_type[geom]) not in FLAT:
             continue
         points = geometry.outline(model, data, geom)
         top = float(points[:, 2].max())

@@ -36,10 +36,8 @@ def pose_arm(draft: Draft, parts: Parts, config: RobotConfig) -> Table:
     """
     assert parts.hand
     tool, (model, data) = _estimate_tool(draft, *parts.hand), draft.compile()
-    floor, joints = (
-        stage.find_floor(draft.spec),
-        geometry.joints_to(model, model.body(tool.hand).id),
-    )
+    floor = stage.find_floor(draft.spec)
+    joints = geometry.joints_to(model, model.body(tool.hand).id)
     level = data.geom(floor.name).xpos[2] if floor else data.body(parts.base).xpos[2]
     benches = find_benches(model, data, below=data.xanchor[joints, 2].max())
     tables = [*(bench for bench in benches if not floor or bench.top > level), Table(float(level))]
@@ -69,8 +67,8 @@ def _estimate_tool(draft: Draft, hand: str, point: np.ndarray) -> Tool:
         away = axis * np.sign(axis @ away)
     elif np.linalg.norm(point - anchor) > 0.5 * length:
         away = (point - anchor) / np.linalg.norm(point - anchor)
-    if solid := geometry.colliders(model, geometry.subtree(model, body)):
-        spheres = np.concatenate([geometry.outline(model, data, geom) for geom in solid])
+    if solid := geometry.tree_colliders(model, body):
+        spheres = geometry.outlines(model, data, solid)
         ahead = (geometry.to_local(data, body, spheres[:, :3]) - point) @ away + spheres[:, 3]
         point = point + away * max(0, ahead.max() - grippers.PAD_M)
     return Tool(hand, point, away, np.linalg.svd(away[None])[2][1])
@@ -96,18 +94,17 @@ def set_up(draft: Draft, agent: Agent, table: Table, robot: RobotConfig, task: T
     """Fill in the agent's gripper, tool and workspace, once its servos are in place."""
     spec, (model, data) = draft.spec, draft.compile()
     tool = _estimate_tool(draft, str(agent.hand), np.array(agent.tip))
-    grippers.gear_down(spec, model, data, model.body(tool.hand).id, draft.changes)
+    hand = model.body(tool.hand).id
+    grippers.gear_down(spec, model, data, hand, draft.changes)
     model, data = draft.compile()
     if found := grippers.find_gripper(model, data, tool):
         gripper, tool = found
         agent.gripper, ctrl = gripper, gripper.opened if task.grasps else gripper.closed
         if task.grasps:
-            grippers.stop_creep(spec, model, model.body(tool.hand).id, robot, draft.changes)
+            grippers.stop_creep(spec, model, hand, robot, draft.changes)
         draft.controls |= dict(zip(gripper.actuators, ctrl, strict=True))
         ids = {model.actuator(name).id: draft.controls[name] for name in gripper.actuators}
-        draft.set_pose(
-            model, grippers.settled(model, data.qpos, model.body(tool.hand).id, ids).qpos
-        )
+        draft.set_pose(model, grippers.settled(model, data.qpos, hand, ids).qpos)
     elif task.grasps:
         raise UserError(
             f"task={task.name} needs a gripper, and found none beyond the body "
@@ -120,7 +117,7 @@ def set_up(draft: Draft, agent: Agent, table: Table, robot: RobotConfig, task: T
     agent.tip, agent.tool_axes = tool.point.tolist(), np.round(tool[2:], 6).tolist()
     _, agent.workspace = _point_down(draft, tool, [table], robot)
     if robot.armature is None:
-        rotors.add_grasping_armature(spec, *draft.compile(), agent.joints, draft.changes)
+        rotors.add_grasping_armature(draft, *draft.compile(), agent.joints)
     for body in geometry.subtree(model, model.body(agent.base).id):
         spec.body(model.body(body).name).gravcomp = 1
     draft.changes.append("The arm's weight is compensated, as its controller would do.")
@@ -144,7 +141,7 @@ def set_down(spec: mujoco.MjSpec, entities: Mapping[str, Entity], agent: Agent) 
     """Raise the entities that `on_table` has placed until they rest on the table."""
     for name in _placed_names(entities) if agent.workspace else ():
         model = spec.compile()
-        if not (geoms := geometry.colliders(model, geometry.subtree(model, model.body(name).id))):
+        if not (geoms := geometry.tree_colliders(model, model.body(name).id)):
             raise UserError(f"task.scene.{name} has no geom that collides, so it cannot be moved.")
         bottom = geometry.bottom(model, geometry.posed(model, model.qpos0), geoms)
         spec.body(name).pos[2] += spec.body(name).pos[2] - bottom

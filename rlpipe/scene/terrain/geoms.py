@@ -9,11 +9,10 @@ import numpy as np
 from rlpipe.config.sections.terrain import Terrain
 from rlpipe.robots.adapt import ROBOT_BIT
 from rlpipe.robots.description import Description
-from rlpipe.robots.geometry import Geom
+from rlpipe.robots.geometry import Geom, copy_contact_settings
 from rlpipe.robots.names import names_of
 from rlpipe.robots.stage import find_floor
 from rlpipe.scene import store
-from rlpipe.scene.convex import CONTACT
 from rlpipe.scene.terrain.files import read_ground
 from rlpipe.scene.terrain.ground import Ground
 from rlpipe.scene.terrain.mosaic import assemble
@@ -63,8 +62,7 @@ def lay(spec: mujoco.MjSpec, ground: Ground, scratch: Path) -> None:
 
     def add_solid(name: str, kind: mujoco.mjtGeom) -> mujoco.MjsGeom:
         geom = spec.worldbody.add_geom(name=name, type=kind, pos=[0, 0, 0], quat=[1, 0, 0, 0])
-        for key in (*CONTACT, "material", "rgba", "group"):
-            setattr(geom, key, getattr(floor, key))
+        copy_contact_settings(floor, geom, "material", "rgba", "group")
         geom.conaffinity |= ROBOT_BIT if paired else 0
         return geom
 
