@@ -92,7 +92,8 @@ def adopt_motors(
 
     They get servos as an arm's motors do. The robot's own gains and limits are not meant for them.
     """
-    plain = robot.model_copy(update=dict.fromkeys(("joints", "kp", "kd", "effort_limit")))
+    per_joint = ("joints", "kp", "kd", "effort_limit", "damping")
+    plain = robot.model_copy(update=dict.fromkeys(per_joint))
     for name, entity in entities.items():
         if not (entity.attach_to and entity.is_file) or entity.is_mesh:
             continue

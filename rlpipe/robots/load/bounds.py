@@ -80,11 +80,16 @@ def require_within(path: Path, totals: Counter[str], *kinds: str) -> None:
             )
 
 
-def require_bounded(root: ET.Element, path: Path) -> None:
-    """Refuse an MJCF or URDF file that contains itself, or that expands past the limits."""
-    _Expansion(path, (path,), Counter(), root.tag == "mujoco").measure(root)
+def require_bounded(root: ET.Element, path: Path) -> dict[str, Path]:
+    """Refuse an MJCF or URDF file that contains itself, or that expands past the limits.
+
+    Returns the folder of each model that it attaches, by the prefix of that model's names.
+    """
+    expansion = _Expansion(path, (path,), Counter(), root.tag == "mujoco")
+    expansion.measure(root)
     if root.tag == "robot":
         _require_tree(root, path)
+    return expansion.folders
 
 
 def require_small_assets(path: Path, files: Iterable[Path]) -> None:
@@ -143,6 +148,8 @@ class _Expansion:
         self.included: dict[ET.Element, ET.Element] = {}  # the root that each <include> names
         self.references: Counter[str] = Counter()  # how often each name is mentioned
         self.so_far: Counter[str] = Counter()
+        self.folders: dict[str, Path] = {}  # of the attached models, by prefix
+        self.model_folders: dict[str, dict[str, Path]] = {}  # likewise, within each <model>
 
     def measure(self, root: ET.Element, depth: int = 0) -> Counter[str]:
         """The totals of the model whose root element this is."""
@@ -158,6 +165,7 @@ class _Expansion:
             name = element.get("name", inner.get("model", ""))
             model = _Expansion(file, (*chain, file), self.read, inner.tag == "mujoco")
             self.models[name] = model.measure(inner, depth)
+            self.model_folders[name] = {"": file.parent} | model.folders
         elif self.mjcf and element.tag == "include":
             file, self.included[element] = self._open(element, chain)
             chain = (*chain, file)
@@ -191,6 +199,8 @@ class _Expansion:
             totals["elements"] += self.references[own[1]]  # a copy gets its own sensors and motors
         if element.tag == "attach":
             totals += self._attached(element, above)
+            for prefix, folder in self.model_folders.get(element.get("model", ""), {}).items():
+                self.folders[element.get("prefix", "") + prefix] = folder
         self.so_far += totals
         for child in self.included.get(element, element):
             totals += self._totals(child, (*above, own))

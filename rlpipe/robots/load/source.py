@@ -48,7 +48,7 @@ def builtin_file(name: str, key: str) -> Path:
 def load(path: Path, config: RobotConfig, scratch: Path, changes: list[str]) -> mujoco.MjSpec:
     """Read MJCF or URDF into a spec that compiles, with absolute asset paths and named parts."""
     root = _parse(path)
-    bounds.require_bounded(root, path)
+    attached = bounds.require_bounded(root, path)
     try:
         if root.tag == "robot":
             spec = read_urdf(root, path, config, scratch, changes)
@@ -60,7 +60,7 @@ def load(path: Path, config: RobotConfig, scratch: Path, changes: list[str]) -> 
     except ValueError as error:
         raise UserError(f"MuJoCo cannot read {path}: {error}") from None
     bounds.require_plain_names(spec, path)
-    _find_assets(spec, path)
+    _find_assets(spec, path, attached)
     _name_everything(spec)
     spec.compiler.fusestatic = spec.compiler.discardvisual = False
     mend_inertias(spec, changes)
@@ -80,10 +80,10 @@ def file_assets(spec: mujoco.MjSpec) -> Iterator[tuple[Any, str]]:
     """Each asset that comes from a file, and the folder that its path starts from."""
     for asset in (*spec.meshes, *spec.hfields, *spec.skins):
         if asset.file:
-            yield asset, getattr(asset, "compiler", spec.compiler).meshdir
+            yield asset, asset.compiler.meshdir
     for asset in spec.textures:
         if asset.file:
-            yield asset, getattr(asset, "compiler", spec.compiler).texturedir
+            yield asset, asset.compiler.texturedir
 
 
 def _parse(path: Path) -> ET.Element:
@@ -97,12 +97,21 @@ def _parse(path: Path) -> ET.Element:
     return root
 
 
-def _find_assets(spec: mujoco.MjSpec, path: Path) -> None:
-    """Make the assets' paths absolute, and refuse those that are missing or too large."""
-    missing, files = [], []
+def _find_assets(spec: mujoco.MjSpec, path: Path, attached: dict[str, Path]) -> None:
+    """Make the assets' paths absolute, and refuse those that are missing or too large.
+
+    An attached model's paths start from its own folder, which `attached` has by name prefix.
+    """
+
+    def model_folder(asset: Any) -> Path:
+        prefixes = [prefix for prefix in attached if asset.name.startswith(prefix)]
+        is_own = asset.compiler is spec.compiler or not prefixes
+        return path.parent if is_own else attached[max(prefixes, key=len)]
+
+    missing, files, faces = [], [], []
     for asset, folder in file_assets(spec):
         written = Path(asset.file.replace("\\", "/"))
-        file = path.parent / folder / (written.name if spec.strippath else written)
+        file = model_folder(asset) / folder / (written.name if spec.strippath else written)
         asset.name = asset.name or file.stem
         asset.file = str(file)
         if file.is_file():
@@ -110,8 +119,10 @@ def _find_assets(spec: mujoco.MjSpec, path: Path) -> None:
         else:
             missing.append(f"  {asset.name}: {file}")
     spec.strippath = False
-    start = path.parent / spec.compiler.texturedir
-    faces = [start / file for texture in spec.textures for file in texture.cubefiles if file]
+    for texture in spec.textures:
+        start = model_folder(texture) / texture.compiler.texturedir
+        texture.cubefiles = [str(start / file) if file else "" for file in texture.cubefiles]
+        faces += [Path(file) for file in texture.cubefiles if file]
     missing += [f"  a cube's face: {file}" for file in faces if not file.is_file()]
     if missing:
         raise UserError(
