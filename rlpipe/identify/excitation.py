@@ -14,6 +14,7 @@ from rlpipe.errors import UserError
 from rlpipe.identify.clearance import Probe, Touching
 from rlpipe.identify.rig import Servos
 from rlpipe.robots import geometry
+from rlpipe.robots.infer.motors import effort_limit, force_range
 from rlpipe.robots.names import some
 
 FADE_S, TIMESTEP = 1.5, 0.002
@@ -34,8 +35,6 @@ class Chirp(NamedTuple):
 
 def top_speeds(file: Path) -> dict[str, float]:
     """The velocity limits of a URDF's joints, in rad/s. MJCF has none."""
-    if file.suffix.lower() != ".urdf":
-        return {}
     joints = ET.parse(file).getroot().findall("joint")
     limits = {j.get("name", ""): e.get("velocity") for j in joints for e in j.findall("limit")}
     return {name: float(limit) for name, limit in limits.items() if limit and float(limit) > 0}
@@ -111,6 +110,6 @@ def _try(
             aimed, looked = data.qpos.copy(), now
             aimed[servos.qpos] = target
             found = probe.touching(data.qpos) | probe.touching(aimed) | found
-    limited = model.actuator_forcelimited[servos.actuators]
-    limits = np.where(limited, model.actuator_forcerange[servos.actuators, 1], np.inf)
-    return found, path, np.abs(forces).max(axis=0) > MOST_TORQUE * limits
+    pairs = zip(servos.joints, servos.actuators, strict=True)
+    limits = [min(effort_limit(model, j, a), force_range(model, a)[1]) for j, a in pairs]
+    return found, path, np.abs(forces).max(axis=0) > MOST_TORQUE * np.array(limits)

@@ -62,11 +62,14 @@ class Log:
         return np.subtract(ends[0], ends[1]).T / span
 
     def speeds(self) -> np.ndarray:
-        """(n, joints): the joints' speeds in rad/s, from their positions around each row."""
-        reach = max(self.period, 0.004)
-        after, before = (self.at(self.time + sign * reach, self.positions) for sign in (1, -1))
-        spans = np.minimum(self.time + reach, self.time[-1]) - np.maximum(self.time - reach, 0)
-        return (after - before) / spans[:, None]
+        """(n, joints): the joints' speeds in rad/s, by central differences that span no gap."""
+        reach, parts = max(self.period, 0.004), [self.time[rows] for rows in self.stretches()]
+        after, before = (
+            np.concatenate([np.clip(time + sign * reach, time[0], time[-1]) for time in parts])
+            for sign in (1, -1)
+        )
+        moves = self.at(after, self.positions) - self.at(before, self.positions)
+        return moves / np.maximum(after - before, 1e-9)[:, None]
 
 
 def read_logs(files: Sequence[str], known: Sequence[str], order: Sequence[str] | None) -> list[Log]:
@@ -150,4 +153,5 @@ def _in_order(log: Log) -> Log:
             f"its rows are {log.period:g} s apart. The time must be in s, not in ms or in steps, "
             f"with {1 / SLOWEST_S:.0f} rows a second or more."
         )
-    return replace(log, time=log.time - log.time[0])
+    others = {name: values for name, values in log.others.items() if np.isfinite(values).all()}
+    return replace(log, time=log.time - log.time[0], others=others)

@@ -7,7 +7,17 @@ import mujoco
 import numpy as np
 import pytest
 import yaml
-from support import ROBOTS, plan_of, quick, real_robot, require, script, trainer_of
+from support import (
+    ROBOTS,
+    TESTS,
+    config_of,
+    plan_of,
+    quick,
+    real_robot,
+    require,
+    script,
+    trainer_of,
+)
 
 from rlpipe.cli.main import run
 from rlpipe.config.compose import compose
@@ -15,7 +25,8 @@ from rlpipe.config.sources import Sources
 from rlpipe.errors import UserError
 from rlpipe.evaluate.policies import Policy
 from rlpipe.export.bundle import export
-from rlpipe.identify.rig import held_in_air
+from rlpipe.identify.excitation import make_chirp, top_speeds
+from rlpipe.identify.rig import Servos, held_in_air
 from rlpipe.prepare.folder import planned
 from rlpipe.scene import store
 from rlpipe.training.programs import seed_key
@@ -220,6 +231,28 @@ def test_an_arm_needs_no_task_and_keeps_to_its_urdfs_speeds(tmp_path):
     names, time, targets = chirp_of(tmp_path)
     speeds = np.abs(np.diff(targets, axis=0)).max(axis=0) / time[1]
     assert names[0] == "panda_joint1" and 0.2 < speeds[0] <= 2.175 / 2
+
+
+def test_a_urdf_keeps_its_speeds_under_any_suffix(tmp_path):
+    urdf = '<robot><joint name="knee"><limit velocity="3"/></joint></robot>'
+    (tmp_path / "robot.xml").write_text(urdf)
+    assert top_speeds(tmp_path / "robot.xml") == {"knee": 3}
+    assert top_speeds(TESTS.parent / "tasks/models/quadruped.xml") == {}
+
+
+def test_the_chirp_keeps_to_a_torque_limit_that_is_set_on_the_joint():
+    model = mujoco.MjModel.from_xml_string(
+        """<mujoco><worldbody><body><joint name="j" armature="0.1" actuatorfrcrange="-1 1"/>
+        <geom size="0.01"/></body></worldbody><keyframe><key name="home"/></keyframe>
+        <actuator><position joint="j" kp="20" kv="1"/></actuator></mujoco>"""
+    )
+    chirp = make_chirp(model, Servos(model), config_of("identify.seconds=5").identify, {})
+    data, torques = mujoco.MjData(model), []
+    for time, data.ctrl[:] in zip(chirp.time + chirp.time[1], chirp.targets, strict=True):
+        while data.time < time - 0.001:
+            mujoco.mj_step(model, data)
+        torques.append(abs(data.actuator_force[0]))
+    assert 0.5 < max(torques) <= 0.8
 
 
 def test_damping_and_friction_are_set_by_joint_and_leave_kd_alone():

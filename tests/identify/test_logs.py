@@ -141,3 +141,17 @@ def test_a_pt_file_runs_no_code(tmp_path):
     assert not (tmp_path / "made").exists()
     with pytest.raises(UserError, match=r"torch\.save did not write it"):
         read(tmp_path, "text", "log.pt")
+
+
+def test_speeds_beside_a_gap_come_from_their_own_side():
+    time = np.r_[0:10, 50:60] / 100
+    log = Log("", ["a"], time, np.zeros((20, 1)), np.where(time < 0.3, time, -2 * time)[:, None])
+    np.testing.assert_allclose(log.speeds()[:, 0], [1] * 10 + [-2] * 10)
+    np.testing.assert_allclose(log.rows(np.s_[10:]).speeds(), -2)
+
+
+def test_a_further_column_with_nan_is_left_out_unless_that_row_is_dropped(tmp_path):
+    rows = np.column_stack([table(), np.ones((400, 2))])
+    rows[10, -1] = rows[20, 1:] = np.nan
+    log = read(tmp_path, text_of(rows, [*HEADER, "hip_vel", "knee_vel"]))
+    assert list(log.others) == ["hip_vel"] and len(log.time) == 399
