@@ -119,7 +119,9 @@ def _from_qpos(arrays: Mapping[str, np.ndarray], skeleton: Skeleton) -> Recordin
     names, lead = _names(arrays, "joint_names", "dof_names"), ROOT * skeleton.floats
     joints = qpos[:, -len(names) :] if names else qpos[:, lead:]
     base = qpos[:, :lead] if lead else None
-    return Recording(joints, names, base, fps=_fps(arrays), simulated=simulated)
+    recording = Recording(joints, names, base, fps=_fps(arrays), simulated=simulated)
+    _require_one_shape(recording)
+    return recording
 
 
 def _from_arrays(values: Mapping[str, Any], skeleton: Skeleton) -> Recording:

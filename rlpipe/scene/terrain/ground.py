@@ -131,8 +131,8 @@ class Grid(NamedTuple):
         corner, extent = low.min(axis=0), high.max(axis=0) - low.min(axis=0)
         cell = max(0.05, float(np.sqrt(extent.prod() / MOST_CELLS)))
         counts = (extent / cell).astype(int) + 1
-        members, filled = np.zeros((*counts, 4), np.int16), np.zeros(counts, int)
-        closed = np.zeros(counts, bool)
+        members = np.zeros((*counts, 4), np.int16 if len(rows) <= 2**15 else np.int32)
+        filled, closed = np.zeros(counts, int), np.zeros(counts, bool)
         for shape in np.argsort(-hiding) if hiding is not None else range(len(rows)):
             (x0, y0), (x1, y1) = ((ends[shape] - corner) / cell for ends in (low, high))
             x, y = np.nonzero(~closed[int(x0) : int(x1) + 1, int(y0) : int(y1) + 1])
