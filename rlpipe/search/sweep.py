@@ -48,7 +48,7 @@ def _ids_of_trials(path: Path) -> Iterator[str]:
     return (status["sweep"] for status in statuses if status and status.get("sweep"))
 
 
-def place_trials(configs: list[Config], origins: Sequence[Origin] = ()) -> list[Trial]:
+def place_trials(configs: list[Config], origins: Sequence[Origin]) -> list[Trial]:
     """Find or name a folder for each distinct config. `origins` has one entry per config."""
     everything = [flatten(config.to_dict()) for config in configs]
     unlabelled = [
@@ -59,7 +59,7 @@ def place_trials(configs: list[Config], origins: Sequence[Origin] = ()) -> list[
     steps_swept = len({config.total_steps for config in configs}) > 1
     identities = [identity(config) for config in configs]
     alike = [(fingerprint(own), c.total_steps) for own, c in zip(identities, configs, strict=True)]
-    twins = defaultdict(list)  # trials that learn the same, and differ in keys such as `debug`
+    twins = defaultdict(list)  # trials that train alike, and differ only in keys such as `debug`
     for kind, values in zip(alike, everything, strict=True):
         twins[kind].append(values)
     apart = {
@@ -69,7 +69,7 @@ def place_trials(configs: list[Config], origins: Sequence[Origin] = ()) -> list[
     stored = functools.cache(lambda sweep: StoredRuns(sweep.glob("*")))
     trials: dict[Path, Trial] = {}
     for index, (config, label) in enumerate(zip(configs, labels(everything), strict=True)):
-        origin, sweep = origins[index] if origins else Origin(), sweep_folder(config)
+        origin, sweep = origins[index], sweep_folder(config)
         free = {key: everything[index].get(key) for key in apart[alike[index]]}
         digest = fingerprint(identities[index] | free)
         # The folder's name also finds a trial whose config is damaged, or has accepted a change.

@@ -10,21 +10,21 @@ RESAMPLES = 2000
 
 
 def mean_interval(seeds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The 95% interval of the mean of `seeds` (seeds, points), of which there are at least two."""
+    """The ends (points,) of the 95% interval of the mean of `seeds` (two or more, points)."""
     return _interval([seeds.T], np.mean)
 
 
 def improvement(better: Sequence[float], other: Sequence[float]) -> tuple[float, float, float]:
     """The probability that a run of one config scores above a run of the other, and its interval.
 
-    A tie counts half. With one seed of either config, the interval's ends are NaN.
+    Each config needs two results or more. A tie counts half.
     """
 
     def share(ours: np.ndarray, theirs: np.ndarray, axis: int = -1) -> np.ndarray:
         return np.mean(np.sign(ours[..., :, None] - theirs[..., None, :]), axis=(-2, -1)) / 2 + 0.5
 
     samples = [np.array(better), np.array(other)]
-    low, high = _interval(samples, share) if min(map(len, samples)) > 1 else (np.nan, np.nan)
+    low, high = _interval(samples, share)
     return float(share(samples[0], samples[1])), float(low), float(high)
 
 

@@ -24,27 +24,27 @@ PAUSE_S = 120  # a longer wait between two iterations is taken for an interrupti
 
 
 class Curve(NamedTuple):
-    """One metric of one run: a smoothed, downsampled curve, and its `final_mean`."""
+    """One metric of one run: a smoothed, downsampled curve, and the run's result."""
 
     x: np.ndarray  # in steps, or in minutes
     values: np.ndarray
-    final: float
+    final: float  # as `RunReport.result` gives it
 
 
 Curves = dict[str, Curve]
 
 
 def read_curves(run: RunReport, more: Sequence[str] = (), against: str = "steps") -> Curves:
-    """Read the learning curves of a run's headline metrics and `more`, `against` steps or time."""
+    """Read a run's curves of its `headline_keys` and of `more`, `against` "steps" or "time"."""
     rows = list(run.rows())
     if against == "time":
         rows = _by_minutes([row for row in rows if TIME in row])
     curves = {key: series(rows, key) for key in (*headline_keys(rows), *more)}
-    return {key: _curve(*np.array(points, float)) for key, points in curves.items() if points[0]}
+    return {key: _curve(run, key, *points) for key, points in curves.items() if points[0]}
 
 
 def _by_minutes(rows: list[Row]) -> list[Row]:
-    """The rows with the minutes since the first in place of their step, without pauses."""
+    """Replace each row's step with the minutes since the first row, not counting pauses."""
     spans = np.diff([row[TIME] for row in rows])
     usual = np.median(spans) if len(spans) else 0
     spans = np.where((spans < 0) | (spans > max(PAUSE_S, 20 * usual)), usual, spans)
@@ -55,9 +55,10 @@ def _by_minutes(rows: list[Row]) -> list[Row]:
 def draw(
     ranking: Ranking, keys: list[str], curves: dict[RunReport, Curves], config: Compare
 ) -> dict[str, bytes]:
-    """Draw the figure, by format. Only the best groups get a colour and a label.
+    """Draw the figure. Returns the content of its file for each suffix in `FORMATS`.
 
-    It has the ranking and the curves of `keys`, or else only those of `config.curves`.
+    It shows the curves of `config.curves`, or if that is empty, the ranking and the curves of
+    `keys`. Only the best groups get a colour and a label.
     """
     from matplotlib import rc_context
     from matplotlib.lines import Line2D
@@ -94,11 +95,13 @@ def draw(
     return {suffix: picture.getvalue() for suffix, picture in pictures.items()}
 
 
-def _curve(steps: np.ndarray, values: np.ndarray) -> Curve:
+def _curve(run: RunReport, key: str, x: list[float], values: list[float]) -> Curve:
     with np.errstate(all="ignore"):
-        smooth = moving_average(values, len(values) // 50)
-    kept = np.unique(np.linspace(0, len(steps) - 1, POINTS).round().astype(int))
-    return Curve(steps[kept], smooth[kept], final_mean(values.tolist()))
+        smooth = moving_average(np.array(values, float), len(values) // 50)
+    kept = np.unique(np.linspace(0, len(x) - 1, POINTS).round().astype(int))
+    # The rows have the periodic evaluations, and not the final one.
+    final = run.scores.get(key, values[-1]) if key.startswith("eval/") else final_mean(values)
+    return Curve(np.array(x, float)[kept], smooth[kept], final)
 
 
 def _draw_ranking(axis: Any, ranking: Ranking, colours: list[str]) -> None:

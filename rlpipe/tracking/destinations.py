@@ -38,7 +38,10 @@ def destinations(
             uri = store_uri(config.uri, folder) if sink == "mlflow" else ""
             found.append(Destination(sink, config.experiment, uri))
         except UntrustedServer as cause:
-            log.warning(_untrusted_warning(cause, folder))
+            log.warning(
+                f"MLflow is left out: {cause}. If that server is yours, name it in full: "
+                f"rlpipe sync {folder.argument if folder else ''} tracking.uri=URI"
+            )
     return found
 
 
@@ -51,14 +54,6 @@ def _require_packages(sinks: Sequence[SinkName]) -> None:
                 f"{shlex.quote(sys.executable)} -m pip install '.[{sink}]'\n"
                 "Or choose tracking=mlflow or tracking=none."
             )
-
-
-def _untrusted_warning(cause: UntrustedServer, folder: RunFolder | None) -> str:
-    """The warning that a run is not copied to MLflow, with the command that copies it."""
-    return (
-        f"MLflow is left out: {cause}. If that server is yours, name it in full: "
-        f"rlpipe sync {folder.argument if folder else ''} tracking.uri=URI"
-    )
 
 
 def require_trackers(config: Tracking) -> None:

@@ -32,6 +32,7 @@ class Follower:
                 self._report(cause)
                 warned = True
             self.ending.wait(EVERY_S)
+        # The last sync gets a second try, with a new sink.
         if self.folder.metrics_file.exists() and self._finish() and (cause := self._finish()):
             self._report(cause)
 
@@ -65,9 +66,9 @@ class Follower:
         while True:
             used = time.process_time()
             time.sleep(TICK_S)
-            sink, resting = self.sink, time.process_time() - used < 0.005 * TICK_S
+            sink, is_idle = self.sink, time.process_time() - used < 0.005 * TICK_S
             limit = sink.max_idle_s if sink else float("inf")
-            idle_s = idle_s + TICK_S if resting and limit < float("inf") else 0
+            idle_s = idle_s + TICK_S if is_idle and limit < float("inf") else 0
             if idle_s >= limit:
                 self._report("it does not answer, or is locked")
                 os._exit(1)

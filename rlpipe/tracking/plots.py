@@ -74,7 +74,7 @@ def learning_curve(rows: Sequence[Row], file: Path) -> None:
 
 
 def success_curves(tests: Mapping[str, Mapping[str, Any]], file: Path) -> None:
-    """Plot the `curves` of some tests, as eval.json holds them, in a panel each."""
+    """Plot success rates, a panel for each test. `tests` has their `curves` from eval.json."""
     figure, axes = panels(list(tests), "")
     for axis, curves in zip(axes, tests.values(), strict=True):
         for (name, shares), marker in zip(curves["success"].items(), itertools.cycle("osv^Dx")):

@@ -1,5 +1,6 @@
 """Ranking configs across seeds, for both `rlpipe compare` and the trackers."""
 
+import warnings
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -51,8 +52,8 @@ class Ranking:
     """Groups of runs, best first. Those that have no result yet come last."""
 
     groups: list[Group]
-    score: Score | None  # None if there is nothing fair to rank by
-    repeats: dict[RunReport, RunReport]  # each run that is left out, and the one with its seed
+    score: Score | None  # None if no metric is comparable between the groups
+    repeats: dict[RunReport, RunReport]  # each duplicate of a seed, and the run that counts for it
     definitions: list[dict[str, Any]]  # each group's config keys and code
 
     @property
@@ -111,12 +112,10 @@ class Ranking:
     @property
     def odds(self) -> str:
         """For two groups, a sentence on the probability that the first is better."""
-        results = (
-            [self.score.sign * np.array(g.results(self.metric)) for g in self.groups]
-            if self.score
-            else []
-        )
-        if len(results) != 2 or not all(map(len, results)) or self.unequal(self.metric):
+        if not self.score or len(self.groups) != 2 or self.unequal(self.metric):
+            return ""
+        results = [self.score.sign * np.array(group.results(self.metric)) for group in self.groups]
+        if not all(map(len, results)):
             return ""
         if min(map(len, results)) < 2:
             return "With one seed there is no interval, and no probability that one is better."
@@ -143,9 +142,9 @@ def rank(runs: Sequence[RunReport], metric: str = AUTO, direction: str = AUTO) -
 
 
 def rank_folder(runs: Sequence[RunReport], study: Study | None) -> tuple[Ranking, Study | None]:
-    """Rank a folder's runs. Also returns `study`, if its own order of the trials is valid.
+    """Rank a folder's runs, by the objective of its `study` if it has one. Also returns the study.
 
-    That order is invalid if the study ranked by return, and its trials' rewards differ.
+    A study that ranks by return, although its trials' rewards differ, is ignored, and gives None.
     """
     if study:
         ranking = rank(runs, study.record.search.metric, study.record.search.direction)
@@ -162,35 +161,22 @@ def has_significant_lead(results: Sequence[Sequence[float]], sign: int) -> bool:
     """
     if len(results) < 2 or min(map(len, results)) < 2:
         return False
-    from scipy.special import stdtrit
+    from scipy.stats import ttest_ind
 
-    counts = np.array([len(own) for own in results])
-    with np.errstate(all="ignore"):
-        means = np.array([np.mean(own) for own in results])
-        errors = np.array([np.var(own, ddof=1) for own in results]) / counts  # squared
-        both, weights = errors[0] + errors[1:], errors**2 / (counts - 1)
-        freedom = both**2 / (weights[0] + weights[1:])
-        noise = np.where(both == 0, 0, stdtrit(freedom, 0.975) * np.sqrt(both))
-        return bool(np.all(sign * (means[0] - means[1:]) > noise))
-
-
-def mean_and_interval(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Over the first axis: the mean, and half the width of Student's 95% interval."""
-    count, mean = len(values), values.mean(axis=0)
-    if count < 2:
-        return mean, mean * np.nan
-    from scipy.special import stdtrit
-
-    return mean, stdtrit(count - 1, 0.975) * values.std(axis=0, ddof=1) / np.sqrt(count)
+    with warnings.catch_warnings(action="ignore"):  # about seeds with equal results
+        tests = (ttest_ind(results[0], other, equal_var=False) for other in results[1:])
+        return all(test.pvalue < 0.05 and sign * test.statistic > 0 for test in tests)
 
 
 def summarize(values: Sequence[float]) -> tuple[float, float]:
-    """`mean_and_interval` of one result per seed. Both are NaN where seeds are too few."""
-    if not values:
-        return np.nan, np.nan
+    """The mean, and half the width of Student's 95% interval. NaN where values are too few."""
+    if (count := len(values)) < 2:
+        return float(values[0]) if count else np.nan, np.nan
+    from scipy.special import stdtrit
+
     with np.errstate(all="ignore"):
-        mean, half = mean_and_interval(np.array(values, float))
-    return float(mean), float(half)
+        error = np.std(values, ddof=1) / np.sqrt(count)
+        return float(np.mean(values)), float(stdtrit(count - 1, 0.975) * error)
 
 
 def with_interval(mean: float, half: float) -> str:
@@ -206,7 +192,7 @@ def _grouped(runs: Sequence[RunReport]) -> tuple[list[Group], dict[RunReport, Ru
     The run that trained furthest counts. In a tie, an original goes before its copy.
     """
 
-    def merit(run: RunReport) -> tuple[int, bool]:
+    def progress(run: RunReport) -> tuple[int, bool]:
         return run.step or 0, run.status["path"] == str(run.folder.path)
 
     groups: dict[str, Group] = {}
@@ -216,7 +202,7 @@ def _grouped(runs: Sequence[RunReport]) -> tuple[list[Group], dict[RunReport, Ru
     repeats = {}
     for group in groups.values():
         counted: dict[int, RunReport] = {}
-        for run in sorted(group.runs, key=merit, reverse=True):
+        for run in sorted(group.runs, key=progress, reverse=True):
             if counted.setdefault(run.config.seed, run) is not run:
                 repeats[run] = counted[run.config.seed]
         group.runs = [run for run in group.runs if run not in repeats]
@@ -250,7 +236,7 @@ def _label(groups: list[Group]) -> None:
 def _definitions(groups: list[Group]) -> list[dict[str, Any]]:
     """Each group's config keys, and under `KEY.<code>` the code that each term was scored with.
 
-    Where a run has no record of its code, it is taken to be that of the others.
+    A run that has no record of its code is assumed to have the same code as the others.
     """
     codes = [
         {f"{key}.<code>": versions[-1] for key, versions in group.runs[0].ingredients.code.items()}

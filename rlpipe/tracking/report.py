@@ -23,7 +23,7 @@ from rlpipe.tracking.rows import last_row, ordered_rows
 
 SCORE = "eval/return"
 TESTS = "eval/tests/"  # the prefix of the figures of the final tests
-LAST_SHARE = 0.1  # of training, over which a metric of training is averaged
+LAST_SHARE = 0.1  # a training metric's result is its mean over this last share of the iterations
 TIME = "perf/time"
 LATEST_TIME = 2**32  # seconds since the epoch; a later time means a damaged row
 FILES = (
@@ -47,12 +47,12 @@ class RunReport:
 
     @cached_property
     def launch(self) -> Config:
-        """The config of the latest start, which has the run's labels and trackers."""
+        """The config of the run's latest start or resume, which has its labels and trackers."""
         return self.folder.launch_config()
 
     @property
     def name(self) -> str:
-        """The user's name for the run, or its folder's. A trial's starts with what was swept."""
+        """The run's `name`, or else its folder's. A trial's name starts with the swept values."""
         given, trial = self.launch.name, self.status.get("name")
         if not (trial and self.status.get("sweep")):
             return given or self.folder.path.name
@@ -110,10 +110,8 @@ class RunReport:
         if self.state != "failed":
             return None
         files = self.folder.incidents.glob("*/incident.json")
-        found = filter(
-            None, (read_record(file, summary=str, next=str, time=float) for file in files)
-        )
-        latest = max(found, key=lambda record: record["time"], default={})
+        records = (read_record(file, summary=str, next=str, time=float) for file in files)
+        latest = max(filter(None, records), key=lambda record: record["time"], default={})
         cause = self.status.get("error") or latest.get("summary") or "See its train.log."
         return str(cause), latest.get("next") or f"rlpipe {self.folder.resumption}"
 
@@ -182,21 +180,25 @@ class RunReport:
 
     @property
     def has_begun(self) -> bool:
-        """Whether the run has results or has ended, and so has a start time."""
+        """Whether the run has results or has ended. Trackers get a run only from then on."""
         return self.step is not None or self.state in ("failed", "finished")
+
+    def time_at(self, row: Row) -> float:
+        """When a row's iteration ended, in seconds since the epoch; if unknown, `end_time`."""
+        return _time_of(row) or self.end_time
 
     @cached_property
     def start_time(self) -> float:
         """When the first iteration began, in seconds since the epoch."""
         first = next(self.rows(), {})
         speed = first.get("perf/steps_per_s", 0)
-        ended = time_of(first) or self._written(self.folder.launch_file)
+        ended = _time_of(first) or self._written(self.folder.launch_file)
         return max(0, ended - (self.config.batch_steps / speed if speed > 0 else 0))
 
     @cached_property
     def end_time(self) -> float:
         """When the latest iteration ended, in seconds since the epoch."""
-        ended = time_of(self.last_row or {}) or self._written(self.folder.metrics_file)
+        ended = _time_of(self.last_row or {}) or self._written(self.folder.metrics_file)
         return max(ended, self.start_time)
 
     @cached_property
@@ -219,7 +221,17 @@ def final_mean(values: Sequence[float]) -> float:
     return float(mean(values[-max(1, round(LAST_SHARE * len(values))) :]))
 
 
-def time_of(row: Row) -> float | None:
+def metrics_of(row: Row) -> Row:
+    """A row without its step and its time, which trackers take as the axes of its metrics."""
+    return {key: value for key, value in row.items() if key not in ("step", TIME)}
+
+
+def only_tests(final_row: Row) -> Row:
+    """A final evaluation's step and its tests' figures, which no row of metrics.jsonl has."""
+    return {key: x for key, x in final_row.items() if key == "step" or key.startswith(TESTS)}
+
+
+def _time_of(row: Row) -> float | None:
     """A row's time in seconds since the epoch, or None if it is missing or implausible."""
     return row[TIME] if 0 < row.get(TIME, 0) < LATEST_TIME else None
 

@@ -15,8 +15,8 @@ def ordered_rows(file: Path, offset: int = 0) -> Iterator[tuple[Row, int]]:
     A row whose step is out of order with both its neighbours is skipped. Trackers continue from the
     highest step that they hold, so one garbled step would hide every later row.
     """
-    passed: float = -1
-    held: tuple[Row, int] | None = None
+    passed: float = -1  # the step of the last row that was yielded
+    held: tuple[Row, int] | None = None  # a row that waits for a later step to confirm it
     for row, end in rows_from(file, offset):
         if not passed < row["step"] <= 2**53:
             continue

@@ -22,13 +22,15 @@ from trained_run import copy_of_project, refused
 from rlpipe.config.compose import compose
 from rlpipe.config.overrides import expand
 from rlpipe.launch import dispatch
+from rlpipe.runs.folder import Origin
 from rlpipe.search.sweep import place_trials
 from rlpipe.search.sweep_runner import run_sweep
-from rlpipe.tracking.ranking import mean_and_interval
+from rlpipe.tracking.ranking import summarize
 
 
 def digests(*typed):
-    trials = place_trials([compose(lines) for lines in expand(list(typed), multirun=True)])
+    configs = [compose(lines) for lines in expand(list(typed), multirun=True)]
+    trials = place_trials(configs, [Origin()] * len(configs))
     return {trial.folder.path.name[-10:] for trial in trials}
 
 
@@ -133,9 +135,7 @@ def test_a_sweep_is_not_widened_once_its_parent_has_moved_on(tmp_path, monkeypat
 
 
 def test_intervals_are_students():
-    assert mean_and_interval(np.array([1.0, 2.0, 3.0])) == pytest.approx(
-        (2, 4.303 / 3**0.5), rel=1e-3
-    )
+    assert summarize([1.0, 2.0, 3.0]) == pytest.approx((2, 4.303 / 3**0.5), rel=1e-3)
 
 
 @pytest.mark.slow

@@ -1,5 +1,7 @@
 import os
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -70,6 +72,30 @@ def test_the_final_evaluation_is_the_last_point_and_a_later_eval_leaves_it(clien
     finish_run(short, 5, 6.0)
     command("sync")
     assert logged(client, short).data.metrics["eval/return"] == 6.0
+
+
+def test_the_tests_figures_are_logged_even_if_the_last_row_has_the_final_return(client):
+    add_rows(run := new_run("outputs/a"), 1, 2, **{"eval/return": 9.0})
+    final = {"step": 2 * BATCH, "episodes": 2, "return": 9.0, "tests": {"walk": {"falls": 3}}}
+    save_evaluation(run, final)
+    command("sync")
+    assert history(client, run, "eval/tests/walk/falls") == [(2 * BATCH, 3.0)]
+    assert history(client, run, "eval/return") == [(BATCH, 9.0), (2 * BATCH, 9.0)]
+
+
+@pytest.mark.parametrize("module", ["sink", "labels", "sweep"])
+def test_mlflow_is_imported_with_its_telemetry_off(module):
+    """MLflow reads the variable during its import. The hook exits before that import runs."""
+    script = f"""
+import os, sys
+def hook(event, arguments):
+    if event == "import" and arguments[0].partition(".")[0] == "mlflow":
+        os._exit(7 if os.environ.get("MLFLOW_DISABLE_TELEMETRY") == "true" else 1)
+sys.addaudithook(hook)
+import rlpipe.tracking.mlflow.{module}
+"""
+    environment = {k: v for k, v in os.environ.items() if k != "MLFLOW_DISABLE_TELEMETRY"}
+    assert subprocess.run([sys.executable, "-c", script], env=environment).returncode == 7
 
 
 def test_a_run_that_is_synced_later_has_its_own_times(client):

@@ -18,6 +18,7 @@ from tracked_runs import (
 )
 
 from rlpipe.config.compose import compose
+from rlpipe.runs.evaluations import save_evaluation
 from rlpipe.tracking.destinations import live_tracking
 from rlpipe.tracking.report import RunReport
 
@@ -60,6 +61,17 @@ def test_tensorboard_gets_each_row_once_whatever_cut_a_copy_short(tmp_path):
     for tag, text in texts.items():
         assert text in events.Tensors(tag)[-1].tensor_proto.string_val[0].decode()
     assert b"ppo.lr" in events.PluginTagToContent("hparams")["_hparams_/session_start_info"]
+
+
+def test_tensorboard_gets_the_tests_figures_even_if_the_last_row_has_the_final_return(tmp_path):
+    require(find_spec("tensorboard"), "needs the extra tensorboard")
+    add_rows(run := new_run(tmp_path / "a"), 1, 2, **{"eval/return": 9.0})
+    final = {"step": 2 * BATCH, "episodes": 2, "return": 9.0, "tests": {"walk": {"falls": 3}}}
+    save_evaluation(run, final)
+    command("sync", f"exp_dir={run.path}", "tracking=tensorboard")
+    events = events_of(run)
+    assert [(p.step, p.value) for p in events.Scalars("eval/tests/walk/falls")] == [(2 * BATCH, 3)]
+    assert [point.step for point in events.Scalars("eval/return")] == [BATCH, 2 * BATCH]
 
 
 def wandb_records(folder):

@@ -1,8 +1,8 @@
 """Which servers may be sent the user's credentials. Nothing here imports MLflow.
 
-MLflow's client sends its credentials to any server, and anybody's run folder can name one. So a
-URI from a run folder is used with credentials only if the user has named it, while holding those
-same credentials. A digest of each such pair is kept in the user's cache.
+MLflow's client sends its credentials to any server, and a run folder from elsewhere can name any
+server. So a URI from a run folder is used with credentials only if the user has given that URI
+before, with the same credentials. A digest of each such pair is kept in the user's cache.
 """
 
 import contextlib

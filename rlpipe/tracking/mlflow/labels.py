@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-from mlflow.entities import Param, RunTag
+from rlpipe.tracking.mlflow.store import entities
 
 NAME, DESCRIPTION = "mlflow.runName", "mlflow.note.content"
 # Digests of the labels as they were last written. The UI hides tags that begin with `mlflow.`.
@@ -40,7 +40,7 @@ def log_params(client: Any, run: Any, values: dict[str, Any]) -> None:
         for key, value in values.items()
     }
     logged = run.data.params
-    if new := [Param(key, text) for key, text in texts.items() if key not in logged]:
+    if new := [entities.Param(key, text) for key, text in texts.items() if key not in logged]:
         client.log_batch(run.info.run_id, params=new)
     changed = {
         f"now.{key}": text
@@ -52,14 +52,16 @@ def log_params(client: Any, run: Any, values: dict[str, Any]) -> None:
 
 def set_tags(client: Any, run: Any, tags: dict[str, str]) -> None:
     """Write the tags whose values differ from the run's."""
-    if changed := [RunTag(k, text) for k, text in tags.items() if run.data.tags.get(k) != text]:
+    present = run.data.tags
+    if changed := [entities.RunTag(k, text) for k, text in tags.items() if present.get(k) != text]:
         client.log_batch(run.info.run_id, tags=changed)
 
 
 def set_labels(client: Any, run: Any, labels: dict[str, str], default_names: set[str]) -> None:
     """Write the tags that users may edit in MLflow, except those they have edited or deleted.
 
-    `default_names` are the names that rlpipe may have given to a run that has no record yet.
+    A tag counts as edited if it differs from its digest in the tag `WRITTEN`. A run without that
+    tag is renamed only if rlpipe chose its name, as it did any of `default_names`.
     """
     present = run.data.tags | {NAME: run.info.run_name}
     try:

@@ -71,7 +71,7 @@ def _earlier_store(folder: RunFolder) -> Path | None:
     if not isinstance(store := status.get("mlflow_store"), str):
         return None
     relative = status.get("mlflow_store_relative") or os.path.relpath(store, status["path"])
-    # The store that came along with the run goes before the one at the old place.
+    # A store that was moved or copied with the run is preferred to the one at the old path.
     candidates = (folder.path / str(relative), Path(store))
     return next((file for file in candidates if os.path.isfile(file)), None)
 

@@ -1,4 +1,4 @@
-"""The logging of MLflow's server, without the errors that its own page causes in normal use."""
+"""A logging config for MLflow's server that hides errors which its UI causes in normal use."""
 
 import logging
 

@@ -6,35 +6,23 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from rlpipe.tracking.mlflow.labels import (
-    LONGEST_DESCRIPTION,
-    log_params,
-    set_labels,
-    set_tags,
-    user_tags,
-)
-from rlpipe.tracking.mlflow.store import UID, Store  # first: it sets MLflow's variables
-from rlpipe.tracking.mlflow.sweep import find_parent, update_parent
-
-# isort: split
-from mlflow.entities import Metric
-from mlflow.utils.file_utils import local_file_uri_to_path
-
 from rlpipe.errors import RunFailed
 from rlpipe.runs.metrics import Row
+from rlpipe.tracking.mlflow import labels
 from rlpipe.tracking.mlflow.access import held_credentials
-from rlpipe.tracking.mlflow.labels import DESCRIPTION, NAME, safe_key
 from rlpipe.tracking.mlflow.location import store_note
-from rlpipe.tracking.report import SCORE, TIME, RunReport, time_of
+from rlpipe.tracking.mlflow.store import UID, Store, entities, local_file_uri_to_path
+from rlpipe.tracking.mlflow.sweep import find_parent, update_parent
+from rlpipe.tracking.report import SCORE, RunReport, metrics_of, only_tests
 from rlpipe.tracking.rows import RowReader
 from rlpipe.tracking.sinks import markdown, outgoing
 from rlpipe.tracking.sinks.sink import Destination, cause_of, digest
 
 STATES = {"running": "RUNNING", "finished": "FINISHED", "failed": "FAILED"}  # else KILLED
-CURSOR = "env_steps"  # logged last in each batch
+CURSOR = "env_steps"  # the step of the latest row that was copied; it comes last in each batch
 VERDICT = "rlpipe.verdict"
 FINAL, FILES = "mlflow.rlpipe.final", "rlpipe.artifacts"  # digests of what has been logged
-WEB = ("http", "mlflow-artifacts:")  # an SQLite file that came with a run folder may name these
+WEB = ("http", "mlflow-artifacts:")  # artifact servers, which an untrusted SQLite file may name
 BATCH = 999  # MLflow's limit for one transaction
 
 
@@ -71,10 +59,6 @@ class MlflowSink:
                 self._log_labels(run, report, parent)
                 self._log_rows(run, report)
                 self._log_final(run, report)
-            except Exception:
-                self._log_state(run, report)
-                raise
-            try:
                 self._log_files(run, report)
             finally:
                 self._log_state(run, report)
@@ -94,11 +78,10 @@ class MlflowSink:
             self.parents[parent] = report.folder.path.parent, status["sweep"]
         else:
             experiment = self.store.experiment(self.experiment)
-        run = self.store.find_run(experiment, status["uid"]) or self._find_copied(
-            experiment, report
-        )
-        run = run or self.store.create_run(
-            experiment, status["uid"], report.name, report.start_time
+        run = (
+            self.store.find_run(experiment, status["uid"])
+            or self._find_copied(experiment, report)
+            or self.store.create_run(experiment, status["uid"], report.name, report.start_time)
         )
         note = {"mlflow_run_id": run.info.run_id, **store_note(self.store.file, report.folder)}
         if self.remember and any(status.get(key) != value for key, value in note.items()):
@@ -123,40 +106,37 @@ class MlflowSink:
         return run
 
     def _log_labels(self, run: Any, report: RunReport, parent: str | None) -> None:
-        incidents, notes = report.incidents, report.launch.notes
-        labels = {NAME: report.name, **user_tags(report.tags)}
-        tags = {safe_key(key): text[:5000] for key, text in report.provenance.items()}
+        incidents, notes, name = report.incidents, report.launch.notes, report.name
+        tags = {labels.safe_key(key): text for key, text in report.provenance.items()}
         if commit := tags.pop("git_commit", None):
             tags["mlflow.source.git.commit"] = commit
         if parent:
             tags["mlflow.parentRunId"] = parent
         if report.verdict or VERDICT in run.data.tags:
-            tags[VERDICT] = report.verdict[:5000]
+            tags[VERDICT] = report.verdict
         if incidents:  # MLflow's list of runs may show only the start of a name
-            words = report.name.split(" ")
+            words = name.split(" ")
             words.insert(1 if parent else 0, f"⚠{len(incidents)}")  # what was swept stays first
-            labels[NAME] = " ".join(words)
+            name = " ".join(words)
             notes = "\n\n".join(filter(None, [notes, markdown.incident_list(incidents)]))
-            tags |= {
-                "incidents": str(len(incidents)),
-                "incidents.list": ", ".join(incidents)[:5000],
-            }
+            tags |= {"incidents": str(len(incidents)), "incidents.list": ", ".join(incidents)}
         if report.failure:
             notes = "\n\n".join(filter(None, [markdown.failure(*report.failure), notes]))
+        editable = {labels.NAME: name, **labels.user_tags(report.tags)}
         if notes:
-            labels[DESCRIPTION] = notes[:LONGEST_DESCRIPTION]
+            editable[labels.DESCRIPTION] = notes[: labels.LONGEST_DESCRIPTION]
         names = {report.name, report.folder.path.name, report.status.get("name") or ""}
-        set_labels(self.client, run, labels, names)
-        set_tags(self.client, run, tags)
-        log_params(self.client, run, report.params | {"device": report.config.device})
+        labels.set_labels(self.client, run, editable, names)
+        labels.set_tags(self.client, run, {k: v[: labels.LONGEST_VALUE] for k, v in tags.items()})
+        labels.log_params(self.client, run, report.params | {"device": report.config.device})
 
     def _log_rows(self, run: Any, report: RunReport) -> None:
-        batch: list[Metric] = []
+        batch: list[entities.Metric] = []
         for row in self.reader.after(report.folder.metrics_file, run.data.metrics.get(CURSOR, -1)):
             if batch and len(batch) + len(row) >= BATCH:
                 self.client.log_batch(run.info.run_id, batch)
                 batch = []
-            batch += _metrics(row | {CURSOR: row["step"]}, time_of(row) or report.end_time)
+            batch += _metrics(row | {CURSOR: row["step"]}, report.time_at(row))
         if batch:
             self.client.log_batch(run.info.run_id, batch)
 
@@ -165,11 +145,10 @@ class MlflowSink:
         row, run_id = report.final_row, run.info.run_id
         if row is None or run.data.tags.get(FINAL) == digest(row):
             return
-        logged = {
-            (point.step, point.value) for point in self.client.get_metric_history(run_id, SCORE)
-        }
-        if (row["step"], row.get(SCORE)) not in logged:  # the last row may hold the same scores
-            self.client.log_batch(run_id, _metrics(row, report.end_time + 0.002))
+        points = {(p.step, p.value) for p in self.client.get_metric_history(run_id, SCORE)}
+        is_logged = (row["step"], row.get(SCORE)) in points  # by a periodic evaluation
+        if metrics := _metrics(only_tests(row) if is_logged else row, report.end_time + 0.002):
+            self.client.log_batch(run_id, metrics)
         self.client.set_tag(run_id, FINAL, digest(row))
 
     def _log_state(self, run: Any, report: RunReport) -> None:
@@ -192,7 +171,8 @@ class MlflowSink:
         run_id, place, failures = run.info.run_id, run.info.artifact_uri, []
         if self.store.file and place.lower().startswith(WEB) and held_credentials("http"):
             raise RunFailed("the store keeps artifacts on a server that is not sent your login")
-        lost = bool(self.store.file) and place.startswith("file:") and not _is_there(place)
+        is_local = self.store.file and place.startswith("file:")
+        lost = is_local and not any(Path(local_file_uri_to_path(place)).glob("*"))
         if run.data.tags.get(FILES) == digest(files) and not lost:
             return
         for name, version in files.items():
@@ -218,11 +198,7 @@ def open_sink(destination: Destination) -> MlflowSink:
     return MlflowSink(destination)
 
 
-def _metrics(row: Row, seconds: float) -> list[Metric]:
+def _metrics(row: Row, seconds: float) -> list[entities.Metric]:
     step, stamp = int(row["step"]), int(seconds * 1000)
-    values = {safe_key(key): value for key, value in row.items() if key not in ("step", TIME)}
-    return [Metric(key, float(value), stamp, step) for key, value in values.items()]
-
-
-def _is_there(file_uri: str) -> bool:
-    return any(Path(local_file_uri_to_path(file_uri)).glob("*"))
+    values = {labels.safe_key(key): float(value) for key, value in metrics_of(row).items()}
+    return [entities.Metric(key, value, stamp, step) for key, value in values.items()]

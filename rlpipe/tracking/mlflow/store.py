@@ -19,13 +19,15 @@ from rlpipe.tracking.sinks.sink import Unavailable, cause_of
 
 os.environ.update(ENVIRONMENT | os.environ)
 
-from mlflow import MlflowClient
-from mlflow.entities import ViewType
+# MLflow reads those variables when it is imported, so other modules take its names from here.
+from mlflow import MlflowClient, entities
+from mlflow.utils.file_utils import local_file_uri_to_path
 
 log = logging.getLogger(__name__)
 
 ARTIFACTS = "mlflow-artifacts"  # beside an SQLite file
 UID = "rlpipe.uid"
+MOST_RUNS = 50_000  # MLflow's limit for one search
 LOCK_WAIT_S = 120  # many trials may end together, and queue for one store
 FIRST_ANSWER_S, LATER_ANSWER_S = 8, 35  # a store that has answered before gets more time
 
@@ -101,18 +103,18 @@ class Store:
     def find_run(self, experiment: str, uid: str) -> Any:
         """The MLflow run with a run folder's or a sweep's uid, even if deleted; else None."""
         query = f"tags.`{UID}` = '{int(uid, 16):032x}'"
-        found = self.client.search_runs([experiment], query, ViewType.ALL)
+        found = self.client.search_runs([experiment], query, entities.ViewType.ALL)
         return found[-1] if found else None
 
     def deleted_uids(self, experiment: str) -> set[str]:
         """The uids of the runs that the user has deleted in MLflow."""
-        runs = self.client.search_runs([experiment], "", ViewType.DELETED_ONLY, max_results=50_000)
+        runs = self.client.search_runs([experiment], "", entities.ViewType.DELETED_ONLY, MOST_RUNS)
         return {run.data.tags.get(UID) for run in runs}
 
     def runs_by_folder(self, experiment: str) -> dict[str, Any]:
         """An experiment's runs by the folder that each was last synced from. It is read once."""
         if experiment not in self.listings:
-            runs = self.client.search_runs([experiment], "", ViewType.ALL, max_results=50_000)
+            runs = self.client.search_runs([experiment], "", entities.ViewType.ALL, MOST_RUNS)
             self.listings[experiment] = {run.data.tags.get("exp_dir"): run for run in runs[::-1]}
         return self.listings[experiment]
 
@@ -128,8 +130,6 @@ def _relocate_artifacts(file: Path) -> None:
     """
     if not file.exists() or not file.stat().st_size:
         return
-    from mlflow.utils.file_utils import local_file_uri_to_path
-
     here = file.parent / ARTIFACTS
     with contextlib.closing(sqlite3.connect(file)) as database, database:
         tables = {name for (name,) in database.execute("SELECT name FROM sqlite_master")}

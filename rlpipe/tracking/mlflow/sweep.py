@@ -26,6 +26,7 @@ from rlpipe.tracking.sinks import markdown
 HEADING = "#### Ranking by the latest evaluation"
 INTERVAL = "± is the half-width of the 95% confidence interval of the mean over the seeds."
 SHOWN = 20  # configs in the description; ranking.md has them all
+Standings = tuple[list[str], list[list[Any]], dict[str, str]]  # headers, rows, the winner's tags
 
 
 def find_parent(store: Store, experiment_name: str, trial: RunReport) -> tuple[str, str]:
@@ -47,7 +48,7 @@ def find_parent(store: Store, experiment_name: str, trial: RunReport) -> tuple[s
 
 
 def update_parent(store: Store, run_id: str, sweep: Path, uid: str) -> None:
-    """Rank all the trials in the sweep's folder, as `rlpipe compare` does, less deleted ones."""
+    """Write the ranking of `rlpipe compare` to the parent run, without the deleted trials."""
     client, trials = store.client, _trials(sweep, uid)
     parent = client.get_run(run_id)
     if not trials or parent.info.lifecycle_stage != "active":
@@ -63,15 +64,12 @@ def update_parent(store: Store, run_id: str, sweep: Path, uid: str) -> None:
     kept = [run for run in trials if run.step is not None and run.status["uid"] not in deleted]
     ranking, study = rank_folder(kept, Study.at(sweep))
     above, below = _users_notes(parent.data.tags.get(DESCRIPTION, ""))
-    headers, rows = _study_rows(study, gone) if study else _rows(ranking)
+    headers, rows, tags = _study_ranking(study, gone) if study else _sweep_ranking(ranking)
     remarks = [] if study else [ranking.basis, "" if ranking.winner else ranking.verdict]
     remarks += [INTERVAL] if any("±" in row[2] for row in rows) else []
     heading = "\n\n".join([HEADING, *(markdown.prose(line) for line in remarks if line)])
-    tags = {
-        DESCRIPTION: _description(above or launch.notes or "", heading, headers, rows, below),
-        "exp_dir": str(sweep),
-    }
-    tags |= _study_winner(study, gone) if study else _winners(ranking)
+    tags[DESCRIPTION] = _description(above or launch.notes or "", heading, headers, rows, below)
+    tags["exp_dir"] = str(sweep)
     for stale in {"best", "best_trial"} & parent.data.tags.keys() - tags.keys():
         client.delete_tag(run_id, stale)
     if parent.data.tags.get(DESCRIPTION) != tags[DESCRIPTION] or len(rows) > SHOWN:
@@ -131,13 +129,8 @@ def _winners(ranking: Ranking) -> dict[str, str]:
     }
 
 
-def _study_winner(study: Study, gone: set[str]) -> dict[str, str]:
-    best = study.winner([trial for trial in study.trials() if trial.name not in gone])
-    return dict.fromkeys(("best", "best_trial"), f"{best.name}: {best.value:.4g}") if best else {}
-
-
-def _rows(ranking: Ranking) -> tuple[list[str], list[list[Any]]]:
-    return ["rank", "config", ranking.metric, "seeds finished", "incidents"], [
+def _sweep_ranking(ranking: Ranking) -> Standings:
+    rows = [
         [
             place,
             group.short_label,
@@ -147,12 +140,16 @@ def _rows(ranking: Ranking) -> tuple[list[str], list[list[Any]]]:
         ]
         for place, group in zip(ranking.places, ranking.groups, strict=True)
     ]
+    headers = ["rank", "config", ranking.metric, "seeds finished", "incidents"]
+    return headers, rows, _winners(ranking)
 
 
-def _study_rows(study: Study, gone: set[str]) -> tuple[list[str], list[list[Any]]]:
-    return ["rank", "trial", study.record.search.metric, "state"], [
+def _study_ranking(study: Study, gone: set[str]) -> Standings:
+    ranked = study.ranked([trial for trial in study.trials() if trial.name not in gone])
+    rows = [
         [place, trial.name, "" if trial.value is None else f"{trial.value:.4g}", trial.state]
-        for place, trial in enumerate(
-            study.ranked([t for t in study.trials() if t.name not in gone]), 1
-        )
+        for place, trial in enumerate(ranked, 1)
     ]
+    best = study.winner(ranked)
+    tags = dict.fromkeys(("best", "best_trial"), f"{best.name}: {best.value:.4g}") if best else {}
+    return ["rank", "trial", study.record.search.metric, "state"], rows, tags

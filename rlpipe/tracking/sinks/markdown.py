@@ -32,14 +32,14 @@ def block(text: str) -> str:
 
 
 def failure(cause: str, command: str) -> str:
-    """Why a run stopped, and what to type next."""
+    """A failed run's error, and the command to try next."""
     cause, command = masked(cause)[:2000], masked(command)
     return f"**This run failed.** {code(cause)}\n\nNext:\n\n{block(command)}"
 
 
-def incident_list(incidents: dict[str, str], most: int = 8) -> str:
-    """The number of a run's incidents, and a list of the latest `most`."""
-    latest = list(incidents.items())[-most:]
+def incident_list(incidents: dict[str, str]) -> str:
+    """The number of a run's incidents, and a list of the latest eight."""
+    latest = list(incidents.items())[-8:]
     items = [f"- {code(name)} {code(masked(summary)[:200])}" for name, summary in latest]
     noun = "incidents" if len(incidents) > 1 else "incident"
     return "\n".join([f"**{len(incidents)} {noun}**", "", *items])

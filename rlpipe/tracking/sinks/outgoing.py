@@ -44,7 +44,7 @@ def files_to_upload(report: RunReport) -> dict[str, tuple[int, float]]:
 
 
 def upload_root(report: RunReport, name: str, scratch: Path) -> Path:
-    """The folder to upload `name` from: the run's, or `scratch` with a masked copy of a text."""
+    """The folder to upload `name` from. A text file is masked, and copied to `scratch`."""
     file = report.folder.path / name
     if name == "config.yaml":
         values = without_site(report.config.to_dict())
@@ -60,15 +60,16 @@ def upload_root(report: RunReport, name: str, scratch: Path) -> Path:
 
 
 def _with_uploaded_evidence(text: str, report: RunReport, name: str) -> str:
-    """An incident's report as a tracker can show it: no embedded plots, and no absent files."""
+    """An incident's report without embedded plots, and with a note on each file not uploaded."""
 
-    def placed(line: re.Match[str]) -> str:
+    def marked(line: re.Match[str]) -> str:
         is_there = f"{os.path.dirname(name)}/{line[1]}" in report.files
         return line[0] + ("" if is_there else " (only in the run's folder)")
 
     body, heading, evidence = text.rpartition("## Evidence")
-    evidence = re.sub(r"\n+!\[.*\)", "", evidence) if heading else evidence
-    return body + heading + (re.sub(r"(?m)^- `(.+?)`.*", placed, evidence) if heading else evidence)
+    if not heading:
+        return text
+    return body + heading + re.sub(r"(?m)^- `(.+?)`.*", marked, re.sub(r"\n+!\[.*\)", "", evidence))
 
 
 def _masked_file(text: str) -> str:

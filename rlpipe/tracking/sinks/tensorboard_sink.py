@@ -13,7 +13,7 @@ from tensorboard.summary.writer.record_writer import RecordWriter
 
 from rlpipe.runs.files import exclusively, read_record, write_json
 from rlpipe.runs.metrics import Row
-from rlpipe.tracking.report import SCORE, TIME, RunReport, time_of
+from rlpipe.tracking.report import SCORE, RunReport, metrics_of, only_tests
 from rlpipe.tracking.rows import RowReader
 from rlpipe.tracking.sinks import markdown, outgoing
 from rlpipe.tracking.sinks.sink import Destination, digest
@@ -68,12 +68,11 @@ class TensorBoardSink:
             yield Event(wall_time=report.start_time, summary=_hparams(report))
         for row in self.reader.after(report.folder.metrics_file, cursor["step"]):
             cursor["step"] = row["step"]
-            yield _scalars(row, time_of(row) or report.end_time)
+            yield _scalars(row, report.time_at(row))
         final, last = report.final_row, report.last_row or {}
-        if final and cursor.get("final") != digest(final):
-            evaluated = (last.get("step"), last.get(SCORE)) == (final["step"], final.get(SCORE))
-            if not evaluated and final["step"] >= cursor["step"]:
-                yield _scalars(final, report.end_time)
+        if final and cursor.get("final") != digest(final) and final["step"] >= cursor["step"]:
+            is_logged = (last.get("step"), last.get(SCORE)) == (final["step"], final.get(SCORE))
+            yield _scalars(only_tests(final) if is_logged else final, report.end_time)
         if cursor.get("about") != digest(about):
             for tag, text in about.items():
                 step = max(0, int(cursor["step"]))
@@ -88,8 +87,7 @@ def open_sink(destination: Destination) -> TensorBoardSink:
 def _scalars(row: Row, seconds: float) -> Event:
     values = [
         Summary.Value(tag=key, simple_value=max(-LARGEST, min(value, LARGEST)))
-        for key, value in row.items()
-        if key not in ("step", TIME)
+        for key, value in metrics_of(row).items()
     ]
     return Event(wall_time=seconds, step=int(row["step"]), summary=Summary(value=values))
 

@@ -15,7 +15,7 @@ from filelock import FileLock, Timeout
 
 from rlpipe.runs.files import read_record, write_json
 from rlpipe.runs.metrics import Row
-from rlpipe.tracking.report import TIME, RunReport, time_of
+from rlpipe.tracking.report import RunReport, metrics_of
 from rlpipe.tracking.rows import RowReader
 from rlpipe.tracking.sinks import outgoing
 from rlpipe.tracking.sinks.sink import Destination, Unavailable, cause_of, digest
@@ -66,9 +66,8 @@ class WandbSink:
             except Timeout:
                 return
             except wandb.Error as error:
-                raise Unavailable(
-                    f"{cause_of(error)} WANDB_MODE=offline needs no login."
-                ) from error
+                advice = "WANDB_MODE=offline needs no login."
+                raise Unavailable(f"{cause_of(error)} {advice}") from error
         self.session.log(report, self.reader)
 
     def close(self) -> None:
@@ -102,7 +101,7 @@ class Session:
         marker = cursor_file.with_name(OFFLINE)
         if self.run.offline:
             marker.touch()
-            self.cursor_file = _cursor_file(report, project)  # W&B's own settings may have chosen
+            self.cursor_file = _cursor_file(report, project)  # W&B's settings may set the mode
         else:
             marker.unlink(missing_ok=True)
 
@@ -112,7 +111,7 @@ class Session:
         for key, value in self._new_labels(report).items():
             setattr(run, key, value)
         for row in reader.after(report.folder.metrics_file, self.cursor["step"]):
-            self._log_row(row, time_of(row) or report.end_time)
+            self._log_row(row, report.time_at(row))
         final = report.final_row
         if final and final != self.cursor.get("final") and final["step"] >= self.cursor["step"]:
             self._log_row(final, report.end_time)  # W&B merges it into the row of that step
@@ -138,12 +137,11 @@ class Session:
             write_json(self.cursor_file, self.cursor)
 
     def _log_row(self, row: Row, seconds: float) -> None:
-        values = {key: value for key, value in row.items() if key not in ("step", TIME)}
-        self.run.log(values | {"_timestamp": seconds}, step=int(row["step"]))
+        self.run.log(metrics_of(row) | {"_timestamp": seconds}, step=int(row["step"]))
         self.cursor["step"] = row["step"]
 
     def _new_labels(self, report: RunReport) -> dict[str, Any]:
-        """The labels that changed in the run folder. Others keep the user's edits in W&B."""
+        """The labels that changed in the run folder. The rest are left as edited in W&B."""
         labels, before = _labels(report), self.cursor.get("labels", {})
         self.cursor["labels"] = labels
         return {key: value for key, value in labels.items() if value and value != before.get(key)}
@@ -180,5 +178,6 @@ def _read_cursor(file: Path) -> dict[str, Any]:
 
 
 def _digest_of_rest(report: RunReport) -> str:
+    """A digest of all that W&B gets besides the rows of metrics."""
     sizes = {name: size for name, (size, _) in report.files.items()}
     return digest([report.state, _labels(report), report.params, report.final_row, sizes])
