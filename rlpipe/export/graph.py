@@ -26,7 +26,7 @@ class CheckedGraph(NamedTuple):
     """An ONNX file that agrees with the JAX function that it was converted from."""
 
     onnx: bytes
-    inputs: dict[str, int]  # their sizes
+    inputs: dict[str, int]  # the size of each input, by name
     gap: float  # the largest difference between the outputs of the two
 
 
@@ -44,15 +44,16 @@ def task_graph(task: BoundTask, policy: Policy) -> CheckedGraph:
 
 
 def gates_in(task: BoundTask, given: Arrays) -> Arrays:
-    """What can gate a term: the inputs, and each command as its part of the input `command`."""
+    """The values that may gate a term, by name: each input, and each command in `command`."""
     columns = task.command_columns() if sensing.JOINED in given else {}
     return {name: given[sensing.JOINED][:, part] for name, part in columns.items()} | given
 
 
 def _nested_graph(task: BoundTask, policy: Policy, inner: InnerPolicy) -> CheckedGraph:
-    """One step of an inner policy, and every `inner.steps` calls one of the policy over it.
+    """The graph of a hierarchical policy, whose outer policy acts once in `inner.steps` calls.
 
-    The carry holds the count of calls, both latest actions, and both policies' own carries.
+    The inner policy acts in each call. The carry holds the count of calls, the latest outer and
+    inner actions, and both policies' own carries.
     """
     group = inner.policy.algorithm.actor_group
     ours, theirs = task.groups[policy.algorithm.actor_group], inner.task.groups[group]
@@ -60,7 +61,7 @@ def _nested_graph(task: BoundTask, policy: Policy, inner: InnerPolicy) -> Checke
         meanings = [(t.function, t.config.stored_params) for t in (ours[name], theirs[name])]
         if meanings[0] != meanings[1]:
             raise UserError(
-                f"task.policy means something else by '{name}'. Rename {ours[name].key}."
+                f"task.policy has a different observation named '{name}'. Rename {ours[name].key}."
             )
     own = {name: size for name, size, _ in _actor_terms(inner.policy)}
     own |= _action_inputs(inner.task, group)
@@ -144,7 +145,7 @@ def _step_graph(
 ) -> CheckedGraph:
     """Convert a control step whose inputs are the actor's terms, `more_inputs` and any carry.
 
-    `carry` is its size, if that is not the policy's own.
+    `carry` is the carry's size, or 0 for that of the policy's own.
     """
     terms = _actor_terms(policy)
     inputs = {name: size for name, size, _ in terms}

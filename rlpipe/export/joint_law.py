@@ -1,4 +1,4 @@
-"""The PD law that makes a motor on a bare joint act as the simulated servo and its joint did."""
+"""The PD law by which a real motor reproduces a servo and its joint's spring and damping."""
 
 import copy
 from typing import NamedTuple

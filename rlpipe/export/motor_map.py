@@ -27,7 +27,7 @@ class SdkJoint(NamedTuple):
 
     axis: np.ndarray
     anchor: tuple[float, float, float] | None  # m; None above the legs, where revisions differ
-    reach: tuple[float, float, float] | None = None  # of a leg's last link: the way to its mass
+    reach: tuple[float, float, float] | None = None  # direction to the last link's centre of mass
 
 
 def _quadruped(hip_x: float, hip_y: float, thigh_y: float) -> dict[str, SdkJoint]:
@@ -70,7 +70,7 @@ KNOWN = {
 }
 # kp and kd of the joints that a model of G1 leaves out. Unitree's own walking policy has these.
 WAIST_GAINS, ARM_GAINS = (200, 5), (40, 1)
-# rad about x, by which these links of G1 are turned at an angle of zero.
+# The rotation about x, in rad, that these links of G1 have at a joint angle of zero.
 MOUNTED = {"left_shoulder_roll_joint": -0.27925, "right_shoulder_roll_joint": 0.27925}
 
 
@@ -96,7 +96,7 @@ def _is_built_like(model: mujoco.MjModel, base: int, joints: dict[str, SdkJoint]
         anchor, body = geometry.to_local(data, base, data.xanchor[joint]), model.jnt_bodyid[joint]
         if known.anchor and np.abs(anchor - known.anchor).max() > TOLERANCE_M:
             return False
-        if known.reach:  # no later joint shows where this one's zero is
+        if known.reach:  # the last joint's zero shows only in the pose of its link
             reach = geometry.to_local(data, base, data.subtree_com[body]) - anchor
             askew = reach @ known.reach < 0.98 * np.linalg.norm(reach)
             if askew or not np.allclose(data.xmat[body], data.xmat[base], atol=0.02):

@@ -6,7 +6,7 @@ from pathlib import Path
 import mujoco
 import numpy as np
 
-# Attributes that later versions write, and that are for looks, for speed or for the compiler.
+# Attributes that MuJoCo 3.3 does not know, and that concern only rendering, speed or compilation.
 NEWER = {
     "compiler": ("conflict", "passthrough", "savecanonical", "savecompiled", "saveinertial"),
     "general": ("input", "inheritrange"),

@@ -15,8 +15,6 @@ from rlpipe.runs.provenance.starts import list_starts
 from rlpipe.runs.verdict import brief_verdict, score_lines
 from rlpipe.tracking.sinks import markdown
 
-CARRY = "Zeros at first, and then the output `next_carry`."
-
 
 def write_readme(export: Path, run: RunFolder | None) -> None:
     """Describe the export in a folder. The scores and commands are those of its `run`."""
@@ -39,34 +37,34 @@ def _how_to_play(info: dict[str, Any]) -> list[str]:
         "python play.py             # a window, with keys to steer (on macOS: mjpython play.py)\n"
         "python play.py --headless  # a score\n```",
         f"`play.py` is the whole control loop. It calls `policy.onnx` every {info['control_dt']:g} "
-        "s, and simulates `scene.xml`. `policy.json` has all that follows, for programs.",
+        "s, and simulates `scene.xml`. `policy.json` lists the inputs and gains for programs.",
     ]
 
 
 def _inputs(info: dict[str, Any]) -> str:
-    def meaning(name: str) -> str:
-        term = info.get("terms", {}).get(name, "")
-        if name == "carry" or not term:
-            return CARRY if name == "carry" else "The environment's observation."
-        if not (term.startswith("rlpipe.") and hasattr(player_for(info), term.rpartition(".")[2])):
-            return f"From {markdown.code(term)}, which you must add to play.py."
-        text = (inspect.getdoc(getattr(player_for(info), term.rpartition(".")[2])) or "").split(
-            "\n"
-        )
-        return text[0] + (f" {_command_layout(info)}" if name == "command" else "")
+    rows = [(f"`{name}`", size, _meaning(name, info)) for name, size in info["inputs"].items()]
+    table = _table(["Input", "Size", "Meaning"], rows)
+    return f"Each is a float32 array of shape (1, size), in SI units.\n\n{table}"
 
-    rows = [(f"`{name}`", size, meaning(name)) for name, size in info["inputs"].items()]
-    return "Each is a float32 array of shape (1, size), in SI units.\n\n" + _table(
-        ["Input", "Size", "Meaning"], rows
-    )
+
+def _meaning(name: str, info: dict[str, Any]) -> str:
+    """An input's description: the first line of the docstring of its method in play.py."""
+    if name == "carry":
+        return "Zeros at the first step, and then the previous output `next_carry`."
+    if not (term := info.get("terms", {}).get(name)):
+        return "The environment's observation."
+    method = getattr(player_for(info), term.rpartition(".")[2], None)
+    if not (method and term.startswith("rlpipe.")):
+        return f"From {markdown.code(term)}, which you must add to play.py."
+    summary = (inspect.getdoc(method) or "").partition("\n")[0]
+    return f"{summary} {_command_layout(info)}" if name == "command" else summary
 
 
 def _command_layout(info: dict[str, Any]) -> str:
     parts = []
     for name, size in info["commands"].items():
-        spans = [
-            f"{k} {low:g} to {high:g}" for k, (low, high) in info["command_ranges"][name].items()
-        ]
+        ranges = info["command_ranges"][name]
+        spans = [f"{element} {low:g} to {high:g}" for element, (low, high) in ranges.items()]
         parts.append(f"`{name}` ({', '.join(spans) if len(spans) == size else f'{size} numbers'})")
     return f"In order: {'; '.join(parts)}."
 
@@ -110,8 +108,8 @@ def _commands(run: RunFolder) -> list[str]:
         f"rlpipe {shlex.join(map(as_typed, words))}".strip() for words in typed if words is not None
     )
     repeat = markdown.block("rlpipe --config-dir RUN --config-name config exp_dir=NEW")
-    told = ["It was trained by:", markdown.block("\n".join(lines))] if lines else []
-    return [*told, "The run's folder RUN has every setting in `config.yaml`. To repeat it:", repeat]
+    trained = ["It was trained by:", markdown.block("\n".join(lines))] if lines else []
+    return [*trained, "To repeat the run from the `config.yaml` in its folder RUN:", repeat]
 
 
 def _table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> str:

@@ -1,4 +1,4 @@
-"""A JAX function as an ONNX graph, one primitive at a time. So any Flax actor can be exported."""
+"""Converting a JAX function to ONNX, one primitive at a time, so that users' actors export too."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -11,7 +11,8 @@ from onnx import helper, numpy_helper
 
 from rlpipe.errors import UserError
 
-OPSET, IR_VERSION = 13, 7  # what the onnxruntime of robots' own computers loads
+OPSET, IR_VERSION = 13, 7  # old enough for the onnxruntime on robots' onboard computers
+# The JAX primitives that are one ONNX operator with the same inputs.
 SAME = {
     **{name: name.title() for name in ("add", "sub", "mul", "div", "neg", "abs", "max", "min")},
     **{name: name.title() for name in ("exp", "log", "sqrt", "tanh", "sin", "cos", "erf", "pow")},
@@ -78,7 +79,7 @@ class Graph:
         for equation in program.jaxpr.eqns:
             arguments = [name(var) for var in equation.invars]
             inner = equation.params.get("call_jaxpr")
-            if equation.primitive.name in ("jit", "pjit"):
+            if equation.primitive.name == "jit":
                 inner = equation.params["jaxpr"]
             results = self.inline(inner, arguments) if inner else self.convert(equation, arguments)
             names.update(zip(equation.outvars, results, strict=True))
@@ -125,18 +126,14 @@ class Graph:
             case "transpose":
                 return [node("Transpose", first, perm=params["permutation"])]
             case "broadcast_in_dim":
-                sizes = dict(
-                    zip(params["broadcast_dimensions"], equation.invars[0].aval.shape, strict=True)
-                )
-                aligned = node(
-                    "Reshape", first, constant([sizes.get(a, 1) for a in range(result.ndim)])
-                )
+                shape = np.ones(result.ndim, int)
+                shape[list(params["broadcast_dimensions"])] = equation.invars[0].aval.shape
+                aligned = node("Reshape", first, constant(shape))
                 return [node("Expand", aligned, constant(result.shape))]
             case "slice":
+                starts, ends = params["start_indices"], params["limit_indices"]
                 steps = params["strides"] or [1] * result.ndim
-                return [
-                    cut(params["start_indices"], params["limit_indices"], range(result.ndim), steps)
-                ]
+                return [cut(starts, ends, range(result.ndim), steps)]
             case "pad" if not any(inner for *_, inner in params["padding_config"]):
                 pads = np.transpose(params["padding_config"])[:2].ravel()
                 return [node("Pad", first, constant(pads), inputs[1])]

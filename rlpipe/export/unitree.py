@@ -1,6 +1,6 @@
-"""A blind walking policy for Unitree's own controller (unitree_rl_lab, folder `deploy`).
+"""Exporting a blind walking policy for Unitree's controller (unitree_rl_lab, folder `deploy`).
 
-It sets the gains of all motors, so those that only hold a pose are padded in.
+The controller sets the gains of all motors, so the files also list those that only hold a pose.
 """
 
 from dataclasses import dataclass
@@ -67,15 +67,12 @@ def why_unsupported(task: BoundTask, policy: Policy) -> str | None:
     if joints := unlike_law(robot):
         return f"no PD law gives the torques that the model puts on {some(joints)}"
     if (robot.info.axes.get("up", "+z"), robot.info.axes.get("forward", "+x")) != ("+z", "+x"):
-        return (
-            "it takes the IMU's axes as they are, and the policy's base frame is turned from those"
-        )
+        return "it takes the IMU's axes as they are, and the policy's base frame is rotated"
     gates = [
-        (term, gate)
+        (term, gate if gate in terms else sensing.JOINED)
         for term in terms.values()
         for gate in sensing.gates_of(term, terms, task.commands)
     ]
-    gates = [(term, gate if gate in terms else sensing.JOINED) for term, gate in gates]
     if any(terms[gate].config.history < term.config.history for term, gate in gates):
         return "a gate needs a history as long as that of the term it gates"
     return None
@@ -99,7 +96,7 @@ class Controller:
 
     @property
     def actuators(self) -> list[int]:
-        """The model's actuator for each joint of the files that has one."""
+        """The ids of the model's actuators, in the order of the files' joints."""
         own = self.robot.actuator_ids.tolist()
         return own + [index for index in range(self.task.scene.model.nu) if index not in own]
 
@@ -116,7 +113,7 @@ class Controller:
 
     @property
     def inputs(self) -> dict[str, Input]:
-        """By the actor's name of each term: the controller's name, its width and its frames."""
+        """Each of the actor's terms by its name, with the controller's name and size for it."""
         group, found = self.policy.algorithm.actor_group, {}
         for own, size, frames in self.task.inputs[group]:
             name = TERMS[self.task.groups[group][own].function]
@@ -149,23 +146,18 @@ class Controller:
         joints, law, motors = driven_joints(model), joint_law(self.robot), self.motor_map.motors
         places = [motors.index(joints[index]) for index in ids] + list(held)
         gains = np.zeros((len(motors), 2))
-        gains[places] = [(law.kp[i], law.kd[i]) for i in ids] + [
-            (m.kp, m.kd) for m in held.values()
-        ]
+        held_gains = [(motor.kp, motor.kd) for motor in held.values()]
+        gains[places] = [(law.kp[i], law.kd[i]) for i in ids] + held_gains
         pose = model.key("home").qpos[model.jnt_qposadr[model.actuator_trnid[ids, 0]]]
         limits = limits_of(self.task.commands, self.task.scene)["velocity"]
+        ranges = {name: limits[own] for name, own in RANGES.items()} | {"heading": None}
         values = {
             "joint_ids_map": places,
             "step_dt": self.task.config.control_dt,
             "stiffness": gains[:, 0].round(9).tolist(),
             "damping": gains[:, 1].round(9).tolist(),
             "default_joint_pos": pose.tolist() + [motor.pos for motor in held.values()],
-            "commands": {
-                "base_velocity": {
-                    "ranges": {name: limits[own] for name, own in RANGES.items()}
-                    | {"heading": None}
-                }
-            },
+            "commands": {"base_velocity": {"ranges": ranges}},
             "actions": {"JointPositionAction": self._action()},
             "observations": {term.name: self._term(term) for term in self.inputs.values()},
         }
@@ -178,7 +170,7 @@ class Controller:
         return header + yaml.safe_dump(values, sort_keys=False, default_flow_style=None, width=100)
 
     def _action(self) -> dict[str, Any]:
-        """How an action becomes the motors' targets."""
+        """The entry `JointPositionAction`, which turns an action into the motors' targets."""
         model, info, ids = self.task.scene.model, self.robot.info, self.actuators
         joints, law, held = driven_joints(model), joint_law(self.robot), self.held
         scales = np.multiply(info.action_scale, law.share[ids[: len(info.joints)]])

@@ -17,9 +17,11 @@ from rlpipe.env.factory import build_env
 from rlpipe.evaluate.plain import Export, Worlds
 from rlpipe.evaluate.policies import Policy, load_policy
 from rlpipe.export.bundle import export
+from rlpipe.export.play import player_for
 from rlpipe.render.backends import _environment
 from rlpipe.runs import checkpoints
 from rlpipe.runs.folder import RunFolder
+from rlpipe.scene import store
 
 WITHOUT_RLPIPE = """
 import runpy, sys
@@ -87,6 +89,32 @@ def test_an_input_of_the_users_own_is_named_with_the_method_to_write(tmp_path):
     with pytest.raises(SystemExit, match=r"user_terms.always_nan.*`input_mine`"):
         player_of(tmp_path / "export").step()
     assert "which you must add to play.py" in (tmp_path / "export/README.md").read_text()
+
+
+def test_an_arm_follows_its_clips(tmp_path):
+    home = store.load_spec(plan_of("task=reach")[1]).compile().key("home").qpos
+    np.savez(clip := tmp_path / "sway.npz", qpos=home + np.linspace(0, 0.1, 21)[:, None], fps=50)
+    overrides = "task=imitation", "robot=arm", "task.body=arm", f"task.clip={clip}"
+    exported(tmp_path / "export", *overrides)
+    player = player_of(tmp_path / "export")
+    pose = player.observe()["command"][: len(player.angles)]
+    np.testing.assert_allclose(pose, 0.1 / 20, atol=1e-5)
+    player.sequence = ["sway.npz"] * 2
+    score = player.score(1)
+    assert score["success"] == 1 and score["error_mm"] > 0 and player.steps == 40
+
+
+def test_a_legged_robot_of_any_task_measures_its_height_from_the_ground_under_a_roof(tmp_path):
+    roof = "task.scene.roof={shape:box,size:[1,1,0.05],pos:[0,0,1],motion:fixed}"
+    exported(folder := tmp_path / "export", "task=walking", roof)
+    info = json.loads((folder / "policy.json").read_text())
+    player = player_for(info | {"commands": {}, "task": "mine"})(folder)
+    player.reset()
+    assert player.base_height() == pytest.approx(player.base.xpos[2]) and not player.has_fallen()
+    assert player.gait_phase() == pytest.approx([0, 1])
+    player.data.qpos[2] = 1.35
+    mujoco.mj_forward(player.model, player.data)
+    assert player.base_height() == pytest.approx(0.3)
 
 
 @slow

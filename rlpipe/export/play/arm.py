@@ -15,11 +15,11 @@ class Reacher(Player):
         self.commands[name] = self.reachable(self.info["command_terms"][name].get("spread", 0.6))
 
     def target_offset(self) -> np.ndarray:
-        """The way from the tool to the target, world frame."""
+        """The offset from the tool to the target in m, world frame."""
         return self.commands["target"] - self.tool_pos()
 
     def marker(self) -> np.ndarray:
-        """The target."""
+        """The target's position."""
         return self.commands["target"]
 
     def measure(self) -> dict[str, Any]:

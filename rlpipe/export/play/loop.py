@@ -3,7 +3,7 @@
     python play.py              a window; the arrow keys and Page Up/Down steer
     python play.py --headless   a score
 
-On a real robot, let the methods that compute inputs read its sensors, and send it `ctrl`.
+On a real robot, make the input methods read its sensors, and send `ctrl` to its motors.
 """
 
 import argparse
@@ -28,10 +28,11 @@ HOME_KEY, END_KEY = 268, 269
 class Player:
     """The policy of an export's folder, in its scene.xml or in another `model` of the same robot.
 
-    Each input is computed by the method that has the name of its term's function.
+    Each input of the policy is computed by the method that is named after its term's function, or
+    for a term of your own, by the method `input_NAME`.
     """
 
-    episodes = 8  # of a score
+    episodes = 8  # the default of --episodes
     steered: str | None = None  # the command that the keys change
 
     def __init__(self, folder: Path, model: mujoco.MjModel | None = None) -> None:
@@ -42,6 +43,7 @@ class Player:
         self.model = model or mujoco.MjModel.from_xml_path(str(folder / "scene.xml"))
         self.data, self.dt = mujoco.MjData(self.model), self.info["control_dt"]
         self.base = self.data.body(self.info["base"])
+        # The indices of the policy's joints in qpos, and in qvel.
         self.angles = [self.model.joint(name).qposadr[0] for name in self.info["joints"]]
         self.speeds = [self.model.joint(name).dofadr[0] for name in self.info["joints"]]
         self.rng = np.random.default_rng(0)
@@ -56,7 +58,7 @@ class Player:
         mujoco.mj_forward(self.model, self.data)
 
     def step(self) -> None:
-        """The control loop's body: observe, act, and simulate until the next action is due."""
+        """Run one control step: observe, act, and simulate until the next action is due."""
         feed = {name: np.float32(value).reshape(1, -1) for name, value in self.observe().items()}
         self.action, self.data.ctrl[:], *carry = (row for (row,) in self.network.run(None, feed))
         self.carry = carry[0] if carry else self.carry
@@ -105,15 +107,11 @@ class Player:
                 self.draw(name)
 
     def measure(self) -> dict[str, Any]:
-        """Figures of this step, whose means are the score."""
-        return {"mean_action": np.abs(self.action).mean()} | (
-            {"balanced": np.cos(self.data.qpos[1]) > np.cos(0.2)}
-            if self.info["task"].startswith("cartpole")
-            else {}
-        )
+        """The metrics of the current step."""
+        return {"mean_action": np.abs(self.action).mean()}
 
     def outcome(self) -> dict[str, Any]:
-        """Figures of the episode that has just ended, whose means are the score."""
+        """The metrics of the episode that has just ended."""
         return {}
 
     def score(self, episodes: int) -> dict[str, Any]:
@@ -129,80 +127,74 @@ class Player:
         columns = {key: [row[key] for row in rows] for rows in (ends, steps) for key in rows[0]}
         return {key: round(float(np.mean(values)), 4) for key, values in columns.items()}
 
-    def steer(self, element: int, direction: int) -> None:
-        """Move an element of the steered command by a tenth of its range, or by 2 cm."""
+    def steer(self, element: int, direction: int) -> bool:
+        """Move a command's element by a tenth of its range, or 2 cm. False if there is none."""
         name = self.steered or next(iter(self.commands), "")
-        if element < len(command := self.commands.get(name, np.zeros(0))):
-            ranges = list(self.info["command_ranges"][name].values())
-            low, high = ranges[element] if len(ranges) == len(command) else (-np.inf, np.inf)
-            change = direction * ((high - low) / 10 if np.isfinite(low) else 0.02)
-            command[element] = np.clip(command[element] + change, low, high)
-            print(f"{name}: {command.round(2)}", flush=True)
+        if element >= len(command := self.commands.get(name, np.zeros(0))):
+            return False
+        ranges = list(self.info["command_ranges"][name].values())
+        low, high = ranges[element] if len(ranges) == len(command) else (-np.inf, np.inf)
+        change = direction * ((high - low) / 10 if np.isfinite(low) else 0.02)
+        command[element] = np.clip(command[element] + change, low, high)
+        print(f"{name}: {command.round(2)}", flush=True)
+        return True
 
     def marker(self) -> np.ndarray | None:
         """A point to show in the window, such as a goal."""
         return None
 
-    # The inputs, in SI units.
+    # The inputs, in SI units. The first line of each docstring also describes it in README.md.
 
     def base_lin_vel(self) -> np.ndarray:
-        """The base's velocity, in its own frame."""
+        """The base's linear velocity in m/s, base frame."""
         return self.data.qvel[self._root :][:3] @ self.base.xmat.reshape(3, 3)
 
     def base_ang_vel(self) -> np.ndarray:
-        """A gyroscope's reading."""
+        """The base's angular velocity in rad/s, base frame, as a gyroscope measures it."""
         return self.data.qvel[self._root :][3:6]
 
     def projected_gravity(self) -> np.ndarray:
-        """The direction of gravity, in the base's frame."""
+        """The direction of gravity, a unit vector in the base frame."""
         return -self.base.xmat[6:]
 
     def base_height(self) -> float:
-        """The base's height above a level floor."""
+        """The base's height in m above a level floor."""
         return self.base.xpos[2]
 
     def joint_pos(self) -> np.ndarray:
-        """The encoders' readings, minus the default pose."""
+        """The joint positions minus the default pose, in rad or m."""
         return self.data.qpos[self.angles] - self.info["default_pose"]
 
     def joint_vel(self) -> np.ndarray:
-        """The joints' velocities."""
+        """The joint velocities, in rad/s or m/s."""
         return self.data.qvel[self.speeds]
 
     def last_action(self) -> np.ndarray:
-        """The output `action` of the step before."""
+        """The output `action` of the previous step, and zeros at the first."""
         return self.action
 
     def command(self) -> np.ndarray:
-        """All commands, joined."""
+        """All commands, concatenated."""
         return np.concatenate(list(self.commands.values()))
 
     def sensor(self, name: str) -> np.ndarray:
-        """A sensor of scene.xml."""
+        """The reading of a sensor in scene.xml."""
         return self.data.sensor(name).data
 
     def depth(self, camera: str) -> np.ndarray:
-        """A camera's distances. The policy clips and scales them."""
+        """A camera's raw depth image, in m. The policy clips and scales it."""
         return self.data.sensor(camera).data
-
-    def position(self) -> np.ndarray:
-        """A cartpole's place, and the sine and cosine of its angle."""
-        return np.array([self.data.qpos[0], np.sin(self.data.qpos[1]), np.cos(self.data.qpos[1])])
-
-    def velocity(self) -> np.ndarray:
-        """A cartpole's velocities."""
-        return self.data.qvel
 
     def point(self, body: str, offset: Any) -> np.ndarray:
         """The world position of a point in a body's frame."""
         return self.data.body(body).xpos + self.data.body(body).xmat.reshape(3, 3) @ offset
 
     def tool_pos(self) -> np.ndarray:
-        """The world position of the tool point."""
+        """The tool point's position in m, world frame."""
         return self.point(**self.info["end_effector"])
 
     def reachable(self, spread: float) -> np.ndarray:
-        """The tool's position in a random pose near the default, with the base at home."""
+        """The tool's world position when each joint is within `spread` rad of its home pose."""
         model, data = self.model, mujoco.MjData(self.model)
         mujoco.mj_resetDataKeyframe(model, data, model.key("home").id)
         hand = data.body(self.info["end_effector"]["body"])
@@ -228,7 +220,7 @@ def show(player: Player) -> None:
     pressed: list[int] = []
     steering = False
     player.reset()
-    print("Arrow keys and Page Up/Down steer. End stops, and Home draws the commands again.")
+    print("Arrow keys and Page Up/Down steer. End stops, and Home returns to random commands.")
     with mujoco.viewer.launch_passive(
         player.model,
         player.data,
@@ -242,11 +234,12 @@ def show(player: Player) -> None:
             due = time.monotonic() + player.dt
             while pressed:
                 key = pressed.pop(0)
-                steering = key in (*KEYS, END_KEY) or (steering and key != HOME_KEY)
                 if key in KEYS:
-                    player.steer(*KEYS[key])
+                    steering |= player.steer(*KEYS[key])
                 elif key == END_KEY and "velocity" in player.commands:
-                    player.commands["velocity"][:] = 0
+                    player.commands["velocity"][:], steering = 0, True
+                elif key == HOME_KEY:
+                    steering = False
             with window.lock():
                 player.step()
                 if not steering:
@@ -255,23 +248,18 @@ def show(player: Player) -> None:
                         player.reset()
                 if (point := player.marker()) is not None:
                     window.user_scn.ngeom, sphere = 1, mujoco.mjtGeom.mjGEOM_SPHERE
-                    looks = (
-                        np.full(3, 0.02),
-                        point,
-                        np.eye(3).ravel(),
-                        np.array([0, 1, 0, 0.6], "f4"),
-                    )
-                    mujoco.mjv_initGeom(window.user_scn.geoms[0], sphere, *looks)
+                    size, axes, green = np.full(3, 0.02), np.eye(3).ravel(), [0, 1, 0, 0.6]
+                    mujoco.mjv_initGeom(window.user_scn.geoms[0], sphere, size, point, axes, green)
             window.sync()
             time.sleep(max(0, due - time.monotonic()))
 
 
 def main(kind: type[Player]) -> None:
-    """Show or score the export that this file lies in."""
+    """Show or score the export in this file's folder."""
     parser = argparse.ArgumentParser(description="Run this exported policy in MuJoCo.")
     parser.add_argument("--headless", action="store_true", help="print a score, without a window")
-    parser.add_argument("--episodes", type=int, default=kind.episodes, help="of that score")
-    parser.add_argument("--seed", type=int, default=0, help="of the starts and the commands")
+    parser.add_argument("--episodes", type=int, default=kind.episodes, help="episodes to score")
+    parser.add_argument("--seed", type=int, default=0, help="seed of the starts and the commands")
     if hasattr(kind, "sequence"):
         parser.add_argument("--clips", nargs="+", metavar="CLIP", help="clips to play in a row")
     args = parser.parse_args()

@@ -6,7 +6,7 @@ import numpy as np
 
 from rlpipe.export.play.walking import Legged
 
-GOAL_M = 0.3  # from the goal, for a success
+GOAL_M = 0.3  # an episode succeeds within this distance of the goal
 
 
 class Navigator(Legged):
@@ -16,10 +16,8 @@ class Navigator(Legged):
 
     def begin(self) -> None:
         """Scatter the pillars, and draw a goal that is clear of them."""
-        names = [
-            self.model.body(body).name for body in np.flatnonzero(self.model.body_mocapid >= 0)
-        ]
-        names = [name for name in names if name.startswith("pillar")]
+        bodies = map(self.model.body, np.flatnonzero(self.model.body_mocapid >= 0))
+        names = [body.name for body in bodies if body.name.startswith("pillar")]
         self.pillars = [self.model.body(name).mocapid[0] for name in names]
         self.radii = np.array([self.model.geom(name).size[0] for name in names])
         places = self.rng.uniform([1, -1.5], [6, 1.5], (len(names), 2))
@@ -31,11 +29,11 @@ class Navigator(Legged):
         self.commands["goal"] = goals[np.argmax(np.minimum(room, 0.5))]
 
     def goal_offset(self) -> np.ndarray:
-        """The way to the goal, in m ahead and to the left."""
+        """The offset from the base to the goal, in m ahead and to the left."""
         return self.heading() @ (self.commands["goal"] - self.base.xpos[:2])
 
     def pillar_scan(self, rays: int, reach: float) -> np.ndarray:
-        """A planar lidar's distances, anticlockwise from ahead."""
+        """A planar lidar's distances in m, anticlockwise from ahead."""
         local = (self.data.mocap_pos[self.pillars, :2] - self.base.xpos[:2]) @ self.heading().T
         angles = 2 * np.pi * np.arange(rays) / rays
         along = np.column_stack([np.cos(angles), np.sin(angles)]) @ local.T
@@ -43,12 +41,13 @@ class Navigator(Legged):
         hits = along - np.sqrt(np.maximum(half_chord, 0))
         return np.clip(np.where((half_chord > 0) & (along > 0), hits, reach).min(axis=1), 0, reach)
 
-    def steer(self, element: int, direction: int) -> None:
-        """Move the goal by half a metre."""
+    def steer(self, element: int, direction: int) -> bool:
+        """Move the goal by half a metre in x or y."""
         self.commands["goal"][element : element + 1] += direction / 2
+        return element < 2
 
     def marker(self) -> np.ndarray:
-        """The goal."""
+        """The goal's position."""
         return np.append(self.commands["goal"], 0.05)
 
     def is_over(self) -> bool:

@@ -7,9 +7,10 @@ import numpy as np
 
 from rlpipe.export.play.loop import Player
 
-LIFT_M, PUSH_M = 0.025, 0.03  # from the goal, for a success
-APART_M = 0.08  # of a push's goal from the object
-SUNK_M, AT_REST = 0.003, 0.05  # of a finger in the object; m/s
+LIFT_M, PUSH_M = 0.025, 0.03  # an episode succeeds within this distance of the goal
+APART_M = 0.08  # the least distance from the object to the goal of a push
+SUNK_M = 0.003  # an episode fails if anything penetrates the object deeper than this
+AT_REST = 0.05  # m/s
 
 
 class Manipulator(Player):
@@ -19,10 +20,8 @@ class Manipulator(Player):
 
     def begin(self) -> None:
         """Draw the object's place and yaw, and the goal."""
-        self.object, heights = (
-            self.data.joint("object_free"),
-            self.info["command_ranges"]["goal"].get("height"),
-        )
+        self.object = self.data.joint("object_free")
+        heights = self.info["command_ranges"]["goal"].get("height")
         low, high = (np.array(self.info["workspace"][end]) for end in ("low", "high"))
         qpos, half_yaw, self.lifts = self.object.qpos, self.rng.uniform(0, np.pi), bool(heights)
         qpos[:2] = self.rng.uniform(low, high)[:2]
@@ -35,29 +34,32 @@ class Manipulator(Player):
             self.commands["goal"] = np.append(places[apart.argmax()], qpos[2])
 
     def object_offset(self) -> np.ndarray:
-        """The way from the tool to the object. Like all that follows, it is in the world frame."""
+        """The offset from the tool to the object in m, world frame."""
         return self.object.qpos[:3] - self.tool_pos()
 
     def goal_offset(self) -> np.ndarray:
-        """The way from the object to the goal."""
+        """The offset from the object to the goal in m, world frame."""
         return self.commands["goal"] - self.object.qpos[:3]
 
     def goal_direction(self) -> np.ndarray:
-        """The level direction from the object to the goal."""
+        """The horizontal direction from the object to the goal, world frame."""
         level = self.goal_offset()[:2]
         return level / max(np.linalg.norm(level), 0.01)
 
     def goal_from_tool(self) -> np.ndarray:
-        """The way from the tool to the goal."""
+        """The offset from the tool to the goal in m, world frame."""
         return self.commands["goal"] - self.tool_pos()
 
     def tool_axes(self) -> np.ndarray:
-        """(2, 3): the directions in which the tool points, and in which its fingers close."""
+        """The directions (2, 3) in which the tool points and its fingers close, world frame."""
         hand = self.data.body(self.info["end_effector"]["body"])
         return self.info["tool_axes"] @ hand.xmat.reshape(3, 3).T
 
     def object_yaw(self) -> np.ndarray:
-        """The cosine and sine of twice and four times the yaw; in a lift, from the fingers'."""
+        """The cosine and sine of twice and four times the object's yaw.
+
+        A lift measures the yaw from the fingers' closing direction, and a push from the x axis.
+        """
         axes, (_, across) = self.data.body("object").xmat.reshape(3, 3), self.tool_axes()
         sizes = np.array(self.info["half_sizes"]["object"])
         yaws = (axes[0] + 1j * axes[1]) * (across[0] - 1j * across[1] if self.lifts else 1)
@@ -65,16 +67,16 @@ class Manipulator(Player):
         return np.array([twice.real, twice.imag, four_times.real, four_times.imag])
 
     def opening(self) -> float:
-        """The distance between the finger pads."""
+        """The distance between the finger pads, in m."""
         first, second = (self.point(*pad) for pad in self.info["gripper"]["pads"])
         return (first - second) @ self.tool_axes()[1]
 
     def marker(self) -> np.ndarray:
-        """The goal."""
+        """The goal's position."""
         return self.commands["goal"]
 
     def contacts(self) -> list[tuple[str, float]]:
-        """Each geom that touches the object, and by how many m it sinks in."""
+        """The name of each geom that touches the object, and its penetration depth in m."""
         model, root, found = self.model, self.model.body("object").id, []
         for contact in self.data.contact:
             own = model.body_rootid[model.geom_bodyid[contact.geom]] == root
@@ -82,7 +84,7 @@ class Manipulator(Player):
         return found
 
     def measure(self) -> dict[str, Any]:
-        """Whether the object is in free flight, which would give a throw away."""
+        """Whether the object is in free flight, as it is when the policy throws it."""
         return {"flying": not self.contacts() and np.linalg.norm(self.object.qvel[:3]) > 0.5}
 
     def outcome(self) -> dict[str, Any]:

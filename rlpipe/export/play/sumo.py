@@ -32,11 +32,11 @@ class Wrestler(Player):
         super().simulate()
 
     def ring(self) -> float:
-        """The ring's present radius, in m."""
+        """The ring's current radius, in m."""
         return self.model.geom("ring").size[0] * (1 - self.steps * self.dt / BOUT_S)
 
     def own_motion(self) -> np.ndarray:
-        """Position and velocity, the distance from the centre, and the ring's radius."""
+        """The wrestler's position, velocity and distance from the centre, and the ring's radius."""
         place = self.data.qpos[self.angles]
         return np.hstack([place, self.joint_vel(), np.linalg.norm(place), self.ring()])
 
@@ -51,7 +51,7 @@ class Wrestler(Player):
         return bool(max(self._distances()) > self.ring()) or super().is_over()
 
     def outcome(self) -> dict[str, Any]:
-        """Whether the rival is out, and further out."""
+        """Whether the rival is outside the ring, and further out than this wrestler."""
         own, other = self._distances()
         return {"won": other > max(own, self.ring())}
 

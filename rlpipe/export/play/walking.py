@@ -12,43 +12,46 @@ class Legged(Player):
     """A legged robot, with the inputs of walking on any ground."""
 
     def heading(self) -> np.ndarray:
-        """(2, 2): the level directions ahead and to the left."""
+        """The horizontal directions (2, 2) ahead and to the left, world frame."""
         x, y = self.base.xmat[[0, 3]] / np.hypot(*self.base.xmat[[0, 3]])
         return np.array([[x, y], [-y, x]])
 
     def has_fallen(self) -> bool:
         """Whether the base is tilted by over 60 degrees, or lies on the ground."""
-        low = self.base.xpos[2] - self.ground([self.base.xpos[:2]])[0] < self.info["height"] / 4
-        return bool(self.base.xmat[8] < 0.5 or low)
+        return bool(self.base.xmat[8] < 0.5 or self.base_height() < self.info["height"] / 4)
 
     def ground(self, points: Any) -> np.ndarray:
-        """The height of what is fixed to the world under each of the points (n, 2)."""
+        """The height in m of the static geoms at points (n, 2), below any roof over the base."""
         model, shown = self.model, self.model.geom_group.copy()
         model.geom_group[:] = model.body_weldid[model.geom_bodyid] > 0  # rays choose by group
-        fixed, down, top = (
-            np.uint8(np.arange(6) == 0),
-            np.array([0.0, 0, -1]),
-            self.base.xpos[2] + 3,
-        )
-        ways = [
-            mujoco.mj_ray(model, self.data, [*xy, top], down, fixed, 1, -1, None) for xy in points
-        ]
+        static = np.uint8(np.arange(6) == 0)
+
+        def distance(start: Any, z: float) -> float:  # negative if the vertical ray hits nothing
+            return mujoco.mj_ray(model, self.data, start, [0, 0, z], static, 1, -1, None)
+
+        headroom = distance(self.base.xpos, 1)
+        top = self.base.xpos[2] + (headroom - 1e-3 if 0 <= headroom < 3 else 3)
+        depths = np.array([distance([*xy, top], -1) for xy in points])
         model.geom_group[:] = shown
-        return np.where(np.array(ways) < 0, 0, top - np.array(ways))
+        return np.where(depths < 0, 0, top - depths)
+
+    def base_height(self) -> float:
+        """The base's height above the ground, in m."""
+        return self.base.xpos[2] - self.ground([self.base.xpos[:2]])[0]
 
     def gait_phase(self) -> np.ndarray:
-        """The sine and cosine of the gait's clock."""
+        """The sine and cosine of the gait's phase, 2 pi * time / `gait_period`."""
         angle = 2 * np.pi * self.steps * self.dt / self.info["gait_period"]
         return np.array([np.sin(angle), np.cos(angle)])
 
     def height_scan(self, points: int, spacing: float) -> np.ndarray:
-        """The ground's height on a square grid, relative to where the feet would stand."""
+        """The ground's height in m on a square grid around the base, relative to level ground."""
         offsets = (np.arange(points) - (points - 1) / 2) * spacing
         grid = self.base.xpos[:2] + [[x, y] for y in offsets for x in offsets] @ self.heading()
         return np.clip(self.ground(grid) - self.base.xpos[2] + self.info["height"], -1, 1)
 
     def foot_scan(self, points: list[list[float]]) -> np.ndarray:
-        """The ground's height at points ahead of and outside each sole, relative to that sole."""
+        """The ground's height in m above each sole, at points [ahead, outward] of that sole."""
         rows, feet = [], (self.info[key] for key in ("feet", "soles", "sides"))
         for name, spheres, side in zip(*feet, strict=True):
             soles = np.array([self.point(name, xyz) - [0, 0, radius] for *xyz, radius in spheres])
@@ -69,18 +72,15 @@ class Walker(Legged):
         self.cycles = 0.0
 
     def draw(self, name: str) -> None:
-        """Draw a command. A gait is (across, along, step rate), and a tool's target a point."""
+        """Draw a command. A gait is (across, along, step rate), and a tool's target is a point."""
         term = self.info["command_terms"][name]
         if term["function"].endswith(".GaitCommand"):
             gait = self.info["gaits"][self.rng.choice(term["gaits"])]
             self.commands[name] = np.array([*gait, self.rng.uniform(*term["rate"])])
         elif term["function"].endswith(".tool_command"):
-            home = self.model.key("home").qpos[
-                self.model.jnt_qposadr[self.model.body_jntadr[self.base.id]] :
-            ]
-            self.commands[name] = (
-                self.reachable(term["spread"]) - home[:3] + [0, 0, self.info["height"]]
-            )
+            start = self.model.jnt_qposadr[self.model.body_jntadr[self.base.id]]
+            from_base = self.reachable(term["spread"]) - self.model.key("home").qpos[start:][:3]
+            self.commands[name] = from_base + np.array([0, 0, self.info["height"]])
         else:
             super().draw(name)
 
@@ -93,13 +93,11 @@ class Walker(Legged):
     def foot_phases(self) -> np.ndarray:
         """The sine and cosine of each foot's phase in a commanded gait."""
         (across, along, _), sides = self.commands["gait"], np.array(self.info["sides"])
-        angles = (
-            2 * np.pi * (self.cycles + across * sides / 2 + along * np.array(self.info["ranks"]))
-        )
-        return np.column_stack([np.sin(angles), np.cos(angles)])
+        cycles = self.cycles + across * sides / 2 + along * np.array(self.info["ranks"])
+        return np.column_stack([np.sin(2 * np.pi * cycles), np.cos(2 * np.pi * cycles)])
 
     def tool_offset(self) -> np.ndarray:
-        """The way from the tool to its target, in the base's frame."""
+        """The offset from the tool to its target in m, base frame."""
         return (self.marker() - self.tool_pos()) @ self.base.xmat.reshape(3, 3)
 
     def marker(self) -> Any:
@@ -114,17 +112,15 @@ class Walker(Legged):
         return super().is_over() or self.has_fallen()
 
     def measure(self) -> dict[str, Any]:
-        """The errors from the commands, in m/s, rad/s and m."""
+        """The tracking errors of the commands, in m/s, rad/s and m."""
         vx, vy, yaw = self.commands["velocity"]
-        return {
+        errors = {
             "velocity_error": np.linalg.norm(self.base_lin_vel()[:2] - [vx, vy]),
             "yaw_error": abs(self.base_ang_vel()[2] - yaw),
-            **(
-                {"tool_error": np.linalg.norm(self.tool_offset())}
-                if "tool" in self.commands
-                else {}
-            ),
         }
+        if "tool" in self.commands:
+            errors["tool_error"] = np.linalg.norm(self.tool_offset())
+        return errors
 
     def outcome(self) -> dict[str, Any]:
         """Whether the robot fell."""
