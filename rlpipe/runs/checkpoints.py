@@ -2,7 +2,7 @@
 
 Orbax alone would silently restore a flipped bit, and list a truncated checkpoint as its latest. So
 a checkpoint is used only if its files match the manifest. A replay buffer is large, and only
-resuming needs it, so it lies apart, with checksums of its own, and only in the newest checkpoints.
+resuming needs it, so it has its own folder and checksums, and only the newest checkpoints keep it.
 """
 
 import errno
@@ -72,7 +72,7 @@ class Checkpoint:
         return cls(path, manifest["step"], migrate_notes(manifest["notes"], version), version)
 
     def arrays(self) -> dict[str, np.ndarray]:
-        """Load the arrays, keyed by their dotted paths in the training state, but no buffer."""
+        """Load all arrays but the replay buffer's, by their dotted paths in the training state."""
         stored = _orbax().restore(self.path.resolve() / STATE)
         return migrate_arrays(stored, self.format, self.notes)
 
@@ -104,7 +104,7 @@ def write(
     draft.mkdir(parents=True)
     try:
         _require_space(draft, arrays)
-        kept = {name: array for name, array in arrays.items() if array.size}  # as Orbax demands
+        kept = {name: it for name, it in arrays.items() if it.size}  # Orbax refuses empty arrays
         buffer = {name: kept.pop(name) for name in list(kept) if name.startswith(IN_BUFFER)}
         _orbax().save(draft / STATE, kept)
         manifest = {"format": FORMAT, "step": step, "notes": notes}

@@ -16,7 +16,7 @@ Record = dict[str, Any]
 def final_evaluation(folder: RunFolder) -> Record | None:
     """The run's latest final evaluation, in eval.json's format. None if it never finished.
 
-    Where only status.json still knows them, the record holds just "step" and "return".
+    If the evaluation's files are lost, the record holds just "step" and "return", from status.json.
     """
     records = [record for _, record in list_evaluations(folder)] + [_read(folder.eval_file)]
     own = [record for record in records if record and "overrides" not in record]

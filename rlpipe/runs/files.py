@@ -27,7 +27,7 @@ def write_bytes(path: Path, content: bytes) -> None:
             file.write(content)
             file.flush()
             os.fsync(file.fileno())
-    except OSError:  # as on a full disk, where the next writer needs the room
+    except OSError:  # on a full disk, free the space for the next write
         with contextlib.suppress(OSError):
             draft.unlink()
         raise
@@ -56,17 +56,12 @@ def read_record(path: Path, /, **required: type | tuple[type, ...]) -> dict[str,
     return record if complete else None
 
 
-def unused_name(path: Path, prefix: str) -> Path:
-    """A free path beside `path`, named PREFIX-TIME-NAME."""
+def set_aside(path: Path, prefix: str = "damaged") -> Path:
+    """Rename a file or folder to the unused name PREFIX-TIME-NAME, and return the new path."""
     stamp = time.strftime("%Y%m%d-%H%M%S")
     stamps = itertools.chain([stamp], (f"{stamp}.{count}" for count in itertools.count(2)))
     paths = (path.with_name(f"{prefix}-{text}-{path.name}") for text in stamps)
-    return next(free for free in paths if not os.path.lexists(free))
-
-
-def set_aside(path: Path, prefix: str = "damaged") -> Path:
-    """Rename a file or folder to PREFIX-TIME-NAME, and return the new path."""
-    return path.rename(unused_name(path, prefix))
+    return path.rename(next(free for free in paths if not os.path.lexists(free)))
 
 
 @contextlib.contextmanager

@@ -66,7 +66,7 @@ class StudyTrial:
 
     @property
     def state(self) -> TrialState:
-        """ "failed" or "pruned" if any seed is, and "finished" once all seeds are."""
+        """The trial's state: failed or pruned if any seed is, and finished once all are."""
         states = [outcome["state"] for outcome in self.outcomes.values()]
         if "failed" in states or "pruned" in states:
             return "failed" if "failed" in states else "pruned"
@@ -143,12 +143,12 @@ class Study:
         """The trials that have ended, best first: finished, pruned late, pruned early, failed."""
         sign = -1 if self.record.search.direction == "maximize" else 1
 
-        def badness(trial: StudyTrial) -> tuple[float, ...]:
+        def order(trial: StudyTrial) -> tuple[float, ...]:
             stage = ("finished", "pruned", "failed").index(trial.state)
             checks_passed = len(trial.reports) if trial.state == "pruned" else 0
             return stage, -checks_passed, sign * (trial.value or 0)
 
-        return sorted((trial for trial in trials if trial.state != "unfinished"), key=badness)
+        return sorted((trial for trial in trials if trial.state != "unfinished"), key=order)
 
     def winner(self, trials: list[StudyTrial]) -> StudyTrial | None:
         """The best finished trial, if there is one."""

@@ -53,12 +53,14 @@ def score_lines(record: Mapping[str, Any]) -> list[str]:
 
     A score with the same name as a test's figure is shown as `eval/NAME`, since the two differ.
     """
-    plain, tests = ("format", "step", "episodes", "return_std", "terminated"), tests_of(record)
+    hidden, tests = ("format", "step", "episodes", "return_std", "terminated"), tests_of(record)
     tested = {key for figures in tests.values() for key in figures}
     scores = ", ".join(
         f"{f'eval/{key}' if key in tested else key} {value:.4g}"
         for key, value in record.items()
-        if key not in plain and isinstance(value, float) and (value or key in ("return", "success"))
+        if key not in hidden
+        and isinstance(value, float)
+        and (value or key in ("return", "success"))
     )
     over = f"Over {record.get('episodes')} episodes of the training environment: "
     lines = [over + scores if "episodes" in record else scores]

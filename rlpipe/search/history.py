@@ -8,7 +8,7 @@ from rlpipe.runs.study import Study, StudyTrial
 from rlpipe.tracking.plots import panels, plain
 
 STYLES = {"finished": ("o", "C0"), "pruned": ("v", "0.6"), "failed": ("x", "C3")}
-SHOWN = 9  # keys with a panel of their own
+SHOWN = 9  # the most important keys of the space get a panel each
 
 
 def draw(study: Study, trials: list[StudyTrial], importances: dict[str, float]) -> bytes:

@@ -1,4 +1,4 @@
-"""The metric and the direction of a study, where its command leaves them to `auto`."""
+"""Choosing a study's metric and direction, if they are `auto`."""
 
 import logging
 from collections.abc import Sequence
@@ -31,8 +31,8 @@ def with_objective(configs: Sequence[Config], begun: Study | None) -> Search:
     if unequal := unequal_parts(score.metric, rows):
         log.warning(
             f"Warning: the space changes {unequal[0]}, on which {score.metric} depends. The study "
-            "would favour a generous score over a good policy. For a new study, leave "
-            "search.metric out, or set it to one of the task's own."
+            "would favour a setting that inflates the score over a good policy. For a new study, "
+            "leave search.metric out, or set it to one of task.scores, as eval/NAME."
         )
     elif metric == AUTO and score.metric != RETURN:
         log.info(

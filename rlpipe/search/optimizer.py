@@ -50,7 +50,7 @@ def propose(record: Record, trials: list[StudyTrial], number: int) -> Params:
     """Sample a point that no trial has used. The result depends only on the arguments."""
     search, taken = record.search, [trial.params for trial in trials]
     study = _empty_study(search, pruner=None)
-    study.add_trials(_frozen(trial, record) for trial in trials)
+    study.add_trials(_as_optuna_trial(trial, record) for trial in trials)
     at_random = search.model_copy(update={"sampler": "random", "sampler_args": {}})
     for attempt in itertools.count():
         seed = hash((search.seed, number, attempt)) % 2**32
@@ -95,13 +95,13 @@ def should_prune(record: Record, trials: list[StudyTrial], number: int) -> bool:
 def importances(study: Study, trials: list[StudyTrial]) -> dict[str, float]:
     """Each key's importance, by PED-ANOVA on the trials' ranks. Empty below four trials."""
     ranked, shapes = study.ranked(trials), _distributions(study.record)
+    if len(ranked) < 4:
+        return {}
     by_rank = optuna.create_study(direction="minimize")
     by_rank.add_trials(
         optuna.trial.create_trial(value=rank, params=trial.params, distributions=shapes)
         for rank, trial in enumerate(ranked)
     )
-    if len(ranked) < 4:
-        return {}
     evaluator = optuna.importance.PedAnovaImportanceEvaluator(target_quantile=0.25)
     with warnings.catch_warnings(action="ignore"):
         return optuna.importance.get_param_importances(by_rank, evaluator=evaluator)
@@ -111,11 +111,11 @@ def _build(role: str, search: Search, **more: Any) -> Any:
     name, known = getattr(search, role), CLASSES[role]
     if "." not in name and name not in known:
         raise UserError(f"search.{role}={name}: no such {role}. {suggest(name, known)}")
-    kind, usual = known.get(name) or (import_target(f"search.{role}", name), {})
+    kind, defaults = known.get(name) or (import_target(f"search.{role}", name), {})
     if kind is optuna.pruners.HyperbandPruner:
         more["max_resource"] = search.checks
     try:
-        return kind(**usual | more | getattr(search, f"{role}_args"))
+        return kind(**defaults | more | getattr(search, f"{role}_args"))
     except (TypeError, ValueError, ImportError) as error:
         raise UserError(f"search.{role}={name}: {error}. See search.{role}_args.") from None
 
@@ -137,7 +137,7 @@ def _distributions(record: Record) -> dict[str, Any]:
     return {key: of(axis) for key, axis in record.space.items()}
 
 
-def _frozen(trial: StudyTrial, record: Record) -> Any:
+def _as_optuna_trial(trial: StudyTrial, record: Record) -> Any:
     """Convert a trial to Optuna's form.
 
     Samplers ignore failed trials, so a failure is given as pruned without a score, which ranks

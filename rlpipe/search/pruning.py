@@ -16,7 +16,7 @@ SCORES = ("return", "return_std", "length", "terminated", "faults")
 
 
 class Pruning:
-    """Early stopping for a study's trial. Inactive for other runs, and once it has an outcome."""
+    """Early stopping for a study's trial. It does nothing in other runs or ended trials."""
 
     def __init__(self, session: Session) -> None:
         self.session, status = session, session.folder.status()
@@ -55,22 +55,18 @@ class Pruning:
         """Record the outcome, "finished" or "pruned", once the run is saved."""
         if not self.study:
             return
-        folder, step, metric = (
-            self.session.folder,
-            self.session.step,
-            self.study.record.search.metric,
-        )
+        folder, step = self.session.folder, self.session.step
+        metric = self.study.record.search.metric
         final = RunReport(folder).final_row if state == "finished" else None
         if (score := (final or {}).get(metric, self._score(step))) is None:
             folder.update_status(outcome={"state": "failed", "step": step})
             folder.say(f"The study counts this run as failed: it never logged {metric}.")
         else:
-            folder.update_status(
-                outcome={"state": state, "value": score, "step": step}, state=state
-            )
+            outcome = {"state": state, "value": score, "step": step}
+            folder.update_status(outcome=outcome, state=state)
 
     def _passes_check(self, step: int) -> bool:
-        """Whether the iteration that ends at `step` crosses a check before the run's end."""
+        """Whether the iteration that ends at `step` has a pruning check. Only seed 0 has any."""
         config, first_seed = self.session.config, self.trial and not self.trial["seed"]
         passed = self._checks(step) > self._checks(step - config.batch_steps)
         return bool(first_seed and passed and step < config.steps)
@@ -91,9 +87,8 @@ class Pruning:
 
     def _checks(self, step: int) -> int:
         """The number of checks up to `step`."""
-        return (
-            step * self.study.record.search.checks // self.session.config.steps if self.study else 0
-        )
+        checks = self.study.record.search.checks if self.study else 0
+        return step * checks // self.session.config.steps
 
     def _score(self, step: int) -> float | None:
         """The latest evaluation up to `step`, or a training metric's mean since the last check."""
@@ -102,7 +97,7 @@ class Pruning:
         logged = read_rows(session.folder.metrics_file)
         rows = [row for row in logged if search.metric in row and row["step"] <= step]
         since = step - session.config.steps / search.checks
-        recent = (
-            [] if search.metric.startswith(EVALUATED) else [r for r in rows if r["step"] > since]
-        )
-        return fmean(row[search.metric] for row in recent or rows[-1:]) if rows else None
+        recent = [row for row in rows if row["step"] > since]
+        if search.metric.startswith(EVALUATED) or not recent:
+            recent = rows[-1:]
+        return fmean(row[search.metric] for row in recent) if recent else None

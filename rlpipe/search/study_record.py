@@ -60,8 +60,8 @@ def open_study(path: Path, record: Record, compose: Compose, accept_changes: boo
         scored = any(trial.reports or trial.value is not None for trial in trials)
         if lines := _differences(before, record, scored):
             raise UserError(
-                f"{path} holds a study with another space or config:{''.join(lines)}\nRepeat its "
-                "own command to go on with it, or name another exp_dir."
+                f"{path} holds a study with another space or config:{''.join(lines)}\nTo resume "
+                "it, repeat its original command. For a new study, name another exp_dir."
             )
         if not accept_changes:
             require_same_inputs(path, [compose(record.reference)])

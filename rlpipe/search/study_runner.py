@@ -45,10 +45,10 @@ class StudyRunner:
         self.on_slurm, self.wanted = config.launcher.kind == "slurm", study.record.search.trials
         most = self.wanted * study.record.search.seeds
         self.slots = None if self.on_slurm else Slots(sized(config), most, quiet=True)
-        self.room = self.slots.count if self.slots else config.launcher.parallel or JOBS
+        self.parallel = self.slots.count if self.slots else config.launcher.parallel or JOBS
         self.active: list[RunFolder] = []
         self.starts: Counter[tuple[str, int]] = Counter()  # by folder and saved step
-        self.traced = False
+        self.passed_preflight = False
 
     def run(self) -> int | None:
         """Run until all trials have ended. Returns the signal that stopped the study, if any."""
@@ -70,7 +70,7 @@ class StudyRunner:
 
     def _fill(self) -> None:
         """Start runs until all slots are busy, or no run is left to start."""
-        while len(self.active) < self.room and not (self.slots and self.slots.signals):
+        while len(self.active) < self.parallel and not (self.slots and self.slots.signals):
             if not (found := self._next_run()):
                 return
             folder, trial = found
@@ -106,12 +106,12 @@ class StudyRunner:
         if self.slots:
             self.slots.start(folder)
             return True
-        if not self.traced:
+        if not self.passed_preflight:
             try:
                 sbatch.preflight([folder])
             except UserError as error:
                 return self._fail(folder, str(error))
-            self.traced = True
+            self.passed_preflight = True
         sbatch.submit([folder], self.config.launcher, self.study.path / "slurm")
         return True
 
@@ -171,7 +171,9 @@ class StudyRunner:
             try:
                 if status.get("outcome") or status["state"] == "failed" or not queued_state(folder):
                     ended.append(folder)
-            except RunFailed as error:  # controllers restart; the jobs go on
+            except (
+                RunFailed
+            ) as error:  # Slurm's controller may be restarting, while the jobs run on
                 log.warning(error)
         return ended
 
@@ -206,11 +208,9 @@ def write_best(study: Study) -> StudyTrial | None:
         folder, _ = winner.runs[0]
         config = for_repeat(folder.config())
         config = updated(config, {"total_steps": min(config.steps, winner.outcomes[0]["step"])})
-        values = {
-            k: v for k, v in literal(config.to_dict()).items() if k not in ("launcher", "search")
-        }
+        values = literal(config.to_dict())
+        del values["launcher"], values["search"]
         title = f"# {folder.path.name}: {study.record.search.metric!r} {winner.value:.6g}\n"
-        write_text(
-            study.path / BEST, title + yaml.safe_dump(values, sort_keys=False, allow_unicode=True)
-        )
+        text = yaml.safe_dump(values, sort_keys=False, allow_unicode=True)
+        write_text(study.path / BEST, title + text)
     return winner

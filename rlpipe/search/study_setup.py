@@ -31,7 +31,7 @@ from rlpipe.tracking.destinations import require_trackers, sync_in_subprocess
 log = logging.getLogger(__name__)
 
 UNSEARCHABLE = ("search", "launcher", "exp_dir", "tracking", "device")
-PROBES = 12
+PROBES = 12  # the most points of the space that are composed to validate the command
 LOCK = ".study.lock"
 
 
@@ -102,10 +102,9 @@ def _probe(space: Space, compose: Compose) -> list[tuple[Params, Config]]:
 
 @contextlib.contextmanager
 def _locked(path: Path) -> Iterator[None]:
-    signs = (FILE, LOCK)
-    if path.is_file() or (
-        any(path.glob("*")) and not any((path / name).exists() for name in signs)
-    ):
+    """Lock a study's folder against other launchers, creating it if necessary."""
+    is_study = (path / FILE).exists() or (path / LOCK).exists()
+    if path.is_file() or (any(path.glob("*")) and not is_study):
         raise UserError(f"exp_dir: {path} holds something other than a study, so it is left alone.")
     path.mkdir(parents=True, exist_ok=True)
     try:

@@ -9,7 +9,7 @@ PROC = Path("/proc/self")
 def cgroup_files(controller: str, name: str) -> list[Path]:
     """The file of this name in the process's cgroup and in those above it, nearest first.
 
-    `controller` is such as `cpu` or `memory`. The list is empty on a system without cgroups.
+    `controller` is, for example, `memory`. The list is empty on a system without cgroups.
     """
     files = [folder / name for folder in _folders(controller)]
     return [file for file in files if file.exists()]

@@ -1,4 +1,4 @@
-"""MuJoCo's own log."""
+"""Silencing MuJoCo's own log."""
 
 import mujoco
 

@@ -2,7 +2,6 @@
 
 import os
 import random
-import shutil
 import subprocess
 from functools import cache
 from importlib import metadata
@@ -15,12 +14,10 @@ _OFFSET = random.SystemRandom().random()
 @cache
 def visible_gpus() -> list[str]:
     """The NVIDIA GPUs that this process may use, as CUDA_VISIBLE_DEVICES would name them."""
-    if not shutil.which("nvidia-smi"):
-        return []
     try:
         query = ["nvidia-smi", "--query-gpu=index", "--format=csv,noheader"]
         found = subprocess.run(query, capture_output=True, text=True, timeout=30, check=True)
-    except subprocess.SubprocessError:
+    except (OSError, subprocess.SubprocessError):
         return []
     chosen = os.environ.get("CUDA_VISIBLE_DEVICES")
     if chosen is None:

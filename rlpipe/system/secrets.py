@@ -1,7 +1,7 @@
 """Credentials in text: finding them, masking them, and reading them back from the environment.
 
-A config never holds a secret. In its place stands a reference, `${oc.env:NAME}`, which `reveal`
-resolves where the value is used. concealment.py puts the references in.
+A config never holds a secret. config/concealment.py replaces each with a reference,
+`${oc.env:NAME}`, which `reveal` resolves where the value is used.
 """
 
 import functools
@@ -19,7 +19,7 @@ MASK = "***"
 
 _SECRET_WORDS = ("password", "passwd", "passphrase", "secret", "token", "credential", "credentials")
 _SECRET_ENDINGS = ("key", "pass", "pw", "pwd", "auth", "jwt", "pat", "sig", "signature")
-_PLACES = ("file", "path", "dir")  # TOKEN_FILE says where a secret is, and is none itself
+_PLACES = ("file", "path", "dir")  # TOKEN_FILE holds the path of a secret, not the secret
 
 _USER_INFO = re.compile(
     r"""(?P<web>https?)?://(?P<user>[^\s:/?#'"]{0,1024})"""
@@ -36,7 +36,7 @@ _LOGIN = re.compile(
     r"""(?:\bBearer|Authorization: \w+|\bwandb login(?: --relogin)?|(?:-u|--user) [\w.@-]+:)"""
     r""" ?(?P<value>[^\s;'"-][^\s;'"]{3,})"""
 )
-# A shell's variable or command, a format field, or a mask.
+# Placeholders, which are no secrets: a shell's variable or command, a format field, or a mask.
 _STAND_IN = re.compile(r"\$[A-Z_][A-Z0-9_]*|\$[({].*|`.*|\{[\w.]*\}|\*+")
 
 _revealed: set[str] = set()  # the variables that `reveal` has resolved in this process
@@ -118,6 +118,7 @@ def reveal(value: Any, key: str, remember: bool = True) -> Any:
 
 
 def _referring(text: str, variables: list[str]) -> str:
+    """Replace these variables' values with references, if the values look like tokens."""
     for name in sorted(variables, key=lambda name: (-len(os.environ[name]), name)):
         if (value := os.environ[name]) in text and _is_opaque(value):
             text = text.replace(value, reference(name))

@@ -15,8 +15,8 @@ MAX_TEXT_MB, MAX_LINES, MAX_CELLS = 80, 500_000, 5_000_000
 MAX_COLUMNS, MAX_LINE = 2000, 100_000  # the latter in characters
 SHORTEN = "Cut it, or lower its rate."
 TITLE_WORDS = 7  # a line of no more words than this is never taken for a faulty header
-MARKS = {",": ".", "\N{MINUS SIGN}": "-"}  # in a number
-ACCOUNTING = r"\([\d.,]+\)|[\d.,]+-"  # a negative number that is refused, and not passed over
+MARKS = {",": ".", "\N{MINUS SIGN}": "-"}  # replacements that let Python parse a number
+ACCOUNTING = r"\([\d.,]+\)|[\d.,]+-"  # (1.5) or 1.5-: an error, not a column of remarks
 
 
 @dataclass(frozen=True)
@@ -29,12 +29,12 @@ class Table:
 
     @property
     def numeric_columns(self) -> list[int]:
-        """The columns that hold numbers, unlike those with remarks and empty ones."""
+        """The indices of the columns in which most cells are numbers."""
         marked = self.cells.apply(lambda column: column.str.fullmatch(ACCOUNTING))
         return np.flatnonzero((self.numeric | marked).mean() > 0.5).tolist()
 
     def numbers(self, columns: Sequence[int]) -> np.ndarray:
-        """(rows, columns): the values of some columns. Raises at the first cell that is none."""
+        """The values (rows, columns) of some columns. Raises UserError if one is not a number."""
         for row, place in np.argwhere(~self.numeric[list(columns)].to_numpy(bool))[:1]:
             line, column = self.cells.index[row], columns[place]
             cell = self.cells.at[line, column]
@@ -47,14 +47,14 @@ class Table:
 
 
 def read_text(file: Path) -> str:
-    """The text of a UTF-8 file, up to the limit of size."""
+    """Read a UTF-8 file. Raises UserError if it is larger than `MAX_TEXT_MB`."""
     if file.stat().st_size > MAX_TEXT_MB * 1e6:
         raise UserError(f"it is over the limit of {MAX_TEXT_MB} MB for text. {SHORTEN}")
     return file.read_text(encoding="utf-8-sig")
 
 
 def read_table(text: str) -> Table:
-    """The table in a file's text. Titles may precede it.
+    """Parse the table in a file's text. Title lines may precede it.
 
     The separator is that of the last rows: a semicolon, a tab, a comma or spaces, in that order. A
     comma within a cell is a decimal mark.

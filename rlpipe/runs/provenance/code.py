@@ -101,7 +101,7 @@ class _Dependencies:
         self.waiting, seen = deque([target]), set()
         while self.waiting:
             name = self.waiting.popleft()
-            if name not in seen and name.count(".") < 12:  # `from a.b import b` in a never ends
+            if name not in seen and name.count(".") < 12:  # `from a.b import b` in `a` recurses
                 seen.add(name)
                 self._follow(name)
 

@@ -17,13 +17,15 @@ class Module:
     def __init__(self, name: str, file: Path, tree: ast.Module) -> None:
         self.name, self.file, self.is_package = name, file, file.name == "__init__.py"
         self.body = [node for node in tree.body if not (_is_text(node) or _is_main_block(node))]
-        self.aliases: dict[str, list[str]] = defaultdict(list)  # a name here: the names elsewhere
+        self.aliases: dict[str, list[str]] = defaultdict(list)  # what each imported name refers to
         self.stars: list[str] = []  # the modules of `from ... import *`
         self.imported: list[str] = []
         for node in (node for statement in self.body for node in ast.walk(statement)):
             if isinstance(node, ast.Import | ast.ImportFrom):
                 self._note_import(node)
-        self.definitions: dict[str, list[int]] = defaultdict(list)  # a name: its statements
+        self.definitions: dict[str, list[int]] = defaultdict(
+            list
+        )  # the statements that bind a name
         for index, statement in enumerate(self.body):
             for bound in _bound_names(statement):
                 self.definitions[bound].append(index)
@@ -55,7 +57,7 @@ class Module:
             self.imported.append(f"{source}.{alias.name}")
 
     def _has_effects(self, node: ast.stmt) -> bool:
-        """Whether a statement may do more than bind a name, such as fill a table of the user's."""
+        """Whether a statement may have side effects, such as adding to a user's registry."""
         if isinstance(node, Definition):
             used = {name for item in node.decorator_list for name in dotted_names(item)}
             return any(name.partition(".")[0] in self.definitions for name in used)

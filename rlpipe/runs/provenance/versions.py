@@ -27,13 +27,9 @@ def versions() -> dict[str, str]:
 
 
 def git_commit() -> str | None:
-    """The commit of the working directory, or else of rlpipe's own checkout."""
-    return next(filter(None, map(commit_at, (Path.cwd(), Path(__file__).parent))), None)
-
-
-def commit_at(directory: Path) -> str | None:
-    """The commit of the repository around a folder, with "-dirty" if files have been edited."""
-    return _text(_git(directory, "describe", "--always", "--abbrev=40", "--dirty", "--exclude=*"))
+    """The commit of the working directory, or else of rlpipe's checkout; "-dirty" if edited."""
+    command = ("describe", "--always", "--abbrev=40", "--dirty", "--exclude=*")
+    return _text(_git(Path.cwd(), *command)) or _text(_git(Path(__file__).parent, *command))
 
 
 def head_at(directory: Path) -> str | None:
