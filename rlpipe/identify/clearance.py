@@ -1,4 +1,4 @@
-"""Which parts of a robot come too close in a pose, and which joints bring them there."""
+"""Self-collision checks for the chirp: which bodies come too close, and which joints cause it."""
 
 import copy
 
@@ -9,12 +9,12 @@ from rlpipe.identify.rig import Servos
 from rlpipe.robots import geometry
 
 CLEARANCE_M = 0.005
-BLAME = 0.3  # of the largest contribution to an approach; joints with less are not to blame
-Touching = dict[tuple[int, ...], np.ndarray]  # by two bodies: whether each servo is to blame
+RESPONSIBLE_SHARE = 0.3  # of the largest joint's contribution to the approach of two bodies
+Collisions = dict[tuple[int, ...], np.ndarray]  # by body pair: a mask of the responsible joints
 
 
-class Probe:
-    """A model in which every collider meets every other, whatever its file excludes."""
+class ClearanceCheck:
+    """A copy of the model in which all colliders can collide, whatever its file excludes."""
 
     def __init__(self, model: mujoco.MjModel, servos: Servos) -> None:
         self.model, self.data, self.servos = copy.copy(model), mujoco.MjData(model), servos
@@ -29,15 +29,19 @@ class Probe:
             pair = tuple(contact.geom.tolist())
             self.at_home[pair] = min(contact.dist, self.at_home.get(pair, np.inf))
 
-    def touching(self, qpos: np.ndarray) -> Touching:
-        """Parts that are close in the default pose may stay so, and any that overlap there."""
+    def touching(self, qpos: np.ndarray) -> Collisions:
+        """The pairs of bodies that are within `CLEARANCE_M` at `qpos`, with the joints responsible.
+
+        A pair that is close in the default pose counts only below half of that distance. Pairs that
+        overlap there never count, nor does a link with its parent.
+        """
         model, found = self.model, {}
         for contact in self._contacts(qpos):
             usual = self.at_home.get(tuple(contact.geom.tolist()), np.inf)
             bodies = tuple(model.geom_bodyid[contact.geom].tolist())
             hinged = any(model.body_parentid[a] == b != 0 for a, b in (bodies, bodies[::-1]))
             if contact.dist < usual / 2 and usual > 0 and not hinged:
-                found[bodies] = self._to_blame(contact, bodies)
+                found[bodies] = self._responsible_joints(contact, bodies)
         return found
 
     def _contacts(self, qpos: np.ndarray) -> list[mujoco.MjContact]:
@@ -46,10 +50,10 @@ class Probe:
             stage(self.model, self.data)
         return list(self.data.contact)
 
-    def _to_blame(self, contact: mujoco.MjContact, bodies: tuple[int, ...]) -> np.ndarray:
+    def _responsible_joints(self, contact: mujoco.MjContact, bodies: tuple[int, ...]) -> np.ndarray:
         jacobians, servos = np.zeros((2, 3, self.model.nv)), self.servos
         for jacobian, body in zip(jacobians, bodies, strict=True):
             mujoco.mj_jac(self.model, self.data, jacobian, None, contact.pos, body)
         closing = contact.frame[:3] @ (jacobians[0] - jacobians[1])[:, servos.dofs]
         approach = np.abs(closing * (self.data.qpos - self.home)[servos.qpos])
-        return approach >= BLAME * approach.max()
+        return approach >= RESPONSIBLE_SHARE * approach.max()

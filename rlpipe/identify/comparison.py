@@ -1,4 +1,4 @@
-"""An export against a log of it on the robot: the joints that part, and inputs out of range."""
+"""Comparing an export with a log of it on the robot: joint errors, and inputs out of range."""
 
 import json
 from collections.abc import Sequence
@@ -18,14 +18,14 @@ from rlpipe.scene import store
 from rlpipe.tracking.plots import panels
 
 Record = dict[str, Any]
-WINDOW_S = 0.04  # the simulation runs so long before its joints are put back on the log's
-PARTS_AT = 0.015  # rad of median error at the windows' ends; footfalls would rule a mean
+WINDOW_S = 0.04  # the simulated joints are reset to the logged state at this interval
+MAX_ERROR = 0.015  # rad at the windows' ends, as a median, since footfalls would dominate a mean
 DEVIATIONS, RARE = 4, 0.01  # training's range in standard deviations; the share that may leave it
-PULL_S = 0.08  # without an IMU's columns, the time in which the base is drawn upright
+PULL_S = 0.08  # time constant of the base's return to upright, if the log has no gravity columns
 
 
 def open_export(path: str) -> tuple[Record, mujoco.MjModel]:
-    """An export's policy.json and scene. `path` is its folder, or that of its run."""
+    """Load an export's policy.json and model. `path` is its folder, or that of its run."""
     folder = Path(path).expanduser()
     folder = folder / "export" if (folder / "export").is_dir() else folder
     if not all((folder / name).is_file() for name in ("policy.json", store.SCENE)):
@@ -41,12 +41,17 @@ def open_export(path: str) -> tuple[Record, mujoco.MjModel]:
 
 
 def compare(info: Record, model: mujoco.MjModel, logs: Sequence[Log], plot: Path) -> Record:
-    """The contents of comparison.json. It also plots each joint's error over time."""
+    """Compare an export with its logs, and return the contents of comparison.json.
+
+    Each joint's error over time is plotted to the file `plot`.
+    """
     errors: dict[str, list[np.ndarray]] = {}
     start, (least, most) = 0.0, info.get("latency", (0, 0))
     for log in logs:
-        trials = [  # with each of some latencies that the policy has trained with
-            np.vstack([_errors(info, model, log.rows(rows), latency) for rows in log.stretches()])
+        trials = [  # one for each of up to five latencies in the training range
+            np.vstack(
+                [_window_errors(info, model, log.rows(rows), latency) for rows in log.stretches()]
+            )
             for latency in np.unique(np.linspace(least, most, 5))
         ]
         if not len(trials[0]):
@@ -59,7 +64,7 @@ def compare(info: Record, model: mujoco.MjModel, logs: Sequence[Log], plot: Path
     figure, axes = panels(list(curves), "s")
     for axis, (time, error) in zip(axes, curves.values(), strict=True):
         axis.plot(time, 1e3 * error, lw=0.7)
-        axis.axhspan(-1e3 * PARTS_AT, 1e3 * PARTS_AT, color="C2", alpha=0.15)
+        axis.axhspan(-1e3 * MAX_ERROR, 1e3 * MAX_ERROR, color="C2", alpha=0.15)
         axis.set_ylabel("simulation minus log, mrad")
     figure.savefig(plot, dpi=80)
     typical = {j: round(float(np.median(np.abs(it[1]))), 5) for j, it in curves.items()}
@@ -68,7 +73,7 @@ def compare(info: Record, model: mujoco.MjModel, logs: Sequence[Log], plot: Path
         "format": 1,
         "logs": [log.name for log in logs],
         "median_error": typical,
-        "parting": [joint for joint in worst_first if typical[joint] > PARTS_AT],
+        "parting": [joint for joint in worst_first if typical[joint] > MAX_ERROR],
         **_inputs_out_of_range(info, logs),
     }
 
@@ -80,15 +85,17 @@ def _columns(log: Log, name: str, size: int) -> np.ndarray | None:
 
 
 def _speeds(log: Log) -> np.ndarray:
+    """(rows, joints): speeds in rad/s, from the JOINT_vel columns or else from the positions."""
     logged = [log.others.get(f"{joint.lower()}_vel") for joint in log.joints]
     pairs = zip(logged, log.speeds().T, strict=True)
     return np.column_stack([derived if own is None else own for own, derived in pairs])
 
 
-def _errors(info: Record, model: mujoco.MjModel, log: Log, latency: float) -> np.ndarray:
-    """Rows of a time and each joint's error then, after a window of the log's targets.
+def _window_errors(info: Record, model: mujoco.MjModel, log: Log, latency: float) -> np.ndarray:
+    """(windows, 1 + joints): each window's end time, and simulated minus logged angles in rad.
 
-    The base is the simulation's own throughout, apart from its tilt.
+    Each window starts from the logged joint state, and replays the logged targets `latency` seconds
+    late. The base is simulated throughout; only its tilt is corrected.
     """
     servos, data, step = Servos(model, log.joints), mujoco.MjData(model), model.opt.timestep
     if log.time[-1] - log.time[0] < 8 * WINDOW_S:
@@ -117,7 +124,10 @@ def _errors(info: Record, model: mujoco.MjModel, log: Log, latency: float) -> np
 
 
 def _tilt(qpos: np.ndarray, down: np.ndarray | None) -> None:
-    """Turn a base so that gravity points `down` in its frame, or else a little towards upright."""
+    """Rotate a free joint's `qpos` so that gravity points along `down` in the base frame.
+
+    Without `down`, the base moves a part of the way towards upright.
+    """
     turn, level = Rotation.from_quat(qpos[3:], scalar_first=True), np.array([0, 0, -1.0])
     seen = turn.apply(level, inverse=True)
     wanted = seen + WINDOW_S / PULL_S * (level - seen) if down is None or not down.any() else down
@@ -125,7 +135,7 @@ def _tilt(qpos: np.ndarray, down: np.ndarray | None) -> None:
 
 
 def _inputs_out_of_range(info: Record, logs: Sequence[Log]) -> Record:
-    """Each input's element that leaves training's range often, and the inputs that no log has."""
+    """The policy inputs that often leave their training range, and which inputs were checked."""
     statistics, values = info.get("input_statistics", {}), dict[tuple[str, int], list[Any]]()
     for log in logs:
         own = [
@@ -145,10 +155,8 @@ def _inputs_out_of_range(info: Record, logs: Sequence[Log]) -> Record:
                     values.setdefault((name, index), []).append(column)
     found = []
     for (name, index), parts in sorted(values.items()):
-        seen, (mean, std) = (
-            np.concatenate(parts),
-            (statistics[name][k][index] for k in ("mean", "std")),
-        )
+        seen = np.concatenate(parts)
+        mean, std = (statistics[name][key][index] for key in ("mean", "std"))
         if (share := np.mean(np.abs(seen - mean) > DEVIATIONS * std + 1e-3)) > RARE:
             per_joint = name in ("joint_pos", "joint_vel", "last_action")
             names = info["actions" if name == "last_action" else "joints"]
@@ -166,7 +174,7 @@ def _inputs_out_of_range(info: Record, logs: Sequence[Log]) -> Record:
 
 
 def summary(record: Record) -> str:
-    """The comparison in words."""
+    """Format the contents of comparison.json for the terminal."""
     rows = [
         [joint, f"{1e3 * error:.1f}", "parts" if joint in record["parting"] else ""]
         for joint, error in record["median_error"].items()
@@ -179,11 +187,9 @@ def summary(record: Record) -> str:
             "check the latency too."
         )
         if "projected_gravity" in record["unchecked_inputs"]:
-            lines.append("Without the columns projected_gravity_*, this needs a level base.")
+            lines.append("The log has no projected_gravity_* columns, so a level base is assumed.")
     else:
-        lines.append(
-            f"Every joint is typically within {1e3 * PARTS_AT:.0f} mrad of the simulation."
-        )
+        lines.append(f"Every joint's median error is within {1e3 * MAX_ERROR:.0f} mrad.")
     if record["out_of_range"]:
         rows = [
             [*(it[key] for key in ("input", "log", "training")), f"{it['share']:.0%}"]

@@ -1,4 +1,4 @@
-"""Fitting the motors' values, with an interval for each, and finding those that stay open."""
+"""Fitting the motor parameters, with confidence intervals, and finding the unidentifiable ones."""
 
 import logging
 from collections.abc import Sequence
@@ -15,8 +15,8 @@ from rlpipe.identify.rig import KINDS, Rig
 log = logging.getLogger(__name__)
 
 TIMESTEP, COARSE = 0.001, 0.002  # s. At training's time step, damping would pass for armature
-LEVEL, BLOCK_S = 0.95, 0.5  # errors that are further apart in time count as independent
-WIDE, WIDE_BIAS, WIDE_DELAY_S = 0.5, 0.01, 0.005  # half an interval; the first is a share
+LEVEL, BLOCK_S = 0.95, 0.5  # confidence level; errors further apart in time count as independent
+WIDE, WIDE_BIAS, WIDE_DELAY_S = 0.5, 0.01, 0.005  # half-widths: relative, in rad and in s
 KP_WITHIN, KD_WITHIN = 1.3, 0.7  # factors by which real gains may differ from their settings
 CHEAP = 0.02  # share by which a joint's squared error may grow when a value takes its prior
 ON_BOUND, TOO_WIDE = "it ends on a bound", "its interval is too wide"
@@ -24,16 +24,16 @@ ARMATURE, DAMPING, FRICTION, BIAS = range(len(KINDS))
 
 
 class Fit(NamedTuple):
-    """Vectors of all values, laid out as in `Problem`."""
+    """The fitted parameters and their confidence intervals, as vectors in `Problem`'s layout."""
 
-    values: np.ndarray  # the prior, where a value is not settled
+    values: np.ndarray  # an unidentified parameter keeps its prior
     low: np.ndarray  # the ends of each interval
     high: np.ndarray
-    open_because: dict[int, str]  # for each value that is not settled
+    unidentified: dict[int, str]  # the reason, by the parameter's index
 
 
 class Replay(NamedTuple):
-    """A log, and what its encoders read in simulation: arrays (rows, joints)."""
+    """A log, and its simulated encoder readings (rows, joints) before and after the fit."""
 
     log: Log
     before: np.ndarray
@@ -44,7 +44,7 @@ class Replay(NamedTuple):
 def fit_motors(
     rig: Rig, logs: Sequence[Log], held_out: float, check_gains: bool
 ) -> tuple[Fit, list[Replay]]:
-    """Fit to each log without its last share `held_out`, and replay the whole of each."""
+    """Fit the motors to the logs, without the last share `held_out` of each, and replay them."""
     cuts = [round((1 - held_out) * len(each.time)) for each in logs]
     problem = Problem(rig, [each.rows(slice(cut)) for each, cut in zip(logs, cuts, strict=True)])
     if len(problem.times) < 10 * len(problem.prior):
@@ -52,14 +52,14 @@ def fit_motors(
     free, start = np.arange(len(problem.prior)) < len(problem.prior) - 1, problem.prior
     if check_gains:
         log.info("Checking the gains against the log.")
-        start = _with_any_gains(problem)
+        start = _fit_with_free_gains(problem)
     log.info("Fitting.")
     best = problem.solve(start, free, TIMESTEP)
     values, causes = best, dict[int, str]()
     spread = _linearised(problem, best, free, TIMESTEP).half_widths
 
-    def leave_open(found: dict[int, str]) -> np.ndarray:
-        """Put some values back to their priors, and fit the rest again."""
+    def reset_to_priors(found: dict[int, str]) -> np.ndarray:
+        """Fix the parameters `found` at their priors, and fit the others again."""
         causes.update(found)
         free[list(found)] = False
         reset = np.where(free, values, problem.prior)
@@ -68,18 +68,18 @@ def fit_motors(
     # Biases and the delay can stand in for much else, so they are decided first.
     first = _wide(problem, values, spread) & np.isin(problem.kinds, [BIAS, DELAY])
     first &= np.abs(problem.prior - values) < spread
-    values = leave_open(
+    values = reset_to_priors(
         dict.fromkeys(np.flatnonzero(first).tolist(), TOO_WIDE) | _on_bound(problem, values, free)
     )
     if (wide := free & _wide(problem, values, spread)).any():
         near = _linearised(problem, values, free, TIMESTEP)
-        # Even with those fixed, an interval may reach from the prior to twice the value.
+        # Parameters whose half-width still exceeds both their value and their prior.
         hopeless = wide & (near.half_widths > np.maximum(values, problem.prior))
         found = dict.fromkeys(np.flatnonzero(hopeless).tolist(), TOO_WIDE)
-        values = leave_open(found | _dispensable(problem.prior - values, wide, near))
+        values = reset_to_priors(found | _replaceable_by_priors(problem.prior - values, wide, near))
     while found := _on_bound(problem, values, free):
-        values = leave_open(found)
-    # An interval also holds what the value would be if the open ones were not at their priors.
+        values = reset_to_priors(found)
+    # Each interval covers both the final value and that of the fit with all parameters free.
     low, high = np.minimum(best - spread, values), np.maximum(best + spread, values)
     fit = Fit(values, np.maximum(low, problem.low), np.minimum(high, problem.high), causes)
     both = as_motors(np.array([problem.prior, values]))
@@ -92,8 +92,8 @@ def fit_motors(
     return fit, replays
 
 
-def _with_any_gains(problem: Problem) -> np.ndarray:
-    """A first fit, in which kp may be anything and kd lower. Raises if they are not those given."""
+def _fit_with_free_gains(problem: Problem) -> np.ndarray:
+    """A first fit with kp free and kd free to fall. Raises if they differ from the given gains."""
     servos, low, free = problem.rig.servos, problem.low.copy(), np.ones(len(problem.low), bool)
     dampings = slice(DAMPING, DELAY, len(KINDS))
     low[dampings], free[BIAS : DELAY : len(KINDS)] = -0.95 * servos.kd, False
@@ -101,8 +101,8 @@ def _with_any_gains(problem: Problem) -> np.ndarray:
     spread, factor = _linearised(problem, best, free, COARSE).half_widths, best[STIFFNESS]
     advice = (
         "Set robot.kp and robot.kd to the gains of the recording. If they are right, check that "
-        "the robot hung level and freely, and its file's masses. identify.check_gains=false fits "
-        "all the same."
+        "the robot hung level and freely, and its file's masses. identify.check_gains=false skips "
+        "this check."
     )
     if not 1 / KP_WITHIN - spread[STIFFNESS] < factor < KP_WITHIN + spread[STIFFNESS]:
         raise UserError(
@@ -119,7 +119,7 @@ def _with_any_gains(problem: Problem) -> np.ndarray:
 
 
 class Linearised(NamedTuple):
-    """The problem near a solution. Arrays are over all values, with zeros for those not free."""
+    """The problem linearised at a solution. Fixed parameters have zero widths and inverses."""
 
     half_widths: np.ndarray  # of the intervals
     inverse: np.ndarray  # of the Gauss-Newton Hessian
@@ -127,11 +127,12 @@ class Linearised(NamedTuple):
 
 
 def _linearised(problem: Problem, best: np.ndarray, free: np.ndarray, step: float) -> Linearised:
-    """An interval has a part for the noise, and one for the simulation's own errors.
+    """Linearise the problem at `best`, and compute the confidence intervals.
 
-    The first is the larger of the classical estimate and the one for errors that are correlated
-    within blocks of time (Liang and Zeger, 1986). The second is how far a value moves with twice
-    the time step, and when the simulation starts from the noisy state of a later row.
+    A half-width is the sum of a noise term and a simulation-error term. The first is the larger of
+    the classical estimate and the one for errors that are correlated within blocks of time (Liang
+    and Zeger, 1986). The second is how far a parameter moves with twice the time step, and when the
+    simulation starts from the noisy state of a later row.
     """
     scales = problem.scales[free]
     slopes = problem.jacobian(best, free, step) * scales
@@ -152,24 +153,25 @@ def _linearised(problem: Problem, best: np.ndarray, free: np.ndarray, step: floa
 
 
 def _wide(problem: Problem, values: np.ndarray, spread: np.ndarray) -> np.ndarray:
-    """Whether each value's interval is wide."""
+    """A mask of the parameters whose half-width `spread` is too large."""
     widest = WIDE * np.maximum(np.abs(values), problem.prior)
     widest[problem.kinds == BIAS], widest[DELAY] = WIDE_BIAS, WIDE_DELAY_S
     return spread > widest
 
 
 def _on_bound(problem: Problem, values: np.ndarray, free: np.ndarray) -> dict[int, str]:
-    """The values that end on a bound. But a joint may have no damping or friction."""
+    """The free parameters that end on a bound. Zero is a valid fit of damping or friction."""
     margin = STEP * problem.scales
     lowest, highest = values < problem.low + margin, values > problem.high - margin
     is_zero = np.isin(problem.kinds, [DAMPING, FRICTION]) & (problem.prior - values > margin)
     return dict.fromkeys(np.flatnonzero(free & (lowest & ~is_zero | highest)).tolist(), ON_BOUND)
 
 
-def _dispensable(gaps: np.ndarray, wide: np.ndarray, near: Linearised) -> dict[int, str]:
-    """Those of the `wide` values that can move by `gaps`, to their priors, at little cost.
+def _replaceable_by_priors(gaps: np.ndarray, wide: np.ndarray, near: Linearised) -> dict[int, str]:
+    """The `wide` parameters that can move by `gaps`, to their priors, with little added error.
 
-    Values can stand in for each other, so they move one by one, and the others follow.
+    Parameters can compensate for each other, so they are fixed one at a time, and the others follow
+    in the linearised problem.
     """
     inverse, wide, found = near.inverse, wide.copy(), {}
     while wide.any():

@@ -12,8 +12,8 @@ from rlpipe.identify.pace import read_pace
 from rlpipe.robots.names import some
 from rlpipe.system.table import Table, read_table, read_text
 
-MAX_S, LEAST_S = 300, 2  # of all logs together; of each
-SLOWEST_S, GAP_S = 0.05, 0.1  # between two rows: in the median, and where the log has a gap
+MAX_S, MIN_S = 300, 2  # the duration of all logs together, and of each one
+MAX_PERIOD_S, GAP_S = 0.05, 0.1  # the longest median time between rows; a longer one is a gap
 UNIT = re.compile(r"\s*[(\[].*[)\]]$")
 
 
@@ -30,11 +30,11 @@ class Log:
 
     @property
     def period(self) -> float:
-        """The usual time from one row to the next."""
+        """The median time between two rows, in s."""
         return float(np.median(np.diff(self.time)))
 
     def stretches(self) -> list[slice]:
-        """The rows between the log's gaps."""
+        """The slices of rows into which the log's gaps divide it."""
         cuts = 1 + np.flatnonzero(np.diff(self.time) > max(GAP_S, 3 * self.period))
         return list(map(slice, [0, *cuts], [*cuts, len(self.time)]))
 
@@ -44,13 +44,13 @@ class Log:
         return replace(self, others={k: v[rows] for k, v in self.others.items()}, **arrays)
 
     def at(self, times: np.ndarray, values: np.ndarray) -> np.ndarray:
-        """Some `values` (n, k) of the log's rows, interpolated linearly at other times."""
+        """(len(times), k): `values` (n, k), one for each row, interpolated linearly at `times`."""
         return np.column_stack([np.interp(times, self.time, column) for column in values.T])
 
     def held_targets(self, starts: np.ndarray, span: float) -> np.ndarray:
-        """The mean targets over each `span` from `starts`, with each row's held until the next.
+        """(len(starts), joints): the mean target over `span` seconds from each of `starts`.
 
-        Rows that the logger has dropped are interpolated.
+        A row's target holds until the next row. Rows that the logger dropped are interpolated.
         """
         counts = np.maximum(np.round(np.diff(self.time) / self.period - 0.25), 1)
         places = np.append(0, np.cumsum(counts))
@@ -80,7 +80,7 @@ def read_logs(files: Sequence[str], known: Sequence[str], order: Sequence[str] |
             if not file.is_file():
                 raise UserError("there is no such file.")
             is_pace = file.suffix.lower() in (".pt", ".pth")
-            logs.append(_in_order(_pace(file, order or known) if is_pace else _csv(file, known)))
+            logs.append(_cleaned(_pace(file, order or known) if is_pace else _csv(file, known)))
         except UnicodeDecodeError:
             raise UserError(f"identify.log: {file} is not UTF-8 text. Save it as such.") from None
         except UserError as error:
@@ -133,8 +133,8 @@ def _csv(file: Path, known: Sequence[str]) -> Log:
     return Log(file.name, joints, time[:, 0], targets, positions, others)
 
 
-def _in_order(log: Log) -> Log:
-    """The log without its incomplete rows and repeated time stamps, from time zero."""
+def _cleaned(log: Log) -> Log:
+    """The log sorted and started at time 0, without incomplete rows and repeated time stamps."""
     log = log.rows(np.isfinite(np.column_stack([log.time, log.targets, log.positions])).all(axis=1))
     steps = np.diff(log.time)
     if (steps < -GAP_S).any():
@@ -146,12 +146,12 @@ def _in_order(log: Log) -> Log:
     count, log = len(log.time), log.rows(np.unique(log.time, return_index=True)[1])
     if len(log.time) < count / 2:
         raise UserError("most of its time stamps repeat. Save them with more digits.")
-    if len(log.time) < 2 or log.time[-1] - log.time[0] < LEAST_S:
-        raise UserError(f"it has under {LEAST_S} s of complete rows.")
-    if log.period > SLOWEST_S:
+    if len(log.time) < 2 or log.time[-1] - log.time[0] < MIN_S:
+        raise UserError(f"it has under {MIN_S} s of complete rows.")
+    if log.period > MAX_PERIOD_S:
         raise UserError(
             f"its rows are {log.period:g} s apart. The time must be in s, not in ms or in steps, "
-            f"with {1 / SLOWEST_S:.0f} rows a second or more."
+            f"with {1 / MAX_PERIOD_S:.0f} rows a second or more."
         )
     others = {name: values for name, values in log.others.items() if np.isfinite(values).all()}
     return replace(log, time=log.time - log.time[0], others=others)

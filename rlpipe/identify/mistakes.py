@@ -1,4 +1,4 @@
-"""The mistakes in a log that show without any simulation."""
+"""Checks for recording mistakes in a log: wrong units, swapped columns and flipped signs."""
 
 from collections.abc import Mapping
 
@@ -10,14 +10,17 @@ from rlpipe.identify.logs import Log
 from rlpipe.robots.names import some
 
 Ranges = Mapping[str, tuple[float, float]]  # of the joints; infinite without a limit
-STILL = 0.003  # rad: the standard deviation of a joint that does not move
+STILL = 0.003  # rad; a joint with a smaller standard deviation counts as still
 SLACK = 0.25  # rad past a limit that a real joint may read
-RATE_HZ, SLOW_S = 200, 0.25  # any servo follows its target's mean over so long
+RATE_HZ, SLOW_S = 200, 0.25  # resampling rate; a smoothing window that any servo can follow
 
 
 def require_sound(log: Log, ranges: Ranges, unloaded: bool = True) -> None:
-    """Raise, with the cause, if a log cannot be this robot's. `unloaded` joints follow targets."""
-    cause = _degrees(log, ranges) or (unloaded and _not_following(log))
+    """Raise a UserError with the cause if a log cannot be this robot's.
+
+    With `unloaded`, the joints must also follow their targets, as they do in the air.
+    """
+    cause = _in_degrees(log, ranges) or (unloaded and _not_following(log))
     if cause := cause or _out_of_range(log, ranges):
         raise UserError(f"identify.log: {log.name}: {cause}")
 
@@ -26,7 +29,7 @@ def _outside(values: np.ndarray, bounds: tuple[float, float]) -> bool:
     return bool(np.mean((values < bounds[0] - SLACK) | (values > bounds[1] + SLACK)) > 0.02)
 
 
-def _degrees(log: Log, ranges: Ranges) -> str | None:
+def _in_degrees(log: Log, ranges: Ranges) -> str | None:
     found = []
     for end, values in {"_target": log.targets, "_pos": log.positions}.items():
         for joint, column in zip(log.joints, values.T, strict=True):
@@ -63,11 +66,11 @@ def _not_following(log: Log) -> str | None:
     for index, joint in ((i, joint) for i, joint in enumerate(log.joints) if driven[i]):
         if targets[:, index].std() > 20 * STILL and not moves[index]:
             return f"{joint}_pos does not move, although its target does. Was the motor off?"
-        if cause := _other_target(log, index, targets, positions[:, index]):
+        if cause := _follows_wrong_target(log, index, targets, positions[:, index]):
             return cause
     gaps, speeds = targets - positions, np.gradient(targets + positions, axis=0) * RATE_HZ / 2
     lags = np.sum((gaps - gaps.mean(axis=0)) * speeds, axis=0) / (np.sum(speeds**2, axis=0) + 1e-9)
-    driven &= targets.std(axis=0) > targets.std(axis=0).max() / 2  # no other joint swings these
+    driven &= targets.std(axis=0) > targets.std(axis=0).max() / 2  # others may be dragged along
     if early := [
         joint for joint, lag in zip(log.joints, lags * driven, strict=True) if lag < -0.004
     ]:
@@ -78,18 +81,23 @@ def _not_following(log: Log) -> str | None:
     return None
 
 
-def _other_target(log: Log, index: int, targets: np.ndarray, position: np.ndarray) -> str | None:
-    """Say so if a joint's position follows its target's negative, or another joint's target."""
+def _follows_wrong_target(
+    log: Log, index: int, targets: np.ndarray, position: np.ndarray
+) -> str | None:
+    """A message if a joint's position follows its negated target, or another joint's target."""
     joint, own = log.joints[index], targets[:, index]
-    error = _gap(position, own)
+    error = _rms_difference(position, own)
     if error < 0.7 * own.std():
         return None
-    if np.std(position + own) < 0.5 * np.std(position - own) and _gap(position, -own) < error / 2:
+    if (
+        np.std(position + own) < 0.5 * np.std(position - own)
+        and _rms_difference(position, -own) < error / 2
+    ):
         return (
             f"{joint}_pos moves against {joint}_target, so one of them has a flipped sign. Both "
             "must count as the joint does in the robot's file."
         )
-    gaps = [_gap(position, other) for other in targets.T]
+    gaps = [_rms_difference(position, other) for other in targets.T]
     if min(gaps) < error / 2:
         return (
             f"{joint}_pos follows the target of {log.joints[int(np.argmin(gaps))]}, and not its "
@@ -100,7 +108,7 @@ def _other_target(log: Log, index: int, targets: np.ndarray, position: np.ndarra
     return None
 
 
-def _gap(one: np.ndarray, other: np.ndarray) -> float:
+def _rms_difference(one: np.ndarray, other: np.ndarray) -> float:
     return float(np.sqrt(np.mean((one - other) ** 2)))
 
 

@@ -16,7 +16,7 @@ TYPES = {"FloatStorage": "<f4", "DoubleStorage": "<f8"}
 
 
 def read_pace(file: Path) -> list[np.ndarray]:
-    """The time (n,), the targets (n, joints) and the positions (n, joints)."""
+    """Read the times (n,), the targets (n, joints) and the positions (n, joints) of a .pt file."""
     try:
         with zipfile.ZipFile(file) as archive:
             if sum(member.file_size for member in archive.infolist()) > MAX_MB * 1e6:

@@ -10,25 +10,28 @@ from rlpipe.identify.rig import KINDS, Motors, Rig
 
 DELAY, STIFFNESS = -2, -1  # their places in a vector, after each joint's KINDS
 MAX_BIAS, MAX_DELAY_S, STIFFNESSES = 0.1, 0.1, (0.1, 10)
-SETTLING_S = 0.25  # after a gap or the start, where the simulation's first state still shows
+SETTLING_S = 0.25  # left out after the start or a gap, while the initial state still matters
 MAX_RESIDUALS, MAX_JACOBIAN = 100_000, 2e7  # with more, only every n-th row counts
-STEP, MAX_TRIALS = 0.01, 25  # of a finite difference, in `scales`; of one solve
+STEP, MAX_TRIALS = 0.01, 25  # the finite-difference step, in `scales`; evaluations per solve
 
 
 def settled_rows(log: Log) -> np.ndarray:
-    """(rows,): whether each row lies well after the start of its stretch."""
+    """(rows,): a mask of the rows at least `SETTLING_S` after the log's start or a gap."""
     parts = (log.time[rows] - log.time[rows][0] >= SETTLING_S for rows in log.stretches())
     return np.concatenate(list(parts))
 
 
 def as_motors(vectors: np.ndarray) -> Motors:
-    """Vectors (sets, n) as the rig takes them."""
+    """Unpack parameter vectors (sets, n) into `Motors`."""
     joints = vectors[:, :DELAY].reshape(len(vectors), -1, len(KINDS))
     return Motors(joints, vectors[:, DELAY], vectors[:, STIFFNESS])
 
 
 class Problem:
-    """The residuals of some logs, in rad, as a function of the vector of all values."""
+    """The position residuals of some logs in rad, as a function of a parameter vector.
+
+    The vector has the `KINDS` of each joint in turn, then the delay and a factor on kp.
+    """
 
     def __init__(self, rig: Rig, logs: Sequence[Log]) -> None:
         self.rig, self.logs, servos = rig, logs, rig.servos

@@ -1,4 +1,4 @@
-"""What a fit leaves: fit.json, its table and plot, and the keys of a robot's YAML."""
+"""The outputs of a fit: fit.json, its table and plot, and the keys for a robot's YAML."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -22,7 +22,7 @@ def record_of(fit: Fit, replays: Sequence[Replay], rig: Rig, whole: Rig) -> Reco
     """The contents of fit.json. `whole` is the rig with all of the robot's servos."""
     names, logged = whole.servos.names, rig.servos.names
     keys = [*(f"{joint}.{kind}" for joint in logged for kind in KINDS), "delay_s"]
-    causes = {keys[place]: cause for place, cause in sorted(fit.open_because.items())}
+    causes = {keys[place]: cause for place, cause in sorted(fit.unidentified.items())}
     absent = [joint for joint in names if joint not in logged]
     causes |= {f"{joint}.{kind}": "it is not in the log" for joint in absent for kind in KINDS}
     values = dict(zip(names, whole.priors, strict=True))
@@ -32,44 +32,46 @@ def record_of(fit: Fit, replays: Sequence[Replay], rig: Rig, whole: Rig) -> Reco
     return {
         "format": FORMAT,
         "logs": [replay.log.name for replay in replays],
-        "joints": {j: dict(zip(KINDS, _short(row), strict=True)) for j, row in values.items()},
-        "delay_s": _short(fit.values[DELAY]),
+        "joints": {j: dict(zip(KINDS, _rounded(row), strict=True)) for j, row in values.items()},
+        "delay_s": _rounded(fit.values[DELAY]),
         "unidentified": list(causes),
         "unidentified_because": causes,
         "level": LEVEL,
-        "intervals": {j: dict(zip(KINDS, _short(it), strict=True)) for j, it in intervals.items()},
-        "delay_interval_s": _short(ends[DELAY]),
+        "intervals": {
+            j: dict(zip(KINDS, _rounded(it), strict=True)) for j, it in intervals.items()
+        },
+        "delay_interval_s": _rounded(ends[DELAY]),
         "rms_before": _rms(replays, "before"),
         "rms_after": _rms(replays, "after"),
         "rms_by_joint": {
             j: [_rms(replays, when, j) for when in ("before", "after")] for j in logged
         },
-        "kp": dict(zip(logged, _short(rig.servos.kp), strict=True)),
-        "kd": dict(zip(logged, _short(rig.servos.kd), strict=True)),
+        "kp": dict(zip(logged, _rounded(rig.servos.kp), strict=True)),
+        "kd": dict(zip(logged, _rounded(rig.servos.kd), strict=True)),
     }
 
 
-def _short(values: Any) -> Any:
+def _rounded(values: Any) -> Any:
     return np.vectorize(lambda value: float(f"{value:.4g}") + 0)(np.round(values, 9)).tolist()
 
 
 def _rms(replays: Sequence[Replay], when: str, joint: str | None = None) -> float:
-    """The error on the held-out rows in rad, `before` or `after` the fit."""
+    """The RMS error in rad on the held-out rows, `before` or `after` the fit."""
     gaps = [
         (getattr(it, when) - it.log.positions)[it.held_out, index]
         for it in replays
         for index, name in enumerate(it.log.joints)
         if joint in (None, name)
     ]
-    return _short(np.sqrt(np.mean(np.concatenate(gaps) ** 2)))
+    return _rounded(np.sqrt(np.mean(np.concatenate(gaps) ** 2)))
 
 
 def summary(record: Record) -> str:
-    """The fit as a table, with its errors and the values that stay open."""
-    open_values = record["unidentified_because"]
+    """Format fit.json for the terminal: parameters, errors, and what is unidentified."""
+    unidentified = record["unidentified_because"]
 
     def cell(key: str, value: float, low: float, high: float) -> str:
-        return f"({value:.3g})" if key in open_values else f"{value:.3g} [{low:.3g}, {high:.3g}]"
+        return f"({value:.3g})" if key in unidentified else f"{value:.3g} [{low:.3g}, {high:.3g}]"
 
     rows = [
         [
@@ -87,35 +89,37 @@ def summary(record: Record) -> str:
         f"Delay: {delay} ms. In square brackets are {record['level']:.0%} intervals.",
         f"Error on the held-out part: {1e3 * before:.1f} mrad before, and {1e3 * after:.1f} after.",
     ]
-    if open_values:
+    if unidentified:
         lines.append(
             "The log does not settle these values, which keep their priors (in parentheses):"
         )
-    for cause in dict.fromkeys(open_values.values()):
-        keys = [key.rpartition(".") for key, own in open_values.items() if own == cause]
+    for cause in dict.fromkeys(unidentified.values()):
+        keys = [key.rpartition(".") for key, own in unidentified.items() if own == cause]
         for kind in dict.fromkeys(kind for *_, kind in keys):
             joints = some(joint for joint, _, own in keys if own == kind)
             lines.append(f"  {kind}{f' of {joints}' if joints else ''}: {cause}")
     if after > before:
         lines.append(
             "Warning: on the held-out part the fit is worse than the file's values. Do not train "
-            "on it. See in the plot whether the robot touched something, or its base moved."
+            "on it. Check in the plot whether the robot touched something, or its base moved."
         )
     return "\n".join(lines)
 
 
 def robot_keys(record: Record) -> Record:
     """The keys of `robot` that hold the fit, and the ranges of its randomisation."""
-    logged, is_open = record["intervals"], record["unidentified"].__contains__
+    logged, is_unidentified = record["intervals"], record["unidentified"].__contains__
 
     def centred(value: float, ends: list[float], most: float = np.inf) -> list[float]:
         half = min(np.abs(np.subtract(ends, value)).max(), most)
-        return _short([value - half, value + half])
+        return _rounded([value - half, value + half])
 
     def spread(joint: str, kind: str) -> list[float]:
         value = record["joints"][joint][kind]
         if kind == "bias":
-            return [0, 0] if is_open(f"{joint}.bias") else centred(value, logged[joint][kind])
+            return (
+                [0, 0] if is_unidentified(f"{joint}.bias") else centred(value, logged[joint][kind])
+            )
         # A light link's servo would be unstable without any armature.
         return centred(value, logged[joint][kind], value / 2 if kind == "armature" else value)
 
@@ -124,7 +128,7 @@ def robot_keys(record: Record) -> Record:
     }
     keys["randomization"] = {k: {joint: spread(joint, k) for joint in logged} for k in KINDS}
     latency = centred(record["delay_s"], record["delay_interval_s"], record["delay_s"])
-    return keys | ({} if is_open("delay_s") else {"latency": latency})
+    return keys | ({} if is_unidentified("delay_s") else {"latency": latency})
 
 
 def plot_replays(replays: Sequence[Replay], file: Path) -> None:

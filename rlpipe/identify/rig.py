@@ -1,4 +1,4 @@
-"""A robot with its base held in the air, which replays a log's targets with many sets of values."""
+"""A fixed-base simulation that replays a log's targets for many parameter sets at once."""
 
 import copy
 from collections.abc import Sequence
@@ -22,7 +22,7 @@ CHUNK = 2000  # steps of one call, whose controls and positions are all in memor
 
 
 class Motors(NamedTuple):
-    """Several sets of the values that are fitted."""
+    """A batch of motor parameter sets."""
 
     joints: np.ndarray  # (sets, joints, KINDS). An encoder reads the true angle plus its bias
     delay: np.ndarray  # (sets,): s from a target to the servo
@@ -56,7 +56,7 @@ class Servos:
 
 
 def held_in_air(spec: mujoco.MjSpec, base: str) -> mujoco.MjModel:
-    """A stored model with its base fixed as it is in `home`. A floating robot loses its floor."""
+    """Compile a stored model with its base fixed. A floating base is raised by 100 m."""
     drop_visual_meshes(spec)
     free = spec.compile()
     data, pose = geometry.at_home(free), free.key("home")
@@ -75,7 +75,7 @@ def held_in_air(spec: mujoco.MjSpec, base: str) -> mujoco.MjModel:
 
 
 class Rig:
-    """The simulation of some logged joints. The others hold their default pose."""
+    """A fixed-base simulation of the logged joints. The other joints hold their default pose."""
 
     def __init__(self, model: mujoco.MjModel, joints: Sequence[str]) -> None:
         self.model, self.servos = copy.copy(model), Servos(model, joints)
@@ -116,7 +116,7 @@ class Rig:
     def _stretch(
         self, batch: Batch, log: Log, first_state: np.ndarray, own: list[int], motors: Motors
     ) -> np.ndarray:
-        """Replay rows without a gap, from some positions and speeds."""
+        """Replay rows without a gap, from `first_state` (2, joints): positions and speeds."""
         if len(log.time) < 2:
             return np.broadcast_to(log.positions, (len(motors.delay), *log.positions.shape))
         servos, home, step = self.servos, self.model.key("home"), self.model.opt.timestep

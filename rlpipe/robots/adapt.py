@@ -50,7 +50,7 @@ def tune_solver(
             setattr(option, field, value)
     if option.enableflags & int(mujoco.mjtEnableBit.mjENBL_SLEEP):
         option.enableflags &= ~int(mujoco.mjtEnableBit.mjENBL_SLEEP)
-        changes.append("Turned sleeping off: it is state that a checkpoint cannot hold.")
+        changes.append("Turned MuJoCo's sleeping off, since a checkpoint cannot hold its state.")
 
 
 def ensure_colliders(
@@ -128,7 +128,7 @@ def tune_feet(
     if config.foot_condim != "model" and any(geom.priority <= ground for geom in geoms):
         for geom in geoms:
             geom.priority = ground + 1
-        changes.append("The feet's friction rules over the ground's, so that it can be randomised.")
+        changes.append("The feet's friction overrides the ground's, so that it can be randomised.")
 
 
 def simplify_shapes(
@@ -173,7 +173,7 @@ def set_margins(
 def exclude_overlaps(
     spec: mujoco.MjSpec, model: mujoco.MjModel, data: mujoco.MjData, base: int, changes: list[str]
 ) -> None:
-    """Exclude contacts between bodies that overlap in `data`'s pose, since they would never end."""
+    """Exclude the body pairs that overlap in `data`'s pose, which would always be in contact."""
     pairs = set()
     for contact in data.contact:
         bodies = model.geom_bodyid[contact.geom]

@@ -25,13 +25,13 @@ def pose_robot(draft: Draft, body: str, config: RobotConfig) -> Parts:
         return Parts(base, feet=[], hand=None, axes={})
     if body == "arm":
         stage.mount(spec, base, floating=False, changes=changes)
-        return Parts(base, feet=[], hand=_raise_hand(draft, base, config, keyed), axes={})
+        return Parts(base, feet=[], hand=_ready_arm(draft, base, config, keyed), axes={})
     if not config.base:
         base = reframe.drop_empty_root(spec, base, changes)
     stage.mount(spec, base, floating=True, changes=changes)
     adapt.ensure_colliders(spec, model, model.body(base).id, changes)
     reframe.flatten_slab(spec, changes)
-    inertia.mend_placeholders(spec, *draft.compile(), base, changes)
+    inertia.repair_placeholders(spec, *draft.compile(), base, changes)
     axes = standing.turn_upright(draft, base, config)
     return Parts(base, feet=standing.stand(draft, base, config, keyed), hand=None, axes=axes)
 
@@ -48,7 +48,7 @@ def _set_ranges(draft: Draft, config: RobotConfig) -> None:
 
 
 def _take_keyframe(draft: Draft, model: mujoco.MjModel, config: RobotConfig) -> bool:
-    """Pose the draft by the file's keyframe, and delete all. Returns whether there was one."""
+    """Pose the draft from the file's keyframe, then delete all keyframes. True if it had one."""
     key = pose.find_keyframe(model, config.keyframe)
     qpos = pose.inside_limits(model, model.qpos0) if key is None else model.key_qpos[key]
     draft.set_pose(model, pose.with_overrides(model, qpos, config))
@@ -59,7 +59,7 @@ def _take_keyframe(draft: Draft, model: mujoco.MjModel, config: RobotConfig) -> 
     return key is not None
 
 
-def _raise_hand(
+def _ready_arm(
     draft: Draft, base_name: str, config: RobotConfig, keyed: bool
 ) -> tuple[str, np.ndarray]:
     """Give an arm a pose for reaching unless it has one. Returns its hand and its tool point."""

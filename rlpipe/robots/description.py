@@ -47,7 +47,7 @@ class Agent(BaseModel):
     joints: list[str]  # moved by the policy, in the order of its action
     actuators: list[str]  # one per joint; it may pull a tendon
     action_scale: list[float]
-    damped: list[str] = []  # joints whose damping the real robot has too, so that kd omits it
+    damped: list[str] = []  # joints whose damping is the real robot's, and so no part of kd
     wheels: list[str] = []  # those of the joints that are driven by speed
     axes: dict[str, str] = {}  # up and forward, in the source file's base frame
     mirror: list[tuple[int, int]] | None = None  # each joint's mirror partner, and their sign
@@ -55,11 +55,11 @@ class Agent(BaseModel):
     height: float = 0
     gait_period: float = 0
     swing_height: float = 0
-    slip_scale: float = 1  # on the mean slip of the feet; larger for many legs, and for askew ones
+    slip_scale: float = 1  # on the mean slip of the feet; larger for many or skidding legs
     hand: str | None = None
     tip: list[float] = []  # in the hand's frame
     # The rest is for an arm at a table.
-    tool_axes: list[list[float]] = []  # in the hand's frame: where it points, where fingers close
+    tool_axes: list[list[float]] = []  # the approach and closing directions, in the hand's frame
     gripper: Gripper | None = None
     workspace: Workspace | None = None
 
@@ -88,7 +88,7 @@ class Description(BaseModel):
 
     @property
     def body(self) -> str:
-        """The kind of robot, as a recipe's cases know it: biped, multiped, wheels or no_legs."""
+        """The kind of robot that a recipe's cases test: biped, multiped, wheels or no_legs."""
         if not (self.agents and (agent := self.agents[0]).feet):
             return "no_legs"
         if agent.wheels:

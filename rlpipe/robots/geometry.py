@@ -71,7 +71,7 @@ def ranges(model: mujoco.MjModel, joints: list[int] | np.ndarray) -> np.ndarray:
 
 
 def limits(model: mujoco.MjModel, joints: list[int]) -> tuple[np.ndarray, np.ndarray]:
-    """The joints' lower and upper limits, cut to one turn. Without limits, a turn around qpos0."""
+    """The joints' lower and upper limits, narrowed to one turn near qpos0 if they are wider."""
     zero = model.qpos0[model.jnt_qposadr[joints]]
     low, high = ranges(model, joints).T
     wide = high - low > 2.1 * np.pi
@@ -120,7 +120,7 @@ def copy_contact_settings(source: mujoco.MjsGeom, target: mujoco.MjsGeom, *more:
 
 
 def outline(model: mujoco.MjModel, data: mujoco.MjData, geom: int) -> np.ndarray:
-    """Spheres (x, y, z, radius), in the world, that trace the extremes of a geom."""
+    """(n, 4): world-frame spheres (x, y, z, radius) that trace the extremes of a geom."""
     size, kind, radius = model.geom_size[geom], int(model.geom_type[geom]), 0.0
     if kind == int(Geom.mjGEOM_SPHERE):
         points, radius = np.zeros((1, 3)), size[0]
@@ -205,7 +205,7 @@ def hull_planes(model: mujoco.MjModel, mesh: int) -> tuple[np.ndarray, np.ndarra
 
 
 def bottom(model: mujoco.MjModel, data: mujoco.MjData, geoms: list[int]) -> float:
-    """The height of the lowest point of the geoms."""
+    """The world z in m of the lowest point of the geoms."""
     spheres = outlines(model, data, geoms)
     return float(np.min(spheres[:, 2] - spheres[:, 3]))
 

@@ -109,6 +109,7 @@ def _diverged(model: mujoco.MjModel, data: mujoco.MjData) -> str | None:
 
 
 def _open_loops(model: mujoco.MjModel, rest: mujoco.MjData) -> str | None:
+    """Check that the loops are closed, in the default pose and in the loaded state `rest`."""
     solver = linkage.Linkage(model)
     for qpos, limit, advice in (
         (model.key("home").qpos, OPEN_M, "in the default pose. Change robot.default_pose"),

@@ -15,11 +15,11 @@ from rlpipe.robots.geometry import Geom, Joint
 OVERSHOOT = 0.1  # rad; a joint's limit is soft
 MAX_CELLS, MAX_SPLITS = 5000, 20  # a pair that takes more keeps its contacts
 RODS = (int(Geom.mjGEOM_SPHERE), int(Geom.mjGEOM_CAPSULE))
-FIRST_CUTS = (2, 6, 2)  # of the inner hinge's range, the outer one's, and a rod's length
+FIRST_CUTS = (2, 6, 2)  # initial cells along the inner hinge, the outer one and a rod's axis
 
 
 def out_of_reach(model: mujoco.MjModel, data: mujoco.MjData, base: int) -> list[int]:
-    """The bodies of spheres and capsules, two hinges from the base, that can never touch it."""
+    """The bodies two hinges from the base, made of spheres and capsules, that cannot touch it."""
     found, trunk = [], geometry.colliders(model, [base])
     for body in range(model.nbody) if trunk else ():
         parent = model.body_parentid[body]
@@ -69,7 +69,7 @@ def _always_apart(
 def _turned(
     data: mujoco.MjData, joint: int, points: np.ndarray, angles: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Points (n, 3) of the world, each turned about a hinge, and their distances from its axis."""
+    """World points (n, 3) rotated about a hinge by `angles`, and their distances from its axis."""
     axis, arms = data.xaxis[joint], points - data.xanchor[joint]
     radial = arms - np.outer(arms @ axis, axis)
     sideways = radial @ np.cross(axis, np.eye(3))

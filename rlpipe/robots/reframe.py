@@ -11,7 +11,7 @@ SLAB_M = 2.0  # a fixed, level box under the origin is a floor if it is this wid
 
 
 def lift_floor(spec: mujoco.MjSpec, changes: list[str]) -> None:
-    """Move a floor that lies in a body or a frame to the world body, keeping its place."""
+    """Move a floor that lies in a body or a frame to the world body, keeping its world pose."""
     floor = find_floor(spec)
     if floor is None or (floor.parent.name == spec.worldbody.name and floor.frame is None):
         return

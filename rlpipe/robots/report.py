@@ -23,9 +23,9 @@ def describe_anatomy(robot: Robot) -> Iterator[str]:
     direct = np.isin(model.actuator_trntype[robot.actuator_ids], motors.DIRECT)
     pairs = zip(info.joints, info.actuators, direct, strict=True)
     if pulled := [f"{actuator} ({joint})" for joint, actuator, plain in pairs if not plain]:
-        yield f"Through tendons or the like: {', '.join(pulled)}"
+        yield f"Driven through tendons or other transmissions: {', '.join(pulled)}"
     if info.wheels:
-        yield f"Wheels, by speed: {', '.join(info.wheels)}"
+        yield f"Velocity-controlled wheels: {', '.join(info.wheels)}"
     tied = anatomy.limb_joints(model, robot.foot_ids.tolist()) or []
     if passive := [model.joint(joint).name for joint in tied if joint not in robot.joint_ids]:
         yield f"Other joints of the legs: {', '.join(passive)}"

@@ -34,7 +34,7 @@ def find_floor(spec: mujoco.MjSpec) -> mujoco.MjsGeom | None:
 
 
 def height_fields(model: mujoco.MjModel) -> list[int]:
-    """The geoms of the file's own terrain."""
+    """The fixed height-field colliders, which are the file's own terrain."""
     return [g for g in fixed_colliders(model) if model.geom_type[g] == int(Geom.mjGEOM_HFIELD)]
 
 
@@ -75,7 +75,7 @@ def add_floor(spec: mujoco.MjSpec, height: float, changes: list[str], name: str 
 def add_visuals(spec: mujoco.MjSpec, base: str, size: float) -> None:
     """Add a light, a sky, a camera and visible geoms where they are lacking. No physics changes."""
     geoms = spec.body(base).find_all("geom")
-    if not any(geom.group < HIDDEN for geom in geoms):  # its looks have been left out of the file
+    if not any(geom.group < HIDDEN for geom in geoms):  # the file has no visual geoms
         for geom in geoms:
             geom.group = HIDDEN - 1
     if not any(light.type == mujoco.mjtLightType.mjLIGHT_DIRECTIONAL for light in spec.lights):

@@ -69,9 +69,9 @@ def damp_springs(draft: Draft, model: mujoco.MjModel, data: mujoco.MjData) -> No
         *((tendon, pulls[[tendon.id]]) for tendon in spec.tendons),
     ]
     for spring, rows in springs:
-        stiffness, give = spring.stiffness[0], geometry.inverse_inertia(model, data, rows).max()
+        stiffness, mobility = spring.stiffness[0], geometry.inverse_inertia(model, data, rows).max()
         least = float(f"{SPRING_DAMPING * step * stiffness:.2g}")
-        if step**2 * stiffness * give > 1 and spring.damping[0] < least:
+        if step**2 * stiffness * mobility > 1 and spring.damping[0] < least:
             damped[spring.name or f"tendon {spring.id}"] = spring.damping[0] = least
     if damped:
         draft.changes.append(

@@ -16,7 +16,7 @@ from rlpipe.robots.names import some
 from rlpipe.robots.reach import out_of_reach
 from rlpipe.robots.stage import HIDDEN, find_floor
 
-# Bits of contype. The first matches nothing: it marks the colliders that are no soles, which an
+# Bits of contype. The first matches nothing: it marks the colliders other than soles, which an
 # engine may simplify. Each leg has one of the others, and the other legs have it as conaffinity.
 BODY_BIT = ROBOT_BIT << 1
 LEG_BITS = [BODY_BIT << shift for shift in range(1, 15)]
@@ -36,7 +36,7 @@ def collide_whole_body(
     """Add to the file's own contacts those with the surroundings, and those between the legs."""
     spec = draft.spec
     own = geometry.tree_colliders(model, model.body(agent.base).rootid[0])
-    _meet_surroundings(spec, model, own)
+    _collide_with_surroundings(spec, model, own)
     soles = {name for foot in agent.feet for name in foot.geoms}
     for name in {model.geom(geom).name for geom in own} - soles:
         spec.geom(name).contype |= BODY_BIT
@@ -88,7 +88,7 @@ def limit_contacts(spec: mujoco.MjSpec, model: mujoco.MjModel, agent: Agent) -> 
     spec.add_numeric(name=CONTACT_LIMIT, data=[count], size=1)
 
 
-def _meet_surroundings(spec: mujoco.MjSpec, model: mujoco.MjModel, own: list[int]) -> None:
+def _collide_with_surroundings(spec: mujoco.MjSpec, model: mujoco.MjModel, own: list[int]) -> None:
     """Let the geoms `own` collide with the surroundings through masks.
 
     The masks replace explicit pairs, whose friction could not be randomised.
@@ -142,7 +142,7 @@ def _pad_bare_links(
             _distance_to_box(model, data, geom, (start + end) / 2) < length / 4 for geom in solid
         ):
             continue
-        # That of a solid rod with the link's inertia, and clear of the other leg.
+        # The radius of a solid rod with the link's inertia, but clear of the other leg.
         rod = np.sqrt(2 * model.body_inertia[body].min() / max(model.body_mass[body], 1e-9))
         sides = geometry.to_local(data, model.body(agent.base).id, np.array([start, end]))[:, 1]
         radius = max(min(rod, length / 4, 0.7 * np.abs(sides).min()), 0.02 * agent.height)

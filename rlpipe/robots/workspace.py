@@ -1,4 +1,4 @@
-"""Where an arm's tool can go."""
+"""Sampling the positions that an arm's tool can reach."""
 
 import mujoco
 import numpy as np
@@ -8,9 +8,10 @@ from rlpipe.robots.robot import Robot
 
 
 def reachable_points(robot: Robot, moved: np.ndarray, spread: float, poses: int) -> np.ndarray:
-    """(points, 3): the tool's world positions in m, in random poses without a further contact.
+    """(points, 3): the tool's world positions in m, in random poses that add no contact.
 
-    The joints in the mask `moved` lie within `spread` rad of their defaults; the rest is at home.
+    The joints in the mask `moved` are drawn within `spread` rad of the default pose, `poses` times.
+    The other joints keep that pose.
     """
     model = robot.model
     data = geometry.at_home(model)

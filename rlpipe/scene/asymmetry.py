@@ -19,7 +19,7 @@ INERTIA_SHARE = 0.2  # of an element of the mass matrix, relative to the diagona
 CENTRE_SHARE = 0.01  # of the standing height, for the centre of mass
 SOLE_SHARE, SHAPE_SHARE = 0.03, 0.1  # of the standing height, for soles and for other colliders
 SCENERY_M = 0.01
-WEAR = 2  # the factor by which measured motors of one make may differ
+WEAR = 2  # the factor by which the fitted parameters of a left and a right motor may differ
 
 
 class Difference(NamedTuple):
@@ -36,11 +36,11 @@ def asymmetry(robot: Robot) -> str | None:
 
 
 def differences(robot: Robot) -> Iterator[Difference]:
-    """Compare the two sides in every respect. Causes precede effects, such as inferred gains."""
+    """Yield all left-right comparisons, with causes such as masses before the inferred gains."""
     model = copy.copy(robot.model)
     model.opt.disableflags |= int(mujoco.mjtDisableBit.mjDSBL_CONSTRAINT)
     mirror, rng = Reflection(Robot(model, robot.info)), np.random.default_rng(0)
-    _even_out_wear(mirror)
+    _average_fitted_pairs(mirror)
     yield from _masses(mirror, rng)
     yield from _joint_limits(mirror)
     yield from _joint_forces(mirror, rng)
@@ -48,7 +48,7 @@ def differences(robot: Robot) -> Iterator[Difference]:
     yield from _surroundings(mirror)
 
 
-def _even_out_wear(mirror: Reflection) -> None:
+def _average_fitted_pairs(mirror: Reflection) -> None:
     """Give each pair of fitted motors its mean values, unless they differ by more than `WEAR`."""
     model, partners = mirror.model, mirror.joints[0]
     fitted = [model.joint(name).id for name in mirror.robot.info.damped]
@@ -199,7 +199,7 @@ def _surroundings(mirror: Reflection) -> Iterator[Difference]:
                 abs(home.geom_xmat[geom, 2::3] @ mirror.normal) / CENTRE_SHARE, message
             )
         elif kind == int(Geom.mjGEOM_HFIELD):
-            yield Difference(_relief_gap(mirror, geom) / SCENERY_M, message)
+            yield Difference(_height_field_gap(mirror, geom) / SCENERY_M, message)
         else:
             gap = np.abs(_extents(mirror, [geom])[1] - _extents(mirror, [partner])[0]).max()
             yield Difference(gap / (SCENERY_M + SHARE * model.geom_size[geom].min()), message)
@@ -210,7 +210,7 @@ def _surroundings(mirror: Reflection) -> Iterator[Difference]:
                 yield Difference(np.ptp(values) / (SHARE * values.max() + 1e-9), message)
 
 
-def _relief_gap(mirror: Reflection, geom: int) -> float:
+def _height_field_gap(mirror: Reflection, geom: int) -> float:
     """The largest difference in m between a height field and its mirror image, on a grid."""
     model, home = mirror.model, mirror.home
     size, down = model.hfield_size[model.geom_dataid[geom]], np.array([0.0, 0, -1])

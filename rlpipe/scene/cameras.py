@@ -31,7 +31,7 @@ class Mounted(NamedTuple):
 
     @property
     def unseen(self) -> int:
-        """The body that the camera is built into and so looks through, or -1."""
+        """The body that the camera's rays ignore: its own, or -1 if that is the world."""
         return self.body or -1
 
 
@@ -138,7 +138,7 @@ def _mount(robot: Robot, name: str) -> tuple[int, np.ndarray, np.ndarray]:
 
 
 def _rays(lens: Mapping[str, Any]) -> np.ndarray:
-    """The rays of MuJoCo's own rangefinder, from a camera inside a ball."""
+    """(pixels, 3): the ray directions of MuJoCo's rangefinder, read from a camera in a sphere."""
     spec = mujoco.MjSpec()
     spec.worldbody.add_geom(size=[1, 0, 0])
     spec.worldbody.add_body().add_camera(name="camera", **lens)

@@ -22,7 +22,7 @@ PREFIX = "rlpipe_contact_"
 WIDTH = 4  # the count, and the force on the pair's second geom in the world's frame
 COUNT_AND_FORCE, NET_FORCE = 0b11, 3
 MAX_PAIRS = 2000
-FLOORS = (int(Geom.mjGEOM_PLANE), int(Geom.mjGEOM_HFIELD))  # what `ground` stands for
+FLOORS = (int(Geom.mjGEOM_PLANE), int(Geom.mjGEOM_HFIELD))  # the geoms that `ground` names
 FEET = "feet on entities"  # not a valid name, so it cannot clash with a task's contact
 
 

@@ -18,7 +18,7 @@ MAX_PIECES, PIECE_VERTICES, MAX_FACES = 64, 32, 200_000
 
 
 def weigh_exactly(spec: mujoco.MjSpec, body: mujoco.MjsBody, changes: list[str]) -> None:
-    """Let the closed meshes under `body` count with their true volume, in place of an estimate."""
+    """Compute the mass of the closed meshes under `body` from their exact volume."""
     model, legacy = source.compile_spec(spec), mujoco.mjtMeshInertia.mjMESH_INERTIA_LEGACY
     for name in dict.fromkeys(geom.meshname for geom in _mesh_geoms(body)):
         if spec.mesh(name).inertia != legacy:
@@ -33,7 +33,7 @@ def weigh_exactly(spec: mujoco.MjSpec, body: mujoco.MjsBody, changes: list[str])
 
 
 def decompose(spec: mujoco.MjSpec, body: mujoco.MjsBody, changes: list[str]) -> None:
-    """Replace each concave mesh collider under `body` by convex pieces. It keeps looks and mass."""
+    """Replace each concave mesh collider under `body` by convex pieces. Visuals and mass stay."""
     model, pieces = source.compile_spec(spec), {}
     for geom in (g for g in _mesh_geoms(body) if g.contype or g.conaffinity):
         if geom.meshname not in pieces:

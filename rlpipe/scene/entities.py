@@ -102,7 +102,7 @@ def adopt_motors(
         carriers = [a for a in agents if model.body(a.base).id in geometry.ancestry(model, root)]
         if not carriers:
             continue
-        if _take_as_arm(draft, carriers[0], name, robot, keyed):
+        if _adopt_arm(draft, carriers[0], name, robot, keyed):
             model, data = draft.compile()
         elif not _is_powered(model, data, name, entity):
             continue
@@ -116,13 +116,15 @@ def adopt_motors(
             draft.changes.append(f"The policy also moves {some(added)} (task.whole_body).")
 
 
-def _take_as_arm(
+def _adopt_arm(
     draft: Draft, agent: Agent, name: str, robot: RobotConfig, keyed: Mapping[str, np.ndarray]
 ) -> bool:
-    """Find the tool of a legged robot's arm and pose it, as for a robot. False if it is no arm."""
+    """Find the tool of a legged robot's attached arm, and pose it. False if it is no arm."""
     model, data = draft.compile()
     root = model.body(name).id
-    if not agent.feet or agent.hand or geometry.joints_to(model, root):  # the last extends a limb
+    if (
+        not agent.feet or agent.hand or geometry.joints_to(model, root)
+    ):  # on a moving link, it extends a limb
         return False
     try:
         hand, point = find_tip(model, root, robot)
@@ -195,7 +197,7 @@ def _set_material(spec: mujoco.MjSpec, body: mujoco.MjsBody, entity: Entity) -> 
     priority = 1 + (max((geom.priority for geom in spec.geoms), default=0) if entity.hard else 0)
     for geom in body.find_all("geom"):
         geom.rgba = entity.rgba or geom.rgba
-        if entity.friction:  # else the larger of the two frictions in a contact would rule
+        if entity.friction:  # without priority, a contact takes the larger of the two frictions
             geom.friction[0], geom.priority = entity.friction, priority
         if entity.hard:
             geom.solref, geom.solimp[:3] = [2 * spec.option.timestep, 1], HARD

@@ -13,7 +13,7 @@ from rlpipe.robots.infer.motors import Motor
 from rlpipe.robots.names import by_name, matching
 
 LEG_SCALE, ARM_SCALE, WHEEL_SCALE = 0.3, 0.6, 0.5  # per unit of action: rad, rad, m/s of the rim
-# How far a unit of action should move a foot, in standing heights: at least, and ideally.
+# The least and the ideal foot travel per unit of action, in standing heights.
 STRIDE = (0.2, 0.27)
 # A foot that cannot move straight ahead, as an ant's, skids unless the body rocks.
 ASKEW = 0.25  # a foot is askew if it misses that direction by an angle of this sine or more
@@ -191,7 +191,7 @@ def _describe_legs(
             "robot.default_pose."
         )
     agent.slip_scale = config.slip_scale or len(feet) / 2 * (ASKEW_SLIP if askew else 1)
-    size = agent.height / 0.28  # Go1's, whose feet rise by 7 cm
+    size = agent.height / 0.28  # relative to Go1, whose feet rise by 7 cm
     at_1m = config.biped_gait_period_1m if is_biped(feet) else config.gait_period_1m
     period = at_1m * agent.height ** (1 / 3) * (ASKEW_PERIOD if askew else 1)
     period *= ROCKING_PERIOD if config.gait in ("pace", "bound") and not is_biped(feet) else 1

@@ -79,7 +79,7 @@ def _up(shape: LegShapes | None, forward: np.ndarray | None) -> tuple[np.ndarray
     rise, spread = -shape.reach.mean(axis=0), np.ptp(shape.hips, axis=0)
     if rise @ options[0] > 0.5:
         return options[0], "from the legs"
-    # The hips lie level. Two of them leave a choice, which the legs' direction makes.
+    # The hips lie in a level plane. Two hips allow two such planes, so the legs' direction decides.
     level = [axis for axis in options if spread @ axis < 0.3 * spread.max()] or options
     axis = max(level, key=lambda axis: max(abs(rise @ axis), CLEAR))
     if abs(rise @ axis) > CLEAR:

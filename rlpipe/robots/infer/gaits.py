@@ -13,7 +13,10 @@ GAITS = {"trot": (0.5, 0.5), "pace": (0.5, 0.0), "bound": (0.0, 0.5), "walk": (0
 
 
 def sides_and_ranks(places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For feet at `places` (feet, 2 or 3): 1 on the left, and how many on its side are ahead."""
+    """Each foot's side (1 left, 0 right) and its rank from the front on that side, from 0.
+
+    `places` (feet, 2 or 3) has the feet's positions in the base frame.
+    """
     left = places[:, 1] > places[:, 1].mean()
     ahead = [np.sum((left == left[i]) & (places[:, 0] > x)) for i, x in enumerate(places[:, 0])]
     return left.astype(np.float32), np.array(ahead, np.float32)

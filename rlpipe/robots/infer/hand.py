@@ -14,7 +14,7 @@ from rlpipe.robots.names import matching, names_of
 
 TOOL_NAME = re.compile(r"tip|tcp|pinch|grasp|attach|gripper|(^|_)ee")
 CLOSED = 0.35  # a jaw's tip comes at least this near the fixed tip, as a share of the widest gap
-POSES = 25  # of a jaw, across its range
+POSES = 25  # jaw positions that are sampled across its range
 
 
 def find_tip(model: mujoco.MjModel, base: int, config: RobotConfig) -> tuple[int, np.ndarray]:
@@ -84,7 +84,7 @@ def _tool_point(
         if TOOL_NAME.search(model.site(site).name):
             return data.site_xpos[site]
     tips = _fingertips(model, data, hand) if fixed_tip is None else fixed_tip
-    near = 0.25 * np.linalg.norm(tips - data.xpos[hand])  # which a frame at the flange is not
+    near = 0.25 * np.linalg.norm(tips - data.xpos[hand])  # this rules out a frame at the flange
     for body in set(welded_to(model, hand)) & set(geometry.subtree(model, hand)):
         named = TOOL_NAME.search(model.body(body).name) and not model.body_geomnum[body]
         if named and np.linalg.norm(data.xpos[body] - tips) < near:

@@ -75,9 +75,10 @@ class Linkage:
         start: np.ndarray | None = None,
         tendons: Sequence[int] = (),
     ) -> np.ndarray:
-        """A pose near `qpos`: loops closed, `springs` and `tendons` at rest, the least `misfit`.
+        """Find a qpos near `qpos` that closes the loops and minimises `misfit`, by least squares.
 
-        Only `joints` move, within their limits. The search begins at the pose `start`.
+        The joints `springs` and the `tendons` are drawn to their rest lengths. Only `joints` move,
+        within their limits. The search begins at the pose `start`, or else at `qpos`.
         """
         from scipy.optimize import least_squares
 

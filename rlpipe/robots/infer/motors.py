@@ -121,7 +121,7 @@ def effort_limit(model: mujoco.MjModel, joint: int, actuator: int) -> float:
     return float(min(own, np.abs(model.jnt_actfrcrange[joint]).max() if limited else np.inf))
 
 
-def swinging_inertia(model: mujoco.MjModel, data: mujoco.MjData, dof: int) -> float:
+def effective_inertia(model: mujoco.MjModel, data: mujoco.MjData, dof: int) -> float:
     """The effective inertia of a degree of freedom while all other joints are free."""
     return 1 / geometry.inverse_inertia(model, data, np.eye(model.nv)[[dof]])[0]
 

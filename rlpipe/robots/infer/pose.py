@@ -61,10 +61,11 @@ def ready_to_reach(
         mujoco.mj_comPos(model, data)
         tip = geometry.to_world(data, hand, point)
         mujoco.mj_jac(model, data, jacobian, None, tip, hand)
-        agility = np.linalg.svd(jacobian[:, dofs], compute_uv=False)[-1]
+        manipulability = np.linalg.svd(jacobian[:, dofs], compute_uv=False)[-1]
         sag = max(0, root[2] - data.xanchor[joints, 2].min())
         return float(
-            (np.linalg.norm(tip - goal) + 3 * sag - agility) / length + 0.2 * offsets @ offsets
+            (np.linalg.norm(tip - goal) + 3 * sag - manipulability) / length
+            + 0.2 * offsets @ offsets
         )
 
     samples = np.random.default_rng(0).uniform(-0.7, 0.7, (4000, len(joints)))

@@ -1,4 +1,4 @@
-"""A motor's passive side: damping, friction, and an armature that suits its servo and its leg."""
+"""The passive parameters of driven joints: damping, friction loss and armature."""
 
 import mujoco
 import numpy as np
@@ -6,7 +6,7 @@ import numpy as np
 from rlpipe.config.sections.robot import RobotConfig
 from rlpipe.robots import geometry
 from rlpipe.robots.draft import Draft
-from rlpipe.robots.infer.motors import effort_limit, find_motors, servo_gains, swinging_inertia
+from rlpipe.robots.infer.motors import effective_inertia, effort_limit, find_motors, servo_gains
 from rlpipe.robots.names import by_name, some, some_values
 
 MAX_KICK = 10.0  # rad/s that one step at full torque may add
@@ -19,7 +19,7 @@ def reduce_armature(
 ) -> None:
     """Lower each armature that exceeds `robot_inertia`, the robot's inertia about its feet.
 
-    On such rotors the legs cannot comply, and the robot only bounces.
+    With such rotors the legs have no compliance, and the robot only bounces.
     """
     hinges = [j for j in joints if geometry.is_hinge(model, j)]
     heavy = [model.joint(j) for j in hinges if model.joint(j).armature[0] > robot_inertia]
@@ -29,7 +29,7 @@ def reduce_armature(
     if heavy:
         draft.changes.append(
             f"The rotors of {some(joint.name for joint in heavy)} have more inertia than the whole "
-            f"robot, so its legs could not give. They get {armature:g} kg m^2, and less damping in "
+            f"robot, so its legs would be rigid. They get {armature:g} kg m^2, and less damping in "
             "proportion (robot.armature=model keeps them)."
         )
 
@@ -62,7 +62,7 @@ def add_armature(
         dof, lever = model.jnt_dofadr[joint], abs(ratio or 1)
         _, kd = servo_gains(model, actuator)
         safe = kd * lever**2 * model.opt.timestep
-        inertia = swinging_inertia(model, data, dof)
+        inertia = effective_inertia(model, data, dof)
         kick = lever * effort_limit(model, joint, actuator) * model.opt.timestep / inertia
         if inertia < safe / 2 and MAX_KICK < kick < np.inf:
             wanted[name] = float(f"{model.dof_armature[dof] + safe - inertia:.2g}")
@@ -85,7 +85,7 @@ def add_grasping_armature(
     for joint, actuator, ratio in find_motors(model, data):
         _, kd = servo_gains(model, actuator)
         damping = kd * (ratio or 1) ** 2
-        inertia = swinging_inertia(model, data, model.jnt_dofadr[joint])
+        inertia = effective_inertia(model, data, model.jnt_dofadr[joint])
         lacking = STEADY_STEPS * model.opt.timestep * damping - inertia
         name = model.joint(joint).name
         if name in joints and lacking > 0:

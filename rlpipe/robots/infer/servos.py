@@ -13,11 +13,11 @@ from rlpipe.robots.infer import linkage
 from rlpipe.robots.infer.motors import (
     DIRECT,
     Motor,
+    effective_inertia,
     effort_limit,
     find_motors,
     force_range,
     is_servo,
-    swinging_inertia,
 )
 from rlpipe.robots.names import by_name, matching, some
 
@@ -88,7 +88,7 @@ def install_servos(
         if servo and passive > kd:  # such models let the joint's damping stand in for the servo's
             undamped.append(name)
         elif passive and height and gains.kp and drive.ratio is None and config.damping != "model":
-            # A real motor is told kd alone, so all the damping that the policy knows must be in it.
+            # A real motor takes only kd, so kd must hold all the damping of the simulation.
             kd = kds.get(name, float(f"{kd + passive:.3g}"))
             (undamped if name in kds else absorbed).append(name)
         made[name] = gains._replace(kd=kd)
@@ -122,7 +122,7 @@ def planned_motors(
     asked = [own[name] for name in matching(patterns, list(own), "robot.joints")]
     found = [motor for motor in find_motors(model, data) if motor.joint in own.values()]
     if not found:
-        asked += _unpowered_joints(model, list(own.values()), bool(asked))
+        asked += _joints_to_motorise(model, list(own.values()), bool(asked))
     added = [Motor(j, -1) for j in set(asked) - {motor.joint for motor in found}]
     # A gripper's tendon is no part of a limb, and a muscle has no position to go to.
     kept = [
@@ -155,7 +155,9 @@ def _record_changes(
         )
     if unlimited:
         free = [n for n in unlimited if n not in wheels and not model.joint(n).limited[0]]
-        turn = f"{len(free)} have no range either, and move without a stop (robot.joint_range). "
+        turn = (
+            f"{len(free)} have no range either, so their motion is unlimited (robot.joint_range). "
+        )
         turn = turn if free else ""
         changes.append(
             f"{len(unlimited)} joints state no torque limit: {some(unlimited)}. {turn}"
@@ -164,7 +166,7 @@ def _record_changes(
         )
 
 
-def _unpowered_joints(model: mujoco.MjModel, joints: list[int], named: bool) -> list[int]:
+def _joints_to_motorise(model: mujoco.MjModel, joints: list[int], named: bool) -> list[int]:
     """The joints that get a motor in a file that has none: all but mimics, springs and loops."""
     mimics = model.eq_obj1id[model.eq_type == int(mujoco.mjtEq.mjEQ_JOINT)]
     looped = set().union(*linkage.loops(model).values()) & set(joints)
@@ -172,7 +174,7 @@ def _unpowered_joints(model: mujoco.MjModel, joints: list[int], named: bool) -> 
         names = ", ".join(model.joint(joint).name for joint in sorted(looped))
         raise UserError(
             "This file has closed loops but no actuators, so it does not tell motors from passive "
-            f"joints. List all the motors' joints in robot.joints=[...]. In loops are: {names}."
+            f"joints. List all the motors' joints in robot.joints=[...]. The loops have: {names}."
         )
     sprung = [joint for joint in joints if model.jnt_stiffness[joint] > 0]
     passive = {*mimics, *looped, *(sprung if len(sprung) < len(joints) else [])}
@@ -201,15 +203,15 @@ def _derive_gains(
     if height is None:
         inertia = geometry.mass_matrix(model, data)[dof, dof]  # with the other joints held
         load = np.zeros(model.nv)
-        # Stiff enough to sag by under 0.03 rad; at full torque no sooner than 0.1 rad off.
+        # Stiff enough to sag by under 0.03 rad, but saturating only at an error of 0.1 rad.
         mujoco.mj_rne(model, data, 0, load)
         slides = model.jnt_type[joint] == int(mujoco.mjtJoint.mjJNT_SLIDE)
         wanted = max(inertia * BANDWIDTH**2, abs(load[dof]) / 0.03, 200 if slides else 20)
         kp = kp or min(wanted, effort / (0.01 if slides else 0.1))
         damping_ratio, least_s = 1.0, 0.015
     else:
-        inertia = swinging_inertia(model, data, dof)
-        # The weight's moment at standing height per radian.
+        inertia = effective_inertia(model, data, dof)
+        # Gravity's toppling moment per radian, at standing height.
         toppling = model.body_subtreemass[base] * 9.81 * height
         kp = kp or min(max(toppling, inertia * BANDWIDTH**2), max_kp)
         # Without rotor inertia, a light leg chatters on the ground, and so its foot slips.

@@ -10,16 +10,21 @@ from rlpipe.robots.description import is_biped
 from rlpipe.robots.infer import anatomy, limbs, linkage
 from rlpipe.robots.infer.linkage import Linkage
 
-# For two legs and for more: a leg's share of its full length when it stands, and the share from
+# (biped, multiped): the share of its full length at which a leg stands, and the share from
 # which it counts as straight. A straight leg cannot lift its foot or absorb a step.
 BENT, STRAIGHT = (0.96, 0.7), (0.975, 0.92)
-FOLDED, STARTS = 0.55, 8
-# A biped crouches by these further shares until its knees can stretch by ROOM, in rad.
+FOLDED, STARTS = 0.55, 8  # the share below which a leg is folded; random starts of the search
+# A biped crouches by these further shares, until its knees are ROOM rad from their limits.
 CROUCHES, ROOM = (0, 0.04, 0.08, 0.12, 0.16, 0.2), 0.5
 
 
 class Leg:
-    """One leg of an upright robot that faces +x. Points are in the world's frame."""
+    """One leg of an upright robot that faces +x, with its inverse kinematics. World frame.
+
+    In the zero pose, `hangs` says that the foot is below the hip, and `at_zero` is its position.
+    `point` is that point in the foot's frame, and `level` the foot's orientation when its sole is
+    flat. `under` is the x and y at which it should stand.
+    """
 
     def __init__(
         self,
@@ -51,7 +56,7 @@ class Leg:
         hinges = [j for j in self.joints if geometry.is_hinge(model, j)]
         pitches = [joint for joint in hinges if abs(data.xaxis[joint, 1]) > 0.9]
         self.knees = pitches[1:-1]
-        self.swings = len(pitches) >= 2  # in the plane of forward and up, under the body
+        self.swings = len(pitches) >= 2  # the leg moves in the sagittal plane
         driven = set(self.joints) & set(motors)
         self.flat_footed = len(driven) >= 5 or (biped and len(driven & set(pitches)) >= 3)
         self.hangs = self.hip[2] - tip[2] > max(
@@ -62,7 +67,7 @@ class Leg:
             sole = anatomy.sole_spheres(model, data, foot)[:, :3].mean(axis=0)
             points = data.xpos[foot] + self.level @ sole
             outline = geometry.body_outline(model, data, foot)
-            if self.flat_footed and (laid := _laid_flat(outline)):
+            if self.flat_footed and (laid := _flat_foot_rotation(outline)):
                 self.level, points = laid[0] @ self.level, laid[1]
         elif self.flat_footed and not wheel:  # its sole is its broad side, away from the ankle
             corners = geometry.body_outline(model, data, foot)[:, :3]
@@ -103,7 +108,7 @@ class Leg:
         return at_zero if self.hangs and at_zero > STRAIGHT[not self.biped] * reached else reached
 
     def stands_at_zero(self, full_depth: float) -> bool:
-        """Whether the zero pose is a stance already: allowed, bent, and over the foot."""
+        """Whether the zero pose is a stance already: within limits, bent, and above the foot."""
         low, high = geometry.limits(self.model, self.scalar)
         angles = self.zero[self.model.jnt_qposadr[self.scalar]]
         share = (self.hip[2] - self.at_zero[2]) / full_depth
@@ -155,7 +160,7 @@ class Leg:
         return geometry.to_world(data, self.foot, self.point)
 
 
-def _laid_flat(outline: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
+def _flat_foot_rotation(outline: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
     """The rotation that lays flat a foot which stands on its toe or heel, and its sole's middle.
 
     `outline` has spheres (x, y, z, radius). Returns None if the foot is flat, or has no long side.

@@ -21,9 +21,9 @@ def _positive_definite(moments: np.ndarray) -> np.ndarray:
     return np.append(np.maximum(diagonal, max(1e-2 * diagonal.max(), 1e-9)), np.zeros(3))
 
 
-def mend_urdf_tensors(root: ET.Element, changes: list[str]) -> None:
+def repair_urdf_tensors(root: ET.Element, changes: list[str]) -> None:
     """Repair a URDF's inertia tensors that are not positive definite, which MuJoCo refuses."""
-    mended = []
+    repaired = []
     for link in root.findall("link"):
         for inertia in link.findall("inertial/inertia"):
             moments = np.array([float(inertia.get(key, 0)) for key in MOMENTS])
@@ -32,23 +32,23 @@ def mend_urdf_tensors(root: ET.Element, changes: list[str]) -> None:
                 and (better := _positive_definite(moments)) is not moments
             ):
                 inertia.attrib.update(zip(MOMENTS, map(str, better), strict=True))
-                mended.append(link.get("name", ""))
-    _record_changes(mended, changes)
+                repaired.append(link.get("name", ""))
+    _record_changes(repaired, changes)
 
 
-def mend_inertias(spec: mujoco.MjSpec, changes: list[str]) -> None:
+def repair_inertias(spec: mujoco.MjSpec, changes: list[str]) -> None:
     """Repair impossible inertias, and give massless moving bodies a mass.
 
     Other faults are left for MuJoCo's compiler to report.
     """
-    mended = []
+    repaired = []
     for body in spec.bodies[1:]:
         full = bool(np.isfinite(body.fullinertia).all())
         moments = np.array(body.fullinertia) if full else np.append(body.inertia, np.zeros(3))
         if (full or (moments < 0).any()) and (better := _positive_definite(moments)) is not moments:
             (body.fullinertia if full else body.inertia)[:] = better[: 6 if full else 3]
-            mended.append(body.name)
-    _record_changes(mended, changes)
+            repaired.append(body.name)
+    _record_changes(repaired, changes)
     try:
         spec.compile()
     except ValueError as error:
@@ -59,12 +59,12 @@ def mend_inertias(spec: mujoco.MjSpec, changes: list[str]) -> None:
             changes.append(f"Balanced impossible inertias and gave massless links 1 g ({cause}).")
 
 
-def mend_placeholders(
+def repair_placeholders(
     spec: mujoco.MjSpec, model: mujoco.MjModel, data: mujoco.MjData, base: str, changes: list[str]
 ) -> None:
-    """Estimate from its shapes each link's inertia that implies a link larger than the robot.
+    """Replace placeholder inertias, such as ixx = iyy = izz = 1, by estimates from the shapes.
 
-    Such values, as ixx = iyy = izz = 1, are placeholders.
+    An inertia is a placeholder if it implies a link that is larger than the whole robot.
     """
     bodies = geometry.subtree(model, model.body(base).id)
     geoms = np.flatnonzero(np.isin(model.geom_bodyid, bodies))
@@ -72,23 +72,23 @@ def mend_placeholders(
     reach += model.geom_rbound
     span = np.linalg.norm(np.ptp(np.vstack([data.xipos[bodies], data.geom_xpos[geoms]]), axis=0))
     span = max(span, 2 * reach[geoms].max(initial=0))
-    least, mended = NEGLIGIBLE * model.body_mass[bodies].sum(), []
+    least, repaired = NEGLIGIBLE * model.body_mass[bodies].sum(), []
     for body in map(model.body, bodies):
         if body.inertia.max() > max(body.mass[0], least) * span**2:
             radius = reach[model.geom_bodyid == body.id].max(initial=span / 20)
             own = spec.body(body.name)
             own.fullinertia, own.inertia = [np.nan, *[0] * 5], [body.mass[0] * radius**2 / 4] * 3
-            mended.append(body.name)
-    if mended:
+            repaired.append(body.name)
+    if repaired:
         changes.append(
-            f"The inertia of {some(mended)} is that of a link larger than the whole robot, so it "
+            f"The inertia of {some(repaired)} is that of a link larger than the whole robot, so it "
             "is estimated from its shapes. To use the true one, correct the file."
         )
 
 
-def _record_changes(mended: list[str], changes: list[str]) -> None:
-    if mended:
+def _record_changes(repaired: list[str], changes: list[str]) -> None:
+    if repaired:
         changes.append(
-            f"The inertia of {some(mended)} is not positive definite, so only the sizes of its "
-            "diagonal are kept. To use the true one, correct the file."
+            f"The inertia of {some(repaired)} is not positive definite, so only the absolute "
+            "values of its diagonal are kept. To use the true one, correct the file."
         )

@@ -16,7 +16,7 @@ PLACEHOLDERS = (0, -1)  # what exporters write for a value that nobody has fille
 
 
 class Lock(NamedTuple):
-    """A joint that has become fixed, away from its zero."""
+    """A joint that was made fixed, and the displacement at which it holds its link."""
 
     link: str  # the joint's child
     slides: bool

@@ -11,7 +11,7 @@ import rlpipe.tasks
 from rlpipe.config.sections.robot import RobotConfig
 from rlpipe.errors import UserError, suggest
 from rlpipe.robots.load import bounds
-from rlpipe.robots.load.inertia import mend_inertias
+from rlpipe.robots.load.inertia import repair_inertias
 from rlpipe.robots.load.urdf import read_urdf
 
 
@@ -38,7 +38,7 @@ def locate(config: RobotConfig) -> Path:
 
 
 def builtin_file(name: str, key: str) -> Path:
-    """The file of a model that ships with rlpipe. `key` is the config key to blame."""
+    """The file of a model that ships with rlpipe. An error names the config `key`."""
     models = {path.stem: path for path in Path(rlpipe.tasks.__file__).parent.glob("models/*.xml")}
     if name not in models:
         raise UserError(f"{key}: no such model. {suggest(name, models)}")
@@ -63,7 +63,7 @@ def load(path: Path, config: RobotConfig, scratch: Path, changes: list[str]) -> 
     _find_assets(spec, path, attached)
     _name_everything(spec)
     spec.compiler.fusestatic = spec.compiler.discardvisual = False
-    mend_inertias(spec, changes)
+    repair_inertias(spec, changes)
     bounds.require_supported(compile_spec(spec), path)
     return spec
 

@@ -12,7 +12,7 @@ import mujoco
 from rlpipe.config.sections.robot import RobotConfig
 from rlpipe.errors import UserError
 from rlpipe.robots.load.bounds import require_small_assets
-from rlpipe.robots.load.inertia import MOMENTS, mend_urdf_tensors
+from rlpipe.robots.load.inertia import MOMENTS, repair_urdf_tensors
 from rlpipe.robots.load.joint_limits import place_locked, read_limits
 from rlpipe.robots.names import some
 
@@ -28,7 +28,7 @@ def read_urdf(
     _drop_empty_shapes(root, changes)
     locks = read_limits(root, config.joint_range, changes)
     _keep_massless(root)
-    mend_urdf_tensors(root, changes)
+    repair_urdf_tensors(root, changes)
     for link in root.findall("link"):
         for shape in (*link.findall("visual"), *link.findall("collision")):
             mesh = shape.find("geometry/mesh")

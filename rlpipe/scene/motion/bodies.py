@@ -1,6 +1,6 @@
-"""Comparing the body poses in a motion file with the robot's own kinematics.
+"""Comparing the body poses in a motion file with the robot's own forward kinematics.
 
-That tells which body is the base and in which order the joints are, and it exposes another robot.
+The comparison identifies the base and the joint order, and detects a clip of another robot.
 """
 
 import itertools
@@ -15,12 +15,12 @@ from rlpipe.robots import geometry
 from rlpipe.robots.names import some
 from rlpipe.robots.robot import Robot
 from rlpipe.scene.motion.clip import Skeleton, body_frames
-from rlpipe.scene.motion.columns import squashed
+from rlpipe.scene.motion.columns import simplified
 from rlpipe.scene.motion.recording import Bodies, Recording
 
 FRAMES, MAX_BODIES = 60, 500  # frames that are compared; bodies of a file
 TOLERANCE, LEAST_M = 0.035, 0.01  # of the standing height, as between revisions of one robot
-TOE_TOLERANCE = 0.15  # likewise. The toes of a file are not at the robot's own soles
+TOE_TOLERANCE = 0.15  # of the standing height; a file's toe points differ from the soles
 LEVER_M = 0.1  # a body that is turned by 1 rad counts as this far off
 BASES = 8  # unnamed bodies that are tried as the base, from the first on
 
@@ -32,10 +32,11 @@ class Poses(NamedTuple):
     rotations: np.ndarray | None
 
 
-def agree_with_bodies(recording: Recording, skeleton: Skeleton) -> tuple[Recording, str]:
-    """The recording with its base, and its joints in the robot's order; and a remark on that.
+def match_body_poses(recording: Recording, skeleton: Skeleton) -> tuple[Recording, str]:
+    """Find the base and the joint order under which the file's body poses fit the robot.
 
-    Its joints are either the robot's by name, or as many without names.
+    The recording has either the robot's joints by name, or as many unnamed ones. Returns it with
+    that base and order, and a remark for the clip's report.
     """
     bodies = recording.bodies
     assert bodies
@@ -68,8 +69,8 @@ def agree_with_bodies(recording: Recording, skeleton: Skeleton) -> tuple[Recordi
     )
 
 
-def agree_with_toes(recording: Recording, skeleton: Skeleton, robot: Robot) -> Recording:
-    """The recording with its legs' joints in the robot's order, by where each leg's toe is."""
+def match_toe_positions(recording: Recording, skeleton: Skeleton, robot: Robot) -> Recording:
+    """Reorder the recording's legs to the robot's, by matching its toe positions to the feet."""
     toes, feet, model = recording.toes, robot.foot_ids.tolist(), skeleton.model
     assert toes is not None
     legs = [[skeleton.joints.index(j) for j in geometry.joints_to(model, foot)] for foot in feet]
@@ -83,8 +84,7 @@ def agree_with_toes(recording: Recording, skeleton: Skeleton, robot: Robot) -> R
         joints[:, leg] = recording.joints[:, 3 * index : 3 * index + 3]
     positions, rotations = _robot_poses(joints, skeleton, feet)
     assert rotations is not None
-    soles = np.array([np.mean(foot.spheres, axis=0)[:3] for foot in robot.info.feet])
-    positions += np.einsum("fbij,bj->fbi", rotations, soles)
+    positions += np.einsum("fbij,bj->fbi", rotations, robot.soles)
     gap = np.linalg.norm(positions - toes[:, own], axis=2).mean(axis=0).max()
     if not gap <= TOE_TOLERANCE * skeleton.standing:
         raise UserError(
@@ -120,7 +120,7 @@ def _possible_bases(recording: Recording, bodies: Bodies, skeleton: Skeleton) ->
         return [recording.base[:, [0, 1, 2, *(3 + recording.order.index(p) for p in "wxyz")]]]
     assert bodies.quats is not None
     own, names = _body_keys(skeleton), [_key(name) for name in bodies.names or []]
-    there = bodies.positions.any(axis=(0, 2)) | (not skeleton.floats)  # the world's body is not
+    there = bodies.positions.any(axis=(0, 2)) | (not skeleton.floats)  # the world body stays at 0
     candidates = [names.index(own[0])] if own[0] in names else np.flatnonzero(there)[:BASES]
     if not len(candidates) or (names and own[0] not in names and len({*names} & {*own}) < 3):
         base = skeleton.model.body(skeleton.bodies[0]).name
@@ -190,4 +190,4 @@ def _body_keys(skeleton: Skeleton) -> list[str]:
 
 def _key(name: str) -> str:
     """A body's name without a prefix such as `robot/`, a suffix `_link`, case and punctuation."""
-    return squashed(name.rpartition("/")[2]).removesuffix("link")
+    return simplified(name.rpartition("/")[2]).removesuffix("link")

@@ -1,4 +1,4 @@
-"""Telling by their names which columns of a file are the base, the joints and the time."""
+"""Identifying the base, joint and time columns of a motion table by their names."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -33,7 +33,7 @@ class Column(NamedTuple):
 
 
 def from_table(table: Table, skeleton: Skeleton) -> Recording:
-    """A table's recording: by its header's names if it has one, and else by position."""
+    """Convert a table to a recording, by the names in its header or else by column position."""
     if table.names is None:
         values, lead = table.numbers(table.numeric_columns), ROOT * skeleton.floats
         return Recording(values[:, lead:], base=values[:, :lead] if lead else None, order="xyzw")
@@ -44,15 +44,15 @@ def from_table(table: Table, skeleton: Skeleton) -> Recording:
 
     names = [column.name for column in columns]
     joints = joint_places(names, skeleton.joint_names)
-    rest = {place: squashed(name) for place, name in enumerate(names) if place not in joints}
+    rest = {place: simplified(name) for place, name in enumerate(names) if place not in joints}
     base = read(_base_places(rest, read, joints, skeleton)) if skeleton.floats else None
     clocks = [place for place in table.numeric_columns if TIME.fullmatch(rest.get(place, ""))]
     fps, times = _timing(read(clocks[:1])[:, 0]) if clocks else (None, None)
     return Recording(read(joints), skeleton.joint_names, base, "xyzw", fps, times)
 
 
-def squashed(name: str) -> str:
-    """A name without case, spaces and punctuation."""
+def simplified(name: str) -> str:
+    """A name in lower case, without spaces and punctuation."""
     return re.sub(r"[\W_]", "", name.lower())
 
 
@@ -61,10 +61,10 @@ def joint_places(names: Sequence[str], joints: Sequence[str]) -> list[int]:
 
     def bare(name: str) -> str:
         words = r"(dof|joint|q?pos|position|angle|q)"
-        return squashed(re.sub(rf"^({words}[\W_])+|([\W_]{words})+$", "", name.lower()))
+        return simplified(re.sub(rf"^({words}[\W_])+|([\W_]{words})+$", "", name.lower()))
 
     found: dict[str, int] = {}
-    for key in (str, squashed, bare):
+    for key in (str, simplified, bare):
         keys = [key(name) for name in names]
         for joint in (joint for joint in joints if joint not in found):
             places = [i for i, k in enumerate(keys) if k == key(joint) and i not in found.values()]
@@ -100,8 +100,8 @@ def _base_places(
     joints: list[int],
     skeleton: Skeleton,
 ) -> list[int]:
-    """The columns of the base's x, y, z, qx, qy, qz and qw, among the squashed `names`."""
-    base = BASE.format(re.escape(squashed(skeleton.model.body(skeleton.bodies[0]).name)))
+    """The columns of the base's x, y, z, qx, qy, qz and qw, among the simplified `names`."""
+    base = BASE.format(re.escape(simplified(skeleton.model.body(skeleton.bodies[0]).name)))
 
     def find(patterns: Sequence[str]) -> list[int]:
         hits = [[i for i, name in names.items() if re.fullmatch(base + p, name)] for p in patterns]

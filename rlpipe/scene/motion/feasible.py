@@ -18,7 +18,7 @@ FRAMES = 3000  # at most; a longer clip is sampled
 
 
 def motor_report(scene: Scene) -> tuple[list[str], list[str]]:
-    """A line on each of the scene's clips, and a warning for each that asks too much."""
+    """A report line for each of the scene's clips, and warnings for those beyond the motors."""
     clip, robot, lines, warnings = scene.clip, scene.robots[0], [], []
     assert clip
     if not np.isfinite(robot.effort_limits).any():
@@ -46,7 +46,7 @@ def motor_report(scene: Scene) -> tuple[list[str], list[str]]:
                 if loads[:, j].max() > 1
             ]
             warnings.append(
-                f"{name} is too much for the motors of {some(weak)}, so the policy will depart "
+                f"{name} exceeds the torque limits of {some(weak)}, so the policy will depart "
                 "from it. Check task.clip_fps, slow the clip down, or raise robot.effort_limit."
             )
     return lines, warnings

@@ -11,7 +11,7 @@ from rlpipe.errors import UserError
 from rlpipe.robots import geometry
 from rlpipe.robots.names import some
 from rlpipe.robots.robot import Robot
-from rlpipe.scene.motion.bodies import agree_with_bodies, agree_with_toes
+from rlpipe.scene.motion.bodies import match_body_poses, match_toe_positions
 from rlpipe.scene.motion.clip import Clip, Skeleton
 from rlpipe.scene.motion.columns import joint_places
 from rlpipe.scene.motion.formats import clip_files, read_recording
@@ -72,7 +72,7 @@ def _frame_rate(recording: Recording, given: float | None, room_s: float) -> flo
 
 
 def _matched(recording: Recording, skeleton: Skeleton, robot: Robot) -> tuple[Recording, str]:
-    """The recording with its base and just the robot's joints, in their order; and remarks."""
+    """The recording with its base, and only the robot's joints in their order; also remarks."""
     joints, remarks = skeleton.joint_names, ""
     if names := recording.names:
         places = joint_places(names, joints)
@@ -87,10 +87,10 @@ def _matched(recording: Recording, skeleton: Skeleton, robot: Robot) -> tuple[Re
         )
     _require_finite(recording, joints)
     if recording.toes is not None:
-        recording = agree_with_toes(recording, skeleton, robot)
+        recording = match_toe_positions(recording, skeleton, robot)
     if recording.bodies:
         _require_radians(recording.joints, skeleton)
-        recording, remark = agree_with_bodies(recording, skeleton)
+        recording, remark = match_body_poses(recording, skeleton)
         remarks += remark
     return recording, remarks
 
@@ -168,7 +168,7 @@ def _place_base(qpos: np.ndarray, base: np.ndarray, order: str, skeleton: Skelet
         wobbles.append(np.abs(gaps).mean() + gaps.std())
     if uprights[0] > max(uprights[1] + 0.02, 0.5) and wobbles[0] < 0.8 * wobbles[1]:
         raise UserError(
-            f"its quaternions seem to be in the order {', '.join(other)}: only so is the robot "
+            f"its quaternions seem to be in the order {', '.join(other)}: only that puts the robot "
             f"upright on the floor. This format has {', '.join(order)}. Reorder them."
         )
 

@@ -1,4 +1,4 @@
-"""Reading a motion file as it is. docs/imitation.md lists the formats."""
+"""Reading a motion file into a `Recording`. docs/imitation.md lists the formats."""
 
 import json
 import re
@@ -37,13 +37,13 @@ def clip_files(path: Path) -> list[Path]:
     if not path.is_dir():
         return [path]
     files = [file for file in sorted(path.iterdir()) if file.suffix.lower() in READERS]
-    files = [file for file in files if file.is_file() and not _is_remark(file)]
+    files = [file for file in files if file.is_file() and not _is_other_file(file)]
     if not files:
         raise UserError(f"task.clip: the folder {path} holds no {', '.join(READERS)} file.")
     return files
 
 
-def _is_remark(file: Path) -> bool:
+def _is_other_file(file: Path) -> bool:
     """Whether a file is hidden, or is text such as a licence."""
     return bool(NO_CLIP.match(file.name)) and (file.name[0] == "." or file.suffix.lower() == ".txt")
 
@@ -106,9 +106,10 @@ def _pickle(file: Path, skeleton: Skeleton) -> Recording:
 
 
 def _from_qpos(arrays: Mapping[str, np.ndarray], skeleton: Skeleton) -> Recording:
-    """Rows of MuJoCo's qpos, or the first of the longest episodes in an episodes.npz.
+    """Read an npz with rows of MuJoCo's qpos.
 
-    A shorter episode ends in a fall.
+    From an episodes.npz it takes the first of the longest episodes, since shorter ones end in
+    falls.
     """
     qpos = arrays["qpos"]
     if simulated := qpos.ndim > 2:

@@ -1,4 +1,4 @@
-"""What a motion file says, before it is fitted to a robot."""
+"""The contents of a motion file, before they are fitted to a robot."""
 
 from dataclasses import dataclass
 

@@ -21,7 +21,7 @@ FACTORS = ("size", "mass", "friction")
 
 
 def narrowest(model: mujoco.MjModel, name: str) -> tuple[float, float]:
-    """The least level width in m of an entity as it stands, and its direction from +x in rad."""
+    """An entity's least horizontal width in m, and that direction's angle from +x in rad."""
     directions = np.column_stack([np.cos(ANGLES), np.sin(ANGLES), 0 * ANGLES])
     widths = geometry.widths(model, geometry.at_home(model), _colliders(model, name), directions)
     best = widths.round(6).argmin()
@@ -34,7 +34,10 @@ def beside_fixed_jaw(model: mujoco.MjModel, agent: Agent, name: str) -> np.ndarr
     inwards = np.array(agent.tool_axes[1]) * (-1 if agent.gripper.fixed == 0 else 1)
     jaw = [model.geom(geom).id for geom in agent.gripper.fingers[agent.gripper.fixed]]
     data, half = geometry.at_home(model), narrowest(model, name)[0] / 2
-    quat, pairs = _squared(model, agent, name), [*itertools.product(jaw, _colliders(model, name))]
+    quat, pairs = (
+        _grasp_orientation(model, agent, name),
+        [*itertools.product(jaw, _colliders(model, name))],
+    )
     for distance in np.arange(half, agent.gripper.width, 0.001):
         _put_in_hand(data, agent, name, point := agent.tip + distance * inwards, quat)
         mujoco.mj_kinematics(model, data)
@@ -60,7 +63,7 @@ def grasp_fault(
 
 
 def _try_grasp(model: mujoco.MjModel, agent: Agent, name: str) -> str | None:
-    """One grasp, with the load along the tool's axis. It changes `model`."""
+    """Try one grasp, loaded along the tool's axis. Returns its fault or None. Edits `model`."""
     gripper, body, key = agent.gripper, model.body(name).id, f"task.scene.{name}"
     assert gripper
     if (width := narrowest(model, name)[0]) > gripper.width:
@@ -73,7 +76,7 @@ def _try_grasp(model: mujoco.MjModel, agent: Agent, name: str) -> str | None:
     (height,) = geometry.widths(model, data, geoms, np.eye(3)[2:])
     hand, joint = data.body(str(agent.hand)), data.joint(f"{name}_free")
     down = hand.xmat.reshape(3, 3) @ agent.tool_axes[0]
-    _put_in_hand(data, agent, name, np.array(agent.tip), _squared(model, agent, name))
+    _put_in_hand(data, agent, name, np.array(agent.tip), _grasp_orientation(model, agent, name))
     data.ctrl[:], gravity = model.key("home").ctrl, np.linalg.norm(model.opt.gravity) * down
     data.ctrl[[model.actuator(actuator).id for actuator in gripper.actuators]] = gripper.closed
     fixed = model.body_weldid[model.geom_bodyid] == 0  # so that the table cannot bear it
@@ -106,7 +109,7 @@ def _colliders(model: mujoco.MjModel, name: str) -> list[int]:
     return geometry.tree_colliders(model, model.body(name).id)
 
 
-def _squared(model: mujoco.MjModel, agent: Agent, name: str) -> np.ndarray:
+def _grasp_orientation(model: mujoco.MjModel, agent: Agent, name: str) -> np.ndarray:
     """The entity's quaternion with its top to the palm, and its narrow side between the fingers."""
     data, quat, squared = geometry.at_home(model), np.zeros(4), np.zeros(4)
     down, across = agent.tool_axes @ data.body(str(agent.hand)).xmat.reshape(3, 3).T

@@ -1,4 +1,4 @@
-"""Finding a gripper, by moving the motors beyond the hand and watching what follows."""
+"""Finding a gripper, by simulating the motors beyond the hand and tracking the geoms they move."""
 
 import copy
 from typing import NamedTuple
@@ -18,7 +18,7 @@ PAD_M = 0.012  # from the fingertips to the point between the pads
 LEAST_STROKE_M = 0.004
 SPEED = 0.15  # m/s, of a sliding finger without a load
 USUAL_FORCE = 20.0  # N
-FULL_FORCE_M = 0.01  # a finger's servo pushes with all its force when it is this far off
+FULL_FORCE_M = 0.01  # the position error at which a finger's servo saturates
 WIDEST = np.pi / 3  # rad that a single hinged jaw opens; beyond that it no longer faces the other
 IMPRATIO = 50
 LINE_SEARCH = 50  # iterations. With the usual 8, an elliptic cone shoots objects out of the jaws
@@ -30,8 +30,8 @@ class Tool(NamedTuple):
 
     hand: str
     point: np.ndarray
-    approach: np.ndarray  # where it points
-    across: np.ndarray  # where its fingers close
+    approach: np.ndarray  # the direction in which the tool points
+    across: np.ndarray  # the direction along which its fingers close
 
 
 def finger_joints(model: mujoco.MjModel, hand: int) -> list[int]:
@@ -45,7 +45,7 @@ def gear_down(
 ) -> None:
     """Give sliding fingers, or a single jaw, the speed and inertia of a geared drive.
 
-    Bare ones would slam shut.
+    Without that, they would slam shut.
     """
     joints = finger_joints(model, hand)
     slides = [j for j in joints if len(joints) == 1 or not geometry.is_hinge(model, j)]
@@ -80,9 +80,9 @@ def gear_down(
 def stop_creep(
     spec: mujoco.MjSpec, model: mujoco.MjModel, hand: int, robot: RobotConfig, changes: list[str]
 ) -> None:
-    """Stiffen friction for a single hinged jaw, unless `robot.cone` asks for another than elliptic.
+    """Stiffen the friction for a single hinged jaw, if `robot.cone` is unset or elliptic.
 
-    Such jaws form a wedge, and MuJoCo's soft friction lets what they squeeze creep out of it.
+    Such a jaw forms a wedge, out of which MuJoCo's soft friction lets a grasped object creep.
     """
     joints = finger_joints(model, hand)
     hinged = len(joints) == 1 and geometry.is_hinge(model, joints[0])
@@ -110,9 +110,10 @@ def _lever(model: mujoco.MjModel, data: mujoco.MjData, joint: int) -> float:
 def find_gripper(
     model: mujoco.MjModel, data: mujoco.MjData, tool: Tool
 ) -> tuple[Gripper, Tool] | None:
-    """The gripper, and the tool with its point between the pads or on the fixed one.
+    """Find the gripper beyond the tool's hand, or return None if no fingers close.
 
-    None if no fingers close.
+    Also returns the tool with its closing direction, and its point between the pads or on the fixed
+    pad.
     """
     hand = model.body(tool.hand).id
     joints = finger_joints(model, hand)

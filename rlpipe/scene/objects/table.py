@@ -10,9 +10,9 @@ from rlpipe.robots.description import Workspace
 from rlpipe.robots.draft import Draft
 from rlpipe.robots.geometry import Geom
 
-BORDER_M, HEIGHT_M = 0.25, 0.7  # of an added table around the workspace; above the room's floor
-NARROWEST_M, FLAT_M = 0.2, 0.002  # of a bench's top
-EDGE_M = 0.04  # that the workspace keeps from a bench's edge
+BORDER_M, HEIGHT_M = 0.25, 0.7  # an added table's border around the workspace, and its height
+NARROWEST_M, FLAT_M = 0.2, 0.002  # the least width of a bench's top, and its flatness
+EDGE_M = 0.04  # the workspace's margin from a bench's edge
 FLAT = (Geom.mjGEOM_BOX, Geom.mjGEOM_CYLINDER, Geom.mjGEOM_MESH)
 WOOD, STEEL, ROOM = (0.82, 0.69, 0.5, 1), (0.25, 0.27, 0.3, 1), (0.56, 0.62, 0.69, 1)
 
@@ -25,7 +25,7 @@ class Table:
     bench: str | None = None
     corners: np.ndarray | None = None  # (n, 2): of the bench's top, anticlockwise
 
-    def bears(self, point: np.ndarray) -> bool:
+    def supports(self, point: np.ndarray) -> bool:
         """Whether a point lies over the surface, away from its edges."""
         if self.corners is None:
             return True
@@ -52,9 +52,9 @@ def find_benches(model: mujoco.MjModel, data: mujoco.MjData, below: float) -> li
 
 
 def lay_floor(draft: Draft, table: Table, room: bool) -> None:
-    """Make the floor's plane the collider of the table's top, as the cheapest shape.
+    """Move the floor's plane to the table's top, since a plane is the cheapest collider.
 
-    With `room`, a floor that is only visual stays under a bench, where the plane was.
+    With `room`, a purely visual floor stays under a bench, where the plane was.
     """
     spec, floor = draft.spec, stage.find_floor(draft.spec)
     assert floor

@@ -32,7 +32,8 @@ VARY = "rlpipe.tasks.objects.vary"  # the event that scales the object
 def pose_arm(draft: Draft, parts: Parts, config: RobotConfig) -> Table:
     """Find the table, and point the tool down at it, so that servos are derived in that pose.
 
-    It is a bench of the file that the arm reaches, or else its floor, or a plane through its base.
+    The table is a bench of the file within the arm's reach, else the file's floor, else a plane
+    through the base.
     """
     assert parts.hand
     tool, (model, data) = _estimate_tool(draft, *parts.hand), draft.compile()
@@ -52,7 +53,7 @@ def _estimate_tool(draft: Draft, hand: str, point: np.ndarray) -> Tool:
     """Estimate an arm's tool from the shape of its hand, without regard to a gripper.
 
     The tool points along the last joint's axis if it can roll about that, and otherwise away from
-    the joint. Its point moves out to the end of the hand, which would else meet the table first.
+    the joint. Its point moves out to the end of the hand, which would hit the table first.
     """
     model, data = draft.compile()
     body = model.body(hand).id
@@ -129,12 +130,8 @@ def on_table(entities: Mapping[str, Entity], agent: Agent) -> dict[str, Entity]:
     """The entities, with each free one that has no `pos` at the centre of the workspace, if any."""
     space = agent.workspace
     centre = space and (*np.mean([space.low, space.high], axis=0)[:2], space.low[2])
-    return {
-        name: entity.model_copy(update={"pos": centre})
-        if centre and _needs_placing(entity)
-        else entity
-        for name, entity in entities.items()
-    }
+    loose = _placed_names(entities) if centre else []
+    return {**entities, **{n: entities[n].model_copy(update={"pos": centre}) for n in loose}}
 
 
 def set_down(spec: mujoco.MjSpec, entities: Mapping[str, Entity], agent: Agent) -> None:
@@ -213,8 +210,4 @@ def _obstruction(model: mujoco.MjModel, entities: Mapping[str, Entity], agent: A
 
 
 def _placed_names(entities: Mapping[str, Entity]) -> list[str]:
-    return [name for name, entity in entities.items() if _needs_placing(entity)]
-
-
-def _needs_placing(entity: Entity) -> bool:
-    return entity.pos is None and entity.is_free
+    return [name for name, entity in entities.items() if entity.pos is None and entity.is_free]

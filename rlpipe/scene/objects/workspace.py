@@ -14,10 +14,10 @@ from rlpipe.scene.objects.table import Table
 DOWN = np.array([0.0, 0, -1])
 HEADINGS = {"+x": (1, 0), "+y": (0, 1), "-x": (-1, 0), "-y": (0, -1)}
 LOW_M, STEP_M = 0.02, 0.01
-SHARE = 0.5  # of the span that the tool reaches on the table, for the side of the workspace
-WIDTH_M = 0.2  # across, at least: a small arm reaches farther by turning than by stretching
+SHARE = 0.5  # the workspace's side, as a share of the span that the tool reaches on the table
+WIDTH_M = 0.2  # its least width: a small arm reaches farther by turning than by stretching
 STARTS = 24  # random initial poses for the inverse kinematics
-MARGIN, TIGHT = 0.1, 0.005  # rad that a pose keeps from the joints' limits: if it can, and at least
+MARGIN, TIGHT = 0.1, 0.005  # rad from the joints' limits: the preferred margin, and the least
 LOW_CEILINGS_M = (0.06, 0.045, 0.03)  # for an arm that points down only near the table
 SHRUNK = (1, 0.8, 0.6, 0.4)  # of a workspace's side, until all of it can be reached
 
@@ -92,12 +92,12 @@ def find_workspace(
     for name, (arm, height), share in itertools.product(named, tries, (0.45, 0.3, 0.6)):
         ahead, rise = np.array([*HEADINGS[name], 0]), -height * DOWN
         start = np.append(arm.root, table.top) + share * arm.length * ahead
-        if not table.bears(start) or (first := arm.best_pose(start + rise, table.top)) is None:
+        if not table.supports(start) or (first := arm.best_pose(start + rise, table.top)) is None:
             continue
         for centre, half in _rectangles(arm, first, start, ahead, table):
             rim = [centre + half * [x, y, 0] for x in (-1, 0, 1) for y in (-1, 0, 1)]
             goals = (point + up for up in (rise, -LOW_M * DOWN) for point in rim)
-            if not all(map(table.bears, rim)) or any(arm.solve(first, g) is None for g in goals):
+            if not all(map(table.supports, rim)) or any(arm.solve(first, g) is None for g in goals):
                 continue
             angles = arm.solve(first, centre + rise)
             assert angles is not None
@@ -122,7 +122,7 @@ def _rectangles(
     spans = []
     for way in (-ahead, ahead):
         span = _farthest(arm, angles, start - LOW_M * DOWN, way)[0]
-        while span > 0 and not table.bears(start + span * way):
+        while span > 0 and not table.supports(start + span * way):
             span -= STEP_M
         spans.append(span)
     near, far = -min(spans[0], np.linalg.norm(start[:2] - arm.root) - 0.2 * arm.length), spans[1]

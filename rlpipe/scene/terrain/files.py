@@ -12,7 +12,7 @@ from rlpipe.scene.terrain.ground import Ground
 from rlpipe.scene.terrain.prisms import prisms_of
 
 MAX_BYTES, MAX_SIDE, MAX_FACES = 500e6, 4096, 5_000_000
-LEAST_M, MOST_M = 2, 1000  # across
+LEAST_M, MOST_M = 2, 1000  # the side of a terrain
 SIDEWAYS = 3  # with so many times more area facing along y than along z, y is probably up
 
 

@@ -16,12 +16,12 @@ from rlpipe.scene import store
 from rlpipe.scene.terrain.files import read_ground
 from rlpipe.scene.terrain.ground import Ground
 from rlpipe.scene.terrain.mosaic import assemble
-from rlpipe.scene.terrain.starts import home_of
+from rlpipe.scene.terrain.starts import find_origin
 
 FIELD = "terrain"  # the name of the height field that takes the floor's place
 SOLID = "rlpipe_terrain_"  # the names of the geoms on the floor begin with this
 BOX, TOP, WALL = (SOLID + kind for kind in ("box", "top", "wall"))
-REMARKS = ("The floor is rough ground", "The terrain")  # how its lines in `changes` begin
+REMARKS = ("The floor is rough ground", "The terrain")  # how a terrain's lines in `changes` begin
 
 
 def add_terrain(
@@ -31,7 +31,7 @@ def add_terrain(
     ground = assemble(config) if config.tiles else read_ground(config, changes)
     if not config.solid and (len(ground.boxes) or len(ground.tops)):
         ground = ground.as_height_field(config.cell_m)
-    home = home_of(ground, height)
+    home = find_origin(ground, height)
     lay(spec, ground.shifted(-np.nan_to_num(home)), scratch)
     solids = len(ground.boxes) + len(ground.tops) + len(ground.walls)
     parts = [f"{solids:,} solids"] if solids else []
@@ -45,7 +45,7 @@ def add_terrain(
 
 
 def lay(spec: mujoco.MjSpec, ground: Ground, scratch: Path) -> None:
-    """Put `ground` in the place of the floor, with heights that count from that floor's."""
+    """Replace the spec's floor by `ground`, whose heights are relative to that floor."""
     floor = find_floor(spec)
     assert floor is not None
     ground = ground.shifted(np.array([0, 0, floor.pos[2]]))

@@ -25,9 +25,9 @@ class Ground:
     walls: np.ndarray = field(default_factory=lambda: np.zeros((0, 6, 3)))
 
     def height(self, xy: Array, below: Array = np.inf, xp: Any = np) -> Array:
-        """The height of the ground at points (..., 2). `xp` is numpy or jax.numpy.
+        """The ground's height in m at points (..., 2). `xp` is numpy or jax.numpy.
 
-        A part of a mesh whose underside is over the heights `below`, such as a table, is left out.
+        Overhangs of a mesh, such as a table, are ignored if their underside is higher than `below`.
         """
         height = self._floor_height(xy, xp)
         if len(self.boxes):
@@ -118,8 +118,8 @@ def field_height(heights: np.ndarray, place: Array, xp: Any) -> Array:
 class Grid(NamedTuple):
     """Shapes sorted into square cells, so that a point is tested against only a few."""
 
-    rows: np.ndarray  # a shape each
-    members: np.ndarray  # [x, y, k]: a cell's shapes, filled up with the first of all
+    rows: np.ndarray  # (shapes, columns): the parameters of each shape
+    members: np.ndarray  # [x, y, k]: the indices of each cell's shapes, padded with 0
     corner: np.ndarray
     cell: float
 
@@ -127,7 +127,10 @@ class Grid(NamedTuple):
     def of(
         cls, rows: np.ndarray, low: np.ndarray, high: np.ndarray, hiding: np.ndarray | None = None
     ) -> "Grid":
-        """Sort shapes by their bounds (n, 2). With the heights `hiding`, each hides lower ones."""
+        """Index shapes by their bounds `low` and `high` (n, 2).
+
+        With the shapes' heights as `hiding`, a cell that a shape covers fully omits all lower ones.
+        """
         corner, extent = low.min(axis=0), high.max(axis=0) - low.min(axis=0)
         cell = max(0.05, float(np.sqrt(extent.prod() / MOST_CELLS)))
         counts = (extent / cell).astype(int) + 1
@@ -146,7 +149,7 @@ class Grid(NamedTuple):
         return cls(rows, members[..., : filled.max()], corner, cell)
 
     def near(self, xy: Array, xp: Any) -> Array:
-        """The columns of the shapes near points (..., 2), as (column, ..., shape)."""
+        """(columns, ..., k): the `rows` of the k shapes in the cell of each point (..., 2)."""
         last = np.array(self.members.shape[:2]) - 1
         cells = xp.clip((xy - self.corner) / self.cell, 0, last).astype(int)
         members = xp.asarray(self.members)[cells[..., 0], cells[..., 1]]

@@ -11,7 +11,7 @@ from rlpipe.scene.terrain.ground import Ground
 from rlpipe.scene.terrain.tiles import Patch, Tile, ring
 
 PIT_M = 1.0  # the depth of a pit, under the lowest ground
-BORDER_M = 2.0  # of level ground around the tiles, or a robot would shy from the outer ones
+BORDER_M = 2.0  # of level ground around the tiles, or a robot would avoid the outer ones
 MAX_BOXES, MAX_POINTS = 5000, 2**24
 OVERLAP_M = 5e-4  # boxes grow by this, or a ray could pass between two that meet
 
@@ -42,11 +42,13 @@ def assemble(config: Terrain) -> Ground:
             f"The terrain has {len(solids):,} boxes, and the limit is {MAX_BOXES:,}. Lower "
             "terrain.levels or terrain.tile_m."
         )
-    reliefs = [tile.heights for tile in tiles.values() if tile.heights is not None]
-    bottom = min([solids[:, 4].min(initial=0), *(relief.min() for relief in reliefs)]) - PIT_M
+    height_fields = [tile.heights for tile in tiles.values() if tile.heights is not None]
+    bottom = (
+        min([solids[:, 4].min(initial=0), *(heights.min() for heights in height_fields)]) - PIT_M
+    )
     border = round(BORDER_M / config.cell_m)
     floor, half = np.array(bottom), counts * config.side / 2 + border * config.cell_m
-    if reliefs:
+    if height_fields:
         # The ramp down to the bottom lies inside the boxes along a tile's rim.
         pit = np.pad(np.full((cells - 2, cells - 2), bottom), 1, constant_values=-OVERLAP_M)
         grids = [pit if tile.heights is None else tile.heights for tile in tiles.values()]

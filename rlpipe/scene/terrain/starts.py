@@ -9,7 +9,7 @@ from rlpipe.scene.terrain.mosaic import tile_centres
 
 STARTS, TRIALS = 64, 1024  # on each tile
 MARGIN_M = 1.0  # from the edge of the map
-STEEPEST, ROUGHEST = 0.85, 0.8  # rise over run; standing heights between the highest and the lowest
+STEEPEST, ROUGHEST = 0.85, 0.8  # a start's slope, and its roughness in standing heights
 _SQUARE = np.stack(np.meshgrid(*[np.linspace(-1, 1, 9)] * 2), axis=-1).reshape(-1, 2)
 DISC = _SQUARE[np.linalg.norm(_SQUARE, axis=1) <= 1]
 
@@ -40,8 +40,8 @@ def find_starts(ground: Ground, config: Terrain, radius: float, height: float) -
     return starts
 
 
-def home_of(ground: Ground, height: float) -> np.ndarray:
-    """The point (3,) on the ground that is to be the world's origin: a level one near to that."""
+def find_origin(ground: Ground, height: float) -> np.ndarray:
+    """The point (3,) that becomes the world's origin: the level spot nearest to x = y = 0."""
     room = np.maximum(ground.half - MARGIN_M, 0)
     draws = ground.centre + room * np.random.default_rng(0).uniform(-1, 1, (TRIALS, 2))
     xy, radius = np.vstack([np.zeros(2), draws]), min(1.5 * height, 0.5)
@@ -62,7 +62,11 @@ def _underfoot(ground: Ground, xy: np.ndarray, height: float) -> np.ndarray:
 def _fit(
     ground: Ground, xy: np.ndarray, radius: float, height: float
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The plane (n, 5) over the ground around each point, and the ground's range about it."""
+    """Fit a plane over the disc around each point. Returns planes (n, 5) and roughness (n,).
+
+    A plane is as in `find_starts`. The roughness is the range of the ground's heights about it, in
+    m.
+    """
     heights = _underfoot(ground, xy[:, None] + radius * DISC, height)
     slopes = heights @ DISC / np.sum(DISC**2, axis=0) / radius
     about = heights - radius * slopes @ DISC.T

@@ -29,7 +29,7 @@ class Patch(NamedTuple):
         return (np.arange(cells) + 0.5 - cells / 2) * self.cell
 
     def graded(self, value: float | Range) -> float:
-        """This level's value: within a range [easiest, hardest], or from 0 up to a number."""
+        """Interpolate by the difficulty in a range [easiest, hardest], or from 0 to a number."""
         low, high = value if isinstance(value, Sequence) else (0, value)
         return low + self.difficulty * (high - low)
 
