@@ -28,15 +28,13 @@ def main() -> None:
     import jax
 
     from rlpipe import trees
+    from rlpipe.assemble import make_trainer
     from rlpipe.physics.compiling import options_for
-    from rlpipe.training.assemble import make_trainer
     from rlpipe.training.devices import Devices
     from rlpipe.training.programs import compile_programs, state_shapes
 
-    devices = Devices(config)
-    trainer = make_trainer(
-        config, folder.model, folder.opponent, devices.mesh, teacher=folder.teacher
-    )
+    devices = Devices(config.device, config.launcher.nodes, config.xla.cpu_devices)
+    trainer = make_trainer(config, folder.model, folder.linked, devices.mesh)
     env, programs = trainer.env.unwrapped, compile_programs(trainer, devices, start=False)
     arrays = checkpoints.find(folder.path, "latest").arrays()
     state = devices.place(trees.from_arrays(state_shapes(trainer), arrays, ""))

@@ -140,7 +140,9 @@ class Benchmark:
             raise Failed("nvidia-smi does not tell this device's memory")
         folder = RunFolder(run.folder)
         config = folder.config()
-        return estimate(open_scene(folder.model, config).model, config).total / 1e9, peak
+        return estimate(
+            open_scene(folder.model, config.environment).model, config.workload
+        ).total / 1e9, peak
 
     def walk(self) -> Walked:
         """rlpipe with its own recipe, after a short run of another seed has filled the cache."""

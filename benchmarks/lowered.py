@@ -25,7 +25,7 @@ def tensor_bytes(types: str) -> int:
 def main() -> None:
     worlds = int(sys.argv[1]) if sys.argv[1:] else 4096
     with planned(compose(["robot=go1", "physics=warp", f"num_envs={worlds}"])) as plan:
-        env = build_env(plan.config, plan.model, worlds, training=True)
+        env = build_env(plan.config.environment, plan.model, worlds, training=True)
     state = jax.eval_shape(env.reset, np.zeros(2, np.uint32)).worlds.state
     ctrl = np.zeros((worlds, env.scene.model.nu), np.float32)
     text = env.engine.lower(state.physics, ctrl, state.fields).as_text()

@@ -23,7 +23,10 @@ if __name__ == "__main__":
     for overrides in CASES:
         with tempfile.TemporaryDirectory() as scratch:
             run, folder = measure(Path(scratch), [*overrides, *QUIET], 2), RunFolder(scratch)
-            need = estimate(open_scene(folder.model, folder.config()).model, folder.config())
+            need = estimate(
+                open_scene(folder.model, folder.config().environment).model,
+                folder.config().workload,
+            )
             print(
                 f"{' '.join(overrides)}: estimated {need.total / 1e9:.2f} GB, "
                 f"measured {run.worker_peak_gb:.2f} GB",

@@ -18,6 +18,7 @@ import jax.numpy as jnp
 import numpy as np
 from timing import measure
 
+from rlpipe.assemble import make_trainer
 from rlpipe.env.faults import Fault
 from rlpipe.physics.compiling import options_for
 from rlpipe.runs import checkpoints
@@ -26,7 +27,6 @@ from rlpipe.runs.metrics import append_row
 from rlpipe.tracking import follower
 from rlpipe.tracking.report import RunReport
 from rlpipe.tracking.sinks.sink import Destination, open_sink
-from rlpipe.training.assemble import make_trainer
 from rlpipe.training.programs import state_shapes
 from rlpipe.trees import from_arrays
 
@@ -41,7 +41,7 @@ def main(scratch: Path) -> None:
     run = measure(scratch / "run", ["render=none", "tracking=none", "debug=hang"], iterations=30)
     folder = RunFolder(run.folder)
     config, checkpoint = folder.config(), checkpoints.find(run.folder, "latest")
-    trainer = make_trainer(config, folder.model, folder.opponent, teacher=folder.teacher)
+    trainer = make_trainer(config, folder.model, folder.linked)
     arrays = checkpoint.arrays()
     state = jax.device_put(from_arrays(state_shapes(trainer), arrays, ""))
     inputs = state.learner, state.experience

@@ -11,22 +11,21 @@ import argparse
 import functools
 import statistics
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
 
+from rlpipe.assemble import evaluation_env, make_trainer
 from rlpipe.config.compose import compose
 from rlpipe.config.overrides import split_space
 from rlpipe.config.sections.search import Params, Search
-from rlpipe.evaluate.episodes import Player, evaluation_env
+from rlpipe.evaluate.episodes import Player
 from rlpipe.physics.compiling import options_for
 from rlpipe.prepare.folder import planned
 from rlpipe.runs.folder import RunFolder
 from rlpipe.runs.study import Record, StudyTrial
 from rlpipe.search.optimizer import propose, should_prune
-from rlpipe.training.assemble import make_trainer
 from rlpipe.training.programs import seed_key
 
 SPACE = [
@@ -48,8 +47,8 @@ FIXED = ["task=cartpole", "device=cpu", f"total_steps={STEPS}"]
 def programs(*overrides: str) -> tuple[Any, ...]:
     """The trainer and the player; and a start and an iteration, with PPO's numbers as arguments."""
     with planned(compose([*FIXED, *overrides])) as plan:
-        trainer = make_trainer(plan.config, plan.model, Path())
-        env = evaluation_env(plan.config, plan.model, Path(), EPISODES)
+        trainer = make_trainer(plan.config, plan.model, {})
+        env = evaluation_env(plan.config, plan.model, {}, EPISODES)
     ppo, jit = trainer.algorithm, functools.partial(jax.jit, compiler_options=options_for())
     usual = ppo.objective
 
@@ -68,7 +67,7 @@ def returns_of(params: Params, seed: int, checks: int) -> Iterator[tuple[int, fl
     """Train, and give the step and the evaluation's return at each check."""
     trainer, player, start, collect, learn = programs(*(f"{k}={params[k]}" for k in SHAPING))
     numbers = {k.removeprefix("ppo."): float(v) for k, v in params.items() if k not in SHAPING}
-    state, batch = start(seed_key(seed), numbers), trainer.config.batch_steps
+    state, batch = start(seed_key(seed), numbers), trainer.budget.batch_steps
     learner, experience = state.learner, state.experience
     for step in range(batch, STEPS + 1, batch):
         experience, rollout, _ = collect(learner, experience)

@@ -44,14 +44,15 @@ def passes(scores: dict[str, float]) -> bool:
 
 def first_walk(path: Path) -> tuple[dict[str, float], dict[str, float]]:
     """The metrics and the walk test's scores of the first checkpoint that passes, or the last."""
+    from rlpipe.assemble import load_policy, task_tests
     from rlpipe.env.factory import build_env
-    from rlpipe.evaluate.policies import load_policy
-    from rlpipe.evaluate.task_tests import judged, run_tests
+    from rlpipe.evaluate.task_tests import judged
     from rlpipe.export.bundle import export
 
     run = RunFolder(path)
     config = updated(run.config(), {"physics.engine": "native", "device": "cpu"})
-    env = build_env(config, run.model, 1, training=False)
+    env = build_env(config.environment, run.model, 1, training=False)
+    tests = task_tests(config)._replace(episodes={"walk": 16})
     saved = [row for row in read_rows(path) if (run.checkpoints / str(row["step"])).exists()]
     promising = [row for row in saved[:-1] if row["task/velocity_error"] < WORTH_A_TEST]
     for row in [*promising, saved[-1]]:
@@ -59,7 +60,7 @@ def first_walk(path: Path) -> tuple[dict[str, float], dict[str, float]]:
         with tempfile.TemporaryDirectory() as scratch:
             policy, folder = load_policy(checkpoint, config, env.spec), Path(scratch, "export")
             export(env, policy, checkpoint.step, run.model, folder, None)
-            walk = judged(run_tests(config, env, folder, {"walk": 16}))["tests"]["walk"]
+            walk = judged(tests.run(env, folder))["tests"]["walk"]
         if passes(scores := {name: walk[name] for name in FIGURES}):
             break
     return row, scores

@@ -60,7 +60,7 @@ def peak_bytes(model: mujoco.MjModel, config: PhysicsConfig, worlds: int) -> int
 def estimated_and_allocated(overrides: list[str]) -> tuple[float, float]:
     """Bytes per world."""
     with planned(compose([*overrides, "physics=warp", "device=cpu"])) as plan:
-        scene, config = open_scene(plan.model, plan.config), plan.config.physics
+        scene, config = open_scene(plan.model, plan.config.environment), plan.config.physics
         lean = without_decoration(scene.spec, scene.model)
     few, many = (peak_bytes(lean, config, worlds) for worlds in WORLDS)
     return warp_buffers.world_bytes(scene.model, config, None), (many - few) / (

@@ -92,7 +92,7 @@ xla:
   preallocate: false
   cache: true          # keep compiled programs, and named robots' models, on disk
   clear_cache: false
-  cpu_devices: null    # devices that the CPU is split into; null is one, or one per core for mjx
+  cpu_devices: null    # devices that the CPU is split into; null is one per core, for the rollout
 
 debug:  # what the profiles in debug/ switch on
   stop_on_nan: false

@@ -86,21 +86,25 @@ def _one_at_a_time() -> Iterator[None]:
         yield
 
 
-@_one_at_a_time()
 def make_env(*overrides: Override) -> "CompiledEnv":
     """Build `num_envs` parallel environments of a task, on JAX's default device.
 
     Curricula are at their end. With `exp_dir=RUN` and no task, this is that run's environment. In a
     task with two agents, the second follows its script.
     """
+    return _make_env(overrides)[0]
+
+
+@_one_at_a_time()
+def _make_env(overrides: tuple[Override, ...]) -> tuple["CompiledEnv", Config]:
     import jax
 
+    from rlpipe.assemble import evaluation_env
     from rlpipe.config.validate import updated
     from rlpipe.env.adapters.compiled import CompiledEnv
-    from rlpipe.evaluate.episodes import evaluation_env
     from rlpipe.prepare.base_config import training_config
     from rlpipe.prepare.folder import planned
-    from rlpipe.prepare.linked_files import find_rival
+    from rlpipe.prepare.linked_files import find_linked
     from rlpipe.prepare.symmetry import unmirrored
     from rlpipe.render.states import StateRenderer
 
@@ -117,17 +121,17 @@ def make_env(*overrides: Override) -> "CompiledEnv":
     changes: dict[str, Any] = {"device": device, **config.learning.shrunk(1)}  # nothing is learnt
     if run and run.config().device != device and not request.names("physics", "physics.engine"):
         changes["physics.engine"] = "auto"
-    latest = updated(config, {"checkpoint.load": "latest"})
-    rival = find_rival(latest, replace(origin, run=run)) or Path()
+    linked = find_linked(config.task.links, replace(origin, run=run), "latest")
     config = unmirrored(updated(config, changes))
     with planned(config, run, origin.typed) as plan, jax.enable_x64(False):
         if plan.changes:
             print(plan.changes, file=sys.stderr)
-        env = evaluation_env(plan.config, plan.model, rival, plan.config.worlds)
+        env = evaluation_env(plan.config, plan.model, linked, plan.config.worlds)
         kept = tempfile.TemporaryDirectory()  # it goes with the function below
         model = shutil.copytree(plan.model, Path(kept.name, "model"))
-    renderer = StateRenderer(env.unwrapped, plan.config, model)
-    return CompiledEnv(env, plan.config, lambda *arguments, _=kept: renderer(*arguments))
+    renderer = StateRenderer(env.unwrapped, plan.config.video, model)
+    engine = plan.config.physics.engine
+    return CompiledEnv(env, engine, lambda *arguments, _=kept: renderer(*arguments)), plan.config
 
 
 def make_gym(*overrides: Override, autoreset_mode: Any = "SameStep") -> "GymEnv":
@@ -141,8 +145,8 @@ def make_gym(*overrides: Override, autoreset_mode: Any = "SameStep") -> "GymEnv"
         raise UserError(f"make_gym: {error}. Install the extra `gymnasium`.") from None
     from rlpipe.learn.algorithm import require_group
 
-    env = make_env(*overrides)
-    config, group = env.config, env.config.network.actor_group
+    env, config = _make_env(overrides)
+    group = config.network.actor_group
     require_group(env.spec, group, "network.actor_group")
     size, clip = env.obs_sizes[group], config.task.action_clip
     return GymEnv(env, group, size, clip, config.seed, autoreset_mode)
@@ -192,15 +196,15 @@ def load_policy(source: str | os.PathLike[str], *overrides: Override) -> "Policy
     """Load the policy from a run or checkpoint folder: the latest, or as `checkpoint.load` says."""
     import jax
 
+    from rlpipe import assemble
     from rlpipe.config.compose import compose
     from rlpipe.config.validate import validate
-    from rlpipe.evaluate import policies
 
     path, request = Path(source), _request(("checkpoint.load=latest", *overrides))
     trained = validate(checkpoints.find(path, "latest").notes["config"])
     config = compose(request.overrides, request.sources, trained)
     with jax.enable_x64(False):
-        return policies.load_policy(checkpoints.find(path, config.checkpoint.load), config)
+        return assemble.load_policy(checkpoints.find(path, config.checkpoint.load), config)
 
 
 def _print(line: str) -> None:

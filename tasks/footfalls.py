@@ -7,8 +7,10 @@ import numpy as np
 from rlpipe.env import kinematics
 from rlpipe.env.state import State
 from rlpipe.robots.robot import Robot
-from rlpipe.tasks.walking import resting, turning, velocity_error
+from rlpipe.tasks.walking.feet import turning
 from rlpipe.tasks.walking.gait import gait_cycles, gait_period
+from rlpipe.tasks.walking.stopping import resting
+from rlpipe.tasks.walking.tracking import velocity_error
 
 
 def reach(cycles: jax.Array) -> jax.Array:

@@ -73,7 +73,8 @@ def place(
     starts, persistent = state.scene.starts, state.persistent
     draws = jax.random.uniform(key, (4,))
     lowest, highest = jnp.round(jnp.asarray(levels) * (starts.shape[1] - 1)).astype(int)
-    failed = persistent.fell | (persistent.way[1] < least_way * persistent.way[0])
+    commanded, covered = persistent.way
+    failed = persistent.fell | (jnp.maximum(covered, 0) < least_way * commanded)
     level = persistent.level + jnp.where(failed, -1, persistent.distance > promote_m)
     # Worlds that master the top go to any level, so that the easy ones are not forgotten.
     anywhere = lowest + (draws[0] * (highest - lowest + 1)).astype(int)

@@ -11,8 +11,10 @@ from rlpipe.env.state import State
 from rlpipe.robots.geometry import posed
 from rlpipe.robots.robot import Robot
 from rlpipe.tasks.footfalls import planned_places, reach
-from rlpipe.tasks.walking import resting, standing, turning, velocity_error
+from rlpipe.tasks.walking.feet import turning
 from rlpipe.tasks.walking.gait import gait_cycles, gait_period
+from rlpipe.tasks.walking.stopping import resting, standing
+from rlpipe.tasks.walking.tracking import velocity_error
 
 # Fitted to Go1 and the built-in quadruped. The rules are scaled by a robot's size and gait period.
 STRIDE, LIFT, LOAD = 0.85, 0.6, 1.4  # times the planned stride, the swing height, a foot's load

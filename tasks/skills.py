@@ -7,7 +7,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from rlpipe.config.schema import Config
+from rlpipe.config.recipes import with_pending_cases
+from rlpipe.config.sections.robot import RobotConfig
 from rlpipe.config.sections.task import PRIVILEGED, Task
 from rlpipe.config.validate import validate
 from rlpipe.env.actions import Action, takes_scene
@@ -17,9 +18,10 @@ from rlpipe.env.task.bound import BoundTask
 from rlpipe.env.task.commands import has_state, limits_of
 from rlpipe.env.task.world import World
 from rlpipe.errors import UserError
-from rlpipe.evaluate.policies import load_policy
+from rlpipe.evaluate.policies import Policy, load_weights
 from rlpipe.runs.checkpoints import Checkpoint
 from rlpipe.scene.scene import Scene
+from rlpipe.scene.store import load_description
 
 # The keys of `robot` that a policy relies on, as a stored config states them.
 RELIED_ON = (
@@ -46,13 +48,18 @@ class FrozenPolicy:
     """An `InnerPolicy`: a checkpoint's policy, with its own task's terms on this task's scene."""
 
     def __init__(self, checkpoint: Checkpoint, scene: Scene) -> None:
-        config = validate(checkpoint.notes["config"])
-        _require_fit(config, scene)
+        body = load_description(checkpoint.path.parent).body
+        config = with_pending_cases(validate(checkpoint.notes["config"]), body)
+        _require_fit(config.task, config.robot, scene)
         self.steps = round(scene.control_dt / config.task.control_dt)
         dt, substeps = config.task.control_dt, scene.substeps // self.steps
         own = dataclasses.replace(scene, control_dt=dt, substeps=substeps, cameras={}, policy=None)
-        self.task = BoundTask(_only_acting(config), own)
-        self.policy, self.guards = load_policy(checkpoint, config), config.guards
+        self.task = BoundTask(_only_acting(config.task, config.network.actor_group), own)
+        algorithm, weights = load_weights(checkpoint, config.xla.matmul_precision)
+        self.policy, self.guards = (
+            Policy(algorithm, weights, config.task.action_clip),
+            config.guards,
+        )
         self.columns = self.task.command_columns()
         limits = limits_of(self.task.commands, own)
         for name, term in self.task.commands.items():
@@ -99,18 +106,16 @@ class FrozenPolicy:
         return state.replace(inner=inner, persistent=view.persistent), ctrl
 
 
-def _only_acting(config: Config) -> Task:
-    """The policy's task with just its commands, its actor's observations and its actions."""
-    task, group = config.task, config.network.actor_group
+def _only_acting(task: Task, group: str) -> Task:
+    """The policy's task with just its commands, one observation group and its actions."""
     others: dict[str, Any] = {name: {} for name in task.observations.groups if name != group}
     if group != PRIVILEGED:
         task = task.model_copy(update={"observations": task.observations.model_copy(update=others)})
     return task.model_copy(update={"rewards": {}, **{section: {} for section in NOT_RUN}})
 
 
-def _require_fit(config: Config, scene: Scene) -> None:
-    """Raise unless the policy of `config` can run in this scene, a whole number of times a step."""
-    task = config.task
+def _require_fit(task: Task, robot: RobotConfig, scene: Scene) -> None:
+    """Raise unless this task's policy can run in the scene, a whole number of times a step."""
     if task.make or task.cameras or task.policy or task.opponent or task.clip:
         raise UserError(
             "task.policy must be of a task of terms, without a camera, a clip, an opponent or a "
@@ -123,9 +128,9 @@ def _require_fit(config: Config, scene: Scene) -> None:
             "that, and robot.substeps a multiple of their ratio."
         )
     for key in RELIED_ON:
-        theirs, ours = getattr(config.robot, key), scene.robot_values.get(key)
+        theirs, ours = getattr(robot, key), scene.robot_values.get(key)
         if None not in (theirs, ours) and theirs not in ({}, ours):
             raise UserError(
-                f"task.policy was trained on {config.robot.name} with robot.{key}={theirs}, and "
+                f"task.policy was trained on {robot.name} with robot.{key}={theirs}, and "
                 f"this run has {ours}. Use that run's robot and its settings."
             )

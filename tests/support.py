@@ -24,6 +24,7 @@ from rlpipe.prepare.trials import single_trial
 from rlpipe.render import backends
 from rlpipe.runs import checkpoints
 from rlpipe.runs.metrics import read_rows
+from rlpipe.scene.scene import open_scene
 from rlpipe.search.sweep_runner import sweep_trials
 
 TESTS = Path(__file__).parent
@@ -155,15 +156,24 @@ def plan_of(*overrides):
 
 def env_of(*overrides, worlds=4):
     """Without staggered clocks."""
+    return built_env(*plan_of(*overrides), worlds)
+
+
+def built_env(config, model, worlds=1, training=False):
     from rlpipe.env.factory import build_env
 
-    return build_env(*plan_of(*overrides), worlds, training=False)
+    return build_env(config.environment, model, worlds, training)
+
+
+def scene_of(*overrides):
+    config, model = plan_of(*overrides)
+    return open_scene(model, config.environment)
 
 
 def trainer_of(*overrides):
-    from rlpipe.training.assemble import make_trainer
+    from rlpipe.assemble import make_trainer
 
-    return make_trainer(*plan_of(*overrides), Path())
+    return make_trainer(*plan_of(*overrides), {})
 
 
 def play(env, steps, action=0.0):

@@ -12,20 +12,9 @@ from support import TINY, status_of, steps
 
 ROOT = Path(__file__).parents[1]
 LAYERS = [
-    *(
-        "cli",
-        "api",
-        "worker",
-        "search",
-        "launch",
-        "prepare",
-        "training",
-        "identify",
-        "export",
-        "evaluate",
-    ),
-    *("diagnose", "render", "tracking", "runs", "learn", "env", "physics", "scene", "robots"),
-    *("config", "system"),
+    *("cli", "api", "worker", "search", "launch", "prepare", "assemble", "training", "identify"),
+    *("export", "evaluate", "diagnose", "render", "tracking", "runs", "learn", "env", "physics"),
+    *("scene", "robots", "config", "system"),
 ]
 
 
@@ -39,7 +28,8 @@ def imports_of(file):
 
 def test_imports_point_down_the_layers():
     package = ROOT / "rlpipe"
-    assert {file.parent.name for file in package.glob("*/__init__.py")} == set(LAYERS) - {"api"}
+    folders = {file.parent.name for file in package.glob("*/__init__.py")}
+    assert folders | {"api", "assemble"} == set(LAYERS)
     for rank, layer in enumerate(LAYERS):
         above = tuple(f"rlpipe.{name}." for name in LAYERS[:rank])
         for file in [*(package / layer).rglob("*.py"), *package.glob(f"{layer}.py")]:
@@ -73,6 +63,23 @@ KNOWLEDGE = [
         r"\.self_play\b|\b(SelfPlay|League)\b",
         "from rlpipe.env.self_play.league import League",
         ["env/self_play", "env/factory.py", "evaluate/opponents.py"],
+    ),
+    (
+        r"\.opponent\b|\bleague\b",
+        "if config.task.opponent:",
+        [
+            *("config", "env/self_play", "env/factory.py", "evaluate/opponents.py"),
+            *("env/task/world.py", "export/description.py", "export/play/sumo.py"),
+            *("cli/eval.py", "runs/migrations.py"),
+        ],
+    ),
+    (
+        r"import .*\bConfig\b",
+        "from rlpipe.config.schema import Config",
+        [
+            *("cli", "api.py", "worker", "search", "launch", "prepare", "assemble.py", "config"),
+            *("runs", "tracking"),  # these two store and show the config
+        ],
     ),
     (r"isinstance\(.*TaskEnv", "isinstance(env, TaskEnv)", []),
     (

@@ -24,7 +24,7 @@ task:
     tool_error: {_target_: rlpipe.tasks.walking.arm.tool_error, weight: -5.0}
   metrics:
     tool_error: {_target_: rlpipe.tasks.walking.arm.tool_error}
-  scores: {tool_error: minimize}
+  scores: {velocity_error: minimize, yaw_error: minimize, tool_error: minimize}
   tests:
     carry: {_target_: rlpipe.tasks.walking.skill_tests.carry, episodes: 16}
   markers:

@@ -47,11 +47,11 @@ def run(request: Request) -> int:
         os.environ.update(jax_environment(config))
         from rlpipe.evaluate.term_check import check_terms
 
-        found = check_terms(config, model)
+        found = check_terms(config.environment, model)
         if description.clips:
             from rlpipe.scene.motion.feasible import motor_report
 
-            lines, warnings = motor_report(open_scene(model, config))
+            lines, warnings = motor_report(open_scene(model, config.environment))
             print("\nClips:", *description.clips, *lines, sep="\n  ")
             found.warnings.extend(warnings)
     print(f"\n{found.report}")
@@ -68,7 +68,7 @@ def _examine_robot(
     config: Config, model: Path, place: Path, name: str, remarks: list[str], typed: list[str]
 ) -> list[str]:
     """Print what was inferred, and write it to `place`. Returns the problems found."""
-    scene, description = open_scene(model, config), store.load_description(model)
+    scene, description = open_scene(model, config.environment), store.load_description(model)
     print(describe_robot(scene), *remarks, "\nChanges to the model:", sep="\n")
     print("\n".join(f"  {change}" for change in description.changes or ["none"]))
     print("\nA quick test in plain MuJoCo:")
@@ -84,8 +84,8 @@ def _examine_robot(
     usage = [f"task={config.task.name}", "--config-dir", str(place), f"robot={file.stem}"]
     usage += [masked(line) for line in typed if key_of(line).startswith("task.")]
     print(f"  rlpipe {shlex.join(usage)}", flush=True)
-    clip = save_clip(place / "pose", config, np.array(scene.model.key("home").qpos)[None], {})
-    if picture := render_clip(clip, model, config, ".png"):
+    clip = save_clip(place / "pose", config.video, np.array(scene.model.key("home").qpos)[None], {})
+    if picture := render_clip(clip, model, config.video, ".png"):
         print(f"The default pose, with colliders in red: {picture}", flush=True)
     return blocked
 
@@ -98,7 +98,7 @@ def _check_engines(model: mujoco.MjModel, config: Config) -> tuple[Config, list[
         chosen = choose_engine(model, chosen, config.device, here, cameras)[0]
     blocked = []
     for engine, traits in ENGINES.items():
-        need = estimate(model, updated(config, {"physics.engine": engine}))
+        need = estimate(model, updated(config, {"physics.engine": engine}).workload)
         found = traits.problems(model)
         if need.problem:
             found[need.problem] = " ".join(need.overrides)

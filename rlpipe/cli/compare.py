@@ -101,7 +101,8 @@ def _results(
     group: Group, keys: list[str], shown: list[str], curves: dict[RunReport, Curves]
 ) -> Results:
     seeds = [curves[run] for run in group.runs]
-    trained = {key: summarize([seed[key].final for seed in seeds if key in seed]) for key in keys}
+    logged = [key for key in keys if not key.startswith("eval/")]
+    trained = {key: summarize([seed[key].final for seed in seeds if key in seed]) for key in logged}
     more = [*shown, *(f"eval/{key[5:]}" for key in keys if key.startswith("task/"))]
     return trained | {key: group.summary(key) for key in more if key not in trained}
 

@@ -1,10 +1,12 @@
 """`rlpipe eval`."""
 
 import shutil
+from typing import Any
 
 from tabulate import tabulate
 
 from rlpipe.cli.inspection import opened_run, results_folder
+from rlpipe.config.validate import updated
 from rlpipe.launch.summary import verdict_lines
 from rlpipe.prepare.request import Request
 from rlpipe.runs.verdict import score_lines
@@ -20,32 +22,34 @@ def run(request: Request) -> int:
         print(
             f"Evaluating step {checkpoint.step:,} with physics={config.physics.engine}.", flush=True
         )
+        from rlpipe.assemble import load_policy, make_runner, task_tests
         from rlpipe.evaluate import robustness
-        from rlpipe.evaluate.policies import load_policy
+        from rlpipe.evaluate.opponents import against_league
         from rlpipe.evaluate.records import keep_evaluation
         from rlpipe.evaluate.runner import PolicyRunner
-        from rlpipe.evaluate.task_tests import judged, planned_tests, run_tests
+        from rlpipe.evaluate.task_tests import judged
         from rlpipe.export.scratch import scratch_export
 
-        runner = PolicyRunner.of(
-            config, subject.model, checkpoint, subject.rival(), config.eval.episodes
-        )
-        result = runner.score()
-        record = result.record(config, checkpoint.step, config.physics.engine)
-        if not config.eval.sweep and (tests := planned_tests(config)):
-            env = runner.player.env
+        def runner_with(changes: dict[str, Any]) -> PolicyRunner:
+            changed, worlds = updated(config, changes), config.eval.episodes
+            return make_runner(changed, subject.model, subject.linked(), checkpoint, worlds)
+
+        runner, tests = runner_with({}), task_tests(config)
+        env, result = runner.player.env, runner.score()
+        record = result.record(checkpoint.step)
+        if tests.episodes and not config.eval.sweep:
             policy = load_policy(checkpoint, config, env.spec)
             with scratch_export(env, policy, subject.model) as exported:
-                record |= judged(run_tests(config, env, exported, tests))
+                record |= judged(tests.run(env, exported))
         print(*score_lines(record), *verdict_lines(record), sep="\n")
-        if wins := runner.against_league(checkpoint):
+        if wins := against_league(runner, checkpoint):
             record["league"] = wins
             print(tabulate(wins, "keys", floatfmt=".2f"))
         if config.eval.sweep:
-            record["sweep"] = robustness.sweep(config, subject.model, checkpoint, subject.rival())
+            record["sweep"] = robustness.sweep(config.eval, config.task, runner_with)
             print(robustness.report(record["sweep"], plot))
     record["overrides"] = list(map(masked, request.typed))
-    kept, *more = keep_evaluation(folder, config, runner.player.env, record, result.episodes)
+    kept, *more = keep_evaluation(folder, env, record, result.episodes, config.eval.record)
     if config.eval.sweep:
         shutil.copyfile(plot, kept.with_suffix(".png"))
     print(f"Wrote {folder.eval_file}, and kept it as {kept.relative_to(folder.path)}")

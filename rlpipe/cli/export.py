@@ -10,24 +10,14 @@ def run(request: Request) -> int:
     """Export a checkpoint's policy."""
     with opened_run(request) as subject:
         checkpoint = subject.checkpoint()
+        from rlpipe.assemble import env_settings, load_policy
         from rlpipe.env.factory import build_env
-        from rlpipe.evaluate.policies import load_policy
         from rlpipe.export.bundle import export
 
         config = updated(subject.config, {"physics.engine": HOST_ENGINE})  # nothing is simulated
-        env = build_env(config, subject.model, 1, training=False)
-        policy, folder = (
-            load_policy(checkpoint, config, env.spec),
-            results_folder(subject.folder).export,
-        )
-        gap = export(
-            env,
-            policy,
-            checkpoint.step,
-            subject.model,
-            folder,
-            config.export.motors,
-            subject.folder,
-        )
+        env = build_env(env_settings(config, subject.model), subject.model, 1, training=False)
+        policy, motors = load_policy(checkpoint, config, env.spec), config.export.motors
+        folder = results_folder(subject.folder).export
+        gap = export(env, policy, checkpoint.step, subject.model, folder, motors, subject.folder)
     print(f"Exported step {checkpoint.step:,} to {folder}. ONNX and JAX agree within {gap:.1e}.")
     return 0

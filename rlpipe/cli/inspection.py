@@ -17,12 +17,12 @@ from rlpipe.config.validate import updated
 from rlpipe.launch.environment import jax_environment
 from rlpipe.prepare.engine import with_engine
 from rlpipe.prepare.folder import planned
-from rlpipe.prepare.linked_files import is_typed, types_model_file
+from rlpipe.prepare.linked_files import find_linked, types_model_file
 from rlpipe.prepare.repair import model_was_edited, sound_model
 from rlpipe.prepare.request import Request
 from rlpipe.runs import checkpoints
 from rlpipe.runs.checkpoints import Checkpoint
-from rlpipe.runs.folder import RunFolder
+from rlpipe.runs.folder import Origin, RunFolder
 from rlpipe.runs.provenance import starts
 
 log = logging.getLogger(__name__)
@@ -41,13 +41,10 @@ class OpenedRun:
         """The checkpoint that `checkpoint.load` selects."""
         return checkpoints.find(self.folder.path, self.config.checkpoint.load)
 
-    def rival(self) -> Path:
-        """The folder of the opponent's checkpoint, for `task.opponent.kind=run`."""
-        opponent, trained = self.config.task.opponent, self.folder.config().task.opponent
-        typed = opponent and is_typed("task.opponent.run", opponent.run, self.typed)
-        if opponent and opponent.run and (typed or not (trained and trained.run == opponent.run)):
-            return checkpoints.find(opponent.run, "latest").path
-        return self.folder.opponent
+    def linked(self) -> dict[str, Path]:
+        """The checkpoint of each other run whose policy acts in the task."""
+        origin = Origin(run=self.folder, typed=frozenset(self.typed))
+        return find_linked(self.config.task.links, origin, "latest")
 
 
 @contextmanager

@@ -15,6 +15,7 @@ from rlpipe.errors import RunFailed, UserError
 from rlpipe.launch.environment import jax_environment
 from rlpipe.prepare.base_config import training_config
 from rlpipe.prepare.folder import planned
+from rlpipe.prepare.linked_files import find_linked
 from rlpipe.prepare.request import Request
 from rlpipe.prepare.symmetry import unmirrored
 from rlpipe.render.backends import has_display
@@ -23,7 +24,7 @@ from rlpipe.render.live import Live, replay
 from rlpipe.render.mjpython import restart_under_mjpython
 from rlpipe.runs.checkpoints import Checkpoint
 from rlpipe.runs.folder import RunFolder
-from rlpipe.scene.scene import open_scene
+from rlpipe.scene.scene import Scene, open_scene
 from rlpipe.scene.store import load_description
 
 if TYPE_CHECKING:
@@ -43,19 +44,20 @@ def run(request: Request) -> int:
             os.environ.update(jax_environment(plan.config))
             place = Path(config.exp_dir or f"outputs/play/{config.task.name}-{config.robot.name}")
             RunFolder(place).note_preview()
-            _play(plan.config, plan.model, None, place, place / "videos" / config.agent)
+            linked = find_linked(config.task.links, origin, "latest")
+            _play(plan.config, plan.model, None, linked, place / "videos" / config.agent)
         return 0
     with opened_run(request, reads_typed=True) as subject:
         checkpoint = subject.checkpoint() if config.agent == "policy" else None
         stem = results_folder(subject.folder).videos / (
             f"play_{checkpoint.step}" if checkpoint else config.agent
         )
-        _play(subject.config, subject.model, checkpoint, subject.rival(), stem)
+        _play(subject.config, subject.model, checkpoint, subject.linked(), stem)
     return 0
 
 
 def _play(
-    config: Config, model: Path, checkpoint: Checkpoint | None, rival: Path, stem: Path
+    config: Config, model: Path, checkpoint: Checkpoint | None, linked: dict[str, Path], stem: Path
 ) -> None:
     if config.task.make:
         raise UserError(
@@ -73,46 +75,46 @@ def _play(
     from rlpipe.render.window import show_in_window
 
     source = (
-        _Playback(config, model)
+        _Playback(open_scene(model, config.environment))
         if config.agent == "clip"
-        else _runner(config, model, checkpoint, rival, viewer)
+        else _runner(config, model, checkpoint, linked, viewer)
     )
     if viewer == "window":
         show_in_window(source.live())
     elif viewer == "browser":
         show_in_browser(source.live(), config.play.port, _title(config, checkpoint))
     else:
-        video = render_clip(save_clip(stem, config, *source.film()), model, config)
+        clip = save_clip(stem, config.video, *source.film(config.video.steps))
+        video = render_clip(clip, model, config.video)
         if not video:
             raise RunFailed("There is no video. play.viewer=browser needs no renderer.")
         print(f"Wrote {video}\nTo steer it live, add play.viewer=browser or play.viewer=window.")
 
 
 def _runner(
-    config: Config, model: Path, checkpoint: Checkpoint | None, rival: Path, viewer: str
+    config: Config, model: Path, checkpoint: Checkpoint | None, linked: dict[str, Path], viewer: str
 ) -> "PolicyRunner":
     print(f"Compiling the simulation for agent={config.agent}.", flush=True)
-    from rlpipe.evaluate.runner import PolicyRunner
+    from rlpipe.assemble import make_runner
 
     if viewer != "video":  # a watched episode has no time limit
         config = updated(config, {"task.episode_s": ENDLESS_STEPS * config.task.control_dt})
-    return PolicyRunner.of(config, model, checkpoint, rival, worlds=1)
+    return make_runner(config, model, linked, checkpoint, worlds=1)
 
 
 class _Playback:
     """Plays the task's motion clip, through the same methods as a `PolicyRunner`."""
 
-    def __init__(self, config: Config, model: Path) -> None:
-        self.scene = open_scene(model, config)
-        if self.scene.clip is None:
+    def __init__(self, scene: Scene) -> None:
+        if scene.clip is None:
             raise UserError("agent=clip needs a clip, as in task=imitation task.clip=FILE.")
-        self.qpos, self.steps = self.scene.clip.qpos, config.task.steps(config.render.seconds)
+        self.scene, self.qpos = scene, scene.clip.qpos
 
-    def film(self) -> tuple[np.ndarray, dict[str, np.ndarray]]:
-        if len(self.qpos) > self.steps + 1:
+    def film(self, steps: int) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+        if len(self.qpos) > steps + 1:
             seconds = math.ceil(len(self.qpos) * self.scene.control_dt)
             print(f"The video shows its start. For all of it, add render.seconds={seconds}.")
-        return self.qpos[: self.steps], {}
+        return self.qpos[:steps], {}
 
     def live(self) -> Live:
         return replay(self.scene)

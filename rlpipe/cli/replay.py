@@ -37,14 +37,15 @@ def run(request: Request) -> int:
     config = updated(config, {"device": choose_device(asked)})
     os.environ.update(jax_environment(config))
     print(f"Replaying {name}: {facts['summary']}", flush=True)
+    from rlpipe.assemble import make_trainer
     from rlpipe.training.replay import replay
 
     with sound_model(folder, asked.accept_changes) as model:
-        folder.model = model  # a temporary folder if model/ had to be rebuilt
-        finding = replay(config, folder, before, facts.get("in_update", True))
+        trainer = make_trainer(config, model, folder.linked)
+        finding = replay(trainer, config.guards, before, facts.get("in_update", True))
         if os.access(path, os.W_OK) and asked.render.backend != "none":
             for clip in path.glob(f"*{UNRENDERED}"):
-                render_clip(clip, model, asked)
+                render_clip(clip, model, asked.video)
                 update_evidence(path)
     if finding is None:
         print(

@@ -142,12 +142,23 @@ class _Writer:
         )
 
 
+def public_module(value: Any) -> str:
+    """The module to name a function or a class by, in a config that is stored.
+
+    For rlpipe's own, that is the package which offers it, since the modules inside one may change.
+    """
+    package = value.__module__.rpartition(".")[0]
+    offers = getattr(sys.modules.get(package), value.__name__, None) is value
+    return str(package if offers and package.startswith("rlpipe.") else value.__module__)
+
+
 def _origin(value: Any) -> tuple[str, str] | None:
     """The module and the name under which a value can be imported, if it can."""
     module, name = getattr(value, "__module__", None), getattr(value, "__name__", None)
     if not (isinstance(module, str) and isinstance(name, str)) or module == MAIN:
         return None
-    return (module, name) if getattr(sys.modules.get(module), name, None) is value else None
+    is_there = getattr(sys.modules.get(module), name, None) is value
+    return (public_module(value), name) if is_there else None
 
 
 def _global_statements(node: ast.AST) -> Iterator[ast.stmt]:

@@ -15,6 +15,7 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Glob, Override, Quote, QuotedString, RangeSweep
 from hydra.errors import HydraException
 
+from rlpipe.config.main_source import public_module
 from rlpipe.config.sections.search import MAX_TRIALS, Axis, Space
 from rlpipe.config.sources import DEFAULT_SOURCES, Sources
 from rlpipe.config.yaml_files import MAX_DEPTH, TOO_DEEP
@@ -97,7 +98,7 @@ def _as_value(value: Any) -> str:
     if value is None or isinstance(value, bool | int | float):
         return "null" if value is None else repr(value).lower()
     if callable(value) and getattr(value, "__qualname__", "").isidentifier():
-        return f"{value.__module__}.{value.__qualname__}"
+        return f"{public_module(value)}.{value.__qualname__}"
     if not isinstance(value, str | os.PathLike):
         raise UserError(
             f"An override cannot be {value!r}. Give a number, text, a path, a list, a mapping, or "

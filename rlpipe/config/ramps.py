@@ -1,5 +1,6 @@
 """Which numbers of a config a curriculum or a schedule may change while a run trains."""
 
+import re
 from typing import Any
 
 import numpy as np
@@ -9,14 +10,15 @@ from rlpipe.config.sections.algorithms import DISTILL, FIXED_BY_DISTILL
 from rlpipe.config.validate import flatten, updated
 from rlpipe.errors import UserError, suggest
 
-FIXED = ("every_s", "history", "delay", "columns", "rgba", "size")  # these decide shapes
+# These keys decide shapes or timing when a program is traced.
+FIXED = re.compile(r"task\.(observations\..*\.(history|delay)|.*\.(every_s|columns))")
 
 
 def adjustable(config: Config) -> dict[str, Any]:
     """The dotted keys that can change without a new compilation, with their values."""
-    left_out = {"curriculum", "opponent", "tests", "scene", "make", "cameras"}
+    left_out = {"curriculum", "opponent", "tests", "scene", "make", "cameras", "markers"}
     task = flatten(config.task.model_dump(mode="json", exclude=left_out), "task.")
-    values = {k: v for k, v in task.items() if k.count(".") >= 2 and not k.endswith(FIXED)}
+    values = {k: v for k, v in task.items() if k.count(".") >= 2 and not FIXED.fullmatch(k)}
     values |= flatten(config.learning.schedulable(), f"{config.learning.KEY}.")
     if config.algorithm.name == DISTILL:
         values |= dict.fromkeys(f"ppo.{name}" for name in FIXED_BY_DISTILL)

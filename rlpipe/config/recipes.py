@@ -54,6 +54,14 @@ def with_cases(config: Config, conditions: Sequence[str]) -> Config:
     return updated(config, {"schedules": schedules} | first) if config.schedules else config
 
 
+def with_pending_cases(config: Config, body: str) -> Config:
+    """A stored config with any cases of its recipe applied, for a robot with this kind of body.
+
+    Only a migrated config still has cases, since a migration does not see the robot.
+    """
+    return with_cases(config, conditions_of(config, body)) if config.recipe.cases else config
+
+
 def _apply(case: dict[str, Any], values: dict[str, Any]) -> None:
     """Apply one case to `values`. A term that they lack is skipped, unless given a `_target_`."""
     changes = flatten({key: value for key, value in case.items() if key != "schedules"})

@@ -1,5 +1,6 @@
 """The typed config. The defaults, and what each key means, are in conf/."""
 
+import math
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -14,8 +15,9 @@ from pydantic import (
 )
 
 from rlpipe.config.migrate import FORMAT
+from rlpipe.config.parts import Budget, EnvSettings, LearnerSettings, VideoSettings, Workload
 from rlpipe.config.sections.algorithms import DISTILL, AlgorithmConfig, Ppo
-from rlpipe.config.sections.base import Layers, Listed, NoNulls, Section, Share, Size, Term
+from rlpipe.config.sections.base import Layers, Link, Listed, NoNulls, Section, Share, Size, Term
 from rlpipe.config.sections.identify import Identify
 from rlpipe.config.sections.launcher import Launcher
 from rlpipe.config.sections.robot import RobotConfig
@@ -276,6 +278,61 @@ class Config(Section):
     def batch_steps(self) -> int:
         """Environment steps per iteration."""
         return self.worlds * self.rollout_steps
+
+    @property
+    def links(self) -> dict[str, Link]:
+        """The other runs that training reads, by the name of the run's copy of each."""
+        teacher = {"teacher": Link("algorithm.teacher", self.teacher)} if self.teacher else {}
+        return self.task.links | teacher
+
+    @property
+    def budget(self) -> Budget:
+        """The sizes of a config that has been sized for its device."""
+        return Budget(self.worlds, self.rollout_steps, self.steps)
+
+    @property
+    def environment(self) -> EnvSettings:
+        """The part that a scene and an environment are built from."""
+        sections = self.task, self.robot, self.terrain, self.physics, self.guards
+        return EnvSettings(*sections, self.task_schedules, self.total_steps or 0)
+
+    @property
+    def learner(self) -> LearnerSettings:
+        """The part that an algorithm is built from."""
+        return LearnerSettings(
+            algorithm=self.algorithm,
+            ppo=self.ppo,
+            network=self.network,
+            budget=self.budget,
+            precision=self.xla.matmul_precision,
+            action_clip=self.task.action_clip,
+            checks_every_carry=self.debug.carry,
+        )
+
+    @property
+    def video(self) -> VideoSettings:
+        """The part that videos are made with."""
+        task, render = self.task, self.render
+        steps = task.steps(render.seconds)
+        return VideoSettings(render, task.control_dt, steps, task.markers, self.watchdog.stall_s)
+
+    @property
+    def workload(self) -> Workload:
+        """The part that the memory estimate reads."""
+        assert self.network.actor_layers and self.network.critic_layers
+        cameras = self.task.cameras.values()
+        return Workload(
+            physics=self.physics,
+            device=self.device,
+            nodes=self.launcher.nodes,
+            worlds=self.worlds,
+            rollout_steps=self.rollout_steps,
+            learning=self.learning,
+            hidden_units=sum(self.network.actor_layers) + sum(self.network.critic_layers),
+            has_terrain=self.terrain.is_uneven,
+            pixels=sum(math.prod(c.resolution) * c.rate_hz for c in cameras) * self.task.control_dt,
+            must_fit=self.guards.check_memory,
+        )
 
     def to_dict(self) -> dict[str, Any]:
         """The config as plain values, as config.yaml holds them."""

@@ -70,7 +70,7 @@ def report_crash(folder: RunFolder, phase: str, cause: str, trace: str | None = 
 def report_memory(folder: RunFolder, phase: str, cause: str) -> None:
     """File the incident for a worker that ran out of memory, with sizes that would fit."""
     config = folder.launch_config()
-    need = estimate(open_scene(folder.active_model, config).model, config)
+    need = estimate(open_scene(folder.active_model, config.environment).model, config.workload)
     file_incident(
         folder,
         "memory",

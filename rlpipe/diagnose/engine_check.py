@@ -29,7 +29,7 @@ def main() -> None:
     physics = jax.tree.map(lambda leaf: np.stack([leaf] * 2), physics)
     try:
         scene = Scene(model, (), config.terrain, SUBSTEPS * model.opt.timestep, SUBSTEPS, spec)
-        step = make_engine(scene, config)
+        step = make_engine(scene, config.physics, config.robot)
         for _ in range(CALLS):  # the later calls replay what the first one captured
             physics = step(physics, jax.numpy.zeros((2, 0)), {})
     except UserError as error:

@@ -13,7 +13,7 @@ import mujoco
 import numpy as np
 import psutil
 
-from rlpipe.config.schema import Config
+from rlpipe.config.parts import Workload
 from rlpipe.errors import UserError
 from rlpipe.physics.traits import ENGINES, HOST_ENGINE
 from rlpipe.system.cgroups import cgroup_files
@@ -113,30 +113,26 @@ def size(count: float) -> str:
     return f"{count / unit:,.1f} {name}"
 
 
-def estimate(model: mujoco.MjModel, config: Config, buffer_bytes: float | None = None) -> Estimate:
+def estimate(model: mujoco.MjModel, work: Workload, buffer_bytes: float | None = None) -> Estimate:
     """Estimate a run's memory from its model and sizes, and a replay buffer's size if known."""
-    traits, nv = ENGINES[config.physics.engine], model.nv
-    on_gpu = config.device == "gpu" and bool(visible_gpus())
-    devices = config.launcher.nodes * (len(visible_gpus()) if on_gpu else 1)
-    physics, pairs = traits.world_bytes(model, config, devices), traits.pair_bytes(model)
-    assert config.network.actor_layers and config.network.critic_layers
-    inputs = 3 * model.nu + 20 + 49 * config.terrain.is_uneven
-    hidden = sum(config.network.actor_layers) + sum(config.network.critic_layers)
-    per_step = 9 * inputs + 2 * (model.nq + nv) + hidden * (0.6 + 4 / config.learning.parts())
-    for camera in config.task.cameras.values():
-        pixels = np.prod(camera.resolution) * camera.rate_hz * config.task.control_dt
-        per_step += pixels * (2 + ENCODER_FLOATS / config.learning.parts())
-    doubled = config.learning.mirrors() and not config.learning.ties_weights()
-    training = 4 * config.rollout_steps * per_step * (2 if doubled else 1)
+    traits, nv = ENGINES[work.physics.engine], model.nv
+    on_gpu = work.device == "gpu" and bool(visible_gpus())
+    devices = work.nodes * (len(visible_gpus()) if on_gpu else 1)
+    physics, pairs = traits.world_bytes(model, work, devices), traits.pair_bytes(model)
+    inputs, parts = 3 * model.nu + 20 + 49 * work.has_terrain, work.learning.parts()
+    per_step = 9 * inputs + 2 * (model.nq + nv) + work.hidden_units * (0.6 + 4 / parts)
+    per_step += work.pixels * (2 + ENCODER_FLOATS / parts)
+    doubled = work.learning.mirrors() and not work.learning.ties_weights()
+    training = 4 * work.rollout_steps * per_step * (2 if doubled else 1)
     if buffer_bytes is None:
-        buffer_bytes = 4 * (2 * inputs + model.nu) * config.learning.stored_steps()
+        buffer_bytes = 4 * (2 * inputs + model.nu) * work.learning.stored_steps()
     return Estimate(
-        buffer=buffer_bytes * BUFFER_COPIES.get(config.device, 0),
-        buffer_steps=config.learning.stored_steps(),
-        engine=config.physics.engine,
-        worlds=config.worlds,
-        unit=config.learning.parts() * devices,
-        fixed=GPU_BYTES if config.device == "gpu" else traits.host_bytes,
+        buffer=buffer_bytes * BUFFER_COPIES.get(work.device, 0),
+        buffer_steps=work.learning.stored_steps(),
+        engine=work.physics.engine,
+        worlds=work.worlds,
+        unit=parts * devices,
+        fixed=GPU_BYTES if work.device == "gpu" else traits.host_bytes,
         physics=physics,
         training=training,
         pairs=dict(sorted(pairs.items(), key=lambda pair: -pair[1])),
@@ -145,10 +141,10 @@ def estimate(model: mujoco.MjModel, config: Config, buffer_bytes: float | None =
     )
 
 
-def require_room(model: mujoco.MjModel, config: Config, buffer_bytes: float | None = None) -> None:
+def require_room(model: mujoco.MjModel, work: Workload, buffer_bytes: float | None = None) -> None:
     """Raise if the run would not fit in memory, unless `guards.check_memory` is off."""
-    need = estimate(model, config, buffer_bytes)
-    if need.problem and config.guards.check_memory:
+    need = estimate(model, work, buffer_bytes)
+    if need.problem and work.must_fit:
         raise UserError(
             f"Not starting: {need.problem}.\n{need.advice()}\n"
             "To try anyway, set guards.check_memory=false."

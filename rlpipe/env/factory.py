@@ -1,4 +1,4 @@
-"""Building an environment from a config and a stored model."""
+"""Building an environment from its settings and a stored model."""
 
 import inspect
 from collections.abc import Callable
@@ -8,7 +8,7 @@ from typing import Any
 import jax
 from jax.sharding import Mesh
 
-from rlpipe.config.schema import Config
+from rlpipe.config.parts import EnvSettings
 from rlpipe.config.sections.base import Term
 from rlpipe.config.sizing import require_multiple
 from rlpipe.config.targets import import_target
@@ -20,12 +20,11 @@ from rlpipe.env.task.env import TaskEnv
 from rlpipe.env.terms import blaming
 from rlpipe.env.training_env import TrainingEnv
 from rlpipe.physics.engines import make_casters, make_engine
-from rlpipe.scene import store
 from rlpipe.scene.scene import Scene, open_scene
 
 
 def build_env(
-    config: Config,
+    config: EnvSettings,
     model: Path,
     worlds: int,
     training: bool,
@@ -39,19 +38,19 @@ def build_env(
         offered = {"name": config.task.env} if config.task.env else {}
         own = _call(config.task.make, training, num_envs=worlds // devices, **offered)
         return Monitor(own, config.task, config.guards, mesh)
-    config = store.with_pending_cases(config, model)
     scene = actuated_scene(config, model, training)
     task = BoundTask(config.task, scene)
-    engine = make_engine(task.inner.task.scene if task.inner else scene, config, mesh)
-    step = 0 if training else config.total_steps or 0  # an evaluation has the run's last values
-    kind, schedules = TwoPlayerEnv if config.task.opponent else TaskEnv, config.task_schedules
-    casters = make_casters(scene, config, mesh)
+    stepped = task.inner.task.scene if task.inner else scene
+    engine = make_engine(stepped, config.physics, config.robot, mesh)
+    casters = make_casters(scene, config.physics, mesh)
+    kind = TwoPlayerEnv if config.task.opponent else TaskEnv
+    step = 0 if training else config.last_step
     return kind(
-        task, engine, config.guards, worlds, training, over_worlds, schedules, step, casters
+        task, engine, config.guards, worlds, training, over_worlds, config.schedules, step, casters
     )
 
 
-def actuated_scene(config: Config, model: Path, training: bool) -> Scene:
+def actuated_scene(config: EnvSettings, model: Path, training: bool) -> Scene:
     """Open a stored model, with velocity servos and motors where the action terms ask for them."""
     scene = open_scene(model, config, training=training)
     drives = actuation.drives([actuation.bind_actions(config.task, scene, r) for r in scene.robots])

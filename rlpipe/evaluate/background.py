@@ -9,23 +9,19 @@ import signal
 import subprocess
 import sys
 import traceback
+from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from multiprocessing import Pipe
 from multiprocessing.connection import Connection
-from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
 
-from rlpipe.config.schema import Config
-from rlpipe.config.validate import updated, validate
 from rlpipe.errors import RunFailed, UserError
-from rlpipe.evaluate.episodes import Player, Result, Starts, evaluation_env
-from rlpipe.learn.algorithm import build_algorithm, state_shapes
-from rlpipe.physics.traits import HOST_ENGINE
+from rlpipe.evaluate.episodes import Player, Result, Starts
+from rlpipe.learn.algorithm import state_shapes
 from rlpipe.system.heartbeat import STOP_SIGNALS, die_with_parent
-from rlpipe.system.resources import usable_cores
 
 NICENESS = 10
 
@@ -33,7 +29,8 @@ NICENESS = 10
 class HostPlayer:
     """The training process's handle on the evaluating process, which serves requests in order."""
 
-    def __init__(self, config: Config, model: Path, opponent: Path) -> None:
+    def __init__(self, make_player: Callable[[], Player]) -> None:
+        """Start the process, which calls `make_player`. That must be picklable."""
         self.connection, theirs = Pipe()
         self.thread = ThreadPoolExecutor(1)
         # The child inherits the mask. It has to outlive a stop, to hand in its last scores.
@@ -48,11 +45,7 @@ class HostPlayer:
         finally:
             signal.pthread_sigmask(signal.SIG_SETMASK, mask)
             theirs.close()
-        threads = max(1, len(usable_cores()) - 1)  # one core is for the process that feeds the GPU
-        on_host = {"device": "cpu", "physics.engine": HOST_ENGINE, "physics.threads": threads}
-        self.thread.submit(
-            self.connection.send, (updated(config, on_host).to_dict(), model, opponent)
-        )
+        self.thread.submit(self.connection.send, make_player)
 
     def submit(self, weights: Any, starts: Starts) -> Future[Result]:
         """Request an evaluation of a policy's weights, which are on the host."""
@@ -81,11 +74,8 @@ class HostPlayer:
 
 
 def _serve(connection: Connection) -> None:
-    values, model, opponent = connection.recv()
-    config = validate(values)
-    env = evaluation_env(config, model, opponent, config.eval.episodes)
-    algorithm = build_algorithm(config, env.spec)
-    player = Player(env, algorithm, HOST_ENGINE)
+    player = connection.recv()()
+    algorithm = player.algorithm
     shapes, structure = jax.tree.flatten(jax.eval_shape(algorithm.policy, state_shapes(algorithm)))
     # This compiles the program while training has no weights to score yet.
     player.evaluate(

@@ -3,19 +3,16 @@
 import functools
 from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from rlpipe.config.schema import Config
+from rlpipe.config.sections.terrain import FLAT
 from rlpipe.env import keys
-from rlpipe.env.factory import build_env
 from rlpipe.env.protocol import EnvState
 from rlpipe.env.training_env import Picture, TrainingEnv
-from rlpipe.evaluate.opponents import add_opponent
 from rlpipe.evaluate.recording import as_episodes
 from rlpipe.learn.algorithm import Algorithm
 from rlpipe.physics.compiling import options_for
@@ -42,12 +39,12 @@ class Result(NamedTuple):
 
     scores: dict[str, float]
     picture: Picture | None
-    episodes: dict[str, np.ndarray] | None = None  # if they were recorded
+    episodes: dict[str, np.ndarray] | None  # if they were recorded
+    setting: dict[str, Any]  # the engine, the terrain and the number of episodes
 
-    def record(self, config: Config, step: int, engine: str) -> dict[str, Any]:
+    def record(self, step: int) -> dict[str, Any]:
         """The contents of eval.json, before the tests are added."""
-        setting = {"step": step, "physics": engine, "terrain": config.terrain.kind}
-        return {"format": 1, **setting, "episodes": config.eval.episodes, **self.scores}
+        return {"format": 1, "step": step, **self.setting, **self.scores}
 
 
 class Playing(NamedTuple):
@@ -56,13 +53,6 @@ class Playing(NamedTuple):
     env: EnvState
     carry: jax.Array
     key: jax.Array
-
-
-def evaluation_env(config: Config, model: Path, opponent: Path, worlds: int) -> TrainingEnv:
-    """The environment at full difficulty. `opponent` is a checkpoint, for a task that needs one."""
-    env = build_env(config, model, worlds, training=False)
-    env.recording = config.eval.record or env.needs_recording
-    return add_opponent(env, opponent, config.xla.matmul_precision)
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,13 +69,17 @@ class Player:
     noise: float = 0
 
     def start(
-        self, key: Any = TEST.key, pinned: Mapping[str, Any] | None = None, opponent: Any = None
+        self, key: Any = TEST.key, pinned: Mapping[str, Any] | None = None, other: Any = None
     ) -> Playing:
-        """Reset all worlds. `pinned` are config values to replace; `opponent` is its weights."""
+        """Reset all worlds.
+
+        `pinned` replaces config values, and `other` is the weights of a policy that the
+        environment runs itself.
+        """
         world_key, noise_key = keys.states(key, 2)
         state = self.env.reset(world_key, pinned)
-        if opponent is not None:
-            state = self.env.with_initial_policy(state, opponent)
+        if other is not None:
+            state = self.env.with_initial_policy(state, other)
         carry_size = self.algorithm.carry_size if self.algorithm else 0
         return Playing(state, jnp.zeros((self.env.num_envs, carry_size)), noise_key)
 
@@ -141,4 +135,7 @@ class Player:
         shares = steps.info.causes[first].sum(axis=0) / episodes
         scores |= {f"ended_{name}": s for name, s in zip(names.causes, shares, strict=True)}
         defined = {name: float(value) for name, value in scores.items() if np.isfinite(value)}
-        return Result(defined, picture, snapshots and as_episodes(self.env, steps, *snapshots))
+        recorded = snapshots and as_episodes(self.env, steps, *snapshots)
+        terrain = self.env.scene.terrain.kind if self.env.scene else FLAT
+        setting = {"physics": self.engine, "terrain": terrain, "episodes": episodes}
+        return Result(defined, picture, recorded, setting)

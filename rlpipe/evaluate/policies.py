@@ -3,27 +3,17 @@
 import functools
 from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 
-from rlpipe.config.changes import differences, under
-from rlpipe.config.schema import Config
 from rlpipe.config.validate import updated, validate
 from rlpipe.env.protocol import Image, Input, Spec
 from rlpipe.errors import UserError
 from rlpipe.learn.algorithm import Algorithm, build_algorithm, state_shapes
-from rlpipe.learn.hooks import Teacher
 from rlpipe.runs.checkpoints import Checkpoint
 from rlpipe.trees import from_arrays, misfits
-
-# Keys that decide what an action does.
-MEANING = (
-    *("robot.name", "robot.default_pose", "robot.keyframe", "robot.control", "robot.action_scale"),
-    *("robot.gait", "robot.gait_period", "task.actions", "task.control_dt"),
-)
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,7 +67,7 @@ def load_learner(checkpoint: Checkpoint, precision: str | None = None) -> tuple[
         config = updated(config, {"xla.matmul_precision": precision})
     groups = {group: [Input(*term) for term in terms] for group, terms in saved["groups"].items()}
     images = {name: Image(*image) for name, image in saved.get("images", {}).items()}
-    algorithm = build_algorithm(config, Spec(groups, saved["actions"], images=images))
+    algorithm = build_algorithm(config.learner, Spec(groups, saved["actions"], images=images))
     shapes, arrays = state_shapes(algorithm), checkpoint.arrays()
     if found := misfits(shapes, arrays, "learner."):
         raise UserError(
@@ -99,26 +89,6 @@ def load_weights(
             f"{listing(spec, group)}. Use the same actor terms and robot."
         )
     return algorithm, algorithm.policy(state)
-
-
-def load_policy(checkpoint: Checkpoint, config: Config, spec: Spec | None = None) -> Policy:
-    """A checkpoint's policy, with the config's precision and action limit."""
-    algorithm, weights = load_weights(checkpoint, config.xla.matmul_precision, spec)
-    return Policy(algorithm, weights, config.task.action_clip)
-
-
-def load_teacher(path: Path, config: Config) -> Teacher:
-    """Load a teacher. Raise if its actions or observations meant something else in its run."""
-    checkpoint = Checkpoint.verified(path)
-    own = validate(checkpoint.notes["config"])
-    for key, (theirs, ours) in differences(own, config).items():
-        redefined = key.startswith("task.observations.") and key.endswith("._target_")
-        if under(key, MEANING) or (redefined and theirs and ours):
-            raise UserError(
-                f"algorithm.teacher was trained with {key}={theirs}, and this run has {ours}. Use "
-                "the teacher's robot, actions and terms."
-            )
-    return Teacher(*load_weights(checkpoint, own.xla.matmul_precision), own.task.action_clip)
 
 
 def listing(spec: Spec, group: str) -> str:

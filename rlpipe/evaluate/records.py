@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from rlpipe.config.schema import Config
 from rlpipe.env.training_env import TrainingEnv
 from rlpipe.evaluate.clips import plot_tracking
 from rlpipe.evaluate.recording import Episodes, save_episodes
@@ -17,14 +16,14 @@ from rlpipe.tracking.plots import success_curves
 
 def keep_evaluation(
     folder: RunFolder,
-    config: Config,
     env: TrainingEnv,
     record: Mapping[str, Any],
     episodes: Episodes | None,
+    keep_episodes: bool,
 ) -> list[Path]:
     """Save an evaluation. Returns its file in evaluations/, then any others beside eval.json."""
     files = [save_evaluation(folder, record)]
-    if episodes and config.eval.record:
+    if episodes and keep_episodes:
         files.append(folder.path / "episodes.npz")
         save_episodes(episodes, files[0].with_suffix(".npz"), files[-1])
     elif any(files[0].parent.glob("*.npz")):  # an earlier evaluation's, which stays with its record

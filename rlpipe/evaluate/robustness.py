@@ -1,16 +1,16 @@
 """Robustness sweeps: a policy's scores over a range of friction, payload, push or latency."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from tabulate import tabulate
 
-from rlpipe.config.schema import Config
-from rlpipe.config.validate import updated
+from rlpipe.config.schema import Evaluation
+from rlpipe.config.sections.task import Task
 from rlpipe.errors import UserError
 from rlpipe.evaluate.runner import PolicyRunner
-from rlpipe.runs.checkpoints import Checkpoint
 from rlpipe.tracking.plots import panels
 
 Results = dict[str, list[dict[str, float]]]
@@ -31,24 +31,27 @@ UNITS = {"friction": "", "payload": " (share of mass)", "push": " (m/s)", "laten
 BROKEN = 0.25  # share of episodes that end in a termination
 
 
-def sweep(config: Config, model: Path, checkpoint: Checkpoint, rival: Path) -> Results:
-    """Score a checkpoint at each value of each condition in `eval.sweep`, one at a time."""
+def sweep(
+    settings: Evaluation, task: Task, runner_with: Callable[[dict[str, Any]], PolicyRunner]
+) -> Results:
+    """Score a policy at each value of each condition in `eval.sweep`, one at a time.
+
+    `runner_with` loads the policy into its task, with some config values changed.
+    """
     results: Results = {}
     changes: dict[str, Any]
-    if config.task.make:
+    if task.make:
         raise UserError("eval.sweep changes a task's terms, and task.make has none.")
-    for name in config.eval.sweep:
-        values = getattr(config.eval, name)
+    for name in settings.sweep:
+        values = getattr(settings, name)
         if name == "latency":
             key, changes = "task.actuation.latency", {"task.actuation.latency": [0, max(values)]}
-        elif config.task.body == "legged":
+        elif task.body == "legged":
             event, parameter = CONDITIONS[name]
             key, changes = f"task.events.{name}.{parameter}", {f"task.events.{name}": event}
         else:
             raise UserError(f"eval.sweep: {name} needs a legged robot; latency suits any.")
-        runner = PolicyRunner.of(
-            updated(config, changes), model, checkpoint, rival, config.eval.episodes
-        )
+        runner = runner_with(changes)
         shape = () if name == "push" else (2,)
         results[name] = [
             {"value": value, **runner.score(**{key: np.full(shape, value, np.float32)}).scores}

@@ -7,16 +7,12 @@ from typing import Any, NamedTuple
 
 import jax
 
-from rlpipe.config.schema import Config
-from rlpipe.config.scores import defining_values
 from rlpipe.config.sections.task import TestTerm
 from rlpipe.config.targets import describe
 from rlpipe.env.terms import Function, bind
 from rlpipe.env.training_env import TrainingEnv
 from rlpipe.evaluate.plain import Export, LeftOut
 from rlpipe.runs.verdict import Problem, verdict_of
-
-FULL_SIZE = 16  # with fewer `eval.episodes` than this, the tests shrink in proportion
 
 
 class Curves(NamedTuple):
@@ -52,30 +48,31 @@ def too_few_successes(share: float, what: str, advice: str, enough: float) -> li
     return [Problem("low_success", finding, advice, share < enough / 2)] if share < enough else []
 
 
-def planned_tests(config: Config) -> dict[str, int]:
-    """The episodes of each test, by name. A trial run, such as `debug=smoke`, has no tests."""
-    scale = min(1, config.eval.episodes / FULL_SIZE)
-    tests = {} if config.debug.iterations else config.task.tests
-    return {name: math.ceil(scale * term.episodes) for name, term in tests.items()}
+class TaskTests(NamedTuple):
+    """A task's tests, and what they need to know of the run."""
 
+    terms: Mapping[str, TestTerm]
+    episodes: Mapping[str, int]  # of each test that is to run, by its name
+    actor_group: str
+    defining_values: dict[str, Any]  # see `rlpipe.config.scores`
 
-def run_tests(
-    config: Config, env: TrainingEnv, folder: Path | None, episodes: Mapping[str, int]
-) -> dict[str, Outcome | str]:
-    """Each named test's outcome on the export in `folder`, or why it was left out."""
-    if env.task is None:
-        return dict.fromkeys(episodes, "the export of a task.make environment has no scene")
-    if folder is None:
-        return dict.fromkeys(episodes, "the policy could not be exported")
-    outcomes: dict[str, Outcome | str] = {}
-    try:
-        export = Export(folder, env.task, config.network.actor_group, defining_values(config))
-        with export.pool, jax.default_device(jax.local_devices(backend="cpu")[0]):
-            for name, count in episodes.items():
-                outcomes[name] = _run(name, config.task.tests[name], export, count)
-    except Exception as error:
-        return dict.fromkeys(episodes, _reason(error)) | outcomes
-    return outcomes
+    def run(self, env: TrainingEnv, folder: Path | None) -> dict[str, Outcome | str]:
+        """Run the tests on the export in `folder`. Returns each outcome, or why there is none."""
+        if env.task is None:
+            return dict.fromkeys(
+                self.episodes, "the export of a task.make environment has no scene"
+            )
+        if folder is None:
+            return dict.fromkeys(self.episodes, "the policy could not be exported")
+        outcomes: dict[str, Outcome | str] = {}
+        try:
+            export = Export(folder, env.task, self.actor_group, self.defining_values)
+            with export.pool, jax.default_device(jax.local_devices(backend="cpu")[0]):
+                for name, count in self.episodes.items():
+                    outcomes[name] = _run(name, self.terms[name], export, count)
+        except Exception as error:
+            return dict.fromkeys(self.episodes, _reason(error)) | outcomes
+        return outcomes
 
 
 def judged(outcomes: Mapping[str, Outcome | str], cause: Problem | None = None) -> dict[str, Any]:

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from tabulate import tabulate
 
-from rlpipe.config.schema import Config
+from rlpipe.config.parts import EnvSettings
 from rlpipe.config.sections.task import Task
 from rlpipe.diagnose.nans import first_culprit
 from rlpipe.env import keys
@@ -33,7 +33,7 @@ class Findings(NamedTuple):
     problems: list[str]
 
 
-def check_terms(config: Config, model: Path) -> Findings:
+def check_terms(config: EnvSettings, model: Path) -> Findings:
     """Step the task with zero and with random actions, and report on its terms."""
     bind_all("tests", config.task.tests, positional=2)
     env = build_env(config, model, 2 * WORLDS, training=False)

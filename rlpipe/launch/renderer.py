@@ -4,7 +4,7 @@ import traceback
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from rlpipe.config.schema import Config
+from rlpipe.config.parts import VideoSettings
 from rlpipe.diagnose.incidents import update_evidence
 from rlpipe.render.clips import SUFFIX, UNRENDERED, render_clip
 from rlpipe.runs.folder import RunFolder
@@ -13,7 +13,7 @@ from rlpipe.runs.folder import RunFolder
 class Renderer:
     """Renders each clip once. Clips that failed in an earlier start are tried once more."""
 
-    def __init__(self, folder: RunFolder, config: Config) -> None:
+    def __init__(self, folder: RunFolder, config: VideoSettings) -> None:
         self.folder, self.config, self.thread = folder, config, ThreadPoolExecutor(1)
         self.retries = self._clips(UNRENDERED) if config.render.backend != "none" else []
 

@@ -11,6 +11,7 @@ from typing import IO, Literal
 
 import psutil
 
+from rlpipe.config.recipes import with_pending_cases
 from rlpipe.diagnose import deaths
 from rlpipe.diagnose.memory import kernel_kills
 from rlpipe.launch.announce import describe
@@ -22,7 +23,7 @@ from rlpipe.launch.summary import summarize
 from rlpipe.launch.watchdog import Deadlines
 from rlpipe.runs import checkpoints
 from rlpipe.runs.folder import RunFolder
-from rlpipe.scene.store import with_pending_cases
+from rlpipe.scene.store import load_description
 from rlpipe.system.console import log_to_file
 from rlpipe.system.heartbeat import EXPLAINED, LOST_PEER, RENDER, STOPPED
 from rlpipe.tracking.destinations import live_tracking
@@ -46,13 +47,14 @@ class Supervisor:
         self.config = folder.launch_config()
         self.deadlines = Deadlines(self.config.watchdog)
         self.signals: list[int] = []
-        self.renderer = Renderer(folder, self.config)
+        self.renderer = Renderer(folder, self.config.video)
 
     def run(self) -> int:
         """Train until the run finishes, fails or is stopped. Returns the exit status."""
         folder = self.folder
         record_stop_signals(self.signals)
-        folder.say(describe(with_pending_cases(self.config, folder.active_model)))
+        body = load_description(folder.active_model).body
+        folder.say(describe(with_pending_cases(self.config, body)))
         was_finished = folder.status()["state"] == "finished"
         on_cluster = "SLURM_JOB_ID" in os.environ
         with log_to_file(folder.log_file), live_tracking(folder, self.config.tracking, on_cluster):

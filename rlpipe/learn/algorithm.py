@@ -8,7 +8,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from rlpipe.config.schema import Config, Network
+from rlpipe.config.parts import LearnerSettings
+from rlpipe.config.schema import Network
 from rlpipe.config.targets import import_target
 from rlpipe.env.keys import to_key
 from rlpipe.env.protocol import Metrics, Observations, Spec
@@ -70,8 +71,8 @@ class Algorithm:
         return buffer, None
 
 
-def build_algorithm(config: Config, spec: Spec) -> Algorithm:
-    """Instantiate `algorithm._target_`. A class with a parameter `config` gets the whole config."""
+def build_algorithm(config: LearnerSettings, spec: Spec) -> Algorithm:
+    """Instantiate `algorithm._target_`. A class with a parameter `config` is given that too."""
     kind = import_target("algorithm", config.algorithm.target, config.algorithm.source)
     if not (inspect.isclass(kind) and issubclass(kind, Algorithm)):
         raise UserError(

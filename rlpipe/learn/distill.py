@@ -6,6 +6,7 @@ meanwhile, so that PPO's loss can take over: on a schedule, or in a run with `in
 """
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -13,9 +14,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from rlpipe.config.schema import Config
+from rlpipe.config.parts import LearnerSettings
 from rlpipe.config.sections.task import PRIVILEGED
-from rlpipe.config.validate import updated
 from rlpipe.env.protocol import Input, Metrics, Observations, Spec
 from rlpipe.errors import UserError
 from rlpipe.learn.algorithm import Algorithm
@@ -36,7 +36,7 @@ class Distill(PPO):
     def __init__(
         self,
         spec: Spec,
-        config: Config,
+        config: LearnerSettings,
         teacher: str,
         lr: float,
         std: float,
@@ -50,9 +50,9 @@ class Distill(PPO):
         ):
             raise UserError("imitation and surrogate must be numbers, and not negative.")
         self.weights = {"algorithm.imitation": imitation, "algorithm.surrogate": surrogate}
-        fixed = {"lr": lr, "schedule": "constant", "entropy": 0}
-        fixed |= dict.fromkeys(("init_std", "min_std", "max_std"), std)
-        super().__init__(spec, updated(config, {f"ppo.{k}": value for k, value in fixed.items()}))
+        fixed = {"lr": float(lr), "schedule": "constant", "entropy": 0.0}
+        fixed |= dict.fromkeys(("init_std", "min_std", "max_std"), float(std))
+        super().__init__(spec, replace(config, ppo=config.ppo.model_copy(update=fixed)))
         self.objective = self.objective._replace(
             actor_loss=partial(_mixed_loss, imitation, surrogate)
         )

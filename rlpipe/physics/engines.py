@@ -8,7 +8,8 @@ from typing import Any
 import jax
 from jax.sharding import Mesh, PartitionSpec
 
-from rlpipe.config.schema import Config
+from rlpipe.config.schema import PhysicsConfig
+from rlpipe.config.sections.robot import RobotConfig
 from rlpipe.physics.fields import for_engine
 from rlpipe.physics.interface import Caster, Engine, Fields, Physics
 from rlpipe.physics.traits import ENGINES
@@ -21,14 +22,14 @@ PLACING = re.compile(
 )  # what rays see
 
 
-def make_engine(scene: Scene, config: Config, mesh: Mesh | None = None) -> Engine:
+def make_engine(
+    scene: Scene, config: PhysicsConfig, robot: RobotConfig, mesh: Mesh | None = None
+) -> Engine:
     """The jitted step function of the configured engine. With a `mesh`, worlds are sharded."""
-    model, traits = without_decoration(scene.spec, scene.model), ENGINES[config.physics.engine]
+    model, traits = without_decoration(scene.spec, scene.model), ENGINES[config.engine]
     devices = mesh.local_devices if mesh else jax.local_devices()[:1]
     module = importlib.import_module(f"rlpipe.physics.{traits.name}")  # some are slow to import
-    engine: Engine = module.make(
-        traits.tuned(model, config.robot), scene.substeps, config.physics, devices
-    )
+    engine: Engine = module.make(traits.tuned(model, robot), scene.substeps, config, devices)
 
     def step(physics: Physics, ctrl: jax.Array, fields: Fields) -> Physics:
         with jax.default_matmul_precision("highest"):
@@ -37,14 +38,16 @@ def make_engine(scene: Scene, config: Config, mesh: Mesh | None = None) -> Engin
     return _compiled(step, mesh)
 
 
-def make_casters(scene: Scene, config: Config, mesh: Mesh | None = None) -> dict[str, Caster]:
+def make_casters(
+    scene: Scene, config: PhysicsConfig, mesh: Mesh | None = None
+) -> dict[str, Caster]:
     """The jitted function that casts the rays of each camera, on the configured engine."""
     devices = mesh.local_devices if mesh else jax.local_devices()[:1]
 
     def caster(camera: Mounted) -> Caster:
-        module = importlib.import_module(f"rlpipe.physics.{config.physics.engine}_rays")
+        module = importlib.import_module(f"rlpipe.physics.{config.engine}_rays")
         reach = camera.config.range_m[1] / -camera.rays[:, 2].max()
-        own: Caster = module.make(scene.model, camera.unseen, reach, config.physics, devices)
+        own: Caster = module.make(scene.model, camera.unseen, reach, config, devices)
 
         def cast(qpos: jax.Array, origin: jax.Array, rays: jax.Array, fields: Fields) -> jax.Array:
             placing = {name: value for name, value in fields.items() if PLACING.fullmatch(name)}

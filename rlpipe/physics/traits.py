@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 
 import mujoco
 
-from rlpipe.config.schema import Config
+from rlpipe.config.parts import EnvSettings, Workload
 from rlpipe.config.sections.robot import RobotConfig
 from rlpipe.errors import UserError
 from rlpipe.physics import warp_buffers
@@ -66,7 +66,7 @@ class Traits:
             setattr(model.opt, option, limit)
         return model
 
-    def world_bytes(self, model: mujoco.MjModel, config: Config, devices: int) -> float:
+    def world_bytes(self, model: mujoco.MjModel, work: Workload, devices: int) -> float:
         """The memory per world in bytes, apart from `pair_bytes`."""
         return 40 * (model.nq + 2 * model.nv) + 60 * (3 * model.ngeom + 4 * model.nbody)
 
@@ -74,7 +74,7 @@ class Traits:
         """The memory per world in bytes for each pair of geoms, by their names."""
         return {}
 
-    def overflow_cures(self, flags: int, model: mujoco.MjModel, config: Config) -> list[Cure]:
+    def overflow_cures(self, flags: int, model: mujoco.MjModel, config: EnvSettings) -> list[Cure]:
         """The causes and remedies for these flags of `Physics.overflow`."""
         cause = "MuJoCo's arena was full. Raise <size memory> in the file, or let less collide."
         return [Cure(cause, ["robot.collisions=floor", "accept_changes=true"])]
@@ -126,9 +126,9 @@ class Mjx(Traits):
         }
         return {option: limit for option, (limit, chosen) in limits.items() if chosen is None}
 
-    def world_bytes(self, model: mujoco.MjModel, config: Config, devices: int) -> float:
+    def world_bytes(self, model: mujoco.MjModel, work: Workload, devices: int) -> float:
         own = 4 * (12 * model.nv**2 + 400 * model.nbody + 30 * model.ngeom)
-        return super().world_bytes(model, config, devices) + own
+        return super().world_bytes(model, work, devices) + own
 
     def pair_bytes(self, model: mujoco.MjModel) -> dict[str, float]:
         model = for_mjx(model)
@@ -151,12 +151,12 @@ class Warp(Traits):
     def obstacle(self, device: str) -> str | None:
         return _warp_obstacle(device)
 
-    def world_bytes(self, model: mujoco.MjModel, config: Config, devices: int) -> float:
-        on_gpu = config.worlds // devices if config.device == "gpu" else None
-        own = warp_buffers.world_bytes(model, config.physics, on_gpu)
-        return super().world_bytes(model, config, devices) + own
+    def world_bytes(self, model: mujoco.MjModel, work: Workload, devices: int) -> float:
+        on_gpu = work.worlds // devices if work.device == "gpu" else None
+        own = warp_buffers.world_bytes(model, work.physics, on_gpu)
+        return super().world_bytes(model, work, devices) + own
 
-    def overflow_cures(self, flags: int, model: mujoco.MjModel, config: Config) -> list[Cure]:
+    def overflow_cures(self, flags: int, model: mujoco.MjModel, config: EnvSettings) -> list[Cure]:
         return warp_buffers.cures(Overflow(flags), model, config.physics, config.terrain)
 
 

@@ -46,7 +46,8 @@ def build_for_engine(config: Config, folder: Path) -> Description:
     """Build the model, with the collisions that the robot's config, or else the task, asks for."""
     mode = config.robot.collisions or _collisions(config)
     policy = config.task.policy and checkpoints.find(config.task.policy, config.checkpoint.load)
-    description = build_model(updated(config, {"robot.collisions": mode}), folder)
+    settings = updated(config, {"robot.collisions": mode}).environment
+    description = build_model(settings, folder, config.export.motors)
     if policy:
         checkpoints.copy(policy.path, folder / store.POLICY)
         checkpoints.drop_site(folder / store.POLICY)

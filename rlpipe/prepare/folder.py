@@ -18,9 +18,8 @@ from rlpipe.errors import UserError
 from rlpipe.prepare.engine import with_engine
 from rlpipe.prepare.linked_files import (
     exchange,
+    find_linked,
     find_parent,
-    find_rival,
-    find_teacher,
     replace_copy,
     types_model_file,
 )
@@ -153,7 +152,7 @@ def _create(plan: Plan, folder: RunFolder) -> None:
     _require_sound_robot(plan)
     config = plan.config
     parent, lineage = find_parent(config, folder.origin)
-    rival, teacher = find_rival(config, folder.origin), find_teacher(config, folder.origin)
+    linked = find_linked(config.links, folder.origin, config.checkpoint.load)
     folder.adopt()
     if folder.holds_run():
         for file in recovery.damage(folder).keys() - {folder.status_file}:
@@ -163,8 +162,8 @@ def _create(plan: Plan, folder: RunFolder) -> None:
     folder.config_file.unlink(missing_ok=True)
     replace_copy(folder.model, plan.model)
     replace_copy(folder.parent, parent)
-    replace_copy(folder.opponent, rival)
-    replace_copy(folder.teacher, teacher)
+    for name, copy in folder.linked.items():
+        replace_copy(copy, linked.get(name))
     folder.update_status(lineage=lineage, state="interrupted", restarts=0, started=False)
     write_text(folder.config_file, to_yaml(config))
     for remark in plan.remarks:
@@ -208,10 +207,9 @@ def _continue(asked: Config, folder: RunFolder) -> Config | None:
             _require_sound_robot(plan)
             replace_copy(folder.next_model, plan.model)
             folder.say("\n".join(plan.remarks))
-    if any(under(key, ["task.opponent.kind", "task.opponent.run"]) for key in changed):
-        exchange(folder, folder.opponent, find_rival(config, Origin()))
-    if "algorithm.teacher" in changed:
-        exchange(folder, folder.teacher, find_teacher(config, Origin()))
+    links = {n: it for n, it in config.links.items() if it.key in changed or n not in frozen.links}
+    for name, source in find_linked(links, Origin(), config.checkpoint.load).items():
+        exchange(folder, folder.linked[name], source)
     config, remarks = with_engine(config, folder.active_model)
     if resumption.changes:
         config, about_symmetry = resolve_changes(config, frozen, folder)

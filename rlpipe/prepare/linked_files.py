@@ -1,4 +1,4 @@
-"""The checkpoints of other runs that a run keeps a copy of: its parent, opponent and teacher.
+"""The checkpoints of other runs that a run keeps a copy of: its parent, and `Config.links`.
 
 A new run takes these copies, and the model, from the run that it builds on. But a path that the
 command itself gives is read from disk, as long as it still exists.
@@ -6,11 +6,13 @@ command itself gives is read from disk, as long as it still exists.
 
 import os
 import shutil
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from pathlib import Path
+from typing import Literal
 
 from rlpipe.config.changes import under
 from rlpipe.config.schema import Config
+from rlpipe.config.sections.base import Link
 from rlpipe.runs import checkpoints
 from rlpipe.runs.checkpoints import Checkpoint
 from rlpipe.runs.files import set_aside
@@ -23,17 +25,22 @@ def is_typed(key: str, path: str | None, typed: Collection[str]) -> bool:
     return bool(path and under(key, sections) and os.path.exists(os.path.expanduser(path)))
 
 
+def model_files(config: Config) -> list[tuple[str, str]]:
+    """The files and folders that the model is built from, each with the key that names it."""
+    files = [
+        (config.robot.path, "robot.path"),
+        (config.task.policy, "task.policy"),
+        (config.terrain.path, "terrain.path"),
+        *((path, f"robot.packages.{name}") for name, path in config.robot.packages.items()),
+        *((entity.path, f"task.scene.{name}.path") for name, entity in config.task.scene.items()),
+        *((path, "task.clip") for path in config.task.clip or []),
+    ]
+    return [(path, key) for path, key in files if path]
+
+
 def types_model_file(config: Config, typed: Collection[str]) -> bool:
     """Whether the `typed` keys name a file that the model is built from."""
-    files = [
-        ("robot.path", config.robot.path),
-        ("task.policy", config.task.policy),
-        ("terrain.path", config.terrain.path),
-        *((f"robot.packages.{name}", path) for name, path in config.robot.packages.items()),
-        *((f"task.scene.{name}.path", entity.path) for name, entity in config.task.scene.items()),
-        *(("task.clip", path) for path in config.task.clip or []),
-    ]
-    return any(is_typed(key, path, typed) for key, path in files)
+    return any(is_typed(key, path, typed) for path, key in model_files(config))
 
 
 def find_parent(config: Config, origin: Origin) -> tuple[Path | None, dict[str, object]]:
@@ -56,31 +63,22 @@ def find_parent(config: Config, origin: Origin) -> tuple[Path | None, dict[str, 
     return parent.path, lineage
 
 
-def find_rival(config: Config, origin: Origin) -> Path | None:
-    """The checkpoint that `task.opponent.run` names, or the origin run's copy of it."""
-    opponent = config.task.opponent
-    if not (opponent and opponent.kind == "run" and opponent.run):
-        return None
-    before = origin.run and origin.run.config().task.opponent
-    same = before and (before.kind, before.run) == (opponent.kind, opponent.run)
-    if origin.run and same and not is_typed("task.opponent.run", opponent.run, origin.typed):
-        return Checkpoint.verified(origin.run.opponent).path
-    return checkpoints.find(opponent.run, config.checkpoint.load).path
+def find_linked(
+    links: Mapping[str, Link], origin: Origin, load: Literal["latest", "best"] | int
+) -> dict[str, Path]:
+    """The checkpoint that each link names, or the origin run's copy of it, by the link's name."""
+    run, found = origin.run, {}
+    for name, link in links.items():
+        if run and run.config().links.get(name) == link and not is_typed(*link, origin.typed):
+            found[name] = Checkpoint.verified(run.linked[name]).path
+        else:
+            found[name] = checkpoints.find(link.path, load).path
+    return found
 
 
-def find_teacher(config: Config, origin: Origin) -> Path | None:
-    """The checkpoint that `algorithm.teacher` names, or the origin run's copy of it."""
-    if not config.teacher:
-        return None
-    typed = is_typed("algorithm.teacher", config.teacher, origin.typed)
-    if origin.run and origin.run.config().teacher == config.teacher and not typed:
-        return Checkpoint.verified(origin.run.teacher).path
-    return checkpoints.find(config.teacher, config.checkpoint.load).path
-
-
-def exchange(folder: RunFolder, copy: Path, source: Path | None) -> None:
+def exchange(folder: RunFolder, copy: Path, source: Path) -> None:
     """Replace the run's `copy` of a checkpoint with `source`, and set the old copy aside."""
-    if source and source.resolve() != copy:
+    if source.resolve() != copy:
         if copy.exists():
             folder.say(f"The former {copy.name} is kept as {set_aside(copy, 'replaced').name}.")
         replace_copy(copy, source)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from rlpipe.config.schema import Config
+from rlpipe.config.parts import VideoSettings
 from rlpipe.render.backends import NoRenderer, run_with_gl
 
 log = logging.getLogger(__name__)
@@ -16,7 +16,7 @@ UNRENDERED = ".unrendered.npz"  # a clip whose rendering has failed
 
 def save_clip(
     stem: Path,
-    config: Config,
+    config: VideoSettings,
     qpos: np.ndarray,
     markers: dict[str, np.ndarray],
     images: dict[str, np.ndarray] | None = None,
@@ -27,12 +27,12 @@ def save_clip(
 
     A marker is a point, a disc, an arrow or a pose. Returns the clip's file.
     """
-    step = speed / config.render.fps / config.task.control_dt
+    step = speed / config.render.fps / config.control_dt
     frames = (np.arange(max(1, round(len(qpos) / step))) * step + 1e-9).astype(int)
     arrays = {"qpos": qpos[frames]} | ({} if mocap is None else {"mocap": mocap[frames]})
     arrays |= {f"image.{name}": image[frames] for name, image in (images or {}).items()}
     for name, path in markers.items():
-        style = config.task.markers[name]
+        style = config.markers[name]
         arrays |= {
             f"marker.{name}": path[frames],
             f"style.{name}": np.append(style.rgba, style.size),
@@ -45,7 +45,9 @@ def save_clip(
     return draft.replace(file)
 
 
-def render_clip(clip: Path, model: Path, config: Config, suffix: str = ".mp4") -> Path | None:
+def render_clip(
+    clip: Path, model: Path, config: VideoSettings, suffix: str = ".mp4"
+) -> Path | None:
     """Render an mp4, or a png that shows the colliders. A failure is logged, and returns None.
 
     The clip of a video that fails is kept, for another try.
@@ -56,7 +58,7 @@ def render_clip(clip: Path, model: Path, config: Config, suffix: str = ".mp4") -
         clip.unlink()
         return None
     arguments = [str(clip), str(model), str(output), render.model_dump_json()]
-    timeout_s = max(config.watchdog.stall_s, 60) + 2 * render.fps * render.seconds
+    timeout_s = max(config.stall_s, 60) + 2 * render.fps * render.seconds
     try:
         run_with_gl(render.backend, arguments, timeout_s)
     except NoRenderer as error:

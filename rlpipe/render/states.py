@@ -9,7 +9,7 @@ import jax
 import numpy as np
 from PIL import Image
 
-from rlpipe.config.schema import Config
+from rlpipe.config.parts import VideoSettings
 from rlpipe.env.protocol import EnvState
 from rlpipe.env.training_env import TrainingEnv
 from rlpipe.errors import RunFailed, UserError
@@ -23,7 +23,7 @@ MAX_STATES = 20_000
 class StateRenderer:
     """Draws one world of an environment's states, with the model that is stored in a folder."""
 
-    def __init__(self, env: TrainingEnv, config: Config, model: Path) -> None:
+    def __init__(self, env: TrainingEnv, config: VideoSettings, model: Path) -> None:
         self.env, self.config, self.model = env, config, model
         self._picture = jax.jit(self._picture_of)
 

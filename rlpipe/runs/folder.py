@@ -35,7 +35,7 @@ class Origin:
 
     config_files: dict[str, Path] | None = None  # by their paths below --config-dir
     run: "RunFolder | None" = None  # a new run takes its model from this one
-    repeats: bool = False  # ... and also its parent, opponent and teacher
+    repeats: bool = False  # ... and also its parent and its linked checkpoints
     typed: frozenset[str] = frozenset()  # the command line's keys, whose files are reread
     given: frozenset[str] = frozenset()  # the dotted keys that the user typed, or set in files
     command: tuple[str, ...] | None = None  # the arguments of `rlpipe` that ask for this run
@@ -60,8 +60,7 @@ class RunFolder:
         self.model = self.path / "model"
         self.next_model = self.path / "model.next"  # an accepted change, until it trains
         self.parent = self.path / "parent"
-        self.opponent = self.path / "opponent"
-        self.teacher = self.path / "teacher"
+        self.linked = {name: self.path / name for name in ("opponent", "teacher")}  # Config.links
         self.checkpoints = self.path / "checkpoints"
         self.starts = self.path / "starts"
         self.incidents = self.path / "incidents"

@@ -5,7 +5,8 @@ from pathlib import Path
 
 import mujoco
 
-from rlpipe.config.schema import Config
+from rlpipe.config.parts import EnvSettings
+from rlpipe.config.schema import HeldMotor
 from rlpipe.config.sections.robot import RobotConfig
 from rlpipe.config.sections.task import Task
 from rlpipe.errors import UserError
@@ -26,8 +27,13 @@ from rlpipe.scene.objects import tabletop
 from rlpipe.scene.terrain.geoms import add_terrain
 
 
-def build_model(config: Config, folder: Path) -> Description:
-    """Write the adapted model, its assets and its description into `folder`."""
+def build_model(
+    config: EnvSettings, folder: Path, motors: list[str | HeldMotor | None] | None = None
+) -> Description:
+    """Write the adapted model, its assets and its description into `folder`.
+
+    `motors` is `export.motors`, which is checked against the model.
+    """
     robot, task = config.robot, config.task
     if task.make:  # the environment brings its own model, so the run's scene is empty
         description = Description(agents=[], steps_factor=robot.steps_factor or 1, changes=[])
@@ -48,8 +54,8 @@ def build_model(config: Config, folder: Path) -> Description:
         if config.terrain.is_uneven:
             add_terrain(spec, config.terrain, agents[0].height or 0, Path(scratch), changes)
         draft.add_home(model, data)
-        if config.export.motors:
-            check_motor_order(model, config.export.motors)
+        if motors:
+            check_motor_order(model, motors)
         if task.grasps:
             tabletop.seat_object(spec, agents[0], task.grasps, changes)
         if task.table:

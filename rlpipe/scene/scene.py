@@ -10,7 +10,7 @@ from typing import Any
 import mujoco
 import numpy as np
 
-from rlpipe.config.schema import Config
+from rlpipe.config.parts import EnvSettings
 from rlpipe.config.sections.terrain import Terrain
 from rlpipe.robots.drives import set_drives
 from rlpipe.robots.geometry import colliders, fixed_colliders, subtree
@@ -96,7 +96,10 @@ class Scene:
 
 
 def open_scene(
-    folder: Path, config: Config, drives: Mapping[str, str] | None = None, training: bool = False
+    folder: Path,
+    config: EnvSettings,
+    drives: Mapping[str, str] | None = None,
+    training: bool = False,
 ) -> Scene:
     """Open the model in `folder`, with only the sensors that are read.
 

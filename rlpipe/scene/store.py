@@ -7,8 +7,6 @@ from pathlib import Path
 
 import mujoco
 
-from rlpipe.config.recipes import conditions_of, with_cases
-from rlpipe.config.schema import Config
 from rlpipe.errors import UserError
 from rlpipe.robots.description import Description
 from rlpipe.robots.load.source import compile_spec, file_assets
@@ -107,13 +105,3 @@ def digest(folder: Path) -> str:
     ]
     sums = [hashlib.sha256(file.read_bytes()).digest() for file in files if file.is_file()]
     return hashlib.sha256(b"".join(sums)).hexdigest()
-
-
-def with_pending_cases(config: Config, model: Path) -> Config:
-    """The config with any cases of its recipe applied, for the robot in a stored model.
-
-    Only a migrated config still has cases, since a migration does not see the robot.
-    """
-    if not config.recipe.cases:
-        return config
-    return with_cases(config, conditions_of(config, load_description(model).body))

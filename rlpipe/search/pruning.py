@@ -32,13 +32,13 @@ class Pruning:
 
     def check(self, logged_step: int) -> bool:
         """Report the score at each check up to `logged_step`. Returns whether to prune the run."""
-        devices, batch = self.session.devices, self.session.config.batch_steps
+        devices, batch = self.session.devices, self.session.budget.batch_steps
         steps = range(self.checked_step + batch, logged_step + 1, batch)
         self.checked_step = logged_step
         for step in filter(self._passes_check, steps):
             if not self.pruned:
                 (prune,) = devices.agree(devices.leads and self._report(step))
-                self.pruned = prune and self.session.step < self.session.config.steps
+                self.pruned = prune and self.session.step < self.session.budget.total_steps
         return self.pruned
 
     def require_metric(self, row: Row) -> None:
@@ -67,9 +67,9 @@ class Pruning:
 
     def _passes_check(self, step: int) -> bool:
         """Whether the iteration that ends at `step` has a pruning check. Only seed 0 has any."""
-        config, first_seed = self.session.config, self.trial and not self.trial["seed"]
-        passed = self._checks(step) > self._checks(step - config.batch_steps)
-        return bool(first_seed and passed and step < config.steps)
+        budget, first_seed = self.session.budget, self.trial and not self.trial["seed"]
+        passed = self._checks(step) > self._checks(step - budget.batch_steps)
+        return bool(first_seed and passed and step < budget.total_steps)
 
     def _report(self, step: int) -> bool:
         """Store the score at `step` in status.json. Returns whether to prune the run."""
@@ -80,7 +80,7 @@ class Pruning:
         if (score := self._score(step)) is None:
             return False
         earlier = folder.status().get("reports", {})
-        first = self._checks(step - self.session.config.batch_steps) + 1
+        first = self._checks(step - self.session.budget.batch_steps) + 1
         reports = {check: value for check, value in earlier.items() if int(check) < first}
         folder.update_status(reports=reports | {str(n): score for n in range(first, passed + 1)})
         return should_prune(self.study.record, self.study.trials(), self.trial["number"])
@@ -88,7 +88,7 @@ class Pruning:
     def _checks(self, step: int) -> int:
         """The number of checks up to `step`."""
         checks = self.study.record.search.checks if self.study else 0
-        return step * checks // self.session.config.steps
+        return step * checks // self.session.budget.total_steps
 
     def _score(self, step: int) -> float | None:
         """The latest evaluation up to `step`, or a training metric's mean since the last check."""
@@ -96,7 +96,7 @@ class Pruning:
         search, session = self.study.record.search, self.session
         logged = read_rows(session.folder.metrics_file)
         rows = [row for row in logged if search.metric in row and row["step"] <= step]
-        since = step - session.config.steps / search.checks
+        since = step - session.budget.total_steps / search.checks
         recent = [row for row in rows if row["step"] > since]
         if search.metric.startswith(EVALUATED) or not recent:
             recent = rows[-1:]

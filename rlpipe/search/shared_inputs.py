@@ -12,7 +12,7 @@ from rlpipe.errors import UserError
 from rlpipe.launch.slurm.queue import queued_state
 from rlpipe.prepare.folder import planned
 from rlpipe.prepare.identity import resolved
-from rlpipe.prepare.linked_files import find_parent, find_rival, find_teacher
+from rlpipe.prepare.linked_files import find_linked, find_parent, model_files
 from rlpipe.prepare.resume import has_begun
 from rlpipe.runs.checkpoints import MANIFEST, Checkpoint
 from rlpipe.runs.files import read_json
@@ -27,8 +27,8 @@ Input = tuple[str, str]  # its kind (model, code or checkpoint), and its path or
 def require_same_inputs(place: Path, new: Sequence[tuple[Config, Origin]]) -> None:
     """Raise UserError if an input that new trials share with the runs in `place` has changed.
 
-    Each robot file, entity, clip, term and checkpoint is compared with the newest run that used it.
-    So a change that was accepted once is not refused again.
+    Each file of the model, each term and each checkpoint is compared with the newest run that used
+    it. So a change that was accepted once is not refused again.
     """
     unchecked = {item: origin for config, origin in new for item in _inputs(config)}
     for run in sorted(find_runs(place), key=_creation_time, reverse=True):
@@ -47,10 +47,9 @@ def require_same_inputs(place: Path, new: Sequence[tuple[Config, Origin]]) -> No
 
 def _inputs(config: Config) -> list[Input]:
     """The files, checkpoints and code that a run reads, other than rlpipe's built-in models."""
-    task, robot = config.task, config.robot
-    files = [robot.path, task.policy, *(e.path for e in task.scene.values()), *(task.clip or [])]
-    checkpoints = [config.init_from, config.teacher, task.opponent.run if task.opponent else None]
-    found = [("model", resolved(file)) for file in files if file]
+    robot = config.robot
+    checkpoints = [config.init_from, *(link.path for link in config.links.values())]
+    found = [("model", resolved(file)) for file, _ in model_files(config)]
     found += [("model", robot.menagerie)] if robot.menagerie and not robot.path else []
     found += [("checkpoint", resolved(folder)) for folder in checkpoints if folder]
     found += [("code", name) for key, name in targets(config.to_dict()) if not under(key, FREE)]
@@ -78,11 +77,9 @@ def _changes(run: RunFolder, shared: list[Input], origin: Origin) -> Iterator[st
                 yield f"the code of {term}"
     if any(kind == "checkpoint" for kind, _ in shared):
         with contextlib.suppress(UserError):
-            sources = {
-                "init_from": (find_parent(config, origin)[0], run.parent),
-                "algorithm.teacher": (find_teacher(config, origin), run.teacher),
-                "task.opponent.run": (find_rival(config, origin), run.opponent),
-            }
+            sources = {"init_from": (find_parent(config, origin)[0], run.parent)}
+            for name, path in find_linked(config.links, origin, config.checkpoint.load).items():
+                sources[config.links[name].key] = path, run.linked[name]
             for key, (source, copy) in sources.items():
                 if source and not _same_checkpoint(source, copy):
                     yield f"the checkpoint of {key}"

@@ -9,7 +9,6 @@ from jax.experimental import multihost_utils
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from rlpipe import trees
-from rlpipe.config.schema import Config
 from rlpipe.errors import UserError
 from rlpipe.training.iteration import TrainState
 
@@ -17,22 +16,23 @@ from rlpipe.training.iteration import TrainState
 class Devices:
     """The device mesh of one or more nodes, and transfers between it and the host."""
 
-    def __init__(self, config: Config) -> None:
+    def __init__(self, device: str, nodes: int, cpu_devices: int | None) -> None:
+        """`device` is "cpu" or "gpu", and `cpu_devices` is the value of `xla.cpu_devices`."""
         if "RLPIPE_COORDINATOR" in os.environ:
             address = os.environ["RLPIPE_COORDINATOR"]
             jax.config.update("jax_enable_preemption_service", False)  # it swallows SIGTERM
             jax.distributed.initialize(
                 address,
-                config.launcher.nodes,
+                nodes,
                 int(os.environ["RLPIPE_RANK"]),
                 cluster_detection_method="deactivate",  # it would give each rank a single GPU
                 coordinator_bind_address=address,
             )
         try:
-            self.mesh = Mesh(np.array(jax.devices(config.device)), ("worlds",))
+            self.mesh = Mesh(np.array(jax.devices(device)), ("worlds",))
         except (RuntimeError, AssertionError) as error:
             raise UserError(
-                f"This run asked for a {config.device.upper()}, but JAX finds none here: {error}\n"
+                f"This run asked for a {device.upper()}, but JAX finds none here: {error}\n"
                 "Install the extra `cuda` and run `rlpipe doctor`, or set device=cpu."
             ) from None
         self.replicated = NamedSharding(self.mesh, PartitionSpec())
@@ -41,8 +41,8 @@ class Devices:
         self.leads = jax.process_index() == 0
         self.alone = jax.process_count() == 1
         # A CPU that rlpipe has split into devices for the rollout is faster unsplit for the update.
-        split_cpu = config.device == "cpu" and self.mesh.size > 1 and self.alone
-        self.updates_on_one_device = split_cpu and config.xla.cpu_devices is None
+        split_cpu = device == "cpu" and self.mesh.size > 1 and self.alone
+        self.updates_on_one_device = split_cpu and cpu_devices is None
         self._gather = jax.jit(lambda tree: tree, out_shardings=self.replicated)
 
     def names(self) -> list[str]:

@@ -8,8 +8,6 @@ from rlpipe.runs.metrics import Row
 class EarlyStopping(Protocol):
     """Decides from a run's metrics whether to stop it. See `rlpipe.search.pruning.Pruning`."""
 
-    pruned: bool
-
     @property
     def needs_evaluation(self) -> bool:
         """Whether the latest iteration's row must get an evaluation's scores."""
@@ -19,6 +17,3 @@ class EarlyStopping(Protocol):
 
     def check(self, logged_step: int) -> bool:
         """Whether to stop the run, judged by the rows up to a step."""
-
-    def conclude(self, state: str) -> None:
-        """Record the outcome, "finished" or "pruned", once the run is saved."""

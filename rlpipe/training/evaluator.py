@@ -6,17 +6,18 @@ it runs in the background, on the host's cores and engine, and training does not
 
 import copy
 import dataclasses
+import functools
 import logging
 import time
 from collections import deque
+from collections.abc import Callable
 from concurrent.futures import Future
-from functools import cached_property
 from typing import NamedTuple
 
+from rlpipe.config.schema import Evaluation
 from rlpipe.env.terms import no_breakpoints
 from rlpipe.evaluate.background import HostPlayer
-from rlpipe.evaluate.episodes import VALIDATION, Player, Result, Starts, evaluation_env
-from rlpipe.physics.traits import HOST_ENGINE
+from rlpipe.evaluate.episodes import VALIDATION, Player, Result, Starts
 from rlpipe.runs.metrics import Row, append_row
 from rlpipe.training.session import Session
 
@@ -38,22 +39,28 @@ class Evaluator:
     Rows wait in memory until the evaluations before them have their scores.
     """
 
-    def __init__(self, session: Session) -> None:
-        self.session, config, folder = session, session.config, session.folder
-        background = config.eval.background
-        if background is None:  # a user's own environment need not run on a CPU
-            background = config.device == "gpu" and not config.task.make
-        self.host = HostPlayer(config, folder.model, folder.opponent) if background else None
-        self.engine = HOST_ENGINE if background else config.physics.engine
+    def __init__(
+        self,
+        session: Session,
+        settings: Evaluation,
+        patience_s: float,
+        make_player: Callable[[], Player],
+        host: HostPlayer | None,
+    ) -> None:
+        """With a `host`, evaluations run there, and training waits only after `patience_s`.
+
+        Without one, `make_player` is called for the first evaluation.
+        """
+        self.session, self.settings, self.patience_s = session, settings, patience_s
+        self.player, self.host = functools.cache(make_player), host
         self.pending, self.rows = deque[Pending](), deque[Row]()
         self.logged_step, self.has_skipped = session.step, False
 
     @property
     def is_due(self) -> bool:
         """Whether `eval.every` asks for an evaluation of the latest iteration."""
-        config = self.session.config
-        iteration = self.session.step // config.batch_steps
-        return bool(config.eval.every) and iteration % config.eval.every == 0
+        iteration = self.session.step // self.session.budget.batch_steps
+        return bool(self.settings.every) and iteration % self.settings.every == 0
 
     def evaluate(self, starts: Starts) -> Result:
         """Evaluate the current policy, and wait for the result."""
@@ -61,7 +68,7 @@ class Evaluator:
         if self.host:
             return self.host.submit(self.session.weights(), starts).result()
         with no_breakpoints():
-            return self._player.evaluate(self.session.weights(), starts)
+            return self.player().evaluate(self.session.weights(), starts)
 
     def validate(self) -> Row:
         """Score the current policy on the validation episodes, and note a new best score."""
@@ -120,9 +127,9 @@ class Evaluator:
             self.host.close()
 
     def _is_under_way(self) -> bool:
-        """Whether to go on training without the oldest result: not after `watchdog.stall_s`."""
-        oldest, patience = self.pending[0], self.session.config.watchdog.stall_s
-        return not oldest.result.done() and time.monotonic() - oldest.asked < patience
+        """Whether to go on training without the oldest result: not after `patience_s`."""
+        oldest = self.pending[0]
+        return not oldest.result.done() and time.monotonic() - oldest.asked < self.patience_s
 
     def _note_score(self, evaluated: Session, result: Result) -> Row:
         """Update the best score in the notes, and return the scores as metrics."""
@@ -144,9 +151,3 @@ class Evaluator:
             self.logged_step = int(row["step"])
             if self.session.devices.leads:
                 append_row(self.session.folder.metrics_file, row)
-
-    @cached_property
-    def _player(self) -> Player:
-        config, folder = self.session.config, self.session.folder
-        env = evaluation_env(config, folder.model, folder.opponent, config.eval.episodes)
-        return Player(env, self.session.trainer.algorithm, self.engine)

@@ -5,12 +5,13 @@ from pathlib import Path
 
 import jax
 
+from rlpipe.config.parts import VideoSettings
+from rlpipe.config.schema import Export
 from rlpipe.diagnose.trend import Trend
 from rlpipe.errors import RunFailed, UserError
 from rlpipe.evaluate.episodes import TEST
-from rlpipe.evaluate.policies import Policy
 from rlpipe.evaluate.records import keep_evaluation
-from rlpipe.evaluate.task_tests import judged, planned_tests, run_tests
+from rlpipe.evaluate.task_tests import TaskTests, judged
 from rlpipe.export.bundle import export
 from rlpipe.export.readme import write_readme
 from rlpipe.render.clips import save_clip
@@ -23,9 +24,16 @@ from rlpipe.training.session import Session
 log = logging.getLogger(__name__)
 
 
-def finish(session: Session, evaluator: Evaluator, trend: Trend) -> None:
+def finish(
+    session: Session,
+    evaluator: Evaluator,
+    trend: Trend,
+    tests: TaskTests,
+    settings: Export,
+    video: VideoSettings,
+) -> None:
     """Save, score, export and test the policy. The video and plot come last, as they may fail."""
-    config, folder, trainer = session.config, session.folder, session.trainer
+    folder, env = session.folder, session.trainer.env
     if session.saved_step != session.step:
         session.save(final=True)
     log.info("Evaluating and exporting the policy.")
@@ -35,40 +43,31 @@ def finish(session: Session, evaluator: Evaluator, trend: Trend) -> None:
     result = evaluator.evaluate(TEST)
     if not session.devices.leads:
         return
-    exported, outcomes = _export(session), {}
-    if tests := planned_tests(config):
+    exported, outcomes = _export(session, settings), {}
+    if tests.episodes:
         log.info("Testing the export in plain MuJoCo.")
         session.heartbeat.enter("evaluate")
-        outcomes = run_tests(config, trainer.env, exported, tests)
-    record = result.record(config, session.step, evaluator.engine)
+        outcomes = tests.run(env, exported)
+    record = result.record(session.step)
     record |= judged(outcomes, trend.quitting())
-    keep_evaluation(folder, config, trainer.env, record, result.episodes)
+    keep_evaluation(folder, env, record, result.episodes, evaluator.settings.record)
     if exported:
         write_readme(exported, folder)  # now with the scores
     folder.update_status(final_return=result.scores["return"], verdict=record["verdict"])
     if result.picture:
-        shown = slice(config.task.steps(config.render.seconds))
-        picture = jax.tree.map(lambda path: path[shown], result.picture)
-        save_clip(folder.videos / f"step_{session.step}", config, *picture)
+        picture = jax.tree.map(lambda path: path[: video.steps], result.picture)
+        save_clip(folder.videos / f"step_{session.step}", video, *picture)
         session.heartbeat.send(RENDER)
     learning_curve(list(read_rows(folder.metrics_file)), folder.path / "curve.png")
 
 
-def _export(session: Session) -> Path | None:
+def _export(session: Session, settings: Export) -> Path | None:
     """Export the policy. Returns the export's folder, or None if that failed."""
-    config, folder, trainer = session.config, session.folder, session.trainer
+    folder, env = session.folder, session.trainer.env
     session.heartbeat.enter("export")
-    policy = Policy(trainer.algorithm, session.weights(), config.task.action_clip)
+    policy = session.policy()
     try:
-        export(
-            trainer.env,
-            policy,
-            session.step,
-            folder.model,
-            folder.export,
-            config.export.motors,
-            folder,
-        )
+        export(env, policy, session.step, folder.model, folder.export, settings.motors, folder)
     except (UserError, RunFailed) as error:  # the training itself is done and saved
         log.warning(f"No export: {error}")
         return None

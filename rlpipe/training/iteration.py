@@ -1,7 +1,7 @@
 """The training state, and an iteration as two pure functions of it: `collect` and `learn`."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, cast
 
@@ -10,8 +10,8 @@ import jax.numpy as jnp
 import numpy as np
 from flax import struct
 
-from rlpipe.config.schema import Config
-from rlpipe.config.sections.schedules import values_at
+from rlpipe.config.parts import Budget
+from rlpipe.config.sections.schedules import Schedule, values_at
 from rlpipe.env import keys
 from rlpipe.env.protocol import EnvState, Metrics, split_images
 from rlpipe.env.terms import blaming
@@ -63,9 +63,14 @@ def without_results(state: EnvState) -> EnvState:
 class Trainer:
     """The pure functions of training, for one environment and one algorithm."""
 
-    config: Config
     env: TrainingEnv
     algorithm: Algorithm
+    budget: Budget
+    seed: int
+    engine: str  # its name, which decides the compiler's options
+    action_clip: float
+    task_schedules: Mapping[str, Schedule]  # the environment applies these
+    learning_schedules: Mapping[str, Schedule]
 
     @functools.cached_property
     def hooks(self) -> Hooks:
@@ -132,7 +137,7 @@ class Trainer:
         self, learner: Any, experience: Experience, repeat: Callable[..., Any] = repeat
     ) -> tuple[Experience, Rollout, Metrics]:
         """Collect a rollout. Returns the new experience, the rollout and its metrics."""
-        config, length = self.config, self.config.rollout_steps
+        length = self.budget.rollout_steps
 
         def step(carried: tuple[Experience, dict[str, Reel]]) -> tuple[Any, Rollout]:
             (after, taken), reels, shown = self.act(learner, carried[0]), {}, {}
@@ -147,8 +152,8 @@ class Trainer:
         frames = {name: Frames(reel.images, rollout.frames[name]) for name, reel in reels.items()}
         experience = experience.replace(buffer=buffer)
         experience, rollout = self.replay(experience, rollout.replace(frames=frames))
-        steps = counter.add(experience.steps, config.batch_steps)
-        metrics = summarize(self.env, rollout, config.task.action_clip)
+        steps = counter.add(experience.steps, self.budget.batch_steps)
+        metrics = summarize(self.env, rollout, self.action_clip)
         metrics |= self.hooks.rollout_metrics(learner, rollout)
         policy = self.algorithm.policy(learner)
         state, metrics = self.env.after_rollout(
@@ -174,10 +179,10 @@ class Trainer:
         They are the seed and iteration, the algorithm's `schedule`, the step, and the scheduled
         values by config key.
         """
-        config = self.config
-        counts = np.array([config.seed, step // config.batch_steps % 2**32], np.uint32)
-        own = self.hooks.schedule(progress_at(step, config.steps, extension))
-        return counts, own, np.float32(step), values_at(config.learning_schedules, step)
+        budget = self.budget
+        counts = np.array([self.seed, step // budget.batch_steps % 2**32], np.uint32)
+        own = self.hooks.schedule(progress_at(step, budget.total_steps, extension))
+        return counts, own, np.float32(step), values_at(self.learning_schedules, step)
 
     def update_inputs(self, schedule: Any) -> tuple[Hooks, jax.Array, Any]:
         """Unpack `schedule` into the algorithm's hooks, a random key and its own `schedule`."""

@@ -1,9 +1,10 @@
-"""The training loop: `_Loop.run`. The rollout and the update themselves are in iteration.py."""
+"""The training loop: `Loop.run`. The rollout and the update themselves are in iteration.py."""
 
 import contextlib
 import logging
 import threading
 import time
+from dataclasses import dataclass
 
 import jax
 
@@ -11,7 +12,6 @@ from rlpipe.learn.rollout import Rollout
 from rlpipe.runs.metrics import Row
 from rlpipe.training.early_stopping import EarlyStopping
 from rlpipe.training.evaluator import Evaluator
-from rlpipe.training.finish import finish
 from rlpipe.training.guards.collapse import CollapseGuard
 from rlpipe.training.guards.learning import LearningGuard
 from rlpipe.training.guards.numbers import NumberGuards
@@ -28,57 +28,42 @@ log = logging.getLogger(__name__)
 STATUS_EVERY_S = 1
 
 
-def train(session: Session, stop: threading.Event, early_stopping: EarlyStopping) -> bool:
-    """Train to `total_steps`, then score and export. Returns False if stopped or pruned before."""
-    with contextlib.closing(Evaluator(session)) as evaluator:
-        if session.step == 0 and session.config.init_from and session.config.eval.every:
-            evaluator.validate()  # the warm start's score, against which a collapse is measured
-            session.save()
-        loop = _Loop(session, evaluator, early_stopping, stop)
-        stopped = loop.run()
-        if not stopped:
-            finish(session, evaluator, loop.learning.trend)
-    session.heartbeat.enter("save")
-    session.saver.wait()
-    if session.devices.leads:
-        session.folder.update_status(step=(session.saved_step or 0) if stopped else session.step)
-        if early_stopping.pruned or not stopped:
-            early_stopping.conclude("pruned" if early_stopping.pruned else "finished")
-    return not stopped
-
-
-class _Loop:
+@dataclass
+class Loop:
     """The iterations of one start of a run, and what the host does between them."""
 
-    def __init__(
-        self,
-        session: Session,
-        evaluator: Evaluator,
-        early_stopping: EarlyStopping,
-        stop: threading.Event,
-    ) -> None:
-        self.session, self.evaluator = session, evaluator
-        self.early_stopping, self.stop = early_stopping, stop
-        self.collapse, self.runaway = CollapseGuard(session), RunawayGuard(session)
-        self.numbers = NumberGuards(session, self.collapse.rescue)
-        self.learning = LearningGuard(session)
-        self.probes, self.clock = Probes(session), Clock(session)
-        config, bar = session.config, not session.config.debug.no_jit
-        env, total = session.trainer.env, config.steps
-        self.progress = Progress(env, session.step, total, config.rollout_steps, bar)
+    session: Session
+    evaluator: Evaluator
+    numbers: NumberGuards
+    runaway: RunawayGuard
+    collapse: CollapseGuard
+    learning: LearningGuard
+    probes: Probes
+    early_stopping: EarlyStopping
+    stop: threading.Event
+
+    def __post_init__(self) -> None:
+        self.clock = Clock(self.session)
         self.late_scores = Row()  # of the background evaluation that has just finished
         self.status_written = 0.0  # time.monotonic()
 
-    def run(self) -> bool:
-        """Iterate until `total_steps`. Returns whether the run was stopped or pruned."""
-        session, stopping = self.session, False
-        with contextlib.closing(self.probes), contextlib.closing(self.progress):
-            while session.step < session.config.steps and not stopping:
+    def run(self, bar: bool) -> bool:
+        """Iterate until `total_steps`. Returns whether the run was stopped or pruned.
+
+        `bar` allows a progress bar in place of lines.
+        """
+        session, budget, stopping = self.session, self.session.budget, False
+        sizes = session.step, budget.total_steps, budget.rollout_steps
+        progress = Progress(session.trainer.env, *sizes, bar)
+        with contextlib.closing(self.probes), contextlib.closing(progress):
+            while session.step < budget.total_steps and not stopping:
                 before = session.state
                 rollout, row = self._iterate()
                 self._check_and_log(before, rollout, row)
                 if session.devices.leads:
-                    self._show(row)
+                    progress.show(row)
+                    self.learning.inspect(row)
+                    self._update_status()
                 stopping = self._should_stop()
                 self._save_if_due(stopping)
         if session.step > self.clock.first_step:
@@ -94,9 +79,10 @@ class _Loop:
         self.clock.watch(experience.steps)
         learner, update_metrics = session.programs.learn(learner, rollout, schedule)
         values = {key: float(v) for key, v in jax.device_get(metrics | update_metrics).items()}
-        values |= logged_values(session.trainer.config.schedules, session.step)
+        for schedules in (session.trainer.task_schedules, session.trainer.learning_schedules):
+            values |= logged_values(schedules, session.step)
         session.state = TrainState(learner, experience)
-        session.step += session.config.batch_steps
+        session.step += session.budget.batch_steps
         return rollout, {"step": session.step, **values, **self.clock.stop()}
 
     def _check_and_log(self, before: TrainState, rollout: Rollout, row: Row) -> None:
@@ -116,9 +102,7 @@ class _Loop:
         finally:
             evaluator.log(row)
 
-    def _show(self, row: Row) -> None:
-        self.progress.show(row)
-        self.learning.inspect(row)
+    def _update_status(self) -> None:
         if time.monotonic() - self.status_written > STATUS_EVERY_S:
             self.status_written = time.monotonic()
             self.session.folder.update_status(step=self.session.step)
@@ -127,7 +111,9 @@ class _Loop:
         """Collect background evaluations, and decide whether a signal or pruning ends the run."""
         session, evaluator = self.session, self.evaluator
         (stopping,) = session.devices.agree(self.stop.is_set())
-        self.late_scores = evaluator.collect(wait=stopping or session.step >= session.config.steps)
+        self.late_scores = evaluator.collect(
+            wait=stopping or session.step >= session.budget.total_steps
+        )
         stopping |= self.early_stopping.check(evaluator.logged_step)
         if stopping:
             evaluator.collect(wait=True)
@@ -137,6 +123,6 @@ class _Loop:
         """Save on the timer, at a stop, at a new best score, and after the first iteration."""
         session = self.session
         (due,) = session.devices.agree(session.saver.due)
-        due |= stopping or session.step in (session.notes["best_step"], session.config.batch_steps)
+        due |= stopping or session.step in (session.notes["best_step"], session.budget.batch_steps)
         if due and not self.evaluator.pending:
             session.save()

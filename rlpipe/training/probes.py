@@ -7,6 +7,8 @@ import jax
 import psutil
 from tabulate import tabulate
 
+from rlpipe.config.parts import EnvSettings, Workload
+from rlpipe.config.schema import Debug
 from rlpipe.diagnose.memory import estimate, size
 from rlpipe.learn.rollout import Rollout
 from rlpipe.runs.files import write_text
@@ -23,8 +25,11 @@ TRACED = (2, 4)  # the first iteration of a start warms up; these two bound the 
 class Probes:
     """The statistics, timings, traces and memory reports that `debug` asks for."""
 
-    def __init__(self, session: Session) -> None:
-        self.session, self.debug, self.iterations = session, session.config.debug, 0
+    def __init__(
+        self, session: Session, debug: Debug, environment: EnvSettings, workload: Workload
+    ) -> None:
+        self.session, self.debug, self.iterations = session, debug, 0
+        self.environment, self.workload = environment, workload
         self.folder, self.tracing = session.folder.path / "debug", False
         self.statistics = jax.jit(session.trainer.hooks.statistics)
 
@@ -83,8 +88,8 @@ class Probes:
             if hasattr(program, "memory_analysis"):  # an eager program has none
                 used = program.memory_analysis()
                 rows.append([name, *(size(getattr(used, f"{p}_size_in_bytes")) for p in parts)])
-        model = open_scene(session.folder.model, session.config).model
-        lines = [estimate(model, session.config).report()]
+        model = open_scene(session.folder.model, self.environment).model
+        lines = [estimate(model, self.workload).report()]
         lines += ["XLA's analysis, per device:", tabulate(rows, ["program", *parts])]
         lines.append(f"The worker holds {size(psutil.Process().memory_info().rss)} of host memory.")
         for device in jax.local_devices():

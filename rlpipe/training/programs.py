@@ -1,7 +1,7 @@
 """The compiled programs of a run, or their eager forms for debugging."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
@@ -42,13 +42,16 @@ def _starter(trainer: Trainer) -> Any:
     return jax.jit(trainer.start)
 
 
-def compile_programs(trainer: Trainer, devices: Devices, start: bool) -> Programs:
+def compile_programs(
+    trainer: Trainer, devices: Devices, start: bool, eager: Collection[str] = ()
+) -> Programs:
     """Compile the rollout and the update, and with `start`, compute the initial state.
 
     Each program compiles in the background while the next one is traced, the slowest first.
+    `eager` are the parts that `debug.no_jit` leaves uncompiled.
     """
-    config, no_jit = trainer.config, set(trainer.config.debug.no_jit)
-    shapes, options = state_shapes(trainer), options_for(config.physics.engine)
+    no_jit = set(eager)
+    shapes, options = state_shapes(trainer), options_for(trainer.engine)
     layout = devices.layout(shapes)
     collect: Any = jax.jit(
         trainer.collect,
@@ -79,7 +82,7 @@ def compile_programs(trainer: Trainer, devices: Devices, start: bool) -> Program
     learn = learning.result() if learning else jax.disable_jit()(trainer.learn)
     if devices.updates_on_one_device:
         learn = _through_host(learn)
-    return Programs(collect, learn, starting.result()(seed_key(config.seed)) if starting else None)
+    return Programs(collect, learn, starting.result()(seed_key(trainer.seed)) if starting else None)
 
 
 def _unplaced(shapes: Any) -> Any:

@@ -1,12 +1,13 @@
 """Running a NaN incident's iteration again: compiled up to the fault, and eagerly through it."""
 
 import functools
+from collections.abc import Callable
 from typing import Any, NoReturn
 
 import jax
 import numpy as np
 
-from rlpipe.config.schema import Config
+from rlpipe.config.schema import Guards
 from rlpipe.diagnose.nans import Culprit, first_culprit
 from rlpipe.diagnose.origin import Origin, find_origin
 from rlpipe.env import keys
@@ -15,21 +16,18 @@ from rlpipe.errors import UserError
 from rlpipe.learn.frames import Frames
 from rlpipe.physics.compiling import options_for
 from rlpipe.runs.checkpoints import Checkpoint
-from rlpipe.runs.folder import RunFolder
-from rlpipe.training.assemble import make_trainer
 from rlpipe.training.iteration import Experience, Trainer
 from rlpipe.training.programs import state_shapes
 from rlpipe.training.restore import restore
 from rlpipe.training.schedule import EXTENSION
 
 
-def replay(config: Config, folder: RunFolder, before: Checkpoint, in_update: bool) -> str | None:
+def replay(trainer: Trainer, guards: Guards, before: Checkpoint, in_update: bool) -> str | None:
     """Rerun the iteration after a checkpoint, and describe its first bad value, if it has one."""
 
     def refuse(*_: Any) -> NoReturn:
         raise UserError("The code or model has changed too much to replay this.")
 
-    trainer = make_trainer(config, folder.model, folder.opponent, teacher=folder.teacher)
     if trainer.env.has_outside_state:
         raise UserError(
             "This environment keeps its state outside the checkpoint, so it cannot be replayed. "
@@ -39,13 +37,15 @@ def replay(config: Config, folder: RunFolder, before: Checkpoint, in_update: boo
     state = jax.device_put(restore(trainer, shapes if in_update else shapes.lean, before, refuse))
     learner, experience, steps = state.learner, state.lean.experience, []
     act = _compiled(trainer, trainer.act)
-    for time in range(config.rollout_steps):
+    for time in range(trainer.budget.rollout_steps):
         after, step = act(learner, experience)
         if step.info.fault.found.any():
             fault = jax.tree.map(lambda leaf: np.asarray(leaf)[None], step.info.fault)
             culprit = first_culprit(trainer.env, fault)
-            origin = _origin_in_step(trainer, learner, experience, step.action, culprit)
-            world = culprit.row * config.worlds // trainer.env.num_envs
+            suspects = _suspects(trainer, learner, experience, step.action, culprit)
+            limit = limit_of(culprit.quantity, guards)
+            origin = next(filter(None, (find_origin(it, limit) for it in suspects)), None)
+            world = culprit.row * trainer.budget.worlds // trainer.env.num_envs
             what = f"{culprit.source} = {culprit.value:g} in world {world}, rollout step {time}"
             return _finding(what, origin, culprit.source)
         experience = after
@@ -67,21 +67,19 @@ def replay(config: Config, folder: RunFolder, before: Checkpoint, in_update: boo
 
 def _compiled(trainer: Trainer, function: Any) -> Any:
     """Compile with training's options, so that the numbers come out the same."""
-    return jax.jit(function, compiler_options=options_for(trainer.config.physics.engine))
+    return jax.jit(function, compiler_options=options_for(trainer.engine))
 
 
-def _origin_in_step(
+def _suspects(
     trainer: Trainer, learner: Any, experience: Experience, action: jax.Array, culprit: Culprit
-) -> Origin | None:
+) -> list[Callable[[], jax.Array]]:
+    """Functions that recompute whatever may have made the culprit's value in this step."""
     state, name, row = experience.env, culprit.quantity, culprit.row
     if name == "policy.action":
         inputs = experience.carry, state.obs, keys.split(experience.key, 1)[1][0]
-        suspects = [lambda: trainer.algorithm.act(learner, *inputs)[0][row]]
-    else:
-        jit = functools.partial(_compiled, trainer)
-        suspects = trainer.env.fault_sources(state, action, name, row, jit)
-    limit = limit_of(name, trainer.config.guards)
-    return next(filter(None, (find_origin(suspect, limit) for suspect in suspects)), None)
+        return [lambda: trainer.algorithm.act(learner, *inputs)[0][row]]
+    jit = functools.partial(_compiled, trainer)
+    return trainer.env.fault_sources(state, action, name, row, jit)
 
 
 def _finding(what: str, origin: Origin | None, source: str) -> str:

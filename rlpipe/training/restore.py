@@ -38,7 +38,7 @@ def restore(
     if unobserved:
         arrays = _upgrade_format_1(shapes, arrays)
     arrays = {name: array for name, array in arrays.items() if not name.startswith(SCHEDULED)}
-    arrays |= to_arrays(values_at(trainer.config.task_schedules, checkpoint.step), SCHEDULED)
+    arrays |= to_arrays(values_at(trainer.task_schedules, checkpoint.step), SCHEDULED)
     wrong = misfits(shapes.experience, arrays, "experience.")
     shared = {part: (f"env.shared.{name}.",) for name, part in trainer.env.shared_parts.items()}
     for part, paths in {"worlds": WORLDS, **shared}.items():

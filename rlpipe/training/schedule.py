@@ -3,10 +3,8 @@
 import logging
 from collections.abc import Mapping
 
-from rlpipe.config.schema import Config
+from rlpipe.config.parts import Budget
 from rlpipe.config.sections.schedules import Schedule
-from rlpipe.config.validate import validate
-from rlpipe.runs.checkpoints import Checkpoint
 
 log = logging.getLogger(__name__)
 
@@ -31,21 +29,20 @@ def logged_values(schedules: Mapping[str, Schedule], step: int) -> dict[str, flo
     return logged
 
 
-def resumed_schedule(checkpoint: Checkpoint, config: Config) -> dict[str, Extension | None]:
-    """The note `EXTENSION` with which a checkpoint resumes under `config`.
+def extended(
+    step: int, trained: Budget, total_steps: int, extension: Extension | None
+) -> Extension | None:
+    """The extension with which a run that had the budget `trained` resumes at `step`.
 
     A larger `total_steps` spreads what the last update has left of the schedule over the rest.
     """
-    trained, extension = validate(checkpoint.notes["config"]), checkpoint.notes.get(EXTENSION)
-    if not (trained.learning.follows_budget() and config.learning.follows_budget()):
-        return {EXTENSION: None}
-    if config.steps > trained.steps:
-        reached = progress_at(checkpoint.step - trained.batch_steps, trained.steps, extension)
-        extension = checkpoint.step, reached
-        log.info(
-            "The schedule does not start over: a linear learning rate falls from the "
-            f"{100 * (1 - reached):.3g}% of its first value that it had reached, to zero at step "
-            f"{config.steps:,}. For a higher rate, choose another schedule with "
-            "accept_changes=true, or start a new run with init_from."
-        )
-    return {EXTENSION: extension}
+    if total_steps <= trained.total_steps:
+        return extension
+    reached = progress_at(step - trained.batch_steps, trained.total_steps, extension)
+    log.info(
+        "The schedule does not start over: a linear learning rate falls from the "
+        f"{100 * (1 - reached):.3g}% of its first value that it had reached, to zero at step "
+        f"{total_steps:,}. For a higher rate, choose another schedule with "
+        "accept_changes=true, or start a new run with init_from."
+    )
+    return step, reached

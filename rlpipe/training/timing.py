@@ -38,7 +38,7 @@ class Clock:
         session, collected, ended = self.session, self.collected.result(), time.perf_counter()
         session.heartbeat.enter("inspect")
         return {
-            "perf/steps_per_s": session.config.batch_steps / (ended - self.began),
+            "perf/steps_per_s": session.budget.batch_steps / (ended - self.began),
             "perf/wall_steps_per_s": (session.step - self.first_step) / (ended - self.opened),
             "perf/rollout_s": collected - self.began,
             "perf/update_s": ended - collected,

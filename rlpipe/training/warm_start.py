@@ -14,8 +14,8 @@ from rlpipe.training.iteration import Trainer
 log = logging.getLogger(__name__)
 
 
-def warm_start(trainer: Trainer, fresh: Any, parent: Checkpoint) -> Any:
-    """The algorithm's initial state from a parent's checkpoint. Logs how the inputs differ."""
+def warm_start(trainer: Trainer, fresh: Any, parent: Checkpoint, name: str) -> Any:
+    """The algorithm's initial state from a checkpoint of the run `name`. Logs how inputs differ."""
     algorithm, inherited = load_learner(parent)
     old, new = algorithm.spec, trainer.env.spec
     if list(old.action_names) != list(new.action_names):
@@ -25,7 +25,7 @@ def warm_start(trainer: Trainer, fresh: Any, parent: Checkpoint) -> Any:
         )
     state = trainer.hooks.warm_start(jax.device_get(fresh), algorithm, inherited)
     changes = _describe_inputs(old, new, algorithm.actor_group, trainer.algorithm.actor_group)
-    log.info(f"Starting from step {parent.step:,} of {trainer.config.init_from}.{changes}")
+    log.info(f"Starting from step {parent.step:,} of {name}.{changes}")
     return state
 
 

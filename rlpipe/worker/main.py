@@ -26,10 +26,10 @@ def run_training(folder: RunFolder, heartbeat: Heartbeat) -> int:
     from rlpipe.diagnose.memory import require_room
     from rlpipe.scene.scene import open_scene
 
-    require_room(open_scene(folder.active_model, config, training=True).model, config)
-    from rlpipe.search.pruning import Pruning
-    from rlpipe.training.loop import train
-    from rlpipe.training.session import open_session
+    settings = config.environment
+    require_room(open_scene(folder.active_model, settings, training=True).model, config.workload)
+    from rlpipe.worker.session import open_session
+    from rlpipe.worker.train import train
 
     session = open_session(folder, config, heartbeat)
     gc.freeze()
@@ -38,7 +38,7 @@ def run_training(folder: RunFolder, heartbeat: Heartbeat) -> int:
     stop = threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: stop.set())
-    return 0 if train(session, stop, Pruning(session)) else STOPPED
+    return 0 if train(session, config, stop) else STOPPED
 
 
 def report_error(folder: RunFolder, phase: str, error: BaseException) -> int:

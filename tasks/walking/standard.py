@@ -5,7 +5,7 @@ import jax.numpy as jnp
 
 from rlpipe.env.state import State
 from rlpipe.errors import UserError
-from rlpipe.tasks.walking import velocity_error, yaw_error
+from rlpipe.tasks.walking.tracking import velocity_error, yaw_error
 
 SPEEDS = "joint_vel_before"
 

@@ -83,3 +83,13 @@ def test_a_mapping_means_what_its_overrides_do():
     assert config.network.actor_layers == [8, 4]
     with pytest.raises(UserError, match="defined with `def`"):
         from_mapping({"task.rewards.mine": {"_target_": lambda state: 0}})
+
+
+def test_a_built_in_function_is_stored_by_its_public_name():
+    from rlpipe.learn.ppo import PPO
+    from rlpipe.tasks.walking import tilt
+
+    values = {"algorithm._target_": PPO, "task.rewards.tilt._target_": tilt}
+    config = config_of("task=walking", *from_mapping(values))
+    assert config.algorithm.target == "rlpipe.learn.ppo.PPO"
+    assert config.task.rewards["tilt"].target == "rlpipe.tasks.walking.tilt"

@@ -20,7 +20,7 @@ def folder(tmp_path):
 
 
 def render(folder):
-    thread = renderer.Renderer(folder, updated(folder.config(), {"render.backend": "auto"}))
+    thread = renderer.Renderer(folder, updated(folder.config(), {"render.backend": "auto"}).video)
     thread.close(finish=True)
 
 
@@ -54,7 +54,7 @@ def test_an_incident_without_its_record_is_still_listed(folder):
 def test_a_clip_that_fails_is_told_kept_and_tried_again(folder, capsys):
     require_gl()
     ((path, _),) = list_incidents(folder)
-    save_clip(path / "world", folder.config(), np.zeros((2, 2)), {})
+    save_clip(path / "world", folder.config().video, np.zeros((2, 2)), {})
     moved = (folder.model / "robot.json").rename(folder.path / "robot.json")
     render(folder)
     told = capsys.readouterr().err
@@ -67,7 +67,8 @@ def test_a_clip_that_fails_is_told_kept_and_tried_again(folder, capsys):
 
 def test_an_exception_in_the_render_thread_is_told(folder, monkeypatch, capsys):
     clips = [
-        save_clip(folder.videos / name, folder.config(), np.zeros((2, 2)), {}) for name in "ab"
+        save_clip(folder.videos / name, folder.config().video, np.zeros((2, 2)), {})
+        for name in "ab"
     ]
     monkeypatch.setattr(renderer, "render_clip", lambda *_: 1 / 0)
     render(folder)

@@ -167,7 +167,7 @@ def test_a_hole_takes_its_neighbours_value_and_a_miss_is_far():
 )
 def test_a_camera_that_cannot_work_is_refused(overrides, message):
     with pytest.raises(UserError, match=f"task.cameras.eye: .*{message}"):
-        open_scene(plan_of("task=walking")[1], config_of(*overrides))
+        open_scene(plan_of("task=walking")[1], config_of(*overrides).environment)
 
 
 @pytest.mark.parametrize(

@@ -3,12 +3,12 @@ import jax.numpy as jnp
 import mujoco
 import numpy as np
 import pytest
-from support import TESTS, env_of, plan_of, quick
+from support import TESTS, built_env, env_of, plan_of, quick
 
+from rlpipe.assemble import evaluation_env
 from rlpipe.env.actions import tool_velocity
-from rlpipe.env.factory import build_env
 from rlpipe.errors import UserError
-from rlpipe.evaluate.episodes import Player, evaluation_env
+from rlpipe.evaluate.episodes import Player
 from rlpipe.robots import geometry
 from rlpipe.scene.scene import open_scene
 from rlpipe.tasks import getup, lift, objects
@@ -42,7 +42,7 @@ class Script:
 
 def player_of(*overrides, worlds=8):
     config, model = plan_of("task=lift", "eval.record=true", *overrides)
-    env = evaluation_env(config, model, None, worlds)
+    env = evaluation_env(config, model, {}, worlds)
     return Player(env, Script(env.spec), config.physics.engine)
 
 
@@ -105,7 +105,7 @@ def test_the_tool_moves_as_fast_as_asked_also_where_the_joints_do_the_damping(tm
         joint.damping[0], servo.biasprm[2] = joint.damping[0] - servo.biasprm[2], 0
     (tmp_path / "arm.xml").write_text(arm.to_xml())
     config, folder = plan_of("task=lift", f"robot.path={tmp_path / 'arm.xml'}")
-    robot = open_scene(folder, config).robots[0]
+    robot = open_scene(folder, config.environment).robots[0]
     model, control = robot.model, quick(tool_velocity(robot, 0.2, 0, 0.04).control)
     data, heights = geometry.posed(model, model.key("home").qpos), []
     for _ in range(12):
@@ -131,7 +131,7 @@ def test_getting_up_is_cheap_at_first_and_fully_penalised_well_before_the_end(de
 
 
 def test_falls_end_on_the_ground_on_every_side_and_never_standing():
-    blank = build_env(*plan_of("task=getup", "task.events.fall.falls=48"), 1, False).task.blank()
+    blank = built_env(*plan_of("task=getup", "task.events.fall.falls=48"), 1, False).task.blank()
 
     def fall(key):
         state = getup.fallen(blank, key, 48)

@@ -4,11 +4,11 @@ import tempfile
 import jax
 import numpy as np
 import pytest
-from support import SCRATCH, plan_of, quick
+from support import SCRATCH, built_env, plan_of, quick
 
+from rlpipe.assemble import evaluation_env
 from rlpipe.env import playback
-from rlpipe.env.factory import build_env
-from rlpipe.evaluate.episodes import Player, evaluation_env
+from rlpipe.evaluate.episodes import Player
 from rlpipe.scene import store
 
 KEYS = jax.random.split(jax.random.key(0), 2000)
@@ -31,7 +31,7 @@ def plan(robot, task, *more):
 
 
 def starts(training, failures, **shares):
-    blank = build_env(*plan("quadruped", "walking"), 1, training).task.blank()
+    blank = built_env(*plan("quadruped", "walking"), 1, training).task.blank()
     draw = quick(jax.vmap(lambda key: COMMAND(**shares).reset(blank, key, failures)))(KEYS)
     return np.array(draw["clip_start"]), np.array(draw["clip_end"])
 
@@ -58,7 +58,7 @@ def test_a_switch_starts_a_clip_in_the_last_pose_of_any_and_at_its_own_place_and
         qpos[:, [3, 6, 7]] = np.c_[[[np.cos(heading / 2), np.sin(heading / 2)]] * 51, hip * time]
         np.savez(tmp_path / f"{name}.npz", qpos=qpos, fps=50)
     planned = plan_of("task=imitation", "robot=quadruped", f"task.clip={tmp_path}")
-    blank, command = build_env(*planned, 1, True).task.blank(), COMMAND(0, 0, switches=0.25)
+    blank, command = built_env(*planned, 1, True).task.blank(), COMMAND(0, 0, switches=0.25)
 
     def start(key):
         memory = command.reset(blank, key, command.init_shared())
@@ -84,7 +84,7 @@ def test_a_switch_starts_a_clip_in_the_last_pose_of_any_and_at_its_own_place_and
 )
 @pytest.mark.slow
 def test_the_zero_action_follows_the_clip_from_its_first_frame_to_its_last(setting):
-    env = evaluation_env(*plan(*setting), None, 8)
+    env = evaluation_env(*plan(*setting), {}, 8)
     result, clip = Player(env, None, "native").evaluate(None), env.scene.clip
     episodes = result.episodes
     assert set(episodes["length"]) == {50, 100} and result.scores["success"] == 1

@@ -116,3 +116,11 @@ def test_shanks_meet_the_steps_as_in_plain_mujoco():
     pairs = data.contact.geom[(model.geom_bodyid[data.contact.geom] == 0).any(axis=1)]
     links = {model.geom_bodyid[geom] for geom in pairs.ravel() if geom not in feet} - {0}
     assert state.replace(physics=after).contact("links").touch.sum() == len(links) > 0
+
+
+@pytest.mark.parametrize(("least_way", "level"), [(0, 1), (0.5, 0)])
+def test_a_least_way_of_zero_spares_even_a_world_that_went_backwards(least_way, level):
+    state = stairs().task.blank()
+    before = {"level": jnp.array(1), "kind": jnp.array(1), "way": jnp.array([10.0, -1])}
+    state = state.replace(persistent=state.persistent.replace(**before))
+    assert rough.place(state, jax.random.key(1), [0, 1], 2, least_way).persistent.level == level

@@ -12,7 +12,7 @@ from rlpipe.scene.scene import open_scene
 @pytest.fixture(scope="module")
 def robot():
     config, model = plan_of("task=lift")
-    return open_scene(model, config).robots[0]
+    return open_scene(model, config.environment).robots[0]
 
 
 def tool_of(robot, data):

@@ -12,11 +12,12 @@ import onnxruntime
 import pytest
 from support import ROBOTS, SCRATCH, config_of, plan_of, real_robot, trainer_of
 
+from rlpipe.assemble import task_tests
 from rlpipe.config.scores import defining_values
 from rlpipe.config.validate import updated
 from rlpipe.evaluate.plain import Export
 from rlpipe.evaluate.policies import Policy
-from rlpipe.evaluate.task_tests import judged, planned_tests, run_tests
+from rlpipe.evaluate.task_tests import judged
 from rlpipe.export.bundle import export
 from rlpipe.learn.algorithm import state_shapes
 from rlpipe.tasks.getup import tests
@@ -40,6 +41,14 @@ def exported(*overrides):
 
 def opened_export(config, env, folder):
     return Export(folder, env.task, config.network.actor_group, defining_values(config))
+
+
+def planned_tests(config):
+    return task_tests(config).episodes
+
+
+def run_tests(config, env, folder, episodes):
+    return task_tests(config)._replace(episodes=episodes).run(env, folder)
 
 
 def record_of(*overrides, **episodes):

@@ -13,9 +13,10 @@ import numpy as np
 import pytest
 from support import TINY, assert_same_run, cli, plan_of, player_of, require_gl, steps, trainer_of
 
+from rlpipe.assemble import load_policy
 from rlpipe.env.factory import build_env
 from rlpipe.evaluate.plain import Export, Worlds
-from rlpipe.evaluate.policies import Policy, load_policy
+from rlpipe.evaluate.policies import Policy
 from rlpipe.export.bundle import export
 from rlpipe.export.play import player_for
 from rlpipe.render.backends import _environment
@@ -156,7 +157,7 @@ def test_a_run_over_a_frozen_policy_keeps_it_resumes_exactly_and_exports_both(tm
     # The one ONNX file must drive the motors as the two policies do in training.
     run = RunFolder(tmp_path / "parts")
     quiet = {"task.events.base.speed": 0.0}
-    env = build_env(run.config(), run.model, 1, training=False)
+    env = build_env(run.config().environment, run.model, 1, training=False)
     for task in (env.task, env.task.inner.task):
         for term in task.observations.values():
             object.__setattr__(term, "config", term.config.model_copy(update={"noise": 0}))

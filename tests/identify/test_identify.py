@@ -110,12 +110,12 @@ def test_the_delay_becomes_the_latency_unless_the_user_sets_that(fitted):
 def test_training_is_centred_on_the_fit_and_the_export_leaves_its_damping_out_of_kd(
     fitted, tmp_path
 ):
-    from rlpipe.training.assemble import make_trainer
+    from rlpipe.assemble import make_trainer
 
     folder, truth, fit = fitted
     config = compose(["robot=my_quadruped", "device=cpu"], Sources(str(folder), None))
     with planned(config) as plan:
-        trainer = make_trainer(plan.config, plan.model, tmp_path)
+        trainer = make_trainer(plan.config, plan.model, {})
         state = quick(trainer.start)(seed_key(0))
         policy = Policy(trainer.algorithm, state.learner.policy, 5)
         export(trainer.env, policy, 0, plan.model, tmp_path / "export")

@@ -12,7 +12,7 @@ from rlpipe.cli.inspection import opened_run
 from rlpipe.config.validate import to_yaml
 from rlpipe.prepare.base_config import training_config
 from rlpipe.prepare.folder import planned, prepare
-from rlpipe.prepare.linked_files import find_parent, find_rival, find_teacher, replace_copy
+from rlpipe.prepare.linked_files import find_linked, find_parent, replace_copy
 from rlpipe.prepare.request import parse
 from rlpipe.runs import checkpoints
 from rlpipe.runs.folder import RunFolder
@@ -89,17 +89,19 @@ def test_an_edited_clip_is_read_where_it_is_typed(home):
 
 
 @pytest.mark.parametrize(
-    ("copy", "find", "typed", "setting"),
+    ("copy", "typed", "setting"),
     [
-        ("teacher", find_teacher, "algorithm.teacher=other", ["algorithm=distill"]),
-        ("opponent", find_rival, "task.opponent.run=other", ["task.opponent.kind=run"]),
-        ("parent", lambda *given: find_parent(*given)[0], "init_from=other", []),
+        ("teacher", "algorithm.teacher=other", ["algorithm=distill"]),
+        ("opponent", "task.opponent.run=other", ["task.opponent.kind=run"]),
+        ("parent", "init_from=other", []),
     ],
 )
-def test_a_run_that_has_trained_on_is_read_where_it_is_typed(home, copy, find, typed, setting):
+def test_a_run_that_has_trained_on_is_read_where_it_is_typed(home, copy, typed, setting):
     def step(*arguments):
         request = parse(list(arguments))
-        found = find(*training_config(request.overrides, request.sources))
+        config, origin = training_config(request.overrides, request.sources)
+        linked = find_linked(config.links, origin, config.checkpoint.load)
+        found = find_parent(config, origin)[0] if copy == "parent" else linked[copy]
         return checkpoints.Checkpoint.verified(found).step
 
     request, run = parse(["task=sumo", typed, *setting]), RunFolder("run")

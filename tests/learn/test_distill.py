@@ -9,10 +9,10 @@ import pytest
 from support import TINY, assert_same_run, cli, plan_of, quick, rows_of, steps, trainer_of
 from trained_run import refused
 
+from rlpipe.assemble import make_trainer
 from rlpipe.errors import UserError
 from rlpipe.evaluate.policies import interface
 from rlpipe.runs import checkpoints
-from rlpipe.training.assemble import make_trainer
 from rlpipe.training.programs import seed_key
 from rlpipe.trees import to_arrays
 
@@ -29,14 +29,14 @@ def teacher(tmp_path_factory):
     params["actor"]["trunk"]["Dense_2"]["kernel"] = (
         100 * params["actor"]["trunk"]["Dense_2"]["kernel"]
     )
-    notes = {"interface": interface(trainer.env.spec), "config": trainer.config.to_dict()}
+    notes = {"interface": interface(trainer.env.spec), "config": plan_of(*TINY)[0].to_dict()}
     checkpoints.write(path, 1, to_arrays(state), notes)
     return path, trainer, state.learner.policy
 
 
 def student_of(teacher, *overrides):
     config, model = plan_of(*STUDENT, f"algorithm.teacher={teacher[0]}", *overrides)
-    return make_trainer(config, model, model, teacher=teacher[0])
+    return make_trainer(config, model, {"teacher": teacher[0]})
 
 
 @pytest.mark.slow

@@ -13,7 +13,8 @@ from tracked_runs import base_config
 
 from rlpipe.config.validate import updated
 from rlpipe.runs.checkpoints import Checkpoint
-from rlpipe.training.schedule import EXTENSION, progress_at, resumed_schedule
+from rlpipe.training.schedule import EXTENSION, progress_at
+from rlpipe.worker.session import resumed_extension
 
 
 def config_for(iterations, schedule="linear"):
@@ -25,7 +26,7 @@ def resumed(done, trained, config, extension=None):
     notes = json.loads(json.dumps({"config": trained.to_dict(), EXTENSION: extension}))
     checkpoint = Checkpoint(Path(), done * BATCH, notes)
     with contextlib.redirect_stdout(io.StringIO()) as output:
-        extension = resumed_schedule(checkpoint, config)[EXTENSION]
+        extension = resumed_extension(checkpoint, config)
     said = output.getvalue().splitlines()
     later = range(done * BATCH, config.steps, BATCH)
     return extension, [1 - progress_at(step, config.steps, extension) for step in later], said

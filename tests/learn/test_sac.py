@@ -100,7 +100,7 @@ def test_a_bad_setting_is_named(override, message):
 
 def test_the_memory_estimate_counts_the_buffer_and_proposes_a_smaller_one():
     config, model = plan_of(*SAC, "algorithm.buffer_steps=1000000000")
-    need = estimate(open_scene(model, config).model, config)
+    need = estimate(open_scene(model, config.environment).model, config.workload)
     assert need.problem and need.buffer > 1e9 * 4 * (5 + 5 + 1) and "replay buffer" in need.report()
     assert need.overrides[0].startswith("algorithm.buffer_steps=")
 

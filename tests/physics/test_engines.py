@@ -29,7 +29,8 @@ GYRO = "robot.sensors=[base_gyro]"
 
 def engine_for(scene, name, *overrides):
     require(name != "warp" or find_spec("warp"), "needs the extra `warp`")
-    return make_engine(scene, config_of(f"physics={name}", *overrides))
+    config = config_of(f"physics={name}", *overrides)
+    return make_engine(scene, config.physics, config.robot)
 
 
 def bare_scene(xml):

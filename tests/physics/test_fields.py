@@ -165,7 +165,8 @@ def simulate(step, model, fields):
 def engine_for(name, spec):
     limits = ("robot.solver_iterations=model", "robot.line_search_iterations=model")
     config = config_of(f"physics={name}", *limits)
-    return make_engine(Scene(spec.compile(), (), config.terrain, 0.05, SUBSTEPS, spec), config)
+    scene = Scene(spec.compile(), (), config.terrain, 0.05, SUBSTEPS, spec)
+    return make_engine(scene, config.physics, config.robot)
 
 
 @functools.cache

@@ -34,7 +34,8 @@ def _has_warp():
 @pytest.mark.slow
 def test_a_control_step_is_one_call_that_owes_nothing_to_the_calls_before():
     scene = env_of("task=walking").scene
-    model, step = scene.model, make_engine(scene, config_of("physics=warp"))
+    config = config_of("physics=warp")
+    model, step = scene.model, make_engine(scene, config.physics, config.robot)
     home = jax.tree.map(lambda leaf: np.stack([leaf] * 3), at_home(model))
     home = home.replace(qpos=home.qpos - 0.002 * (np.arange(model.nq) == 2))
     ctrl = np.tile(np.float32(model.key_ctrl), (3, 1))
@@ -92,7 +93,7 @@ def test_the_overflow_flags_are_warps():
 
 def test_each_overflow_gets_only_the_cure_that_helps_it():
     config, folder = plan_of("task=walking", "terrain=rough", "robot.collisions=all")
-    model = open_scene(folder, config).model
+    model = open_scene(folder, config.environment).model
     before, setup = buffers(model, config.physics), (model, config.physics, config.terrain)
 
     def cured(flag):

@@ -15,7 +15,9 @@ def test_each_back_end_draws_the_arrow(tmp_path, backend):
     config = updated(config, {"render.backend": backend})
     qpos = np.array([[0, 0, 0.3, 1, 0, 0, 0, *[0, 0.8, -1.6] * 4]])
     arrow = {"commanded": np.array([[[0, 0, 0.5], [0.5, 0, 0.5]]])}
-    picture = render_clip(save_clip(tmp_path / "pose", config, qpos, arrow), model, config, ".png")
+    picture = render_clip(
+        save_clip(tmp_path / "pose", config.video, qpos, arrow), model, config.video, ".png"
+    )
     red, green, blue = np.asarray(Image.open(picture), int)[40:].transpose(2, 0, 1)
     assert ((green > red + 50) & (green > blue + 30)).sum() > 300
 
@@ -42,5 +44,5 @@ def test_play_needs_no_checkpoint_for_a_random_agent(tmp_path):
 @pytest.mark.parametrize("steps", [1, 20, 33, 200])
 def test_a_clip_of_any_length_plays_in_real_time(tmp_path, steps):
     config = config_of("task=sumo")  # 20 steps a second, at 25 frames a second
-    frames = np.load(save_clip(tmp_path / "clip", config, np.arange(steps), {}))["qpos"]
+    frames = np.load(save_clip(tmp_path / "clip", config.video, np.arange(steps), {}))["qpos"]
     assert frames[-1] == steps - 1 and abs(len(frames) - 1.25 * steps) <= 0.5

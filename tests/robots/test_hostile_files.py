@@ -32,9 +32,10 @@ for file in map(Path, sys.argv[1:]):
     try:
         if file.stem == "entity":
             scene = {"thing": {"path": str(file)}}
-            build_model(updated(compose(["task=cartpole"]), {"task.scene": scene}), Path("model"))
+            with_thing = updated(compose(["task=cartpole"]), {"task.scene": scene})
+            build_model(with_thing.environment, Path("model"))
         elif file.suffix in (".xml", ".urdf"):
-            build_model(updated(config, {"robot.path": str(file)}), Path("model"))
+            build_model(updated(config, {"robot.path": str(file)}).environment, Path("model"))
         else:
             read_recording(file, SimpleNamespace(floats=True, joints=[], joint_names=[]))
         print(json.dumps([file.name, "accepted"]), flush=True)

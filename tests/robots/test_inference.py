@@ -29,7 +29,7 @@ class Built:
                 source = legged.written(source, Path(scratch))[-1].partition("=")[2]
             changes = {f"robot.{key}": value for key, value in robot.items()}
             config = updated(WALKING, changes | {"robot.path": str(source)})
-            description = build_model(config, Path(scratch, "model"))
+            description = build_model(config.environment, Path(scratch, "model"))
             self.model = mujoco.MjModel.from_xml_path(str(Path(scratch, "model", "scene.xml")))
         self.info, self.changes = description.agents[0], "\n".join(description.changes)
         self.faults = "\n".join(filter(None, description.trial.values()))

@@ -28,7 +28,7 @@ UR5E, PANDA = "ur5e_gripper/ur5e_gripper.xml", "panda_description/urdf/panda_arm
 
 def scene_of(*overrides):
     config, model = plan_of(*overrides)
-    return open_scene(model, config)
+    return open_scene(model, config.environment)
 
 
 def settled(scene, seconds):
@@ -259,7 +259,7 @@ def test_the_stored_model_outlives_its_source(tmp_path):
     config = config_of(
         "task=reach", "robot=custom", f"robot.path={source / 'urdf/panda_arm_hand.urdf'}"
     )
-    changes = build_model(config, tmp_path / "model").changes
+    changes = build_model(config.environment, tmp_path / "model").changes
     source.rename(tmp_path / "gone")
     assert store.load_spec((tmp_path / "model").rename(tmp_path / "mövéd")).compile().nmesh
     assert any("PD servos" in change for change in changes)
@@ -286,7 +286,7 @@ def test_a_run_changes_its_ground_without_its_source(tmp_path, old, new):
     changes = store.load_description(plan_of(*robot, *new)[1]).changes
     shutil.rmtree(source)
     with planned(config_of(*robot, *new), run) as plan:
-        model = open_scene(plan.model, plan.config).model
+        model = open_scene(plan.model, plan.config.environment).model
         assert store.load_description(plan.model).changes == changes
     for field in ("geom_type", "geom_pos", "hfield_data", "hfield_size", "body_mass", "key_qpos"):
         np.testing.assert_allclose(getattr(model, field), getattr(wanted, field), atol=1e-5)
@@ -295,14 +295,14 @@ def test_a_run_changes_its_ground_without_its_source(tmp_path, old, new):
 @pytest.mark.parametrize(("task", "file"), [("walking", "ant/ant.xml"), ("reach", PANDA)])
 def test_the_inferred_yaml_gives_the_same_robot(tmp_path, task, file):
     config, model = plan_of(f"task={task}", *real_robot(file))
-    scene = open_scene(model, config)
+    scene = open_scene(model, config.environment)
     (tmp_path / "robot").mkdir()
     (tmp_path / "robot/mine.yaml").write_text(
         yaml.safe_dump(inferred_config(config.robot, {}, "mine"))
     )
     config = compose([f"task={task}", "robot=mine"], Sources(str(tmp_path)))
-    build_model(config, tmp_path / "model")
-    again = open_scene(tmp_path / "model", config)
+    build_model(config.environment, tmp_path / "model")
+    again = open_scene(tmp_path / "model", config.environment)
     assert again.robots[0].joints == scene.robots[0].joints
     np.testing.assert_allclose(again.model.key_qpos, scene.model.key_qpos, atol=1e-3)
     np.testing.assert_allclose(again.model.actuator_biasprm, scene.model.actuator_biasprm)
@@ -337,7 +337,8 @@ def test_a_file_that_cannot_work_names_its_cause(tmp_path, text, message):
     (tmp_path / "robot.xml").write_text(text)
     with pytest.raises(UserError, match=message):
         build_model(
-            config_of("robot=custom", f"robot.path={tmp_path / 'robot.xml'}"), tmp_path / "model"
+            config_of("robot=custom", f"robot.path={tmp_path / 'robot.xml'}").environment,
+            tmp_path / "model",
         )
 
 

@@ -348,7 +348,7 @@ def test_whatever_lies_on_the_floor_bears_load(tmp_path):
     config, model = plan_of(
         "task=imitation", "robot=humanoid", f"task.clip={file}", "task.clip_fps=30"
     )
-    (line,), warnings = motor_report(open_scene(model, config))
+    (line,), warnings = motor_report(open_scene(model, config.environment))
     assert "can follow" in line and not warnings
 
 
@@ -366,7 +366,7 @@ def test_check_tells_a_clip_that_the_motors_can_follow_from_one_that_they_cannot
     for limit, verdict in ((30, "can"), (1, "cannot")):
         overrides = "robot=quadruped", clips, "task.clip_fps=[30,60]", f"robot.effort_limit={limit}"
         config, model = plan_of("task=imitation", *overrides)
-        lines, warnings = motor_report(open_scene(model, config))
+        lines, warnings = motor_report(open_scene(model, config.environment))
         assert all(f"{verdict} follow" in line for line in lines) and len(lines) == 2
         assert len(warnings) == 2 * (verdict == "cannot")
 
@@ -381,7 +381,7 @@ def test_real_clips_agree_between_their_formats(tmp_path):
     config, model = plan_of(
         "task=imitation", f"task.clip=[{files}]", "task.clip_fps=[1,29.876,60,1]"
     )
-    scene = open_scene(model, config)
+    scene = open_scene(model, config.environment)
     parts = np.split(scene.clip.qpos, scene.clip.first[1:])
     for one, other in (parts[:2], parts[2:]):
         np.testing.assert_allclose(one[:330], other[:330], atol=5e-3)

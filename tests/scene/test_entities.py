@@ -3,7 +3,7 @@
 import jax
 import mujoco
 import pytest
-from support import env_of, plan_of
+from support import env_of, plan_of, scene_of
 
 from rlpipe.config.validate import updated
 from rlpipe.env import events
@@ -26,7 +26,7 @@ def with_tail(file, text, whole_body=True):
     file.write_text(text)
     tail = f"task.scene.tail={{path:'{file}',attach_to:trunk,pos:[-0.25,0,0.05]}}"
     config, model = plan_of("robot=quadruped", "robot.kp=40", tail, f"task.whole_body={whole_body}")
-    return config, open_scene(model, config)
+    return config, open_scene(model, config.environment)
 
 
 @pytest.mark.parametrize(("name", "text"), [("a.xml", TAIL.format(MOTOR)), ("a.urdf", URDF)])
@@ -43,7 +43,10 @@ def test_the_whole_body_includes_an_attached_entity_s_motors(tmp_path, name, tex
     inferred = config.robot.model_dump()
     assert "tail_wag" not in inferred["joints"]
     keys = {f"robot.{key}": inferred[key] for key in ("joints", "kp", "kd", "default_pose")}
-    assert build_model(updated(config, keys), tmp_path / "again").agents[0].joints == robot.joints
+    assert (
+        build_model(updated(config, keys).environment, tmp_path / "again").agents[0].joints
+        == robot.joints
+    )
 
 
 @pytest.mark.parametrize(("motor", "whole_body"), [(MOTOR, False), ("", True)])
@@ -53,7 +56,7 @@ def test_otherwise_its_joints_are_not_the_policy_s(tmp_path, motor, whole_body):
 
 
 def test_scenery_is_no_part_of_the_robot():
-    alone, beside = (open_scene(*plan_of("robot=quadruped", *b)[::-1]) for b in ([], [BALL]))
+    alone, beside = (scene_of("robot=quadruped", *b) for b in ([], [BALL]))
     assert f"Robot: {alone.model.body_mass.sum():.1f} kg, 18 DoF" in describe_robot(beside)
     assert (beside.model.actuator_gainprm == alone.model.actuator_gainprm).all()
     state, key = env_of("robot=quadruped", BALL).task.blank(), jax.random.key(0)

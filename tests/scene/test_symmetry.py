@@ -5,7 +5,7 @@ import copy
 import mujoco
 import numpy as np
 import pytest
-from support import ROBOTS, TESTS, config_of, plan_of, require
+from support import ROBOTS, TESTS, config_of, plan_of, require, scene_of
 
 from rlpipe.config.compose import compose
 from rlpipe.config.inheritance import for_child
@@ -18,7 +18,6 @@ from rlpipe.runs.folder import RunFolder
 from rlpipe.scene import store
 from rlpipe.scene.asymmetry import asymmetry
 from rlpipe.scene.reflection import Reflection
-from rlpipe.scene.scene import open_scene
 
 CLOCK = "+task.observations.critic.clock={_target_:user_terms.clock}"
 RANDOMIZE = "_target_:rlpipe.env.events.randomize,mode:reset"
@@ -119,7 +118,7 @@ def test_a_lopsided_robot_or_scene_goes_without(no_process, overrides, reason):
     ],
 )
 def test_each_property_of_one_leg_counts(kind, name, field, column, factor, reason):
-    robot = open_scene(*plan_of("robot=quadruped", "robot.kp=model")[::-1]).robots[0]
+    robot = scene_of("robot=quadruped", "robot.kp=model").robots[0]
     model = copy.copy(robot.model)
     getattr(getattr(model, kind)(name), field)[column] *= factor
     found = asymmetry(Robot(model, robot.info))
@@ -127,7 +126,7 @@ def test_each_property_of_one_leg_counts(kind, name, field, column, factor, reas
 
 
 def test_mirrored_poses_put_the_bodies_at_mirrored_places():
-    mirror = Reflection(open_scene(*plan_of("robot=humanoid")[::-1]).robots[0])
+    mirror = Reflection(scene_of("robot=humanoid").robots[0])
     step = np.random.default_rng(0).uniform(-1, 1, mirror.model.nv)
     own, other = (posed(mirror.model, mirror.pose(s)) for s in (step, step @ mirror.velocities))
     for left in ("left_foot", "left_forearm"):
@@ -145,7 +144,7 @@ def test_real_robots_keep_their_symmetry(no_process, robot):
 
 
 def test_the_balanced_model_has_mirrored_accelerations():
-    robot = open_scene(*plan_of("robot=quadruped")[::-1]).robots[0]
+    robot = scene_of("robot=quadruped").robots[0]
     model = copy.copy(robot.model)
     model.body("FL_calf").mass *= 1.1
     model.body("trunk").ipos[1], model.body("trunk").sameframe = 0.003, 0

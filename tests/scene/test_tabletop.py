@@ -39,7 +39,7 @@ GRIPPERS = {
 
 def described(*overrides):
     config, model = plan_of("task=lift", *overrides)
-    return store.load_description(model), open_scene(model, config)
+    return store.load_description(model), open_scene(model, config.environment)
 
 
 @pytest.mark.parametrize("kind", GRIPPERS)
@@ -101,7 +101,7 @@ def desk_arm(tmp_path, *overrides, jaw="hinged", pitch=1.9, room=""):
         DESK_ARM.format(jaw=JAWS[jaw], pitch=pitch, room=room)
     )
     config, model = plan_of(*overrides, "robot=custom", f"robot.path={file}")
-    return store.load_description(model), open_scene(model, config), config
+    return store.load_description(model), open_scene(model, config.environment), config
 
 
 @pytest.mark.parametrize("jaw", JAWS)

@@ -204,7 +204,7 @@ def test_the_origin_moves_off_a_slope_and_the_floor_comes_back(tmp_path):
 
 def test_no_robot_starts_in_a_gap_or_inside_the_ground():
     config, model = plan_of("terrain=obstacles", *SMALL)
-    scene = open_scene(model, config)
+    scene = open_scene(model, config.environment)
     starts = scene.starts.reshape(-1, 5)
     offsets = 0.2 * np.array([[1, 0], [-1, 0], [0, 1], [0, -1], [0, 0]])
     gaps = (

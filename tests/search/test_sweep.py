@@ -107,6 +107,18 @@ def test_a_sweep_is_not_widened_over_an_edited_model(tmp_path, monkeypatch, key,
 
 
 @pytest.mark.slow
+def test_a_sweep_is_not_widened_over_an_edited_terrain(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    command = ["task=walking", "terrain=custom", "terrain.path=map.npy", "ppo.symmetry=false"]
+    heights = np.tile(np.linspace(0, 0.1, 80), (80, 1))
+    np.save("map.npy", heights)
+    begun(*command)
+    np.save("map.npy", 2 * heights)
+    output = refused("-m", *command, "seed=1", "exp_dir=sweep", cwd=tmp_path)
+    assert "map.npy has changed" in output
+
+
+@pytest.mark.slow
 def test_a_sweep_is_not_widened_over_an_edited_clip(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     command = [

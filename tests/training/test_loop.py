@@ -32,7 +32,7 @@ def test_only_the_networks_take_the_chosen_precision():
     with jax.default_matmul_precision("highest"):  # as in a worker
         text = jax.jit(trainer.act).lower(shapes.learner, shapes.experience).as_text()
     products = re.findall("dot_general.*", text)
-    layers = len(trainer.config.network.actor_layers) + 1
+    layers = len(trainer.algorithm.network.actor_layers) + 1
     assert len([line for line in products if "HIGHEST" not in line]) == layers < len(products)
 
 

@@ -71,7 +71,7 @@ def parent(tmp_path_factory):
         path,
         1,
         to_arrays(state),
-        {"interface": interface(trainer.env.spec), "config": trainer.config.to_dict()},
+        {"interface": interface(trainer.env.spec), "config": plan_of(*TINY)[0].to_dict()},
     )
     return trainer, state.learner, checkpoints.Checkpoint.verified(path)
 
@@ -84,7 +84,7 @@ def test_a_warm_start_matches_terms_by_name_and_new_ones_have_no_influence(paren
         "task.observations.actor.position.history=2",
         "+task.observations.actor.clock={_target_:user_terms.clock}",
     )
-    started = warm_start(new, lively(new, seed=1).learner, checkpoint)
+    started = warm_start(new, lively(new, seed=1).learner, checkpoint, "parent")
     obs, carry = np.random.default_rng(0).normal(size=(5, 9)).astype(np.float32), np.zeros((5, 0))
     expected = old.algorithm.networks.act(learner.policy, carry, obs[:, 3:8])[1]
     np.testing.assert_allclose(
@@ -102,7 +102,7 @@ def test_a_warm_start_matches_terms_by_name_and_new_ones_have_no_influence(paren
 def test_a_true_mismatch_is_explained(parent, change, message):
     new = trainer_of(*TINY, change)
     with pytest.raises(UserError, match=message):
-        warm_start(new, lively(new).learner, parent[2])
+        warm_start(new, lively(new).learner, parent[2], "parent")
 
 
 @pytest.mark.parametrize(("kind", "rows"), [("shared", 32), ("scripted", 16), ("league", 16)])

@@ -3,8 +3,20 @@
 import jax
 import jax.numpy as jnp
 import pytest
-from support import BATCH, TINY, assert_same_run, cli, env_of, plan_of, play, rows_of, steps
+from support import (
+    BATCH,
+    TINY,
+    assert_same_run,
+    cli,
+    config_of,
+    env_of,
+    plan_of,
+    play,
+    rows_of,
+    steps,
+)
 
+from rlpipe.config.ramps import adjustable
 from rlpipe.config.sections.schedules import Schedule
 from rlpipe.errors import UserError
 from rlpipe.learn.algorithm import Algorithm
@@ -76,3 +88,21 @@ def test_the_values_in_force_are_logged_and_a_resumed_run_has_the_same(tmp_path)
     cli(*plan, steps(2), "exp_dir=parts", cwd=tmp_path)
     cli(*plan, steps(4), "exp_dir=parts", cwd=tmp_path)
     assert_same_run(tmp_path / "whole", tmp_path / "parts")
+
+
+def test_a_key_is_fixed_by_its_meaning_and_not_by_how_its_name_ends():
+    mine = "+task.rewards.mine={_target_:user_terms.clock,weight:1,step_size:1,delay:2}"
+    known = adjustable(config_of("task=lift", "task.events.object.size=[1,1]", mine))
+    own = {"task.rewards.mine.step_size", "task.rewards.mine.delay", "task.events.object.size"}
+    assert own <= set(known)
+    assert not [key for key in known if key.endswith(".history") or ".markers." in key]
+
+
+@pytest.mark.slow
+def test_a_curriculum_scales_the_object():
+    ramp = "{_target_:rlpipe.env.curricula.by_steps,key:task.events.object.size,start:[1,1],"
+    ramp += "end:[1.5,1.5],until:1000}"
+    env = env_of("task=lift", "task.events.object.size=[1,1]", f"+task.curriculum.size={ramp}")
+    sizes = play(env, 1)[0].worlds.state.fields["geom_size"][0, 0]
+    geom = env.scene.model.body("object").geomadr[0]
+    assert sizes[geom] == pytest.approx(1.5 * env.scene.model.geom_size[geom])

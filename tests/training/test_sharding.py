@@ -11,15 +11,15 @@ from rlpipe.training.programs import state_shapes
 
 
 def compare_with_one_device():
-    from rlpipe.training.assemble import make_trainer
+    from rlpipe.assemble import make_trainer
     from rlpipe.training.devices import Devices
     from rlpipe.training.programs import compile_programs
 
     for extra in (["physics=native"], ["physics=mjx", "network=gru"], ["physics=warp"]):
         extra.append("xla.cpu_devices=4")
         (config, model), single = plan_of(*TINY, *extra), trainer_of(*TINY, *extra)
-        devices = Devices(config)
-        programs = compile_programs(make_trainer(config, model, model, devices.mesh), devices, True)
+        devices = Devices(config.device, config.launcher.nodes, config.xla.cpu_devices)
+        programs = compile_programs(make_trainer(config, model, {}, devices.mesh), devices, True)
         state = devices.place(programs.fresh)
         _, rollout, _ = programs.collect(state.learner, state.experience)
         assert len(rollout.action.sharding.device_set) == 4

@@ -10,6 +10,7 @@ import pytest
 from support import (
     TINY,
     assert_same_run,
+    built_env,
     cli,
     player_of,
     require_gl,
@@ -19,7 +20,6 @@ from support import (
     steps,
 )
 
-from rlpipe.env.factory import build_env
 from rlpipe.runs.folder import RunFolder
 
 pytestmark = pytest.mark.slow
@@ -27,7 +27,7 @@ pytestmark = pytest.mark.slow
 
 def assert_same_inputs(run, data, inputs, **agent):
     """An example's inputs, against what the task's own terms make of the same state."""
-    task = build_env(RunFolder(run).config(), run / "model", 1, False).task
+    task = built_env(RunFolder(run).config(), run / "model", 1, False).task
     state = task.blank().with_physics(qpos=data.qpos, qvel=data.qvel).with_agent(**agent)
     terms = {n: t for n, t in task.groups["actor"].items() if n not in ("command", "last_action")}
     for name, value in jax.jit(lambda s: {n: t({}, s) for n, t in terms.items()})(state).items():

@@ -1,6 +1,6 @@
 """The base classes and field types that all sections of the schema share."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import (
     BaseModel,
@@ -16,6 +16,13 @@ from pydantic import (
 from rlpipe.system.secrets import reveal
 
 OPTIONAL, SOURCE = "_optional_", "_source_"
+
+
+class Link(NamedTuple):
+    """A config key that names another run, and the folder that it names."""
+
+    key: str
+    path: str
 
 
 def ordered(pair: tuple[Any, Any]) -> tuple[Any, Any]:

@@ -15,6 +15,7 @@ from pydantic import (
 
 from rlpipe.config.sections.base import (
     Direction,
+    Link,
     Listed,
     Mirror,
     Name,
@@ -192,6 +193,13 @@ class Task(Section):
     policy: str | None
     make: Term | None
     env: str | None
+
+    @property
+    def links(self) -> dict[str, Link]:
+        """The other runs whose policies act in the task, by the name of the run's copy of each."""
+        if self.opponent and self.opponent.kind == "run" and self.opponent.run:
+            return {"opponent": Link("task.opponent.run", self.opponent.run)}
+        return {}
 
     def steps(self, seconds: float) -> int:
         """The number of control steps in a span of time, at least one."""

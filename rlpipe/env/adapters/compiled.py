@@ -7,7 +7,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from rlpipe.config.schema import Config
 from rlpipe.env.protocol import EnvState
 from rlpipe.env.training_env import TrainingEnv
 from rlpipe.physics.compiling import options_for
@@ -32,16 +31,14 @@ class CompiledEnv:
     `reset` and `step` are compiled, and can also be called inside `jax.jit` and `jax.lax.scan`.
     """
 
-    def __init__(self, env: TrainingEnv, config: Config, renderer: Callable[..., Any]) -> None:
+    def __init__(self, env: TrainingEnv, engine: str, renderer: Callable[..., Any]) -> None:
         self._renderer = renderer
-        self.unwrapped, self.config, self.spec = env.unwrapped, config, env.spec
+        self.unwrapped, self.spec = env.unwrapped, env.spec
         self.num_envs, self.action_size = env.num_envs, env.action_size
         self.obs_sizes = env.spec.obs_sizes
         self.episode_steps, self.control_dt = env.episode_steps, env.control_dt
         self._with_command = jax.jit(env.with_command, static_argnums=1)
-        self._reset, self._step = (
-            _compiled(f, config.physics.engine) for f in (env.reset, env.step)
-        )
+        self._reset, self._step = (_compiled(f, engine) for f in (env.reset, env.step))
 
     def reset(self, key: jax.Array) -> EnvState:
         """Start an episode in every world. `key` is any JAX random key."""

@@ -14,7 +14,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from rlpipe.config.schema import Config
+from rlpipe.config.parts import EnvSettings
 from rlpipe.config.sections.schedules import values_at
 from rlpipe.config.validate import validate
 from rlpipe.env import curricula
@@ -35,14 +35,19 @@ NOISE = 10  # in standard errors; two samples of one distribution lie closer tog
 Arrays = dict[str, np.ndarray]
 
 
-def asymmetry(config: Config, model: Path, skipped: Collection[str] = ()) -> str | None:
-    """Describe the first term that favours one side, if any. Keys in `skipped` are not tested."""
+def asymmetry(
+    config: EnvSettings, read: Collection[str], model: Path, skipped: Collection[str] = ()
+) -> str | None:
+    """Describe the first term that favours one side, if any.
+
+    `read` are the observation groups that the networks read. Keys in `skipped` are not tested.
+    """
     scene = actuated_scene(config, model, training=True)
     mirror = Reflection(scene.robots[0])
     if config.terrain.is_uneven:
         scene = scene.on(mirrored_hills(mirror))
     task = BoundTask(config.task, scene)
-    groups = {config.network.actor_group, config.network.critic_group} & set(task.groups)
+    groups = set(read) & set(task.groups)
     try:
         for group in groups:
             mirror_map(task, group)
@@ -51,7 +56,7 @@ def asymmetry(config: Config, model: Path, skipped: Collection[str] = ()) -> str
     observed = {term.key: term for group in sorted(groups) for term in task.groups[group].values()}
     with no_breakpoints():
         test = _SymmetryTest(task, mirror, observed, skipped)
-        plans = config.task_schedules
+        plans = config.schedules
         steps = {step for plan in plans.values() for step in plan.steps} or {0}
         for level, step in itertools.product((1, 0) if config.task.curriculum else (1,), steps):
             ramped = curricula.overrides_at(config.task, dict.fromkeys(task.curricula, level))
@@ -236,7 +241,9 @@ def main() -> None:
     """Write the finding as JSON. Arguments: config file, model folder, output, keys to skip."""
     file, model, answer, *skipped = sys.argv[1:]
     try:
-        finding = asymmetry(validate(json.loads(Path(file).read_text())), Path(model), skipped)
+        config = validate(json.loads(Path(file).read_text()))
+        read = config.network.actor_group, config.network.critic_group
+        finding = asymmetry(config.environment, read, Path(model), skipped)
     except UserError as error:
         finding = f"its terms cannot be tested: {str(error).splitlines()[0].rstrip('.')}"
     Path(answer).write_text(json.dumps(finding))

@@ -93,7 +93,7 @@ def preflight(folders: list[RunFolder]) -> None:
     """Trace the runs' terms before submitting, so that an error does not wait in the queue."""
     _revealed(folders[0].launch_config().launcher)  # raises for an unset or invalid variable
     on_cpu = updated(folders[0].launch_config(), {"device": "cpu"})
-    command = [sys.executable, "-m", "rlpipe.training.preflight", *(str(f.path) for f in folders)]
+    command = [sys.executable, "-m", "rlpipe.worker.preflight", *(str(f.path) for f in folders)]
     answer = subprocess.run(
         command, env=os.environ | jax_environment(on_cpu), capture_output=True, text=True
     )

@@ -6,7 +6,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from rlpipe.config.schema import Config
+from rlpipe.config.parts import LearnerSettings
 from rlpipe.config.sizing import require_multiple
 from rlpipe.env.protocol import Metrics, Observations, Spec, split_images
 from rlpipe.env.terms import bind
@@ -27,25 +27,30 @@ class PPO(Algorithm):
 
     scheduled_lr: jax.Array | None = None
 
-    def __init__(self, spec: Spec, config: Config) -> None:
+    def __init__(self, spec: Spec, config: LearnerSettings) -> None:
         super().__init__(spec)
         self.settings, self.network = config.ppo, config.network
         self.groups = network_groups(spec, self.network)
         self.actor_group, self.final_groups = self.groups["actor"], [self.groups["critic"]]
         if spec.images_of(self.groups["critic"]):
             raise UserError("network.critic_group: the critic takes no image. Set it to critic.")
-        precision, images = config.xla.matmul_precision, spec.images_of(self.actor_group)
+        precision, images = config.precision, spec.images_of(self.actor_group)
         self.networks = make_networks(self.network, spec.action_size, precision, images)
-        self.carry_size, self.checks_every_carry = self.networks.carry_size, config.debug.carry
+        self.carry_size, self.checks_every_carry = (
+            self.networks.carry_size,
+            config.checks_every_carry,
+        )
         losses = [bind(f"ppo.losses.{name}", term) for name, term in self.settings.losses.items()]
         self.objective = Objective(self.networks, self.settings, losses)
         named = {term.group for term in self.settings.losses.values()}
         self.loss_groups = [group for group in spec.groups if group in named]
-        self.batch_steps = config.batch_steps
+        self.batch_steps = config.budget.batch_steps
         if self.networks.needs_sequences:
             kind = "a recurrent network" if self.carry_size else "an encoder"
             reason = f"{kind} learns from whole worlds, which must divide into"
-            require_multiple(config.worlds, self.settings.minibatches, f"{reason} ppo.minibatches")
+            require_multiple(
+                config.budget.worlds, self.settings.minibatches, f"{reason} ppo.minibatches"
+            )
             if self.carry_size and self.settings.symmetry:
                 raise UserError(
                     "ppo.symmetry needs network=mlp: a recurrent state cannot be mirrored."

@@ -12,7 +12,7 @@ import numpy as np
 import optax
 from flax import struct
 
-from rlpipe.config.schema import Config
+from rlpipe.config.parts import LearnerSettings
 from rlpipe.config.sections.sac import Sac
 from rlpipe.env.protocol import Metrics, Observations, Spec
 from rlpipe.errors import UserError
@@ -54,7 +54,7 @@ class Memory(struct.PyTreeNode):
 class SAC(Algorithm):
     """SAC, set by the sections `algorithm` and `network`."""
 
-    def __init__(self, spec: Spec, config: Config) -> None:
+    def __init__(self, spec: Spec, config: LearnerSettings) -> None:
         super().__init__(spec)
         assert isinstance(config.algorithm, Sac)
         self.settings, self.network = config.algorithm, config.network
@@ -69,8 +69,8 @@ class SAC(Algorithm):
         style, atoms = (self.network.activation, self.network.init), self.settings.atoms
         self.actor = networks.make_actor(self.network.actor_layers, spec.action_size, *style)
         self.critic = networks.make_critic(self.network.critic_layers, atoms, *style)
-        self.max_action = min(self.settings.max_action, config.task.action_clip)
-        self.precision = config.xla.matmul_precision
+        self.max_action = min(self.settings.max_action, config.action_clip)
+        self.precision = config.precision
 
     def init(self, key: jax.Array, obs: Observations) -> Learner:
         actor_key, *critic_keys = jax.random.split(key, 3)

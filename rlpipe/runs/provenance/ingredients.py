@@ -14,7 +14,7 @@ class Ingredients(NamedTuple):
     """Digests of a run's code and files. Each has all its versions, oldest first."""
 
     code: dict[str, list[str]]  # by the term's config key. Empty for a run without a record of it
-    files: dict[str, list[str]]  # "model", and any "parent", "opponent" and "teacher"
+    files: dict[str, list[str]]  # "model", and the name of each copied checkpoint
 
     @property
     def digests(self) -> dict[str, str]:
@@ -36,7 +36,7 @@ def ingredients_of(folder: RunFolder) -> Ingredients:
         from rlpipe.scene import store  # a tracker's process has no other need of MuJoCo
 
         _note(files["model"], store.digest(folder.model))
-    for copy in (folder.parent, folder.opponent, folder.teacher):
+    for copy in (folder.parent, *folder.linked.values()):
         if manifest := read_record(copy / MANIFEST, files=dict):
             _note(files[copy.name], fingerprint(manifest["files"]))
     return Ingredients(dict(code), dict(files))

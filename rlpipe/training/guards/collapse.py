@@ -4,6 +4,7 @@ import math
 import shlex
 from collections import deque
 
+from rlpipe.config.schema import Guards
 from rlpipe.diagnose import collapse
 from rlpipe.diagnose.incidents import file_incident, incident_folder
 from rlpipe.runs import checkpoints
@@ -19,19 +20,19 @@ class CollapseGuard:
     It reads only logged rows and the checkpoint's notes, so a resumed run decides alike.
     """
 
-    def __init__(self, session: Session) -> None:
-        self.session, self.config = session, session.config
+    def __init__(self, session: Session, guards: Guards) -> None:
+        self.session, self.budget, self.guards = session, session.budget, guards
         episode = session.trainer.env.episode_steps
-        self.lag = math.ceil(episode / self.config.rollout_steps)  # iterations in an episode
-        self.full_episodes = self.config.batch_steps / episode
+        self.lag = math.ceil(episode / self.budget.rollout_steps)  # iterations in an episode
+        self.full_episodes = self.budget.batch_steps / episode
         self.rows: deque[Row] = deque(read_rows(session.folder.metrics_file), 2 * self.lag + 40)
 
     def inspect(self, row: Row) -> None:
         """Check one iteration's row."""
-        notes, share = self.session.notes, self.config.guards.collapse_drop
+        notes, share = self.session.notes, self.guards.collapse_drop
         self.rows.append({key: value for key, value in row.items() if math.isfinite(value)})
         # Until one episode's time has passed, the returns are those of cut or older episodes.
-        settled = notes["watch_from"] + self.lag * self.config.batch_steps
+        settled = notes["watch_from"] + self.lag * self.budget.batch_steps
         watched = [row for row in self.rows if row["step"] > settled]
         if row["episode/count"]:
             known = notes["lowest_return"]
@@ -47,14 +48,14 @@ class CollapseGuard:
     def rescue(self, row: Row) -> bool:
         """Roll back networks that give NaNs, if a rollback is left. Returns whether it did."""
         notes = self.session.notes
-        if notes["best_score"] is None or notes["rollbacks"] >= self.config.guards.rollbacks:
+        if notes["best_score"] is None or notes["rollbacks"] >= self.guards.rollbacks:
             return False
         now = row[collapse.RETURN] if row["episode/count"] else 0
         return self._respond(collapse.Drop(notes["best_step"], notes["best_score"], now))
 
     def _drop_from_warm_start(self, row: Row) -> collapse.Drop | None:
         """Compare evaluations, as a warm start can collapse before any training episode ends."""
-        notes, share = self.session.notes, self.config.guards.collapse_drop or 0
+        notes, share = self.session.notes, self.guards.collapse_drop or 0
         best, now = notes["best_score"], row.get("eval/return", math.inf)
         if notes["best_step"] == notes["watch_from"] == 0 and now < best - share * abs(best):
             return collapse.Drop(0, best, now)
@@ -62,7 +63,7 @@ class CollapseGuard:
 
     def _respond(self, drop: collapse.Drop | None) -> bool:
         """Report a drop, and roll back if that is possible. Returns whether it rolled back."""
-        session, guards, notes = self.session, self.config.guards, self.session.notes
+        session, guards, notes = self.session, self.guards, self.session.notes
         notes["watch_from"] = session.step
         session.saver.wait()
         session.devices.agree(True)  # a barrier: rank 0 has written the best checkpoint
@@ -83,7 +84,7 @@ class CollapseGuard:
     def _report(self, drop: collapse.Drop, roll_back: bool) -> None:
         session, notes, rows = self.session, self.session.notes, list(self.rows)
         folder, hooks = session.folder, session.trainer.hooks
-        since = drop.peak_step - (self.lag + 3) * self.config.batch_steps
+        since = drop.peak_step - (self.lag + 3) * self.budget.batch_steps
         moves = collapse.what_moved(rows, since, hooks.watched)
         path = incident_folder(folder, "collapse", session.step)
         collapse.plot_moves(rows, moves, hooks.watched, path / "metrics.png")
@@ -110,7 +111,7 @@ class CollapseGuard:
         if roll_back:
             summary += (
                 f" Rolled back to the weights of step {notes['best_step']:,}, with the learning "
-                f"rate times {self.config.guards.rollback_lr:g}."
+                f"rate times {self.guards.rollback_lr:g}."
             )
         facts = {"moved": [move.key for move in moves], "rolled_back": roll_back}
         file_incident(folder, "collapse", session.step, source, summary, details, command, **facts)

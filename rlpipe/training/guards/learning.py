@@ -3,11 +3,11 @@
 import functools
 import logging
 
+from rlpipe.config.sections.task import Task
 from rlpipe.config.targets import describe
 from rlpipe.diagnose.trend import Trend
 from rlpipe.env.terms import bind_all
-from rlpipe.evaluate.policies import Policy
-from rlpipe.evaluate.task_tests import Outcome, run_tests
+from rlpipe.evaluate.task_tests import Outcome, TaskTests
 from rlpipe.export.scratch import scratch_export
 from rlpipe.runs.metrics import Row, read_rows
 from rlpipe.runs.verdict import Problem
@@ -26,15 +26,15 @@ class LearningGuard:
     test on the current policy. That function returns an outcome once per run, and otherwise None.
     """
 
-    def __init__(self, session: Session) -> None:
-        self.session, config, env = session, session.config, session.trainer.env
-        sizes = config.steps, config.batch_steps, config.rollout_steps
-        self.trend = Trend(config.task, *sizes, env.episode_steps, env.control_dt)
+    def __init__(self, session: Session, task: Task, tests: TaskTests) -> None:
+        self.session, self.tests, budget, env = session, tests, session.budget, session.trainer.env
+        sizes = budget.total_steps, budget.batch_steps, budget.rollout_steps
+        self.trend = Trend(task, *sizes, env.episode_steps, env.control_dt)
         for row in read_rows(session.folder.metrics_file):
             self.trend.add(row)
-        tests = bind_all("tests", config.task.tests, positional=2)  # a typo shows before training
+        bound = bind_all("tests", tests.terms, positional=2)  # a typo shows before training
         self.watches = {
-            n: t.function.watch for n, t in tests.items() if hasattr(t.function, "watch")
+            n: t.function.watch for n, t in bound.items() if hasattr(t.function, "watch")
         }
         self.tried: set[str] = set()
         self.has_warned = False
@@ -44,7 +44,7 @@ class LearningGuard:
         session = self.session
         if not self.trend.add(row) or self.has_warned:
             return
-        if session.step < session.config.steps and (problem := self._problem()):
+        if session.step < session.budget.total_steps and (problem := self._problem()):
             self.has_warned = True
             where = f"step {session.step:,} ({self.trend.spent:.0%} of the run)"
             log.warning(f"\nWarning at {where}: {problem}")
@@ -62,12 +62,11 @@ class LearningGuard:
         return problem
 
     def _try(self, name: str) -> Outcome | None:
-        session, config, trainer = self.session, self.session.config, self.session.trainer
-        if name in self.tried or session.step < TRIAL_AFTER * config.batch_steps:
+        session, env = self.session, self.session.trainer.env
+        if name in self.tried or session.step < TRIAL_AFTER * session.budget.batch_steps:
             return None
         self.tried.add(name)
         session.heartbeat.enter("evaluate")
-        policy = Policy(trainer.algorithm, session.weights(), config.task.action_clip)
-        with scratch_export(trainer.env, policy, session.folder.model) as folder:
-            outcome = run_tests(config, trainer.env, folder, {name: TRIAL_EPISODES})[name]
+        with scratch_export(env, session.policy(), session.folder.model) as folder:
+            outcome = self.tests._replace(episodes={name: TRIAL_EPISODES}).run(env, folder)[name]
         return outcome if isinstance(outcome, Outcome) else None

@@ -8,6 +8,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from rlpipe.config.parts import EnvSettings, VideoSettings
 from rlpipe.diagnose import nans
 from rlpipe.diagnose.incidents import file_incident, incident_folder
 from rlpipe.env.faults import limit_of
@@ -28,16 +29,25 @@ from rlpipe.trees import to_arrays
 class NumberGuards:
     """Files an incident for each new numerical fault, and ends the run if the faults persist."""
 
-    def __init__(self, session: Session, rescue: Callable[[Row], bool]) -> None:
+    def __init__(
+        self,
+        session: Session,
+        environment: EnvSettings,
+        video: VideoSettings,
+        stop_on_nan: bool,
+        rescue: Callable[[Row], bool],
+    ) -> None:
         """`rescue` rolls diverged networks back, and returns whether it could."""
-        self.session, self.config, self.rescue = session, session.config, rescue
+        self.session, self.budget, self.guards = session, session.budget, environment.guards
+        self.environment, self.video = environment, video
+        self.stop_on_nan, self.rescue = stop_on_nan, rescue
         self.earlier: Any = None  # the steps of the rollout before, as evidence
         self.reported: set[str] = set()
         self.reported_flags = 0  # of overflows
 
     def inspect(self, before: TrainState, rollout: Rollout, row: Row) -> None:
         """Check one iteration. `before` is the state that it began with."""
-        session, guards = self.session, self.config.guards
+        session, guards = self.session, self.guards
         first_bad, source = int(row.pop(FIRST_BAD)), None
         if row["guard/bad_steps"]:
             source = self._report_bad_world(before, rollout, row)
@@ -46,7 +56,7 @@ class NumberGuards:
             summary = f"{source} was not finite in the update that ended at step {session.step:,}."
             self._file_nan(before, source, summary + " The update was rejected.", in_update=True)
         self.earlier = (rollout.trace, rollout.action, rollout.done)
-        if source and self.config.debug.stop_on_nan:
+        if source and self.stop_on_nan:
             raise RunFailed(f"debug=nan stops at the first bad value: {source}.")
         often = row["guard/bad_steps"] > guards.max_bad_share * rollout.done.size
         streak = session.notes["bad_streak"] + 1 if often or row["guard/rejected_update"] else 0
@@ -68,9 +78,9 @@ class NumberGuards:
     def _report_bad_world(self, before: TrainState, rollout: Rollout, row: Row) -> str:
         session, env = self.session, self.session.trainer.env
         culprit = nans.first_culprit(env, session.devices.to_host(rollout.info.fault))
-        world = culprit.row * self.config.worlds // env.num_envs
-        at = session.step - (self.config.rollout_steps - culprit.time - 1) * self.config.worlds
-        limit = limit_of(culprit.quantity, self.config.guards)
+        world = culprit.row * self.budget.worlds // env.num_envs
+        at = session.step - (self.budget.rollout_steps - culprit.time - 1) * self.budget.worlds
+        limit = limit_of(culprit.quantity, self.guards)
         summary = f"{culprit.source} was {culprit.value:g}"
         summary += f", beyond the limit of {limit:g}," if np.isfinite(culprit.value) else ""
         summary += (
@@ -94,20 +104,18 @@ class NumberGuards:
         if not session.devices.leads:
             return
         trace, action, done = jax.tree.map(lambda *parts: np.concatenate(parts), *steps)
-        end = len(done) - self.config.rollout_steps + culprit.time
+        end = len(done) - self.budget.rollout_steps + culprit.time
         start = 1 + max(np.flatnonzero(done[:end, culprit.row]), default=-1)
         history = {name: values[start : end + 1, world] for name, values in trace.items()}
         path = incident_folder(session.folder, "nan", session.step)
         nans.save_history(path, env, history | {"action": action[start : end + 1, culprit.row]})
         if env.scene:
-            save_clip(path / "world", self.config, np.nan_to_num(history["qpos"]), {}, speed=0.25)
+            save_clip(path / "world", self.video, np.nan_to_num(history["qpos"]), {}, speed=0.25)
             session.heartbeat.send(RENDER)
 
     def _should_report(self, source: str) -> bool:
-        room = self.session.notes["nan_incidents"] < self.config.guards.max_incidents
-        return self.config.debug.stop_on_nan or (
-            room and source.partition("[")[0] not in self.reported
-        )
+        room = self.session.notes["nan_incidents"] < self.guards.max_incidents
+        return self.stop_on_nan or (room and source.partition("[")[0] not in self.reported)
 
     def _file_nan(self, before: TrainState, source: str, summary: str, **facts: Any) -> None:
         session = self.session
@@ -123,7 +131,7 @@ class NumberGuards:
         session.saver.wait()
         shutil.rmtree(path / "before", ignore_errors=True)
         checkpoints.write(
-            path / "before", session.step - self.config.batch_steps, arrays, session.notes
+            path / "before", session.step - self.budget.batch_steps, arrays, session.notes
         )
         details = ["`before/` holds the whole training state from just before this iteration."]
         if source.startswith("physics."):
@@ -139,7 +147,7 @@ class NumberGuards:
 
     def _report_overflow(self, count: int, rollout: Rollout) -> None:
         """File an incident if the engine has dropped contacts for a reason that is new."""
-        session, config = self.session, self.config
+        session, config = self.session, self.environment
         flags = session.devices.to_host(rollout.info.overflow).astype(int)
         new = int(np.bitwise_or.reduce(flags, axis=None)) & ~self.reported_flags
         self.reported_flags |= new

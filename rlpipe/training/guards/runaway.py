@@ -13,8 +13,8 @@ LOSS = "loss/value"
 class RunawayGuard:
     """Reports a value loss far above the untrained critic's, which a sound critic never has."""
 
-    def __init__(self, session: Session) -> None:
-        self.session, self.factor = session, session.config.guards.value_runaway
+    def __init__(self, session: Session, factor: float | None) -> None:
+        self.session, self.factor = session, factor
 
     def inspect(self, row: Row) -> None:
         """Check one iteration's row. The incident is filed once, until the task is changed."""
