@@ -4,17 +4,17 @@ from collections.abc import Mapping, Sequence
 
 import jax
 import jax.numpy as jnp
+import mujoco
 import numpy as np
 
 from rlpipe.env import kinematics
 from rlpipe.env.state import State
 from rlpipe.errors import UserError, suggest
 from rlpipe.robots.geometry import subtree, welded_to
+from rlpipe.robots.infer.motors import servo_gains
 from rlpipe.robots.names import by_name, matching, names_of
 
 Range = Sequence[float]
-# What the rows of a model field stand for, by the field's prefix.
-ROWS = {"jnt": "joint", "dof": "joint", "eq": "equality"}
 
 
 def uniform(key: jax.Array, bounds: Range, shape: tuple[int, ...] = ()) -> jax.Array:
@@ -88,9 +88,11 @@ def randomize(
 
 
 def _rows(state: State, field: str, names: str | Sequence[str]) -> np.ndarray:
+    """The indices of the rows of a model field that `names` picks."""
+    if field.startswith("opt."):
+        raise UserError(f"{field} has no rows for `names` to pick. Use columns.")
     model, info = state.scene.model, state.robot.info
-    prefix = field.split("_")[0]
-    kind = ROWS.get(prefix, prefix)
+    kind, owners = _row_owners(model, field)
     roles = {
         ("robot", "body"): [model.body(body).name for body in subtree(model, state.robot.base)],
         ("base", "body"): [info.base],
@@ -100,9 +102,21 @@ def _rows(state: State, field: str, names: str | Sequence[str]) -> np.ndarray:
         ("joints", "actuator"): info.actuators,
     }
     patterns = roles.get((names, kind), [names]) if isinstance(names, str) else names
-    known = names_of(model, kind)
-    ids = [known.index(name) for name in matching(patterns, known, "names")]
-    return np.flatnonzero(np.isin(model.dof_jntid, ids)) if prefix == "dof" else np.array(ids, int)
+    return np.flatnonzero(np.isin(owners, matching(patterns, [*dict.fromkeys(owners)], "names")))
+
+
+def _row_owners(model: mujoco.MjModel, field: str) -> tuple[str, list[str]]:
+    """The kind of part that a field describes, such as "joint", and that part's name by row."""
+    joints, bodies = np.array(names_of(model, "joint")), np.array(names_of(model, "body"))
+    match prefix := field.split("_")[0]:
+        case "dof" | "qfrc":
+            return "joint", joints[model.dof_jntid].tolist()
+        case "qpos0" | "qpos":
+            return "joint", joints.repeat(np.diff([*model.jnt_qposadr, model.nq])).tolist()
+        case "mocap":
+            return "body", bodies[model.body_mocapid >= 0].tolist()
+    kind = {"jnt": "joint", "eq": "equality", "xfrc": "body"}.get(prefix, prefix)
+    return kind, names_of(model, kind)
 
 
 def payload(state: State, key: jax.Array, share: Range) -> State:
@@ -115,11 +129,17 @@ def payload(state: State, key: jax.Array, share: Range) -> State:
 
 
 def randomize_gains(state: State, key: jax.Array, kp: Range, kd: Range) -> State:
-    """Multiply each servo's kp and kd by random factors from these ranges."""
-    ids = state.robot.actuator_ids
+    """Multiply each servo's kp and kd by random factors from these ranges.
+
+    A velocity servo, such as a wheel's, has only kd. A torque motor's gain takes the factor of kp.
+    """
+    model, ids = state.scene.model, state.robot.actuator_ids
     kp_key, kd_key = jax.random.split(key)
     stiffness, damping = uniform(kp_key, kp, ids.shape), uniform(kd_key, kd, ids.shape)
-    gain = state.field("actuator_gainprm").at[ids, 0].multiply(stiffness)
+    own_kp, own_kd = servo_gains(model, ids)
+    tracks_velocity = (own_kp == 0) & np.isclose(own_kd, model.actuator_gainprm[ids, 0])
+    factors = jnp.where(tracks_velocity, damping, stiffness)
+    gain = state.field("actuator_gainprm").at[ids, 0].multiply(factors)
     bias = state.field("actuator_biasprm").at[ids, 1].multiply(stiffness)
     state = state.with_field("actuator_gainprm", gain)
     return state.with_field("actuator_biasprm", bias.at[ids, 2].multiply(damping))
@@ -160,7 +180,9 @@ def torque_speed_limit(state: State, key: jax.Array, no_load_speed: float) -> St
     """A DC motor's envelope: driving torque falls linearly to zero at `no_load_speed` rad/s."""
     ids = _limited_actuators(state)
     speed = state.joint_vel[:, None] / no_load_speed
-    left = jnp.clip(1 + speed * np.array([1, -1]), 1e-3, 1)
+    # Behind a tendon or a negative gear, a positive force may turn the joint backwards.
+    direction = np.sign(state.robot.moments[np.arange(len(ids)), state.robot.dof_ids])
+    left = jnp.clip(1 + speed * np.outer(direction, [1, -1]), 1e-3, 1)
     limits = state.field("actuator_forcerange").at[ids].multiply(left)
     return state.with_field("actuator_forcerange", limits)
 

@@ -149,6 +149,8 @@ class State(struct.PyTreeNode):
     @property
     def command(self) -> jax.Array:
         """All commands, joined in the order of their names."""
+        if not self.commands:
+            raise UserError("the task has no commands. Add one, or set this term to null.")
         return jnp.concatenate([self.commands[name] for name in sorted(self.commands)])
 
     @property
@@ -215,7 +217,8 @@ class State(struct.PyTreeNode):
     @cached_property
     def feet(self) -> Feet:
         """The position, velocity, height and contact of each foot."""
-        feet = self.robot.info.feet
+        if not (feet := self.robot.info.feet):
+            raise UserError("the robot has no feet. They are inferred only with task.body=legged.")
         count = max(len(foot.spheres) for foot in feet)
         spheres = np.array([np.resize(foot.spheres, (count, 4)) for foot in feet], np.float32)
         frames = Motion(*(part[:, None] for part in self.bodies([foot.body for foot in feet])))
