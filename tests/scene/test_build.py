@@ -19,7 +19,7 @@ from rlpipe.robots.load.source import load
 from rlpipe.runs.folder import RunFolder
 from rlpipe.scene import store
 from rlpipe.scene.build import build_model
-from rlpipe.scene.report import inferred_config
+from rlpipe.scene.report import inferred_config, write_robot_file
 from rlpipe.scene.scene import open_scene
 
 MODELS = Path(tasks.__file__).parent / "models"
@@ -306,6 +306,18 @@ def test_the_inferred_yaml_gives_the_same_robot(tmp_path, task, file):
     assert again.robots[0].joints == scene.robots[0].joints
     np.testing.assert_allclose(again.model.key_qpos, scene.model.key_qpos, atol=1e-3)
     np.testing.assert_allclose(again.model.actuator_biasprm, scene.model.actuator_biasprm)
+
+
+def test_the_inferred_yaml_finds_its_files_from_any_folder():
+    robot = config_of("robot=custom", "robot.path=a.urdf", "+robot.packages.parts=ros").robot
+    values, here = inferred_config(robot, {}, "mine"), Path.cwd()
+    assert (values["path"], values["packages"]) == (f"{here}/a.urdf", {"parts": f"{here}/ros"})
+
+
+def test_no_robot_file_is_overwritten(tmp_path):
+    files = [write_robot_file({"kp": kp}, tmp_path, "mine") for kp in (1, 2, 3, 2)]
+    assert [file.stem for file in files] == ["mine", "mine_new", "mine_new2", "mine_new"]
+    assert [yaml.safe_load(file.read_text())["kp"] for file in files] == [1, 2, 3, 2]
 
 
 @pytest.mark.parametrize(
