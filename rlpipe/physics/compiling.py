@@ -16,8 +16,9 @@ def options_for(engine: str = HOST_ENGINE) -> dict[str, Any]:
     """
     if jax.default_backend() != "cpu":
         return {}
-    own, options = os.environ.get("XLA_FLAGS", ""), ENGINES[engine].cpu_compiler_options
-    return {name: value for name, value in options.items() if name not in own} | _older_emitters()
+    flags = os.environ.get("XLA_FLAGS", "")
+    options = ENGINES[engine].cpu_compiler_options | _older_emitters()
+    return {name: value for name, value in options.items() if name not in flags}
 
 
 @cache

@@ -17,6 +17,7 @@ from support import (
     wait_for_rows,
 )
 
+from rlpipe.physics import compiling
 from rlpipe.physics.engines import make_engine
 from rlpipe.physics.interface import at_home
 from rlpipe.physics.traits import ENGINES, choose_engine
@@ -223,3 +224,9 @@ def test_the_lean_model_moves_like_the_whole_one(task, file):
     lean = without_decoration(scene.spec, scene.model)
     ours, theirs = (plain_mujoco(m, 1, m.key_ctrl[0] + 0.1, {}) for m in (lean, scene.model))
     np.testing.assert_allclose(ours.qpos, theirs.qpos, atol=1e-9)
+
+
+def test_xla_flags_take_precedence_over_every_compiler_option(monkeypatch):
+    monkeypatch.setattr(compiling, "_older_emitters", lambda: {"xla_emitters": False})
+    monkeypatch.setenv("XLA_FLAGS", "--xla_emitters=true --xla_backend_optimization_level=2")
+    assert compiling.options_for("native") == {}
