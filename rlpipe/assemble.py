@@ -31,7 +31,7 @@ from rlpipe.evaluate.opponents import add_opponent
 from rlpipe.evaluate.policies import Policy, load_weights
 from rlpipe.evaluate.runner import PolicyRunner
 from rlpipe.evaluate.task_tests import TaskTests
-from rlpipe.learn.algorithm import build_algorithm
+from rlpipe.learn.algorithm import Algorithm, build_algorithm
 from rlpipe.learn.hooks import Teacher, hooks_of
 from rlpipe.physics.traits import HOST_ENGINE
 from rlpipe.runs.checkpoints import Checkpoint
@@ -116,14 +116,16 @@ def start_host_player(config: Config, model: Path, linked: Linked) -> HostPlayer
     return HostPlayer(functools.partial(_host_player, values, model, linked))
 
 
-def task_tests(config: Config) -> TaskTests:
-    """The tests that end a run. A trial run, such as `debug=smoke`, runs none of them."""
+def task_tests(config: Config, algorithm: Algorithm | None = None) -> TaskTests:
+    """The tests of an exported policy. A trial run, such as `debug=smoke`, runs none of them.
+
+    The policy is fed the `algorithm`'s observation group, or without one `network.actor_group`.
+    """
     scale = min(1, config.eval.episodes / FULL_SIZE)
     planned = {} if config.debug.iterations else config.task.tests
     episodes = {name: math.ceil(scale * term.episodes) for name, term in planned.items()}
-    return TaskTests(
-        config.task.tests, episodes, config.network.actor_group, defining_values(config)
-    )
+    actor_group = (algorithm or config.network).actor_group
+    return TaskTests(config.task.tests, episodes, actor_group, defining_values(config))
 
 
 def _host_player(values: dict[str, Any], model: Path, linked: Linked) -> Player:

@@ -42,7 +42,7 @@ class Estimate:
     pairs: dict[str, float]  # costliest first
     available: float
     devices: int
-    buffer_steps: int
+    buffer_steps: int  # `algorithm.buffer_steps`, or 0 for an algorithm without that key
 
     @property
     def per_world(self) -> float:
@@ -80,7 +80,7 @@ class Estimate:
         """The overrides that together make the run fit."""
         if self.too_intricate:
             return ["robot.meshes=primitives", "robot.cylinders=capsules", "robot.collisions=floor"]
-        if self.buffer > self.per_world * self.worlds:
+        if self.buffer_steps and self.buffer > self.per_world * self.worlds:
             room = (self.available - self.total) * self.devices + self.buffer
             share = float(np.clip(0.9 * room / self.buffer, 0.01, 0.5))
             return [f"algorithm.buffer_steps={round(share * self.buffer_steps)}"]

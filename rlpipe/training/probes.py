@@ -1,5 +1,6 @@
 """What the debug profiles measure in the training loop. None of it changes what is learnt."""
 
+import inspect
 import logging
 from typing import Any
 
@@ -80,7 +81,7 @@ class Probes:
         session = self.session
         programs: dict[str, Any] = {
             "rollout": session.programs.collect,
-            "update": session.programs.learn,
+            "update": inspect.unwrap(session.programs.learn),
         }
         parts = ("argument", "output", "temp", "generated_code")
         rows = []

@@ -91,7 +91,12 @@ def _unplaced(shapes: Any) -> Any:
 
 def _through_host(program: Any) -> Any:
     """Pass a program's arguments and results as NumPy arrays, which on a CPU copies least."""
-    return lambda *inputs: jax.device_get(program(*jax.device_get(inputs)))
+
+    @functools.wraps(program, updated=())
+    def call(*inputs: Any) -> Any:
+        return jax.device_get(program(*jax.device_get(inputs)))
+
+    return call
 
 
 def python_repeat(step: Callable[[Any], Any], carry: Any, times: int, compiled: bool) -> Any:

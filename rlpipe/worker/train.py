@@ -20,7 +20,7 @@ from rlpipe.training.session import Session
 
 def train(session: Session, config: Config, stop: threading.Event) -> bool:
     """Train to `total_steps`, then score and export. Returns False if stopped or pruned before."""
-    pruning, tests = Pruning(session), task_tests(config)
+    pruning, tests = Pruning(session), task_tests(config, session.trainer.algorithm)
     with contextlib.closing(_evaluator(session, config)) as evaluator:
         if session.step == 0 and config.init_from and config.eval.every:
             evaluator.validate()  # the warm start's score, against which a collapse is measured

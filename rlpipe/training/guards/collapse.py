@@ -7,6 +7,7 @@ from collections import deque
 from rlpipe.config.schema import Guards
 from rlpipe.diagnose import collapse
 from rlpipe.diagnose.incidents import file_incident, incident_folder
+from rlpipe.learn.hooks import Hooks
 from rlpipe.runs import checkpoints
 from rlpipe.runs.checkpoints import Checkpoint
 from rlpipe.runs.metrics import Row, read_rows
@@ -37,10 +38,12 @@ class CollapseGuard:
         if row["episode/count"]:
             known = notes["lowest_return"]
             notes["lowest_return"] = min(row[collapse.RETURN], math.inf if known is None else known)
-        if share is None or notes["lowest_return"] is None:
+        if share is None:
             return
-        drop = collapse.find_drop(watched, notes["lowest_return"], share, self.full_episodes)
-        drop = drop or self._drop_from_warm_start(row)
+        drop = None
+        if notes["lowest_return"] is not None:
+            drop = collapse.find_drop(watched, notes["lowest_return"], share, self.full_episodes)
+        drop = drop or self._drop_from_warm_start(row, share)
         (found,) = self.session.devices.agree(drop is not None)
         if found:
             self._respond(drop)
@@ -53,9 +56,9 @@ class CollapseGuard:
         now = row[collapse.RETURN] if row["episode/count"] else 0
         return self._respond(collapse.Drop(notes["best_step"], notes["best_score"], now))
 
-    def _drop_from_warm_start(self, row: Row) -> collapse.Drop | None:
+    def _drop_from_warm_start(self, row: Row, share: float) -> collapse.Drop | None:
         """Compare evaluations, as a warm start can collapse before any training episode ends."""
-        notes, share = self.session.notes, self.guards.collapse_drop or 0
+        notes = self.session.notes
         best, now = notes["best_score"], row.get("eval/return", math.inf)
         if notes["best_step"] == notes["watch_from"] == 0 and now < best - share * abs(best):
             return collapse.Drop(0, best, now)
@@ -97,9 +100,8 @@ class CollapseGuard:
         table += [f"| {m.step:,} | {m.key} | {m.before:.3g} | {m.after:.3g} |" for m in moves[:12]]
         details = ["## What moved, in order", "\n".join(table)]
         command = f"{folder.argument} debug=collapse"
-        newest_first = sorted(folder.checkpoints.glob("[0-9]*"), key=lambda c: -int(c.name))
-        kept = [folder.checkpoints / str(notes["best_step"])]
-        kept += [c for c in newest_first if int(c.name) <= drop.peak_step]
+        earlier = [s for s in checkpoints.steps_in(folder.checkpoints) if s <= drop.peak_step]
+        kept = [folder.checkpoints / str(step) for step in (notes["best_step"], *earlier[::-1])]
         if before := next((checkpoint for checkpoint in kept if checkpoint.exists()), None):
             checkpoints.copy(before, path / "before")
             details.append(f"`before/` keeps the checkpoint of step {int(before.name):,} for good.")
@@ -109,9 +111,10 @@ class CollapseGuard:
             )
             command += " guards.rollbacks=3"
         if roll_back:
-            summary += (
-                f" Rolled back to the weights of step {notes['best_step']:,}, with the learning "
-                f"rate times {self.guards.rollback_lr:g}."
-            )
+            summary += f" Rolled back to the weights of step {notes['best_step']:,}"
+            if type(hooks).rolled_back is Hooks.rolled_back:
+                summary += ". This algorithm keeps its learning rate, whatever guards.rollback_lr."
+            else:
+                summary += f", with the learning rate times {self.guards.rollback_lr:g}."
         facts = {"moved": [move.key for move in moves], "rolled_back": roll_back}
         file_incident(folder, "collapse", session.step, source, summary, details, command, **facts)
