@@ -1,4 +1,4 @@
-"""A pytree as named arrays, and the way back. The names are the checkpoint's format."""
+"""Converting between a pytree and named arrays. The names are part of the checkpoint format."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -10,12 +10,12 @@ Arrays = Mapping[str, np.ndarray]
 
 
 def is_key(leaf: Any) -> bool:
-    """Whether it is one of JAX's typed random keys, which NumPy cannot hold."""
+    """Whether a leaf is one of JAX's typed random keys, which NumPy cannot hold."""
     return jax.dtypes.issubdtype(getattr(leaf, "dtype", float), jax.dtypes.prng_key)
 
 
 def named(tree: Any, prefix: str = "") -> dict[str, Any]:
-    """The leaves, by their dotted paths."""
+    """A tree's leaves, by their dotted paths."""
     return {
         prefix + jax.tree_util.keystr(path, simple=True, separator="."): leaf
         for path, leaf in jax.tree.leaves_with_path(tree)
@@ -23,12 +23,12 @@ def named(tree: Any, prefix: str = "") -> dict[str, Any]:
 
 
 def to_arrays(tree: Any, prefix: str = "") -> dict[str, np.ndarray]:
-    """The leaves as NumPy arrays, by their dotted paths."""
+    """A tree's leaves as NumPy arrays, by their dotted paths."""
     return {name: np.asarray(plain(leaf)) for name, leaf in named(tree, prefix).items()}
 
 
 def misfits(shapes: Any, arrays: Arrays, prefix: str) -> list[str]:
-    """What differs between a tree and the arrays whose names start with `prefix`."""
+    """One message for each shape that differs between a tree and the arrays under `prefix`."""
     bare = jax.eval_shape(lambda tree: jax.tree.map(plain, tree), shapes)
     wanted = {name: leaf.shape for name, leaf in named(bare, prefix).items() if leaf.size}
     saved = {name: array.shape for name, array in arrays.items() if name.startswith(prefix)}
@@ -52,5 +52,5 @@ def from_arrays(shapes: Any, arrays: Arrays, prefix: str) -> Any:
 
 
 def plain(leaf: Any) -> Any:
-    """A leaf, or the numbers in it if it is a typed key."""
+    """The raw data of a typed random key. Any other leaf is returned as it is."""
     return jax.random.key_data(leaf) if is_key(leaf) else leaf

@@ -1,1 +1,1 @@
-"""Environments: the protocol, the engine that runs a task's terms, and the library of terms."""
+"""Environments: the protocol, the code that runs a task's terms, and the library of terms."""

@@ -28,13 +28,13 @@ class InnerPolicy(Protocol):
     policy: Any
 
     def command(self, action: jax.Array) -> jax.Array:
-        """Its commands for an action (..., n), joined as in the observation `command`."""
+        """The inner policy's observation `command` for an outer action (..., n)."""
 
     def blank(self) -> Any:
-        """What it keeps in `State.inner` at an episode's start: zeros."""
+        """The zeros that `State.inner` holds at an episode's start."""
 
     def view(self, state: State, tick: jax.Array) -> State:
-        """The world as its own terms see it, `tick` of its steps into the control step."""
+        """The state as the inner policy's terms see it, `tick` inner steps into the step."""
 
     def act(self, state: State, tick: jax.Array) -> tuple[State, jax.Array]:
         """Observe and act once. Returns the state and the whole model's ctrl."""
@@ -61,7 +61,7 @@ class Action:
     control: Callable[..., jax.Array]
     drive: Literal["velocity", "torque"] | None = None
     reads_command: bool = False
-    inner: InnerPolicy | None = None  # it computes the ctrl, in place of `control`
+    inner: InnerPolicy | None = None  # if set, this computes the ctrl in place of `control`
 
     def __call__(self, action: jax.Array, joint_pos: jax.Array, command: jax.Array) -> jax.Array:
         """Call `control`, with the command only if it reads one."""
@@ -72,18 +72,18 @@ class Action:
 
 def joint_position(robot: Robot, joints: Patterns = None, scale: float | None = None) -> Action:
     """Servo targets around the default pose. `scale`, in rad or m, defaults to the robot's."""
-    names, actuators, places = _select(robot, joints)
-    scales = np.array(robot.info.action_scale, np.float32)[places] if scale is None else scale
+    names, actuators, indices = _select(robot, joints)
+    scales = np.array(robot.info.action_scale, np.float32)[indices] if scale is None else scale
     return Action(names, actuators, lambda action, _: action * scales)
 
 
 def joint_position_delta(robot: Robot, scale: float, joints: Patterns = None) -> Action:
-    """Servo targets up to `scale` rad or m per unit of action from where the joints are."""
-    names, actuators, places = _select(robot, joints)
-    choice = np.eye(len(robot.joints), dtype=np.float32)[:, places]
+    """Servo targets relative to the joints' positions, `scale` rad or m per unit of action."""
+    names, actuators, indices = _select(robot, joints)
+    selection = np.eye(len(robot.joints), dtype=np.float32)[:, indices]
 
     def control(action: jax.Array, joint_pos: jax.Array) -> jax.Array:
-        return jnp.matmul(joint_pos, choice, precision="highest") + scale * action
+        return jnp.matmul(joint_pos, selection, precision="highest") + scale * action
 
     return Action(names, actuators, control)
 
@@ -155,11 +155,11 @@ def _select(robot: Robot, joints: Patterns) -> tuple[list[str], list[str], list[
     """The joints that match the patterns, their actuators, and their indices in `robot.joints`."""
     patterns = [joints] if isinstance(joints, str) else joints
     names = matching(patterns, robot.joints, "joints") if patterns else robot.joints
-    places = [
+    indices = [
         i for name in dict.fromkeys(names) for i, own in enumerate(robot.joints) if own == name
     ]
-    places = places if patterns else list(range(len(names)))  # a joint may have two tendons
-    return [robot.joints[i] for i in places], [robot.info.actuators[i] for i in places], places
+    indices = indices if patterns else list(range(len(names)))  # a joint may have two tendons
+    return [robot.joints[i] for i in indices], [robot.info.actuators[i] for i in indices], indices
 
 
 def _actuators(robot: Robot, patterns: str | Sequence[str]) -> list[str]:

@@ -1,4 +1,4 @@
-"""Curricula: each moves a level between 0 and 1, which sets one config value from start to end."""
+"""Curriculum terms. Each updates a level from 0 to 1, which interpolates one config value."""
 
 from collections.abc import Mapping
 from typing import NamedTuple

@@ -24,7 +24,7 @@ def uniform(key: jax.Array, bounds: Range, shape: tuple[int, ...] = ()) -> jax.A
 
 
 def reset_base(state: State, key: jax.Array, speed: float) -> State:
-    """Give the base a random heading, and up to `speed` in m/s and rad/s on each axis."""
+    """Give the base a random heading, and a velocity of up to `speed` m/s and rad/s per axis."""
     position, velocity = state.robot.root
     draws = uniform(key, (-1, 1), (7,))
     heading = kinematics.axis_angle(jnp.array([0.0, 0.0, 1.0]), jnp.pi * draws[6])
@@ -36,9 +36,9 @@ def reset_base(state: State, key: jax.Array, speed: float) -> State:
 
 
 def reset_joints(state: State, key: jax.Array, offset: float, speed: float) -> State:
-    """Move the joints by up to `offset`, within their limits, and give them up to `speed`.
+    """Randomise the joints' positions by ±`offset` rad, and their velocities in ±`speed` rad/s.
 
-    Closed kinematic loops stay closed.
+    Positions stay within their limits, and closed kinematic loops stay closed.
     """
     robot, model = state.robot, state.scene.model
     limited, bounds = model.jnt_limited[robot.joint_ids, None], model.jnt_range[robot.joint_ids]
@@ -52,7 +52,7 @@ def reset_joints(state: State, key: jax.Array, offset: float, speed: float) -> S
 
 
 def push(state: State, key: jax.Array, speed: float) -> State:
-    """Add up to `speed` m/s to the base, along x and along y."""
+    """Add a random velocity of up to `speed` m/s to the base, along the world's x and y."""
     start = state.robot.root[1]
     kick = speed * uniform(key, (-1, 1), (2,))
     return state.with_physics(qvel=state.qvel.at[start : start + 2].add(kick))
@@ -150,7 +150,7 @@ def randomize_motors(
 ) -> State:
     """Draw joints' `armature`, `damping` and `frictionloss`, and add to their encoders' `bias`.
 
-    `ranges` has [low, high] by those names, and then by joint.
+    `ranges[quantity][joint]` is [low, high], where `joint` may be a pattern.
     """
     model = state.scene.model
     for number, (kind, by_joint) in enumerate(ranges.items()):

@@ -35,9 +35,9 @@ def build_env(
     devices = mesh.size if mesh else 1
     require_multiple(worlds, devices, f"the worlds do not divide among {devices} devices")
     if config.task.make:
-        offered = {"name": config.task.env} if config.task.env else {}
-        own = _call(config.task.make, training, num_envs=worlds // devices, **offered)
-        return Monitor(own, config.task, config.guards, mesh)
+        name = {"name": config.task.env} if config.task.env else {}
+        env = _make_outside_env(config.task.make, training, num_envs=worlds // devices, **name)
+        return Monitor(env, config.task, config.guards, mesh)
     scene = actuated_scene(config, model, training)
     task = BoundTask(config.task, scene)
     stepped = task.inner.task.scene if task.inner else scene
@@ -57,7 +57,8 @@ def actuated_scene(config: EnvSettings, model: Path, training: bool) -> Scene:
     return open_scene(model, config, drives, training) if drives else scene
 
 
-def _call(term: Term, training: bool, **arguments: Any) -> Any:
+def _make_outside_env(term: Term, training: bool, **arguments: Any) -> Any:
+    """Call `task.make`. It gets `training` only if it has a parameter of that name."""
     function = import_target(KEY, term.target, term.source)
     if "training" in inspect.signature(function).parameters:
         arguments["training"] = training

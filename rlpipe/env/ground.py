@@ -1,7 +1,7 @@
-"""The height of fixed scenery, which a robot can stand on.
+"""The height of the fixed scenery that a robot can stand on.
 
-Each shape is met by a vertical line, in its own frame. The line starts at `origin`, which is the
-point (x, y, 0) of the world, and runs along `up`; so a distance along it is a height in the world.
+Each geom is intersected with a vertical line, in the geom's frame. The line starts at `origin`, the
+world's point (x, y, 0), and runs along `up`, so a distance along it is a height in the world.
 """
 
 from collections.abc import Callable
@@ -73,6 +73,7 @@ def _top(*spans: Span) -> jax.Array:
 
 
 def _slabs(half: jax.Array, origin: jax.Array, up: jax.Array) -> Span:
+    """The line's span between the planes at ±`half`, for each axis."""
     slope = jnp.where(jnp.abs(up) < TINY, TINY, up)
     one, other = (-half - origin) / slope, (half - origin) / slope
     return jnp.minimum(one, other), jnp.maximum(one, other)

@@ -3,8 +3,8 @@
 On a CPU, XLA turns every use of JAX's default generator into a loop of its own. A task draws
 in dozens of places, which made up most of its compile time. This generator is a few integer
 operations that fuse with their surroundings: a Feistel network over the 64-bit key and a
-counter, with MurmurHash3's finaliser as its round function. It is fit for simulation, and not
-for secrets.
+counter, with MurmurHash3's finaliser as its round function. It is good enough for simulation,
+but not for cryptography.
 """
 
 import math

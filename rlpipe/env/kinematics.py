@@ -1,7 +1,7 @@
-"""Where bodies are and how they move, computed from qpos and qvel.
+"""Forward kinematics: the poses and velocities of bodies, from qpos and qvel.
 
-Engines differ in which derived quantities they offer and in how old those are, and have none
-after a reset. Computing the few that terms use keeps them exact and alike on every engine.
+Engines differ in which derived quantities they offer and in how stale those are, and have none
+after a reset. Computed here, the few that terms use are current and the same on every engine.
 """
 
 import functools
@@ -113,10 +113,10 @@ def body_motion(
         slide_vel=jnp.where(free, read(qvel, dof, 3), axis * rate * (kind == SLIDE)),
     )
     if len(ends) == len(bodies):
-        return _follow(links, False)
+        return _compose_links(links, False)
     depth, chain = np.transpose([np.argwhere(body == end)[0] for end in bodies])
     depth += np.maximum(model.body_jntnum[list(bodies)] - 1, 0)
-    return Motion(*(part[depth, chain] for part in _follow(links, True)))
+    return Motion(*(part[depth, chain] for part in _compose_links(links, True)))
 
 
 def _chains(model: mujoco.MjModel, bodies: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
@@ -134,7 +134,9 @@ def _chains(model: mujoco.MjModel, bodies: Sequence[int]) -> tuple[np.ndarray, n
 
 
 @functools.partial(jax.jit, static_argnums=1)
-def _follow(links: Link, every_link: bool) -> Motion:
+def _compose_links(links: Link, every_link: bool) -> Motion:
+    """Compose each chain's links. Returns the frame after every link, or only after the last."""
+
     def step(frame: Motion, link: Link) -> tuple[Motion, Motion | None]:
         frame = frame.shifted(link.pos + rotate(link.quat, link.slide + link.anchor))
         before = multiply(frame.quat, link.quat)

@@ -51,7 +51,10 @@ def ended(state: State) -> jax.Array:
 def _moved_to(
     other: jax.Array, qpos: jax.Array, qvel: jax.Array, position: int, velocity: int
 ) -> tuple[jax.Array, jax.Array]:
-    """A state with the place and heading of the pose `other`. The indices are the base's."""
+    """Move and turn a state so that its base has the x, y and heading of the pose `other`.
+
+    `position` and `velocity` are the base's first indices in qpos and in qvel.
+    """
     place, quat = slice(position, position + 2), slice(position + 3, position + 7)
     speed = slice(velocity, velocity + 3)
     half = jnp.arctan2(other[quat][3], other[quat][0]) - jnp.arctan2(qpos[quat][3], qpos[quat][0])
@@ -62,13 +65,18 @@ def _moved_to(
 
 @dataclass
 class ClipCommand:
-    """Plays the clip: the next frame's joint positions minus the default pose, and velocities.
+    """A command that plays the clip, and starts each episode in the state of one of its frames.
 
-    An evaluation starts at a clip's first frame. In training, a share `from_start` does so too, a
-    share `adaptive` starts up to `lead_s` before where episodes have failed within the last
-    `memory_steps` or so, and the rest anywhere. The start is off by up to `joint_offset` rad and
-    `speed` m/s and rad/s. With several clips, a share `switches` of all episodes practises a change
-    of clip instead: it plays one from its first frame, and starts in the last pose of any.
+    Its value is the next frame's joint positions, minus the default pose, and joint velocities.
+
+    An evaluation starts at a clip's first frame. In training, a share `from_start` of the episodes
+    does so too. A share `adaptive` starts up to `lead_s` before a frame at which episodes have
+    failed, in about the last `memory_steps` control steps. The rest start at a uniformly random
+    frame. With several clips, a share `switches` of all episodes practises a change of clip
+    instead: it starts in the last pose of one clip, and plays any clip from its first frame.
+
+    The start gets noise of up to `joint_offset` rad on the joints, and `speed` m/s and rad/s on the
+    base.
     """
 
     from_start: float
@@ -122,7 +130,7 @@ class ClipCommand:
         return {"clip_start": start, "clip_end": last, "bin": start * BINS // rows, "noise": noise}
 
     def _draw_switch(self, clip: Clip, key: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
-        """Whether the episode of this key is a switch, and from which file to which.
+        """Draw whether an episode practises a change of clip, and from which file to which.
 
         `reset` and `place` each draw it, so that the memory in checkpoints needs no further entry.
         """
@@ -131,7 +139,7 @@ class ClipCommand:
         return draws[0] < self.switches * (files > 1), before, after
 
     def update(self, state: State, memory: Memory, key: jax.Array) -> Memory:
-        """Note the bin that the world is in."""
+        """Record the current frame's bin, in which `update_shared` counts a failure."""
         row = jnp.minimum(memory["clip_start"] + state.age, memory["clip_end"])
         return memory | {"bin": row * BINS // len(clip_of(state).qpos)}
 

@@ -1,4 +1,4 @@
-"""MuJoCo Playground's environments, with fresh resets and true time-outs.
+"""MuJoCo Playground's environments, with a random reset for each episode, and truncation.
 
 Playground's own wrappers restart every episode from the same stored state, and keep what the last
 one left in `info`. Rewards are on Playground's own scale.
@@ -22,7 +22,7 @@ from rlpipe.errors import UserError, suggest
 from rlpipe.physics.interface import Fields
 
 GROUPS = {"state": "actor", "privileged_state": "critic"}
-COHORTS = 32  # worlds time out in this many groups, and this share of them is reset at once
+COHORTS = 32  # worlds time out in this many groups, and one group's worth is reset at a time
 CHUNK = 512  # worlds that a CPU steps together
 
 
@@ -50,7 +50,7 @@ def make(
     config = registry.get_default_config(name)
     # Warp's data has arrays without a world axis, so single worlds could not be reset or saved.
     env = registry.load(name, config, {"impl": "jax", **flatten(dict(overrides))})
-    with contextlib.redirect_stdout(io.StringIO()):  # it prints a line where there is none
+    with contextlib.redirect_stdout(io.StringIO()):  # Playground prints a line if it has none
         randomizer = registry.get_domain_randomizer(name) if randomize else None
     timing = config.episode_length, config.action_repeat
     return PlaygroundEnv(env, num_envs, *timing, training, randomizer)
@@ -110,7 +110,7 @@ class PlaygroundEnv:
 
         def reset_some(carried: tuple[Any, jax.Array]) -> tuple[Any, jax.Array]:
             state, waiting = carried
-            (rows,) = jnp.nonzero(waiting, size=count, fill_value=self.num_envs)  # which drops out
+            (rows,) = jnp.nonzero(waiting, size=count, fill_value=self.num_envs)  # out of bounds
             fresh = self._over_worlds("reset", *jax.tree.map(lambda a: a[rows], (fields, keys)))
             state = jax.tree.map(lambda a, b: a.at[rows].set(b.astype(a.dtype)), state, fresh)
             return state, waiting.at[rows].set(False)

@@ -22,7 +22,7 @@ TIME_OUT = "time_out"
 class Info(struct.PyTreeNode):
     """The details of a step that guards and logs need. The first axis is the world."""
 
-    fault: Fault  # a world with one is reset, and its step counts for nothing
+    fault: Fault  # a world with a fault is reset, and its step is ignored
     overflow: jax.Array  # the engine's flags if it dropped contacts, and else 0
     episode_return: jax.Array  # so far, with this step
     episode_length: jax.Array
@@ -47,11 +47,11 @@ class EnvState(struct.PyTreeNode):
     obs: Observations
     final_obs: Observations
     reward: jax.Array
-    terminated: jax.Array  # the episode ended, and the future is worth nothing
-    truncated: jax.Array  # it was cut off, as by a time limit
+    terminated: jax.Array  # the episode ended in a terminal state: no bootstrapping
+    truncated: jax.Array  # the episode was cut off, as by a time limit
     metrics: Metrics = field(default_factory=dict)  # one number per world each
     worlds: Any = None  # whatever else the environment carries from step to step
-    shared: Any = None  # rlpipe's own tasks keep here what all worlds have in common
+    shared: Any = None  # in rlpipe's own tasks, the state that all worlds have in common
     info: Any = None  # an Info, which rlpipe fills in
 
     @property
@@ -91,7 +91,7 @@ class Image(NamedTuple):
 
     height: int
     width: int
-    period: int  # it changes at most once in so many steps, unless to or from all zeros
+    period: int  # the fewest steps between two changes, except those to or from all zeros
 
 
 @dataclass(frozen=True)
@@ -100,9 +100,9 @@ class Spec:
 
     groups: Mapping[str, Sequence[Input]]
     action_names: Sequence[str]
-    # For each group and for "action". It raises a UserError where there is no mirror image.
+    # The left-right mirror map of a group or of "action". Raises a UserError if there is none.
     mirror: Callable[[str], Signed] | None = None
-    images: Mapping[str, Image] = field(default_factory=dict)  # by name; they end their groups
+    images: Mapping[str, Image] = field(default_factory=dict)  # by name; last in their groups
 
     def vectors(self, group: str) -> list[Input]:
         """A group's terms, without the images."""

@@ -14,7 +14,7 @@ def alive(state: State) -> jax.Array:
 
 
 def fall(state: State) -> jax.Array:
-    """A one-off reward for a termination, but not a time-out: the weight is what it earns."""
+    """1 / control_dt at a termination, which thus earns the weight once. Zero at a time-out."""
     return state.terminated / state.scene.control_dt
 
 
@@ -24,7 +24,7 @@ def action_rate(state: State) -> jax.Array:
 
 
 def action_excess(state: State, free: float) -> jax.Array:
-    """The mean amount by which actions exceed `free`. Beyond their clip, nothing is explored."""
+    """The mean excess of the actions' size over `free`. A clipped action explores nothing."""
     return jnp.mean(jnp.maximum(jnp.abs(state.action) - free, 0))
 
 
@@ -34,7 +34,7 @@ def effort(state: State) -> jax.Array:
 
 
 def pose_error(state: State) -> jax.Array:
-    """The mean squared distance from the default pose, in rad^2. A carried arm is free."""
+    """The mean squared distance from the default pose, in rad^2, apart from a carried arm."""
     away = without_wheels(state.robot, state.joint_pos - state.robot.default_pose)
     return jnp.mean(jnp.square(without_arm(state.robot, away)))
 
@@ -68,7 +68,7 @@ def joint_limits(state: State, margin: float = 0.05) -> jax.Array:
 
 
 def unwanted_contacts(state: State, contact: str) -> jax.Array:
-    """How many bodies or geoms of a declared contact touch."""
+    """The number of bodies or geoms in a declared contact's first set that are in contact."""
     return jnp.sum(state.contact(contact).touch)
 
 

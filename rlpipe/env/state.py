@@ -1,4 +1,4 @@
-"""One world as a term sees it. docs/tasks.md lists the public part."""
+"""`State`: one world as a term sees it. docs/tasks.md lists its public attributes."""
 
 from dataclasses import field
 from functools import cached_property
@@ -18,8 +18,8 @@ from rlpipe.robots.robot import Robot
 from rlpipe.scene import contacts
 from rlpipe.scene.scene import Scene
 
-SINKS_M = 0.03  # a foot that is further under the top of some scenery is beside it, or beneath
-PIT_HEIGHTS = 2.8  # ground that is more standing heights under the base is out of reach
+MAX_SINK_M = 0.03  # scenery whose top is further above a foot than this is not that foot's ground
+PIT_HEIGHTS = 2.8  # ground more than this many standing heights under the base is out of reach
 
 
 class Feet(NamedTuple):
@@ -28,7 +28,7 @@ class Feet(NamedTuple):
     pos: jax.Array  # m, world frame
     vel: jax.Array  # m/s, world frame
     height: jax.Array  # m above the ground
-    contact: jax.Array  # with the ground, or as of the last substep with anything but the robot
+    contact: jax.Array  # on the ground, or touching an entity in the last substep
 
 
 class Support(NamedTuple):
@@ -42,7 +42,7 @@ class Contact(NamedTuple):
     """A declared contact in the last substep, a row per foot, body or geom of its first set."""
 
     touch: jax.Array  # bool
-    force: jax.Array  # N, world frame, on the row from the second set
+    force: jax.Array  # N, world frame: the second set's net force on each member of the first
 
 
 class AgentState(struct.PyTreeNode):
@@ -63,15 +63,14 @@ class AgentState(struct.PyTreeNode):
 class Persistent(struct.PyTreeNode):
     """The part of a world that outlives its episodes."""
 
-    key: jax.Array
-    fields: Fields  # as the start-up events left the fields that later events change
+    key: jax.Array  # the state of the world's random generator
+    fields: Fields  # the values after the start-up events, of fields that later events change
     level: jax.Array  # of the terrain
     origin: jax.Array  # where the episode began
-    # How the episode before this one ended.
-    fell: jax.Array
-    distance: jax.Array
+    fell: jax.Array  # whether the previous episode ended in a termination
+    distance: jax.Array  # m between the previous episode's start and its end
     kind: jax.Array  # of ground: an index into terrain.tiles, or -1 until one is drawn
-    way: jax.Array  # m that an episode's commands asked for, and m covered in their direction
+    way: jax.Array  # (2,): the m commanded in this episode, and the m covered in that direction
     # Commands that a script or a viewer has set, by name. Where one is NaN, the task draws it.
     held: dict[str, jax.Array] = field(default_factory=dict)
 
@@ -208,7 +207,7 @@ class State(struct.PyTreeNode):
         along, across = np.linspace(-1.5, 1.5, 7) * length, np.array([-width, width])
         points = self.base_pos[:2] + along[:, None, None] * ahead + across[:, None] * left
         depths = self.base_pos[2] - self.ground_height(points)
-        # A pit or a wall bears no foot.
+        # Leave out pits and walls, which cannot support a foot.
         bears = (depths < PIT_HEIGHTS * height) & (depths > -height)
         mean = jnp.where(bears.any(), jnp.mean(depths, where=bears), self.base_height)
         rises = jnp.where(bears, mean - depths, 0).mean(axis=1)
@@ -225,7 +224,7 @@ class State(struct.PyTreeNode):
         centres = frames.shifted(spheres[..., :3])
         down = spheres[..., 3:] * np.array([0, 0, -1], np.float32)
         pos, vel = centres.pos + down, centres.lin_vel + jnp.cross(centres.ang_vel, down)
-        heights = pos[..., 2] - self.ground_height(pos[..., :2], pos[..., 2] + SINKS_M)
+        heights = pos[..., 2] - self.ground_height(pos[..., :2], pos[..., 2] + MAX_SINK_M)
         lowest = jax.nn.one_hot(heights.argmin(axis=1), count)[..., None]
         height = heights.min(axis=1)
         # A soft contact carries load from the first millimetre of overlap.
@@ -248,7 +247,9 @@ class State(struct.PyTreeNode):
         """The poses and velocities of some bodies, world frame, with one row each."""
         model = self.scene.model
         if (ids := tuple(model.body(name).id for name in names)) not in self._motions:
-            motion = kinematics.body_motion(model, self._placement, self.qpos, self.qvel, ids)
+            motion = kinematics.body_motion(
+                model, self._field_with_mocap, self.qpos, self.qvel, ids
+            )
             self._motions[ids] = motion
         return self._motions[ids]
 
@@ -257,8 +258,8 @@ class State(struct.PyTreeNode):
         """A cache for `bodies`, since XLA would repeat the computation for each term."""
         return {}
 
-    def _placement(self, name: str) -> jax.Array:
-        """A field, with the mocap bodies where events have put them."""
+    def _field_with_mocap(self, name: str) -> jax.Array:
+        """Like `field`, but `body_pos` and `body_quat` hold the mocap bodies' current poses."""
         moved = self.fields.get(name.replace("body_", "mocap_")) if "body_" in name else None
         if moved is None:
             return self.field(name)
@@ -294,9 +295,9 @@ class State(struct.PyTreeNode):
     def ground_height(self, xy: jax.Array, below: jax.Array | None = None) -> jax.Array:
         """The height in m of the floor, the terrain or the fixed scenery, at points (..., 2).
 
-        Scenery counts only where its top is under the heights `below`, of shape (...). Without
-        those all of it counts, except what the base is under now, such as a ceiling. A part of a
-        terrain's mesh counts unless its underside is over `below`, or else over the base.
+        By default, geoms that are over the base, such as a ceiling, are ignored. With the heights
+        `below`, of shape (...), geoms whose top is higher than those are ignored instead. A part of
+        a terrain's mesh is ignored if its underside is over `below`, or by default over the base.
         """
         model, floor, geoms = self.scene.model, self.scene.ground, self.scene.scenery
         xy = jnp.asarray(xy, jnp.float32)
@@ -322,7 +323,9 @@ class State(struct.PyTreeNode):
     def _scenery_tops(self, xy: jax.Array) -> jax.Array:
         model, geoms = self.scene.model, self.scene.scenery
         pos, quat, size = (self.field(f"geom_{name}")[geoms] for name in ("pos", "quat", "size"))
-        pos, quat = ground.in_world(model, self._placement, model.geom_bodyid[geoms], pos, quat)
+        pos, quat = ground.in_world(
+            model, self._field_with_mocap, model.geom_bodyid[geoms], pos, quat
+        )
         return ground.tops(model, geoms, pos, quat, size, xy)
 
     def field(self, name: str) -> jax.Array:

@@ -1,4 +1,4 @@
-"""Importing terms and calling them, so that a fault in one is named by its key."""
+"""Importing terms and calling them, so that an error in a term is reported under its config key."""
 
 import bdb
 import contextlib
@@ -27,7 +27,7 @@ class Bound:
     config: Any
 
     def setting(self, name: str, overrides: Overrides) -> Any:
-        """One of the term's own settings, such as `weight`, or its override."""
+        """A setting that rlpipe reads itself, such as `weight`, or its override."""
         return overrides.get(f"{self.key}.{name}", getattr(self.config, name))
 
     def __call__(self, overrides: Overrides, *args: Any) -> Any:
@@ -86,7 +86,7 @@ def at_episode_end(function: Function) -> Function:
 
 
 def fills_ranges(fill: Callable[..., dict[str, Any]]) -> Callable[[Function], Function]:
-    """Decorate a command with `fill(scene, **params)`, the ranges that its config leaves null."""
+    """Decorate a command whose null ranges are filled in by `fill(scene, **params)`."""
 
     def mark(command: Function) -> Function:
         command.fill_ranges = fill  # type: ignore[attr-defined]

@@ -48,9 +48,9 @@ class TrainingEnv:
     control_dt: float  # s
     scene: Scene | None = None  # the MuJoCo model, for videos and recordings
     task: BoundTask | None = None  # the terms, for an export that runs in plain MuJoCo
-    # The fields of `shared` that can restart on their own after a change of config, in words.
+    # Descriptions of the fields of `shared` that can be reset singly after a change of config.
     shared_parts: Mapping[str, str] = {}
-    has_outside_state = False  # whether `worlds` lacks some of the state, which no checkpoint holds
+    has_outside_state = False  # whether some state is outside `worlds`, and so in no checkpoint
     needs_recording = False  # whether its evaluations are analysed step by step
     recording = False  # enables `snapshots`; set it on the unwrapped environment, before tracing
 
@@ -81,7 +81,7 @@ class TrainingEnv:
     def with_opponent(
         self, learner: OpponentPolicy | None, frozen: OpponentPolicy | None
     ) -> "TrainingEnv":
-        """This environment with its second agent played for the caller, if it has one."""
+        """Wrap a two-agent environment so that it plays the second agent itself."""
         return self
 
     def with_initial_policy(self, state: EnvState, policy: Any) -> EnvState:
@@ -106,7 +106,7 @@ class TrainingEnv:
         raise UserError(f"The task has no command '{name}'. {suggest(name, known)}")
 
     def picture(self, state: EnvState) -> Picture | None:
-        """The first world's picture, if there is a scene to draw."""
+        """The first world's `Picture`, or None if there is no scene to draw."""
         return None
 
     def sample_commands(self, state: EnvState, keys: jax.Array) -> Arrays:

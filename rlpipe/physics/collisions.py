@@ -22,7 +22,7 @@ MJX_GAPS = {
 }
 CONTACTS = {"sphere": 1, "ellipsoid": 1, "capsule": 2, "cylinder": 3}  # per pair; otherwise 4
 ROUND = ("cylinder", "ellipsoid")
-Z_ONTO = np.array([[1, 0, 1, 0], [1, -1, 0, 0], [2**0.5, 0, 0, 0]]) / 2**0.5  # x, y and z
+Z_ONTO = np.array([[1, 0, 1, 0], [1, -1, 0, 0], [2**0.5, 0, 0, 0]]) / 2**0.5  # z onto x, y, z
 
 
 def shape(model: mujoco.MjModel, geom: int) -> str:

@@ -17,9 +17,7 @@ from rlpipe.scene.cameras import Mounted
 from rlpipe.scene.lean import without_decoration
 from rlpipe.scene.scene import Scene
 
-PLACING = re.compile(
-    r"(body|geom|mocap)_(pos|quat)|geom_size|jnt_(pos|axis)|qpos0"
-)  # what rays see
+SEEN_BY_RAYS = re.compile(r"(body|geom|mocap)_(pos|quat)|geom_size|jnt_(pos|axis)|qpos0")
 
 
 def make_engine(
@@ -50,8 +48,8 @@ def make_casters(
         own: Caster = module.make(scene.model, camera.unseen, reach, config, devices)
 
         def cast(qpos: jax.Array, origin: jax.Array, rays: jax.Array, fields: Fields) -> jax.Array:
-            placing = {name: value for name, value in fields.items() if PLACING.fullmatch(name)}
-            return own(qpos, origin, rays, for_engine(scene.model, scene.model, placing))
+            seen = {name: value for name, value in fields.items() if SEEN_BY_RAYS.fullmatch(name)}
+            return own(qpos, origin, rays, for_engine(scene.model, scene.model, seen))
 
         return _compiled(cast, mesh)
 
@@ -59,6 +57,7 @@ def make_casters(
 
 
 def _compiled(function: Callable[..., Any], mesh: Mesh | None) -> Any:
+    """Jit a batched function, with the worlds sharded over the mesh if it has several devices."""
     if mesh is None or mesh.size == 1:
         return jax.jit(function)
     worlds = PartitionSpec(mesh.axis_names)

@@ -102,9 +102,9 @@ def for_engine(model: mujoco.MjModel, lean: mujoco.MjModel, fields: Fields) -> F
 
 
 def primed(model: mujoco.MjModel, names: Collection[str]) -> mujoco.MjModel:
-    """A copy in which every feature that the named fields could switch on is on.
+    """A copy of the model in which every feature that the named fields could switch on is on.
 
-    Engines take their structure from it. Each world's own values then replace the stand-ins.
+    An engine is built from this copy. Each world's own values then replace the placeholders.
     """
     model = copy.copy(model)
     off = [name for name in names if SWITCHES.match(name) and not nominal(model, name).all()]

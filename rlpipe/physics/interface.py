@@ -30,8 +30,8 @@ Fields = dict[str, jax.Array]
 # (physics, ctrl, fields) -> physics one control step later. The first axis is the world.
 Engine = Callable[[Physics, jax.Array, Fields], Physics]
 
-# (qpos, origin, unit vectors, fields) -> the m along each ray to the first geom, or -1. The first
-# axis is the world, and positions are in its frame.
+# (qpos, origin, unit vectors, fields) -> the distance in m along each ray to the first geom, or -1.
+# The first axis is the world, and vectors are in the world frame.
 Caster = Callable[[jax.Array, jax.Array, jax.Array, Fields], jax.Array]
 
 CARRIED = ("qpos", "qvel", "act", "qacc_warmstart")

@@ -1,4 +1,4 @@
-"""MJX: MuJoCo written in JAX."""
+"""The MJX engine: MuJoCo written in JAX."""
 
 import contextlib
 import io
@@ -36,7 +36,7 @@ def make(
     simplified, model = np.isin(np.arange(model.ngeom), simplified_geoms(model)), for_mjx(model)
 
     def step(physics: Physics, ctrl: jax.Array, fields: Fields) -> Physics:
-        """Only `Physics` is carried, not mjx.Data: resets stay cheap, and XLA drops the rest."""
+        # Only `Physics` is carried, not mjx.Data: resets stay cheap, and XLA drops the rest.
         fields = {  # a capsule that stands in for a geom keeps its own place and size
             name: jnp.where(simplified[:, None], getattr(model, name), value)
             if name in ("geom_pos", "geom_quat", "geom_size")
@@ -96,9 +96,9 @@ def _with_contact_sensors(model: mujoco.MjModel, device_model: Any, data: Any) -
 
 
 def _consistent_step(model: Any, data: Any) -> Any:
-    """`mjx.step`, made safe for a solver that is cut short.
+    """`mjx.step`, made stable for a solver that stops before it converges.
 
-    These integrators start from the constraint force. Before convergence that force can be far
+    Euler and implicitfast integrate the constraint force. Before convergence that force can be far
     off while the acceleration is already close, so it is derived from the acceleration here.
     """
     integrators = {
@@ -140,6 +140,6 @@ def _with_fields(model: Any, fields: Fields) -> Any:
             value = jnp.maximum(value, NEGLIGIBLE)
         if isinstance(current, jax.Array) and name not in MJX_IGNORES:
             model = model.tree_replace({name: value.reshape(current.shape)})
-        elif name not in (*INPUTS, "geom_rbound", "geom_aabb"):  # it has no use for these bounds
+        elif name not in (*INPUTS, "geom_rbound", "geom_aabb"):  # MJX needs no such bounds
             raise UserError(f"MJX cannot vary '{name}' between worlds. Use physics=native.")
     return model

@@ -1,4 +1,4 @@
-"""C MuJoCo on a pool of threads, called from inside the compiled rollout."""
+"""The native engine: C MuJoCo on a pool of threads, called from inside the compiled rollout."""
 
 import contextlib
 import functools
@@ -26,7 +26,7 @@ DIVERGED = [int(getattr(mujoco.mjtWarning, f"mjWARN_BADQ{part}")) for part in ("
 PLACEMENT = re.compile(r"(body|geom|site)_(i?pos|i?quat)|geom_(size|margin|gap)")
 NO_MIDPHASE = int(mujoco.mjtDisableBit.mjDSBL_MIDPHASE)
 MANY_GEOMS = 8  # of the world body; with fewer, `BoundingTrees` cost more than they save
-# For a model this small, weighing the warm start costs more than it saves: 8% for a quadruped.
+# For a model this small, evaluating the warm start costs more than it saves: 8% for a quadruped.
 SMALL_DOFS, MANY_ITERATIONS = 24, 20  # with so many Newton iterations, the start is irrelevant
 
 
@@ -51,12 +51,8 @@ class HostCalls:
     def __init__(
         self, model: mujoco.MjModel, settings: object, function: Callable[..., Any], platform: str
     ) -> None:
-        self.model, self.settings, self.function, self.platform = (
-            model,
-            settings,
-            function,
-            platform,
-        )
+        self.model, self.settings = model, settings
+        self.function, self.platform = function, platform
         self.functions: dict[tuple[str, ...], HostFunction] = {}  # by the fields that vary
 
     def __call__(self, shape: tuple[int, ...], arrays: Sequence[Any], fields: Fields) -> jax.Array:
@@ -83,7 +79,7 @@ class NativeEngine:
         self.model, self.substeps, self.threads = model, substeps, threads
         silence_mujoco()  # the guards report a diverged world
         self.calls = HostCalls(model, (substeps, threads), self._step, platform)
-        # By size and fields. Several devices call at once, and each takes a batch for itself.
+        # Free batches, by size and fields. Several devices call at once, and each takes its own.
         self.idle: dict[tuple[int, tuple[str, ...]], list[Worlds]] = defaultdict(list)
 
     def __call__(self, physics: Physics, ctrl: jax.Array, fields: Fields) -> Physics:
@@ -112,7 +108,7 @@ class Worlds:
     def __init__(
         self, model: mujoco.MjModel, count: int, threads: int, fields: tuple[str, ...]
     ) -> None:
-        model = _without_needless_work(_fit_for_fields(model, fields))
+        model = _without_costly_features(_without_stale_caches(model, fields))
         self.batch = batch = Batch(model, count, threads)
         moved = "body_ipos" in fields and not model.opt.disableflags & NO_MIDPHASE
         self.bounds = BoundingTrees(model, batch) if moved else None
@@ -139,6 +135,7 @@ class Worlds:
             self._mark_faults(result)
 
     def _mark_faults(self, result: np.ndarray) -> None:
+        """Write MuJoCo's warnings into `result`: the overflow flag, and NaN for a divergence."""
         warning = self.batch.warning
         result[:, -1] = warning[:, FULL, 1].any(axis=1)
         result[self.batch.status != 0, :-1] = np.nan  # MuJoCo gave up on these worlds
@@ -172,29 +169,27 @@ class BoundingTrees:
 
 
 def _columns(batch: Batch, names: Sequence[str]) -> list[tuple[np.ndarray, slice]]:
-    """The batch's array of each name, and its columns in a table of them all."""
+    """The batch's array of each name, and its columns when all of them are concatenated."""
     views = [batch.bind(name) for name in names]
     ends = np.cumsum([view.shape[1] for view in views]).tolist()
     return [(view, slice(end - view.shape[1], end)) for view, end in zip(views, ends, strict=True)]
 
 
-def _fit_for_fields(model: mujoco.MjModel, fields: tuple[str, ...]) -> mujoco.MjModel:
+def _without_stale_caches(model: mujoco.MjModel, fields: tuple[str, ...]) -> mujoco.MjModel:
     """A copy without the caches that would ignore these per-world fields, and with auto-reset."""
     model = primed(model, fields)
     # Without its reset, MuJoCo would take NaN into the broad phase, which recurses without end.
     model.opt.disableflags &= ~int(mujoco.mjtDisableBit.mjDSBL_AUTORESET)
-    if any(map(PLACEMENT.match, fields)):
+    if placing := [name for name in fields if PLACEMENT.match(name)]:
         model.body_sameframe[:] = model.geom_sameframe[:] = model.site_sameframe[:] = 0
-        if [*filter(PLACEMENT.match, fields)] != ["body_ipos"] or model.body_geomnum[
-            0
-        ] < MANY_GEOMS:
+        if placing != ["body_ipos"] or model.body_geomnum[0] < MANY_GEOMS:
             model.opt.disableflags |= NO_MIDPHASE
     if {"geom_margin", "geom_gap"} & set(fields):
         model.body_margin[:] = np.inf
     return model
 
 
-def _without_needless_work(model: mujoco.MjModel) -> mujoco.MjModel:
+def _without_costly_features(model: mujoco.MjModel) -> mujoco.MjModel:
     """Disable islands and warm starts where they cost this model more than they save."""
     if model.ntree == 1:  # it has no separate islands
         model.opt.disableflags |= int(mujoco.mjtDisableBit.mjDSBL_ISLAND)

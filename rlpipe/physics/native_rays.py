@@ -1,4 +1,4 @@
-"""Rays in C MuJoCo, cast from inside the compiled rollout."""
+"""Ray casting in C MuJoCo, called from inside the compiled rollout."""
 
 import copy
 import functools
@@ -19,19 +19,19 @@ from rlpipe.physics.native import HostCalls, thread_count
 def make(
     model: mujoco.MjModel, unseen: int, reach: float, config: PhysicsConfig, devices: Sequence[Any]
 ) -> Caster:
-    """Make the caster. It looks through the body `unseen`, and may miss what is past `reach` m."""
+    """Make a ray caster that ignores the body `unseen`, and may miss geoms beyond `reach` m."""
     threads = thread_count(config, devices)
-    pool, idle = ThreadPoolExecutor(threads * len(devices)), list[Scout]()
+    pool, idle = ThreadPoolExecutor(threads * len(devices)), list[WorldCaster]()
 
     def cast_some(fields: tuple[str, ...], result: np.ndarray, inputs: Any, worlds: Any) -> None:
         try:
-            scout = idle.pop()
+            caster = idle.pop()
         except IndexError:
-            scout = Scout(model, unseen, reach)
+            caster = WorldCaster(model, unseen, reach)
         for world in worlds:
             qpos, origin, rays, *values = (array[world] for array in inputs)
-            result[world] = scout.cast(qpos, origin, rays, dict(zip(fields, values, strict=True)))
-        idle.append(scout)
+            result[world] = caster.cast(qpos, origin, rays, dict(zip(fields, values, strict=True)))
+        idle.append(caster)
 
     def on_host(fields: tuple[str, ...], result: np.ndarray, *inputs: Any) -> np.ndarray:
         some = functools.partial(cast_some, fields, result, [np.asarray(it) for it in inputs])
@@ -46,8 +46,8 @@ def make(
     return cast
 
 
-class Scout:
-    """A model and its data, which take on one world after another."""
+class WorldCaster:
+    """One thread's copy of the model and data, which casts the rays of one world at a time."""
 
     def __init__(self, model: mujoco.MjModel, unseen: int, reach: float) -> None:
         self.model, self.data = copy.copy(model), mujoco.MjData(model)
@@ -55,9 +55,9 @@ class Scout:
 
     def cast(self, qpos: Any, origin: Any, rays: np.ndarray, fields: dict[str, Any]) -> np.ndarray:
         """The distance in m along each unit vector (n, 3) to the first geom, or -1."""
-        model, data, ways = self.model, self.data, np.zeros(len(rays))
+        model, data, distances = self.model, self.data, np.zeros(len(rays))
         if not (np.isfinite(qpos).all() and np.isfinite(rays).all() and rays.any()):
-            return ways  # the guards report this world
+            return distances  # the guards report this world
         for name, value in fields.items():
             getattr(data if name in INPUTS else model, name)[...] = value
         if fields:  # what the compiler has cached no longer holds
@@ -68,6 +68,6 @@ class Scout:
         start, directions = origin.astype(float), rays.astype(float).ravel()
         mujoco.mj_multiRay(
             *(model, data, start, directions, None, True, self.unseen),
-            *(np.zeros(len(ways), np.int32), ways, None, len(ways), self.reach),
+            *(np.zeros(len(distances), np.int32), distances, None, len(distances), self.reach),
         )
-        return ways
+        return distances

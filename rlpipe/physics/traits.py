@@ -34,9 +34,9 @@ class Traits:
     name: ClassVar[str]
     host_bytes: ClassVar[float]  # the worker with its libraries and programs, before any world
     compiles_slowly: ClassVar[bool] = True
-    splits_cpu: ClassVar[bool] = False  # into several JAX devices, for the rollout
-    has_threads: ClassVar[bool] = False  # so one such device can use several cores
-    skips_distant_pairs: ClassVar[bool] = True  # of geoms
+    splits_cpu: ClassVar[bool] = False  # whether the rollout splits a CPU into several JAX devices
+    has_threads: ClassVar[bool] = False  # whether one JAX device can use several cores
+    skips_distant_pairs: ClassVar[bool] = True  # whether far-apart pairs of geoms cost no time
     casts_rays: ClassVar[bool] = True  # for cameras, with the module `name`_rays
     cpu_compiler_options: ClassVar[dict[str, Any]] = {}
 
@@ -181,7 +181,7 @@ def choose_engine(
         found = [f"{cause}. Fix: {fix}" for cause, fix in problems.items()]
         if found and wanted != "auto":
             raise UserError(f"physics={name} cannot simulate this model:\n  " + "\n  ".join(found))
-        # An engine that was asked for by name says for itself why it does not start.
+        # An engine that was chosen by name reports its own failure when it starts.
         if not found and here and wanted == "auto" and (obstacle := ENGINES[name].obstacle(device)):
             found = [obstacle]
         if not found:

@@ -1,4 +1,4 @@
-"""MuJoCo Warp, driven directly. Its model and data stay on Warp's side.
+"""The MuJoCo Warp engine, driven without MJX. Its model and data stay on Warp's side.
 
 A control step is one call from JAX and, on a GPU, one CUDA graph. One packed array goes in and one
 comes out: the arrays that Warp steps are views of a single buffer, so each takes a single copy.
@@ -25,7 +25,7 @@ from rlpipe.physics.warp_buffers import buffers
 from rlpipe.physics.warp_runtime import start_warp
 
 ALIGNMENT = 4  # floats; Warp's tiles load 16 bytes at a time
-# The solver's limits are no loss of contacts, and the guards see a bad acceleration by themselves.
+# Reaching an iteration limit drops no contact, and the guards detect a bad acceleration themselves.
 HARMLESS = mjw.OverflowType.ITERATIONS | mjw.OverflowType.LS_ITERATIONS | mjw.OverflowType.BADQACC
 OUTPUTS = (*RESULTS, "overflow")
 POSES = {"geom_pos", "geom_quat", "body_pos", "body_quat"}
@@ -111,7 +111,10 @@ class Layout:
 
 
 class Packed:
-    """A Warp model and data, whose arrays `names` are views of one buffer. Make it on `on`."""
+    """A Warp model and data, whose arrays `names` are views of one buffer.
+
+    Construct it while `on`, the name of a Warp device, is the current device.
+    """
 
     def __init__(
         self, model: Any, data: Any, layout: Layout, on: str, names: Iterable[str]
@@ -120,7 +123,8 @@ class Packed:
         self.buffer = wp.zeros(layout.size, float)
         for name in names:
             self._move_into_buffer(name)
-        # Warp places the geoms of the world once and for all. This model has none.
+        # Warp computes the poses of geoms that are welded to the world only once. `unwelded` has no
+        # such geoms, so its kinematics apply per-world poses to all of them.
         self.unwelded = None
         if POSES & set(layout.shapes):
             self.unwelded = dataclasses.replace(model, body_weldid=wp.ones_like(model.body_weldid))

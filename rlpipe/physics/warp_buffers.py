@@ -1,6 +1,6 @@
 """The sizes of MuJoCo Warp's buffers, the memory that they take, and the cures for an overflow.
 
-Nothing here imports Warp. benchmarks/warp_memory.py sets the estimate against Warp's allocations.
+Nothing here imports Warp. benchmarks/warp_memory.py compares the estimate with its allocations.
 """
 
 import enum

@@ -1,4 +1,4 @@
-"""Rays in MuJoCo Warp's ray tracer. As for a step, one packed array goes in and one comes out."""
+"""Ray casting in MuJoCo Warp. As for a step, one packed array goes in and one comes out."""
 
 import copy
 import functools
@@ -21,7 +21,7 @@ OWN = ("origins", "rays", "ways")  # these arrays are neither the model's nor th
 def make(
     model: mujoco.MjModel, unseen: int, reach: float, config: PhysicsConfig, devices: Sequence[Any]
 ) -> Caster:
-    """Make the caster. It looks through the body `unseen`."""
+    """Make a ray caster that ignores the body `unseen`."""
     model = copy.copy(model)  # nothing collides here, so Warp needs no table of pairs
     model.geom_contype[:] = model.geom_conaffinity[:] = 0
 

@@ -1,6 +1,6 @@
 """Starting NVIDIA Warp, or saying why it cannot start here.
 
-As a program, it tries this in a process of its own: `python -m rlpipe.physics.warp_runtime gpu`.
+`python -m rlpipe.physics.warp_runtime gpu` makes the attempt in a separate process.
 """
 
 import os
@@ -27,7 +27,8 @@ def start_warp(on_gpu: bool) -> None:
         import warp as wp
 
         wp.config.log_level = wp.LOG_WARNING
-        # Its own choice fails in a read-only home. Once started, it has added its version.
+        # Warp's default cache folder fails in a read-only home. A started Warp has appended its
+        # version to the path, which must then be left alone.
         if "WARP_CACHE_PATH" not in os.environ and wp.config.kernel_cache_dir is None:
             wp.config.kernel_cache_dir = str(cache_root() / "warp")
         wp.init()

@@ -65,14 +65,14 @@ class Scene:
         )
 
     def on(self, relief: Ground) -> "Scene":
-        """This scene for terms that are to see other ground than the model's."""
+        """A copy of the scene whose terms see the ground `relief` in place of the model's."""
         scene = copy.copy(self)
         vars(scene)["relief"] = relief
         return scene
 
     @property
     def is_level(self) -> bool:
-        """Whether a level floor is all that there is to stand on."""
+        """Whether the ground is a level floor, with no terrain or scenery."""
         return not (self.relief or len(self.scenery))
 
     @cached_property
@@ -83,7 +83,7 @@ class Scene:
         geoms = [g for g in fixed_colliders(model) if model.geom_bodyid[g] not in own]
         if not model.geom_quat[self.ground, 1:3].any() or self.terrain.is_uneven:
             geoms = sorted(set(geoms) - {self.ground, *solids_of(model)})
-        # Scenery that only other things collide with carries no robot.
+        # Leave out the geoms that cannot collide with a robot.
         if not (solid := colliders(model, sorted(own))):
             return np.array(geoms, int)
         contype, affinity = (
@@ -103,8 +103,8 @@ def open_scene(
 ) -> Scene:
     """Open the model in `folder`, with only the sensors that are read.
 
-    A scene for `training` is never drawn, so unless a camera sees them it has no visual meshes.
-    See `set_drives` for `drives`.
+    A scene for `training` is never drawn, so its visual meshes are dropped, unless a camera, a
+    sensor or a fluid may need them. `drives` is passed to `set_drives`.
     """
     spec = store.load_spec(folder)
     used = matching(config.robot.sensors, [sensor.name for sensor in spec.sensors], "robot.sensors")
