@@ -105,7 +105,6 @@ def _make_env(overrides: tuple[Override, ...]) -> tuple["CompiledEnv", Config]:
     from rlpipe.prepare.base_config import training_config
     from rlpipe.prepare.folder import planned
     from rlpipe.prepare.linked_files import find_linked
-    from rlpipe.prepare.symmetry import unmirrored
     from rlpipe.render.states import StateRenderer
 
     request = _request(overrides)
@@ -118,16 +117,16 @@ def _make_env(overrides: tuple[Override, ...]) -> tuple["CompiledEnv", Config]:
         )
     named = RunFolder(config.exp_dir) if config.exp_dir else None
     run = named if named and named.holds_run() else origin.run
-    changes: dict[str, Any] = {"device": device, **config.learning.shrunk(1)}  # nothing is learnt
+    changes: dict[str, Any] = {"device": device}
     if run and run.config().device != device and not request.names("physics", "physics.engine"):
         changes["physics.engine"] = "auto"
     linked = find_linked(config.task.links, replace(origin, run=run), "latest")
-    config = unmirrored(updated(config, changes))
-    with planned(config, run, origin.typed) as plan, jax.enable_x64(False):
+    config = updated(config, changes)
+    with planned(config, run, origin.typed, trains=False) as plan, jax.enable_x64(False):
         if plan.changes:
             print(plan.changes, file=sys.stderr)
         env = evaluation_env(plan.config, plan.model, linked, plan.config.worlds)
-        kept = tempfile.TemporaryDirectory()  # it goes with the function below
+        kept = tempfile.TemporaryDirectory()  # deleted with the lambda below, which holds it
         model = shutil.copytree(plan.model, Path(kept.name, "model"))
     renderer = StateRenderer(env.unwrapped, plan.config.video, model)
     engine = plan.config.physics.engine
@@ -180,6 +179,8 @@ def train(*overrides: Override) -> Run:
         try:
             for line in process.stdout:  # through Python's stream, which a notebook shows
                 show(line)
+                if line.startswith("Error: "):  # the first line of rlpipe's own message
+                    tail = deque(maxlen=200)
                 tail.append(line)
         except BaseException:  # Ctrl-C, or whatever the program's own signal handlers raise
             process.terminate()  # the run saves before it exits
@@ -187,9 +188,11 @@ def train(*overrides: Override) -> Run:
             raise
     if process.returncode:
         failure = UserError if process.returncode == UserError.exit_code else RunFailed
-        raise failure("".join(tail).rpartition("Error: ")[2].strip())
+        raise failure("".join(tail).removeprefix("Error: ").strip())
+    if folder.exists() or trial.config.launcher.dry_run:
+        return Run(folder)
     # A debug copy of an existing run is named by its start time, so take the newest.
-    return Run(folder if folder.exists() else max(folder.parent.iterdir()))
+    return Run(max(folder.parent.iterdir()))
 
 
 def load_policy(source: str | os.PathLike[str], *overrides: Override) -> "Policy":

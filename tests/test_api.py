@@ -143,3 +143,20 @@ def test_a_run_saves_and_stops_with_the_script_that_started_it(tmp_path, number)
         for member in family:
             with contextlib.suppress(psutil.NoSuchProcess):
                 member.kill()
+
+
+def test_an_environment_need_not_suit_the_algorithms_sizes():
+    env = rlpipe.make_env("task=cartpole", "algorithm=sac", "num_envs=1")  # too few to train on
+    assert (env.num_envs, env.action_size) == (1, 1)
+
+
+def test_an_error_of_the_training_process_is_raised_whole(tmp_path):
+    tiles = "terrain.tiles=[{name:mine,_target_:absent_module.tile}]"
+    with pytest.raises(UserError, match=r"^terrain.tiles.0._target_=.* ModuleNotFoundError: "):
+        rlpipe.train("terrain=rough", tiles, f"exp_dir={tmp_path}", "tracking=none")
+
+
+def test_a_dry_run_is_not_mistaken_for_a_run_beside_it(tmp_path):
+    (tmp_path / "other").mkdir()
+    dry = ("task=cartpole", "launcher=slurm", "launcher.dry_run=true", "tracking=none")
+    assert rlpipe.train(*dry, f"exp_dir={tmp_path / 'new'}").folder == tmp_path / "new"

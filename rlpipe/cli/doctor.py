@@ -31,7 +31,7 @@ def run(request: Request) -> int:
         "Devices": _devices(config),
         "Warp": _warp(config),
         "Renderers": _renderers(),
-        "Compile cache": _cache(),
+        "Compile cache": _cache(config),
         "Slurm": _slurm(),
     }
     faults = 0
@@ -106,7 +106,7 @@ def _warp(config: Config) -> Iterator[Finding]:
         cause = (answer.stderr.splitlines() or [f"It crashed with status {answer.returncode}"])[-1]
         yield (
             "FAULT" if device == "gpu" else "note",
-            f"{cause}. Until then, use physics=mjx or native.",
+            f"{cause}. Until that is fixed, use physics=mjx or native.",
         )
     else:
         yield "ok", answer.stdout.splitlines()[-1]
@@ -120,7 +120,10 @@ def _renderers() -> Iterator[Finding]:
             yield "note", str(error).splitlines()[-1].strip()
 
 
-def _cache() -> Iterator[Finding]:
+def _cache(config: Config) -> Iterator[Finding]:
+    if not config.xla.cache:
+        yield "note", "Turned off by xla.cache=false."
+        return
     folder = xla_cache()
     try:
         folder.mkdir(parents=True, exist_ok=True)

@@ -13,8 +13,9 @@ def shown_config(request: Request) -> str:
     """The text of --cfg job."""
     values = request.training_config().to_dict()
     for part in request.package.split(".") if request.package else []:
-        if not isinstance(values, dict) or part not in values:
-            raise UserError(f"--package: no section {part}. {suggest(part, values or [])}")
+        sections = values if isinstance(values, dict) else {}
+        if part not in sections:
+            raise UserError(f"--package: no section {part}. {suggest(part, sections)}")
         values = values[part]
     return yaml.safe_dump(values, sort_keys=False, allow_unicode=True)
 
@@ -26,7 +27,7 @@ def usage(commands: Mapping[str, str], sources: Sources) -> str:
     return f"""\
 usage: rlpipe [COMMAND] [key=value ...] [-m] [--cfg job] [--config-dir FOLDER]
 
-Train robot policies with PPO in MuJoCo.
+Train robot policies with PPO or SAC in MuJoCo.
 
 Commands:
 {listed}

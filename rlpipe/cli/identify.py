@@ -104,6 +104,7 @@ def _excite(config: Config, model: mujoco.MjModel, request: Request) -> None:
         csv.writer(stream).writerow(["time", *(f"{joint}_target" for joint in servos.names)])
         csv.writer(stream).writerows(np.column_stack([chirp.time, chirp.targets]).round(6).tolist())
     sizes = np.ptp(chirp.targets, axis=0) / 2
+    arguments = shlex.join([*request.sources.flags, *request.typed])
     print(
         f"Wrote {file}: {chirp.time[-1]:g} s at {config.identify.rate_hz:g} Hz, from and to the "
         f"default pose.\nJoints swing by {sizes.min():.2g} to {sizes.max():.2g} rad, at up to "
@@ -112,7 +113,7 @@ def _excite(config: Config, model: mujoco.MjModel, request: Request) -> None:
         "Fix the robot's base level, with room around it, and keep a hand on the stop. Bring it "
         "slowly into the first pose.\nPlay the targets with those gains, and record time, "
         "JOINT_target and JOINT_pos. Then:",
-        f"  rlpipe identify {shlex.join(request.typed)} identify.log=LOG.csv",
+        f"  rlpipe identify {arguments} identify.log=LOG.csv",
         sep="\n",
     )
 

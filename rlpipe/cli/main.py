@@ -10,7 +10,7 @@ from rlpipe.launch.standby import start_standby
 COMMANDS = {
     "train": "train, or resume when exp_dir holds a run (the default)",
     "eval": "score a checkpoint, on any engine; eval.sweep=[...] finds where it breaks",
-    "play": "video or viewer; agent=policy|zero|random",
+    "play": "video or viewer; agent=policy|zero|random|clip",
     "export": "write policy.onnx, policy.json and scene.xml",
     "check": "examine robot, task and memory need without training",
     "identify": "fit the motors to a robot's log; without one, write the targets to record",
@@ -21,7 +21,7 @@ COMMANDS = {
     "ui": "open the MLflow UI on loopback",
     "doctor": "report devices, versions, renderers and Slurm, with fixes",
 }
-NO_LOCAL_RUN = {"-m", "--multirun", "--cfg", "-h", "--help", "launcher=slurm"}
+NO_LOCAL_RUN = {"-m", "--multirun", "-c", "--cfg", "-h", "--help", "launcher=slurm"}
 
 
 def split_command(arguments: list[str]) -> tuple[str, list[str]]:

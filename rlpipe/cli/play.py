@@ -17,7 +17,6 @@ from rlpipe.prepare.base_config import training_config
 from rlpipe.prepare.folder import planned
 from rlpipe.prepare.linked_files import find_linked
 from rlpipe.prepare.request import Request
-from rlpipe.prepare.symmetry import unmirrored
 from rlpipe.render.backends import has_display
 from rlpipe.render.clips import render_clip, save_clip
 from rlpipe.render.live import Live, replay
@@ -38,11 +37,12 @@ def run(request: Request) -> int:
     config, origin = training_config(request.overrides, request.sources)
     restart_under_mjpython(config.play.viewer)
     if config.agent != "policy" and not (config.exp_dir and RunFolder(config.exp_dir).holds_run()):
-        with planned(unmirrored(config), origin.run, origin.typed) as plan:
+        with planned(config, origin.run, origin.typed, trains=False) as plan:
             for line in load_description(plan.model).clips:
                 print(line)
             os.environ.update(jax_environment(plan.config))
-            place = Path(config.exp_dir or f"outputs/play/{config.task.name}-{config.robot.name}")
+            default = f"outputs/play/{config.task.name}-{config.robot.name}"
+            place = Path(config.exp_dir or default).expanduser()
             RunFolder(place).note_preview()
             linked = find_linked(config.task.links, origin, "latest")
             _play(plan.config, plan.model, None, linked, place / "videos" / config.agent)

@@ -210,6 +210,7 @@ def _shape_resets(overrides: list[str]) -> list[str]:
 def _expand_shorthand(override: str, sources: Sources) -> list[str]:
     """Expand shorthand: add `++` to a key in `OPEN_KEYS`, and look up Menagerie's robot names."""
     key, _, value = override.partition("=")
+    value = value.strip("'\"")
     if OPEN_KEYS.match(key):
         return [f"++{override}"]
     if key == "robot" and value not in sources.options("robot"):

@@ -37,6 +37,8 @@ def _why_idle(key: str, config: Config) -> str | None:
         return "algorithm=distill sets it. See algorithm.lr and algorithm.std."
     if section == "ppo" and config.learning is not config.algorithm:
         return config.learning.why_idle(name)
+    if key == "algorithm.rollout_steps" and config.learning is not config.algorithm:
+        return f"algorithm={config.algorithm.name} reads ppo.rollout_steps. Set that."
     if section == "terrain" and name not in ("", "kind"):
         return _why_terrain_key_is_idle(name.partition(".")[0], config.terrain)
     if section == "search" and name not in ("", "kind") and config.search.kind == "grid":

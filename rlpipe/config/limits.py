@@ -13,15 +13,17 @@ from rlpipe.config.validate import flatten
 from rlpipe.errors import UserError
 
 INT32 = 2**31 - 1  # compiled programs count in 32 bits
+SIZES = r"(algorithm\.)?sizes\.\w+"
 # Each pattern matches whole dotted keys. A list's limit holds for each of its numbers.
 LIMITS = {
     r"eval\.episodes": 2**16,
-    r"(ppo|algorithm|sizes\.\w+)\.rollout_steps": 2**16,
-    r"sizes\.\w+\.num_envs|debug\.num_envs": 2**20,
+    rf"(ppo|algorithm|{SIZES})\.rollout_steps": 2**16,
+    rf"{SIZES}\.num_envs|debug\.num_envs": 2**20,
     r"ppo\.epochs": 1000,
     r"ppo\.minibatches": 2**16,
     r"ppo\.(ema_steps|normalize_steps)": INT32,
-    r"network\.(actor_layers|critic_layers|actor\.carry_size)|sizes\.\w+\.layers": 2**14,
+    r"network\.(actor_layers|critic_layers|actor\.carry_size)": 2**14,
+    rf"{SIZES}\.(layers|critic_layers)": 2**14,
     r"robot\.(substeps|solver_iterations|line_search_iterations|solver_limits\.\w+)": 10_000,
     r"robot\.max_hull_vertices": INT32,
     r"task\.observations\.\w+\.\w+\.delay": 1000,
@@ -33,7 +35,7 @@ LIMITS = {
     r"render\.seconds": 3600,
     r"launcher\.nodes": 4096,
 }
-LIMITED = re.compile("|".join(f"(?P<_{index}>{key})" for index, key in enumerate(LIMITS)))
+LIMITED = re.compile("|".join(LIMITS))
 MAX_LAYERS = 64
 MAX_EVALUATION_STEPS = 2**24  # of all episodes together: an evaluation keeps each step's results
 
@@ -63,9 +65,9 @@ def require_evaluable(config: Config) -> None:
 
 
 def _over_limit(key: str, value: Any) -> str | None:
-    if not (found := LIMITED.fullmatch(key)):
+    if not LIMITED.fullmatch(key):
         return None
-    limit = list(LIMITS.values())[int(str(found.lastgroup)[1:])]
+    limit = next(most for pattern, most in LIMITS.items() if re.fullmatch(pattern, key))
     numbers = value if isinstance(value, list) else [value]
     if len(numbers) > MAX_LAYERS:
         return f"{key}: {len(numbers)} layers are over the limit of {MAX_LAYERS}."

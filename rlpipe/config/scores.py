@@ -13,7 +13,7 @@ AUTO, RETURN = "auto", "eval/return"
 REWARDS = (
     *("task.rewards", "task.episode_s", "task.make", "task.env", "task.clip", "robot.name"),
     *("robot.height", "robot.gait_period", "robot.swing_height", "robot.slip_scale"),
-    "task.min_reward",
+    *("robot.gait", "task.min_reward"),
 )
 SUMS_OF_REWARDS = (RETURN, "eval/return_std", "episode/return", "reward/total")
 

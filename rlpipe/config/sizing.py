@@ -44,8 +44,11 @@ def size_of(config: Config) -> Size:
     return sizes[config.sizes_for or choose_device(config)]
 
 
-def sized(config: Config, steps_factor: float = 1) -> Config:
-    """The config with its device named and the sizes that were left open filled in."""
+def sized(config: Config, steps_factor: float = 1, trains: bool = True) -> Config:
+    """The config with its device named and the sizes that were left open filled in.
+
+    If it `trains`, sizes that the algorithm cannot work with are refused.
+    """
     device = choose_device(config)
     size, rules = size_of(config), config.learning
     worlds = config.num_envs or config.debug.num_envs or size.num_envs
@@ -61,6 +64,8 @@ def sized(config: Config, steps_factor: float = 1) -> Config:
     }
     given = flatten(config.to_dict())
     config = updated(config, changes | {k: given[k] or v for k, v in size.defaults().items()})
+    if not trains:
+        return config
     if config.debug.num_envs:
         config = updated(config, config.learning.shrunk(worlds))
     if reason := config.learning.why_unfit(worlds):

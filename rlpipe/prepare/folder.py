@@ -48,19 +48,20 @@ class Plan:
 
 @contextmanager
 def planned(
-    config: Config, run: RunFolder | None = None, typed: Collection[str] = ()
+    config: Config, run: RunFolder | None = None, typed: Collection[str] = (), trains: bool = True
 ) -> Iterator[Plan]:
     """Build the model and resolve the config. The model is in a temporary folder.
 
     If the robot is the same as `run`'s, that run's stored model is used, even if its source files
-    have changed. A key in `typed` that names one of those files forces a new build.
+    have changed. A key in `typed` that names one of those files forces a new build. `trains` is
+    as for `resolve`.
     """
     with tempfile.TemporaryDirectory() as scratch:
         model = Path(scratch, "model")
         run = None if types_model_file(config, typed) else run or _debugged_run(config)
         config = with_inferred(config, run.config()) if run else config
         description = _make_model(config, run, model)
-        config, remarks = resolve(config, description, model)
+        config, remarks = resolve(config, description, model, trains)
         lines = "".join(f"\n  {change}" for change in description.changes)
         changes = lines and f"Changes to the model of {config.robot.name}:{lines}"
         remarks = description.clips + remarks

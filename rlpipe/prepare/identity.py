@@ -8,7 +8,6 @@ from typing import Any
 
 from rlpipe.config.changes import chosen_values, fingerprint, under
 from rlpipe.config.inheritance import is_kept, kept_values, with_kept_values
-from rlpipe.config.overrides import ENTITY_PATH, PATH_KEYS
 from rlpipe.config.recipes import with_cases
 from rlpipe.config.schema import Config
 from rlpipe.config.sizing import sized
@@ -16,6 +15,7 @@ from rlpipe.config.validate import flatten
 from rlpipe.errors import UserError
 from rlpipe.physics.traits import HOST_ENGINE
 from rlpipe.prepare.folder import planned
+from rlpipe.prepare.linked_files import resolved_paths
 from rlpipe.runs import recovery
 from rlpipe.runs.folder import Origin, RunFolder
 
@@ -31,15 +31,7 @@ def identity(config: Config) -> Values:
     values = chosen_values(config) | {"total_steps": None}
     if (config.physics.engine, config.device) == ("auto", "cpu"):
         values["physics.engine"] = HOST_ENGINE
-    for key, value in values.items():
-        if value and (key in PATH_KEYS or ENTITY_PATH.fullmatch(key)):
-            values[key] = list(map(resolved, value)) if isinstance(value, list) else resolved(value)
-    return values
-
-
-def resolved(path: object) -> str:
-    """A config's path, absolute and without links."""
-    return str(Path(str(path)).expanduser().resolve())
+    return values | resolved_paths(values)
 
 
 class StoredRuns:

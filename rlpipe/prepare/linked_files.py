@@ -8,15 +8,30 @@ import os
 import shutil
 from collections.abc import Collection, Mapping
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from rlpipe.config.changes import under
+from rlpipe.config.overrides import ENTITY_PATH, PATH_KEYS
 from rlpipe.config.schema import Config
 from rlpipe.config.sections.base import Link
 from rlpipe.runs import checkpoints
 from rlpipe.runs.checkpoints import Checkpoint
 from rlpipe.runs.files import set_aside
 from rlpipe.runs.folder import Origin, RunFolder
+
+
+def resolved(path: object) -> str:
+    """A config's path, absolute and without symbolic links."""
+    return str(Path(str(path)).expanduser().resolve())
+
+
+def resolved_paths(values: Mapping[str, Any]) -> dict[str, Any]:
+    """The dotted keys among `values` that name files or folders, with their paths resolved."""
+    return {
+        key: list(map(resolved, value)) if isinstance(value, list) else resolved(value)
+        for key, value in values.items()
+        if value and (key in PATH_KEYS or ENTITY_PATH.fullmatch(key))
+    }
 
 
 def is_typed(key: str, path: str | None, typed: Collection[str]) -> bool:

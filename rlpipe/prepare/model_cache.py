@@ -53,7 +53,9 @@ def built_model(config: Config, folder: Path) -> Description:
 
 def _key(config: Config) -> str:
     """A hash of all inputs of a build: settings, the robot's files, code and library versions."""
-    read = (*MODEL, "export", "physics.engine", *["task.events"] * bool(config.task.grasps))
+    read = [*MODEL, "export", "physics.engine"]
+    if config.task.grasps:  # the grasp test varies the object as the events do
+        read.append("task.events")
     values = [item for item in flatten(config.to_dict()).items() if under(item[0], read)]
     files = [*locate(config.robot).parent.rglob("*"), *Path(rlpipe.__file__).parent.rglob("*.py")]
     stats = [(file, (stat := file.stat()).st_size, stat.st_ctime_ns) for file in sorted(files)]

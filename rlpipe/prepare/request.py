@@ -89,5 +89,7 @@ def parse(arguments: list[str]) -> Request:
     flags = parser.parse_intermixed_args(arguments)
     if flags.multirun and flags.cfg:
         raise UserError("--cfg shows the config of one run. Leave -m out, and give single values.")
+    if flags.package and not flags.cfg:
+        raise UserError("--package selects a section for --cfg to show. Add --cfg job.")
     sources = Sources(flags.config_dir, flags.config_name)
     return Request(flags.overrides, sources, flags.multirun, flags.help, flags.cfg, flags.package)

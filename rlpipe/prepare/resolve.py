@@ -15,12 +15,17 @@ from rlpipe.runs.folder import RunFolder
 from rlpipe.scene import store
 
 
-def resolve(config: Config, description: Description, model: Path) -> tuple[Config, list[str]]:
-    """The config of a new run with every open value filled in, and remarks on those choices."""
+def resolve(
+    config: Config, description: Description, model: Path, trains: bool = True
+) -> tuple[Config, list[str]]:
+    """The config of a new run with every open value filled in, and remarks on those choices.
+
+    Unless it `trains`, symmetry is not tested, and any number of environments is accepted.
+    """
     config = with_cases(config, conditions_of(config, description.body))
     check_ramps(config)
-    config, remarks = with_symmetry(config, description, model)
-    config = sized(config, description.steps_factor)
+    config, remarks = with_symmetry(config, description, model, trains)
+    config = sized(config, description.steps_factor, trains)
     config = updated(config, config.learning.inferred(_can_tie_weights(config)))
     config, about_engine = with_engine(_with_robot_values(config, description), model)
     warnings = config.learning.warnings(config.task.steps(config.task.episode_s))

@@ -2,14 +2,14 @@
 
 import shlex
 from dataclasses import dataclass
-from pathlib import Path
 
-from rlpipe.config.changes import differences
+from rlpipe.config.changes import differences, training_values
 from rlpipe.config.inheritance import as_resolved
 from rlpipe.config.schema import Config
 from rlpipe.config.sizing import sized
 from rlpipe.config.validate import updated
 from rlpipe.errors import UserError
+from rlpipe.prepare.linked_files import resolved_paths
 from rlpipe.prepare.repair import model_was_edited
 from rlpipe.runs import checkpoints, recovery
 from rlpipe.runs.folder import RunFolder
@@ -46,7 +46,7 @@ def plan_resumption(asked: Config, folder: RunFolder) -> Resumption:
             f"{folder.path} holds a trial run that a debug profile shrank to {frozen.worlds} "
             "worlds. For the real run, name another exp_dir or delete this one."
         )
-    config = sized(as_resolved(_same_robot_path(asked, frozen), frozen))
+    config = sized(as_resolved(_with_stored_spelling(asked, frozen), frozen))
     if config.learning.ties_weights() and not frozen.learning.ties_weights():
         raise UserError(
             f"The networks of {folder.path} are not equivariant, and cannot become so. Set "
@@ -86,10 +86,11 @@ def plan_resumption(asked: Config, folder: RunFolder) -> Resumption:
     return Resumption(frozen, config, list(changed), changes, remarks, finished)
 
 
-def _same_robot_path(config: Config, frozen: Config) -> Config:
-    """The config with the run's own spelling of `robot.path`, if both name one file."""
-    paths = {Path(each.robot.path or "").expanduser().resolve() for each in (config, frozen)}
-    return updated(config, {"robot.path": frozen.robot.path}) if len(paths) == 1 else config
+def _with_stored_spelling(config: Config, frozen: Config) -> Config:
+    """The config with the run's own spelling of each path that names the same file in both."""
+    stored = training_values(frozen)
+    then, now = resolved_paths(stored), resolved_paths(training_values(config))
+    return updated(config, {key: stored[key] for key in then if then[key] == now.get(key)})
 
 
 def _has_results(folder: RunFolder) -> bool:

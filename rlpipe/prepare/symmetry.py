@@ -42,23 +42,17 @@ _answers: dict[str, str | None] = {}  # the trials of a sweep mostly share their
 
 
 def with_symmetry(
-    config: Config, description: Description, model: Path
+    config: Config, description: Description, model: Path, trains: bool = True
 ) -> tuple[Config, list[str]]:
     """The config with `symmetry` decided, and a remark if a legged robot cannot use it."""
     if config.learning.mirrors() is not None:
         return config, []
     key = f"{config.learning.KEY}.symmetry"
-    if len(description.agents) != 1 or not description.agents[0].feet:
+    if not trains or len(description.agents) != 1 or not description.agents[0].feet:
         return updated(config, {key: False}), []
     reason = obstacle(config, description.agents[0], model)
     remarks = [f"This robot learns without mirror images, so more slowly: {reason}."]
     return updated(config, {key: not reason}), remarks if reason else []
-
-
-def unmirrored(config: Config) -> Config:
-    """The config with an open `symmetry` turned off, for commands that do not train."""
-    open_key = {f"{config.learning.KEY}.symmetry": False}
-    return config if config.learning.mirrors() is not None else updated(config, open_key)
 
 
 def after_changes(config: Config, frozen: Config, folder: RunFolder) -> tuple[Config, list[str]]:

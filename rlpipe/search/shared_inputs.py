@@ -11,8 +11,7 @@ from rlpipe.config.schema import Config
 from rlpipe.errors import UserError
 from rlpipe.launch.slurm.queue import queued_state
 from rlpipe.prepare.folder import planned
-from rlpipe.prepare.identity import resolved
-from rlpipe.prepare.linked_files import find_linked, find_parent, model_files
+from rlpipe.prepare.linked_files import find_linked, find_parent, model_files, resolved
 from rlpipe.prepare.resume import has_begun
 from rlpipe.runs.checkpoints import MANIFEST, Checkpoint
 from rlpipe.runs.files import read_json
@@ -86,14 +85,14 @@ def _changes(run: RunFolder, shared: list[Input], origin: Origin) -> Iterator[st
 
 
 def _same_model(one: Path, other: Path) -> bool:
-    """Whether the scenes, their assets and the clips are equal."""
+    """Whether two model folders have equal scenes, assets, clips and frozen policies."""
     assets = [f"{store.ASSETS}/{file.name}" for file in (one / store.ASSETS).glob("*")]
-    names = [name for name in (store.SCENE, store.CLIP, *assets) if (one / name).exists()]
-    names += [f"{store.POLICY}/{MANIFEST}" for _ in one.glob(store.POLICY)]
+    parts = store.SCENE, store.CLIP, f"{store.POLICY}/{MANIFEST}", *assets
+    names = [name for name in parts if (one / name).exists()]
     return filecmp.cmpfiles(one, other, names, shallow=False)[0] == names
 
 
 def _same_checkpoint(source: Path, copy: Path) -> bool:
-    Checkpoint.verified(copy)  # a damaged copy tells nothing
+    Checkpoint.verified(copy)  # raises if the copy is damaged, and so cannot be compared
     manifests = [read_json(path / MANIFEST) for path in (source, copy)]
     return manifests[0]["files"] == manifests[1]["files"]

@@ -82,6 +82,7 @@ network: {actor: {_target_: rlpipe.learn.networks.Gru, carry_size: 5}, actor_lay
         (["num_envs=64", "sizes.cpu.num_envs=32"], "num_envs is set, to 64"),
         (["total_steps=64", "robot.steps_factor=2"], "total_steps is set"),
         (["task=sumo", "task.opponent.run=x"], "task.opponent.kind=run"),
+        (["+algorithm.rollout_steps=8"], "ppo.rollout_steps"),
         (["search.seeds=3"], "search=optuna"),
         (["task.clip_fps=30"], "task.clip=FILE"),
         (["network.emphasis.velocty=2"], "velocity?"),

@@ -57,6 +57,8 @@ BAD_OVERRIDES = [
     (["eval.episodes=50000"], "eval.episodes=16777 or fewer"),
     (["task.episode_s=1e7"], "Lower task.episode_s"),
     (["-m", "search=optuna", "ppo.lr=interval(0.1,1)", "eval.episodes=50000"], "or fewer"),
+    (["algorithm=sac", "algorithm.sizes.cpu.critic_layers=[1000000]"], "limit of 16,384"),
+    (["algorithm=sac", "algorithm.sizes.cpu.rollout_steps=1e9"], "limit of 65,536"),
     (["network.actor_layers=[" + "8," * 99 + "8]"], "100 layers"),
     *(
         ([f"{key}={value}"], f"{key}=")

@@ -6,14 +6,19 @@ import sys
 from pathlib import Path
 
 import pytest
+from begun_runs import begin
 from support import config_of
+from tracked_runs import command
 from trained_run import succeeds
 
 from rlpipe.config.compose import compose
-from rlpipe.config.overrides import as_typed, expand
+from rlpipe.config.overrides import as_typed, expand, from_mapping
+from rlpipe.config.scores import RETURN, defining_values, unequal_parts
 from rlpipe.config.sources import Sources
 from rlpipe.config.validate import to_yaml
 from rlpipe.errors import UserError
+from rlpipe.prepare.resume import plan_resumption
+from rlpipe.runs.folder import RunFolder
 
 ROOT = Path(__file__).parents[2]
 
@@ -187,3 +192,39 @@ def test_a_choice_over_a_runs_config_leaves_none_of_the_former_ones_arguments():
 )
 def test_an_override_is_shown_as_it_was_typed(typed):
     assert as_typed(*expand([typed], False)[0]) == typed
+
+
+def test_a_robots_name_may_be_quoted(tmp_path):
+    (tmp_path / "robot").mkdir()
+    (tmp_path / "robot/my-dog.yaml").write_text("defaults: [quadruped, _self_]\nname: dog\n")
+    assert compose(from_mapping({"robot": "my-dog"}), Sources(str(tmp_path))).robot.name == "dog"
+
+
+@pytest.mark.parametrize(
+    ("flags", "words"),
+    [(["--cfg", "job", "-p", "ppo.lr.x"], "no section x"), (["-p", "ppo"], "Add --cfg job")],
+)
+def test_a_package_that_cannot_be_shown_is_refused(flags, words):
+    with pytest.raises(UserError, match=words):
+        command("status", *flags)
+
+
+def test_a_run_resumes_under_another_spelling_of_its_files(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name in ("ball.xml", "other.xml"):
+        Path(name).write_text(
+            '<mujoco><worldbody><body pos="0 3 1"><geom size="0.1"/></body></worldbody></mujoco>'
+        )
+
+    def config_with(path):
+        return config_of("task=cartpole", "device=cpu", f"task.scene.ball.path={path}")
+
+    begin(config_with("ball.xml"), run := RunFolder("run"))
+    assert plan_resumption(config_with(tmp_path / "ball.xml"), run).changed_keys == []
+    with pytest.raises(UserError, match=r"ball.xml -> other.xml"):
+        plan_resumption(config_with("other.xml"), run)
+
+
+def test_the_returns_of_two_gaits_are_not_comparable():
+    rows = [defining_values(config_of(f"robot.gait={gait}")) for gait in ("trot", "walk")]
+    assert unequal_parts(RETURN, rows) == ["robot.gait"]
