@@ -41,9 +41,9 @@ from rlpipe.system.resources import usable_cores
 from rlpipe.training.iteration import Trainer
 
 Linked = Mapping[str, Path]
-FULL_SIZE = 16  # with fewer `eval.episodes` than this, the tests shrink in proportion
-# Keys that decide what an action does.
-MEANING = (
+FULL_TEST_EPISODES = 16  # with fewer `eval.episodes`, the tests shrink in proportion
+# The keys that decide what an action does, on which a teacher and its student must agree.
+ACTION_KEYS = (
     *("robot.name", "robot.default_pose", "robot.keyframe", "robot.control", "robot.action_scale"),
     *("robot.gait", "robot.gait_period", "task.actions", "task.control_dt"),
 )
@@ -121,7 +121,7 @@ def task_tests(config: Config, algorithm: Algorithm | None = None) -> TaskTests:
 
     The policy is fed the `algorithm`'s observation group, or without one `network.actor_group`.
     """
-    scale = min(1, config.eval.episodes / FULL_SIZE)
+    scale = min(1, config.eval.episodes / FULL_TEST_EPISODES)
     planned = {} if config.debug.iterations else config.task.tests
     episodes = {name: math.ceil(scale * term.episodes) for name, term in planned.items()}
     actor_group = (algorithm or config.network).actor_group
@@ -140,7 +140,7 @@ def _load_teacher(path: Path, config: Config) -> Teacher:
     own = validate(checkpoint.notes["config"])
     for key, (theirs, ours) in differences(own, config).items():
         redefined = key.startswith("task.observations.") and key.endswith("._target_")
-        if under(key, MEANING) or (redefined and theirs and ours):
+        if under(key, ACTION_KEYS) or (redefined and theirs and ours):
             raise UserError(
                 f"algorithm.teacher was trained with {key}={theirs}, and this run has {ours}. Use "
                 "the teacher's robot, actions and terms."

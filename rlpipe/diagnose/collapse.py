@@ -1,4 +1,4 @@
-"""A sudden loss of return, and what moved before it. Both are read from the logged metrics."""
+"""Finding a sudden loss of return in the logged metrics, and the metrics that jumped first."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,8 +11,9 @@ from rlpipe.runs.metrics import Row
 from rlpipe.tracking.plots import panels, series
 
 RETURN = "episode/return"
-MIN_EPISODES = 24
-HELD, LASTING = 5, 2  # blocks over which a level is taken, and for which its loss must last
+MIN_EPISODES = 24  # in a block of rows
+LEVEL_BLOCKS = 5  # blocks whose median is a level of return
+DROP_BLOCKS = 2  # blocks for which a drop must last
 SUSPECTS = ("policy/", "obs_scale/", "reward/", "termination/", "curriculum/")
 
 
@@ -56,7 +57,7 @@ def reward_rate(block: Sequence[Row]) -> float:
 
 
 def expected_reward_rate(block: Sequence[Row], full_episodes: float) -> float:
-    """The reward rate, times the share of an episode that survives the rate of terminations.
+    """The reward rate, times the expected share of a full episode that a world survives.
 
     Returns come in waves, with the worlds that were reset together. This measure does not.
     """
@@ -68,14 +69,15 @@ def expected_reward_rate(block: Sequence[Row], full_episodes: float) -> float:
 def sustained_fall(
     values: Sequence[float], lowest: float, share: float
 ) -> tuple[float, float] | None:
-    """The blocks' best level and their level now, if `share` of what was learnt has been lost.
+    """The best level of the blocks' `values` and the current one, if it has fallen by `share`.
 
-    The best single block is partly luck, and so is the latest. So a level is the median of several
-    blocks, and the loss must last for several, and be well beyond the usual change between two.
+    The fall is relative to the gain since `lowest`, or to the best level if that is larger. Single
+    blocks are noisy, so a level is the median of `LEVEL_BLOCKS`. The fall must last for
+    `DROP_BLOCKS`, and exceed five times the usual change between two.
     """
-    earlier, now = np.array(values[:-LASTING]), max(values[-LASTING:])
-    levels = np.median(sliding_window_view(earlier, min(HELD, len(earlier))), axis=1)
-    held, before = levels.max(), earlier[: levels.argmax() + HELD]
+    earlier, now = np.array(values[:-DROP_BLOCKS]), max(values[-DROP_BLOCKS:])
+    levels = np.median(sliding_window_view(earlier, min(LEVEL_BLOCKS, len(earlier))), axis=1)
+    held, before = levels.max(), earlier[: levels.argmax() + LEVEL_BLOCKS]
     noise = np.median(np.abs(np.diff(before))) if len(before) > 1 else 0
     learnt = max(abs(held), held - min(lowest, before.min()))
     return (float(held), now) if held - now > max(share * learnt, 5 * noise) else None
@@ -90,7 +92,7 @@ def find_drop(
     `full_episodes` is how many episodes of full length an iteration's steps would make.
     """
     blocks = into_blocks(rows)
-    if len(blocks) <= LASTING:
+    if len(blocks) <= DROP_BLOCKS:
         return None
     returns = [mean_return(block) for block in blocks]
     if not (fall := sustained_fall(returns, lowest, share)):

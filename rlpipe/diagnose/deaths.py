@@ -13,7 +13,7 @@ from rlpipe.runs.metrics import read_rows
 from rlpipe.scene.scene import open_scene
 from rlpipe.system.resources import accelerator_plugins, visible_gpus
 
-NOT_THE_USERS = (
+LIBRARY_PATHS = (
     *map(sysconfig.get_path, ("stdlib", "purelib")),
     str(Path(__file__).parents[1]),
     "<",
@@ -21,9 +21,9 @@ NOT_THE_USERS = (
 
 
 def report_hang(folder: RunFolder, phase: str, waited_s: float, state: str) -> None:
-    """File the incident for a worker that the watchdog ended. `state` is its process's."""
+    """File the incident for a worker that the watchdog ended. `state` is its OS status."""
     stacks = _stacks(folder)
-    place = users_line(stacks)
+    place = _innermost_user_frame(stacks)
     summary = f"The worker made no progress in the phase '{phase}' for {waited_s:.0f} s"
     summary += " and was stopped by a signal" if state == "stopped" else ""
     summary += f"; it was in {place}." if place else "."
@@ -52,7 +52,7 @@ def report_hang(folder: RunFolder, phase: str, waited_s: float, state: str) -> N
 def report_crash(folder: RunFolder, phase: str, cause: str, trace: str | None = None) -> None:
     """File the incident for a worker that raised, with its `trace`, or died."""
     stacks = trace or _stacks(folder)
-    place = None if trace else users_line(stacks)
+    place = None if trace else _innermost_user_frame(stacks)
     source = f"{cause} in {phase}" + (f": {place}" if place else "")
     file_incident(
         folder,
@@ -86,10 +86,10 @@ def report_memory(folder: RunFolder, phase: str, cause: str) -> None:
     )
 
 
-def users_line(stacks: str) -> str | None:
+def _innermost_user_frame(stacks: str) -> str | None:
     """The innermost frame in faulthandler's dump that is neither a library's nor rlpipe's."""
     for file, line, function in re.findall(r'File "(.+)", line (\d+) in (.+)', stacks):
-        if not file.startswith(NOT_THE_USERS):
+        if not file.startswith(LIBRARY_PATHS):
             return f"{function} ({file}, line {line})"
     return None
 

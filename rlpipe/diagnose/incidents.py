@@ -1,4 +1,4 @@
-"""An incident: a folder with the evidence, a report for people and one for programs."""
+"""Incidents: a folder for each failure, with report.md, incident.json and the evidence."""
 
 import re
 import shlex

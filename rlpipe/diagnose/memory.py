@@ -20,8 +20,8 @@ from rlpipe.system.cgroups import cgroup_files
 from rlpipe.system.resources import visible_gpus
 
 GPU_BYTES = 0.8e9  # CUDA's context and the loaded kernels
-# A replay buffer before and after a rollout, in two checkpoints on their way to the disk, and on a
-# GPU in an evaluation in the background.
+# Live copies of a replay buffer: before and after a rollout, in two checkpoints that are being
+# written, and on a GPU also in a background evaluation.
 BUFFER_COPIES = {"cpu": 4, "gpu": 5}
 ENCODER_FLOATS = 30  # for each pixel in a minibatch: the default encoder's patches and gradients
 # Past this much per world, MJX's collision step takes hours to compile, whatever the memory.
@@ -39,7 +39,7 @@ class Estimate:
     buffer: float  # bytes of the replay buffer's copies, on all devices together
     physics: float  # bytes per world, like the next two
     training: float
-    pairs: dict[str, float]  # costliest first
+    pairs: dict[str, float]  # of each pair of colliding geoms, costliest first
     available: float
     devices: int
     buffer_steps: int  # `algorithm.buffer_steps`, or 0 for an algorithm without that key

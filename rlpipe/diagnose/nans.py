@@ -10,7 +10,7 @@ from rlpipe.tracking.plots import panels
 
 
 class Culprit(NamedTuple):
-    """A rollout's first bad value. `source` is the `quantity` with its element's name, if any."""
+    """A rollout's first bad value. `source` is `quantity[element]`, if the element has a name."""
 
     source: str
     quantity: str

@@ -1,7 +1,7 @@
 """Finding the line of Python that made a NaN or an extreme value.
 
 JAX's own `debug_nans` stops at the first NaN that any operation makes, even one that a `where` then
-discards, and sees no finite but absurd value. This runs the function one operation at a time and
+discards, and it ignores extreme values. This runs the function one operation at a time and
 follows the bad number back from the result.
 """
 
@@ -51,7 +51,7 @@ def find_origin(function: Callable[[], jax.Array], limit: float) -> Origin | Non
     values = dict(zip(made, core.jaxpr_as_fun(everything)(), strict=True))
 
     def badness(var: Any) -> int:
-        """2 for a NaN, 1 for an infinite or absurd value."""
+        """2 for a NaN, 1 for a value beyond the limit, and 0 otherwise."""
         if isinstance(var, core.Literal) or var not in values:
             return 0
         if not jnp.issubdtype(var.aval.dtype, jnp.floating):

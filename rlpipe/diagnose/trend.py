@@ -9,19 +9,18 @@ from rlpipe.config.sections.task import Task
 from rlpipe.runs.metrics import Row
 from rlpipe.runs.verdict import Problem
 
-SPAN_STEPS = 100  # of each world, at least, in a span
-RECENT = 3  # spans that a finding must hold for
-FEWEST = 8  # spans from which a slope is taken
-FEWEST_FAILURES = 30  # in the recent spans. With fewer, their length is mostly chance
-SHORTER = 0.6  # share of their former length under which episodes have shrunk
+SPAN_STEPS = 100  # a span of iterations has at least this many steps of each world
+RECENT = 3  # spans for which a finding must hold
+MIN_SPANS = 8  # needed for a slope
+MIN_FAILURES = 30  # in the recent spans; with fewer, the survival time is too noisy
+SHORTER = 0.6  # episodes have shrunk once they are under this share of their former length
 
 
 class Trend:
     """A run's metrics as means over spans of iterations.
 
-    A span also has `survival_s`, the mean time between failures, up to an episode's length and the
-    time so far. Worlds that start together end together, so `episode/length` comes in waves, and
-    this does not.
+    A span also has `survival_s`, the mean time between failures, capped at an episode's length and
+    at the time so far. Unlike `episode/length`, it has no waves from worlds that start together.
     """
 
     def __init__(
@@ -69,12 +68,12 @@ class Trend:
         return self.spans[-1]["step"] / self.total_steps if self.spans else 0
 
     def outlook(self, key: str) -> tuple[float, float]:
-        """A metric now, and extrapolated to the run's end by the slope of the latest half.
+        """A metric's current value, and its value at the run's end by the latest half's slope.
 
         Both are NaN, and so fail every comparison, while too little is known.
         """
         points = np.array([(s["step"], s[key]) for s in self.spans if key in s])
-        if len(points) < FEWEST:
+        if len(points) < MIN_SPANS:
             return math.nan, math.nan
         steps, values = points[len(points) // 2 :].T
         now, slope = values[-RECENT:].mean(), np.polyfit(steps, values, 1)[0]
@@ -84,7 +83,7 @@ class Trend:
         """A problem, if the policy ends its episodes early to escape a negative reward."""
         # Worlds start on their feet, so the first span has too few failures.
         earlier, recent = self.spans[1:-RECENT], self.spans[-RECENT:]
-        if not earlier or sum(span["failed"] for span in recent) < FEWEST_FAILURES:
+        if not earlier or sum(span["failed"] for span in recent) < MIN_FAILURES:
             return None
         if any(span.get("task/success", 0) > 0.5 for span in recent):
             return None
@@ -98,7 +97,7 @@ class Trend:
             return None
         finding = (
             f"The policy ends its episodes on purpose. They have shrunk from "
-            f"{worst['survival_s']:.1f} s to {length:.1f} s, and only so has the return risen from "
+            f"{worst['survival_s']:.1f} s to {length:.1f} s, and that alone raised the return from "
             f"{before:.3g} to {rate * length:.3g}: the reward is negative, {rate:.3g} per second."
         )
         advice = (

@@ -33,7 +33,7 @@ class HostPlayer:
         """Start the process, which calls `make_player`. That must be picklable."""
         self.connection, theirs = Pipe()
         self.thread = ThreadPoolExecutor(1)
-        # The child inherits the mask. It has to outlive a stop, to hand in its last scores.
+        # The child inherits the blocked signals, so it survives a stop and returns its last scores.
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
         try:
             self.process = subprocess.Popen(
@@ -100,9 +100,8 @@ def main() -> None:
     except Exception:
         failure = RuntimeError(f"The evaluation failed:\n{traceback.format_exc().rstrip()}")
     connection.send(failure)
-    while (
-        connection.poll(None) and connection.recv()
-    ):  # so that the request which this answers can be sent
+    # Keep reading, or the training process would fail to send its request, and miss the error.
+    while connection.recv():
         connection.send(failure)
 
 

@@ -1,4 +1,4 @@
-"""Recorded episodes and motion clips: episodes saved as a clip, and how well they track one."""
+"""Saving recorded episodes as a motion clip, and plotting how well they track a clip."""
 
 from pathlib import Path
 
@@ -9,7 +9,7 @@ from rlpipe.scene.motion.clip import Skeleton, body_frames, in_heading_frame
 from rlpipe.scene.scene import Scene
 from rlpipe.tracking.plots import panels
 
-SHOWN, BARS = 8, 40  # clips; bins of the failures
+MAX_CLIPS, FAILURE_BINS = 8, 40  # in the plot
 
 
 def clip_arrays(scene: Scene) -> dict[str, np.ndarray]:
@@ -35,7 +35,7 @@ def plot_tracking(scene: Scene, episodes: dict[str, np.ndarray], folder: Path) -
 
     wanted, frames, lengths = positions(clip.qpos), episodes["clip_frame"], episodes["length"]
     played = clip.file[frames[:, 0]]
-    files = np.unique(played)[:SHOWN]
+    files = np.unique(played)[:MAX_CLIPS]
     titles = [f"{clip.names[f]}: {what}" for f in files for what in ("error (mm)", "failures")]
     figure, axes = panels(titles, "time in the clip (s)", columns=2)
     for index, errors, failures in zip(files, axes[::2], axes[1::2], strict=True):
@@ -50,7 +50,7 @@ def plot_tracking(scene: Scene, episodes: dict[str, np.ndarray], folder: Path) -
         errors.plot(time, np.nanmean(table, 0))
         errors.set(xlim=(0, seconds), ylim=(0, None), ylabel="mean and range of the episodes")
         ends = lengths[own][episodes["terminated"][own]] / clip.fps
-        failures.hist(ends, BARS, (0, seconds), color="C3")
+        failures.hist(ends, FAILURE_BINS, (0, seconds), color="C3")
         failures.set(
             xlim=(0, seconds), ylim=(0, len(own)), ylabel=f"{len(ends)} of {len(own)} episodes"
         )

@@ -19,7 +19,7 @@ from rlpipe.physics.compiling import options_for
 
 
 class Starts(NamedTuple):
-    """The random key of an evaluation's episodes. No training seed gives one of these."""
+    """The random key of an evaluation's episodes, which differs from every training key."""
 
     purpose: int = 0x5EED
     seed: int = 0
@@ -47,8 +47,8 @@ class Result(NamedTuple):
         return {"format": 1, "step": step, **self.setting, **self.scores}
 
 
-class Playing(NamedTuple):
-    """What a player carries from step to step."""
+class PlayerState(NamedTuple):
+    """The state of a `Player` between two steps."""
 
     env: EnvState
     carry: jax.Array
@@ -59,8 +59,8 @@ class Playing(NamedTuple):
 class Player:
     """Runs a policy's mean actions in an environment.
 
-    Without an algorithm, the actions are uniform within `noise`: zero for a limp robot, and one for
-    a flailing one.
+    Without an algorithm, the actions are uniform within ±`noise`: 0 for the zero agent, and 1 for
+    the random agent.
     """
 
     env: TrainingEnv
@@ -70,7 +70,7 @@ class Player:
 
     def start(
         self, key: Any = TEST.key, pinned: Mapping[str, Any] | None = None, other: Any = None
-    ) -> Playing:
+    ) -> PlayerState:
         """Reset all worlds.
 
         `pinned` replaces config values, and `other` is the weights of a policy that the
@@ -81,9 +81,9 @@ class Player:
         if other is not None:
             state = self.env.with_initial_policy(state, other)
         carry_size = self.algorithm.carry_size if self.algorithm else 0
-        return Playing(state, jnp.zeros((self.env.num_envs, carry_size)), noise_key)
+        return PlayerState(state, jnp.zeros((self.env.num_envs, carry_size)), noise_key)
 
-    def step(self, weights: Any, playing: Playing) -> Playing:
+    def step(self, weights: Any, playing: PlayerState) -> PlayerState:
         """Act and step once in all worlds."""
         state, carry, key = playing
         if self.algorithm:
@@ -94,14 +94,14 @@ class Player:
             shape = (len(carry), self.env.action_size)
             action = self.noise * jax.random.uniform(noise_key, shape, minval=-1)
         state = self.env.step(state, action)
-        return Playing(state, jnp.where(state.done[:, None], 0, carry), key)
+        return PlayerState(state, jnp.where(state.done[:, None], 0, carry), key)
 
     @functools.cached_property
     def play(self) -> Any:
         """The compiled rollout: (steps, weights, *start) -> results, pictures and snapshots."""
 
         def play(steps: int, weights: Any, *start: Any) -> Any:
-            def step(playing: Playing, _: None) -> Any:
+            def step(playing: PlayerState, _: None) -> Any:
                 after = self.step(weights, playing)
                 results = after.env.replace(obs=None, final_obs=None, worlds=None, shared=None)
                 env = self.env.unwrapped
@@ -113,7 +113,7 @@ class Player:
         return jax.jit(play, static_argnums=0, compiler_options=options_for(self.engine))
 
     def evaluate(self, weights: Any, starts: Starts = TEST, *start: Any) -> Result:
-        """Score the first episode of each world. `start` are further arguments of that method."""
+        """Score each world's first episode. Further arguments are passed to `Player.start`."""
         names, episodes = self.env.names, self.env.num_envs
         played = self.play(self.env.episode_steps, weights, starts.key, *start)
         steps, picture, snapshots = jax.device_get(played)

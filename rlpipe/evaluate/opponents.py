@@ -18,7 +18,7 @@ from rlpipe.trees import from_arrays
 def add_opponent(
     env: TrainingEnv, linked: Mapping[str, Path], precision: str, learner: Algorithm | None = None
 ) -> TrainingEnv:
-    """Have the task's second agent played, if it has one. Only training passes a `learner`.
+    """Wrap a two-player task so that it plays its opponent. Only training passes a `learner`.
 
     `linked` has the checkpoint of each of the task's `links`.
     """

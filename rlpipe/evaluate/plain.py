@@ -29,13 +29,11 @@ from rlpipe.scene.terrain.ground import Ground
 from rlpipe.system.mujoco_log import silence_mujoco
 from rlpipe.system.resources import usable_cores
 
-PHYSICS, MOCAP = (
-    ("qpos", "qvel", "act", "actuator_force", "sensordata"),
-    ("mocap_pos", "mocap_quat"),
-)
-READ = (*PHYSICS, *MOCAP)  # of MjData, for the terms
-ROWS = "worlds/"  # before the names of the policy's inputs, when they have a row for each world
-MOST_THREADS = 4  # more would only wait for the GIL
+PHYSICS = ("qpos", "qvel", "act", "actuator_force", "sensordata")
+MOCAP = ("mocap_pos", "mocap_quat")
+READ = (*PHYSICS, *MOCAP)  # the fields of MjData that terms read
+ROWS = "worlds/"  # the prefix of the batched policy's inputs, which have a row for each world
+MAX_THREADS = 4  # more would only wait for the GIL
 DIVERGED = [int(getattr(mujoco.mjtWarning, f"mjWARN_BADQ{part}")) for part in ("POS", "VEL", "ACC")]
 LEVEL = Ground(np.zeros(2), np.zeros(2), np.zeros(()))  # a plane of size zero is endless
 
@@ -73,18 +71,18 @@ class Export:
                 if name in self.inputs and name not in OWN_TO_INNER:
                     self.inputs[name] = lambda state, term=term: term({}, _inner_view(task, state))  # type: ignore[misc]
         sizes, ends = self.info["inputs"], np.cumsum(list(self.info["inputs"].values())).tolist()
-        self.columns = {  # of each input, side by side. The carry comes last
+        self.columns = {  # of each input in their concatenation; the carry comes last
             ROWS + name: slice(end - sizes[name], end)
             for name, end in zip(sizes, ends, strict=True)
         }
-        self.threads = min(MOST_THREADS, len(usable_cores()))
+        self.threads = min(MAX_THREADS, len(usable_cores()))
         self.pool = ThreadPoolExecutor(self.threads)
         self.compiled = functools.cache(self._compile)
         self.drawing = functools.cache(self._drawing)
         silence_mujoco()
 
     def on(self, ground: Ground) -> "Export":
-        """This export with other ground in place of its floor and terrain."""
+        """A copy of this export, with `ground` in place of its floor and terrain."""
         spec, other = store.load_spec(self.folder), copy.copy(self)
         if self.task.scene.relief:
             remove_terrain(spec, self.robot.info.height or 0)
@@ -116,7 +114,7 @@ class Export:
         return jnp.concatenate([floats(term(state)).ravel() for term in self.inputs.values()])
 
     def _drawing(self, names: tuple[str, ...]) -> Callable[[State], Any]:
-        """A function that advances these commands as the task does: their values and memories."""
+        """A function that advances these commands, and returns their values and memories."""
         terms = {name: self.task.commands[name] for name in names}
         values = {k: v for k, v in self.final_values.items() if k.startswith("task.commands.")}
 
@@ -132,7 +130,7 @@ class Export:
         return jax.jit(batched, compiler_options=options_for())
 
     def _state(self, world: dict[str, Any], step: jax.Array, filler: jax.Array) -> State:
-        """One world as the terms see it. What plain MuJoCo does not have is `filler`."""
+        """One world's `State`, with `filler` for whatever plain MuJoCo does not provide."""
         task, template = self.task, self.task.template
         memory, commands, command_memory = jax.tree.map(
             lambda leaf: jnp.full(leaf.shape, filler, leaf.dtype),
@@ -182,9 +180,9 @@ def _inner_view(task: BoundTask, state: State) -> State:
 class Worlds:
     """Independent episodes of an export, which start in the keyframe `home` and step together.
 
-    `data` has each one's MjData. A test sets `commands` by name, or for a command that is a class
-    its `command_memory`, with a row for each world. It clears a world's `running` to end it. The
-    task itself draws the commands in `drawn`, unless the test sets them.
+    `data` has each world's MjData. A test sets `commands[name]`, or `command_memory[name]` if the
+    command is a class, with a row for each world. To end a world, it clears its flag in `running`.
+    The commands named in `drawn` are sampled as in the task, unless the test sets them.
     """
 
     def __init__(self, export: Export, count: int, drawn: Sequence[str] = ()) -> None:
@@ -220,7 +218,7 @@ class Worlds:
         return np.array(self._warnings)[:, DIVERGED].sum(axis=1) > 0
 
     def measure(self, term: Callable[[State], Any], filler: float = 0) -> Any:
-        """A term's value in each world. It is compiled once for each function that is given."""
+        """A term's value in each world. Each distinct function is compiled once."""
         world: dict[str, Any] = {name: np.array(self._views[name], "f4") for name in READ}
         world |= {
             name: getattr(self, name) for name in ("action", "previous_action", "command_memory")

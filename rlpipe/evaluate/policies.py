@@ -35,7 +35,8 @@ class Policy:
         group, spec = self.algorithm.actor_group, self.algorithm.spec
         values = jnp.asarray(obs[group] if isinstance(obs, Mapping) else obs, jnp.float32)
         if values.shape[-1:] != (spec.obs_sizes[group],):
-            raise ValueError(f"This policy sees {listing(spec, group)}, not shape {values.shape}.")
+            expected = _describe_interface(spec, group)
+            raise ValueError(f"This policy sees {expected}, not shape {values.shape}.")
         if carry is None:
             carry = jnp.zeros((*values.shape[:-1], self.algorithm.carry_size), jnp.float32)
         with jax.enable_x64(False):
@@ -84,14 +85,15 @@ def load_weights(
     algorithm, state = load_learner(checkpoint, precision)
     own, group = algorithm.spec, algorithm.actor_group
     if spec and (own.groups[group], own.action_size) != (spec.groups.get(group), spec.action_size):
+        trained, given = _describe_interface(own, group), _describe_interface(spec, group)
         raise UserError(
-            f"The policy in {checkpoint.path} sees {listing(own, group)}, but this config gives it "
-            f"{listing(spec, group)}. Use the same actor terms and robot."
+            f"The policy in {checkpoint.path} sees {trained}, but this config gives it {given}. "
+            "Use the same actor terms and robot."
         )
     return algorithm, algorithm.policy(state)
 
 
-def listing(spec: Spec, group: str) -> str:
+def _describe_interface(spec: Spec, group: str) -> str:
     """Describe a group's terms and the number of actions, for a message."""
     terms = ", ".join(f"{n} ({size * frames})" for n, size, frames in spec.groups.get(group, []))
     return f"{terms or 'nothing'} for {spec.action_size} actions"

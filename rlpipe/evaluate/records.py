@@ -26,7 +26,7 @@ def keep_evaluation(
     if episodes and keep_episodes:
         files.append(folder.path / "episodes.npz")
         save_episodes(episodes, files[0].with_suffix(".npz"), files[-1])
-    elif any(files[0].parent.glob("*.npz")):  # an earlier evaluation's, which stays with its record
+    elif any(files[0].parent.glob("*.npz")):  # stale, and evaluations/ still has its copy
         (folder.path / "episodes.npz").unlink(missing_ok=True)
     if episodes and env.scene and (plot := plot_tracking(env.scene, episodes, folder.path)):
         files.append(plot)

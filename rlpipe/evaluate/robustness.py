@@ -28,7 +28,7 @@ CONDITIONS: dict[str, tuple[dict[str, Any], str]] = {
     "push": ({"_target_": f"{EVENTS}.push", "mode": "interval", "every_s": 3, "speed": 0}, "speed"),
 }
 UNITS = {"friction": "", "payload": " (share of mass)", "push": " (m/s)", "latency": " (s)"}
-BROKEN = 0.25  # share of episodes that end in a termination
+BROKEN = 0.25  # the policy breaks where at least this share of episodes is terminated
 
 
 def sweep(

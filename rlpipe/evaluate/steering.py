@@ -13,13 +13,13 @@ from rlpipe.env.protocol import EnvState
 from rlpipe.env.task.bound import BoundTask
 from rlpipe.env.task.commands import limits_of
 from rlpipe.env.training_env import TrainingEnv
-from rlpipe.evaluate.episodes import TEST, Player, Playing, Starts
+from rlpipe.evaluate.episodes import TEST, Player, PlayerState, Starts
 from rlpipe.physics.compiling import options_for
 from rlpipe.render.live import Axis, Frame, Live
 
 PUSH_SPEED = 1.0  # m/s, in a random level direction
 LABELS = {"vx": "vx (m/s)", "vy": "vy (m/s)", "yaw": "yaw (rad/s)"}
-DRAWS = 512  # of a command whose parameters do not tell its range
+DRAWS = 512  # samples from which a command's range is estimated, if its parameters lack one
 
 
 def make_live(player: Player, env: TrainingEnv, weights: Any, starts: Starts = TEST) -> Live:
@@ -31,7 +31,7 @@ def make_live(player: Player, env: TrainingEnv, weights: Any, starts: Starts = T
     rng = np.random.default_rng()
 
     @functools.partial(jax.jit, compiler_options=options_for(player.engine))
-    def advance(playing: Playing, command: jax.Array, steering: bool) -> Any:
+    def advance(playing: PlayerState, command: jax.Array, steering: bool) -> Any:
         parts = zip(sizes, jnp.split(command, np.cumsum(list(sizes.values()))), strict=False)
         held = {name: jnp.where(steering, part, jnp.nan)[None] for name, part in parts}
         after = player.step(weights, playing._replace(env=_holding(playing.env, held)))
@@ -67,6 +67,7 @@ def make_live(player: Player, env: TrainingEnv, weights: Any, starts: Starts = T
 
 
 def _holding(state: EnvState, held: dict[str, jax.Array]) -> EnvState:
+    """The state with its commands held at these values. A NaN leaves one to the task."""
     world = state.worlds.state
     world = world.replace(persistent=world.persistent.replace(held=held))
     return state.replace(worlds=state.worlds.replace(state=world))

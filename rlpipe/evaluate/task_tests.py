@@ -16,7 +16,7 @@ from rlpipe.runs.verdict import Problem, verdict_of
 
 
 class Curves(NamedTuple):
-    """Shares of success against some difficulty. They go into eval.json, and into a plot."""
+    """Success rates as a function of difficulty, which go into eval.json and a plot."""
 
     label: str
     x: Sequence[float]
@@ -24,7 +24,7 @@ class Curves(NamedTuple):
 
 
 class Outcome(NamedTuple):
-    """What a test found. A test may also return its figures alone."""
+    """The result of a test. A test may also return only its `figures`."""
 
     figures: Mapping[str, float]
     summary: str = ""  # the figures in a line, with their units
@@ -43,7 +43,7 @@ def watched_by(watch: Callable[..., Problem | None]) -> Callable[[Function], Fun
 
 
 def too_few_successes(share: float, what: str, advice: str, enough: float) -> list[Problem]:
-    """A weakness if the share of successes is under `enough`, and a failure under half of that."""
+    """A problem if the success rate `share` is under `enough`, and a fatal one under half of it."""
     finding = f"The policy {what} in only {share:.0%} of the episodes."
     return [Problem("low_success", finding, advice, share < enough / 2)] if share < enough else []
 
@@ -98,7 +98,7 @@ def _run(name: str, term: TestTerm, export: Export, episodes: int) -> Outcome | 
         return Outcome(
             {"episodes": episodes, **numbers}, summary, checked, curves and _plain(curves)
         )
-    except Exception as error:  # a user's test may fail in any way, and must not cost the run
+    except Exception as error:  # a user's test may fail in any way, and must not end the run
         return _reason(error)
 
 

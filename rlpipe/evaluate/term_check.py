@@ -19,9 +19,9 @@ from rlpipe.env.training_env import TrainingEnv
 from rlpipe.physics.compiling import options_for
 
 WORLDS, STEPS = 16, 100  # for each agent
-HUGE = 1e3
-AT_ONCE = 5  # steps
-SUNK_M = 0.05
+HUGE = 1e3  # a term of a larger magnitude is flagged
+AT_ONCE = 5  # steps; a median episode this short is a problem
+SUNK_M = 0.05  # the depth below the floor from which a body has fallen through it
 AGENTS = {"zero": slice(WORLDS), "random": slice(WORLDS, None)}
 
 
@@ -121,6 +121,7 @@ def _by_world(array: Any) -> Any:
 
 
 def _try_agents(env: TrainingEnv) -> Any:
+    """Step half of the worlds with zero actions and half with random ones, recording each term."""
     start_key, (action_key,) = keys.split(np.zeros(2, np.uint32), 1)
     actions = jax.random.uniform(action_key, (STEPS, env.num_envs, env.action_size), minval=-1)
 

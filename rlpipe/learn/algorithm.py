@@ -27,7 +27,7 @@ class Algorithm:
 
     carry_size = 0  # per world; the carry is zeroed when an episode ends
     actor_group = "actor"  # the observations that `apply` takes
-    final_groups: Sequence[str] | None = None  # those of `final_obs` that it reads; None is all
+    final_groups: Sequence[str] | None = None  # the groups kept in `final_obs`; None keeps all
 
     def __init__(self, spec: Spec) -> None:
         self.spec = spec
@@ -72,7 +72,7 @@ class Algorithm:
 
 
 def build_algorithm(config: LearnerSettings, spec: Spec) -> Algorithm:
-    """Instantiate `algorithm._target_`. A class with a parameter `config` is given that too."""
+    """Instantiate `algorithm._target_`. If the class takes a `config`, it is passed one."""
     kind = import_target("algorithm", config.algorithm.target, config.algorithm.source)
     if not (inspect.isclass(kind) and issubclass(kind, Algorithm)):
         raise UserError(

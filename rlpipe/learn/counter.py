@@ -1,4 +1,4 @@
-"""A 64-bit counter, stored as two uint32 (high, low) since JAX has no 64-bit integers here."""
+"""A 64-bit counter, stored as two uint32 (high, low) since JAX runs without 64-bit types."""
 
 import jax
 import jax.numpy as jnp

@@ -1,8 +1,8 @@
 """Distillation on the student's own rollouts (DAgger; Ross et al., 2011).
 
-The student acts, and the teacher says what it would have done in each state, from the true values
-of its own observations. The state is PPO's, with a critic that learns the student's value
-meanwhile, so that PPO's loss can take over: on a schedule, or in a run with `init_from`.
+The student acts, and the teacher labels each state with its own action, computed from noise-free
+observations where the task has them. The training state is PPO's, and its critic learns the
+student's value, so that PPO's loss can take over: on a schedule, or in a run with `init_from`.
 """
 
 from collections.abc import Callable, Mapping
@@ -27,7 +27,7 @@ from rlpipe.learn.ppo.samples import Steps
 from rlpipe.learn.ppo.update import Learner, Schedule
 from rlpipe.learn.rollout import Rollout
 
-TEACHER = "teacher's action"  # among the groups of a batch, by a name that no task can use
+TEACHER = "teacher's action"  # the labels' key in `Batch.groups`; no task can use this name
 
 
 class Distill(PPO):
@@ -67,7 +67,7 @@ class Distill(PPO):
             raise UserError("algorithm.teacher sees images. Train a teacher on true values.")
         if list(own.spec.action_names) != list(self.spec.action_names):
             raise UserError("algorithm.teacher moves other joints. Use the same robot and actions.")
-        places = [_place(self.spec, term) for term in own.spec.groups[own.actor_group]]
+        places = [_find_input(self.spec, term) for term in own.spec.groups[own.actor_group]]
 
         def label(obs: Observations) -> jax.Array:
             seen = jnp.concatenate([obs[group][:, columns] for group, columns in places], axis=1)
@@ -77,7 +77,7 @@ class Distill(PPO):
         self._label = label
 
     def steps(self, rollout: Rollout) -> Steps:
-        assert self._label, "it has no teacher yet"
+        assert self._label, "set_teacher has not been called"
         steps = super().steps(rollout)
         return steps.replace(
             groups=steps.groups | {TEACHER: jax.vmap(self._label)(rollout.vectors)}
@@ -95,8 +95,9 @@ class Distill(PPO):
         return state, {name: value for name, value in metrics.items() if name not in idle}
 
 
-def _mixed_loss(imitation: Any, surrogate: Any, batch: Batch, own: jax.Array) -> jax.Array:
-    return imitation * imitation_loss(batch, TEACHER) + surrogate * own
+def _mixed_loss(imitation: Any, surrogate: Any, batch: Batch, clipped: jax.Array) -> jax.Array:
+    """The weighted sum of the imitation loss and PPO's `clipped` surrogate, for each sample."""
+    return imitation * imitation_loss(batch, TEACHER) + surrogate * clipped
 
 
 class DistillHooks(PpoHooks):
@@ -126,7 +127,7 @@ class DistillHooks(PpoHooks):
 hooks_of.register(Distill, DistillHooks)
 
 
-def _place(spec: Spec, wanted: Input) -> tuple[str, slice]:
+def _find_input(spec: Spec, wanted: Input) -> tuple[str, slice]:
     """The group and columns that hold one of the teacher's inputs, noise-free if possible."""
     for group in sorted(spec.groups, key=lambda group: group != PRIVILEGED):
         terms = spec.groups[group]

@@ -10,7 +10,7 @@ import numpy as np
 from rlpipe.learn.networks import elu
 
 
-class Halving(nn.Module):
+class StridedConv(nn.Module):
     """`nn.Conv` with a stride of 2, as a matrix product of patches.
 
     On a CPU, training is slower with XLA's own convolution.
@@ -25,9 +25,10 @@ class Halving(nn.Module):
         weights = self.param(
             "kernel", nn.initializers.lecun_normal(), (size, size, depth, self.channels)
         )
-        rows, columns = (2 * ((n - 1) // 2) + 1 for n in (height, width))  # that the patches span
-        spare = (max(span + size - 1 - n, 0) for span, n in ((rows, height), (columns, width)))
-        maps = jnp.pad(maps, [(0, 0), *((n // 2, n - n // 2) for n in spare), (0, 0)])
+        # The extent of the patches' top-left corners.
+        rows, columns = (2 * ((n - 1) // 2) + 1 for n in (height, width))
+        padding = (max(span + size - 1 - n, 0) for span, n in ((rows, height), (columns, width)))
+        maps = jnp.pad(maps, [(0, 0), *((n // 2, n - n // 2) for n in padding), (0, 0)])
         patches = [
             jax.lax.slice(
                 maps, (0, y, x, 0), (len(maps), y + rows, x + columns, depth), (1, 2, 2, 1)
@@ -53,7 +54,7 @@ class Conv(nn.Module):
     def __call__(self, images: jax.Array) -> jax.Array:
         maps = 4 * images[..., None] - 2  # about unit variance
         for depth, (channels, kernel) in enumerate(zip(self.channels, self.kernels, strict=True)):
-            maps = elu(Halving(channels, kernel, name=f"Conv_{depth}")(maps))
+            maps = elu(StridedConv(channels, kernel, name=f"Conv_{depth}")(maps))
         rows, height, width, channels = maps.shape
         if self.spatial_softmax:
             places = np.meshgrid(np.linspace(-1, 1, width), np.linspace(-1, 1, height))

@@ -26,24 +26,24 @@ class Frames(struct.PyTreeNode):
         return jnp.where((self.shown == BLANK)[..., None], blank, shown)
 
 
-class Reel(struct.PyTreeNode):
-    """The frames of a rollout that is under way."""
+class FrameBuffer(struct.PyTreeNode):
+    """Collects each world's distinct frames during a rollout, from which `Frames` is made."""
 
     images: jax.Array  # [frame, world, pixel]
-    last: jax.Array  # [world]: the index of the latest
+    last: jax.Array  # [world]: the index of the latest frame, or BLANK before the first
 
     @classmethod
-    def empty(cls, image: Image, steps: int, worlds: int) -> "Reel":
-        """A reel with room for all the frames that so many steps can show."""
+    def empty(cls, image: Image, steps: int, worlds: int) -> "FrameBuffer":
+        """An empty buffer with room for all the frames that a camera makes in `steps` steps."""
         count = 1 + -(-(steps - 1) // image.period)
         return cls(jnp.zeros((count, worlds, image.height * image.width)), jnp.full(worlds, BLANK))
 
-    def add(self, image: jax.Array) -> tuple["Reel", jax.Array]:
-        """Keep the images [world, pixel] that are new. Returns the reel, and what each shows."""
+    def add(self, image: jax.Array) -> tuple["FrameBuffer", jax.Array]:
+        """Store the images [world, pixel] that are new. Returns the buffer, and their indices."""
         latest = jnp.take_along_axis(self.images, jnp.maximum(self.last, 0)[None, :, None], axis=0)
-        lit = image.any(axis=1)
-        new = lit & (image != latest[0]).any(axis=1)
+        not_blank = image.any(axis=1)
+        new = not_blank & (image != latest[0]).any(axis=1)
         last = self.last + new
         put = jax.vmap(lambda own, at, frame: own.at[at].set(frame, mode="drop"), (1, 0, 0), 1)
         images = put(self.images, jnp.where(new, last, len(self.images)), image)
-        return Reel(images, last), jnp.where(lit, last, BLANK)
+        return FrameBuffer(images, last), jnp.where(not_blank, last, BLANK)

@@ -1,7 +1,7 @@
-"""Optional services of an algorithm, for schedules, guards, warm starts and diagnostics.
+"""The hooks through which schedules, guards, warm starts and diagnostics reach an algorithm.
 
 `Hooks` derives them all from the five methods of `Algorithm`, so a user's algorithm needs nothing
-here. A built-in one that can do better registers a subclass with `hooks_of`.
+here. A built-in algorithm registers a more specific subclass with `hooks_of`.
 """
 
 import copy
@@ -42,7 +42,7 @@ class Teacher(NamedTuple):
 
 
 class Hooks:
-    """The default services, which work for any algorithm."""
+    """The default hooks, which work for any algorithm."""
 
     watched: Sequence[str] = ("loss/",)  # prefixes of the metrics that may explain a collapse
     instability_advice = "a lower learning rate"
@@ -119,7 +119,7 @@ class Hooks:
         return None
 
     def seen_obs(self, policy: Any) -> tuple[np.ndarray, np.ndarray] | None:
-        """The mean and std in training of the actor's observations without images, if known."""
+        """The mean and std of the actor's non-image observations during training, if known."""
         return None
 
     def rolled_back(self, best: Any, current: Any, lr_factor: float) -> Any:
@@ -127,7 +127,7 @@ class Hooks:
         return best
 
     def reconfigured(self, state: Any, changed: Collection[str]) -> Any:
-        """The state to resume from, when the values of these config keys have changed."""
+        """The state to resume from, given the config keys whose values have `changed`."""
         return state
 
     def warm_start(self, fresh: Any, parent: Algorithm, inherited: Any) -> Any:

@@ -11,7 +11,7 @@ from rlpipe.env.protocol import Input
 from rlpipe.learn import counter
 
 MIN_STD = 1e-4  # a constant channel gives zeros, not amplified rounding errors
-CLIP, RAW_CLIP = 10.0, 100.0
+CLIP, RAW_CLIP = 10.0, 100.0  # the bounds on standardised values, and on unnormalised ones
 
 
 class Normalizer(struct.PyTreeNode):
@@ -24,8 +24,9 @@ class Normalizer(struct.PyTreeNode):
     origin: jax.Array
     mean: jax.Array
     var: jax.Array
-    count: jax.Array  # a `counter` per channel: a warm start adds channels that have seen nothing
-    emphasis: tuple[float, ...] = struct.field(pytree_node=False, default=())  # per channel
+    count: jax.Array  # a `counter` per channel, since a warm start may add new channels
+    # The factors of `network.emphasis` by channel, or () if all are one.
+    emphasis: tuple[float, ...] = struct.field(pytree_node=False, default=())
     clip: float = struct.field(pytree_node=False, default=CLIP)
 
     @classmethod

@@ -17,20 +17,20 @@ class Rollout(struct.PyTreeNode):
     frames: dict[str, Frames]  # the images, by name
     carry: jax.Array  # before the step
     action: jax.Array
-    extras: Any  # what the algorithm's `act` kept
+    extras: Any  # the third result of the algorithm's `act`
     reward: jax.Array
     terminated: jax.Array
     truncated: jax.Array
     final_obs: Observations  # after the step, and before any reset
     metrics: Metrics
     info: Info
-    trace: dict[str, jax.Array]
+    trace: dict[str, jax.Array]  # the environment's `trace` before the step, for incidents
     images_of: tuple[tuple[str, str], ...] = struct.field(pytree_node=False)  # (group, image)
     replayed: Any = None  # what the algorithm's `replay` drew from its buffer
 
     @property
     def obs(self) -> Observations:
-        """The observations that `act` got, with each step's images spelt out."""
+        """The observations that `act` received, by group, including each step's images."""
         obs = dict(self.vectors)
         for group, name in self.images_of:
             images = self.frames[name].by_step(self.frames[name].images)

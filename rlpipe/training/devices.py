@@ -38,10 +38,10 @@ class Devices:
         self.replicated = NamedSharding(self.mesh, PartitionSpec())
         self.split = NamedSharding(self.mesh, PartitionSpec("worlds"))
         self.split_rollout = NamedSharding(self.mesh, PartitionSpec(None, "worlds"))
-        self.leads = jax.process_index() == 0
-        self.alone = jax.process_count() == 1
-        # A CPU that rlpipe has split into devices for the rollout is faster unsplit for the update.
-        split_cpu = device == "cpu" and self.mesh.size > 1 and self.alone
+        self.leads = jax.process_index() == 0  # rank 0, which alone writes to the run's folder
+        self.single_process = jax.process_count() == 1
+        # Splitting a CPU into devices speeds up the rollout, but the update is faster on one.
+        split_cpu = device == "cpu" and self.mesh.size > 1 and self.single_process
         self.updates_on_one_device = split_cpu and cpu_devices is None
         self._gather = jax.jit(lambda tree: tree, out_shardings=self.replicated)
 
@@ -52,7 +52,7 @@ class Devices:
         ]
 
     def layout(self, state: TrainState) -> TrainState:
-        """The sharding of each leaf."""
+        """A tree like `state`, with the sharding of each array in its place."""
         layout = jax.tree.map(lambda _: self.replicated, state)
         experience = layout.experience
         env = jax.tree.map(lambda _: self.split, experience.env).replace(
@@ -76,10 +76,10 @@ class Devices:
 
     def to_host(self, tree: Any) -> Any:
         """Gather whole arrays on the host. Every rank must call this at the same point."""
-        return jax.device_get(tree if self.alone else self._gather(tree))
+        return jax.device_get(tree if self.single_process else self._gather(tree))
 
     def agree(self, *flags: bool) -> list[bool]:
         """The logical or of each flag over all ranks, whose clocks and signals differ."""
-        if self.alone:
+        if self.single_process:
             return list(flags)
         return [any(ranks) for ranks in multihost_utils.process_allgather(np.array(flags)).T]

@@ -1,7 +1,7 @@
 """Evaluations during training, and the choice of the best checkpoint.
 
-An evaluation is a long sequence of steps of a few worlds, which is all latency on a GPU. So there
-it runs in the background, on the host's cores and engine, and training does not wait for it.
+An evaluation takes many steps in a few worlds, so on a GPU it is bound by latency. A GPU run
+therefore evaluates in the background, on the host's cores and engine, while training continues.
 """
 
 import copy
@@ -30,7 +30,7 @@ class Pending(NamedTuple):
     result: Future[Result]
     evaluated: Session  # a copy of the session at the evaluated step
     row: Row
-    asked: float  # time.monotonic()
+    submitted: float  # time.monotonic()
 
 
 class Evaluator:
@@ -81,8 +81,9 @@ class Evaluator:
         """
         assert self.host
         session = self.session
-        most = 8 if session.state.experience.buffer is None else 2  # each holds a training state
-        if len(self.pending) >= most and not required:
+        # Each pending evaluation holds a training state, which a replay buffer makes large.
+        max_pending = 8 if session.state.experience.buffer is None else 2
+        if len(self.pending) >= max_pending and not required:
             if not self.has_skipped:
                 log.info(
                     "The host cannot keep up with the evaluations, so some are left out. "
@@ -106,7 +107,7 @@ class Evaluator:
         Instead, the evaluated state is saved here, if it is the best or a checkpoint is due.
         """
         session, scores = self.session, Row()
-        while self.pending and (wait or not session.devices.agree(self._is_under_way())[0]):
+        while self.pending and (wait or not session.devices.agree(self._oldest_is_running())[0]):
             result, evaluated, row, _ = self.pending[0]
             session.heartbeat.enter("evaluate")
             scores = self._note_score(evaluated, result.result())
@@ -126,15 +127,15 @@ class Evaluator:
         if self.host:
             self.host.close()
 
-    def _is_under_way(self) -> bool:
-        """Whether to go on training without the oldest result: not after `patience_s`."""
+    def _oldest_is_running(self) -> bool:
+        """Whether the oldest evaluation is unfinished, and younger than `patience_s`."""
         oldest = self.pending[0]
-        return not oldest.result.done() and time.monotonic() - oldest.asked < self.patience_s
+        return not oldest.result.done() and time.monotonic() - oldest.submitted < self.patience_s
 
     def _note_score(self, evaluated: Session, result: Result) -> Row:
         """Update the best score in the notes, and return the scores as metrics."""
         notes, score = self.session.notes, result.scores["return"]
-        # Ranks must agree, and a GPU's results vary.
+        # A GPU's scores may differ between ranks, which must all take the same decision.
         (better,) = evaluated.devices.agree(
             notes["best_score"] is None or score > notes["best_score"]
         )
@@ -144,6 +145,7 @@ class Evaluator:
         return {f"eval/{name}": value for name, value in result.scores.items()}
 
     def _write(self) -> None:
+        """Write the rows that precede the oldest pending evaluation."""
         while self.rows and not (
             self.pending and self.rows[0]["step"] >= self.pending[0].evaluated.step
         ):

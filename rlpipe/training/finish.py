@@ -39,7 +39,7 @@ def finish(
     log.info("Evaluating and exporting the policy.")
     evaluator.validate()
     if session.notes["best_step"] == session.step:
-        session.save()  # for its notes
+        session.save()  # to record in its notes that it is the best
     result = evaluator.evaluate(TEST)
     if not session.devices.leads:
         return

@@ -19,7 +19,7 @@ from rlpipe.env.training_env import TrainingEnv
 from rlpipe.errors import UserError
 from rlpipe.learn import counter
 from rlpipe.learn.algorithm import Algorithm
-from rlpipe.learn.frames import Frames, Reel
+from rlpipe.learn.frames import FrameBuffer, Frames
 from rlpipe.learn.hooks import Hooks, hooks_of
 from rlpipe.learn.rollout import Rollout
 from rlpipe.training.schedule import Extension, progress_at
@@ -32,7 +32,7 @@ class Experience(struct.PyTreeNode):
     env: EnvState  # only what the next step reads
     carry: jax.Array
     key: jax.Array
-    steps: jax.Array  # a `counter`
+    steps: jax.Array  # environment steps so far, as a `counter`
     buffer: Any  # the algorithm's replay buffer, or None
 
 
@@ -43,13 +43,13 @@ class TrainState(struct.PyTreeNode):
     experience: Experience
 
     @property
-    def lean(self) -> "TrainState":
+    def without_buffer(self) -> "TrainState":
         """The state without its replay buffer."""
         return self.replace(experience=self.experience.replace(buffer=None))
 
 
 def repeat(step: Callable[[Any], tuple[Any, Any]], start: Any, times: int) -> tuple[Any, Any]:
-    """Apply `step` so many times, and stack its outputs along a new first axis."""
+    """Apply `step` a number of `times`, and stack its outputs along a new first axis."""
     return jax.lax.scan(lambda carry, _: step(carry), start, length=times)
 
 
@@ -139,17 +139,17 @@ class Trainer:
         """Collect a rollout. Returns the new experience, the rollout and its metrics."""
         length = self.budget.rollout_steps
 
-        def step(carried: tuple[Experience, dict[str, Reel]]) -> tuple[Any, Rollout]:
-            (after, taken), reels, shown = self.act(learner, carried[0]), {}, {}
-            for name, reel in carried[1].items():
-                reels[name], shown[name] = reel.add(cast(jax.Array, taken.frames[name]))
-            return (after, reels), taken.replace(frames=shown)
+        def step(carried: tuple[Experience, dict[str, FrameBuffer]]) -> tuple[Any, Rollout]:
+            (after, taken), stores, shown = self.act(learner, carried[0]), {}, {}
+            for name, store in carried[1].items():
+                stores[name], shown[name] = store.add(cast(jax.Array, taken.frames[name]))
+            return (after, stores), taken.replace(frames=shown)
 
         images = self.env.spec.images.items()
-        reels = {name: Reel.empty(image, length, self.env.num_envs) for name, image in images}
+        stores = {name: FrameBuffer.empty(it, length, self.env.num_envs) for name, it in images}
         buffer, experience = experience.buffer, experience.replace(buffer=None)
-        (experience, reels), rollout = repeat(step, (experience, reels), length)
-        frames = {name: Frames(reel.images, rollout.frames[name]) for name, reel in reels.items()}
+        (experience, stores), rollout = repeat(step, (experience, stores), length)
+        frames = {name: Frames(it.images, rollout.frames[name]) for name, it in stores.items()}
         experience = experience.replace(buffer=buffer)
         experience, rollout = self.replay(experience, rollout.replace(frames=frames))
         steps = counter.add(experience.steps, self.budget.batch_steps)
@@ -162,14 +162,14 @@ class Trainer:
         return experience.replace(env=state, steps=steps), rollout, metrics
 
     def replay(self, experience: Experience, rollout: Rollout) -> tuple[Experience, Rollout]:
-        """Add a rollout to the replay buffer, and add to it what the algorithm draws from there."""
+        """Add a rollout to the replay buffer, and put the drawn samples in `rollout.replayed`."""
         key = jax.random.fold_in(keys.to_key(experience.key), 1)
         with blaming("algorithm: replay"):
             buffer, replayed = self.algorithm.replay(experience.buffer, rollout, key)
         return experience.replace(buffer=buffer), rollout.replace(replayed=replayed)
 
     def learn(self, learner: Any, rollout: Rollout, schedule: Any) -> tuple[Any, Metrics]:
-        """Run one guarded update. `schedule` comes from the method of that name."""
+        """Run one guarded update. `schedule` is a result of `Trainer.schedule`."""
         hooks, *inputs = self.update_inputs(schedule)
         return hooks.guarded_update(learner, rollout, *inputs)
 

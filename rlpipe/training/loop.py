@@ -50,7 +50,7 @@ class Loop:
     def run(self, bar: bool) -> bool:
         """Iterate until `total_steps`. Returns whether the run was stopped or pruned.
 
-        `bar` allows a progress bar in place of lines.
+        With `bar`, a terminal gets a progress bar instead of lines.
         """
         session, budget, stopping = self.session, self.session.budget, False
         sizes = session.step, budget.total_steps, budget.rollout_steps

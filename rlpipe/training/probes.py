@@ -20,7 +20,7 @@ from rlpipe.training.session import Session
 
 log = logging.getLogger(__name__)
 
-TRACED = (2, 4)  # the first iteration of a start warms up; these two bound the trace
+TRACED = (2, 4)  # the profiler's first iteration, and the one after its last; 1 is a warm-up
 
 
 class Probes:

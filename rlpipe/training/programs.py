@@ -34,11 +34,11 @@ def seed_key(seed: int) -> np.ndarray:
 def state_shapes(trainer: Trainer) -> TrainState:
     """The shapes of the training state, without computing it."""
     with no_breakpoints():
-        return jax.eval_shape(_starter(trainer), KEY)
+        return jax.eval_shape(_jitted_start(trainer), KEY)
 
 
 @functools.cache
-def _starter(trainer: Trainer) -> Any:
+def _jitted_start(trainer: Trainer) -> Any:
     return jax.jit(trainer.start)
 
 
@@ -69,10 +69,12 @@ def compile_programs(
     with ThreadPoolExecutor(3) as pool, no_breakpoints():
         rollout = collect.lower(shapes.learner, shapes.experience)
         collecting = None if no_jit - {"update"} else pool.submit(rollout.compile, options)
-        update = learn.lower(shapes.learner, _unplaced(rollout.out_info[1]), trainer.schedule(0))
+        update = learn.lower(
+            shapes.learner, _without_sharding(rollout.out_info[1]), trainer.schedule(0)
+        )
         learning = None if "update" in no_jit else pool.submit(update.compile)
         starting = (
-            pool.submit(_starter(trainer).lower(KEY).compile, options_for()) if start else None
+            pool.submit(_jitted_start(trainer).lower(KEY).compile, options_for()) if start else None
         )
     if collecting:
         collect = collecting.result()
@@ -85,7 +87,8 @@ def compile_programs(
     return Programs(collect, learn, starting.result()(seed_key(trainer.seed)) if starting else None)
 
 
-def _unplaced(shapes: Any) -> Any:
+def _without_sharding(shapes: Any) -> Any:
+    """The shapes and types of a tree, without their sharding."""
     return jax.tree.map(lambda leaf: jax.ShapeDtypeStruct(leaf.shape, leaf.dtype), shapes)
 
 

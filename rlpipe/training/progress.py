@@ -16,7 +16,7 @@ from rlpipe.system.console import show
 log = logging.getLogger(__name__)
 
 LINE_EVERY_S = 15
-FEWEST_ITERATIONS = 10
+MIN_WINDOW_ITERATIONS = 10
 
 
 class WindowMean:
@@ -43,12 +43,12 @@ class Progress:
         self, env: TrainingEnv, step: int, total: int, rollout_steps: int, bar: bool
     ) -> None:
         self.total, self.last_line, self.speed = total, -math.inf, 0.0
-        # `rlpipe.train` asks for further lines, of which it makes a notebook's bar.
+        # `rlpipe.train` asks for more frequent lines, and turns them into a notebook's bar.
         self.live_every_s, self.last_live = float(os.environ.get("RLPIPE_PROGRESS_S", "inf")), 0.0
-        # Worlds start together, so they time out together, and in between only failures end. A
-        # window of whole episode lengths always holds both kinds in their true shares.
+        # Worlds start together, so time-outs come in waves, with only failures between them. A
+        # window of a whole number of episode lengths has both in their true proportions.
         episode = env.episode_steps / rollout_steps
-        window = math.ceil(episode * math.ceil(FEWEST_ITERATIONS / episode))
+        window = math.ceil(episode * math.ceil(MIN_WINDOW_ITERATIONS / episode))
         self.episode_return, self.length, self.metric = (WindowMean(window) for _ in range(3))
         own = (name for name in env.names.metrics if not name.startswith("reward/"))
         self.metric_key = next((f"task/{name}" for name in own), env.names.headline)

@@ -34,8 +34,10 @@ def replay(trainer: Trainer, guards: Guards, before: Checkpoint, in_update: bool
             "The incident's report names the first bad value."
         )
     shapes = state_shapes(trainer)  # only the incident of an update holds the replay buffer
-    state = jax.device_put(restore(trainer, shapes if in_update else shapes.lean, before, refuse))
-    learner, experience, steps = state.learner, state.lean.experience, []
+    state = jax.device_put(
+        restore(trainer, shapes if in_update else shapes.without_buffer, before, refuse)
+    )
+    learner, experience, steps = state.learner, state.without_buffer.experience, []
     act = _compiled(trainer, trainer.act)
     for time in range(trainer.budget.rollout_steps):
         after, step = act(learner, experience)

@@ -15,8 +15,8 @@ from rlpipe.trees import from_arrays, misfits, named, to_arrays
 
 log = logging.getLogger(__name__)
 
-WORLDS = ("env.obs.", "env.worlds.", "carry", "key")  # these parts of the experience go together
-SCHEDULED = "experience.env.shared.pinned."  # these follow from the step and the config
+WORLDS = ("env.obs.", "env.worlds.", "carry", "key")  # restored together, or reset together
+SCHEDULED = "experience.env.shared.pinned."  # recomputed from the step and the config
 
 
 def restore(
@@ -27,7 +27,11 @@ def restore(
     new_worlds: bool = False,
     new_buffer: bool = False,
 ) -> TrainState:
-    """Load the training state. Parts that a changed config no longer fits take `fresh` arrays."""
+    """Load the training state, whose arrays must have the given `shapes`.
+
+    Parts of the experience that no longer fit, or that `new_worlds` or `new_buffer` discard, are
+    taken from `fresh`, which returns the arrays of a new run's state.
+    """
     arrays = checkpoint.arrays()
     if found := misfits(shapes.learner, arrays, "learner."):
         raise UserError(
@@ -62,7 +66,7 @@ def restore(
 
 
 def _stored_buffer(checkpoint: Checkpoint, shapes: Any, stale: bool) -> dict[str, Any] | None:
-    """The arrays of the checkpoint's replay buffer, or None with a note on why it starts empty."""
+    """The arrays of the checkpoint's replay buffer, or None after a warning that says why not."""
     if stale:
         cause = "the task has changed"
     elif (arrays := checkpoint.buffer()) is None:

@@ -19,7 +19,7 @@ class Saver:
     def __init__(self, folder: RunFolder, config: Checkpointing) -> None:
         self.folder, self.config = folder, config
         self.pool = ThreadPoolExecutor(1)
-        self.writes: list[tuple[int, Future[None]]] = []  # by step: under way, and waiting
+        self.writes: list[tuple[int, Future[None]]] = []  # (step, write), running or queued
         self.last = time.monotonic()
 
     @property
@@ -33,9 +33,8 @@ class Saver:
     def save(self, step: int, arrays: dict[str, Any], notes: dict[str, Any]) -> None:
         """Queue a checkpoint. Arrays that are still on a device are fetched in the thread.
 
-        It takes the place of one whose writing has not begun, unless that is the best. So a disk
-        that is slower than the evaluations holds up neither training nor memory. Only
-        `every_s=0`, which asks for every iteration's state, waits for the disk.
+        It replaces any queued checkpoint but the best, so a slow disk neither stalls training nor
+        fills the memory. Only `every_s=0`, which saves every iteration, waits for the disk.
         """
         if not self.config.every_s:
             self.wait()
@@ -62,5 +61,5 @@ class Saver:
         sync_to_disk(self.folder.metrics_file)  # a checkpoint must not be ahead of its metrics
         arrays = {name: np.asarray(array) for name, array in arrays.items()}
         checkpoints.write(self.folder.checkpoints / str(step), step, arrays, notes)
-        self.folder.update_status(saved_step=step)  # to tell lost checkpoints from none
+        self.folder.update_status(saved_step=step)  # reveals checkpoints that are lost later
         checkpoints.prune(self.folder.checkpoints, self.config.keep, notes["best_step"])

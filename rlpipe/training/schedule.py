@@ -1,4 +1,4 @@
-"""A run's progress from 0 to 1, which an extension never sets back, and its scheduled values."""
+"""A run's progress from 0 to 1, which raising `total_steps` never lowers, and its schedules."""
 
 import logging
 from collections.abc import Mapping
@@ -34,7 +34,7 @@ def extended(
 ) -> Extension | None:
     """The extension with which a run that had the budget `trained` resumes at `step`.
 
-    A larger `total_steps` spreads what the last update has left of the schedule over the rest.
+    With a larger `total_steps`, the rest of the schedule is stretched over the remaining steps.
     """
     if total_steps <= trained.total_steps:
         return extension

@@ -1,4 +1,4 @@
-"""The live objects of one start of a run."""
+"""The objects that the loop, the guards and the evaluator share while a worker trains."""
 
 import logging
 import re
@@ -15,9 +15,7 @@ from rlpipe.runs.folder import RunFolder
 from rlpipe.system.heartbeat import Heartbeat
 from rlpipe.training.devices import Devices
 from rlpipe.training.iteration import Trainer, TrainState
-from rlpipe.training.programs import (
-    Programs,
-)
+from rlpipe.training.programs import Programs
 from rlpipe.training.saver import Saver
 from rlpipe.trees import named, to_arrays
 
@@ -31,7 +29,7 @@ UNCHECKED = re.compile(r"experience\..*(memory|\.fault|\.inner|\.shared\.command
 class Session:
     """The trainer, its compiled programs and its state, with the folder that they are saved to.
 
-    `notes` is the little that the host remembers between iterations. Checkpoints hold it.
+    `notes` is the host's own state, such as the best score. Each checkpoint stores it.
     """
 
     folder: RunFolder
@@ -53,7 +51,7 @@ class Session:
     def save(self, final: bool = False) -> None:
         """Save a checkpoint, unless there are bad values, so that the last good one is kept."""
         self.heartbeat.enter("save")
-        arrays = to_arrays(self.devices.to_host(self.state.lean))
+        arrays = to_arrays(self.devices.to_host(self.state.without_buffer))
         bad = [n for n, a in arrays.items() if not (UNCHECKED.match(n) or np.isfinite(a).all())]
         if bad or (self.notes["bad_streak"] and not final):
             cause = f"{bad[0]} is not finite" if bad else "the latest iteration had bad values"
@@ -62,7 +60,7 @@ class Session:
             return
         self.saved_step = self.step
         buffer = self.state.experience.buffer
-        buffer = buffer if self.devices.alone else self.devices.to_host(buffer)
+        buffer = buffer if self.devices.single_process else self.devices.to_host(buffer)
         if self.devices.leads:
             self.saver.save(self.step, arrays | named(buffer, IN_BUFFER), self.notes)
 

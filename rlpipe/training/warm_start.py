@@ -15,7 +15,7 @@ log = logging.getLogger(__name__)
 
 
 def warm_start(trainer: Trainer, fresh: Any, parent: Checkpoint, name: str) -> Any:
-    """The algorithm's initial state from a checkpoint of the run `name`. Logs how inputs differ."""
+    """The algorithm's initial state, from a checkpoint of the run `name`. Logs changed inputs."""
     algorithm, inherited = load_learner(parent)
     old, new = algorithm.spec, trainer.env.spec
     if list(old.action_names) != list(new.action_names):

@@ -24,7 +24,7 @@ def trace(folder: RunFolder) -> None:
         raise UserError(f"{need.problem}.\n{need.advice()}")
     devices = config.launcher.nodes * max(1, config.launcher.gpus_per_node)
     require_multiple(config.worlds, devices, f"the worlds do not divide among {devices} devices")
-    # The host's engine traces at once, and the terms do not know the difference.
+    # The host's engine is the fastest to trace, and terms see the same state on every engine.
     config = updated(config, {"physics.engine": HOST_ENGINE})
     trainer = make_trainer(config, folder.active_model, folder.linked)
     shapes = state_shapes(trainer)
@@ -33,7 +33,7 @@ def trace(folder: RunFolder) -> None:
 
 
 def main() -> None:
-    """Trace the run folders in the arguments, skipping those that differ only in seed or rate."""
+    """Trace the run folders in the arguments, skipping those that differ only in seed or lr."""
     distinct = {}
     for folder in map(RunFolder, sys.argv[1:]):
         config = folder.launch_config()

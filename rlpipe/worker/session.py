@@ -1,4 +1,4 @@
-"""Opening a start of a run: building everything, and finding the state to continue from."""
+"""Opening a run for training: building and compiling its parts, and loading its state."""
 
 import functools
 import logging
@@ -23,12 +23,7 @@ from rlpipe.scene.scene import open_scene
 from rlpipe.system.heartbeat import Heartbeat
 from rlpipe.training.devices import Devices
 from rlpipe.training.iteration import Trainer, TrainState
-from rlpipe.training.programs import (
-    compile_programs,
-    seed_key,
-    state_shapes,
-    world_by_world,
-)
+from rlpipe.training.programs import compile_programs, seed_key, state_shapes, world_by_world
 from rlpipe.training.restore import restore
 from rlpipe.training.saver import Saver
 from rlpipe.training.schedule import EXTENSION, Extension, extended
@@ -38,8 +33,10 @@ from rlpipe.trees import to_arrays
 
 log = logging.getLogger(__name__)
 
-SCORED = ("task", "robot", "terrain", "physics.engine")  # after a change, old returns mean nothing
-NEW_WORLDS = ("robot", "terrain", "task.events", "task.scene", "task.make", "task.env")
+# After a change of these keys, earlier returns are no longer comparable.
+RETURN_KEYS = ("task", "robot", "terrain", "physics.engine")
+# After a change of these keys, the worlds are reset.
+WORLD_KEYS = ("robot", "terrain", "task.events", "task.scene", "task.make", "task.env")
 
 
 def open_session(folder: RunFolder, config: Config, heartbeat: Heartbeat) -> Session:
@@ -83,7 +80,7 @@ def open_session(folder: RunFolder, config: Config, heartbeat: Heartbeat) -> Ses
     step = checkpoint.step if checkpoint else 0
     if start:
         commit_start(folder, start, config, devices.names(), step)
-    devices.agree(True)  # the others wait until the folder is in order
+    devices.agree(True)  # a barrier: the other ranks wait until rank 0 has updated the folder
     return Session(
         folder=folder,
         trainer=trainer,
@@ -105,21 +102,22 @@ def _resume(
     checkpoint: Checkpoint,
     fresh_notes: dict[str, Any],
 ) -> tuple[TrainState, dict[str, Any]]:
+    """Load a checkpoint's state and notes, and reset what a changed config invalidates."""
     changed = differences(validate(checkpoint.notes["config"]), config)
-    rescored = any(under(key, SCORED) for key in changed)
-    rescored = rescored or _task_files_differ(folder, config, checkpoint)
+    task_changed = any(under(key, RETURN_KEYS) for key in changed)
+    task_changed = task_changed or _task_files_differ(folder, config, checkpoint)
     state = restore(
         trainer,
         state_shapes(trainer),
         checkpoint,
         functools.cache(lambda: to_arrays(jax.jit(trainer.start)(seed_key(config.seed)))),
-        new_worlds=any(under(key, NEW_WORLDS) for key in changed),
-        new_buffer=rescored,
+        new_worlds=any(under(key, WORLD_KEYS) for key in changed),
+        new_buffer=task_changed,
     )
     notes = checkpoint.notes | {key: fresh_notes[key] for key in ("interface", "config")}
     notes[EXTENSION] = resumed_extension(checkpoint, config)
     state = state.replace(learner=trainer.hooks.reconfigured(state.learner, changed))
-    if rescored:
+    if task_changed:
         notes |= dict.fromkeys(("best_step", "best_score", "lowest_return"))
         notes = {key: v for key, v in notes.items() if key not in ("first_value_loss", "ran_away")}
         notes["watch_from"] = checkpoint.step
@@ -137,11 +135,11 @@ def resumed_extension(checkpoint: Checkpoint, config: Config) -> Extension | Non
 def _task_files_differ(folder: RunFolder, config: Config, checkpoint: Checkpoint) -> bool:
     """Whether the task's code or the model has changed since the checkpoint was saved."""
     begun = (start for start in reversed(list_starts(folder)) if start.has_begun)
-    saver = next((start for start in begun if start.record["step"] < checkpoint.step), None)
-    if saver is None:
+    saved_by = next((start for start in begun if start.record["step"] < checkpoint.step), None)
+    if saved_by is None:
         return False
-    edited, upgraded = changed_code(saver, config)
+    edited, upgraded = changed_code(saved_by, config)
     model = store.digest(folder.active_model)
-    return saver.record.get("model", model) != model or any(
+    return saved_by.record.get("model", model) != model or any(
         term.startswith("task.") for term in edited + upgraded
     )

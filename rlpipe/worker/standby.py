@@ -20,7 +20,7 @@ def main() -> None:
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     die_with_parent()
     gc.disable()  # until training begins
-    with contextlib.suppress(Exception):  # the error recurs later, and is reported then
+    with contextlib.suppress(Exception):  # the same import fails later, and is reported then
         for module in USUAL_MODULES:
             importlib.import_module(f"rlpipe.{module}")
     with socket.socket(fileno=int(sys.argv[1])) as channel:

@@ -1,4 +1,4 @@
-"""A start of a run from its first iteration to its end, with the parts that its config asks for."""
+"""Putting the training loop together from a config, and running it to the end."""
 
 import contextlib
 import threading

@@ -13,8 +13,8 @@ from support import TINY, assert_same_run, cli, incidents_of, quick, rows_of, st
 
 from rlpipe.env.protocol import Image
 from rlpipe.export.to_onnx import to_onnx
-from rlpipe.learn.encoders import Halving
-from rlpipe.learn.frames import Frames, Reel
+from rlpipe.learn.encoders import StridedConv
+from rlpipe.learn.frames import FrameBuffer, Frames
 from rlpipe.training.programs import seed_key
 
 SEEING = [
@@ -28,8 +28,8 @@ SEEING = [
 
 @jax.jit
 def kept(images):
-    reel, shown = jax.lax.scan(Reel.add, Reel.empty(Image(1, 2, 4), 10, 1), images)
-    return Frames(reel.images, shown)
+    buffer, shown = jax.lax.scan(FrameBuffer.add, FrameBuffer.empty(Image(1, 2, 4), 10, 1), images)
+    return Frames(buffer.images, shown)
 
 
 @settings(derandomize=True, deadline=None, max_examples=50)
@@ -47,7 +47,7 @@ def test_whenever_episodes_end_each_step_gets_its_image_back(clock, resets):
 @pytest.mark.parametrize(("height", "width", "kernel"), [(16, 24, 4), (7, 6, 3), (5, 4, 1)])
 def test_the_encoders_convolution_is_flaxs_and_both_export(height, width, kernel):
     maps = np.random.default_rng(0).normal(size=(1, height, width, 2)).astype(np.float32)
-    layers = nn.Conv(3, (kernel, kernel), strides=2), Halving(3, kernel)
+    layers = nn.Conv(3, (kernel, kernel), strides=2), StridedConv(3, kernel)
     weights = quick(layers[0].init)(jax.random.key(0), maps)
 
     def both(flat):

@@ -40,7 +40,7 @@ def successor_values(
     """The value of the state that each step led to, as [time, row].
 
     That is the next step's value, except at the last step and at time-outs. Only those go through
-    `critic`, one for each row at a time, so that no sample leaves its device.
+    `critic`. Each pass evaluates one such step per row, so that no sample leaves its device.
     """
     times = jnp.arange(len(value))[:, None]
 

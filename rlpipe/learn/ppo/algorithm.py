@@ -36,10 +36,8 @@ class PPO(Algorithm):
             raise UserError("network.critic_group: the critic takes no image. Set it to critic.")
         precision, images = config.precision, spec.images_of(self.actor_group)
         self.networks = make_networks(self.network, spec.action_size, precision, images)
-        self.carry_size, self.checks_every_carry = (
-            self.networks.carry_size,
-            config.checks_every_carry,
-        )
+        self.carry_size = self.networks.carry_size
+        self.checks_every_carry = config.checks_every_carry
         losses = [bind(f"ppo.losses.{name}", term) for name, term in self.settings.losses.items()]
         self.objective = Objective(self.networks, self.settings, losses)
         named = {term.group for term in self.settings.losses.values()}
@@ -126,11 +124,11 @@ class PPO(Algorithm):
             return None
         return self._mirror_maps(self.loss_groups)
 
-    def _mirror_maps(self, further: Sequence[str] = ()) -> Mirrors:
+    def _mirror_maps(self, loss_groups: Sequence[str] = ()) -> Mirrors:
         try:
             if self.spec.mirror is None:
                 raise UserError("only tasks made of terms have mirror images")
-            groups = self.groups | {"action": "action"} | {f"groups.{g}": g for g in further}
+            groups = self.groups | {"action": "action"} | {f"groups.{g}": g for g in loss_groups}
             return {role: self.spec.mirror(group) for role, group in groups.items()}
         except UserError as error:
             raise UserError(f"ppo.symmetry: {error}. Or set ppo.symmetry=false.") from None

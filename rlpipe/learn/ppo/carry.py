@@ -31,9 +31,9 @@ def tolerance(matmul_precision: str) -> float:
 def recompute(
     networks: Networks, minibatches: int, policy: Policy, rollout: Steps
 ) -> dict[str, tuple[jax.Array, jax.Array]]:
-    """Each step's carry and mean action, as a pair: from the rollout, and as the update has it.
+    """Each step's carry and mean action, as pairs of the rollout's value and the update's.
 
-    The rows go through in minibatches, so that a network which mixes its rows shows itself.
+    The rows are split into minibatches, which exposes a network that mixes its rows.
     """
     done = rollout.done
 

@@ -1,8 +1,8 @@
 """MLPs that are left-right symmetric by construction.
 
-A hidden layer's mirror image is its units in reverse order. Weights that equal their own image then
-answer a mirrored input with the mirrored output, and they stay so under Adam as long as each
-gradient is averaged with its image. The networks remain plain MLPs.
+A hidden layer is mirrored by reversing the order of its units. Weights that equal their mirror
+image then map a mirrored input to the mirrored output. Adam preserves this equivariance as long as
+each gradient is averaged with its mirror image. The networks remain plain MLPs.
 """
 
 from collections.abc import Mapping
@@ -27,8 +27,8 @@ def symmetrized(params: Params, mirrors: Mirrors, share: float = 0.5) -> Params:
     """Add their mirror image to weights or gradients, and multiply by `share`."""
     action, value = mirrors["action"], (np.arange(1), np.ones(1))
     image = {
-        "actor": {"trunk": _image(params["actor"]["trunk"], mirrors["actor"], action)},
-        "critic": _image(params["critic"], mirrors["critic"], value),
+        "actor": {"trunk": _mirrored_mlp(params["actor"]["trunk"], mirrors["actor"], action)},
+        "critic": _mirrored_mlp(params["critic"], mirrors["critic"], value),
         "log_std": params["log_std"][action[0]],
     }
     own = {name: params[name] for name in image}
@@ -40,10 +40,10 @@ def symmetric_start(params: Params, mirrors: Mirrors) -> Params:
     return symmetrized(params, mirrors, 0.5**0.5) | {"log_std": params["log_std"]}
 
 
-def _image(layers: dict[str, Any], inputs: Signed, outputs: Signed) -> dict[str, Any]:
+def _mirrored_mlp(layers: dict[str, Any], inputs: Signed, outputs: Signed) -> dict[str, Any]:
     """The mirror image of an MLP's weights."""
     names = [f"Dense_{depth}" for depth in range(len(layers))]
-    sides = [inputs, *(_hidden(len(layers[name]["bias"])) for name in names[:-1]), outputs]
+    sides = [inputs, *(_hidden_mirror(len(layers[name]["bias"])) for name in names[:-1]), outputs]
     return {
         name: {
             "kernel": mirrored(mirrored(layers[name]["kernel"].T, before).T, after),
@@ -53,5 +53,5 @@ def _image(layers: dict[str, Any], inputs: Signed, outputs: Signed) -> dict[str,
     }
 
 
-def _hidden(width: int) -> Signed:
+def _hidden_mirror(width: int) -> Signed:
     return np.arange(width)[::-1], np.ones(width)

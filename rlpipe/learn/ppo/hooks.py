@@ -51,7 +51,7 @@ class PpoHooks(Hooks):
             replace(term, config=term.config.model_copy(update=in_force(f"{term.key}.")))
             for term in ppo.objective.losses
         ]
-        # The average spans a tenth of the steps so far at most, so that it does not lag.
+        # The weights' moving average spans at most a tenth of the steps so far, to limit its lag.
         span = jnp.minimum((step + ppo.batch_steps) / 10, settings.ema_steps)
         rate = ppo.batch_steps / jnp.maximum(span, ppo.batch_steps)
         algorithm = copy.copy(ppo)

@@ -30,7 +30,7 @@ class Samples(struct.PyTreeNode):
     old_mean: jax.Array
     old_log_prob: jax.Array
     advantage: jax.Array
-    target: jax.Array  # the critic's; with ppo.normalize_values, it and `old_value` are normalised
+    target: jax.Array  # of the value; normalised, like `old_value`, with ppo.normalize_values
     old_value: jax.Array
     groups: dict[str, jax.Array]  # raw observations that loss terms read
     frames: dict[str, Frames] = field(default_factory=dict)
@@ -44,8 +44,8 @@ class Objective(NamedTuple):
     losses: Sequence[Bound] = ()  # the terms of ppo.losses
     # For distillation: (batch, clipped surrogate) -> the policy's loss, both for each sample.
     actor_loss: Callable[["Batch", jax.Array], jax.Array] | None = None
-    tied: Mirrors | None = None  # with ppo.equivariant: the maps that tie weights to their images
-    ema_rate: jax.Array | float = 1  # this update's share in the moving average
+    tied: Mirrors | None = None  # with ppo.equivariant: the mirror maps that tie the weights
+    ema_rate: jax.Array | float = 1  # this update's weight in the actor's moving average
 
 
 class Batch(NamedTuple):
@@ -55,7 +55,7 @@ class Batch(NamedTuple):
     action: jax.Array
     advantage: jax.Array  # normalised
     valid: jax.Array
-    mean: jax.Array  # these five depend on the weights
+    mean: jax.Array  # this field and the next four depend on the weights
     log_std: jax.Array
     value: jax.Array
     params: Params

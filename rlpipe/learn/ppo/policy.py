@@ -17,7 +17,7 @@ from rlpipe.learn.frames import Frames
 from rlpipe.learn.normalizer import Normalizer
 
 Params = dict[str, Any]  # "actor", "critic" and "log_std"
-ENCODER = "encoder_"  # and an image's name: the key of its weights among the actor's
+ENCODER = "encoder_"  # followed by an image's name, the key of its encoder in the actor's weights
 
 
 class Policy(struct.PyTreeNode):
@@ -35,7 +35,7 @@ class Networks:
     actor: Any
     critic: Any
     precision: str = "highest"  # of the networks' matrix products, and of nothing else
-    encoder: Any = None  # for the actor's `images`. Its weights for each are among the actor's
+    encoder: Any = None  # one module for all `images`; the actor holds its weights for each
     images: Mapping[str, Image] = field(default_factory=dict)
 
     @property
@@ -125,7 +125,7 @@ class Networks:
 
 
 def make_networks(
-    config: Network, action_size: int, precision: str, images: Mapping[str, Image] | None = None
+    config: Network, action_size: int, precision: str, images: Mapping[str, Image]
 ) -> Networks:
     """Build the modules that `network` names. Built-in ones get its activation and init."""
 
@@ -149,7 +149,7 @@ def make_networks(
         with blaming("network.encoder"):
             encoder = import_target("network.encoder", term.target, term.source)(**term.params)
     actor, critic = module("actor", action_size=action_size), module("critic")
-    return Networks(actor, critic, precision, encoder, images or {})
+    return Networks(actor, critic, precision, encoder, images)
 
 
 def log_prob(action: jax.Array, mean: jax.Array, log_std: jax.Array) -> jax.Array:

@@ -15,7 +15,7 @@ from rlpipe.learn.ppo.equivariance import Mirrors, mirrored
 from rlpipe.learn.ppo.loss import Samples
 from rlpipe.learn.ppo.policy import Networks, Params, log_prob
 
-RETURNS = "returns"  # the key of their normaliser, with ppo.normalize_values
+RETURNS = "returns"  # the key of the returns' normaliser, with ppo.normalize_values
 
 
 class Steps(struct.PyTreeNode):
@@ -31,7 +31,7 @@ class Steps(struct.PyTreeNode):
     terminated: jax.Array
     done: jax.Array
     valid: jax.Array
-    groups: dict[str, jax.Array] = field(default_factory=dict)  # that loss terms read
+    groups: dict[str, jax.Array] = field(default_factory=dict)  # those that loss terms read
     frames: dict[str, Frames] = field(default_factory=dict)  # the images, which `actor_obs` lacks
 
 
@@ -45,8 +45,8 @@ def make_samples(
 ) -> tuple[Samples, jax.Array, dict[str, Normalizer]]:
     """Compute advantages and value targets, and with `mirrors`, append mirrored samples.
 
-    Returns the samples, the critic's explained variance, and the normalisers, of which that of the
-    returns is updated.
+    Returns the samples, the critic's explained variance, and the normalisers. Of those, only the
+    returns' normaliser is updated here.
     """
     valid, scale = rollout.valid, normalizers.get(RETURNS)
 
@@ -102,8 +102,8 @@ def make_samples(
         frames=rollout.frames,
     )
     if mirrors:
-        # A mirror image keeps its original's probability (Mittal et al., 2024).
-        images = samples.replace(
+        # A mirrored sample keeps the original's `old_log_prob` (Mittal et al., 2024).
+        mirror_images = samples.replace(
             actor_obs=clean(normalizers["actor"](mirrored(rollout.actor_obs, mirrors["actor"]))),
             critic_obs=clean(
                 normalizers["critic"](mirrored(rollout.critic_obs, mirrors["critic"]))
@@ -112,7 +112,7 @@ def make_samples(
             acted=jnp.zeros_like(valid),
             groups={n: mirrored(obs, mirrors[f"groups.{n}"]) for n, obs in samples.groups.items()},
         )
-        samples = jax.tree.map(lambda *parts: jnp.concatenate(parts), samples, images)
+        samples = jax.tree.map(lambda *parts: jnp.concatenate(parts), samples, mirror_images)
     return samples, explained, {**normalizers, **({RETURNS: scale} if scale else {})}
 
 

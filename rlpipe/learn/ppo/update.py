@@ -48,7 +48,7 @@ class Learner(struct.PyTreeNode):
 
 
 class Schedule(struct.PyTreeNode):
-    """The update's inputs from the host. As arguments, they cause no new compilation."""
+    """The update's inputs from the host. They are arguments, so a new value needs no recompile."""
 
     lr: Any
     remaining: Any  # the share of the run that is left
@@ -61,7 +61,7 @@ def new_learner(key: jax.Array, obs: dict[str, jax.Array], objective: Objective)
     params = objective.networks.init(init_key, obs["actor"], obs["critic"], config.init_std)
     if tied := objective.tied:
         params = symmetric_start(params, tied)
-        obs = {role: _with_images(rows, tied[role]) for role, rows in obs.items()}
+        obs = {role: _with_mirrored(rows, tied[role]) for role, rows in obs.items()}
     normalizers = {
         role: Normalizer.around(rows)
         if config.normalize_obs
@@ -148,12 +148,12 @@ def _updated_normalizers(
     seen = {"actor": rollout.actor_obs, "critic": rollout.critic_obs}
     valid, until = rollout.valid, objective.config.normalize_steps
     if tied := objective.tied:  # a symmetric policy needs symmetric normalisers too
-        seen = {role: _with_images(obs, tied[role]) for role, obs in seen.items()}
+        seen = {role: _with_mirrored(obs, tied[role]) for role, obs in seen.items()}
         valid, until = jnp.concatenate([valid, valid]), until and 2 * until
     return {role: learner.normalizers[role].update(obs, valid, until) for role, obs in seen.items()}
 
 
-def _with_images(obs: jax.Array, mirror: Signed) -> jax.Array:
+def _with_mirrored(obs: jax.Array, mirror: Signed) -> jax.Array:
     return jnp.concatenate([obs, mirrored(obs, mirror)])
 
 

@@ -26,12 +26,12 @@ def warm_start(new: PPO, fresh: Learner, old: PPO, inherited: Learner) -> Learne
     inherited = inherited.replace(params=inherited.params | {"actor": old.policy(inherited).actor})
     saved, arrays = to_arrays(inherited), to_arrays(fresh)
     sources = {
-        role: _sources(old.spec.vectors(old.groups[role]), new.spec.vectors(group))
+        role: _old_indices(old.spec.vectors(old.groups[role]), new.spec.vectors(group))
         for role, group in new.groups.items()
     }
     input_axes = _input_axes(new)
     columns = sources | {
-        "actor": _sources(_actor_inputs(old, inherited), _actor_inputs(new, fresh))
+        "actor": _old_indices(_actor_inputs(old, inherited), _actor_inputs(new, fresh))
     }
     for image in old.networks.images.keys() ^ new.networks.images.keys():
         prefix = f"params.actor.{ENCODER}{image}."  # a new image's encoder starts afresh
@@ -65,7 +65,7 @@ def warm_start(new: PPO, fresh: Learner, old: PPO, inherited: Learner) -> Learne
 
 
 def _actor_inputs(algorithm: PPO, state: Learner) -> list[Input]:
-    """The actor's terms, with the features of each image in its place."""
+    """The actor's input terms, with each image replaced by its encoder's features."""
     inputs, networks = algorithm.spec.vectors(algorithm.actor_group), algorithm.networks
     for name, image in networks.images.items():
         features = networks.encode(
@@ -75,7 +75,7 @@ def _actor_inputs(algorithm: PPO, state: Learner) -> list[Input]:
     return inputs
 
 
-def _sources(old: Sequence[Input], new: Sequence[Input]) -> np.ndarray:
+def _old_indices(old: Sequence[Input], new: Sequence[Input]) -> np.ndarray:
     """For each new input, its index among the old ones, or -1. History frames match by age."""
     sizes = {name: size for name, size, _ in old}
     for name, size, _ in new:

@@ -18,7 +18,7 @@ from rlpipe.trees import from_arrays
 class CollapseGuard:
     """Detects a collapse of the return, reports it, and rolls back to the best checkpoint.
 
-    It reads only logged rows and the checkpoint's notes, so a resumed run decides alike.
+    It reads only logged rows and the checkpoint's notes, so resuming changes no decision.
     """
 
     def __init__(self, session: Session, guards: Guards) -> None:
@@ -32,7 +32,8 @@ class CollapseGuard:
         """Check one iteration's row."""
         notes, share = self.session.notes, self.guards.collapse_drop
         self.rows.append({key: value for key, value in row.items() if math.isfinite(value)})
-        # Until one episode's time has passed, the returns are those of cut or older episodes.
+        # For one episode's length after a start or a rollback, the returns come from episodes
+        # that ended early, or that began under the previous policy.
         settled = notes["watch_from"] + self.lag * self.budget.batch_steps
         watched = [row for row in self.rows if row["step"] > settled]
         if row["episode/count"]:
@@ -49,7 +50,7 @@ class CollapseGuard:
             self._respond(drop)
 
     def rescue(self, row: Row) -> bool:
-        """Roll back networks that give NaNs, if a rollback is left. Returns whether it did."""
+        """Roll back networks that produce NaNs, if a rollback is left. Returns whether it did."""
         notes = self.session.notes
         if notes["best_score"] is None or notes["rollbacks"] >= self.guards.rollbacks:
             return False
@@ -57,7 +58,7 @@ class CollapseGuard:
         return self._respond(collapse.Drop(notes["best_step"], notes["best_score"], now))
 
     def _drop_from_warm_start(self, row: Row, share: float) -> collapse.Drop | None:
-        """Compare evaluations, as a warm start can collapse before any training episode ends."""
+        """A fall of `eval/return` below the warm start's, which may precede any episode's end."""
         notes = self.session.notes
         best, now = notes["best_score"], row.get("eval/return", math.inf)
         if notes["best_step"] == notes["watch_from"] == 0 and now < best - share * abs(best):
@@ -104,7 +105,7 @@ class CollapseGuard:
         kept = [folder.checkpoints / str(step) for step in (notes["best_step"], *earlier[::-1])]
         if before := next((checkpoint for checkpoint in kept if checkpoint.exists()), None):
             checkpoints.copy(before, path / "before")
-            details.append(f"`before/` keeps the checkpoint of step {int(before.name):,} for good.")
+            details.append(f"`before/` has a copy of the checkpoint of step {int(before.name):,}.")
             start = shlex.quote(f"init_from={path / 'before'}")
             details.append(
                 f"To start a new run from it, add `{start}` and {hooks.instability_advice}."

@@ -16,7 +16,7 @@ from rlpipe.training.session import Session
 log = logging.getLogger(__name__)
 
 TRIAL_EPISODES = 4
-TRIAL_AFTER = 300  # iterations. A shorter run soon ends with its tests anyway
+TRIAL_AFTER = 300  # iterations before a watch may run its test; a shorter run soon ends anyway
 
 
 class LearningGuard:
@@ -32,7 +32,7 @@ class LearningGuard:
         self.trend = Trend(task, *sizes, env.episode_steps, env.control_dt)
         for row in read_rows(session.folder.metrics_file):
             self.trend.add(row)
-        bound = bind_all("tests", tests.terms, positional=2)  # a typo shows before training
+        bound = bind_all("tests", tests.terms, positional=2)  # a typo raises before training
         self.watches = {
             n: t.function.watch for n, t in bound.items() if hasattr(t.function, "watch")
         }
@@ -56,7 +56,7 @@ class LearningGuard:
                 break
             try:
                 problem = watch(self.trend, task, functools.partial(self._try, name))
-            except Exception as error:  # a warning must not cost the run
+            except Exception as error:  # a faulty watch must not end the run
                 del self.watches[name]
                 log.info(f"task.tests.{name} cannot watch this run: {describe(error)}")
         return problem

@@ -41,9 +41,9 @@ class NumberGuards:
         self.session, self.budget, self.guards = session, session.budget, environment.guards
         self.environment, self.video = environment, video
         self.stop_on_nan, self.rescue = stop_on_nan, rescue
-        self.earlier: Any = None  # the steps of the rollout before, as evidence
+        self.earlier: Any = None  # the previous rollout's (trace, action, done), for incidents
         self.reported: set[str] = set()
-        self.reported_flags = 0  # of overflows
+        self.reported_overflows = 0  # the engine's flags, as a bit mask
 
     def inspect(self, before: TrainState, rollout: Rollout, row: Row) -> None:
         """Check one iteration. `before` is the state that it began with."""
@@ -58,11 +58,11 @@ class NumberGuards:
         self.earlier = (rollout.trace, rollout.action, rollout.done)
         if source and self.stop_on_nan:
             raise RunFailed(f"debug=nan stops at the first bad value: {source}.")
-        often = row["guard/bad_steps"] > guards.max_bad_share * rollout.done.size
-        streak = session.notes["bad_streak"] + 1 if often or row["guard/rejected_update"] else 0
+        too_many = row["guard/bad_steps"] > guards.max_bad_share * rollout.done.size
+        streak = session.notes["bad_streak"] + 1 if too_many or row["guard/rejected_update"] else 0
         session.notes["bad_streak"] = streak
-        of_networks = source and not source.startswith(("task.", "physics."))
-        if streak >= guards.patience and of_networks and self.rescue(row):
+        from_networks = source and not source.startswith(("task.", "physics."))
+        if streak >= guards.patience and from_networks and self.rescue(row):
             session.notes["bad_streak"] = 0
         elif streak >= guards.patience:
             raise RunFailed(
@@ -123,8 +123,9 @@ class NumberGuards:
             return
         self.reported.add(source.partition("[")[0])
         session.notes["nan_incidents"] += 1
-        # Only an update draws from a replay buffer.
-        arrays = to_arrays(session.devices.to_host(before if facts["in_update"] else before.lean))
+        # Only a fault in the update needs the replay buffer to be reproduced.
+        state = before if facts["in_update"] else before.without_buffer
+        arrays = to_arrays(session.devices.to_host(state))
         if not session.devices.leads:
             return
         path = incident_folder(session.folder, "nan", session.step)
@@ -147,14 +148,14 @@ class NumberGuards:
 
     def _report_overflow(self, count: int, rollout: Rollout) -> None:
         """File an incident if the engine has dropped contacts for a reason that is new."""
-        session, config = self.session, self.environment
+        session, settings = self.session, self.environment
         flags = session.devices.to_host(rollout.info.overflow).astype(int)
-        new = int(np.bitwise_or.reduce(flags, axis=None)) & ~self.reported_flags
-        self.reported_flags |= new
+        new = int(np.bitwise_or.reduce(flags, axis=None)) & ~self.reported_overflows
+        self.reported_overflows |= new
         if not (new and session.devices.leads):
             return
-        model = open_scene(session.folder.model, config).model
-        cures = ENGINES[config.physics.engine].overflow_cures(new, model, config)
+        model = open_scene(session.folder.model, settings).model
+        cures = ENGINES[settings.physics.engine].overflow_cures(new, model, settings)
         overrides = dict.fromkeys(line for cure in cures for line in cure.overrides)
         file_incident(
             session.folder,

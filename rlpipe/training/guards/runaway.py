@@ -11,7 +11,7 @@ LOSS = "loss/value"
 
 
 class RunawayGuard:
-    """Reports a value loss far above the untrained critic's, which a sound critic never has."""
+    """Files an incident when the value loss exceeds `factor` times its first value."""
 
     def __init__(self, session: Session, factor: float | None) -> None:
         self.session, self.factor = session, factor
@@ -22,7 +22,7 @@ class RunawayGuard:
         if self.factor is None or not math.isfinite(loss) or notes.get("ran_away"):
             return
         first = notes.setdefault("first_value_loss", loss)
-        # Before any reward is found, the first loss is next to nothing.
+        # With sparse rewards the first loss is near zero, so it counts as at least 1.
         notes["ran_away"] = loss > self.factor * max(first, 1)
         if notes["ran_away"] and session.devices.leads:
             self._report(first, row)
@@ -38,12 +38,12 @@ class RunawayGuard:
         figure.savefig(incident_folder(folder, "runaway", session.step) / "metrics.png", dpi=80)
         summary = (
             f"{LOSS} has run away, from {first:.3g} to {row[LOSS]:.3g} by step {session.step:,}. "
-            "Training goes on, but with advantages that mean little."
+            "Training continues, but its advantages are unreliable."
         )
         causes = (
             "The usual causes: episodes shorter than the discount's horizon, so that time-outs "
-            "lean on values that the critic never learns; a reward term without a bound, which "
-            f"`reward/TERM` shows; or steps so large that they call for "
+            "bootstrap from values that the critic never learns; an unbounded reward term, which "
+            f"`reward/TERM` shows; or updates that are too large, which call for "
             f"{session.trainer.hooks.instability_advice}."
         )
         command = f"{folder.argument} debug=collapse"
