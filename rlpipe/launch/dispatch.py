@@ -68,14 +68,16 @@ def dispatch(
 
 
 def _exit_status(trials: int, existing: list[RunFolder], refused: int) -> int:
+    """0 if each trial has finished or is still going, 2 if all were refused, and otherwise 1."""
     if refused:
         return 2 if refused == trials else 1
-    if all(folder.status().get("refused") for folder in existing):
+    by_worker = [folder.status().get("refused") for folder in existing]
+    if all(by_worker):
         return 2
     succeeded = [
         f.status()["state"] == "finished" or f.is_live() or queued_state(f) for f in existing
     ]
-    return 0 if len(existing) == trials and all(succeeded) else 1
+    return 0 if len(existing) == trials and all(succeeded) and not any(by_worker) else 1
 
 
 def _make_home(trial: Trial) -> Path:
@@ -99,6 +101,8 @@ def _prepare_trial(trial: Trial, among_others: bool) -> bool:
     try:
         with folder.locked(wait_s=0.2):
             if not prepare(trial.config, folder):
+                if folder.status().get("refused"):  # that was an earlier command's extension
+                    folder.update_status(refused=False)
                 return False
             folder.update_status(state="interrupted", slurm_job=None, refused=False)
             return True

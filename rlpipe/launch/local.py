@@ -34,6 +34,8 @@ def run_here(config: Config, folder: RunFolder) -> int:
         try:
             with reusing_memory():
                 ready = prepare(config, folder)
+            if ready:
+                folder.update_status(slurm_job=None)  # of an earlier start
             status = Supervisor(folder, lock).run() if ready else 0
         finally:
             if created and status == 2 and not has_begun(folder):  # leave no folder after a typo

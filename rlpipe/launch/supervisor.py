@@ -22,6 +22,7 @@ from rlpipe.launch.standby import start_worker
 from rlpipe.launch.summary import summarize
 from rlpipe.launch.watchdog import Deadlines
 from rlpipe.runs import checkpoints
+from rlpipe.runs.evaluations import final_evaluation
 from rlpipe.runs.folder import RunFolder
 from rlpipe.scene.store import load_description
 from rlpipe.system.console import log_to_file
@@ -55,7 +56,9 @@ class Supervisor:
         record_stop_signals(self.signals)
         body = load_description(folder.active_model).body
         folder.say(describe(with_pending_cases(self.config, body)))
-        was_finished = folder.status()["state"] == "finished"
+        # A sweep or a submission has already changed the state of a finished run that it extends.
+        before = folder.status()
+        last_finish = before if before["state"] == "finished" else final_evaluation(folder) or {}
         on_cluster = "SLURM_JOB_ID" in os.environ
         with log_to_file(folder.log_file), live_tracking(folder, self.config.tracking, on_cluster):
             ending = self._run_with_restarts()
@@ -63,8 +66,8 @@ class Supervisor:
                 self.ranks.dismiss()
             self.renderer.close(finish=ending != "interrupted")
             state = ending if ending in ("finished", "interrupted", "pruned") else "failed"
-            if ending == "refused" and was_finished:  # an extension that never began
-                state = "finished"
+            if ending == "refused" and folder.status()["step"] == last_finish.get("step"):
+                state = "finished"  # the extension never began
             folder.update_status(state=state, worker_pid=None, refused=ending == "refused")
         if ending == "finished":
             folder.say(summarize(folder))

@@ -7,6 +7,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from rlpipe.launch import local, state
 from rlpipe.launch.slurm import queue, sbatch
 from rlpipe.runs.files import write_json
 from rlpipe.runs.folder import FORMAT, RunFolder
@@ -106,6 +107,19 @@ def test_a_requeued_job_is_asked_about_ever_more_rarely(site):
     site.events = {200: site.shows("7 CANCELLED\n")}
     sbatch.wait([folder])
     assert [b - a for a, b in itertools.pairwise(site.calls)] == [2, 2, 4, 8, 16, 32, 60, 60, 60]
+
+
+def test_a_run_resumed_on_this_machine_is_not_shown_as_its_cancelled_job(site, monkeypatch):
+    folder, site.listing, shown = site.run("7"), "7 CANCELLED\n", []
+
+    def show():
+        shown.append(state.current_state(folder, folder.status(), {"7": "CANCELLED"}))
+
+    monkeypatch.setattr(local, "prepare", lambda config, _: config)
+    monkeypatch.setattr(local, "Supervisor", lambda *_: SimpleNamespace(run=show))
+    show()
+    local.run_here("a config", folder)
+    assert shown == ["interrupted (job 7 CANCELLED)", "running"]
 
 
 def test_slurm_is_asked_without_filters_and_where_sbatch_submits(monkeypatch):
