@@ -9,12 +9,13 @@ from rlpipe.config.sections.task import MarkerTerm
 from rlpipe.render.overlay import Ghost
 from rlpipe.robots.geometry import Geom, mesh_vertices
 
-FLOOR_M, FLOOR_JUMP_M = 100, 10
+FLOOR_M, FLOOR_JUMP_M = 100, 10  # the side of a floor's grid, and the steps in which it moves
+DEFAULT_RGBA = (0.5, 0.5, 0.5, 1)  # any other `rgba` of a geom overrides its material's
 
 
 def add_marker(server: Any, name: str, marker: np.ndarray, style: MarkerTerm) -> Any:
     """Add an arrow, a disc or a point, according to the marker's size."""
-    name, colour = f"/world/marker_{name}", tuple(int(255 * part) for part in style.rgba[:3])
+    name, colour = f"/world/marker_{name}", _colour(style.rgba)
     if marker.size == 6:
         sizes = {"shaft_radius": 0.5, "head_radius": 1.4, "head_length": 3.5}
         sizes = {key: factor * style.size for key, factor in sizes.items()}
@@ -25,7 +26,7 @@ def add_marker(server: Any, name: str, marker: np.ndarray, style: MarkerTerm) ->
 
 
 def move_marker(handle: Any, marker: np.ndarray) -> None:
-    """Move a marker. Its position is set apart from its shape, which the page applies later."""
+    """Move a marker. An arrow's points are relative, since the page applies shapes late."""
     handle.position = marker.ravel()[:3]
     if marker.size == 6:
         handle.points, handle.visible = (marker - marker[0])[None], bool(np.ptp(marker, 0).any())
@@ -34,21 +35,14 @@ def move_marker(handle: Any, marker: np.ndarray) -> None:
 
 
 def add_ghost(server: Any, name: str, ghost: Ghost, style: MarkerTerm) -> dict[int, Any]:
-    """Like `add_bodies`, for a marker that is a pose."""
+    """Add a translucent copy of the robot for a qpos marker. Returns its frames by body id."""
     model, root = ghost.model, f"/world/marker_{name}"
     server.scene.add_frame(root, show_axes=False, position=ghost.shift)
     geoms = [geom for geom in sorted(ghost.geoms) if model.geom_group[geom] < 3]
     bodies = sorted(set(model.geom_bodyid[geoms].tolist()))
     frames = {body: server.scene.add_frame(f"{root}/{body}", show_axes=False) for body in bodies}
     for geom in geoms:
-        server.scene.add_mesh_simple(
-            f"{root}/{model.geom_bodyid[geom]}/{geom}",
-            *_triangles(model, geom),
-            color=tuple(int(255 * part) for part in style.rgba[:3]),
-            opacity=style.rgba[3],
-            position=model.geom_pos[geom],
-            wxyz=model.geom_quat[geom],
-        )
+        _add_geom(server, root, model, geom, style.rgba)
     return frames
 
 
@@ -62,19 +56,31 @@ def add_bodies(server: Any, model: mujoco.MjModel) -> dict[int, Any]:
     """Add a frame with the visual geoms for each body. Returns the frames by body id."""
     frames = {b: server.scene.add_frame(f"/world/{b}", show_axes=False) for b in range(model.nbody)}
     for geom in np.flatnonzero(model.geom_group < 3).tolist():
-        name = f"/world/{model.geom_bodyid[geom]}/{geom}"
-        place = {"position": model.geom_pos[geom], "wxyz": model.geom_quat[geom]}
-        if model.geom_type[geom] == int(Geom.mjGEOM_PLANE):
-            continue
-        material = model.geom_matid[geom]
-        rgba = model.mat_rgba[material] if material >= 0 else model.geom_rgba[geom]
-        colour = tuple(int(255 * channel) for channel in rgba[:3])
-        server.scene.add_mesh_simple(name, *_triangles(model, geom), color=colour, **place)
+        material, rgba = model.geom_matid[geom], model.geom_rgba[geom]
+        if material >= 0 and tuple(rgba) == DEFAULT_RGBA:
+            rgba = model.mat_rgba[material]
+        if rgba[3] > 0 and model.geom_type[geom] != int(Geom.mjGEOM_PLANE):
+            _add_geom(server, "/world", model, geom, rgba)
     return frames
 
 
+def _add_geom(server: Any, root: str, model: mujoco.MjModel, geom: int, rgba: Any) -> None:
+    server.scene.add_mesh_simple(
+        f"{root}/{model.geom_bodyid[geom]}/{geom}",
+        *_triangles(model, geom),
+        color=_colour(rgba),
+        opacity=float(rgba[3]) if rgba[3] < 1 else None,
+        position=model.geom_pos[geom],
+        wxyz=model.geom_quat[geom],
+    )
+
+
+def _colour(rgba: Any) -> tuple[int, ...]:
+    return tuple(int(255 * channel) for channel in rgba[:3])
+
+
 def add_floors(server: Any, model: mujoco.MjModel) -> list[Any]:
-    """Add a grid for each plane. Returns those of the level ones, which `move_floors` takes."""
+    """Add a grid for each plane. Returns the horizontal ones, for `move_floors`."""
     grids = {
         geom: server.scene.add_grid(
             f"/world/{model.geom_bodyid[geom]}/{geom}",
@@ -89,12 +95,13 @@ def add_floors(server: Any, model: mujoco.MjModel) -> list[Any]:
 
 
 def move_floors(grids: list[Any], robot: np.ndarray) -> None:
-    """Keep the grids under the robot, in jumps that leave their lines where they were."""
+    """Keep the grids under the robot, in whole steps so that their lines seem fixed."""
     for grid in grids:
         grid.position = (*(np.round(robot[:2] / FLOOR_JUMP_M) * FLOOR_JUMP_M), grid.position[2])
 
 
 def _triangles(model: mujoco.MjModel, geom: int) -> tuple[np.ndarray, np.ndarray]:
+    """A geom's vertices (n, 3) in its own frame, and its triangles (m, 3)."""
     from trimesh import creation
 
     kind, size, asset = int(model.geom_type[geom]), model.geom_size[geom], model.geom_dataid[geom]

@@ -8,7 +8,9 @@ import shutil
 import socket
 import threading
 from types import SimpleNamespace
+from unittest import mock
 
+import mujoco
 import numpy as np
 import pytest
 from support import env_of, free_port, require, wait_for
@@ -17,7 +19,7 @@ from rlpipe.evaluate.episodes import Player
 from rlpipe.evaluate.steering import make_live
 from rlpipe.render.browser import show_in_browser
 from rlpipe.render.live import replay
-from rlpipe.render.meshes import move_floors
+from rlpipe.render.meshes import add_bodies, move_floors
 
 pytestmark = pytest.mark.xdist_group("viewer")
 
@@ -123,6 +125,25 @@ def test_the_floor_follows_the_robot_without_moving_its_lines():
     grid = SimpleNamespace(position=(0, 0, -0.1))
     move_floors([grid], np.array([173.2, -61.7, 0.3]))
     assert grid.position == (170, -60, -0.1)
+
+
+def test_the_browser_colours_geoms_as_mujoco_does():
+    pytest.importorskip("trimesh")
+    model = mujoco.MjModel.from_xml_string("""<mujoco>
+        <asset><material name="blue" rgba="0 0 1 1"/></asset>
+        <worldbody>
+          <geom size="1" material="blue"/>
+          <geom size="1" material="blue" rgba="1 0 0 1"/>
+          <geom size="1" rgba="0 1 0 0.25"/>
+          <geom size="1" rgba="1 1 1 0"/>
+        </worldbody></mujoco>""")
+    add_bodies(server := mock.Mock(), model)
+    meshes = [call.kwargs for call in server.scene.add_mesh_simple.call_args_list]
+    assert [(mesh["color"], mesh.get("opacity")) for mesh in meshes] == [
+        ((0, 0, 255), None),
+        ((255, 0, 0), None),
+        ((0, 255, 0), 0.25),
+    ]
 
 
 def test_stop_push_and_reset():
