@@ -14,7 +14,7 @@ from rlpipe.tasks.walking.tracking import velocity_error
 
 
 def reach(cycles: jax.Array) -> jax.Array:
-    """(feet,): the place in the stride, from -1 at lift-off to 1 at touchdown, then back."""
+    """(feet,): each foot's position along its stride: -1 at lift-off, and 1 at touchdown."""
     phase = cycles % 1
     return jnp.where(phase < 0.5, -jnp.cos(2 * jnp.pi * phase), 3 - 4 * phase)
 
@@ -22,10 +22,10 @@ def reach(cycles: jax.Array) -> jax.Array:
 def planned_places(
     robot: Robot, command: jax.Array, cycles: jax.Array, step_width: float | None = None
 ) -> jax.Array:
-    """(feet, 2): the planned x and y from the footprint, in m per quarter of the gait period.
+    """(feet, 2): each foot's planned offset from its default position, in m per quarter period.
 
-    With a `step_width`, the feet are that share of the footprint's width apart, and further in a
-    sidestep, in which they would meet.
+    With a `step_width`, the feet are that share of their default width apart. They are wider apart
+    in a sidestep, so that they do not collide.
     """
     velocity = command[:2] + command[2] * turning(robot)
     places = reach(cycles)[:, None] * velocity
@@ -49,7 +49,7 @@ def stride_error(
 ) -> jax.Array:
     """The feet's mean distance from their `planned_places`, in m/s.
 
-    The places are relative to the feet's mean, so the robot may shift them all for its balance. The
+    Positions are relative to the feet's mean, so the robot may shift them all for its balance. The
     term shrinks with the velocity error once that is under `fades_below` m/s. With `rests`, it is
     zero once the robot has stopped on command, and the feet stay where they have landed.
     """

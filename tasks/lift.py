@@ -12,7 +12,7 @@ from rlpipe.scene.scene import Scene
 from rlpipe.tasks import objects
 
 USUAL_HEIGHTS_M = (0.05, 0.3)
-BETWEEN_M = (0.015, 0.025)  # from the point between the pads: ready to be grasped, and not yet
+BETWEEN_M = (0.015, 0.025)  # from tool to object: `readiness` turns from closing to opening here
 
 
 def _goal_heights(scene: Scene, height: Range | None = None) -> dict[str, Range]:
@@ -78,7 +78,7 @@ def twisting(state: State) -> jax.Array:
 
 
 def readiness(state: State) -> jax.Array:
-    """A reward up to 1 for an open gripper on its way, and up to 2 for closing on the object."""
+    """A reward up to 1 for an open gripper far from the object, and up to 2 for closing on it."""
     assert state.robot.info.gripper
     share = opening(state) / state.robot.info.gripper.width
     distance = jnp.linalg.norm(objects.object_offset(state))

@@ -8,7 +8,7 @@ from rlpipe.env.state import State
 from rlpipe.env.terms import at_episode_end
 from rlpipe.tasks import objects
 
-DRAWS = 8
+DRAWS = 8  # candidate positions for each goal
 GAP_M = 0.02  # between the object and the tool's point, when it is about to push
 
 
@@ -21,7 +21,7 @@ def goal_on_table(state: State, key: jax.Array, apart: float) -> jax.Array:
 
 
 def goal_direction(state: State) -> jax.Array:
-    """A level unit vector from the object to the goal, world frame. It fades within 1 cm."""
+    """A horizontal unit vector from the object to the goal, world frame. It fades within 1 cm."""
     offset = objects.goal_offset(state)[:2]
     return offset / jnp.maximum(jnp.linalg.norm(offset), 0.01)
 
@@ -46,7 +46,7 @@ def behind(state: State, width: float, within: float) -> jax.Array:
 
 
 def progress(state: State, fastest: float) -> jax.Array:
-    """The object's speed towards the goal as a share of `fastest` m/s. More speed pays less."""
+    """The object's speed towards the goal as a share of `fastest` m/s. It falls again beyond 1."""
     speed = jnp.sum(objects.object_velocity(state)[:2] * goal_direction(state)) / fastest
     return jnp.minimum(speed, 2 - speed)
 

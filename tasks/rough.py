@@ -8,8 +8,8 @@ from rlpipe.env import kinematics
 from rlpipe.env.events import Range
 from rlpipe.env.state import State
 
-SCAN_LIMIT_M = 1.0  # a pit or a wall reads as this
-EDGE_M = 0.7
+SCAN_LIMIT_M = 1.0  # scanned heights are clipped to this magnitude
+EDGE_M = 0.7  # see `off_map`
 
 
 def height_scan(state: State, points: int = 7, spacing: float = 0.15) -> jax.Array:
@@ -46,7 +46,7 @@ def stubbing(state: State, reach: float) -> jax.Array:
 
 
 def measure_way(state: State, key: jax.Array) -> State:
-    """A step event that adds up the m which are commanded, and the m covered in that direction."""
+    """A step event that sums the commanded distance, and the distance covered along it, in m."""
     if "velocity" not in state.commands:
         return state
     command = state.commands["velocity"][:2]
@@ -64,11 +64,12 @@ def place(
     least_way: float = 0.5,
     scatter: float = 0,
 ) -> State:
-    """A reset event for the terrain curriculum, which puts the robot on a tile of its world's kind.
+    """The terrain curriculum: a reset event that puts the robot on a tile of its kind and level.
 
     The level falls by one after a fall, or if the robot covered less than the share `least_way` of
-    the commanded way. Otherwise it rises by one if the robot ended `promote_m` m from its start.
-    A share `scatter` of the starts are anywhere on the tile, and the others in its middle.
+    the commanded distance. Otherwise it rises by one if the robot ended over `promote_m` m from its
+    start. `levels` bounds it, in shares of the top level. A share `scatter` of the starts are
+    anywhere on the tile, and the others in its middle.
     """
     starts, persistent = state.scene.starts, state.persistent
     draws = jax.random.uniform(key, (4,))

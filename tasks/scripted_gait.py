@@ -1,4 +1,4 @@
-"""A scripted gait for more than two legs. It often topples, but a policy imitates it in seconds."""
+"""A scripted gait for more than two legs, as a target for imitation. On its own it often falls."""
 
 import functools
 
@@ -18,14 +18,14 @@ from rlpipe.tasks.walking.tracking import velocity_error
 
 # Fitted to Go1 and the built-in quadruped. The rules are scaled by a robot's size and gait period.
 STRIDE, LIFT, LOAD = 0.85, 0.6, 1.4  # times the planned stride, the swing height, a foot's load
-# In quarter periods:
+# Feedback gains, in quarters of the gait period.
 SPEED_GAIN, LANDING_GAIN, YAW_GAIN, TILT_DAMPING, CROUCH = 1.5, 0.6, 0.8, 0.3, 0.5
-MAX_CHANGE = 0.55  # m/s; it aims no further from the present velocity
-IK_DAMPING = 0.05  # in standing heights: a leg gives up what it cannot do
+MAX_CHANGE = 0.55  # m/s; the largest velocity error that the feedback acts on
+IK_DAMPING = 0.05  # of the least-squares inverse kinematics, in standing heights
 
 
 def scripted_action(state: State) -> jax.Array:
-    """The action of `joint_position` that steps with the clock, until it stops on command.
+    """An action for `joint_position` that follows the gait's clock, until the robot is at rest.
 
     As in Raibert's hoppers, the feet go ahead to brake and behind to speed up. A stop from full
     speed needs that too, and a crouch: on stiff legs, two such stops in three end in a fall.

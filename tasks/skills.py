@@ -23,19 +23,21 @@ from rlpipe.runs.checkpoints import Checkpoint
 from rlpipe.scene.scene import Scene
 from rlpipe.scene.store import load_description
 
-# The keys of `robot` that a policy relies on, as a stored config states them.
+# The keys of `robot` that must be the same in the frozen policy's run and in this one.
 RELIED_ON = (
     *("joints", "default_pose", "control", "kp", "kd", "action_scale"),
     *("height", "gait", "gait_period"),
 )
+# The sections of the frozen policy's task that are dropped.
 NOT_RUN = ("terminations", "events", "metrics", "markers", "curriculum", "tests")
 
 
 @takes_scene
 def trained_policy(scene: Scene) -> Action:
-    """The commands of the frozen policy that `task.policy` names. -1 and 1 are their ranges' ends.
+    """An action term that sets the commands of the frozen policy in `task.policy`.
 
-    That policy keeps its own control step, observations, noise and latency.
+    Actions of -1 and 1 are the ends of each command's range. The frozen policy keeps its own
+    control step, observations, noise and latency.
     """
     if not scene.policy:
         raise UserError("it needs a trained run. Add task.policy=RUN.")
@@ -115,7 +117,7 @@ def _only_acting(task: Task, group: str) -> Task:
 
 
 def _require_fit(task: Task, robot: RobotConfig, scene: Scene) -> None:
-    """Raise unless this task's policy can run in the scene, a whole number of times a step."""
+    """Raise unless the frozen policy fits the scene's robot, and its step divides the scene's."""
     if task.make or task.cameras or task.policy or task.opponent or task.clip:
         raise UserError(
             "task.policy must be of a task of terms, without a camera, a clip, an opponent or a "

@@ -43,7 +43,7 @@ def export(
 ) -> float:
     """Export a policy to `folder`, and keep any earlier export. `motors` is `export.motors`.
 
-    The README has the scores and commands of the `run`. Returns the largest gap between the
+    The README has the scores and commands of the `run`. Returns the largest difference between the
     outputs of the ONNX file and of the trained policy.
     """
     draft = folder.with_name(f".{folder.name}")
@@ -60,7 +60,7 @@ def export(
 def write_export(
     env: TrainingEnv, policy: Policy, step: int, model: Path, folder: Path, motors: Motors | None
 ) -> tuple[float, list[str]]:
-    """Write an export into a new folder. Returns the ONNX file's gap, and notes for the user."""
+    """Write an export into a new folder. Returns the ONNX file's error, and notes for the user."""
     # Only a CPU multiplies in float32 whatever precision the networks ask for, as ONNX does.
     cpu = jax.local_devices(backend="cpu")[0]
     weights = jax.device_put(jax.device_get(policy.weights), cpu)
@@ -112,6 +112,7 @@ def _write_policy(graph: CheckedGraph, about: dict[str, Any], step: int, folder:
 
 
 def _write_scene(task: BoundTask, model: Path, folder: Path) -> None:
+    """Copy the stored model, with the action terms' drives and the cameras' sensors added."""
     drives, scene = actuation.drives(task.actions), task.scene
     if drives or scene.cameras:
         spec = store.load_movable(model)

@@ -19,7 +19,7 @@ from rlpipe.robots.infer.motors import servo_gains
 from rlpipe.scene import store
 
 FORMAT = 1
-AT_TABLE = {"tool_axes", "gripper", "workspace"}
+TABLETOP_KEYS = {"tool_axes", "gripper", "workspace"}
 
 
 def describe(task: BoundTask) -> dict[str, Any]:
@@ -76,7 +76,7 @@ def describe(task: BoundTask) -> dict[str, Any]:
         **({"wheels": info.wheels} if info.wheels else {}),
         **(gait if info.feet else {}),
         **({"end_effector": {"body": info.hand, "offset": info.tip}} if info.hand else {}),
-        **{key: value for key, value in info.model_dump(include=AT_TABLE).items() if value},
+        **{key: value for key, value in info.model_dump(include=TABLETOP_KEYS).items() if value},
         **(_objects(model, config) if info.workspace else {}),
         **({"clip": store.CLIP} if task.scene.clip else {}),
         **({"cameras": _cameras(task)} if task.scene.cameras else {}),
@@ -120,6 +120,7 @@ def ctrl_limits(task: BoundTask) -> np.ndarray:
 
 
 def _objects(model: mujoco.MjModel, task: Task) -> dict[str, Any]:
+    """The half extents in m of each entity of `task.scene` that has colliders."""
     bodies = {name: model.body(name).id for name in task.scene}
     solid = {
         n: b for n, b in bodies.items() if geometry.colliders(model, geometry.subtree(model, b))

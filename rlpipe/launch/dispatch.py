@@ -81,7 +81,7 @@ def _exit_status(trials: int, existing: list[RunFolder], refused: int) -> int:
 
 
 def _make_home(trial: Trial) -> Path:
-    """Create the folder of a trial's sweep with its marker, or else the run's own folder."""
+    """Create and return the sweep's folder with its .sweep file, or a single run's folder."""
     trial.folder.require_run_or_empty()
     try:
         trial.home.mkdir(parents=True, exist_ok=True)

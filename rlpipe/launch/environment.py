@@ -11,7 +11,7 @@ from rlpipe.system.import_variables import import_variables
 from rlpipe.system.resources import usable_cores
 
 MIN_WORLDS_PER_DEVICE = 32
-SPARE_THREADS = 16  # for each device of `xla.cpu_devices`
+SPARE_THREADS = 16  # extra XLA threads for each device of `xla.cpu_devices`
 
 
 def clear_cache() -> None:

@@ -17,7 +17,7 @@ def failing_on_full_disk(folder: RunFolder) -> Iterator[None]:
         if not is_disk_full(error):
             raise
         reason = disk_full_message(folder.path)
-        with contextlib.suppress(OSError):  # another writer may take the reserve's room at once
+        with contextlib.suppress(OSError):  # another writer may fill the freed space first
             folder.reserve_file.unlink(missing_ok=True)
             folder.update_status(state="failed", error=reason, stops_study=True, worker_pid=None)
         raise RunFailed(reason) from None

@@ -47,6 +47,7 @@ class Slots:
     """A pool of trial processes, each with its share of the machine's cores and GPUs."""
 
     def __init__(self, config: Config, most: int, quiet: bool = False) -> None:
+        """There are `launcher.parallel` slots, up to `most`; by default one, or one per GPU."""
         self.gpus = visible_gpus() if config.device == "gpu" else []
         self.count = min(most, config.launcher.parallel or len(self.gpus) or 1)
         self.quiet = quiet or self.count > 1
@@ -63,7 +64,18 @@ class Slots:
     def start(self, folder: RunFolder) -> None:
         """Start a prepared run in a free slot. Requires `has_room`."""
         slot = min(set(range(self.count)) - set(self.running))
-        self.running[slot] = folder, _start_trial(folder, slot, self.count, self.gpus, self.quiet)
+        cores, environment = usable_cores(), dict(os.environ)
+        share = cores[slot * len(cores) // self.count : (slot + 1) * len(cores) // self.count]
+        share = share or [cores[slot % len(cores)]]
+        if self.gpus:
+            environment["CUDA_VISIBLE_DEVICES"] = self.gpus[slot % len(self.gpus)]
+        process = subprocess.Popen(
+            [sys.executable, "-m", "rlpipe.launch.local", str(folder.path), *map(str, share)],
+            env=environment,
+            stdout=subprocess.DEVNULL if self.quiet else None,  # train.log has the same lines
+            process_group=0,  # so that Ctrl-C reaches it only once, forwarded by `poll`
+        )
+        self.running[slot] = folder, process
 
     def poll(self) -> list[RunFolder]:
         """Wait briefly, forward signals, and return the folders whose process has ended."""
@@ -97,23 +109,6 @@ def run_trials(folders: list[RunFolder], config: Config) -> int | None:
             if slots.quiet and not slots.signals:
                 log.info(f"--- {folder.status()['name']}: {folder.status()['state']}")
     return slots.signals[0] if slots.signals else None
-
-
-def _start_trial(
-    folder: RunFolder, slot: int, slots: int, gpus: list[str], quiet: bool
-) -> "subprocess.Popen[bytes]":
-    cores = usable_cores()
-    share = cores[slot * len(cores) // slots : (slot + 1) * len(cores) // slots] or [
-        cores[slot % len(cores)]
-    ]
-    environment = os.environ | ({"CUDA_VISIBLE_DEVICES": gpus[slot % len(gpus)]} if gpus else {})
-    # Side by side, trials print only their errors; the rest is in each one's train.log.
-    return subprocess.Popen(
-        [sys.executable, "-m", "rlpipe.launch.local", str(folder.path), *map(str, share)],
-        env=environment,
-        stdout=subprocess.DEVNULL if quiet else None,
-        process_group=0,  # so that Ctrl-C reaches it only once, forwarded by `Slots.poll`
-    )
 
 
 def main() -> int:

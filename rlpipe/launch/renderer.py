@@ -13,9 +13,9 @@ from rlpipe.runs.folder import RunFolder
 class Renderer:
     """Renders each clip once. Clips that failed in an earlier start are tried once more."""
 
-    def __init__(self, folder: RunFolder, config: VideoSettings) -> None:
-        self.folder, self.config, self.thread = folder, config, ThreadPoolExecutor(1)
-        self.retries = self._clips(UNRENDERED) if config.render.backend != "none" else []
+    def __init__(self, folder: RunFolder, settings: VideoSettings) -> None:
+        self.folder, self.settings, self.thread = folder, settings, ThreadPoolExecutor(1)
+        self.retries = self._clips(UNRENDERED) if settings.render.backend != "none" else []
 
     def wake(self) -> None:
         """Schedule the rendering of any new clips."""
@@ -39,9 +39,9 @@ class Renderer:
         for clip in retries + self._clips(SUFFIX):
             video = f"{clip.parent.name}/{clip.name.partition('.')[0]}.mp4"
             try:
-                if self.config.render.backend != "none":
+                if self.settings.render.backend != "none":
                     folder.say(f"Rendering {video}.")
-                render_clip(clip, folder.model, self.config)
+                render_clip(clip, folder.model, self.settings)
                 update_evidence(clip.parent)
             except Exception as error:  # nobody waits for this thread's result
                 folder.log(traceback.format_exc())

@@ -62,10 +62,8 @@ def start_worker(
     descriptors = [heartbeat, *shared]
     if _waiting and _waiting[0].variables.items() <= environment.items():
         order = json.dumps({"folder": str(folder), "environment": dict(environment)})
-        with (
-            contextlib.suppress(ConnectionError),
-            _waiting[0].channel as channel,
-        ):  # it may have died
+        # If the standby worker has died, a new one is started below.
+        with contextlib.suppress(ConnectionError), _waiting[0].channel as channel:
             socket.send_fds(channel, [b" "], descriptors)
             channel.sendall(order.encode())
             return _waiting.pop().process

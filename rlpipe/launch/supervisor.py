@@ -83,6 +83,7 @@ class Supervisor:
         return {"finished": 0, "pruned": 0, "refused": 2}.get(ending, 1)
 
     def _run_with_restarts(self) -> Ending:
+        """Restart a worker that dies, up to `max_restarts` times without a new checkpoint."""
         folder, failures, saved = self.folder, 0, None
         for attempt in range(sys.maxsize):
             ending = self._attempt(attempt)

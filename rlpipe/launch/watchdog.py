@@ -2,7 +2,7 @@
 
 from rlpipe.config.schema import Watchdog
 
-BUSY = 0.02  # share of a core below which a process is only waiting
+BUSY = 0.02  # a process that uses less than this share of a core counts as idle
 # The durations of these phases vary widely, as when one has to compile.
 IRREGULAR_PHASES = ("startup", "compile", "evaluate", "inspect", "save")
 
@@ -14,7 +14,7 @@ class Deadlines:
         self.config, self.longest = config, dict[str, float]()
         self.phase, self.waited_s = "startup", 0.0
         self.idle_s, self.cpu_mark = 0.0, 0.0
-        self.patience = 1.0
+        self.patience = 1.0  # a factor on `stall_s`, which doubles after each stall
 
     def restart(self) -> None:
         """Reset for a new worker. The phase durations measured so far are kept."""

@@ -57,7 +57,7 @@ def run_with_gl(backend: str, arguments: list[str], timeout_s: float) -> str:
                 return name
             lines = [line for line in result.stderr.splitlines() if "Error" in line]
             cause = lines[0][:200] if lines else f"exit status {result.returncode}"
-            if arguments and _works(name):  # no package would help, and no other back end
+            if arguments and _works(name):  # the clip is at fault, so try no other back end
                 last = (result.stderr.strip().splitlines() or [cause])[-1]
                 failures, working = [f"  {name}: {last[:400]}"], True
                 break
@@ -72,6 +72,7 @@ def run_with_gl(backend: str, arguments: list[str], timeout_s: float) -> str:
 
 
 def _works(name: str) -> bool:
+    """Whether a back end can render an empty scene."""
     with contextlib.suppress(NoRenderer):
         return bool(run_with_gl(name, [], 60))
     return False
@@ -79,6 +80,7 @@ def _works(name: str) -> bool:
 
 @contextlib.contextmanager
 def _environment(name: str) -> Iterator[dict[str, str]]:
+    """The environment variables that select a back end. For xvfb, an X server runs meanwhile."""
     environment = {key: value for key, value in os.environ.items() if key != "PYOPENGL_PLATFORM"}
     if name != "xvfb":
         yield environment | {"MUJOCO_GL": name}

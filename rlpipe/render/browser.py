@@ -29,7 +29,7 @@ def show_in_browser(live: Live, port: int, title: str) -> None:
     world = server.scene.add_frame("/world", show_axes=False)
     bodies, panel = meshes.add_bodies(server, model), Panel(server.gui, live, title)
     floors = meshes.add_floors(server, model)
-    _name_the_tab(server.gui, f"{title} - rlpipe")
+    _set_page_title(server.gui, f"{title} - rlpipe")
     size = max(0.55, 1.25 * agent.height) if agent.feet else 1
     server.initial_camera.look_at = centre = np.array([0, 0, 0.8 * agent.height or 0.4])
     server.initial_camera.position = centre + np.array([1.2, -1.2, 0.5]) * size
@@ -42,7 +42,7 @@ def show_in_browser(live: Live, port: int, title: str) -> None:
     for frame in live.play(data):
         with server.atomic():
             panel.show(frame)
-            if live.walks:  # the world slides under the robot, so that the camera stays the user's
+            if live.walks:  # follow it by moving the world, so the user keeps control of the camera
                 world.position = data.body(agent.base).xpos * [-1, -1, 0]
                 meshes.move_floors(floors, data.body(agent.base).xpos)
             meshes.move_bodies(bodies, data)
@@ -58,7 +58,7 @@ def show_in_browser(live: Live, port: int, title: str) -> None:
                 meshes.move_marker(drawn[name], marker)
 
 
-def _name_the_tab(gui: Any, title: str) -> None:
-    """viser has no setting for the page's title, but runs the handlers of an element."""
+def _set_page_title(gui: Any, title: str) -> None:
+    """Set the page's title from an element's event handler, since viser has no setting for it."""
     script = html.escape(f"document.title = {json.dumps(title)}")
     gui.add_html(f'<img hidden src="data:," onerror="{script}">')

@@ -1,4 +1,4 @@
-"""Video clips: poses and markers that wait on disk to be rendered. These are no motion clips."""
+"""Video clips: poses and markers saved for rendering. Motion clips are in `scene.motion`."""
 
 import logging
 from pathlib import Path
@@ -16,7 +16,7 @@ UNRENDERED = ".unrendered.npz"  # a clip whose rendering has failed
 
 def save_clip(
     stem: Path,
-    config: VideoSettings,
+    settings: VideoSettings,
     qpos: np.ndarray,
     markers: dict[str, np.ndarray],
     images: dict[str, np.ndarray] | None = None,
@@ -25,40 +25,41 @@ def save_clip(
 ) -> Path:
     """Save poses, markers and images, given for each control step, at the video's frame rate.
 
-    A marker is a point, a disc, an arrow or a pose. Returns the clip's file.
+    A marker is a point, a disc, an arrow or a pose. `speed` is the playback speed relative to real
+    time. Returns the clip's file.
     """
-    step = speed / config.render.fps / config.control_dt
+    step = speed / settings.render.fps / settings.control_dt
     frames = (np.arange(max(1, round(len(qpos) / step))) * step + 1e-9).astype(int)
     arrays = {"qpos": qpos[frames]} | ({} if mocap is None else {"mocap": mocap[frames]})
     arrays |= {f"image.{name}": image[frames] for name, image in (images or {}).items()}
     for name, path in markers.items():
-        style = config.markers[name]
+        style = settings.markers[name]
         arrays |= {
             f"marker.{name}": path[frames],
             f"style.{name}": np.append(style.rgba, style.size),
         }
     stem.parent.mkdir(parents=True, exist_ok=True)
     file = stem.with_name(stem.name + SUFFIX)
-    draft = file.with_suffix(".draft")  # the renderer takes up any clip that it finds
+    draft = file.with_suffix(".draft")  # so that the renderer never reads a partial file
     with draft.open("wb") as stream:
         np.savez(stream, allow_pickle=False, **arrays)
     return draft.replace(file)
 
 
 def render_clip(
-    clip: Path, model: Path, config: VideoSettings, suffix: str = ".mp4"
+    clip: Path, model: Path, settings: VideoSettings, suffix: str = ".mp4"
 ) -> Path | None:
     """Render an mp4, or a png that shows the colliders. A failure is logged, and returns None.
 
     The clip of a video that fails is kept, for another try.
     """
-    stem, render = clip.name.removesuffix(SUFFIX).removesuffix(UNRENDERED), config.render
+    stem, render = clip.name.removesuffix(SUFFIX).removesuffix(UNRENDERED), settings.render
     output = clip.with_name(stem + suffix)
     if render.backend == "none":
         clip.unlink()
         return None
     arguments = [str(clip), str(model), str(output), render.model_dump_json()]
-    timeout_s = max(config.stall_s, 60) + 2 * render.fps * render.seconds
+    timeout_s = max(settings.stall_s, 60) + 2 * render.fps * render.seconds
     try:
         run_with_gl(render.backend, arguments, timeout_s)
     except NoRenderer as error:

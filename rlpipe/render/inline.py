@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-PROGRESS = re.compile(r" *(\d+)%  (step .*)")  # a line of progress without a terminal
+PROGRESS = re.compile(r" *(\d+)%  (step .*)")  # a progress line, as printed to a pipe
 
 
 @dataclass(frozen=True, repr=False)
@@ -27,7 +27,7 @@ class Video:
 
 
 def image_html(png: bytes) -> str:
-    """A picture as an element that holds its data."""
+    """An HTML element with a PNG image embedded in it."""
     return f'<img style="max-width: 100%" src="{_as_uri(png, "image/png")}">'
 
 
@@ -37,7 +37,7 @@ def in_notebook() -> bool:
 
 
 class NotebookProgress:
-    """Prints a run's output, with all its lines of progress as one bar."""
+    """Prints a run's output, and shows its progress lines as a single progress bar."""
 
     def __init__(self) -> None:
         self.bar: Any = None

@@ -1,4 +1,4 @@
-"""A simulation that runs while someone watches and steers it."""
+"""The interactive simulation behind both viewers."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -32,11 +32,11 @@ class Frame(NamedTuple):
 
 @dataclass
 class Playhead:
-    """The place in a row of clips, which have these names and lengths in frames."""
+    """The playback position in motion clips that are played one after another."""
 
     names: list[str]
-    lengths: list[int]
-    row: int = 0
+    lengths: list[int]  # in frames
+    row: int = 0  # the current frame, counted over all clips
 
     @property
     def rows(self) -> int:
@@ -53,7 +53,10 @@ class Playhead:
 
 @dataclass
 class Live:
-    """A viewer's simulation. While `steering` it follows `command`; otherwise it fills that in."""
+    """A viewer's simulation and its controls.
+
+    While `steering`, the user sets `command`. Otherwise `step` writes the task's command there.
+    """
 
     scene: Scene
     styles: dict[str, MarkerTerm]
@@ -77,12 +80,12 @@ class Live:
         return bool(self.velocity and self.axes)
 
     def steer(self, axis: int, value: float) -> None:
-        """Take control, and set one element within its range."""
+        """Switch to the user's commands, and set one element, clipped to its range."""
         self.steering = True
         self.command[axis] = np.clip(value, *self.axes[axis][1:])
 
     def stop(self) -> None:
-        """Take control, with a velocity command of zero."""
+        """Switch to the user's commands, and set the velocity command to zero."""
         self.steering = True
         self.command[self.velocity] = 0
 

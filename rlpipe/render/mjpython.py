@@ -56,7 +56,7 @@ def _find() -> str:
 
 
 def _fault_of(mjpython: str) -> str | None:
-    """Why `mjpython` cannot open a window, or None. After the exec, no advice could be given."""
+    """Why `mjpython` cannot open a window, or None. It is tried before the exec, to give advice."""
     try:
         answer = subprocess.run([mjpython, "-c", PROBE], capture_output=True, text=True, timeout=60)
     except (OSError, subprocess.TimeoutExpired) as error:

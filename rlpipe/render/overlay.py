@@ -5,7 +5,7 @@ import numpy as np
 
 from rlpipe.robots.description import Agent
 
-RIGHT = np.array([1, 1, 0]) / np.sqrt(2)  # as the camera sees it
+RIGHT = np.array([1, 1, 0]) / np.sqrt(2)  # to the right, as seen by the default camera
 
 
 def aim_camera(
@@ -33,7 +33,7 @@ def aim_camera(
 
 
 class Ghost:
-    """A marker that is a whole qpos: a see-through robot, moved aside so that both can be seen."""
+    """A translucent copy of the robot that shows a qpos marker, drawn beside the robot."""
 
     def __init__(self, model: mujoco.MjModel, data: mujoco.MjData, agent: Agent) -> None:
         self.model, self.data = model, mujoco.MjData(model)

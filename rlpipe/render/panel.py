@@ -20,8 +20,8 @@ IN_CONTROL = {
 class Panel:
     """Sliders and boxes for the commands, or for a clip's time; buttons, images and rewards.
 
-    A box holds only what the user has typed. viser's own number boxes lose the sign of "-0", and
-    would be overwritten along with their sliders.
+    Numbers are typed into text boxes, which the panel never overwrites. viser's own number boxes
+    lose the sign of "-0", and would be overwritten along with their sliders.
     """
 
     def __init__(self, gui: Any, live: Live, title: str) -> None:
@@ -74,7 +74,7 @@ class Panel:
         box = self.gui.add_text(f"set {label}", "", hint=f"a number from {low:g} to {high:g}")
 
         @slider.on_update
-        async def dragged(event: Any) -> None:  # in the order of the messages
+        async def dragged(event: Any) -> None:  # async, so that viser calls it in order
             if event.client is not None:
                 self.live.steer(index, slider.value[0])
 

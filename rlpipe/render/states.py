@@ -23,8 +23,8 @@ MAX_STATES = 20_000
 class StateRenderer:
     """Draws one world of an environment's states, with the model that is stored in a folder."""
 
-    def __init__(self, env: TrainingEnv, config: VideoSettings, model: Path) -> None:
-        self.env, self.config, self.model = env, config, model
+    def __init__(self, env: TrainingEnv, settings: VideoSettings, model: Path) -> None:
+        self.env, self.settings, self.model = env, settings, model
         self._picture = jax.jit(self._picture_of)
 
     def __call__(self, states: EnvState | Sequence[EnvState], world: int) -> Image.Image | Video:
@@ -38,9 +38,9 @@ class StateRenderer:
         if not 0 <= world < (count := len(listed[0].worlds.state.qpos)):
             raise UserError(f"render: there is no world {world} among {count}.")
         pictures = jax.device_get([self._picture(state, world) for state in listed])
-        film, render = jax.tree.map(lambda *parts: np.stack(parts), *pictures), self.config.render
+        film, render = jax.tree.map(lambda *parts: np.stack(parts), *pictures), self.settings.render
         with tempfile.TemporaryDirectory() as scratch:
-            clip = save_clip(Path(scratch, "states"), self.config, *film)
+            clip = save_clip(Path(scratch, "states"), self.settings, *film)
             output = clip.with_name("still.bmp" if is_still else "video.mp4")
             arguments = [str(clip), str(self.model), str(output), render.model_dump_json()]
             try:

@@ -1,4 +1,4 @@
-"""The process that renders a clip. Without arguments it only tries its GL back end."""
+"""The process that renders a clip. Without arguments it only tests its GL back end."""
 
 import sys
 from collections.abc import Generator
@@ -14,7 +14,7 @@ from rlpipe.render.overlay import Ghost, aim_camera, draw_marker, is_pose
 from rlpipe.robots import geometry
 from rlpipe.scene import store
 
-LAG_S = 0.14  # of the camera behind a robot that walks
+LAG_S = 0.14  # the time constant with which the camera follows a legged robot
 
 
 def frames(

@@ -22,7 +22,7 @@ from rlpipe.runs.files import exclusively, set_aside, write_json
 from rlpipe.system.console import append_to_log, show
 from rlpipe.system.secrets import masked
 
-PREVIEWED = ".previewed"
+PREVIEWED = ".previewed"  # marks a folder that `note_preview` found empty
 
 
 class Busy(UserError):
@@ -36,7 +36,7 @@ class Origin:
     config_files: dict[str, Path] | None = None  # by their paths below --config-dir
     run: "RunFolder | None" = None  # a new run takes its model from this one
     repeats: bool = False  # ... and also its parent and its linked checkpoints
-    typed: frozenset[str] = frozenset()  # the command line's keys, whose files are reread
+    typed: frozenset[str] = frozenset()  # keys on the command line; their files are reread
     given: frozenset[str] = frozenset()  # the dotted keys that the user typed, or set in files
     command: tuple[str, ...] | None = None  # the arguments of `rlpipe` that ask for this run
 

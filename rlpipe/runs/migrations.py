@@ -35,7 +35,7 @@ def migrate_arrays(arrays: dict[str, Any], version: int, notes: dict[str, Any]) 
 
 
 def _terrain(arrays: dict[str, Any]) -> dict[str, np.ndarray]:
-    """Each world's kind of ground, which is yet to be drawn, and the way that it has made."""
+    """The terrain curriculum's new arrays: no kind of tile drawn yet, and no distance covered."""
     added = {}
     for key, origin in arrays.items():
         if key.endswith(".state.persistent.origin"):

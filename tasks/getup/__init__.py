@@ -15,7 +15,7 @@ from rlpipe.robots import geometry
 from rlpipe.scene.lean import without_decoration
 from rlpipe.scene.scene import Scene
 
-DROP_S = 1.2  # for a fall to come to rest
+DROP_S = 1.2  # how long each drop is simulated, for the robot to come to rest
 
 
 def fallen(state: State, key: jax.Array, falls: int) -> State:

@@ -8,8 +8,8 @@ from rlpipe.evaluate.task_tests import Outcome, too_few_successes
 from rlpipe.tasks.getup import stands
 from rlpipe.tasks.walking.tests import Walkers
 
-DROP_S, UP_S, END_S = 1.5, 4, 8
-MOST_DROPS = 50  # in one episode
+DROP_S, UP_S, END_S = 1.5, 4, 8  # a drop's duration; the robot must stand from UP_S to END_S
+MOST_DROPS = 50  # tries per episode to make the robot land lying down
 ADVICE = "train longer (total_steps), or see in `rlpipe play` where the robot gets stuck."
 
 

@@ -20,7 +20,7 @@ from rlpipe.robots.robot import Robot
 from rlpipe.scene.motion.clip import body_frames, in_heading_frame
 from rlpipe.scene.scene import Scene
 
-FARTHEST_M = 0.5  # a policy sees a larger error of position as this
+FARTHEST_M = 0.5  # the observed position error is clipped to this length
 
 
 class Reference(NamedTuple):

@@ -9,7 +9,7 @@ from rlpipe.evaluate.plain import Export, LeftOut, Worlds
 from rlpipe.evaluate.task_tests import Outcome, too_few_successes
 from rlpipe.tasks.imitation import astray, body_error
 
-OFFSET, SPEED = 0.02, 0.1  # at the start: rad of each joint; m/s and rad/s of the base
+OFFSET, SPEED = 0.02, 0.1  # initial noise: rad of each joint; m/s and rad/s of the base
 PATH_EVERY_S = 0.5  # the path is measured between places this far apart, to leave out the sway
 SHORTEST_PATH_M = 0.1
 MOST_EPISODES = 256  # of all clips together, unless there are more clips

@@ -12,7 +12,7 @@ from rlpipe.errors import UserError
 from rlpipe.scene.scene import Scene
 
 PREFIX = "pillar"  # of the obstacles' names
-TRIES = 8  # places that are drawn for a goal, of which the first free one is taken
+TRIES = 8  # candidate goals per draw; the first that is clear of the pillars is taken
 GOAL_ROOM = 0.5  # m between a goal and any pillar
 
 
@@ -57,12 +57,12 @@ goal_command.labels = ("x (m)", "y (m)")  # type: ignore[attr-defined]
 
 
 def goal_offset(state: State) -> jax.Array:
-    """The way from the base to the goal (2,), in m ahead and to the left."""
+    """(2,): the offset from the base to the goal in m, heading frame."""
     return kinematics.heading(state.base_quat) @ (state.commands["goal"] - state.base_pos[:2])
 
 
 def goal_distance(state: State) -> jax.Array:
-    """The level distance from the base to the goal, in m."""
+    """The horizontal distance from the base to the goal, in m."""
     return jnp.linalg.norm(state.commands["goal"] - state.base_pos[:2])
 
 

@@ -121,15 +121,15 @@ def goal_distance(state: State) -> jax.Array:
 
 
 def object_axes(state: State) -> jax.Array:
-    """(3, 3): each of the object's own axes, in the world."""
+    """(3, 3): the object's axes as rows, world frame."""
     return kinematics.rotate(motion(state).quat, jnp.eye(3))
 
 
 def yaw_from(state: State, direction: jax.Array) -> jax.Array:
-    """Cosine and sine of twice, and of four times, the object's yaw from a level unit vector.
+    """(4,): cosine and sine of 2 and 4 times the object's yaw from a horizontal unit vector.
 
-    They are sums over the object's axes, the first pair by their sizes. So poses of a box that look
-    alike give the same numbers, whichever face it lies on.
+    They are sums over the object's axes, the first pair weighted by the axes' lengths. So poses of
+    a box that look alike give the same numbers, whichever face it lies on.
     """
     axes, sizes = object_axes(state), half_sizes(state.scene)
     along = axes[:, 0] * direction[0] + axes[:, 1] * direction[1]
@@ -142,7 +142,7 @@ def yaw_from(state: State, direction: jax.Array) -> jax.Array:
 
 
 def from_above(offset: jax.Array, clearance: float) -> jax.Array:
-    """The distance in m to `offset`, along a funnel that keeps the tool up until it is above it."""
+    """The length in m of a path to `offset` that stays up to `clearance` m high until above it."""
     level = jnp.linalg.norm(offset[:2])
     return level + jnp.abs(offset[2] + jnp.clip(2 * (level - 0.01), 0, clearance))
 

@@ -9,9 +9,9 @@ from rlpipe.evaluate.plain import Export, Worlds
 from rlpipe.evaluate.task_tests import Outcome, too_few_successes
 from rlpipe.tasks.objects import OBJECT
 
-SUNK_M = 0.003  # of any geom in the object, at most
+SUNK_M = 0.003  # the deepest penetration into the object that counts as a success
 AT_REST, THROWN = 0.05, 0.5  # m/s
-DRAWS = 100  # of a goal's place
+DRAWS = 100  # candidate positions for each goal
 ADVICE = (
     "train longer (total_steps); see in `rlpipe play` where it goes wrong; or see in "
     "`rlpipe check` whether the arm can reach and hold the object."

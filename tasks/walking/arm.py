@@ -21,14 +21,14 @@ TARGET, POINTS = "tool", 2048
 
 
 def tool_command(state: State, key: jax.Array, spread: float) -> jax.Array:
-    """A point (3,) in m that the tool reaches, each joint within `spread` rad of its default."""
+    """A command that draws a tool position in m, with joints within `spread` rad of default."""
     points = jnp.asarray(_reachable_points(state.robot, spread))
     return points[jax.random.randint(key, (), 0, len(points))]
 
 
 @functools.cache
 def _reachable_points(robot: Robot, spread: float) -> np.ndarray:
-    """(points, 3): tool positions of poses without a further contact, as the robot stands."""
+    """(points, 3): tool positions of the standing robot, in arm poses that add no contact."""
     if not robot.in_carried_arm.any():
         raise UserError(
             "the policy moves no arm. Attach one in task.scene, or name the robot's own tool in "
@@ -52,7 +52,7 @@ def tool_target(state: State) -> jax.Array:
 
 
 def tool_offset(state: State) -> jax.Array:
-    """The way from the tool to its target (3,) in m, base frame."""
+    """(3,): the offset from the tool to its target in m, base frame."""
     return kinematics.unrotate(state.base_quat, tool_target(state) - state.tip.pos)
 
 

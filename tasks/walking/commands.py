@@ -12,7 +12,8 @@ from rlpipe.env.state import State
 from rlpipe.env.task.commands import with_memory
 from rlpipe.tasks.walking.corners import NO_COMMAND, NO_CORNER, next_corner, odds, velocity_at
 
-UNEVEN_HEIGHTS, LOOKOUT_HEIGHTS = 0.1, 3.0  # ground is uneven with such a step within such a range
+# In standing heights: the ground is uneven if it varies by the first, within the second as radius.
+UNEVEN_HEIGHTS, LOOKOUT_HEIGHTS = 0.1, 3.0
 
 
 @with_memory
@@ -37,7 +38,7 @@ def velocity_command(
     Of all commands, a share `standing` is zero, a share `corners` lies at a corner of the ranges,
     and the rest are uniform. Of the corners, a share `swerves` is followed by another corner, and a
     share `stops` by zero. A share `reversals` of the swerves goes to the opposite corner. None
-    leaves a share to chance. Of shares that cannot all hold, the later in this list give way.
+    leaves a share to chance. If the shares conflict, the earlier in this list take precedence.
 
     Near uneven ground, a command is multiplied by `uneven_scale`. Before that, a share
     `uneven_ahead` of all commands, zero included, is turned forward, at 0.5 to 1.5 times top speed.

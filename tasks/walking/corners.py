@@ -1,4 +1,4 @@
-"""When walking's velocity command goes to a corner of its ranges, and to which.
+"""Sampling velocity commands at the corners of their ranges.
 
 A corner is a number from 0 to 7, whose bits say whether vx, vy and the yaw rate are at their high
 end. A command remembers 1 + its corner, or `NO_CORNER`. A reset zeroes that, to `NO_COMMAND`.
@@ -52,7 +52,7 @@ def next_corner(
     """The next corner: after a corner, a different one; otherwise the one nearest to `near`.
 
     If it `reverses`, that is the opposite corner. A range of one value has only one end, and a
-    corner at zero would be standing. `noise`, (8,) in [0, 1), breaks ties between corners.
+    corner at zero velocity is left out. `noise`, (8,) in [0, 1), breaks ties between corners.
     """
     wide = jnp.sum((low < high) * BITS)
     exists = (CORNERS & ~wide == 0) & velocity_at(CORNERS, low, high).any(axis=1)

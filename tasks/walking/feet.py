@@ -12,7 +12,7 @@ from rlpipe.tasks.walking.gait import gait_cycles, gait_period
 from rlpipe.tasks.walking.stopping import resting, standing
 from rlpipe.tasks.walking.tracking import track_velocity
 
-TOE_ROOM = 0.15  # of a stride: a foot that would land closer to a riser is to step onto it
+TOE_ROOM = 0.15  # in strides: a foot that would land this near a riser should step onto it
 
 
 def gait_phase(state: State) -> jax.Array:
@@ -101,7 +101,7 @@ def air_time(state: State, shortest: float = 0.1, longest: float = 0.5) -> jax.A
 
 
 def foot_slip(state: State) -> jax.Array:
-    """The horizontal speed of the feet in contact: the mean m/s of all feet, times slip_scale."""
+    """The horizontal speed in m/s of the feet in contact, averaged over all, times slip_scale."""
     return state.robot.info.slip_scale * jnp.mean(state.feet.contact * _ground_speeds(state))
 
 

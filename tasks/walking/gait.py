@@ -18,7 +18,7 @@ GAIT, HEIGHT = "gait", "body_height"  # the commands' names
 
 @dataclass
 class GaitCommand:
-    """A command (across, along, step rate) for the feet's rhythm. It also keeps the gait's clock.
+    """A command (across, along, step rate) that selects the gait. It also keeps the gait's clock.
 
     `across` is how far the left feet lead the right ones, and `along` how far a pair of feet leads
     the pair before it, both in periods. They are those of one of `gaits`, with either side leading.
@@ -57,7 +57,7 @@ class GaitCommand:
 
 
 def is_commanded(state: State) -> bool:
-    """Whether a `GaitCommand` sets the rhythm."""
+    """Whether the task has a `GaitCommand`, which then sets the phases and the period."""
     memory = state.command_memory.get(GAIT)
     return isinstance(memory, dict) and "cycles" in memory and GAIT in state.commands
 

@@ -1,4 +1,4 @@
-"""Tests in plain MuJoCo of what goes beyond the trot: commanded gaits, running, a carried arm."""
+"""The tests of commanded gaits, of running and of a carried arm, in plain MuJoCo."""
 
 import copy
 

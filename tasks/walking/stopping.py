@@ -7,7 +7,7 @@ from rlpipe.env.observations import without_arm, without_wheels
 from rlpipe.env.state import State
 from rlpipe.env.task.sensing import at_rest
 
-BRAKING_SPEED = 0.2  # m/s
+BRAKING_SPEED = 0.2  # m/s; a robot that is told to stand counts as stopped below this
 
 
 def standing(state: State) -> jax.Array:
@@ -27,10 +27,10 @@ def _settled(state: State) -> jax.Array:
 
 
 def stand_still(state: State, ahead_s: float = 0.1) -> jax.Array:
-    """The joints' mean rad from the default pose plus rad moved in `ahead_s`, once stopped.
+    """The joints' mean of |offset from the default pose| + `ahead_s` * |velocity|, in rad.
 
-    It applies only under a command to stand. With a penalty on speed alone, a robot would freeze in
-    mid-stride.
+    It applies only once the robot has stopped on command. With a penalty on velocity alone, a robot
+    would freeze in mid-stride.
     """
     away = without_wheels(state.robot, state.joint_pos - state.robot.default_pose)
     restless = without_arm(state.robot, jnp.abs(away) + ahead_s * jnp.abs(state.joint_vel))

@@ -17,9 +17,9 @@ from rlpipe.scene.terrain.tiles import RIM_M
 from rlpipe.tasks.walking.tests import Walkers
 from rlpipe.tasks.walking.verdict import AXES, COMMAND, LONGER
 
-ASKEW, STEERING = np.radians(10), 1.5  # rad from straight at the start, at most; 1/s
+ASKEW, STEERING = np.radians(10), 1.5  # the largest initial yaw error in rad; a gain in 1/s
 STEPS, WIDTH_M, RUN_UP_M, LANDING_M, CLIMB_S = 8, 4.0, 1.0, 4.0, 20
-PATIENCE, FILE_M = 3, 2.0  # times the commanded time; the way to go on a terrain from a file
+PATIENCE, FILE_M = 3, 2.0  # the time limit, in nominal times; the distance on a file's terrain
 
 
 class Hikers(Walkers):
@@ -52,7 +52,7 @@ class Hikers(Walkers):
         return (1 - 2 * (x * x + y * y) < 0.5) | self.measure(_is_down)
 
     def arrive(self, speed: float, way: float | np.ndarray, seconds: float) -> np.ndarray:
-        """(worlds,): whether each gets `way` m along its heading in time, and without a fall."""
+        """(worlds,): whether each covers `way` m along its heading in time, without a fall."""
         turns = self.export.ranges(COMMAND, AXES)[2]
         ahead = np.column_stack([np.cos(self.headings), np.sin(self.headings)])
         arrived = np.zeros(len(ahead), bool)

@@ -16,7 +16,7 @@ from rlpipe.tasks.walking import verdict as verdict
 from rlpipe.tasks.walking.verdict import AXES, COMMAND
 
 SECONDS, COMMAND_S = 20, 5
-SWERVE_S, OFFBEAT_S = 2.5, 2.58  # the first is a whole number of many robots' strides
+SWERVE_S, OFFBEAT_S = 2.5, 2.58  # 2.5 s is a multiple of many gait periods, and 2.58 s is not
 STOP_S, STILL_S = 4, 6
 
 
@@ -93,10 +93,11 @@ def held(commands: np.ndarray, seconds: float, export: Export) -> np.ndarray:
 
 
 def agreement(down: np.ndarray, offsets: Sequence[float]) -> tuple[float, float]:
-    """How well contacts (steps, feet) show the gait of these phases. NaN is for no such pair.
+    """How well the contacts `down` (steps, feet) match a gait with these phase offsets.
 
-    Returns the share of steps in which two feet of one phase are both up or both down, and that in
-    which of two feet in opposite phase just one is down. Each is that of the worst pair.
+    Returns the share of steps in which two feet of the same phase are both up or both down, and the
+    share in which exactly one of two feet in opposite phase is down. Each is for the worst pair of
+    feet, and NaN if the gait has no such pair.
     """
     gaps, shares = np.subtract.outer(offsets, offsets) % 1, []
     alike = (down[:, :, None] == down[:, None, :]).sum(axis=0) / max(len(down), 1)

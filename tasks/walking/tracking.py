@@ -1,4 +1,4 @@
-"""How well the base follows the commanded velocity: errors, rewards and markers."""
+"""Terms for velocity tracking: errors, rewards and markers."""
 
 import jax
 import jax.numpy as jnp

@@ -1,4 +1,4 @@
-"""What is wrong with a gait, judged by the figures of its tests or by the course of training."""
+"""Diagnosing a gait's problems, from the results of its tests or from the training metrics."""
 
 from collections.abc import Callable, Mapping
 
@@ -12,9 +12,9 @@ from rlpipe.runs.verdict import Problem
 COMMAND, AXES = "velocity", ("vx", "vy", "yaw")
 FALLING = 0.1  # share of the walk's episodes beyond which falls are a failure
 STILL = 0.3  # share of the commanded velocity under which a robot stands still
-LAGGING, SWAY = 0.5, 0.15  # a poor velocity error: this share of not moving's, and these m/s
-CLEAR_FROM = 0.4  # share of the budget after which to predict. Bipeds walk within a third
-TRIAL_FROM = 0.5  # share of the budget at which the gait is tried once
+LAGGING, SWAY = 0.5, 0.15  # it lags if its error exceeds this share of `still_error`, and these m/s
+CLEAR_FROM = 0.4  # share of total_steps after which `foresee` predicts. Bipeds walk by a third
+TRIAL_FROM = 0.5  # share of total_steps at which the walk test is run once
 
 LONGER = "train longer (total_steps)"
 AGAINST_FALLS = (
@@ -63,7 +63,7 @@ def of_walk(figures: Figures, episodes: int, min_swing_s: float, max_slip: float
 
 
 def of_gait(gait: str, agreement: float, enough: float = 0.8) -> list[Problem]:
-    """The weakness of feet that do not keep a gait's rhythm. A NaN is none."""
+    """A non-fatal problem if the feet's `agreement` with a gait is too low. NaN gives none."""
     finding = f"For {gait}, the feet of one phase agree in only {agreement:.0%} of the steps."
     advice = f"{LONGER}, raise the reward contact_timing, or shorten robot.gait_period."
     return [Problem("off_the_beat", finding, advice, fatal=False)] if agreement < enough else []
@@ -105,7 +105,7 @@ def foresee(trend: Trend, task: BoundTask, trial: Callable[[], Outcome | None]) 
         finding = f"The robot falls after {now:.1f} s on average, and hardly gets better."
         return Problem("falls", finding, AGAINST_FALLS)
     (now, at_end), still = trend.outlook("task/velocity_error"), _still_error(task)
-    # Pushes and noise add to the error, so small commands tell nothing.
+    # With small commands, pushes and noise dominate the error.
     if still > 2 * SWAY and now > 0.9 * still and at_end > 0.75 * still:
         finding = (
             f"The robot does not set off: task/velocity_error stays at {now:.2f} m/s, and not "

@@ -16,16 +16,18 @@ ENDED = (
     *("COMPLETED", "CANCELLED", "FAILED", "TIMEOUT", "OUT_OF_MEMORY", "NODE_FAIL", "PREEMPTED"),
     *("BOOT_FAIL", "DEADLINE"),
 )
-FRESH_S = 30  # how long one listing answers for all of a command's runs
-# Users set these to filter and format what they see.
+FRESH_S = 30  # how long the output of squeue is reused
+# Prefixes of the variables with which users filter and format the output of Slurm's commands.
 DISPLAY_VARIABLES = ("SQUEUE_", "SINFO_", "SCONTROL_")
 
 
 @dataclass
 class _Listing:
+    """The latest output of squeue, and its time."""
+
     states: dict[str, str] = field(default_factory=dict)
     taken: float = -math.inf
-    covers: set[str] = field(default_factory=set)  # jobs and arrays known to be older than it
+    covers: set[str] = field(default_factory=set)  # jobs and arrays submitted before that time
 
 
 _latest = _Listing()

@@ -28,7 +28,7 @@ from rlpipe.system.secrets import REFERENCE, reveal
 
 log = logging.getLogger(__name__)
 
-FIRST_POLL_S, POLL_S = 30, 60  # between calls of squeue: a controller serves a whole site
+FIRST_POLL_S, POLL_S = 30, 60  # between calls of squeue, to spare the site's controller
 FOLDERS_PER_S = 50  # the rate of reading status files, to spare the shared file system
 
 
@@ -47,7 +47,7 @@ def parameters(launcher: Launcher, trials: int) -> dict[str, Any]:
         "ntasks_per_node": 1,
         "cpus_per_task": launcher.cpus,
         "time": launcher.timeout_min,
-        # Slurm may send it a minute early, so a short job is warned late.
+        # At most a quarter of the time limit, since Slurm may signal a minute earlier still.
         "signal_delay_s": min(launcher.signal_s, 15 * launcher.timeout_min),
         # A job asks about itself, and requeues itself, on the cluster where it runs.
         "setup": [*setup, "unset SLURM_CLUSTERS SBATCH_CLUSTERS"],
@@ -212,7 +212,7 @@ def _has_stopped(folder: RunFolder) -> bool:
 
 def _progress(folder: RunFolder, state: str | None, steps: int) -> str:
     status = folder.status()
-    if state == "PENDING" and folder.is_live():  # the folder is fresher than Slurm's last answer
+    if state == "PENDING" and folder.is_live():  # it has started since squeue was last called
         state = "RUNNING"
     name, percent = status.get("name") or folder.path.name, 10 * (10 * status["step"] // steps)
     return f"{name}: job {status['slurm_job']} {state or 'gone'}, {min(100, percent)}% done"

@@ -16,10 +16,10 @@ SETTINGS = (
     *("SLURM_ACCOUNT", "SLURM_PARTITION", "SLURM_QOS", "SLURM_RESERVATION", "SLURM_HINT"),
     *("SLURM_MPI_TYPE", "SLURM_TIME_FORMAT", "SLURM_DEBUG_FLAGS", "SLURM_EXIT_ERROR"),
 )
-# What else Slurm sets in a job.
+# Further variables that Slurm sets inside a job, which a job submitted from it must not inherit.
 JOB_BINDINGS = ("SBATCH_MEM_BIND", "SBATCH_CPU_BIND")
 JOB_DEVICES = ("CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL")
-# The variables of an option, where they are not SBATCH_ and its name.
+# The options whose variables are not named SBATCH_<OPTION>.
 IRREGULAR = {
     "array": ["SBATCH_ARRAY_INX"],
     "bb": ["SBATCH_BURST_BUFFER"],

@@ -43,5 +43,6 @@ def ingredients_of(folder: RunFolder) -> Ingredients:
 
 
 def _note(versions: list[str], digest: object) -> None:
+    """Append a digest, unless it repeats the last one."""
     if versions[-1:] != [str(digest)]:
         versions.append(str(digest))

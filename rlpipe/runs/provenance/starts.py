@@ -94,13 +94,13 @@ def record_start(
         "left_out": left_out,
     }
     if folder.origin.command is not None:
-        record["command"] = [masked(word) for word in folder.origin.command if not is_private(word)]
+        record["command"] = [masked(arg) for arg in folder.origin.command if not _is_private(arg)]
     write_json(draft / RECORD, record)
     return Start(draft.rename(folder.starts / f"{number:04d}"), record)
 
 
-def is_private(override: str) -> bool:
-    """Whether an override is about the site, and so neither a recipe's part nor safe to pass on."""
+def _is_private(override: str) -> bool:
+    """Whether to leave an override out of the recorded command: site settings, or source code."""
     key = override.lstrip("+~").partition("=")[0]
     return under(key, ["exp_dir", "tracking", "launcher"]) or key.endswith("._source_")
 
@@ -125,7 +125,7 @@ def open_start(folder: RunFolder, config: Config, leads: bool) -> Start | None:
 
     Call this before any term is imported. A worker may start long after its command, from Slurm's
     queue or after a crash, so the code may have changed. A restart gets a new record. Ranks other
-    than the leading one get None.
+    than rank 0 get None.
     """
     start = next(reversed(list_starts(folder)), None)
     edited = changed_code(start, config)[0]
