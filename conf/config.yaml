@@ -5,7 +5,7 @@ defaults:
   - network: mlp
   - physics: auto
   - robot: quadruped  # each task overrides this with its own default
-  - realism@default_realism: none  # a task can override only what comes before it
+  - realism@default_realism: none  # listed here, since a task can override only earlier entries
   - task: walking
   - terrain: flat
   - realism: ${realism@default_realism}

@@ -20,7 +20,7 @@ recipe:                # for walking, choose one with recipe=fast or recipe=stan
   name: null
   cases: {}            # changes that hold under conditions, such as `biped`; see docs/recipes.md
   conditions: []       # set by rlpipe: the conditions that held for this run
-schedules: {}          # KEY: {steps: [...], values: [...]}, for any number of the task or the algorithm
+schedules: {}          # KEY: {steps: [...], values: [...]}, for a numeric key of the task or the algorithm
 
 checkpoint:
   every_s: 60
@@ -43,11 +43,11 @@ export:
 
 identify:
   log: null            # a robot's log, or a list of them. Without one, the command writes a chirp
-  joints: null         # those of the chirp, and of a PACE file's columns; null is all, in the file's order
+  joints: null         # the joints of the chirp, or of a PACE file's columns; null is all, in the file's order
   export: null         # an export to compare with the log, in place of a fit
   held_out: 0.25       # the share at each log's end that is not fitted
   check_gains: true    # refuse a log that was recorded with other gains than robot.kp and robot.kd
-  seconds: 20          # the rest is for the chirp
+  seconds: 20          # this key and the following ones shape the chirp
   rate_hz: 200
   frequency_hz: [0.2, 8]
   amplitude: 0.3       # rad, at most
@@ -102,5 +102,5 @@ debug:  # what the profiles in debug/ switch on
   carry: false
   profile: false
   no_jit: []           # any of loop, update, rollout, terms
-  num_envs: null       # these two shrink the run
+  num_envs: null       # this and `iterations` shrink the run
   iterations: null

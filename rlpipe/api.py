@@ -8,9 +8,10 @@ import sys
 import tempfile
 import threading
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -89,8 +90,8 @@ def _one_at_a_time() -> Iterator[None]:
 def make_env(*overrides: Override) -> "CompiledEnv":
     """Build `num_envs` parallel environments of a task, on JAX's default device.
 
-    Curricula are at their end. With `exp_dir=RUN` and no task, this is that run's environment. In a
-    task with two agents, the second follows its script.
+    Curricula take their final values. With `exp_dir=RUN` and no task, this is that run's
+    environment. In a task with two agents, the second follows its script.
     """
     return _make_env(overrides)[0]
 
@@ -161,13 +162,15 @@ def train(*overrides: Override) -> Run:
 
     request = _request(overrides)
     trial = single_trial(request)
-    folder, arguments = trial.folder.path, [*_as_text(overrides), *_sources(trial.config)]
+    folder, arguments = trial.folder.path, [*_as_text(overrides), *_source_overrides(trial.config)]
     if not request.exp_dir:
         arguments.append(f"exp_dir={quote(str(folder))}")
     # The user's terms must import there as they do here.
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
-    show = inline.NotebookProgress().show if inline.in_notebook() else _print
-    environment |= {"RLPIPE_PROGRESS_S": "0.5"} if inline.in_notebook() else {}
+    show: Callable[[str], None] = partial(print, end="", flush=True)
+    if inline.in_notebook():
+        show = inline.NotebookProgress().show
+        environment["RLPIPE_PROGRESS_S"] = "0.5"
     command, tail = attached.command(arguments), deque[str](maxlen=20)
     with (
         subprocess.Popen(
@@ -210,12 +213,8 @@ def load_policy(source: str | os.PathLike[str], *overrides: Override) -> "Policy
         return assemble.load_policy(checkpoints.find(path, config.checkpoint.load), config)
 
 
-def _print(line: str) -> None:
-    print(line, end="", flush=True)
-
-
-def _sources(config: Config) -> list[str]:
-    """Overrides that give each term of this program's `__main__` its source, as it is now."""
+def _source_overrides(config: Config) -> list[str]:
+    """Overrides that store the current source of each term that `__main__` defines."""
     overrides, values = [], config.to_dict()
     for key, target in targets(values):
         module, _, name = target.rpartition(".")

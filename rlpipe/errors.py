@@ -11,7 +11,7 @@ class UserError(Exception):
 
 
 class RunFailed(Exception):
-    """The run cannot go on, for a cause that the message names."""
+    """The run cannot continue. The message names the cause."""
 
     exit_code = 1
 

@@ -1,5 +1,5 @@
 # @package _global_
-# A good gait in few steps. docs/recipes.md says what each part is worth.
+# A good gait in few steps. docs/recipes.md measures the effect of each part.
 defaults:
   - _self_
   - fast/multiped@recipe.cases.multiped
@@ -44,11 +44,11 @@ task:
       vx: [-1.0, 1.0]
       vy: [-0.5, 0.5]
       yaw: [-1.0, 1.0]
-      standing: 0.19  # shares of all commands that are zero, and at a corner of the ranges
-      corners: 0.4
-      swerves: 0.67  # of those corners, the shares that are followed by another,
-      stops: 0.27    # and by zero
-      reversals: 0.56  # of those swerves, the share to the opposite corner
+      standing: 0.19  # the share of commands that are zero
+      corners: 0.4    # the share of commands that are at a corner of the ranges
+      swerves: 0.67   # the share of corners that are followed by another corner
+      stops: 0.27     # the share of corners that are followed by zero
+      reversals: 0.56  # the share of swerves that go to the opposite corner
   observations:
     actor:
       base_lin_vel: {_target_: rlpipe.env.observations.base_lin_vel, noise: 0.1, mirror: vector}

@@ -2,7 +2,7 @@
 # legged_gym's task with rsl_rl's PPO. docs/recipes.md lists where it differs from them.
 recipe:
   name: standard
-  cases:  # as cases, these budgets also hold for a blind task and on rough ground
+  cases:  # stated as cases, so that the sizes of a blind task or a terrain do not replace them
     cpu: {sizes.cpu.total_steps: 40_000_000}
     gpu: {sizes.gpu.total_steps: 150_000_000}
     biped: {task.rewards.torques.weight: -1.0e-5}  # legged_gym's weight for larger robots

@@ -27,21 +27,21 @@ biped_steps_factor: 4  # bipeds must learn to balance before they can learn to w
 
 control: position     # position (PD servos), or direct (the action scales the model's own ctrl)
 kp: null              # N m/rad: a number, {joint: number}, or "model" to keep the file's servos
-full_torque_at: 0.3   # rad; a leg's inferred kp is at most its torque limit divided by this. Softer legs lag
+full_torque_at: 0.3   # rad; a leg's inferred kp is at most its torque limit divided by this. A lower kp lags
 biped_full_torque_at: 0.3
 kd: null              # N m s/rad
 leg_damping_s: 0.015  # a legged robot's inferred kd is at least this times its kp; twice that with no armature
 biped_damping_s: 0.045  # the same for a biped; with less, exploration noise drowns out its rewards
 effort_limit: null    # N m, in place of the file's
 armature: null        # kg m^2, of the rotors; null adds it only where a servo would be unstable
-damping: null         # N m s/rad that the real joint has, apart from kd. Null moves a legged robot's file's into kd; model leaves that
+damping: null         # N m s/rad, passive, apart from kd. For legs, null moves the file's damping into kd; model keeps it
 frictionloss: null    # N m of dry friction, in place of the file's
 latency: null         # [low, high] s; it becomes task.actuation.latency, unless you set that
 randomization: {}     # {armature, damping, frictionloss or bias: {joint: [low, high]}}; it becomes task.events.motors
 action_scale: null    # rad per unit of action
 sensors: []           # the MuJoCo sensors that terms read; the others are not computed
 
-collisions: null      # feet, floor, all or none. null: with legs, the whole body; else task.collisions, or all
+collisions: null      # feet, floor, all or none; null is the whole body with legs, else task.collisions or all
 self_collisions: null # if collisions is null: false means floor for legs; true lets an arm collide with itself
 meshes: keep          # keep, or primitives: colliding meshes become capsules and boxes
 cylinders: keep       # keep, or capsules: colliding cylinders and ellipsoids become capsules
@@ -54,7 +54,7 @@ solver_tolerance: 1.0e-4
 line_search_iterations: null  # likewise
 margin: 0             # m, of contacts; MJX has none for meshes and height fields
 foot_condim: 3
-foot_solimp: null     # null firms up feet that are softer than MuJoCo's default, since they slip
+foot_solimp: null     # null stiffens feet that are softer than MuJoCo's default, since they slip
 foot_solref: null     # null is as stiff as the time step allows, for the same reason
 substeps: 4           # physics steps per control step, at least; stiff springs get more
 # Solver and line search iterations. MJX iterates until its slowest environment converges, so it gets fewer.

@@ -32,7 +32,7 @@ terminations: {}
 events: {}
 metrics: {}
 scores: {}        # keys of eval.json, each maximize or minimize. The first ranks runs whose rewards differ
-tests: {}         # tests of the export in plain MuJoCo at the end of a run, which decide its verdict
+tests: {}         # run on the export in plain MuJoCo at the end of a run; they decide its verdict
 markers: {}
 curriculum: {}
 make: null        # in place of all terms: a function that builds a whole environment

@@ -20,7 +20,7 @@ task:
       every_s: 5
       staggered: true
       gaits: [trot, pace, bound]
-      rate: [0.8, 1.2]  # times that of robot.gait_period
+      rate: [0.8, 1.2]  # the step rate, as a factor on 1 / robot.gait_period
       mirror: [-1, 1, 1]
     body_height:  # as a share of the standing height
       {_target_: rlpipe.tasks.walking.gait.body_height_command, every_s: 5, staggered: true,

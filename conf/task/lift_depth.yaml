@@ -11,7 +11,7 @@ sizes:
 ppo:
   minibatches: 8
 recipe:
-  cases:  # The teacher acts on what the student cannot always see, so PPO takes a share.
+  cases:  # The teacher acts on what the student cannot always see, so PPO's loss is phased in.
     distill+cpu:
       schedules:
         algorithm.surrogate: {steps: [5.0e+5, 1.0e+6], values: [0, 0.3]}

@@ -6,11 +6,11 @@ defaults:
   - _self_
 
 recipe:
-  cases:  # as cases, these also hold on a terrain
+  cases:  # stated as cases, so that a terrain's own sizes do not replace them
     cpu: {sizes.cpu.total_steps: 7_000_000, sizes.cpu.rollout_steps: 40}
     gpu: {sizes.gpu.total_steps: 20_000_000, sizes.gpu.rollout_steps: 40, sizes.gpu.num_envs: 1024}
-    # A student fails more often than its teacher, so the curriculum would keep it from high steps:
-    # it is not tripped, and later leaves the low levels. PPO's share teaches it to free a hind foot.
+    # A student falls more often than its teacher, so the curriculum would keep it from high steps. So
+    # `stumble` is off, and the low levels are later dropped. PPO's loss teaches it to free a hind foot.
     distill: {task.events.stumble: null}
     distill+cpu:
       schedules:

@@ -30,7 +30,7 @@ from rlpipe.tracking.report import LAST_SHARE, SCORE, TESTS, RunReport
 log = logging.getLogger(__name__)
 
 Results = dict[str, tuple[float, float]]  # mean and interval, by metric
-NARROWEST = 120  # columns that the table may take, however narrow the terminal
+MIN_TABLE_WIDTH = 120  # characters that the table may take, however narrow the terminal
 
 
 def run(request: Request) -> int:
@@ -100,6 +100,7 @@ def _require_metric(metric: str, runs: list[RunReport]) -> None:
 def _results(
     group: Group, keys: list[str], shown: list[str], curves: dict[RunReport, Curves]
 ) -> Results:
+    """A config's mean and interval over its seeds, for each training and evaluation metric."""
     seeds = [curves[run] for run in group.runs]
     logged = [key for key in keys if not key.startswith("eval/")]
     trained = {key: summarize([seed[key].final for seed in seeds if key in seed]) for key in logged}
@@ -108,12 +109,13 @@ def _results(
 
 
 def _counts(group: Group) -> list[int]:
+    """The numbers of seeds and of finished seeds, and the fewest steps that a seed has trained."""
     return [len(group.runs), group.finished, min(run.step or 0 for run in group.runs)]
 
 
 def _table(ranking: Ranking, results: list[Results], keys: list[str]) -> str:
     """The ranking with one line per config. Metrics that do not fit are only in the CSV."""
-    width = max(NARROWEST, shutil.get_terminal_size().columns)
+    width = max(MIN_TABLE_WIDTH, shutil.get_terminal_size().columns)
     for shown in range(len(keys), 0, -1):
         rows = [
             [place, " ".join(group.short_label.split()), *_counts(group)]

@@ -1,4 +1,4 @@
-"""`rlpipe eval`."""
+"""`rlpipe eval`: score a checkpoint, and run its tests or a robustness sweep."""
 
 import shutil
 from typing import Any
@@ -15,9 +15,9 @@ from rlpipe.system.secrets import masked
 
 def run(request: Request) -> int:
     """Score and test a checkpoint, and keep the scores beside the run's earlier ones."""
-    with opened_run(request, reads_typed=True) as subject:
-        config, checkpoint = subject.config, subject.checkpoint()
-        folder = results_folder(subject.folder)
+    with opened_run(request, reads_typed=True) as opened:
+        config, checkpoint = opened.config, opened.checkpoint()
+        folder = results_folder(opened.folder)
         plot = folder.path / "eval_sweep.png"
         print(
             f"Evaluating step {checkpoint.step:,} with physics={config.physics.engine}.", flush=True
@@ -32,14 +32,14 @@ def run(request: Request) -> int:
 
         def runner_with(changes: dict[str, Any]) -> PolicyRunner:
             changed, worlds = updated(config, changes), config.eval.episodes
-            return make_runner(changed, subject.model, subject.linked(), checkpoint, worlds)
+            return make_runner(changed, opened.model, opened.linked(), checkpoint, worlds)
 
         runner, tests = runner_with({}), task_tests(config)
         env, result = runner.player.env, runner.score()
         record = result.record(checkpoint.step)
         if tests.episodes and not config.eval.sweep:
             policy = load_policy(checkpoint, config, env.spec)
-            with scratch_export(env, policy, subject.model) as exported:
+            with scratch_export(env, policy, opened.model) as exported:
                 record |= judged(tests.run(env, exported))
         print(*score_lines(record), *verdict_lines(record), sep="\n")
         if wins := against_league(runner, checkpoint):

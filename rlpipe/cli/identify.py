@@ -47,11 +47,12 @@ def run(request: Request) -> int:
     if config.identify.log:
         _fit(config, description, model)
     else:
-        _excite(config, model, request)
+        _write_chirp(config, model, request)
     return 0
 
 
 def _place(config: Config, name: str) -> Path:
+    """The folder for the results. Inside a run folder, it is identify/."""
     place = Path(config.exp_dir or f"outputs/identify/{name}").expanduser()
     place = place / "identify" if RunFolder(place).holds_run() else place
     RunFolder(place).note_preview()
@@ -73,13 +74,15 @@ def _robot(config: Config, request: Request) -> tuple[Config, Description, mujoc
             )
 
     if config.task.make:
-        raise UserError(f"task={config.task.name} has no robot of rlpipe's to identify.")
+        raise UserError(
+            f"task={config.task.name} builds its own model, so there is no robot to fit."
+        )
     try:
         return built(config)
     except UserError as error:
         if request.names("task") or config.task.body != "legged":
             raise
-        try:  # the default task walks, and this may be an arm
+        try:  # the default task needs legs, and this robot may be an arm
             return built(compose(["task=reach", *request.overrides], request.sources))
         except UserError:
             raise error from None
@@ -95,7 +98,8 @@ def _logs(config: Config, servos: Servos) -> list[Log]:
     return logs
 
 
-def _excite(config: Config, model: mujoco.MjModel, request: Request) -> None:
+def _write_chirp(config: Config, model: mujoco.MjModel, request: Request) -> None:
+    """Write targets.csv, and print how to record a log with it."""
     names = Servos(model).names
     servos = Servos(model, matching(config.identify.joints or names, names, "identify.joints"))
     chirp = make_chirp(model, servos, config.identify, top_speeds(locate(config.robot)))
@@ -119,6 +123,7 @@ def _excite(config: Config, model: mujoco.MjModel, request: Request) -> None:
 
 
 def _fit(config: Config, description: Description, model: mujoco.MjModel) -> None:
+    """Fit the motors to the logs, and write fit.json, its plot and the robot's config file."""
     settings, names, name = config.identify, Servos(model).names, robot_name(config.robot)
     logs = _logs(config, Servos(model))
     rig = Rig(model, [joint for joint in names if any(joint in log.joints for log in logs)])
@@ -144,6 +149,7 @@ def _fit(config: Config, description: Description, model: mujoco.MjModel) -> Non
 
 
 def _compare(config: Config) -> int:
+    """Compare an export with the logs of its policy on the robot."""
     if not config.identify.log:
         raise UserError(
             "identify.export needs a log of that policy on the robot: identify.log=FILE."

@@ -17,8 +17,8 @@ from rlpipe.config.validate import updated
 from rlpipe.launch.environment import jax_environment
 from rlpipe.prepare.engine import with_engine
 from rlpipe.prepare.folder import planned
-from rlpipe.prepare.linked_files import find_linked, types_model_file
-from rlpipe.prepare.repair import model_was_edited, sound_model
+from rlpipe.prepare.linked_files import find_linked, names_model_file
+from rlpipe.prepare.repair import intact_model, model_was_edited
 from rlpipe.prepare.request import Request
 from rlpipe.runs import checkpoints
 from rlpipe.runs.checkpoints import Checkpoint
@@ -35,7 +35,9 @@ class OpenedRun:
     config: Config
     model: Path
     folder: RunFolder
-    typed: Collection[str] = ()  # keys whose files are read as they are now
+    typed: Collection[
+        str
+    ] = ()  # keys whose files are read from disk, and not from the run's copies
 
     def checkpoint(self) -> Checkpoint:
         """The checkpoint that `checkpoint.load` selects."""
@@ -61,7 +63,7 @@ def opened_run(request: Request, reads_typed: bool = False) -> Iterator[OpenedRu
         changes["physics.engine"] = "auto"
     if not request.names("seed"):  # the seed of every run's final evaluation
         changes["seed"] = 0
-    # Rough ground brings a height scan along, which a flat-ground policy has no input for.
+    # Drop added terms, such as a terrain's height scan: the policy has no input for them.
     group = config.network.actor_group
     now, then = (each.task.observations.groups.get(group, {}) for each in (config, frozen))
     added = {f"task.observations.{group}.{name}": None for name in now if name not in then}
@@ -69,11 +71,11 @@ def opened_run(request: Request, reads_typed: bool = False) -> Iterator[OpenedRu
     os.environ.update(jax_environment(config))
     _warn_of_edits(folder, config)
     changed = differences(frozen, config)
-    if any(under(key, MODEL) for key in changed) or types_model_file(config, typed):
+    if any(under(key, MODEL) for key in changed) or names_model_file(config, typed):
         with planned(config, folder, typed) as plan:
             yield OpenedRun(plan.config, plan.model, folder, typed)
     else:
-        with sound_model(folder, config.accept_changes) as model:
+        with intact_model(folder, config.accept_changes) as model:
             config, remarks = with_engine(config, model)
             for remark in remarks:
                 print(remark)

@@ -1,4 +1,4 @@
-"""`rlpipe play`."""
+"""`rlpipe play`: record a video, or open a viewer."""
 
 import math
 import os
@@ -113,7 +113,7 @@ class _Playback:
     def film(self, steps: int) -> tuple[np.ndarray, dict[str, np.ndarray]]:
         if len(self.qpos) > steps + 1:
             seconds = math.ceil(len(self.qpos) * self.scene.control_dt)
-            print(f"The video shows its start. For all of it, add render.seconds={seconds}.")
+            print(f"The video shows only the clip's start. For all, add render.seconds={seconds}.")
         return self.qpos[:steps], {}
 
     def live(self) -> Live:

@@ -1,4 +1,4 @@
-"""`rlpipe replay`."""
+"""`rlpipe replay`: find the cause of a NaN incident."""
 
 import os
 from pathlib import Path
@@ -10,7 +10,7 @@ from rlpipe.config.validate import updated, validate
 from rlpipe.diagnose.incidents import fenced, list_incidents, update_evidence
 from rlpipe.errors import UserError, suggest
 from rlpipe.launch.environment import jax_environment
-from rlpipe.prepare.repair import sound_model
+from rlpipe.prepare.repair import intact_model
 from rlpipe.prepare.request import Request
 from rlpipe.render.clips import UNRENDERED, render_clip
 from rlpipe.runs import checkpoints
@@ -40,7 +40,7 @@ def run(request: Request) -> int:
     from rlpipe.assemble import make_trainer
     from rlpipe.training.replay import replay
 
-    with sound_model(folder, asked.accept_changes) as model:
+    with intact_model(folder, asked.accept_changes) as model:
         trainer = make_trainer(config, model, folder.linked)
         finding = replay(trainer, config.guards, before, facts.get("in_update", True))
         if os.access(path, os.W_OK) and asked.render.backend != "none":

@@ -1,4 +1,4 @@
-"""`rlpipe -m search=optuna`."""
+"""`rlpipe -m search=optuna`: run a hyperparameter study."""
 
 import shlex
 from pathlib import Path

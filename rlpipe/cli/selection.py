@@ -5,9 +5,9 @@ from pathlib import Path
 
 from rlpipe.config.compose import compose
 from rlpipe.config.limits import require_evaluable
-from rlpipe.config.overrides import key_of
 from rlpipe.config.schema import Config
 from rlpipe.errors import UserError
+from rlpipe.prepare.base_config import overrides_for_run
 from rlpipe.prepare.request import Request
 from rlpipe.runs import checkpoints, recovery
 from rlpipe.runs.folder import RunFolder, find_all_runs
@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 def named_run(request: Request, trained: bool = True) -> tuple[Config, RunFolder]:
     """The run that exp_dir names, or else the latest one, and its config with the overrides.
 
-    With `trained`, the latest is that of the runs with a checkpoint, if there are any.
+    With `trained`, the search for the latest run prefers runs that have a checkpoint.
     """
     if request.exp_dir:
         folder = RunFolder.existing(request.exp_dir)
@@ -30,13 +30,10 @@ def named_run(request: Request, trained: bool = True) -> tuple[Config, RunFolder
         raise UserError("There is no run under outputs/. Name one with exp_dir=FOLDER.")
     frozen = folder.config()
     _warn_of_damage(folder)
-    same = (f"task={frozen.task.name}", f"robot={frozen.robot.name}")
-    overrides = [line for line in request.overrides if line not in same]
+    overrides = overrides_for_run(request.overrides, folder)
     if frozen.render.backend == "none" and not request.names("render"):
         overrides.insert(0, "render.backend=auto")  # the run's render=none applied to training
     overrides.insert(0, "checkpoint.load=latest")  # the run's own value applied to init_from
-    if any(key_of(line) == "task" for line in overrides):
-        raise UserError(f"{folder.path} is a run of task={frozen.task.name}. Leave task= out.")
     config = compose(overrides, request.sources, frozen)
     if request.names("eval.episodes", "task.episode_s"):
         require_evaluable(config)

@@ -30,7 +30,7 @@ COLUMNS = (
     "tags",
     "notes",
 )
-IF_USED = ("name", "verdict", "tags", "notes")  # columns that are hidden when empty
+OPTIONAL_COLUMNS = ("name", "verdict", "tags", "notes")  # columns that are hidden when empty
 NOTES_WIDTH = 60
 
 
@@ -68,7 +68,9 @@ def status_table(folders: Sequence[RunFolder], never_started: Sequence[str] = ()
     for row in rows:
         row["notes"] = textwrap.shorten(row.get("notes", ""), NOTES_WIDTH, placeholder=" ...")
     rows += [{"run": name, "state": "failed", "step": "not started"} for name in never_started]
-    shown = [key for key in COLUMNS if key not in IF_USED or any(row.get(key) for row in rows)]
+    shown = [
+        key for key in COLUMNS if key not in OPTIONAL_COLUMNS or any(row.get(key) for row in rows)
+    ]
     cells = [[row.get(key, "") for key in shown] for row in rows]
     return "\n".join([tabulate(cells, shown, disable_numparse=True), *remarks])
 

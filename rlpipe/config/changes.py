@@ -18,7 +18,7 @@ FREE = (
     *("task.markers", "task.scores", "name", "notes", "tags", "search", "compare", "export"),
     *("task.tests", "identify", "format", "inferred", "recipe.conditions"),
 )
-# Keys that the run's copy of the model is built from.
+# Keys that the run's model is built from: without the terrain, and with it.
 ROBOT = (
     *("robot", "task.body", "task.control_dt", "task.scene", "task.whole_body", "task.collisions"),
     *("task.table", "task.grasps", "task.clip", "task.clip_fps", "task.policy"),
@@ -117,11 +117,11 @@ def telling_keys(rows: list[dict[str, Any]], first: Sequence[str] = ()) -> list[
     def distinct_rows(keys: list[str]) -> int:
         return len({repr([row.get(key) for key in keys]) for row in rows})
 
-    def last(key: str) -> tuple[bool, ...]:
+    def priority(key: str) -> tuple[bool, ...]:
         return key not in CHOICES, under(key, ("name", "notes", "tags")), key == "seed"
 
     keys = list(first)
-    for key in sorted(varying(rows), key=last):
+    for key in sorted(varying(rows), key=priority):
         if distinct_rows([*keys, key]) > distinct_rows(keys):
             keys.append(key)
     return keys
@@ -137,7 +137,7 @@ def brief_label(row: dict[str, Any], keys: Sequence[str]) -> str:
 
 
 def _brief_key(key: str) -> str:
-    """The key's last part. A config group keeps its name, and a term's parameter the term's."""
+    """A short name: the group of a choice, `term.parameter`, or else the key's last part."""
     parts = key.removesuffix("._target_").split(".")
     if key in CHOICES or key == "physics.engine":
         return parts[0]
@@ -147,4 +147,4 @@ def _brief_key(key: str) -> str:
 def _brief_value(key: str, value: Any) -> str:
     text = str(value).removesuffix(".0") if isinstance(value, float) else str(value)
     text = text.rpartition(".")[2] if key.endswith("._target_") else text.replace(", ", ",")
-    return text if len(text) <= LONGEST_VALUE else f"…{text[1 - LONGEST_VALUE :]}"  # a path's end
+    return text if len(text) <= LONGEST_VALUE else f"…{text[1 - LONGEST_VALUE :]}"  # keep the end

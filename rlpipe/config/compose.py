@@ -69,8 +69,8 @@ def composition(
         top = read_top_file(top_file)
         if "defaults" not in top:  # either a whole config, as --cfg prints it, or a few keys
             whole = all(isinstance(top.get(key), dict) for key in ("task", "robot", "physics"))
-            few = {"defaults": ["config", "_self_"], **top}
-            top = _as_top_config(migrate_config(top)) if whole else few
+            extending = {"defaults": ["config", "_self_"], **top}
+            top = _as_top_config(migrate_config(top)) if whole else extending
     if top and "tags" in top:
         top[TOP_TAGS] = top.pop("tags")
     folders = sources.folders + _search_path(top, overrides)
@@ -125,8 +125,8 @@ def _search_path(top: dict[str, Any] | None, overrides: list[str]) -> list[Path]
 
 def _as_top_config(values: dict[str, Any]) -> dict[str, Any]:
     """Make `values`, which already hold every group's keys, into a top-level config."""
-    usual = {"launcher": "local", "search": "grid"}
-    choices = {"debug": "none"} | {group: usual[group] for group in usual.keys() - values.keys()}
+    fallback = {"launcher": "local", "search": "grid"}
+    choices = {"debug": "none"} | {group: fallback[group] for group in fallback.keys() - values}
     groups = [group for group in GROUPS if group != RECIPE]  # the task picks the recipe
     defaults = ["settings", "_self_", *({group: choices.get(group)} for group in groups)]
     return {"defaults": defaults, **values}

@@ -34,7 +34,7 @@ FREE_TEXT: dict[Path, Kind] = {
     ("tracking", "uri"): "uri",
     **{("launcher", key): "slurm" for key in ("setup", "sbatch", "account")},
 }
-COUNTED = (*GPU_OPTIONS, "gres", "tres-per-task")  # sbatch options that rlpipe reads itself
+PARSED_OPTIONS = (*GPU_OPTIONS, "gres", "tres-per-task")  # sbatch options that rlpipe reads itself
 PUBLIC_VARIABLES = ("USER", "HOME")  # a run's paths show these anyway
 # The values of `tracking.uri` that came from the command and not from a run folder, one per line.
 NAMED_URIS = "RLPIPE_NAMED_URIS"
@@ -72,8 +72,8 @@ def conceal(values: Mapping[str, Any], given_now: bool = False) -> dict[str, Any
             return text
         secrets = [text[start:end] for start, end in spans]
         # Configs that differ in an argument's secret must differ in its variable's name.
-        seal = f"{path}{fingerprint(repr(secrets))}" if kind == "argument" else ""
-        prefix = carrier_prefix(_replaced(text, spans, [reference("_")] * len(spans)), seal)
+        salt = f"{path}{fingerprint(repr(secrets))}" if kind == "argument" else ""
+        prefix = carrier_prefix(_replaced(text, spans, [reference("_")] * len(spans)), salt)
         names = [f"{prefix}{number}" for number in range(len(spans))]
         for name, secret in zip(names, secrets, strict=True):
             if given_now or name not in os.environ:
@@ -83,9 +83,9 @@ def conceal(values: Mapping[str, Any], given_now: bool = False) -> dict[str, Any
     return _rewritten(values, without_secrets)
 
 
-def carrier_prefix(text: str, seal: str = "") -> str:
+def carrier_prefix(text: str, salt: str = "") -> str:
     """The name prefix of the variables that hold this text's secrets. It is unique to the text."""
-    around = seal + REFERENCE.sub("\0", text)
+    around = salt + REFERENCE.sub("\0", text)
     return f"{CARRIER}{hashlib.sha256(around.encode(errors='replace')).hexdigest()[:12].upper()}_"
 
 
@@ -106,7 +106,7 @@ def is_named_uri(uri: str) -> bool:
 
 
 def without_site(values: Mapping[str, Any]) -> dict[str, Any]:
-    """A config's values for use outside its run, without the tracker's URI and Slurm's free text.
+    """A config's values for use outside its run folder, without `tracking.uri` and Slurm's text.
 
     Those keys are dropped whole, because a config of an earlier release may hold a resolved secret
     there that cannot be told from other text.
@@ -142,7 +142,7 @@ def _free_texts(
         is_users = isinstance(target, str) and not re.match(r"rlpipe\.(?!tasks\.)", target)
         settings = _settings_of_term(path) if is_users else ()
         for key, item in value.items():
-            if kind == "slurm" and str(key).replace("_", "-") in COUNTED:
+            if kind == "slurm" and str(key).replace("_", "-") in PARSED_OPTIONS:
                 continue
             if key not in settings and isinstance(item, str | list | Mapping):
                 inner = "argument" if is_users else FREE_TEXT.get((*path, key), kind)
@@ -164,6 +164,7 @@ def _mark(name: str, default: Any = None) -> Any:
 
 
 def _with_marks(value: Any) -> Any:
+    """The value with the resolver `rlpipe.mark` in place of each `oc.env`."""
     if isinstance(value, dict):
         return {key: _with_marks(item) for key, item in value.items()}
     if isinstance(value, list):

@@ -18,12 +18,12 @@ from rlpipe.errors import UserError, suggest
 def require_effect(typed: Iterable[str], configs: Sequence[Config]) -> None:
     """Refuse a typed key that has no effect in any of a command's trials."""
     for key in typed:
-        causes = (_why_idle(key, config) for config in configs)
+        causes = (_why_ineffective(key, config) for config in configs)
         if (first := next(causes)) and all(causes):
             raise UserError(f"{key} would have no effect: {first}")
 
 
-def _why_idle(key: str, config: Config) -> str | None:
+def _why_ineffective(key: str, config: Config) -> str | None:
     """The reason why a key has no effect, with the fix. None if it has an effect."""
     section, _, name = key.partition(".")
     if key in config.schedules:
@@ -32,30 +32,34 @@ def _why_idle(key: str, config: Config) -> str | None:
         scheduled = name.removesuffix(".steps").removesuffix(".values")
         if scheduled.startswith("ppo.") and config.learning is config.algorithm:
             return "this algorithm has its keys under `algorithm`."
-        return _why_idle(scheduled, config.model_copy(update={"schedules": {}})) if name else None
+        return (
+            _why_ineffective(scheduled, config.model_copy(update={"schedules": {}}))
+            if name
+            else None
+        )
     if section == "ppo" and config.algorithm.name == DISTILL and name in FIXED_BY_DISTILL:
         return "algorithm=distill sets it. See algorithm.lr and algorithm.std."
     if section == "ppo" and config.learning is not config.algorithm:
-        return config.learning.why_idle(name)
+        return config.learning.why_ineffective(name)
     if key == "algorithm.rollout_steps" and config.learning is not config.algorithm:
         return f"algorithm={config.algorithm.name} reads ppo.rollout_steps. Set that."
     if section == "terrain" and name not in ("", "kind"):
-        return _why_terrain_key_is_idle(name.partition(".")[0], config.terrain)
+        return _why_terrain_key_is_unused(name.partition(".")[0], config.terrain)
     if section == "search" and name not in ("", "kind") and config.search.kind == "grid":
         return "add -m search=optuna, and a space."
     if section == "sizes" and config.learning.own_sizes():
         return f"this algorithm has sizes of its own. Set algorithm.{key}."
     if under(key, ["sizes", "algorithm.sizes", "robot.steps_factor"]):
-        return _why_size_is_idle(key, config)
+        return _why_size_is_unused(key, config)
     if under(key, ["network.encoder"]) and not config.task.cameras:
         return "the task has no camera."
     if under(key, ["network.emphasis"]) and (groups := config.task.observations.groups):
         named = [n for n in config.network.emphasis if under(f"network.emphasis.{n}", [key])]
         return _unknown_term(named, {name for terms in groups.values() for name in terms})
-    return _why_task_key_is_idle(name, config.task) if section == "task" else None
+    return _why_task_key_is_unused(name, config.task) if section == "task" else None
 
 
-def _why_size_is_idle(key: str, config: Config) -> str | None:
+def _why_size_is_unused(key: str, config: Config) -> str | None:
     name, values = key.rpartition(".")[2], flatten(config.to_dict())
     ending = "total_steps" if name == "steps_factor" else name
     filled = [own for own in size_keys(config) if own.endswith(ending)]
@@ -64,7 +68,7 @@ def _why_size_is_idle(key: str, config: Config) -> str | None:
     return None
 
 
-def _why_terrain_key_is_idle(key: str, terrain: Terrain) -> str | None:
+def _why_terrain_key_is_unused(key: str, terrain: Terrain) -> str | None:
     if not terrain.is_uneven:
         return f"the ground is flat. Add terrain={'custom' if key == 'path' else 'rough'}."
     suffix = Path(terrain.path or "").suffix.lower()
@@ -75,17 +79,18 @@ def _why_terrain_key_is_idle(key: str, terrain: Terrain) -> str | None:
         **dict.fromkeys(("levels", "tile_m", "seed", *SHARED), bool(terrain.tiles)),
     }
     if not read.get(key, True):
-        return f"it is not for {f'a {suffix} file' if suffix else 'tiles'}. See docs/terrain.md."
-    takers = (
+        source = f"a {suffix} file" if suffix else "a terrain of tiles"
+        return f"it does not apply to {source}. See docs/terrain.md."
+    uses = (
         key in tile_arguments(terrain, index) and key not in tile.params
         for index, tile in enumerate(terrain.tiles)
     )
-    if key in SHARED and not any(takers):
+    if key in SHARED and not any(uses):
         return f"no tile of terrain={terrain.kind} takes it."
     return None
 
 
-def _why_task_key_is_idle(key: str, task: Task) -> str | None:
+def _why_task_key_is_unused(key: str, task: Task) -> str | None:
     if key == "clip_fps" and task.clip_fps and not task.clip:
         return "there is no clip. Add task.clip=FILE."
     if key == "withheld":

@@ -16,7 +16,7 @@ from rlpipe.config.sources import CONF
 from rlpipe.config.validate import updated, validate
 from rlpipe.config.yaml_files import read_yaml
 
-# Sections that hold for one start only. Debug profiles change the watchdog.
+# Sections that are not inherited. `watchdog` is among them because debug profiles change it.
 ONE_START = ("debug", "accept_changes", "watchdog", "device", "search", "identify")
 LABELS = ("name", "notes", "tags")
 # Merging never removes keys, so these choices must undo what the others of their group add.
@@ -35,14 +35,14 @@ def inherit(frozen: Config, overrides: list[str]) -> tuple[dict[str, Any], list[
     else:
         del values["launcher"]
 
-    kind = frozen.terrain.kind  # to name a run's own terrain again does not renew its defaults
+    kind = frozen.terrain.kind  # naming the run's own terrain again must not reset its settings
     if (
         frozen.terrain.is_uneven
         and "init_from" not in typed
         and (CONF / f"terrain/{kind}.yaml").exists()
     ):
         overrides = [line for line in overrides if line != f"terrain={kind}"]
-    if "network" in typed:  # another class has other arguments
+    if "network" in typed:  # the former class's arguments may not fit the new one
         values["network"] |= {"actor": {}, "critic": {}}
     if "algorithm" in typed:
         values["algorithm"] = {}

@@ -65,6 +65,7 @@ def require_evaluable(config: Config) -> None:
 
 
 def _over_limit(key: str, value: Any) -> str | None:
+    """The error message for a value that is over its key's limit, or None."""
     if not LIMITED.fullmatch(key):
         return None
     limit = next(most for pattern, most in LIMITS.items() if re.fullmatch(pattern, key))

@@ -38,7 +38,7 @@ def module_from(source: str) -> types.ModuleType:
 
 
 def source_of(name: str) -> str:
-    """A module's text that defines `name` as this program's `__main__` has it now."""
+    """The source of a module that defines `name` as `__main__` currently does."""
     writer = _Writer(vars(sys.modules[MAIN]))
     writer.define(name)
     source = "\n".join([*sorted(writer.imports), *writer.statements]) + "\n"
@@ -80,7 +80,7 @@ class _Writer:
             self.statements.append(f"{name} = {self._literal(value, name)}")
 
     def _definition(self, name: str) -> ast.stmt | None:
-        """The statement that made a function or a class: by its line, or else the latest one."""
+        """The statement that defined a name: a function's by its line, a class's the latest."""
         code = getattr(inspect.unwrap(self.names[name]), "__code__", None)
         if code:
             texts = ["".join(linecache.getlines(code.co_filename))]
@@ -102,13 +102,12 @@ class _Writer:
         return None
 
     def _import_submodules(self, node: ast.stmt) -> None:
-        """`scipy.linalg.inv` needs more than `import scipy`."""
+        """Import the submodules that a statement uses, such as `scipy.linalg`."""
         for part in ast.walk(node):
             dotted = ast.unparse(part) if isinstance(part, ast.Attribute) else ""
-            if dotted in sys.modules and (top := dotted.partition(".")[0]) in self.names:
-                self.imports |= (
-                    {f"import {dotted}"} if self.names[top] is sys.modules[top] else set()
-                )
+            top = dotted.partition(".")[0]
+            if dotted in sys.modules and top in self.names and self.names[top] is sys.modules[top]:
+                self.imports.add(f"import {dotted}")
 
     def _literal(self, value: Any, name: str) -> str:
         """An expression for a constant: numbers, text, arrays, paths, and containers of them."""
@@ -143,9 +142,9 @@ class _Writer:
 
 
 def public_module(value: Any) -> str:
-    """The module to name a function or a class by, in a config that is stored.
+    """The module by which a stored config refers to a function or a class.
 
-    For rlpipe's own, that is the package which offers it, since the modules inside one may change.
+    For rlpipe's own, that is the package that re-exports it, since its modules may change.
     """
     package = value.__module__.rpartition(".")[0]
     offers = getattr(sys.modules.get(package), value.__name__, None) is value

@@ -37,7 +37,7 @@ PATH_KEYS = {
     "task.clip",
     "task.policy",
 }
-WORDS = ("null", "true", "false", "nan", "inf")  # that Hydra does not read as text
+WORDS = ("null", "true", "false", "nan", "inf")  # Hydra reads these as values, and not as text
 TEXT_KEYS = {"name", "notes"}
 ENTITY_PATH = re.compile(r"task\.scene\.\w+\.path")
 QUOTED = re.compile(r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*\"""")
@@ -76,7 +76,7 @@ def quote(text: str) -> str:
 
 
 def from_mapping(values: Mapping[str, Any], prefix: str = "") -> list[str]:
-    """Overrides for a mapping of keys, dotted or nested. A term is added or changed."""
+    """Convert a mapping of dotted or nested keys to overrides. A new term needs no `+`."""
     overrides = []
     for key, value in values.items():
         is_term = isinstance(value, Mapping) and "_target_" in value
@@ -89,7 +89,7 @@ def from_mapping(values: Mapping[str, Any], prefix: str = "") -> list[str]:
 
 
 def _as_value(value: Any) -> str:
-    """A Python value in Hydra's grammar. A function stands for its name."""
+    """A Python value in Hydra's grammar. A function becomes its dotted name."""
     if isinstance(value, Mapping):
         return f"{{{','.join(f'{key}:{_as_value(item)}' for key, item in value.items())}}}"
     value = value.tolist() if hasattr(value, "tolist") else value
@@ -174,6 +174,7 @@ def _parsed(typed: list[str], multirun: bool) -> Iterator[tuple[str, str, Overri
 
 @contextlib.contextmanager
 def _reading(text: str) -> Iterator[None]:
+    """Turn Hydra's errors about the override `text` into a UserError."""
     try:
         yield
     except (HydraException, ValueError, ArithmeticError) as error:
@@ -187,7 +188,7 @@ def _swept_values(override: Override, sources: Sources) -> list[str]:
     pattern, group = override.value(), override.key_or_group
     if isinstance(pattern, RangeSweep) and pattern.start is not None and pattern.stop is not None:
         count = (pattern.stop - pattern.start) / pattern.step
-        if not count <= MAX_TRIALS + 1:  # before it is listed; rounding may add one
+        if not count <= MAX_TRIALS + 1:  # checked before listing; rounding may add one
             raise _too_many(f"at least {count:,.0f}")
     if not isinstance(pattern, Glob):
         return list(override.sweep_string_iterator())

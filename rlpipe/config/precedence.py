@@ -22,7 +22,7 @@ class Stated(NamedTuple):
     by_user: bool
 
 
-def settle(values: dict[str, Any], layers: Sequence[Stated]) -> None:
+def apply_precedence(values: dict[str, Any], layers: Sequence[Stated]) -> None:
     """Remove from `values` the schedules, cases and inferred values that later layers override."""
     if isinstance(values.get("schedules"), dict):
         values["schedules"] = {
@@ -41,11 +41,11 @@ def settle(values: dict[str, Any], layers: Sequence[Stated]) -> None:
                 if not _overlaps(later, key):
                     set_key(values, key, open_value(key))
             values["inferred"] = []
-    _hand_on_fit(values, layers)
+    _copy_motor_settings_to_task(values, layers)
 
 
-def _hand_on_fit(values: dict[str, Any], layers: Sequence[Stated]) -> None:
-    """Put the robot's latency and randomisation into the task, unless the user has set those."""
+def _copy_motor_settings_to_task(values: dict[str, Any], layers: Sequence[Stated]) -> None:
+    """Copy `robot.latency` and `.randomization` into the task, unless the user set its keys."""
     robot, task = values.get("robot"), values.get("task")
     if not (isinstance(robot, dict) and isinstance(task, dict)) or task.get("make"):
         return  # the schema reports a section of another type

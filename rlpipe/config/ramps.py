@@ -1,4 +1,4 @@
-"""Which numbers of a config a curriculum or a schedule may change while a run trains."""
+"""Finding and checking the config keys that a curriculum or a schedule may change in training."""
 
 import re
 from typing import Any

@@ -24,7 +24,7 @@ from hydra.plugins.config_source import ConfigResult
 from omegaconf import DictConfig, OmegaConf, open_dict
 
 from rlpipe.config.concealment import conceal_composed
-from rlpipe.config.precedence import Stated, settle
+from rlpipe.config.precedence import Stated, apply_precedence
 from rlpipe.config.sources import CONF
 from rlpipe.config.validate import flatten, nest
 from rlpipe.config.yaml_files import MAX_VALUES, TOO_LARGE, count_values, read_yaml
@@ -36,7 +36,7 @@ PREAMBLE = re.compile(r"\s*(---|%YAML[ .\d]+)?\s*(#.*)?")
 PACKAGE = re.compile(r"\s*#\s*@package\s+(\S+)\s*")
 # The keys that a typed built-in choice fixes, whatever the task or the top-level file says. The
 # choice's other keys are defaults, which those two may override.
-DECIDED = {
+FIXED_BY_CHOICE = {
     "algorithm": ("_target_", "name"),
     "launcher": ("kind",),
     "network": ("actor",),
@@ -46,7 +46,7 @@ DECIDED = {
     "terrain": ("kind",),
     "tracking": ("enabled",),
 }
-WHOLE = ("ppo",)  # a typed choice in these groups fixes all of its keys
+FIXED_WHOLE = ("ppo",)  # a typed choice in these groups fixes all of its keys
 
 
 @dataclass(frozen=True)
@@ -146,14 +146,14 @@ def merge(folders: list[Path], top: dict[str, Any] | None, overrides: list[Overr
     for override in listed.config_overrides:
         ConfigLoaderImpl._apply_overrides_to_config([override], config)
         if not override.is_delete():
-            _empty(config, override.key_or_group, override.value())
+            _apply_empty_mappings(config, override.key_or_group, override.value())
         typed.update(flatten({override.key_or_group: override.value() or None}))
     stated.append(Stated(typed, by_user=True))
     count_values(OmegaConf.to_container(config), resolving=True)
     resolved: Any = OmegaConf.to_container(config, resolve=True, throw_on_missing=True)
     files = [layer.file for _, layer in layers if layer.file and layer.is_users]
     merged = conceal_composed(config, resolved)
-    settle(merged, stated)
+    apply_precedence(merged, stated)
     given = frozenset(key for layer in stated if layer.by_user for key in layer.keys)
     return Merged(merged, given, tuple(dict.fromkeys(files)))
 
@@ -206,8 +206,8 @@ def _reapply_choice(
         if not (str(entry.config_path).startswith(f"{group}/") and isinstance(section, dict)):
             continue
         built_in |= {} if layer.is_users else section
-        keys = set(DECIDED.get(group, ()))
-        if entry.config_path in chosen and group in WHOLE:
+        keys = set(FIXED_BY_CHOICE.get(group, ()))
+        if entry.config_path in chosen and group in FIXED_WHOLE:
             keys = set(section)
             if not layer.is_users:  # it has every key, and so also empties the task's mappings
                 config[group] = {}
@@ -220,13 +220,13 @@ def _reapply_choice(
             if not (isinstance(value, dict) and "_target_" in value):
                 continue
             if value["_target_"] != OmegaConf.select(config, f"{group}.{key}._target_"):
-                config[group][key] = None  # another class has other arguments
+                config[group][key] = None  # drop the former class's arguments
         config.merge_with({group: section})
         decided += flatten({group: section})
     return decided
 
 
-def _empty(config: DictConfig, key: str, value: Any) -> None:
+def _apply_empty_mappings(config: DictConfig, key: str, value: Any) -> None:
     """Make a typed `{}` empty its mapping. Hydra would merge it, which changes nothing."""
     if value == {}:
         with open_dict(config):
@@ -234,4 +234,4 @@ def _empty(config: DictConfig, key: str, value: Any) -> None:
     elif isinstance(value, dict):
         for name, child in value.items():
             if str(name).isidentifier():
-                _empty(config, f"{key}.{name}", child)
+                _apply_empty_mappings(config, f"{key}.{name}", child)

@@ -102,7 +102,7 @@ class Play(Section):
 
 
 class Compare(Section):
-    """How `rlpipe compare` and a sweep's MLflow parent run rank runs, and the former's curves."""
+    """How runs are ranked, by `rlpipe compare` and in MLflow, and which curves are plotted."""
 
     metric: str
     direction: Literal["auto", "maximize", "minimize"]
@@ -260,12 +260,12 @@ class Config(Section):
 
     @property
     def task_schedules(self) -> dict[str, Schedule]:
-        """The schedules of the task's numbers."""
+        """The schedules of the keys under `task`."""
         return {key: plan for key, plan in self.schedules.items() if key.startswith("task.")}
 
     @property
     def learning_schedules(self) -> dict[str, Schedule]:
-        """The schedules of the algorithm's numbers."""
+        """The schedules of the algorithm's hyperparameters."""
         return {key: plan for key, plan in self.schedules.items() if not key.startswith("task.")}
 
     @property

@@ -68,7 +68,7 @@ def sized(config: Config, steps_factor: float = 1, trains: bool = True) -> Confi
         return config
     if config.debug.num_envs:
         config = updated(config, config.learning.shrunk(worlds))
-    if reason := config.learning.why_unfit(worlds):
+    if reason := config.learning.size_problem(worlds):
         raise UserError(reason)
     parts = config.learning.parts()
     require_multiple(

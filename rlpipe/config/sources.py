@@ -22,7 +22,7 @@ class Sources:
 
     @property
     def flags(self) -> list[str]:
-        """The command line's arguments that give these."""
+        """These sources as command-line arguments."""
         given = {"--config-dir": self.directory, "--config-name": self.name}
         return [word for flag, value in given.items() if value for word in (flag, value)]
 
@@ -72,12 +72,6 @@ class Sources:
 
 
 DEFAULT_SOURCES = Sources()
-
-
-def yaml_files(folder: Path) -> list[Path]:
-    """The files in a folder of configs that a composition may use."""
-    patterns = ("*.yaml", "*/*.yaml", *(f"{group}/**/*.yaml" for group in GROUPS))
-    return sorted({file for pattern in patterns for file in folder.glob(pattern) if file.is_file()})
 
 
 def read_top_file(file: Path) -> dict[Any, Any]:

@@ -63,8 +63,8 @@ def with_kept_labels(config: Config, folder: RunFolder, overrides: list[str]) ->
     if not folder.holds_run() or recovery.why_unreadable(folder):
         return config
     typed, kept = {key_of(line).partition(".")[0] for line in overrides}, labels_of(folder.config())
-    silent = [key for key in LABELS if key not in typed and not getattr(config, key)]
-    return updated(config, {key: kept[key] for key in silent})
+    unset = [key for key in LABELS if key not in typed and not getattr(config, key)]
+    return updated(config, {key: kept[key] for key in unset})
 
 
 def _parent(source: str) -> tuple[Config, RunFolder | None]:
@@ -77,13 +77,19 @@ def _parent(source: str) -> tuple[Config, RunFolder | None]:
     return config, next((run for run in around if not recovery.why_unreadable(run)), None)
 
 
+def overrides_for_run(overrides: list[str], run: RunFolder) -> list[str]:
+    """The overrides without the run's own `task=` and `robot=`. Another task is refused."""
+    task, robot = run.config().task.name, run.config().robot.name
+    lines = [line for line in overrides if line not in (f"task={task}", f"robot={robot}")]
+    if any(key_of(line) == "task" for line in lines):
+        raise UserError(f"{run.path} is a run of task={task}. Leave task= out.")
+    return lines
+
+
 def _repeat(run: RunFolder, overrides: list[str]) -> tuple[Config, Origin]:
     """The config and origin for repeating `run` with the given overrides."""
     original = run.config()
-    if any(key_of(line) == "task" and line != f"task={original.task.name}" for line in overrides):
-        raise UserError(f"{run.path} is a run of task={original.task.name}. Leave task= out.")
-    same = (f"task={original.task.name}", f"robot={original.robot.name}")
-    lines = [line for line in overrides if line not in same]
+    lines = overrides_for_run(overrides, run)
     if original.device == "cpu":
         lines.insert(0, "device=cpu")
     config, origin = _composed(lines, DEFAULT_SOURCES, for_repeat(original))
@@ -115,6 +121,7 @@ def check_repeat(config: Config, run: RunFolder) -> None:
 
 
 def _trained_differently(start: starts.Start, last: starts.Start, config: Config) -> bool:
+    """Whether a start had another config than `config`, or other code than the `last` start."""
     try:
         changed = set(differences(read_config(start.path / "config.yaml"), config))
     except UserError:

@@ -20,7 +20,7 @@ def with_engine(config: Config, model: Path, on_node: bool = False) -> tuple[Con
     again, with `on_node`.
     """
     wanted = config.physics.engine
-    if config.task.make and wanted != "auto":  # own physics: the key only affects JAX's settings
+    if config.task.make and wanted != "auto":  # it has its own physics; the key only configures JAX
         return config, []
     if config.task.make or wanted == HOST_ENGINE or (wanted == "auto" and config.device == "cpu"):
         return updated(config, {"physics.engine": HOST_ENGINE}), []
@@ -31,11 +31,11 @@ def with_engine(config: Config, model: Path, on_node: bool = False) -> tuple[Con
     )
     if not ENGINES[engine].skips_distant_pairs and (geoms := simplified_geoms(compiled)):
         listed = some(compiled.geom(geom).name for geom in geoms)
-        remarks.append(f"With physics={engine}, capsules inside them collide in place of {listed}.")
+        remarks.append(f"With physics={engine}, inscribed capsules collide in place of {listed}.")
     if limits := ENGINES[engine].solver_limits(config.robot):
         listed = ", ".join(f"{option}={limit}" for option, limit in limits.items())
         remarks.append(
-            f"With physics={engine} the solver is cut short, to {listed} "
+            f"With physics={engine} the solver is limited to {listed} "
             "(robot.solver_iterations, robot.line_search_iterations)."
         )
     provisional = wanted == "auto" and not here
@@ -55,7 +55,7 @@ def build_for_engine(config: Config, folder: Path) -> Description:
 
 
 def _collisions(config: Config) -> str | None:
-    """The collision mode that the task needs. None is the robot's default: with legs, all of it."""
+    """The collision mode that the task needs. None is the default: with legs, the whole body."""
     wanted, needed = config.robot.self_collisions, config.task.collisions
     if config.task.body == "legged":
         return "floor" if wanted is False else None

@@ -17,14 +17,14 @@ from rlpipe.config.validate import to_yaml, updated
 from rlpipe.errors import UserError
 from rlpipe.prepare.engine import with_engine
 from rlpipe.prepare.linked_files import (
-    exchange,
     find_linked,
     find_parent,
+    names_model_file,
     replace_copy,
-    types_model_file,
+    swap_copy,
 )
 from rlpipe.prepare.model_cache import built_model
-from rlpipe.prepare.repair import repair_model, repair_records, sound_model
+from rlpipe.prepare.repair import intact_model, repair_model, repair_records
 from rlpipe.prepare.resolve import resolve, resolve_changes
 from rlpipe.prepare.resume import has_begun, plan_resumption
 from rlpipe.robots.description import Description
@@ -58,7 +58,7 @@ def planned(
     """
     with tempfile.TemporaryDirectory() as scratch:
         model = Path(scratch, "model")
-        run = None if types_model_file(config, typed) else run or _debugged_run(config)
+        run = None if names_model_file(config, typed) else run or _debugged_run(config)
         config = with_inferred(config, run.config()) if run else config
         description = _make_model(config, run, model)
         config, remarks = resolve(config, description, model, trains)
@@ -79,7 +79,7 @@ def _make_model(config: Config, run: RunFolder | None, folder: Path) -> Descript
     """Write the model into `folder`: a copy of `run`'s if the robot is the same, else a new one."""
     if not run or any(under(key, ROBOT) for key in differences(run.config(), config)):
         return _built_as_stated(config, folder)
-    with sound_model(run, config.accept_changes) as model:
+    with intact_model(run, config.accept_changes) as model:
         if config.terrain != run.config().terrain:
             return change_terrain(model, config.terrain, folder)
         return store.load_description(shutil.copytree(model, folder))
@@ -130,27 +130,28 @@ def debug_folder(config: Config, folder: RunFolder) -> tuple[Config, RunFolder]:
         "init_from": str(folder.path) if checkpoints.steps_in(folder.checkpoints) else None,
         "tracking.enabled": False,
     }
-    if config.checkpoint.load == frozen.checkpoint.load:  # that was about the run's own parent
+    if config.checkpoint.load == frozen.checkpoint.load:  # the stored value was for init_from
         changes["checkpoint.load"] = "latest"
     place = folder.path / "debug" / time.strftime("%Y%m%d-%H%M%S")
     aside = RunFolder(place, Origin(folder.origin.config_files))
-    print(f"This profile shrinks the run, so it works on a copy of the policy, in {aside.path}.")
+    print(f"This debug profile shrinks the run, so it trains a copy of the policy in {aside.path}.")
     return updated(inherit_sizes(config, frozen), changes), aside
 
 
-def _require_sound_robot(plan: Plan) -> None:
+def _require_quick_test(plan: Plan) -> None:
+    """Refuse a robot that has failed its quick test, unless `guards.check_robot` is off."""
     faults = [fault for fault in store.load_description(plan.model).trial.values() if fault]
     if faults and plan.config.guards.check_robot:
         raise UserError(
             "\n  ".join(["Not starting: the robot fails its quick test.", *faults])
-            + "\n`rlpipe check`, with the same arguments, shows what was inferred. To train it all "
-            "the same, add guards.check_robot=false."
+            + "\n`rlpipe check`, with the same arguments, shows what was inferred. To train it "
+            "anyway, add guards.check_robot=false."
         )
 
 
 def _create(plan: Plan, folder: RunFolder) -> None:
     """Write a new run's config, model and linked checkpoints into its folder."""
-    _require_sound_robot(plan)
+    _require_quick_test(plan)
     config = plan.config
     parent, lineage = find_parent(config, folder.origin)
     linked = find_linked(config.links, folder.origin, config.checkpoint.load)
@@ -197,20 +198,22 @@ def _continue(asked: Config, folder: RunFolder) -> Config | None:
         )
         return None
     if resumption.changes:
-        saved = max(checkpoints.steps_in(folder.checkpoints), default=0)  # a killed run got further
+        saved = max(checkpoints.steps_in(folder.checkpoints), default=0)  # not `step`, after a kill
         folder.say(f"Accepted changes, from step {saved:,} on:{resumption.changes}")
     if config.device != frozen.device:
-        folder.say(f"This run began with device={frozen.device}, and goes on with {config.device}.")
+        folder.say(
+            f"This run began with device={frozen.device}, and continues with {config.device}."
+        )
     repair_model(folder, config.accept_changes)
     replace_copy(folder.next_model, None)
     if any(under(key, MODEL) for key in changed):
         with planned(config, folder) as plan:
-            _require_sound_robot(plan)
+            _require_quick_test(plan)
             replace_copy(folder.next_model, plan.model)
             folder.say("\n".join(plan.remarks))
     links = {n: it for n, it in config.links.items() if it.key in changed or n not in frozen.links}
     for name, source in find_linked(links, Origin(), config.checkpoint.load).items():
-        exchange(folder, folder.linked[name], source)
+        swap_copy(folder, folder.linked[name], source)
     config, remarks = with_engine(config, folder.active_model)
     if resumption.changes:
         config, about_symmetry = resolve_changes(config, frozen, folder)

@@ -43,7 +43,7 @@ class StoredRuns:
         self.stored = {run: config.to_dict() for run, config in configs.items()}
         self.kept = {run: kept_values(self.stored[run], run.first_format()) for run in configs}
         self.conditions = {run: tuple(c.recipe.conditions) for run, c in configs.items()}
-        # In these keys, a command may differ from the run that it made.
+        # A command may leave these keys open, although its run has stored values for them.
         self.inferred = {"physics.engine"} | {
             f"{c.learning.KEY}.{name}" for c in configs.values() for name in c.learning.SIZED
         }

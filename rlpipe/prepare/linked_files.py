@@ -36,7 +36,7 @@ def resolved_paths(values: Mapping[str, Any]) -> dict[str, Any]:
 
 def is_typed(key: str, path: str | None, typed: Collection[str]) -> bool:
     """Whether one of the `typed` keys gives the path under `key`, and that path exists."""
-    sections = [name for name in typed if "." in name or name == key]  # not group choices
+    sections = [name for name in typed if "." in name or name == key]  # `task=x` names no file
     return bool(path and under(key, sections) and os.path.exists(os.path.expanduser(path)))
 
 
@@ -53,7 +53,7 @@ def model_files(config: Config) -> list[tuple[str, str]]:
     return [(path, key) for path, key in files if path]
 
 
-def types_model_file(config: Config, typed: Collection[str]) -> bool:
+def names_model_file(config: Config, typed: Collection[str]) -> bool:
     """Whether the `typed` keys name a file that the model is built from."""
     return any(is_typed(key, path, typed) for path, key in model_files(config))
 
@@ -91,7 +91,7 @@ def find_linked(
     return found
 
 
-def exchange(folder: RunFolder, copy: Path, source: Path) -> None:
+def swap_copy(folder: RunFolder, copy: Path, source: Path) -> None:
     """Replace the run's `copy` of a checkpoint with `source`, and set the old copy aside."""
     if source.resolve() != copy:
         if copy.exists():

@@ -25,7 +25,7 @@ def repair_records(folder: RunFolder) -> None:
     for file, fault in recovery.damage(folder).items():
         kept = ""
         if file == folder.status_file:
-            folder.update_status()  # which sets the file aside, once it has read its remains
+            folder.update_status()  # it reads what it can, and sets the file aside
         else:
             if file.exists():
                 kept = f" The damaged file is kept as {set_aside(file).name}."
@@ -34,11 +34,11 @@ def repair_records(folder: RunFolder) -> None:
         folder.say(f"{fault}, and was restored from the other files in {folder.path}.{kept}")
 
 
-def repair_model(folder: RunFolder, unproven: bool) -> None:
+def repair_model(folder: RunFolder, accept_changes: bool) -> None:
     """Rebuild model/ if it does not load. The caller holds the lock."""
     if not folder.model.exists() and folder.next_model.exists():  # killed during a model swap
         folder.next_model.rename(folder.model)
-    with sound_model(folder, unproven) as model:
+    with intact_model(folder, accept_changes) as model:
         if model != folder.model:
             if folder.model.exists():
                 folder.say(f"The damaged model is kept as {set_aside(folder.model).name}.")
@@ -54,10 +54,10 @@ def model_was_edited(folder: RunFolder) -> bool:
 
 
 @contextlib.contextmanager
-def sound_model(run: RunFolder, unproven: bool = False) -> Iterator[Path]:
+def intact_model(run: RunFolder, accept_changes: bool = False) -> Iterator[Path]:
     """Yield the run's model folder, or a temporary rebuild of it if it does not load.
 
-    With `unproven`, the rebuild is accepted even if it cannot be shown to equal the original.
+    With `accept_changes`, the rebuild is accepted even if it cannot be shown to equal the original.
     """
     trained = _trained_digest(run)
     if trained == store.digest(run.model) or not (fault := _fault(run.model, run)):
@@ -76,10 +76,10 @@ def sound_model(run: RunFolder, unproven: bool = False) -> Iterator[Path]:
             raise UserError(
                 f"{fault}. Restore it from a copy, since it cannot be built anew: {error}"
             ) from None
-        if not (unproven or _is_the_same(model, run, trained)):
+        if not (accept_changes or _equals_original(model, run, trained)):
             raise UserError(
-                f"{fault}, and its source now gives another. Restore model/ from a copy, or add "
-                "accept_changes=true to take the new one."
+                f"{fault}, and its source now gives a different model. Restore model/ from a copy, "
+                "or add accept_changes=true to take the new one."
             )
         print(f"{fault}. It was built anew from its source.", flush=True)
         yield model
@@ -113,7 +113,7 @@ def _from_export(run: RunFolder, model: Path) -> str | None:
     return store.digest(model)
 
 
-def _is_the_same(model: Path, run: RunFolder, trained: str | None) -> bool:
+def _equals_original(model: Path, run: RunFolder, trained: str | None) -> bool:
     if trained:
         return store.digest(model) == trained
     scenes = [place / store.SCENE for place in (run.model, run.export)]

@@ -8,7 +8,7 @@ from rlpipe.config.schema import Config
 from rlpipe.config.sizing import sized
 from rlpipe.config.validate import updated, validate
 from rlpipe.prepare.engine import with_engine
-from rlpipe.prepare.symmetry import after_changes, with_symmetry
+from rlpipe.prepare.symmetry import recheck_symmetry, with_symmetry
 from rlpipe.robots.description import Description
 from rlpipe.runs import checkpoints
 from rlpipe.runs.folder import RunFolder
@@ -39,7 +39,7 @@ def resolve_changes(config: Config, frozen: Config, folder: RunFolder) -> tuple[
         config = with_cases(config, conditions_of(config, description.body))
     config = _with_robot_values(config, description)
     check_ramps(config)
-    return after_changes(config, frozen, folder)
+    return recheck_symmetry(config, frozen, folder)
 
 
 def _with_robot_values(config: Config, description: Description) -> Config:

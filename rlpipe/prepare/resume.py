@@ -24,7 +24,7 @@ class Resumption:
     frozen: Config
     config: Config
     changed_keys: list[str]
-    changes: str  # an indented line for each, code and model included
+    changes: str  # one indented line for each change of the config, the code or the model
     remarks: list[str]
     finished: bool
 
@@ -39,12 +39,12 @@ def has_begun(folder: RunFolder) -> bool:
 
 
 def plan_resumption(asked: Config, folder: RunFolder) -> Resumption:
-    """Compare the run with the config asked for. Raises UserError if it cannot resume so."""
+    """Compare the run with the config asked for. Raises UserError if they conflict."""
     frozen, status = recovery.trained_config(folder), folder.status()
     if frozen.debug.num_envs and not (asked.debug.num_envs or asked.num_envs):
         raise UserError(
-            f"{folder.path} holds a trial run that a debug profile shrank to {frozen.worlds} "
-            "worlds. For the real run, name another exp_dir or delete this one."
+            f"{folder.path} holds a run that a debug profile shrank to {frozen.worlds} "
+            "environments. For the real run, name another exp_dir or delete this one."
         )
     config = sized(as_resolved(_with_stored_spelling(asked, frozen), frozen))
     if config.learning.ties_weights() and not frozen.learning.ties_weights():

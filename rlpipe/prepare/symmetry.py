@@ -36,9 +36,9 @@ SHIPPED = (
     "realism/hardware",
 )
 SECTIONS = ("commands", "rewards", "terminations", "events")
-SIDELESS = ("delay", "gate", "mode")  # keys that are not scalars, yet cannot be asymmetric
+SIDELESS = ("delay", "gate", "mode")  # these are not numbers, yet cannot be asymmetric
 TIMEOUT_S = 600
-_answers: dict[str, str | None] = {}  # the trials of a sweep mostly share their task and model
+_answers: dict[str, str | None] = {}  # a cache: a sweep's trials mostly share task and model
 
 
 def with_symmetry(
@@ -55,7 +55,7 @@ def with_symmetry(
     return updated(config, {key: not reason}), remarks if reason else []
 
 
-def after_changes(config: Config, frozen: Config, folder: RunFolder) -> tuple[Config, list[str]]:
+def recheck_symmetry(config: Config, frozen: Config, folder: RunFolder) -> tuple[Config, list[str]]:
     """The config of a resumed run, with symmetry turned off if accepted changes break it.
 
     A run whose stored config was already asymmetric keeps its setting.
@@ -111,7 +111,7 @@ def _read_groups(config: Config) -> dict[str, Any]:
 
 
 def _bare_robot(model: Path, agent: Agent, on_terrain: bool) -> Robot:
-    """The robot without its visual meshes, and without a terrain, which favours no side."""
+    """The robot without its visual meshes, and without the terrain, which counts as symmetric."""
     spec = store.load_spec(model)
     drop_visual_meshes(spec)
     if on_terrain:
@@ -134,8 +134,8 @@ def _term_obstacle(config: Config, agent: Agent, model: Path) -> str | None:
     # The shipped terms assume a gait that is its own mirror image, and only their own command.
     if agent.mirror_shift is None or list(task.commands)[1:]:
         known = []
-    # A fit's ranges surround the model's motors, whose sides `asymmetry` has compared.
-    known += [key for key, term in terms.items() if _is_of_the_fit(term, config)]
+    # Fitted ranges lie around the model's motor parameters, which `asymmetry` has checked.
+    known += [key for key, term in terms.items() if _is_fitted_randomization(term, config)]
     if len(known) == len(terms):
         return None
     question = repr(
@@ -146,7 +146,7 @@ def _term_obstacle(config: Config, agent: Agent, model: Path) -> str | None:
     return _answers[question]
 
 
-def _is_of_the_fit(term: Mapping[str, Any], config: Config) -> bool:
+def _is_fitted_randomization(term: Mapping[str, Any], config: Config) -> bool:
     fitted = config.robot.model_dump(mode="json")["randomization"]
     return term["_target_"] == MOTORS_EVENT and term.get("ranges") == fitted
 

@@ -81,7 +81,7 @@ def check_trials(trials: list[Trial], typed: list[str]) -> None:
     unread = [key for key in keys if key.partition(".")[0] == Ppo.KEY]
     if unread and all(config.learning.KEY != Ppo.KEY for config in configs):
         fix = "This algorithm has its keys under `algorithm`."
-        log.warning(f"Warning: {unread[0]} is PPO's. {fix}")
+        log.warning(f"Warning: {unread[0]} is a setting of PPO. {fix}")
 
 
 def will_be_refused(trial: Trial) -> bool:

@@ -1,4 +1,4 @@
-# Removes the scripted gait, which suits only PPO from scratch, over two legs and joint position actions.
+# Removes the scripted gait. It needs PPO from scratch, more than two legs, and joint position actions.
 ppo:
   losses: {imitation: null}
 task:

@@ -1,5 +1,5 @@
 # @package _global_
-# What walking needs besides, to place its feet among edges.
+# What a terrain with edges adds to uneven.yaml, so that the policy can learn where to step.
 defaults:
   - uneven
   - _self_

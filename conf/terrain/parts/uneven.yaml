@@ -21,7 +21,7 @@ task:
       mode: reset
       levels: [0, 1]  # the lowest and highest level in use, as shares of the top one
       promote_m: 2.0  # move up a level after an episode that ends upright this far from its start
-      least_way: 0.5  # move down after a fall, or with less than this share of the commanded way
+      least_way: 0.5  # move down after a fall, or with less than this share of the commanded distance
       scatter: 0      # the share of starts that are anywhere on a tile, and not in its middle
   metrics:
     terrain_level: {_target_: rlpipe.tasks.rough.level}

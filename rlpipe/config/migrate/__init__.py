@@ -194,7 +194,7 @@ def migrate_config(stored: Mapping[str, Any]) -> Values:
     if version < 3:
         _rename_networks(values)
         _drop_skipped_terms(values)
-        _drop_idle_gate(values)
+        _drop_unused_gate(values)
         _mark_optional_arguments(values)
         _add_scores(values)
         _add_tests(values)
@@ -281,7 +281,7 @@ def _drop_skipped_terms(values: Values) -> None:
             del _section(values, group)[name]
 
 
-def _drop_idle_gate(values: Values) -> None:
+def _drop_unused_gate(values: Values) -> None:
     """Remove the gait clock's gate if the actor lacks the command: it had no effect then."""
     clock = _section(values, "task.observations.actor.gait_phase")
     withheld = _section(values, "task").get("withheld")

@@ -40,7 +40,7 @@ def horizon_warnings(key: str, gamma: float, episode_steps: int) -> list[str]:
 
 
 class Rules:
-    """The methods by which the rest of the config queries the algorithm's section, `KEY`."""
+    """What sizing and checking a run need to know of an algorithm. `KEY` names its section."""
 
     KEY: ClassVar[str]
     SIZED: ClassVar[tuple[str, ...]] = ("rollout_steps",)  # filled in for a new run if null
@@ -57,8 +57,8 @@ class Rules:
         """The number of equal minibatches into which an iteration's steps are split."""
         return 1
 
-    def why_unfit(self, worlds: int) -> str | None:
-        """The reason why its sizes do not go with so many environments, with the fix, or None."""
+    def size_problem(self, worlds: int) -> str | None:
+        """The error message if its sizes do not work with `worlds` environments, or None."""
         return None
 
     def stored_steps(self) -> int:
@@ -78,7 +78,7 @@ class Rules:
         return False
 
     def inferred(self, can_tie: bool) -> dict[str, Any]:
-        """The config changes that fill in the open settings, once `mirrors` is decided."""
+        """The config changes that fill in open settings. `can_tie` allows equivariant networks."""
         return {}
 
     def follows_budget(self) -> bool:
@@ -89,12 +89,12 @@ class Rules:
         """Warnings about settings that are valid, but known to harm training."""
         return []
 
-    def why_idle(self, name: str) -> str | None:
+    def why_ineffective(self, name: str) -> str | None:
         """The reason why the setting `name` has no effect, with the fix, or None."""
         return None
 
     def schedulable(self) -> dict[str, Any]:
-        """The part of the section whose numbers can follow a schedule."""
+        """The settings that can follow a schedule."""
         return {}
 
     def summary(self) -> list[str]:
@@ -191,7 +191,7 @@ class Ppo(Section, Rules):
     def warnings(self, episode_steps: int) -> list[str]:
         return horizon_warnings("ppo.gamma", self.gamma, episode_steps)
 
-    def why_idle(self, name: str) -> str | None:
+    def why_ineffective(self, name: str) -> str | None:
         if (
             name in ("target_kl", "min_lr", "max_lr", "max_lr_factor")
             and self.schedule != "adaptive"
@@ -210,12 +210,12 @@ class Ppo(Section, Rules):
 
     def summary(self) -> list[str]:
         rate = self.schedule.replace("adaptive", f"follows a KL of {self.target_kl:g}")
-        aids = {
+        features = {
             "equivariant networks" if self.ties_weights() else "mirrored samples": self.symmetry,
             f"a moving average over {self.ema_steps:,} steps": self.ema_steps,
             **{f"the loss term {name}": True for name in self.losses},
         }
-        used = ", ".join(aid for aid, is_on in aids.items() if is_on)
+        used = ", ".join(name for name, is_on in features.items() if is_on)
         return [
             f"PPO: {self.rollout_steps} steps a rollout, {self.epochs} epochs of "
             f"{self.minibatches} minibatches, gamma {self.gamma:g}, lambda {self.gae_lambda:g}, "

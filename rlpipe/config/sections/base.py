@@ -96,7 +96,7 @@ class Term(Section):
 
     @property
     def source(self) -> str | None:
-        """The text that defines a `_target_` in `__main__`."""
+        """The stored source code of a `_target_` that was defined in `__main__`."""
         return (self.model_extra or {}).get(SOURCE)
 
     @property
@@ -120,5 +120,5 @@ class Size(Section):
     rollout_steps: PositiveInt
 
     def defaults(self) -> dict[str, Any]:
-        """The values of the keys that it fills in, besides the counts of worlds and steps."""
+        """The defaults by dotted key, other than `num_envs`, `total_steps` and `rollout_steps`."""
         return dict.fromkeys(("network.actor_layers", "network.critic_layers"), self.layers)

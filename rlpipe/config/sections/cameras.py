@@ -12,9 +12,9 @@ Triple = tuple[float, float, float]
 
 
 class Camera(Section):
-    """A depth camera: where it is, what it sees, and its faults. docs/cameras.md has the keys."""
+    """A depth camera's pose, optics, latency and noise. docs/cameras.md describes the keys."""
 
-    camera: str | None = None  # one of the robot's file
+    camera: str | None = None  # the name of a camera in the robot's file
     mount: str | None = None
     pos: Triple | None = None
     rpy_deg: Triple | None = None

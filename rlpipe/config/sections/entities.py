@@ -11,7 +11,7 @@ MESHES = (".stl", ".obj", ".ply", ".glb", ".dae", ".msh")
 
 
 class Entity(Section):
-    """A primitive `shape`, or the model or mesh in the file `path`. None keeps its own value."""
+    """A primitive `shape`, or the model or mesh in `path`. None keeps the file's own value."""
 
     shape: Literal["sphere", "capsule", "cylinder", "box", "ellipsoid"] | None = None
     size: Annotated[
@@ -39,7 +39,7 @@ class Entity(Section):
 
     @property
     def is_file(self) -> bool:
-        """Whether the entity comes from a file, and is no primitive."""
+        """Whether the entity comes from a file, rather than from a primitive shape."""
         return bool(self.path or self.builtin)
 
     @property

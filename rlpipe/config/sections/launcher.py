@@ -13,7 +13,7 @@ from pydantic import (
     model_validator,
 )
 
-from rlpipe.config.sections.task import Section
+from rlpipe.config.sections.base import Listed, Section
 
 # These go into #SBATCH lines, where a space or a line break would start another option.
 SlurmWord = Annotated[str, Field(pattern=r"^[\w.,:&|*\[\]()+@-]+$")]
@@ -114,7 +114,7 @@ class Launcher(Section):
     timeout_min: PositiveInt
     signal_s: PositiveInt
     sbatch: Annotated[dict[str, bool | str], BeforeValidator(_read_options)]
-    setup: Annotated[list[str], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)]
+    setup: Annotated[list[str], Listed]
     wait: bool
     dry_run: bool
 
@@ -126,10 +126,10 @@ class Launcher(Section):
     def sbatch_options(self) -> dict[str, bool | str]:
         """The options that the user chooses, by their long names. False turns a flag off."""
         options = {name: getattr(self, name) for name in KEYED if getattr(self, name)}
-        if list(self._gpu_requests()) == ["gpus"]:  # any other request has this count already
+        if list(self._gpu_requests()) == ["gpus"]:  # otherwise another option states this count
             options["gpus-per-node"] = str(self.gpus)
         if self.mem_gb:
-            options["mem"] = f"{max(1, round(self.mem_gb * 1024))}M"  # 0 would be all there is
+            options["mem"] = f"{max(1, round(self.mem_gb * 1024))}M"  # to Slurm, 0 is all memory
         return options | self.sbatch
 
     def _gpu_requests(self) -> dict[str, int]:

@@ -1,4 +1,4 @@
-"""The schema of SAC's settings, which stand under `algorithm`."""
+"""The schema of SAC's settings, which are under `algorithm`."""
 
 import math
 from typing import Annotated, Any, ClassVar, Literal
@@ -59,7 +59,7 @@ class Sac(AlgorithmConfig):
         samples = self.replay_ratio * self.rollout_steps * worlds
         return samples // (self.batch_size * self.actor_every) * self.actor_every
 
-    def why_unfit(self, worlds: int) -> str | None:
+    def size_problem(self, worlds: int) -> str | None:
         assert self.rollout_steps and self.batch_size and self.buffer_steps
         steps = worlds * self.rollout_steps
         if not self.updates(worlds):
@@ -97,6 +97,6 @@ class Sac(AlgorithmConfig):
 
 
 def with_own_schema(algorithm: Any) -> Any:
-    """Validate the section `algorithm` as SAC's, if it stems from conf/algorithm/sac.yaml."""
+    """Validate the section `algorithm` as SAC's, if it comes from conf/algorithm/sac.yaml."""
     is_sac = isinstance(algorithm, dict) and algorithm.get("name") == "sac" and "sizes" in algorithm
     return Sac.model_validate(algorithm) if is_sac else algorithm

@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field, NonNegativeInt
 from rlpipe.config.sections.base import Section
 from rlpipe.errors import UserError
 
-if TYPE_CHECKING:  # a worker has no use for Hydra
+if TYPE_CHECKING:  # so that a worker need not import Hydra
     from hydra.core.override_parser.types import Override
 
 MAX_TRIALS = 1000

@@ -96,7 +96,7 @@ class CurriculumTerm(Term):
 
 Fps = Annotated[float, Field(ge=1, le=2000)]
 Group = Annotated[dict[Name, ObservationTerm], NoNulls]
-PRIVILEGED, EXTENDED = "critic", "actor"  # the first includes the second's terms, without noise
+PRIVILEGED, EXTENDED = "critic", "actor"  # `critic` also gets `actor`'s terms, without noise
 
 
 class Observations(Section):

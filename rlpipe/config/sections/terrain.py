@@ -22,14 +22,14 @@ Tread = Annotated[float, Field(ge=0.1, le=2)]
 
 
 class TileTerm(Term):
-    """A kind of ground. `share` is its weight in the draw of each world's kind."""
+    """A kind of tile. `share` is its relative probability of being assigned to an environment."""
 
     name: Name
     share: PositiveFloat = 1
 
 
 class Terrain(Section):
-    """The ground: flat, tiles in graded levels, or a file's."""
+    """The ground: flat, tiles in levels of difficulty, or a height map or mesh from a file."""
 
     kind: str
     tiles: Annotated[list[TileTerm], Field(max_length=32)]
@@ -56,7 +56,7 @@ class Terrain(Section):
 
     @property
     def kinds(self) -> list[str]:
-        """The names of the kinds of ground. A file's is one kind."""
+        """The names of the kinds of ground. A terrain from a file has one."""
         return [tile.name for tile in self.tiles] or [self.kind]
 
     @property

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, model_validator
 
-from rlpipe.config.sections.task import Section
+from rlpipe.config.sections.base import Section
 
 Name = Annotated[str, Field(min_length=1, max_length=200)] | None
 Notes = Annotated[str, Field(max_length=5000)] | None
@@ -30,5 +30,5 @@ class Tracking(Section):
 
     @property
     def active(self) -> tuple[SinkName, ...]:
-        """The sinks that follow the run while it trains."""
+        """The trackers that the run is copied to while it trains."""
         return tuple(dict.fromkeys(self.sinks)) if self.enabled else ()
