@@ -150,6 +150,8 @@ def for_child(parent: Config) -> Config:
         changes[f"{parent.learning.KEY}.symmetry"] = None
     # Start at the final values of the parent's schedules, and drop losses whose weight ended at 0.
     ends = {key: plan.plain(parent.steps) for key, plan in parent.schedules.items()}
+    if "ppo.ema_steps" in ends:  # the only count that can be scheduled
+        ends["ppo.ema_steps"] = round(ends["ppo.ema_steps"])
     changes |= ends | {"schedules": {}}
     for name in parent.ppo.losses:
         if ends.get(f"ppo.losses.{name}.weight") == 0:

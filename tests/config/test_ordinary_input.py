@@ -12,6 +12,7 @@ from tracked_runs import command
 from trained_run import succeeds
 
 from rlpipe.config.compose import compose
+from rlpipe.config.inheritance import for_child
 from rlpipe.config.overrides import as_typed, expand, from_mapping
 from rlpipe.config.scores import RETURN, defining_values, unequal_parts
 from rlpipe.config.sources import Sources
@@ -228,3 +229,8 @@ def test_a_run_resumes_under_another_spelling_of_its_files(tmp_path, monkeypatch
 def test_the_returns_of_two_gaits_are_not_comparable():
     rows = [defining_values(config_of(f"robot.gait={gait}")) for gait in ("trot", "walk")]
     assert unequal_parts(RETURN, rows) == ["robot.gait"]
+
+
+def test_a_warm_start_follows_a_run_that_ended_within_the_ramp_of_a_count():
+    ramp = "schedules.ppo.ema_steps={steps:[0,3000],values:[0,1000]}"
+    assert for_child(config_of("task=cartpole", "total_steps=1000", ramp)).ppo.ema_steps == 333
