@@ -44,14 +44,14 @@ def passes(scores: dict[str, float]) -> bool:
 
 def first_walk(path: Path) -> tuple[dict[str, float], dict[str, float]]:
     """The metrics and the walk test's scores of the first checkpoint that passes, or the last."""
-    from rlpipe.assemble import load_policy, task_tests
+    from rlpipe.assemble import env_settings, load_policy, task_tests
     from rlpipe.env.factory import build_env
     from rlpipe.evaluate.task_tests import judged
     from rlpipe.export.bundle import export
 
     run = RunFolder(path)
     config = updated(run.config(), {"physics.engine": "native", "device": "cpu"})
-    env = build_env(config.environment, run.model, 1, training=False)
+    env = build_env(env_settings(config, run.model), run.model, 1, training=False)
     tests = task_tests(config)._replace(episodes={"walk": 16})
     saved = [row for row in read_rows(path) if (run.checkpoints / str(row["step"])).exists()]
     promising = [row for row in saved[:-1] if row["task/velocity_error"] < WORTH_A_TEST]

@@ -8,6 +8,8 @@ from pathlib import Path
 import mujoco
 import numpy as np
 
+from rlpipe.config.effect import require_effect
+from rlpipe.config.limits import require_evaluable
 from rlpipe.config.overrides import key_of
 from rlpipe.config.schema import Config
 from rlpipe.config.validate import updated
@@ -28,6 +30,8 @@ from rlpipe.system.secrets import masked
 def run(request: Request) -> int:
     """Print the report. Exit with 2 if the config would not train, and with 0 otherwise."""
     config = request.training_config()
+    require_evaluable(config)
+    require_effect(map(key_of, request.typed), [config])
     name = robot_name(config.robot)
     place = Path(config.exp_dir or f"outputs/check/{name}").expanduser()
     place = place / "check" if RunFolder(place).holds_run() else place

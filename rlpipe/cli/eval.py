@@ -34,7 +34,8 @@ def run(request: Request) -> int:
             changed, worlds = updated(config, changes), config.eval.episodes
             return make_runner(changed, opened.model, opened.linked(), checkpoint, worlds)
 
-        runner, tests = runner_with({}), task_tests(config)
+        runner = runner_with({})
+        tests = task_tests(config, runner.player.algorithm)
         env, result = runner.player.env, runner.score()
         record = result.record(checkpoint.step)
         if tests.episodes and not config.eval.sweep:

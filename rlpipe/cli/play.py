@@ -13,7 +13,7 @@ from rlpipe.config.schema import Config
 from rlpipe.config.validate import updated
 from rlpipe.errors import RunFailed, UserError
 from rlpipe.launch.environment import jax_environment
-from rlpipe.prepare.base_config import training_config
+from rlpipe.prepare.base_config import last_value, training_config
 from rlpipe.prepare.folder import planned
 from rlpipe.prepare.linked_files import find_linked
 from rlpipe.prepare.request import Request
@@ -22,7 +22,7 @@ from rlpipe.render.clips import render_clip, save_clip
 from rlpipe.render.live import Live, replay
 from rlpipe.render.mjpython import restart_under_mjpython
 from rlpipe.runs.checkpoints import Checkpoint
-from rlpipe.runs.folder import RunFolder
+from rlpipe.runs.folder import Origin, RunFolder
 from rlpipe.scene.scene import Scene, open_scene
 from rlpipe.scene.store import load_description
 
@@ -34,26 +34,32 @@ ENDLESS_STEPS = 2**29
 
 def run(request: Request) -> int:
     """Record or show a run's policy, a zero or random agent, or the task's motion clip."""
-    config, origin = training_config(request.overrides, request.sources)
-    restart_under_mjpython(config.play.viewer)
-    if config.agent != "policy" and not (config.exp_dir and RunFolder(config.exp_dir).holds_run()):
-        with planned(config, origin.run, origin.typed, trains=False) as plan:
-            for line in load_description(plan.model).clips:
-                print(line)
-            os.environ.update(jax_environment(plan.config))
-            default = f"outputs/play/{config.task.name}-{config.robot.name}"
-            place = Path(config.exp_dir or default).expanduser()
-            RunFolder(place).note_preview()
-            linked = find_linked(config.task.links, origin, "latest")
-            _play(plan.config, plan.model, None, linked, place / "videos" / config.agent)
-        return 0
-    with opened_run(request, reads_typed=True) as subject:
-        checkpoint = subject.checkpoint() if config.agent == "policy" else None
-        stem = results_folder(subject.folder).videos / (
-            f"play_{checkpoint.step}" if checkpoint else config.agent
-        )
-        _play(subject.config, subject.model, checkpoint, subject.linked(), stem)
+    restart_under_mjpython(last_value(request.overrides, "play.viewer") or "auto")
+    has_run = request.exp_dir and RunFolder(request.exp_dir).holds_run()
+    # Only the config of a stored run knows all the keys that may be given for it.
+    if not has_run and (request.names("agent") or request.sources.top_file):
+        config, origin = training_config(request.overrides, request.sources)
+        if config.agent != "policy":
+            _play_without_run(config, origin)
+            return 0
+    with opened_run(request, reads_typed=True) as opened:
+        config, videos = opened.config, results_folder(opened.folder).videos
+        checkpoint = opened.checkpoint() if config.agent == "policy" else None
+        stem = videos / (f"play_{checkpoint.step}" if checkpoint else config.agent)
+        _play(config, opened.model, checkpoint, opened.linked(), stem)
     return 0
+
+
+def _play_without_run(config: Config, origin: Origin) -> None:
+    with planned(config, origin.run, origin.typed, trains=False) as plan:
+        for line in load_description(plan.model).clips:
+            print(line)
+        os.environ.update(jax_environment(plan.config))
+        default = f"outputs/play/{config.task.name}-{config.robot.name}"
+        place = Path(config.exp_dir or default).expanduser()
+        RunFolder(place).note_preview()
+        linked = find_linked(config.task.links, origin, "latest")
+        _play(plan.config, plan.model, None, linked, place / "videos" / config.agent)
 
 
 def _play(

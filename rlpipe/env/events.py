@@ -13,6 +13,7 @@ from rlpipe.errors import UserError, suggest
 from rlpipe.robots.geometry import subtree, welded_to
 from rlpipe.robots.infer.motors import servo_gains
 from rlpipe.robots.names import by_name, matching, names_of
+from rlpipe.robots.robot import Robot
 
 Range = Sequence[float]
 
@@ -176,13 +177,18 @@ def motor_strength(state: State, key: jax.Array, range: Range) -> State:
     return state.with_field("actuator_forcerange", limits)
 
 
+def available_torque(robot: Robot, joint_vel: jax.Array, no_load_speed: float) -> jax.Array:
+    """(joints, 2): the share of each DC motor's lower and upper force limit left at its speed."""
+    # Behind a tendon or a negative gear, a positive force may turn the joint backwards.
+    direction = np.sign(robot.moments[np.arange(len(robot.joints)), robot.dof_ids])
+    speed = joint_vel[:, None] / no_load_speed
+    return (1 + speed * np.outer(direction, [1, -1])).clip(1e-3, 1)
+
+
 def torque_speed_limit(state: State, key: jax.Array, no_load_speed: float) -> State:
     """A DC motor's envelope: driving torque falls linearly to zero at `no_load_speed` rad/s."""
     ids = _limited_actuators(state)
-    speed = state.joint_vel[:, None] / no_load_speed
-    # Behind a tendon or a negative gear, a positive force may turn the joint backwards.
-    direction = np.sign(state.robot.moments[np.arange(len(ids)), state.robot.dof_ids])
-    left = jnp.clip(1 + speed * np.outer(direction, [1, -1]), 1e-3, 1)
+    left = available_torque(state.robot, state.joint_vel, no_load_speed)
     limits = state.field("actuator_forcerange").at[ids].multiply(left)
     return state.with_field("actuator_forcerange", limits)
 

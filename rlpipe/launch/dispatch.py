@@ -15,6 +15,7 @@ from rlpipe.launch.slurm.queue import queued_state
 from rlpipe.launch.standby import dismiss_standby
 from rlpipe.prepare.folder import planned, prepare
 from rlpipe.prepare.trials import Trial, will_be_refused
+from rlpipe.runs.evaluations import final_evaluation
 from rlpipe.runs.files import write_text
 from rlpipe.runs.folder import Busy, RunFolder
 from rlpipe.tracking.destinations import require_trackers, sync_in_subprocess
@@ -53,7 +54,7 @@ def dispatch(
             stack.enter_context(FileLock(path / ".submit.lock"))
         ready = prepare_all(trials)
         if ready and launcher.kind == "slurm":
-            sbatch.preflight(ready)
+            _preflight(ready)
             sbatch.submit(ready, launcher, logs)
     existing = [trial.folder for trial in trials if trial.folder.holds_run()]
     if launcher.kind == "local":
@@ -65,6 +66,17 @@ def dispatch(
         if config.tracking.enabled:
             sync_in_subprocess(home)
     return _exit_status(len(trials), existing, refused)
+
+
+def _preflight(ready: list[RunFolder]) -> None:
+    """Trace the runs. If that refuses them, those that were to be extended are finished again."""
+    try:
+        sbatch.preflight(ready)
+    except UserError:
+        for folder in ready:
+            if folder.status()["step"] == (final_evaluation(folder) or {}).get("step"):
+                folder.update_status(state="finished")
+        raise
 
 
 def _exit_status(trials: int, existing: list[RunFolder], refused: int) -> int:

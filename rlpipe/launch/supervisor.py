@@ -192,7 +192,8 @@ class Supervisor:
         if code == -signal.SIGKILL and (kills_before is None or kernel_kills() != kills_before):
             deaths.report_memory(self.folder, phase, "the kernel killed the worker.")
             return "failed"
-        cause = signal.Signals(-code).name if code < 0 else f"exit status {code}"
+        names = {-number: number.name for number in signal.Signals}  # real-time signals have none
+        cause = names.get(code, f"signal {-code}" if code < 0 else f"exit status {code}")
         deaths.report_crash(
             self.folder, phase, "a lost rank or an XLA error" if code == LOST_PEER else cause
         )

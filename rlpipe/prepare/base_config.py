@@ -36,7 +36,9 @@ def training_config(
         return _composed(overrides, sources)
     exp_dir, init_from = (last_value(overrides, key) for key in ("exp_dir", "init_from"))
     if resumes and exp_dir and RunFolder(exp_dir).holds_run():
-        return _composed(overrides, sources, RunFolder(exp_dir).config())
+        own = RunFolder(exp_dir)
+        frozen = own.config().model_copy(update={"launcher": own.launcher()})
+        return _composed(overrides, sources, frozen)
     if init_from:
         parent, run = _parent(init_from)
         config, origin = _composed(overrides, sources, for_child(parent))

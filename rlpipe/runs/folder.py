@@ -15,6 +15,7 @@ from filelock import lock_descriptor
 
 from rlpipe.config.migrate import FORMAT
 from rlpipe.config.schema import Config
+from rlpipe.config.sections.launcher import Launcher
 from rlpipe.config.validate import read_config
 from rlpipe.errors import UserError
 from rlpipe.runs import recovery
@@ -90,7 +91,7 @@ class RunFolder:
     @property
     def resumption(self) -> str:
         """The arguments that resume the run with its own launcher, local or Slurm."""
-        if self.config().launcher.kind == "slurm":
+        if self.launcher().kind == "slurm":
             return f"{self.argument} launcher=slurm"
         return self.argument
 
@@ -122,6 +123,11 @@ class RunFolder:
             return read_config(self.launch_file)
         except UserError:
             return self.config()
+
+    def launcher(self) -> Launcher:
+        """The launcher's settings to resume with: the latest start's if that was on Slurm."""
+        latest = self.launch_config().launcher
+        return latest if latest.kind == "slurm" else self.config().launcher
 
     def status(self) -> dict[str, Any]:
         """The values in status.json, recovered from the other files if it is damaged."""

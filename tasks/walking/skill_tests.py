@@ -4,7 +4,7 @@ import copy
 
 import numpy as np
 
-from rlpipe.env.events import torque_speed_limit
+from rlpipe.env.events import available_torque, torque_speed_limit
 from rlpipe.evaluate.plain import Export, LeftOut
 from rlpipe.evaluate.task_tests import Outcome
 from rlpipe.robots.infer.gaits import GAITS, gait_offsets
@@ -112,7 +112,7 @@ def sprint(
     stop, errors, speeds = start + stop + RUN_UP_S + RUN_S, [], []
     for time in np.arange(0, stop.max() + STOP_S, export.control_dt):
         for model, rates in zip(robots.models, robots.qvel[:, robot.dof_ids], strict=True):
-            left = np.clip(1 + np.outer(rates / no_load, [1, -1]), 1e-3, 1)
+            left = available_torque(robot, rates, no_load)
             model.actuator_forcerange[robot.actuator_ids] = limits * left
         command = np.outer((time >= start) & (time < stop), [speed, 0, 0])
         holding = next(robots.follow(command[None])) & (time >= start + RUN_UP_S) & (time < stop)

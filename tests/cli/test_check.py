@@ -2,6 +2,7 @@ import re
 
 import pytest
 from support import TINY, cli, real_robot, require_gl, rows_of, steps
+from trained_run import copy_of_project, refused
 
 from rlpipe.runs.folder import RunFolder
 
@@ -62,3 +63,17 @@ def test_check_finds_a_clamped_index_and_a_robot_that_sinks(tmp_path):
     assert re.search("task.rewards.far uses an index that is out of range.* 99", output)
     assert "task.rewards.flat is constant" in output and "alive is constant" not in output
     assert "falls through the floor" in output
+
+
+def test_check_refuses_an_override_that_training_would(tmp_path):
+    assert "task.opponent.kind=run" in refused(
+        "check", "task=sumo", "task.opponent.run=x", cwd=tmp_path
+    )
+
+
+@pytest.mark.slow
+def test_play_takes_a_key_that_only_the_latest_runs_task_has(tmp_path):
+    (tmp_path / "outputs").mkdir()
+    copy_of_project(tmp_path).rename(tmp_path / "outputs/run")
+    typed = ["task.rewards.upright.weight=2", "render=none", "play.viewer=video"]
+    assert "render=none makes no video" in refused("play", *typed, cwd=tmp_path)

@@ -4,6 +4,7 @@ import pytest
 from support import BATCH, TINY, steps
 from trained_run import command
 
+from rlpipe.errors import UserError
 from rlpipe.launch import dispatch
 from rlpipe.launch.supervisor import Supervisor
 from rlpipe.runs.files import write_json
@@ -56,3 +57,16 @@ def test_a_run_stays_finished_only_if_it_has_trained_no_further(ends, tmp_path, 
     ends[0] = "refused", reached * BATCH
     assert command(*TINY, steps(3), "exp_dir=run", cwd=tmp_path)[0] == 2
     assert states(tmp_path) == [state]
+
+
+def test_an_extension_that_is_not_submitted_leaves_the_run_finished(ends, tmp_path, monkeypatch):
+    def refuse(_):
+        raise UserError("Nothing was submitted.")
+
+    ends |= {0: ("finished", BATCH), 1: ("finished", BATCH)}
+    assert command(*SWEEP, steps(1), cwd=tmp_path)[0] == 0
+    monkeypatch.setattr(dispatch.sbatch, "require_slurm", lambda _: None)
+    monkeypatch.setattr(dispatch.sbatch, "preflight", refuse)
+    status, output = command(*SWEEP, steps(2), "launcher=slurm", cwd=tmp_path)
+    assert status == 2 and "Nothing was submitted" in output
+    assert states(tmp_path) == ["finished", "finished"]

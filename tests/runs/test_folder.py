@@ -6,9 +6,12 @@ import subprocess
 
 import pytest
 import yaml
+from tracked_runs import new_run
 
+from rlpipe.config.validate import to_yaml
 from rlpipe.config.yaml_files import parse_stored_yaml
 from rlpipe.errors import UserError
+from rlpipe.prepare.request import parse
 from rlpipe.runs.folder import Busy, RunFolder
 from rlpipe.runs.metrics import read_rows
 
@@ -66,3 +69,13 @@ def test_only_finite_numbers_make_a_row_of_metrics(tmp_path):
     lines = ['\ufeff{"step": 1, "a": 0.1}', *(f'{{"step": 2, "a": {value}}}' for value in bad)]
     (file := tmp_path / "metrics.jsonl").write_text("\n".join(lines) + "\n", encoding="utf-8")
     assert list(read_rows(file)) == [{"step": 1, "a": 0.1}]
+
+
+def test_a_run_that_moved_to_slurm_resumes_there_with_the_same_settings(tmp_path):
+    run = new_run(tmp_path / "run")
+    typed = [f"exp_dir={run.path}", "launcher=slurm"]
+    moved = parse([*typed, "launcher.partition=long"]).training_config()
+    run.launch_file.write_text(to_yaml(moved))
+    assert run.resumption.endswith("launcher=slurm")
+    assert parse(typed).training_config().launcher == moved.launcher
+    assert parse(typed[:1]).training_config().launcher.kind == "local"

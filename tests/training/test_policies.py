@@ -96,6 +96,7 @@ def test_a_warm_start_matches_terms_by_name_and_new_ones_have_no_influence(paren
     ("change", "message"),
     [
         ("task.observations.actor.velocity._target_=user_terms.clock", "'velocity' had 2 numbers"),
+        ("ppo.normalize_values=true", "ppo.normalize_values=False"),
         ("network.actor_layers=[32]", r"actor_layers \[64, 64\].*actor_layers \[32\]"),
     ],
 )

@@ -20,6 +20,7 @@ def warm_start(new: PPO, fresh: Learner, old: PPO, inherited: Learner) -> Learne
     for key, theirs, ours in (
         ("network.activation", old.network.activation, new.network.activation),
         ("ppo.normalize_obs", old.settings.normalize_obs, new.settings.normalize_obs),
+        ("ppo.normalize_values", old.settings.normalize_values, new.settings.normalize_values),
     ):
         if theirs != ours:
             raise UserError(f"init_from: that run has {key}={theirs}. Give this one the same.")
