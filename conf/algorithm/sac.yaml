@@ -18,4 +18,5 @@ actor_every: 2       # updates of the critics for each update of the actor and t
 atoms: 101           # of each critic's distribution over returns
 init_alpha: 0.01     # the temperature, in units where the largest return so far is 4
 target_std: 0.15     # the target entropy is a Gaussian's with this std, as a share of max_action
+noise_correlation: 0.7  # between the exploration noise of two consecutive steps; 0 is white noise
 max_action: 2        # actions lie within this, or within task.action_clip if that is less

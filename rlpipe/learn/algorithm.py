@@ -26,6 +26,7 @@ class Algorithm:
     """
 
     carry_size = 0  # per world; the carry is zeroed when an episode ends
+    exploration_size = 0  # further columns of the carry that only `act` gets, as for its noise
     actor_group = "actor"  # the observations that `apply` takes
     final_groups: Sequence[str] | None = None  # the groups kept in `final_obs`; None keeps all
 

@@ -85,7 +85,8 @@ class Trainer:
             learner = self.algorithm.init(keys.to_key(learner_key), state.obs)
         learner = jax.tree.map(jnp.asarray, learner)
         state = self.env.with_initial_policy(state, self.algorithm.policy(learner))
-        carry = jnp.zeros((self.env.num_envs, self.algorithm.carry_size))
+        width = self.algorithm.carry_size + self.algorithm.exploration_size
+        carry = jnp.zeros((self.env.num_envs, width))
         with blaming("algorithm: init_buffer"):
             buffer = self.algorithm.init_buffer(state.obs)
             if any(leaf.shape[:1] != (len(carry),) for leaf in jax.tree.leaves(buffer)):

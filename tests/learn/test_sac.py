@@ -72,6 +72,25 @@ def test_the_target_bootstraps_from_the_lower_critic_unless_the_episode_terminat
     np.testing.assert_allclose(means, [1.75 + 2 / 8, 1.5 + 2 / 4, 1.5], atol=1e-4)
 
 
+@pytest.mark.parametrize("correlation", [0, 0.7])
+def test_exploration_is_correlated_in_time_and_keeps_its_std(correlation):
+    sac = trainer_of(*SAC, f"algorithm.noise_correlation={correlation}").algorithm
+    obs = dict.fromkeys(("actor", "critic"), jnp.zeros((4000, 5)))  # gives a mean of 0, a std of 1
+
+    def explore():
+        state = sac.init(jax.random.key(0), obs)
+
+        def step(carry, key):
+            action, carry, _ = sac.act(state, carry, obs, key)
+            return carry, jnp.arctanh(action[:, 0] / sac.max_action)
+
+        return jax.lax.scan(step, jnp.zeros((4000, 1)), jax.random.split(jax.random.key(1), 12))[1]
+
+    *_, before, last = np.asarray(quick(explore)())
+    assert last.std() == pytest.approx(1, abs=0.05) and sac.carry_size == 0
+    assert np.corrcoef(before, last)[0, 1] == pytest.approx(correlation, abs=0.05)
+
+
 def test_it_has_its_own_sizes_for_each_device():
     for device, worlds, batch in (("cpu", 64, 256), ("gpu", 1024, 2048)):
         config = sized(

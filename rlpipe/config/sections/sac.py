@@ -40,6 +40,7 @@ class Sac(AlgorithmConfig):
     init_alpha: PositiveFloat
     # No distribution on (-1, 1) has more entropy than a Gaussian with a std of 0.48.
     target_std: Annotated[float, Field(gt=0, le=0.45)]
+    noise_correlation: Annotated[float, Field(ge=0, lt=1)]
     max_action: PositiveFloat
 
     def own_sizes(self) -> dict[Literal["cpu", "gpu"], SacSize]:

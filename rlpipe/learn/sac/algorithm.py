@@ -1,7 +1,8 @@
 """Soft actor-critic (Haarnoja et al. 2018), with what lets it learn from many worlds.
 
 The networks are normalised, the two critics predict a distribution of n-step returns and may see
-privileged observations, and rewards are scaled by the largest return so far.
+privileged observations, rewards are scaled by the largest return so far, and the exploration noise
+is correlated in time.
 """
 
 from typing import Any
@@ -70,7 +71,7 @@ class SAC(Algorithm):
         self.actor = networks.make_actor(self.network.actor_layers, spec.action_size, *style)
         self.critic = networks.make_critic(self.network.critic_layers, atoms, *style)
         self.max_action = min(self.settings.max_action, config.action_clip)
-        self.precision = config.precision
+        self.precision, self.exploration_size = config.precision, spec.action_size
 
     def init(self, key: jax.Array, obs: Observations) -> Learner:
         actor_key, *critic_keys = jax.random.split(key, 3)
@@ -96,9 +97,12 @@ class SAC(Algorithm):
     def act(
         self, state: Learner, carry: jax.Array, obs: Observations, key: jax.Array
     ) -> tuple[jax.Array, jax.Array, Any]:
+        """Explore with noise that is correlated in time: an AR(1) process, kept in the carry."""
+        kept = self.settings.noise_correlation
+        noise = kept * carry + np.sqrt(1 - kept**2) * jax.random.normal(key, carry.shape)
         seen = state.normalizers["actor"](obs[self.actor_group])
-        action, _ = sample_action(self._run(self.actor, state.params["actor"], seen), key)
-        return self.max_action * action, carry, {}
+        action, _ = networks.action_for(self._run(self.actor, state.params["actor"], seen), noise)
+        return self.max_action * action, noise, {}
 
     def policy(self, state: Learner) -> Policy:
         return Policy(state.params["actor"], state.normalizers["actor"])

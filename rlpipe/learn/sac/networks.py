@@ -30,10 +30,14 @@ def mean_action(outputs: jax.Array) -> jax.Array:
 
 def sample_action(outputs: jax.Array, key: jax.Array) -> tuple[jax.Array, jax.Array]:
     """Draw actions in (-1, 1) from a tanh-squashed Gaussian. Also returns their log density."""
+    return action_for(outputs, jax.random.normal(key, mean_action(outputs).shape))
+
+
+def action_for(outputs: jax.Array, noise: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """The actions that standard normal `noise` (rows, actions) gives, and their log density."""
     mean, raw = jnp.split(outputs, 2, axis=-1)
     low, high = LOG_STD
     log_std = low + (high - low) * nn.sigmoid(raw + np.log(-low / high))  # at first, a std of 1
-    noise = jax.random.normal(key, mean.shape)
     drawn = mean + jnp.exp(log_std) * noise
     gaussian = -0.5 * (jnp.square(noise) + np.log(2 * np.pi)) - log_std
     log_slope = 2 * (np.log(2) - drawn - nn.softplus(-2 * drawn))  # of tanh, without cancellation
