@@ -365,3 +365,19 @@ def test_the_odd_robots(name, feet, joints, low, high):
     file = ROBOTS.with_name("odd_robots") / name
     require(file.exists(), "needs the robot files in ../shared/odd_robots")
     Built(file).assert_stands(feet, joints, low, high)
+
+
+def test_a_tool_point_and_a_home_pose_are_found_in_any_letter_case(tmp_path):
+    arm = ET.parse(Path(__file__).parents[2] / "tasks/models/arm.xml").getroot()
+    arm.find(".//site[@name='tip']").attrib |= {"name": "TCP", "pos": "0 0.03 0.2"}
+    for old in arm.findall("keyframe"):
+        arm.remove(old)
+    keys, count = ET.SubElement(arm, "keyframe"), len(arm.findall(".//body/joint"))
+    for name, angle in (("parked", 0.2), ("Home", 0.4)):
+        ET.SubElement(keys, "key", name=name, qpos=f"{angle} " * count)
+    (file := tmp_path / "arm.xml").write_bytes(ET.tostring(arm))
+    config = config_of("task=reach", "robot=custom", f"robot.path={file}")
+    (agent,) = build_model(config.environment, tmp_path / "model").agents
+    assert agent.tip == pytest.approx([0, 0.03, 0.2], abs=1e-4)
+    model = mujoco.MjModel.from_xml_path(str(tmp_path / "model/scene.xml"))
+    assert model.key("home").qpos == pytest.approx([0.4] * count, abs=0.02)

@@ -12,7 +12,7 @@ from rlpipe.robots.geometry import welded_to
 from rlpipe.robots.infer.limbs import limb_ends
 from rlpipe.robots.names import matching, names_of
 
-TOOL_NAME = re.compile(r"tip|tcp|pinch|grasp|attach|gripper|(^|_)ee")
+TOOL_NAME = re.compile(r"tip|tcp|pinch|grasp|attach|gripper|(^|_)ee", re.IGNORECASE)
 CLOSED = 0.35  # a jaw's tip comes at least this near the fixed tip, as a share of the widest gap
 POSES = 25  # jaw positions that are sampled across its range
 

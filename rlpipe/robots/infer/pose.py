@@ -14,7 +14,7 @@ def find_keyframe(model: mujoco.MjModel, wanted: str | None) -> int | None:
     keys = names_of(model, "key")
     if wanted:
         return keys.index(matching([wanted], keys, "robot.keyframe")[0])
-    usual = [index for index, name in enumerate(keys) if name.startswith(("home", "stand"))]
+    usual = [index for index, name in enumerate(keys) if name.lower().startswith(("home", "stand"))]
     return (usual or [0])[0] if keys else None
 
 
