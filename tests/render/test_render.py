@@ -31,7 +31,7 @@ def test_a_broken_renderer_does_not_stop_training(tmp_path):
     assert "apt install libegl1" in output and "osmesa" not in output
     assert status_of(tmp_path / "run")["state"] == "finished"
     assert (tmp_path / "run/export/policy.onnx").exists()
-    assert "trial run" in cli("task=walking", "exp_dir=run", cwd=tmp_path, status=2)
+    assert "a debug profile shrank" in cli("task=walking", "exp_dir=run", cwd=tmp_path, status=2)
 
 
 @pytest.mark.slow

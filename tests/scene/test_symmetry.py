@@ -168,7 +168,8 @@ def verdict(*overrides, model_of=("robot=quadruped",), only=None):
     config = config_of(*model_of, *overrides)
     sections = {name: getattr(config.task, name) for name in symmetry.SECTIONS}
     keys = [f"task.{section}.{name}" for section, terms in sections.items() for name in terms]
-    return of_terms(config, plan_of(*model_of)[1], [k for k in keys if only and only not in k])
+    skipped = [key for key in keys if only and only not in key]
+    return of_terms(config.environment, ["actor", "critic"], plan_of(*model_of)[1], skipped)
 
 
 @pytest.mark.slow
