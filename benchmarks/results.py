@@ -42,18 +42,13 @@ SKILLS = {
     "getup-quadruped": ["task=getup", "total_steps=2e6", "eval.record=true"],
     "getup-go1": ["task=getup", "robot=go1", "total_steps=2e6"],
 }
-IMITATED = {
-    "walk": ("0807_yanjie_walk_001.pkl", "total_steps=2e6"),
-    "dance": ("J_ShortDance16_JazzWalk.csv", "task.clip_fps=60", "total_steps=4.5e6"),
-    "jump": ("M_ShortMove15.csv", "task.clip_fps=60", "total_steps=3e6", "schedules={}"),
-}
 FOUR_CLIPS = {
     "0807_yanjie_walk_001.pkl": 29.876,
     "0807_yanjie_walk_002.csv": 29.873,
     "J_ShortDance16_JazzWalk.csv": 60,
     "M_ShortMove15.csv": 60,
 }
-GPU_SIZED = ("lift", "push", "getup", "reach", "cartpole", "sumo")
+GPU_SIZED = ("lift", "push", "reach", "cartpole", "sumo")
 QUADRUPEDS = {
     "quadruped": ["robot=quadruped"],
     "go1": ["robot=go1"],
@@ -74,11 +69,10 @@ ON_TWO_SEEDS = {
     **{gait: [*ON_GPU, f"robot.gait={gait}", "total_steps=6e6"] for gait in ("pace", "bound")},
     **{task: [f"task={task}", *ON_GPU] for task in ("gaits", "running", "walking_arm")},
     "navigate": ["task=navigate", "robot=go1", f"task.policy={OUTPUT / 'go1-10'}"],
-    **{
-        f"sac-{name}": ["algorithm=sac", "task=playground", f"task.env={name}"]
-        for name in ("WalkerWalk", "CheetahRun")
-    },
 }
+SAC = ["algorithm=sac", "task=playground"]
+SAC_SEEDS = {"CheetahRun": (12, 13), "WalkerWalk": (12, 13, 14, 15)}
+WHITE_NOISE = "algorithm.noise_correlation=0"
 PLAYGROUND = {
     "CartpoleBalance": ["seed=10"],
     "ReacherEasy": ["seed=10", "total_steps=1e7"],
@@ -99,7 +93,6 @@ RUNS = {
     "solo": ["task=walking", *custom("solo_description/robots/solo12.urdf", URDFS)],
     "go1-path": ["task=walking", *custom("unitree_go1/scene.xml")],
     "go1-warp": ["robot=go1", "physics=warp", "seed=23", "total_steps=6e5"],
-    "go1-mjx": ["task=walking", "robot=go1", "physics=mjx"],
     "ant-path": ["task=walking", *custom("ant/ant.xml")],
     "humanoid-all": ["task=walking", "robot=humanoid", "robot.collisions=all"],
     "gru": ["task=walking", "network=gru"],
@@ -134,26 +127,27 @@ RUNS = {
         *("task=imitation", "robot=quadruped", "seed=10", "total_steps=1e6"),
         f"task.clip={OUTPUT / 'getup-quadruped-11' / 'episodes.npz'}",
     ],
-    **{
-        f"imitation-{name}": ["task=imitation", "robot=g1", f"task.clip={CLIPS / file}", *rest]
-        for name, (file, *rest) in IMITATED.items()
-    },
     "imitation-four": [
         *("task=imitation", "robot=g1", "seed=11", "total_steps=19990000"),
         f"task.clip_fps={[*FOUR_CLIPS.values()]}",
         f"task.clip={[str(CLIPS / file) for file in FOUR_CLIPS]}",
     ],
     **{f"gpu-{task}": [f"task={task}", "sizes_for=gpu"] for task in GPU_SIZED},
-    "gpu-blind": ["task=walking_blind", "robot=go1", "sizes_for=gpu"],
     "blind-mlp": ["task=cartpole_blind"],
     "blind-gru": ["task=cartpole_blind", "network=gru"],
     "sumo": ["task=sumo"],
     "go1-10": ["robot=go1", "seed=10"],
     **{f"{name}-{s}": [*run, f"seed={s}"] for name, run in ON_TWO_SEEDS.items() for s in (10, 11)},
     "pace-cpu": ["robot=go1", "robot.gait=pace"],
-    "sac-lift": ["algorithm=sac", "task=lift", "total_steps=1e6"],
-    "sac-go1": ["algorithm=sac", "robot=go1", "seed=10"],
-    "sac-go1-gpu": ["algorithm=sac", *ON_GPU, "seed=10", "total_steps=1e7"],
+    **{
+        f"sac-{name}-{seed}": [*SAC, f"task.env={name}", f"seed={seed}"]
+        for name, seeds in SAC_SEEDS.items()
+        for seed in seeds
+    },
+    **{f"sac-white-{s}": [*SAC, "task.env=CheetahRun", WHITE_NOISE, f"seed={s}"] for s in (10, 11)},
+    "sac-lift": ["algorithm=sac", "task=lift", "seed=12", "total_steps=1e6"],
+    "sac-go1": ["algorithm=sac", "robot=go1", "seed=12"],
+    "sac-go1-gpu": ["algorithm=sac", *ON_GPU, WHITE_NOISE, "seed=10", "total_steps=1e7"],
     **{name: ["task=playground", f"task.env={name}", *rest] for name, rest in PLAYGROUND.items()},
     **{
         f"{name}-{seed}": ["task=gymnasium", f"task.env={name}-v5", f"seed={seed}"]
@@ -166,10 +160,10 @@ TREADS = [[f"task.tests.stairs.tread={tread}"] for tread in (0.25, 0.35)]
 EVALUATIONS = {
     "quadruped-23": [["task.commands.velocity.vx=[-1.6,1.6]"]],
     "go1-path": [["physics=mjx"], ["physics=warp"]],
-    "go1-mjx": [["physics=native"], ["physics=warp"]],
     **{name: [RISES, *TREADS] for name in ("stairs", "stairs-depth")},
     "stairs-blind": [RISES],
     "standard": [["task.commands.velocity.vy=[-0.5,0.5]"]],
+    "sac-WalkerWalk-13": [["eval.episodes=128"]],
     "sumo": [["eval.episodes=200"]],
 }
 
