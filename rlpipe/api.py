@@ -11,7 +11,6 @@ from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -167,7 +166,7 @@ def train(*overrides: Override) -> Run:
         arguments.append(f"exp_dir={quote(str(folder))}")
     # The user's terms must import there as they do here.
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
-    show: Callable[[str], None] = partial(print, end="", flush=True)
+    show: Callable[[str], None] = _echo
     if inline.in_notebook():
         show = inline.NotebookProgress().show
         environment["RLPIPE_PROGRESS_S"] = "0.5"
@@ -226,6 +225,10 @@ def _source_overrides(config: Config) -> list[str]:
         elif module == MAIN and f"{key}._source_" not in flatten(values):
             import_target(key, target)  # it raises, and suggests this program's own names
     return overrides
+
+
+def _echo(line: str) -> None:
+    print(line, end="", flush=True)
 
 
 def _as_text(overrides: tuple[Override, ...]) -> list[str]:

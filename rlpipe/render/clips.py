@@ -1,4 +1,4 @@
-"""Video clips: poses and markers saved for rendering. Motion clips are in `scene.motion`."""
+"""Video clips: poses and markers saved for rendering. These are not the motion clips of a task."""
 
 import logging
 from pathlib import Path
