@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from rlpipe.assemble import load_policy
 from rlpipe.config.recipes import with_pending_cases
 from rlpipe.config.sections.robot import RobotConfig
 from rlpipe.config.sections.task import PRIVILEGED, Task
@@ -18,7 +19,6 @@ from rlpipe.env.task.bound import BoundTask
 from rlpipe.env.task.commands import has_state, limits_of
 from rlpipe.env.task.world import World
 from rlpipe.errors import UserError
-from rlpipe.evaluate.policies import Policy, load_weights
 from rlpipe.runs.checkpoints import Checkpoint
 from rlpipe.scene.scene import Scene
 from rlpipe.scene.store import load_description
@@ -57,11 +57,7 @@ class FrozenPolicy:
         dt, substeps = config.task.control_dt, scene.substeps // self.steps
         own = dataclasses.replace(scene, control_dt=dt, substeps=substeps, cameras={}, policy=None)
         self.task = BoundTask(_only_acting(config.task, config.network.actor_group), own)
-        algorithm, weights = load_weights(checkpoint, config.xla.matmul_precision)
-        self.policy, self.guards = (
-            Policy(algorithm, weights, config.task.action_clip),
-            config.guards,
-        )
+        self.policy, self.guards = load_policy(checkpoint, config), config.guards
         self.columns = self.task.command_columns()
         limits = limits_of(self.task.commands, own)
         for name, term in self.task.commands.items():

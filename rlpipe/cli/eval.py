@@ -30,9 +30,11 @@ def run(request: Request) -> int:
         from rlpipe.evaluate.task_tests import judged
         from rlpipe.export.scratch import scratch_export
 
+        linked = opened.linked()
+
         def runner_with(changes: dict[str, Any]) -> PolicyRunner:
             changed, worlds = updated(config, changes), config.eval.episodes
-            return make_runner(changed, opened.model, opened.linked(), checkpoint, worlds)
+            return make_runner(changed, opened.model, linked, checkpoint, worlds)
 
         runner = runner_with({})
         tests = task_tests(config, runner.player.algorithm)
